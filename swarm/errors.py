@@ -1,0 +1,40 @@
+"""One error root, with a branch for each party that can be at fault."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SwarmError(Exception):
+    """Something went wrong. The message says what, where, and what to do."""
+
+
+class UsageError(SwarmError):
+    """A mistake in a team, a setting or an argument. Nothing was sent or stored."""
+
+
+class ModelError(SwarmError):
+    """A model or its provider gave no usable reply."""
+
+
+class ContextOverflow(ModelError):
+    """A request was larger than the model's window."""
+
+
+class StorageError(SwarmError):
+    """The database could not be read or written."""
+
+
+class ThreadBusy(StorageError):
+    """Another writer holds the thread."""
+
+
+class ToolError(SwarmError):
+    """A tool could not do its job. The model is given the message as it stands."""
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the closest valid name, or lists them all when none is close."""
+    names = list(valid)
+    if close := get_close_matches(name, names, n=1):
+        return f'Did you mean "{close[0]}"?'
+    return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."

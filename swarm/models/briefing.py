@@ -1,0 +1,62 @@
+"""The team and the conversation as data, for a model too small to pick them out of a long prompt."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One of an agent's `examples`."""
+
+    user: str
+    tool: str | None = None
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What is known of an agent. `via` is the offered handoff tool that leads towards it, if one does."""
+
+    name: str
+    description: str
+    examples: tuple[Sample, ...] = ()
+    via: str | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """Something that an agent did: a call with its result, or an answer (`tool` is None).
+
+    A `report` is a worker's answer to a delegation. A `failure` is any call that has no proper result.
+    """
+
+    agent: str
+    kind: Literal["result", "failure", "handoff", "report", "answer"]
+    text: str
+    tool: str | None = None
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A user's message and what the team has done about it."""
+
+    user: str
+    steps: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """Everything that one model call is about.
+
+    `task` is what the agent was handed, if it was handed something. `notes` are those that it may read.
+    """
+
+    me: Profile
+    prompt: str
+    colleagues: tuple[Profile, ...]
+    history: tuple[Exchange, ...]
+    turn: Exchange
+    task: str | None = None
+    supervises: bool = False
+    notes: dict[str, str] = field(default_factory=dict)
