@@ -1,0 +1,94 @@
+"""Sentence embeddings, shared by the embedded model and by fast routing."""
+
+import re
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Tokenizer, Truncation
+
+from swarm.errors import UsageError
+from swarm.models.local.files import cache_folder, download
+from swarm.models.local.onnx_session import open_session
+
+DEFAULT = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+MAX_TOKENS = 128
+
+Vectors = NDArray[np.float32]
+
+
+class Embedder:
+    """A BERT-like ONNX encoder with mean pooling."""
+
+    def __init__(self, model: Path, tokenizer: Path) -> None:
+        self._tokenizer = Tokenizer.from_file(tokenizer).compile()
+        self._session = open_session(model, threads=1)
+        self._inputs = [entry.name for entry in self._session.get_inputs()]
+        # A team's examples are compared with every message.
+        self._vector = lru_cache(maxsize=4096)(self._encode)
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        """A row of unit length for each text, so that a dot product is a cosine."""
+        if not texts:
+            return np.empty((0, len(self._vector(""))), np.float32)
+        return np.stack([self._vector(text[: MAX_TOKENS * 16]) for text in texts])
+
+    def _encode(self, text: str) -> Vectors:
+        text = text.encode(errors="replace").decode()
+        ids = np.array([self._tokenizer.encode(text, padding=None, truncation=Truncation(MAX_TOKENS)).ids], np.int64)
+        known = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        states = self._session.run(None, {name: known[name] for name in self._inputs})[0][0]
+        vector: Vectors = (states.mean(axis=0) if states.ndim == 2 else states).astype(np.float32)
+        return vector / np.float32(max(float(np.linalg.norm(vector)), 1e-9))
+
+
+def embedder(name: str = DEFAULT) -> Embedder:
+    """The embedder in a folder or a Hugging Face repository, which is downloaded on first use."""
+    return _load(name)
+
+
+@cache
+def _load(name: str) -> Embedder:
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        return Embedder(*fetch(name))
+    models = [folder / "onnx/model.onnx", folder / "model.onnx", *sorted(folder.glob("*.onnx"))]
+    model = next((path for path in models if path.is_file()), None)
+    if model is None or not (folder / "tokenizer.json").is_file():
+        raise UsageError(f"{folder} is not an embedding model. It must hold model.onnx and tokenizer.json.")
+    return Embedder(model, folder / "tokenizer.json")
+
+
+def fetch(name: str = DEFAULT) -> tuple[Path, Path]:
+    """The paths of a repository's model and tokenizer."""
+    folder = cache_folder() / name.replace("/", "--")
+    revision = DEFAULT_REVISION if name == DEFAULT else None
+    return download(name, "onnx/model.onnx", folder, revision), download(name, "tokenizer.json", folder, revision)
+
+
+# What follows "and" tells a new request ("and what is...", "and book a...") from a list ("salt and pepper").
+_OPENER = (
+    r"(?:what|who|when|where|which|why|how|is|are|does|do|can|could|will|would|please|I)\b"
+    r"|(?!(?:the|a|an|in|on|at|of|for|to|from|with|by|all)\b)[a-z]+ (?:me|us|a|an|the|this|my|up|out|if|what|how|who)\b"
+    r"|(?:calculate|compute|check|find|search|explain|write|convert|define|book)\b"
+)
+_BREAK = re.compile(
+    r"(?:(?<=[?!])|(?<=\w{3}\.)|(?<=\d\.))\s+(?:(?:and|also|then),?\s+)*"
+    rf"|(?:[,;]?\s(?:and|also)|[,;]\sthen|;),?\s+(?:(?:also|then),?\s+)?(?={_OPENER})",
+    re.IGNORECASE,
+)
+# Code and other pasted material: it belongs, whole, to the clause that brings it in.
+_MATERIAL = re.compile(r"`|\n|:\s")
+
+
+def clauses(text: str) -> list[str]:
+    """The parts of a request, in order: sentences, and English clauses joined by "and", "also" or "then"."""
+    text = text.strip()
+    material = _MATERIAL.search(text)
+    cut = material.start() if material else len(text)
+    parts = _BREAK.split(text[:cut])
+    parts[-1] += text[cut:]
+    return [part.strip() for part in parts if part.strip()]
