@@ -8,6 +8,13 @@ from platformdirs import user_cache_path
 
 from swarm.errors import ModelError
 
+# What a converted model's folder holds.
+CONFIG = "config.json"
+TOKENIZER = "tokenizer.json"
+GRAPH = "model.onnx"
+WEIGHTS = "weights.bin"
+TOKEN_VECTORS = "token-vectors.npy"
+
 
 def cache_folder() -> Path:
     """The folder for everything that can be downloaded or computed again."""
@@ -18,7 +25,6 @@ def cache_folder() -> Path:
 def download(repo: str, filename: str, folder: Path, revision: str | None = None) -> Path:
     """A file of a Hugging Face repository, fetched into `folder` unless it is there or in the hub's own cache."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import httpx
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
     if (folder / filename).is_file():
@@ -29,7 +35,7 @@ def download(repo: str, filename: str, folder: Path, revision: str | None = None
         return Path(hf_hub_download(repo, filename, revision=revision, local_dir=folder))
     except (errors.RepositoryNotFoundError, errors.RemoteEntryNotFoundError, errors.HFValidationError) as error:
         raise ModelError(f'Hugging Face has no {filename} in "{repo}". Check the name of the model.') from error
-    except (OSError, httpx.HTTPError, errors.HTTPError) as error:
+    except (OSError, errors.HTTPError) as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
             raise unwritable(folder, error) from error
         raise ModelError(
@@ -41,5 +47,6 @@ def download(repo: str, filename: str, folder: Path, revision: str | None = None
 def unwritable(folder: Path, error: OSError) -> ModelError:
     """The error for a full or read-only disk."""
     return ModelError(
-        f"Could not write the model to {folder}: {error.strerror}. Make room there, or set SWARM_CACHE to another folder."
+        f"Could not write the model to {folder}: {error.strerror or error}. "
+        "Make room there, or set SWARM_CACHE to another folder."
     )
