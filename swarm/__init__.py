@@ -1,0 +1,45 @@
+"""Teams of LangGraph agents that hand a conversation around a ring.
+
+The names here, `swarm.events` and `swarm.testing` are the public API. Everything else is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from swarm.chat import Chat, open_chat
+    from swarm.comparison import compare
+    from swarm.errors import SwarmError
+    from swarm.events import Turn
+    from swarm.graph.build import build_graph
+    from swarm.team.load import load_team
+    from swarm.team.spec import Agent, Team
+    from swarm.team.tool import Thread
+
+__all__ = ["Agent", "Chat", "SwarmError", "Team", "Thread", "Turn", "build_graph", "compare", "load_team", "open_chat"]
+
+# LangGraph takes seconds to import, and the prompt should not wait for it.
+_HOMES = {
+    "Agent": "team.spec",
+    "Chat": "chat",
+    "SwarmError": "errors",
+    "Team": "team.spec",
+    "Thread": "team.tool",
+    "Turn": "events",
+    "build_graph": "graph.build",
+    "compare": "comparison",
+    "load_team": "team.load",
+    "open_chat": "chat",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("events", "testing"):
+        return import_module(f"swarm.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'swarm' has no attribute {name!r}")
+    return getattr(import_module(f"swarm.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "events", "testing"]

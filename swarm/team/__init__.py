@@ -1,0 +1,1 @@
+"""Teams as data: agents, tools, edges and the team file."""

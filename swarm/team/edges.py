@@ -1,0 +1,89 @@
+"""Paths through a team, and the guards that lie on them."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+from swarm.background import call_anywhere
+from swarm.team.spec import Condition, Team, members
+from swarm.team.tool import TRANSFER, Thread
+
+
+@dataclass(frozen=True)
+class Guard:
+    """What stands before an edge or a tool. `ambiguous` names an agent whose ways in have differing conditions."""
+
+    conditions: tuple[Condition, ...] = ()
+    approve: bool = False
+    ambiguous: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.conditions or self.approve)
+
+    def __or__(self, other: "Guard") -> "Guard":
+        conditions = tuple(dict.fromkeys(self.conditions + other.conditions))
+        return Guard(conditions, self.approve or other.approve, self.ambiguous or other.ambiguous)
+
+    def covers(self, other: "Guard") -> bool:
+        return set(other.conditions) <= set(self.conditions) and self.approve >= other.approve
+
+    async def refusal(self, thread: Thread) -> str | None:
+        """Why the way is closed, if it is. A condition that raises closes it."""
+        for condition in self.conditions:
+            name = getattr(condition, "__name__", "of this edge")
+            try:
+                verdict = await call_anywhere(partial(condition, thread))
+            except Exception as error:
+                return f"The condition {name} failed: {type(error).__name__}: {error}"
+            if isinstance(verdict, str) or not verdict:
+                return verdict or f"The condition {name} is not met."
+        return None
+
+
+def shortest_paths(start: str, neighbours: Callable[[str], Iterable[str]]) -> dict[str, list[str]]:
+    """For everything that can be reached from `start`, the stops on the shortest way there, itself included."""
+    paths: dict[str, list[str]] = {start: []}
+    waiting = deque([start])
+    while waiting:
+        here = waiting.popleft()
+        for there in neighbours(here):
+            if there not in paths:
+                paths[there] = [*paths[here], there]
+                waiting.append(there)
+    del paths[start]
+    return paths
+
+
+def paths_from(team: Team, start: str, allowed: Callable[[str, str], bool] | None = None) -> dict[str, list[str]]:
+    def neighbours(here: str) -> list[str]:
+        return [there for there in members(team)[here].edges if allowed is None or allowed(here, there)]
+
+    return shortest_paths(start, neighbours)
+
+
+def edge_guard(team: Team, source: str, target: str) -> Guard:
+    member = members(team)[source]
+    condition = member.conditions.get(target)
+    return Guard((condition,) if condition else (), TRANSFER + target in member.agent.approve)
+
+
+def guards_into(team: Team, name: str) -> Guard:
+    """The guards on every edge into an agent and, if it has no unguarded way in, those into the agents before it."""
+    if name == team.entry:
+        return Guard()
+    free = {team.entry, *paths_from(team, team.entry, lambda here, there: not edge_guard(team, here, there))}
+    before = {team.entry, *paths_from(team, team.entry, lambda _, there: there != name)}
+
+    def sources(target: str) -> list[str]:
+        return [source for source, member in members(team).items() if target in member.edges]
+
+    behind = {} if name in free else shortest_paths(name, lambda at: [s for s in sources(at) if s in before - free])
+    total = Guard()
+    for target in (name, *behind):
+        inbound = Guard()
+        for source in sources(target):
+            if target == name or source in before:
+                inbound |= edge_guard(team, source, target)
+        total |= inbound | Guard(ambiguous=target if len(inbound.conditions) > 1 else None)
+    return total

@@ -1,0 +1,60 @@
+"""From a reference in a team file to the Python object that it names."""
+
+import hashlib
+import importlib
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from swarm.errors import UsageError, nearest
+
+
+def resolve(reference: Any, folder: Path, where: str) -> Any:
+    """Follow "built_in", "file.py:name" or "package.module:name". Anything but a string is already the object."""
+    if not isinstance(reference, str):
+        return reference
+    place, colon, name = reference.strip().rpartition(":")
+    if not colon:
+        from swarm.tools import BUILT_IN
+
+        if name not in BUILT_IN:
+            raise UsageError(
+                f'{where} names "{name}", which is not a built-in tool. {nearest(name, BUILT_IN)} '
+                f'Your own code is named like "tools.py:{name}".'
+            )
+        return BUILT_IN[name]
+    path = folder / Path(place).expanduser()
+    if place.endswith(".py") and not path.is_file():
+        advice = nearest(place, [file.name for file in folder.glob("*.py")])
+        raise UsageError(f'{where} names "{reference}", but there is no file {path}. {advice}')
+    try:
+        module = _load_file(path.resolve()) if place.endswith(".py") else importlib.import_module(place)
+    except (Exception, SystemExit) as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        at = f" at line {lines[-1]}" if lines else ""
+        raise UsageError(f"{where}: importing {place} failed{at}: {type(error).__name__}: {error}") from error
+    if not hasattr(module, name):
+        public = [key for key, value in vars(module).items() if key[0] != "_" and not isinstance(value, ModuleType)]
+        raise UsageError(f'{where} names "{name}", which is not in {place}. {nearest(name, public)}')
+    return getattr(module, name)
+
+
+def _load_file(path: Path) -> ModuleType:
+    # Many teams have a tools.py, and a file that was edited is loaded afresh.
+    source = path.read_bytes()
+    name = f"swarm_team_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
+    if name in sys.modules:
+        return sys.modules[name]
+    module = ModuleType(name)
+    module.__file__ = str(path)
+    sys.modules[name] = module
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # so that it can import its neighbours
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module

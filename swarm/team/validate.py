@@ -1,0 +1,97 @@
+"""What makes a team unusable, and what only deserves a warning."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from swarm.errors import UsageError
+from swarm.team.edges import guards_into, paths_from
+from swarm.team.spec import Member, Team, members, require
+from swarm.team.tool import TRANSFER
+
+PROTOCOL_TOOLS = ("forward_message", "write_note", "send_note")
+# A nested team or a compiled graph brings these itself.
+_OWN_KEYS = ("prompt", "tools", "mcp", "handoffs", "model", "route_only", "writes", "reads", "sends", "approve")
+
+
+def validate(team: Team) -> None:
+    names = [agent.name for agent in team.agents]
+    _unique(names, "agents")
+    _unique(team.ring, "ring")
+    require(team.entry, names, "entry", "an agent")
+    for name in team.ring:
+        require(name, names, "ring", "an agent")
+    for name, server in team.mcp.items():
+        if ("command" in server) == ("url" in server):
+            raise UsageError(f"mcp.{name} needs either a command or a url.")
+    for member in members(team).values():
+        _validate_member(team, member, f"agents.{member.agent.name}")
+
+
+def check_tool_names(member: Member, tools: Iterable[str], where: str) -> None:
+    """Refuse keys that name a tool which the agent does not have."""
+    agent, tools = member.agent, list(tools)
+    for name in agent.approve:
+        valid = [*tools, *(TRANSFER + target for target in member.edges)]
+        require(name, valid, f"{where}.approve", "one of its tools or handoffs")
+    for name in agent.timeouts:
+        require(name, tools, f"{where}.timeouts", "one of its tools")
+    for example in agent.examples:
+        if not isinstance(example, str) and "tool" in example and not (member.team or member.graph):
+            require(example["tool"], tools, f"{where}.examples", "one of its tools")
+
+
+def warnings(team: Team) -> list[str]:
+    """What is allowed, and probably a mistake."""
+    found = []
+    reachable = {team.entry, *paths_from(team, team.entry), *(agent.fallback for agent in team.agents)}
+    for name, member in members(team).items():
+        if name not in reachable:
+            found.append(f"{name} is unreachable: no path of edges leads to it from {team.entry}.")
+        leaves = member.edges or member.agent.hand_back or member.team or member.graph
+        if not leaves and len(team.agents) > 1 and team.routing == "swarm":
+            found.append(f"{name} is a dead end: a thread cannot leave it. Give it handoffs, or hand_back = true.")
+        if not member.agent.description and name != team.entry:
+            found.append(f"{name} has no description, so other agents cannot tell when to hand off to it.")
+        if member.team:
+            found += [f"{name}/{warning}" for warning in warnings(member.team)]
+    return found
+
+
+def _validate_member(team: Team, member: Member, where: str) -> None:
+    agent = member.agent
+    if member.team and member.graph is not None:
+        raise UsageError(f"{where} has both a team and a graph. Keep one.")
+    if member.graph is not None and not hasattr(member.graph, "ainvoke"):
+        raise UsageError(f"{where}.graph is not a compiled graph. Name the result of .compile().")
+    if member.team or member.graph is not None:
+        for key in _OWN_KEYS:
+            if getattr(agent, key):
+                raise UsageError(f"{where}.{key} has no effect on a member that is a team or a graph. Remove it.")
+    for name in agent.mcp:
+        require(name, team.mcp, f"{where}.mcp", "an MCP server of this team")
+    if not agent.mcp:  # a server's tools are known only once it runs
+        check_tool_names(member, member.tools, where)
+    for name in PROTOCOL_TOOLS:
+        if name in member.tools:
+            raise UsageError(f'{where}.tools: the name "{name}" is kept for a tool of the team itself. Rename yours.')
+    for target, condition in member.conditions.items():
+        require(target, member.edges, f"{where}.conditions", "an agent that it has an edge to")
+        if not callable(condition):
+            raise UsageError(f"{where}.conditions.{target} is not a function.")
+    if agent.route_only and not member.edges:
+        raise UsageError(f"{where} is route_only but has no edge. Give it handoffs.")
+    for name in agent.sends:
+        require(name, [*agent.reads, *agent.writes], f"{where}.sends", "a note that it reads or writes")
+    if agent.fallback is not None:
+        require(agent.fallback, set(members(team)) - {agent.name}, f"{where}.fallback", "another agent")
+        if not guards_into(team, agent.name).covers(guards_into(team, agent.fallback)):
+            raise UsageError(
+                f"{where}.fallback would enter {agent.fallback} without the condition or approval that guards it. "
+                "Choose an unguarded agent."
+            )
+
+
+def _unique(names: Iterable[str], where: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise UsageError(f'{where} names "{name}" more than once.')
