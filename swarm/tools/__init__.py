@@ -1,0 +1,17 @@
+"""The built-in tools: plain functions that a team file names. Each loads its heavy libraries when it is called."""
+
+from collections.abc import Callable
+from typing import Any
+
+from swarm.tools.calculator import calculate
+from swarm.tools.clock import get_time
+from swarm.tools.files import search_files
+from swarm.tools.linter import check_code
+from swarm.tools.weather import get_weather
+from swarm.tools.web_search import search
+
+__all__ = ["BUILT_IN", "calculate", "check_code", "get_time", "get_weather", "search", "search_files"]
+
+BUILT_IN: dict[str, Callable[..., Any]] = {
+    tool.__name__: tool for tool in (get_time, get_weather, search, check_code, calculate, search_files)
+}
