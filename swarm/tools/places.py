@@ -101,6 +101,8 @@ class Atlas:
             self.cities.append(city)
             names = {row["name"], *row["alternatenames"]}
             codes = {name for name in names if len(name) == 3 and name.isupper()}
+            # Initials count as a name ("NYC"); an airport's code does not ("GOA" is Genoa's).
+            codes.discard("".join(word[0] for word in row["name"].split()))
             for name in set(map(key, names - codes)) - {""}:
                 self.named[name].append(city)
             for name in codes:
