@@ -1,0 +1,79 @@
+"""A real MCP server for the tests: `python mcp_server.py [PORT]`. It logs calls to calls.txt in its folder."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import anyio
+from mcp.server.mcpserver import Context, Image, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+server = MCPServer("shop", log_level="CRITICAL")
+
+
+def log(line):
+    with Path("calls.txt").open("a") as file:
+        print(line, file=file)
+
+
+@server.tool()
+def add(a: int, b: int) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+@server.tool()
+def pid() -> int:
+    return os.getpid()
+
+
+@server.tool()
+def setting(name: str, ctx: Context) -> str:
+    return (ctx.headers or os.environ).get(name, "unset")
+
+
+@server.tool()
+def refuse(reason: str) -> str:
+    raise ToolError(reason)
+
+
+@server.tool()
+def crash() -> str:
+    log("crash")
+    os._exit(1)
+
+
+@server.tool()
+async def wait() -> None:
+    log("waiting")
+    try:
+        await anyio.sleep_forever()
+    finally:
+        log("cancelled")
+
+
+@server.tool()
+async def freeze() -> None:
+    log("frozen")
+    time.sleep(120)
+
+
+@server.tool()
+def picture() -> Image:
+    return Image(data=b"pixels", format="png")
+
+
+def echo(name):
+    return lambda: name
+
+
+for name in ("files.read", "files_read", "orders/list", "transfer_to_bank", "x" * 100):
+    server.add_tool(echo(name), name=name)
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        server.run("streamable-http", port=int(sys.argv[1]))
+    else:
+        print("A banner that is not JSON", flush=True)
+        server.run()
