@@ -1,0 +1,95 @@
+"""A sample shop's support desk. The customer's id lives in the thread, where no model can set it."""
+
+import sqlite3
+from pathlib import Path
+from typing import Annotated, Literal
+
+from swarm import Thread
+from swarm.errors import ToolError
+from swarm.tools.samples import sample_database
+
+SHOP = Path(__file__).with_name("sample-support.sql")
+ORDERS = (
+    "SELECT orders.*, refunds.cents AS refunded FROM orders LEFT JOIN refunds ON order_id = orders.id "
+    "WHERE customer = ?"
+)
+OrderNumber = Annotated[int, "The order's number, such as 1001."]
+
+
+def identified(thread: Thread) -> Literal[True] | str:
+    """The condition on the edges that lead to a customer's own data."""
+    if "customer_id" in thread.values:
+        return True
+    return "The customer is not identified yet. Ask for their email address and postcode, then call identify_customer."
+
+
+def identify_customer(email: str, postcode: str, thread: Thread) -> str:
+    """Identify the customer by the email address and postcode that they gave."""
+    with sample_database(SHOP) as db:
+        customer = db.execute(
+            "SELECT * FROM customers WHERE email = ? AND replace(postcode, ' ', '') = ?",
+            (email.strip().lower(), "".join(postcode.upper().split())),
+        ).fetchone()
+    if not customer:
+        raise ToolError("No customer has that email address and postcode. Ask the customer to check both.")
+    if thread.values.setdefault("customer_id", customer["id"]) != customer["id"]:
+        raise ToolError("This thread belongs to another customer. Each customer needs a thread of their own.")
+    return f"The customer is {customer['name']}."
+
+
+def list_orders(thread: Thread) -> str:
+    """List the customer's orders, with their prices and status."""
+    with sample_database(SHOP) as db:
+        orders = db.execute(f"{ORDERS} ORDER BY id", (_customer(thread),)).fetchall()
+    return "\n".join(map(_describe, orders)) or "The customer has no orders."
+
+
+def get_order(order_id: OrderNumber, thread: Thread) -> str:
+    """Get the price, status and tracking number of one order."""
+    with sample_database(SHOP) as db:
+        return _describe(_order(db, order_id, thread))
+
+
+def refund(order_id: OrderNumber, thread: Thread, reason: Annotated[str, "In the customer's words."] = "") -> str:
+    """Refund an order in full. An order that has not been shipped is cancelled too."""
+    with sample_database(SHOP) as db:
+        order = _order(db, order_id, thread)
+        if order["refunded"] is not None:
+            raise ToolError(f"Order {order_id} has already been refunded. Nothing more was paid.")
+        if order["status"] == "shipped":
+            raise ToolError(f"Order {order_id} is on its way. It can be refunded once it has been delivered.")
+        db.execute("INSERT INTO refunds VALUES (?, ?, ?)", (order_id, order["cents"], reason))
+        cancelled = db.execute(
+            "UPDATE orders SET status = 'cancelled' WHERE id = ? AND status = 'processing'", (order_id,)
+        ).rowcount
+    done = "Cancelled and refunded" if cancelled else "Refunded"
+    return f"{done} order {order_id} ({order['item']}): {_dollars(order['cents'])}. This is a sample shop."
+
+
+def _customer(thread: Thread) -> int:
+    # The edges are guarded, but a user can also switch agents by hand.
+    if "customer_id" not in thread.values:
+        raise ToolError("The customer is not identified yet. Triage does that, from an email address and a postcode.")
+    return int(thread.values["customer_id"])
+
+
+def _order(db: sqlite3.Connection, order_id: int, thread: Thread) -> sqlite3.Row:
+    # As text, so that a number too large for SQLite is merely not found.
+    order: sqlite3.Row | None = db.execute(f"{ORDERS} AND id = ?", (_customer(thread), str(order_id))).fetchone()
+    if not order:
+        # The same words whether the order is missing or someone else's.
+        raise ToolError(f"This customer has no order {order_id}.")
+    return order
+
+
+def _describe(order: sqlite3.Row) -> str:
+    facts = [order["item"], _dollars(order["cents"]), order["status"]]
+    if order["tracking"]:
+        facts.append(f"tracking number {order['tracking']}")
+    if order["refunded"] is not None:
+        facts.append("refunded")
+    return f"Order {order['id']}: {', '.join(facts)}."
+
+
+def _dollars(cents: int) -> str:
+    return f"${cents // 100}.{cents % 100:02}"
