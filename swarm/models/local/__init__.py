@@ -1,1 +1,23 @@
-"""The embedded model."""
+"""The embedded model. Importing this loads no heavy library, so the banner appears at once."""
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+from swarm.models.local.install import prepare, ready
+
+if TYPE_CHECKING:
+    from swarm.models.local.chat import EmbeddedChat
+
+__all__ = ["NAME", "WINDOW", "chat_model", "prepare", "ready"]
+
+NAME = "SmolLM2-1.7B-Instruct"
+# Each prompt takes only the recent turns that fit, which is far cheaper than having this model write summaries.
+WINDOW = 16000
+
+
+@cache
+def chat_model() -> "EmbeddedChat":
+    """The process's one embedded model. Its weights are loaded by `warm()` or the first request that needs them."""
+    from swarm.models.local.chat import EmbeddedChat
+
+    return EmbeddedChat()

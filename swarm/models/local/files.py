@@ -25,6 +25,7 @@ def cache_folder() -> Path:
 def download(repo: str, filename: str, folder: Path, revision: str | None = None) -> Path:
     """A file of a Hugging Face repository, fetched into `folder` unless it is there or in the hub's own cache."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from httpx2 import HTTPError
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
     if (folder / filename).is_file():
@@ -35,7 +36,7 @@ def download(repo: str, filename: str, folder: Path, revision: str | None = None
         return Path(hf_hub_download(repo, filename, revision=revision, local_dir=folder))
     except (errors.RepositoryNotFoundError, errors.RemoteEntryNotFoundError, errors.HFValidationError) as error:
         raise ModelError(f'Hugging Face has no {filename} in "{repo}". Check the name of the model.') from error
-    except (OSError, errors.HTTPError) as error:
+    except (OSError, HTTPError) as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
             raise unwritable(folder, error) from error
         raise ModelError(

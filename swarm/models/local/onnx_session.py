@@ -1,6 +1,7 @@
 """The one place where onnxruntime is imported and set up."""
 
 import os
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ def open_session(path: Path, threads: int = 0) -> Any:
     """An inference session on the CPU. With `threads` at 0 it takes one for each core."""
     # Telemetry is on by default, and the switch is read at import.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
+    onnxruntime: Any = import_module("onnxruntime")
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3

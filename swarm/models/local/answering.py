@@ -1,0 +1,183 @@
+"""What the user is told: a tool's result, its failure, a question, or the model's own words."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from swarm.models.briefing import Briefing, Step
+from swarm.models.embedding import Embedder, clauses
+from swarm.models.local import quoting
+from swarm.models.local.choosing import flatten
+from swarm.models.local.language import Language, Prompt
+from swarm.models.local.tool import Tool
+
+READING = "Answer the question in one or two sentences, using only the result. Copy its numbers exactly."
+READINGS = (
+    ("Result of work_out(48 / 6 + 1): 9\nQuestion: whats 48 over 6 plus one", "48 / 6 + 1 = 9"),
+    (
+        'Result of track_parcel(KX-204): {"state": "in transit", "due": "14 May"}\nQuestion: Where is my parcel?',
+        "Parcel KX-204 is in transit, and is due on 14 May.",
+    ),
+    (
+        "Result of look_up(Tagus): The Tagus is a river in Spain and Portugal.\nQuestion: How deep is the Tagus?",
+        "I found that the Tagus is a river in Spain and Portugal, but not how deep it is.",
+    ),
+    (
+        "Result of look_up(Dvorak): Antonin Dvorak (1841 to 1904) was a Czech composer.\nQuestion: When did he die?",
+        "Antonin Dvorak died in 1904.",
+    ),
+)
+# A result in words that is no longer than this is given as it stands, since retelling it can only add mistakes.
+READABLE_CHARS = 900
+EXCERPT_TOKENS = 160
+HISTORY_TOKENS = 320
+ANSWER_TOKENS = 400
+
+_URL = re.compile(r"https?://[^\s\"<>]+")
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+
+
+class Answerer:
+    """Writes one agent's answers."""
+
+    def __init__(self, embedder: Embedder, language: Language, briefing: Briefing) -> None:
+        self._embedder = embedder
+        self._language = language
+        self._briefing = briefing
+
+    def tell(self, step: Step, request: str, tool: Tool | None) -> Iterator[str]:
+        """The outcome of a call."""
+        text = step.text.strip()
+        if step.kind == "failure":
+            yield f"I could not do that, because `{step.tool}` failed: {text}"
+        elif step.kind == "report":
+            yield text
+        elif not text:
+            yield f"`{step.tool}` ran and gave no result."
+        elif tool and tool.takes_material:
+            yield block(text) if "\n" in text else text
+        elif _readable(text):
+            yield text.replace("\n", "  \n")
+        else:
+            about = quoting.words(" ".join(map(str, step.arguments.values())))
+            yield from self.read(step, max(clauses(request) or [""], key=lambda c: len(quoting.words(c) & about)))
+
+    def talk(self, request: str, grounded: bool) -> Iterator[str]:
+        """A reply without a tool. If `grounded`, it may give no figure or link that the conversation lacks."""
+        language, briefing = self._language, self._briefing
+        system = language.message("system", language.clip(briefing.prompt or briefing.me.description, 300))
+        notes = "".join(f"{name}:\n{text}\n\n" for name, text in briefing.notes.items())
+        if briefing.task and briefing.task not in briefing.turn.user and briefing.turn.user not in request:
+            request = f"{language.clip(briefing.turn.user, 200)}\n\n{request}"
+        earlier: list[int] = []
+        for past in reversed(briefing.history):
+            said = next((step.text for step in reversed(past.steps) if step.kind in ("answer", "report")), None)
+            exchange = language.message("user", language.clip(past.user, 120))
+            exchange += language.message("assistant", language.clip(said, 180)) if said else []
+            if len(earlier) + len(exchange) > HISTORY_TOKENS:
+                break
+            earlier = exchange + earlier
+        question = language.message("user", language.clip(notes, 350) + language.clip(request, 600))
+        pieces = language.write(Prompt([system], earlier + question + language.message("assistant")), ANSWER_TOKENS)
+        if not grounded:
+            return pieces
+        known = [text for past in briefing.history[-2:] for text in (past.user, *(step.text for step in past.steps))]
+        return faithful(pieces, "\n".join([*known, briefing.prompt, notes, request]), "I do not have that information.")
+
+    def read(self, step: Step, question: str) -> Iterator[str]:
+        """An answer drawn from a result, with its sources."""
+        language = self._language
+        excerpt, links = self._excerpt(step.text, question)
+        arguments = language.clip(flatten(", ".join(map(str, step.arguments.values()))), 40)
+        asked = f"Result of {step.tool}({arguments}): {excerpt}\nQuestion: {language.clip(flatten(question), 80)}"
+        prompt = Prompt([reading_lesson(language)], language.message("user", asked) + language.message("assistant"))
+        written = ""
+        for piece in faithful(language.write(prompt, 100), asked, f"`{step.tool}` gave: {excerpt}"):
+            written += piece
+            yield piece
+        if len(excerpt.split()) <= 2 and not quoting.words(excerpt) <= quoting.words(written.replace(",", "")):
+            yield f"\n\n`{step.tool}` gave: {excerpt}"
+        if links:
+            yield "\n\n" + "  \n".join(f"Source: {link}" for link in links[:3])
+
+    def _excerpt(self, text: str, question: str) -> tuple[str, list[str]]:
+        """The sentences of a result that bear most on the question, and the links of their paragraphs."""
+        paragraphs = text.split("\n\n")[:20]
+        sentences = [
+            (number, sentence)
+            for number, paragraph in enumerate(paragraphs)
+            for sentence in re.split(r"\n|(?<=[a-z)]{2}[.!?]) (?=[A-Z])|(?<=}), ", _URL.sub("", paragraph))
+            if sentence.strip() and not (_URL.search(paragraph) and re.fullmatch(r"\w+:\s*", sentence))
+        ][:80]
+        closeness = self._embedder.embed([sentence for _, sentence in sentences]) @ self._embedder.embed([question])[0]
+        room, kept = EXCERPT_TOKENS, list[int]()
+        # Tools put their best match first.
+        for at in sorted(range(len(sentences)), key=lambda at: 0.1 * sentences[at][0] - closeness[at]):
+            room -= len(self._language.encode(sentences[at][1]))
+            if kept and room < 0:
+                break
+            kept.append(at)
+        excerpt = self._language.clip("\n".join(sentences[at][1] for at in sorted(kept)), EXCERPT_TOKENS + 20)
+        used = sorted({sentences[at][0] for at in kept}) or range(len(paragraphs))
+        return excerpt, list(dict.fromkeys(link for number in used for link in _URL.findall(paragraphs[number])))
+
+
+def reading_lesson(language: Language) -> list[int]:
+    """The opening of every prompt that answers from a result."""
+    tokens = language.message("system", READING)
+    for asked, answered in READINGS:
+        tokens += language.message("user", asked) + language.message("assistant", answered)
+    return tokens
+
+
+def ask_for(tool: Tool, missing: Sequence[str]) -> str:
+    """A question for the required arguments that the user has not given."""
+    names = [f"the {name.replace('_', ' ')}" for name in missing]
+    listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    aim = flatten(tool.description).split(". ")[0].rstrip(".")
+    return f"Could you give me {listed}? I need that for `{tool.name}` ({aim[:1].lower()}{aim[1:120]})."
+
+
+def block(text: str) -> str:
+    """A text as a Markdown code block, so that nothing in it is taken for markup."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"
+
+
+def faithful(pieces: Iterable[str], source: str, otherwise: str) -> Iterator[str]:
+    """The text, word by word. At a number or link that `source` lacks, it breaks off and gives `otherwise`."""
+    known = _numbers(source)
+    said = False
+    for word in _words(pieces):
+        links = [link.rstrip(".,;:)]") for link in _URL.findall(word)]
+        if not (_numbers(word) <= known and all(link in source for link in links)):
+            yield f" …\n\n{otherwise}" if said else otherwise
+            return
+        said = True
+        yield word
+    if not said:
+        yield otherwise
+
+
+def _words(pieces: Iterable[str]) -> Iterator[str]:
+    held = ""
+    for piece in pieces:
+        if piece[0].isspace() and held.strip():
+            yield held
+            held = ""
+        held += piece
+    if held.strip():
+        yield held
+
+
+def _numbers(text: str) -> set[str]:
+    figures = _NUMBER.findall(re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)) + _NUMBER.findall(text) * (" " in text.strip())
+    return {(figure.rstrip("0").rstrip(".") if "." in figure else figure).lstrip("0") for figure in figures}
+
+
+def _readable(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return len(text.split()) >= 3 and len(text) <= READABLE_CHARS and not _URL.search(text)
+    return False

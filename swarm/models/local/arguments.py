@@ -1,0 +1,206 @@
+"""A tool's arguments, written under a grammar from its schema and then checked against the conversation."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+from swarm.models.briefing import Exchange
+from swarm.models.local import quoting
+from swarm.models.local.choosing import flatten
+from swarm.models.local.language import Language, Prompt
+from swarm.models.local.tool import Tool
+
+LESSON = """Each call holds the arguments for the user's latest message, copied from the conversation. \
+What the user has not given is null.
+
+Function track_parcel(number, country): Finds a parcel.
+
+User: Where is parcel KX-204?
+Call: {"number": "KX-204", "country": null}
+
+User: Track parcels B7 and C9 in Peru.
+Call: {"number": "B7", "country": "Peru"} {"number": "C9", "country": "Peru"}
+
+User: Has my parcel been sent?
+Call: {"number": null, "country": null}
+
+Function find_shop(kind, town): Lists shops.
+
+User: I need a bakery.
+Assistant: In which town?
+User: Ghent
+Call: {"kind": "bakery", "town": "Ghent"}
+User: and in porto?
+Call: {"kind": "bakery", "town": "porto"}
+User: Is there a florist there too?
+Call: {"kind": "florist", "town": "porto"}
+
+User: Find a chemist in Graz and in Linz.
+Call: {"kind": "chemist", "town": "Graz"} {"kind": "chemist", "town": "Linz"}
+
+Function work_out(formula): Does a sum.
+
+User: What is 14 plus 8?
+Call: {"formula": "14 + 8"}
+Result: 22
+User: now triple it
+Call: {"formula": "22 * 3"}
+Result: 66
+User: take 5 off that
+Call: {"formula": "66 - 5"}
+Result: 61
+User: What is 90 over 4?
+Call: {"formula": "90 / 4"}
+
+Function look_up(topic): Reads an encyclopedia.
+
+User: Who is Jane Goodall?
+Call: {"topic": "Jane Goodall"}
+User: Where did she study?
+Call: {"topic": "Jane Goodall"}
+User: What about Darwin?
+Call: {"topic": "Darwin"}"""
+
+SHOTS = 9
+REMEMBERED = 3
+# Pasted material is recognised by how it starts, and is copied from the message and not by the model.
+OPENING_CHARS = 400
+_LIST = re.compile(r"\w (?:and|or|&) \w")
+_LAYOUT = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False, "lenient": True}
+
+Arguments = dict[str, Any]
+
+
+class Filler:
+    """Fills one tool's arguments from a request and the exchanges before it."""
+
+    def __init__(self, language: Language, tool: Tool, history: Sequence[Exchange], aside: str = "") -> None:
+        self._language = language
+        self._tool = tool
+        self._history = history[-REMEMBERED:]
+        self._aside = aside
+
+    def fill(self, request: str) -> list[Arguments]:
+        """The arguments of one call, or of one for each thing in a list. What was not given is left out."""
+        tool = self._tool
+        if not tool.parameters:
+            return [{}]
+        name = tool.text_parameter
+        pasting = tool.takes_material or (not tool.examples and (quoting.marked(request) or "\n" in request.strip()))
+        if name and pasting:
+            material = self._material(name, request)
+            return [{name: material} if material else {}]
+        said = [text for past in self._history for text in (past.user, *(step.text for step in past.steps))]
+        said += [json.dumps(step.arguments, ensure_ascii=False) for past in self._history for step in past.steps]
+        sources = [text[:2000] for text in (request, self._aside, *reversed(said))]
+        calls: list[Arguments] = []
+        for written in self._write(request, self._nullable(), several=bool(_LIST.search(request)) and tool.looks_up):
+            checked = {name: self._ground(name, value, sources) for name, value in written.items()}
+            call = {name: value for name, value in checked.items() if value is not None}
+            news = [value for name, value in call.items() if calls and value != calls[0].get(name)]
+            listed = news and all(quoting.mentioned(value, request) for value in news)
+            if not calls or (listed and call not in calls and call.keys() == calls[0].keys()):
+                calls.append(call)
+        return calls
+
+    def _material(self, name: str, request: str) -> str | None:
+        if found := quoting.marked(request):
+            return found
+        if not (starts := quoting.starts(request[:OPENING_CHARS])):
+            return self._earlier_material(name)
+        openings = {request[start : start + 24]: start for start in reversed(starts)}
+        chosen = self._write(request, _object({name: {"enum": [*openings]}}), alone=True)[0]
+        start = openings.get(chosen.get(name, ""), starts[0])
+        if found := quoting.pasted(request, start):
+            return found
+        spans = [request[start:end] for end in quoting.ends(request[: start + OPENING_CHARS]) if end > start]
+        chosen = self._write(request, _object({name: {"enum": spans}}), alone=True)[0]
+        return str(chosen.get(name, request[start:]))
+
+    def _earlier_material(self, name: str) -> str | None:
+        for past in reversed(self._history):
+            if given := [step.arguments.get(name) for step in past.steps if step.tool == self._tool.name]:
+                return given[-1]
+            for text in reversed([past.user, *(step.text for step in past.steps)]):
+                if found := quoting.fenced(text):
+                    return found
+        return None
+
+    def _ground(self, name: str, value: Any, sources: list[str]) -> Any:
+        tool = self._tool
+        if value is None or value == "":
+            return None
+        if isinstance(value, str) and tool.quotes(name):
+            exact = (value for source in sources if value in source)
+            near = filter(None, (quoting.verbatim(value, source) for source in sources))
+            if found := quoting.verbatim(value, sources[0]) or next(exact, None) or next(near, None):
+                return found
+        conversation = "\n".join(sources)
+        if isinstance(value, bool | list | dict) or quoting.mentioned(value, conversation):
+            return value
+        if name in tool.required and "enum" in tool.parameters[name]:
+            return value
+        # A value that is worked out, such as a sum said in words, is trusted unless it is an example's own.
+        return value if tool.derives(name) and all(value != shown for shown, _ in tool.shown(name)) else None
+
+    def _nullable(self) -> dict[str, Any]:
+        properties = {name: {"anyOf": [schema, {"type": "null"}]} for name, schema in self._tool.parameters.items()}
+        return _object(properties) | {key: value for key, value in self._tool.schema.items() if key == "$defs"}
+
+    def _write(
+        self, request: str, schema: dict[str, Any], alone: bool = False, several: bool = False
+    ) -> list[Arguments]:
+        language = self._language
+        start = '" " call (" " call){0,3} "\\n"' if several else '" " call'
+        grammar = f"start: {start}\ncall: %json {json.dumps(schema | {'x-guidance': _LAYOUT})}"
+        lines = [] if alone else [line for past in self._history for line in self._recap(past)]
+        if self._aside and not alone:
+            lines.append(f"User: {self._line(self._aside, 60)}")
+        lines.append(f"User: {language.clip(request[:2000].strip(), 200)}")
+        fixed = [language.encode(LESSON), language.encode(self._manual())]
+        text = language.fill(Prompt(fixed, language.encode("\n\n" + "\n".join(lines) + "\nCall:")), grammar, 200)
+        calls: list[Arguments] = []
+        while text and text.strip():
+            call, end = json.JSONDecoder().raw_decode(text := text.strip())
+            calls.append(call)
+            text = text[end:]
+        return calls or [{}]
+
+    def _recap(self, past: Exchange) -> list[str]:
+        lines = [f"User: {self._line(past.user, 40)}"]
+        own = [step for step in past.steps if step.tool == self._tool.name]
+        results = [step for step in past.steps if step.kind == "result"]
+        answers = [step for step in past.steps if step.kind in ("answer", "report")]
+        if own:
+            lines.append(f"Call: {self._line(self._call(own[-1].arguments), 60)}")
+        if past is self._history[-1] or own:
+            if results:
+                lines.append(f"Result: {self._line((own or results)[-1].text, 24 if own else 40)}")
+            elif answers:
+                lines.append(f"Assistant: {self._line(answers[-1].text, 40)}")
+        return lines
+
+    def _manual(self) -> str:
+        tool = self._tool
+        lines = [f"\n\nFunction {tool.name}({', '.join(tool.parameters)}): {self._line(tool.description, 80)}"]
+        for name, schema in tool.parameters.items():
+            notes = [schema.get("description", ""), " or ".join(map(str, schema.get("enum", ())))]
+            if note := " ".join(filter(None, notes)):
+                lines.append(f"{name}: {self._line(note, 30)}")
+        if re.search(r'"format": "date|YYYY', json.dumps(tool.parameters)):
+            lines.append(f"Today is {date.today():%A %Y-%m-%d}.")
+        for sample in tool.examples[:SHOTS]:
+            lines.append(f"\nUser: {sample.user}\nCall: {self._call(sample.arguments)}")
+        return self._language.clip("\n".join(lines), 600)
+
+    def _call(self, arguments: Arguments) -> str:
+        return json.dumps({name: arguments.get(name) for name in self._tool.parameters}, ensure_ascii=False)
+
+    def _line(self, text: str, limit: int) -> str:
+        return self._language.clip(flatten(text[:4000]), limit)
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

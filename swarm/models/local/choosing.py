@@ -1,0 +1,164 @@
+"""Which agent, or which tool, a request is for: by embeddings where they are decisive, else with the language model."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, zip_longest
+
+import numpy as np
+
+from swarm.models.embedding import Embedder, clauses
+from swarm.models.local.language import Language, Prompt
+
+# Things said in any conversation, whatever the team. They are compared by meaning, like a team's own examples.
+PLEASANTRIES = (
+    *("Hello!", "Hi, how are you?", "Good evening.", "Thanks.", "Thank you very much for your help.", "Bye for now."),
+    *("Okay.", "Great, that sounds good.", "Perfect, that works for me.", "No thanks, that is all I need."),
+    *("No, not right now.", "I see, that's interesting.", "Sorry, never mind.", "I need some help, please."),
+)
+FOLLOW_UPS = (
+    *("Yes, please do.", "Yes, that is correct.", "No, change it to something else.", "Go ahead and reserve it."),
+    *("And what about the other one?", "Are there any other options?", "Find me a different one.", "Try that again."),
+    *("How much does it cost?", "What is their address and phone number?", "And tomorrow?", "Make it shorter."),
+    *("On the 5th of next month.", "At half past 6 in the evening.", "From Monday until Friday.", "For three people."),
+    *("In Chicago.", "What about Madrid?", "Why is that?", "Tell me more about it."),
+)
+REQUEST_OR_REMARK = """A request asks for something. A remark only comments or gives background.
+
+Where is my parcel -> request
+That looks like a lovely jacket. -> remark
+I need a new password. -> request
+I am moving house on Friday. -> remark
+Cancel my order. -> request
+work out 12 + 5 -> request
+The blue one is fine. -> remark
+I'm looking for a dentist. -> request
+It was very cold yesterday. -> remark
+tell me the price of gold -> request"""
+
+# These are differences of cosine similarity.
+HOLDERS_LEAD = 0.06
+DECISIVE = 0.08
+NAT = 0.03
+# Below this, a text resembles nothing that an option has shown.
+FAMILIAR = 0.3
+# A clause is served on its own only if it is this clearly a request.
+STANDS_ALONE = 0.42
+
+ENOUGH_EXAMPLES = 2
+SHOTS = 14
+MOST_CLAUSES = 8
+
+
+@dataclass(frozen=True)
+class Option:
+    """An agent or a tool, as far as choosing goes."""
+
+    name: str
+    description: str
+    examples: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What came before a request. A request that says nothing new goes to `holder`, and a pleasantry to `host`."""
+
+    holder: str | None = None
+    host: str | None = None
+    said: str = ""
+    barred: Collection[str] = ()
+
+
+def flatten(text: str) -> str:
+    """A text on one line."""
+    return " ".join(text.split())
+
+
+class Chooser:
+    """Chooses among options by their descriptions and examples."""
+
+    def __init__(self, embedder: Embedder, language: Language, options: Sequence[Option], noun: str) -> None:
+        self._embedder = embedder
+        self._language = language
+        # In one order for every agent, so that a team shares one saved prompt.
+        self._options = sorted(options, key=lambda option: option.name)
+        self._noun = noun
+
+    def assign(self, request: str, situation: Situation) -> list[tuple[str, str]]:
+        """The option for each part of a request, with that part. Most requests are one part."""
+        pieces = clauses(request)
+        if not 1 < len(pieces) <= MOST_CLAUSES:
+            return [(self.choose(request, situation), request)]
+        heads = {at: name for at, clause in enumerate(pieces) if (name := self.evident(clause, situation.barred))}
+        if len(heads) > 1:
+            heads = {at: name for at, name in heads.items() if self._asks(pieces[at])}
+        if len(heads) < 2:
+            return [(self.choose(pieces[min(heads)] if heads else request, situation), request)]
+        starts = [0, *sorted(heads)[1:], len(pieces)]
+        return [(name, " ".join(pieces[a:b])) for name, (a, b) in zip(heads.values(), pairwise(starts), strict=True)]
+
+    def evident(self, text: str, barred: Collection[str] = ()) -> str | None:
+        """The option that a text plainly asks for, whatever came before it."""
+        scores = {name: score for name, score in self.scores(text).items() if name not in barred}
+        best = max(scores, key=scores.__getitem__)
+        rivals = [score for name, score in scores.items() if name != best]
+        rivals += [self._nearest(text, PLEASANTRIES), self._nearest(text, FOLLOW_UPS)]
+        return best if scores[best] >= max(STANDS_ALONE, max(rivals) + DECISIVE) else None
+
+    def choose(self, text: str, situation: Situation) -> str:
+        """The one best option for a text."""
+        scores = {name: score for name, score in self.scores(text).items() if name not in situation.barred}
+        # Without examples, a low similarity says little, and the language model has more of the say.
+        taught = all(len(o.examples) >= ENOUGH_EXAMPLES for o in self._options if o.name != situation.host)
+        doubt = 1 if taught else 2
+        if situation.holder in scores:
+            own = max(scores[situation.holder], self._nearest(text, FOLLOW_UPS), FAMILIAR if taught else 0)
+            scores[situation.holder] = own + HOLDERS_LEAD
+        if situation.host in scores:
+            scores[situation.host] = max(scores[situation.host], self._nearest(text, PLEASANTRIES))
+        best = max(scores.values())
+        close = [name for name, score in scores.items() if score > best - doubt * DECISIVE or best < FAMILIAR]
+        if len(close) == 1:
+            return close[0]
+        odds = self._language.odds(self._prompt(text, situation), [f" {name}\n" for name in close])
+        return max(zip(close, odds, strict=True), key=lambda pair: scores[pair[0]] + doubt * NAT * pair[1])[0]
+
+    def _asks(self, clause: str) -> bool:
+        # A question asks, and so does a clause that is joined to another request.
+        if not clause.endswith((".", "!")):
+            return True
+        language = self._language
+        rest = language.encode(f"\n{language.clip(flatten(clause), 40)} ->")
+        request, remark = language.odds(Prompt([language.encode(REQUEST_OR_REMARK)], rest), [" request", " remark"])
+        return request > remark
+
+    def scores(self, text: str) -> dict[str, float]:
+        """How like each option a text is, by embeddings alone."""
+        vector = self._embedder.embed([text])[0]
+        scores = {}
+        for option in self._options:
+            known = self._embedder.embed([f"{option.name.replace('_', ' ')}: {option.description}", *option.examples])
+            # The nearest example alone is swayed by a shared place name; the centre holds what they have in common.
+            centre = known.mean(axis=0)
+            scores[option.name] = float((known @ vector).max() + centre @ vector / np.linalg.norm(centre)) / 2
+        return scores
+
+    def _nearest(self, text: str, phrases: Sequence[str]) -> float:
+        return float((self._embedder.embed(phrases) @ self._embedder.embed([text])[0]).max())
+
+    def _prompt(self, text: str, situation: Situation) -> Prompt:
+        language, label = self._language, self._noun.capitalize()
+        room = max(600 // len(self._options), 6)
+        lines = [f"Each message is sent to the {self._noun} that can deal with it.\n"]
+        lines += [f"{option.name}: {language.clip(flatten(option.description), room)}" for option in self._options]
+        # Spread over each option's examples, since similar ones tend to be listed together.
+        each = -(-SHOTS // len(self._options))
+        columns = [
+            [(option.name, example) for example in option.examples[:: max(len(option.examples) // each, 1)]]
+            for option in self._options
+        ]
+        shots = [shot for row in zip_longest(*columns) for shot in row if shot][:SHOTS]
+        lines += [f"\nMessage: {language.clip(flatten(example), 30)}\n{label}: {name}" for name, example in shots]
+        rest = f"\n\nMessage: {language.clip(flatten(text), 80)}\n{label}:"
+        if situation.holder and situation.said:
+            rest = f"\n\nMessage: {language.clip(flatten(situation.said), 30)}\n{label}: {situation.holder}{rest}"
+        return Prompt([language.encode("\n".join(lines))], language.encode(rest))

@@ -1,0 +1,80 @@
+"""Checks that a value came from the conversation, and finds the user's own spelling of it."""
+
+import re
+from difflib import SequenceMatcher
+
+_FENCED = re.compile(r"```(?:[\w+#.-]*[ \t]*\r?\n)?(.*?)(?:\r?\n[ \t]*)?(?:```|\Z)", re.DOTALL)
+_INLINE = re.compile(r"`([^`\n]+)`")
+_WORD = re.compile(r"[^\W\d_]+|\d+")
+# A closing sentence of plain words, on a line of its own.
+_POSTSCRIPT = re.compile(r"\n\s*(?<=\n)(?:[A-Z][\w ,'’]*[.!?]|[A-Z][a-z]+(?: [a-z']+){2,}|[\w ,'’]+\?)\s*\Z")
+_SIGN = re.compile(r"""[][(){}<>=+*/\\|&%#@$^~_;"]|\w\.\w""")
+_NUMERALS = "zero one two three four five six seven eight nine ten eleven twelve"
+_MONTHS = "january february march april may june july august september october november december"
+_FIGURES = [*enumerate(_NUMERALS.split()), *enumerate(_MONTHS.split(), 1)]
+ALIKE = 0.8
+
+
+def fenced(text: str) -> str | None:
+    """The first Markdown code block, exactly."""
+    block = _FENCED.search(text)
+    return block[1] if block and block[1].strip() else None
+
+
+def marked(text: str) -> str | None:
+    """The first code block, or else the longest stretch in backticks."""
+    return fenced(text) or max(_INLINE.findall(text), key=len, default=None)
+
+
+def starts(text: str) -> list[int]:
+    """Where pasted material may begin: at a word, and no later than the first sign that prose does not use."""
+    sign = _SIGN.search(text) or re.search(r"(?<=[:\n])\s*\S", text)
+    return [word.start() for word in re.finditer(r"(?<!\S)\S", text[: sign.end()])] if sign else []
+
+
+def ends(text: str) -> list[int]:
+    """Where it may end: after a word, and no sooner than the last such sign."""
+    last = max((sign.end() for sign in _SIGN.finditer(text)), default=0)
+    return [word.end() for word in re.finditer(r"\S(?=\s|[.?!]*$)", text) if word.end() >= last]
+
+
+def pasted(text: str, start: int) -> str | None:
+    """The rest of a message from `start`, if that is set off by a colon or a line break, or runs over several lines."""
+    before, rest = text[:start], text[start:]
+    line = before[before.rfind("\n") + 1 :]
+    if not line.strip() and (before or "\n" in rest):
+        rest = line + rest
+    elif not before.rstrip().endswith((":", "?")) and "\n" not in rest.strip():
+        return None
+    return _POSTSCRIPT.sub("", rest).rstrip("\r\n")
+
+
+def verbatim(value: str, text: str) -> str | None:
+    """The stretch of `text` that `value` is a copy or a slightly corrected copy of."""
+    if value in text:
+        return value
+    if found := re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text, re.IGNORECASE):
+        return found[0]
+    blocks = SequenceMatcher(None, text, value, autojunk=False).get_matching_blocks()
+    if not (blocks := [block for block in blocks if block.size > 1]):
+        return None
+    start, end = blocks[0].a, blocks[-1].a + blocks[-1].size
+    while start and text[start - 1].isalnum():
+        start -= 1
+    while end < len(text) and text[end].isalnum():
+        end += 1
+    span = text[start:end]
+    return span if SequenceMatcher(None, span.lower(), value.lower(), autojunk=False).ratio() >= ALIKE else None
+
+
+def words(text: str) -> set[str]:
+    """The words and numbers of a text, in lower case, with small numbers and months in figures too."""
+    found = {word.lstrip("0") or "0" for word in _WORD.findall(text.casefold())}
+    return found | {str(number) for number, name in _FIGURES if name in found}
+
+
+def mentioned(value: object, text: str) -> bool:
+    """Whether at least half of a value's words occur in a text."""
+    own = set(_WORD.findall(str(int(value) if isinstance(value, float) and value.is_integer() else value).casefold()))
+    own = {word.lstrip("0") or "0" for word in own}
+    return bool(own) and 2 * len(own & words(text)) >= len(own)

@@ -1,0 +1,135 @@
+"""One model call: route the request, call tools for it, or answer it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from swarm.models.briefing import Briefing, Step
+from swarm.models.embedding import Embedder, clauses
+from swarm.models.local.answering import Answerer, ask_for
+from swarm.models.local.calling import Caller, Intent
+from swarm.models.local.language import Language
+from swarm.models.local.routing import Parts, Router
+from swarm.models.local.tool import Tool
+
+TRANSFER = "transfer_to_"
+FORWARD = "forward_message"
+PROTOCOL = (FORWARD, "write_note", "send_note")
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call that the model makes."""
+
+    name: str
+    arguments: dict[str, Any]
+
+
+class Responder:
+    """Works out the next step from the briefing, so that a turn can be carried on by another process."""
+
+    def __init__(
+        self,
+        embedder: Embedder,
+        language: Language,
+        router: Router,
+        briefing: Briefing,
+        schemas: Sequence[dict[str, Any]],
+        must_call: bool = False,
+    ) -> None:
+        self._embedder = embedder
+        self._language = language
+        self._router = router
+        self._briefing = briefing
+        self._answerer = Answerer(embedder, language, briefing)
+        self._offered = {schema["function"]["name"]: schema["function"] for schema in schemas}
+        self._must_call = must_call and bool(schemas)
+        self._tools = {
+            name: Tool(
+                name,
+                function.get("description", ""),
+                function.get("parameters", {}),
+                tuple(sample for sample in briefing.me.examples if sample.tool == name),
+            )
+            for name, function in self._offered.items()
+            if not name.startswith(TRANSFER) and name not in PROTOCOL
+        }
+        self._ways = {one.name: one.via for one in briefing.colleagues if one.via and one.via in self._offered}
+
+    def respond(self) -> Iterator[str | Call]:
+        """Pieces of text, and then any calls."""
+        outcomes = self._outcomes()
+        delegated = any(step.kind == "report" or (step.tool or "").startswith(TRANSFER) for step in outcomes)
+        parts = [] if delegated else self._route(busy=bool(outcomes))
+        mine = " ".join(text for name, text in parts if name == self._briefing.me.name)
+        others = [(name, text) for name, text in parts if name != self._briefing.me.name]
+        if [step.kind for step in outcomes] == ["report"] and FORWARD in self._offered:
+            yield Call(FORWARD, {"agent": outcomes[0].agent})
+            return
+        if outcomes:
+            request = mine or self._briefing.task or self._briefing.turn.user
+            told = [self._answerer.tell(step, request, self._tools.get(step.tool or "")) for step in outcomes]
+            yield from _paragraphs([*told, *self._unserved(mine, outcomes)])
+        elif mine or not others:
+            intents = self._plan(mine)
+            if calls := [Call(i.tool.name, i.arguments) for i in intents if i.tool and not i.missing]:
+                yield from calls
+                return
+            yield from _paragraphs(map(self._speak, intents))
+        yield from self._transfers(others)
+
+    def _outcomes(self) -> list[Step]:
+        """What has come of this agent's calls since it last spoke or was handed the thread."""
+        me = self._briefing.me.name
+        steps = self._briefing.turn.steps
+        if self._briefing.supervises:
+            return [s for s in steps if s.kind == "report" or (s.agent == me and s.kind in ("result", "failure"))]
+        own = takewhile(lambda step: step.agent == me and step.kind in ("result", "failure"), reversed(steps))
+        return list(own)[::-1]
+
+    def _route(self, busy: bool) -> Parts:
+        reachable = set(self._ways)
+        if self._tools or not (self._must_call and reachable):
+            reachable.add(self._briefing.me.name)
+        parts = self._router.route(self._briefing, reachable, bool(self._tools))
+        # Once its tools have run for the whole request, an agent answers it.
+        return [(self._briefing.me.name, parts[0][1])] if busy and len(parts) == 1 else parts
+
+    def _plan(self, request: str) -> list[Intent]:
+        if not self._tools:
+            return [Intent(request)]
+        caller = Caller(self._embedder, self._language, self._briefing, list(self._tools.values()))
+        return caller.plan(request, self._must_call)
+
+    def _unserved(self, request: str, outcomes: Sequence[Step]) -> list[Iterable[str]]:
+        """Replies to the parts of a request that no call was made for."""
+        if not self._tools or len(clauses(request)) <= len(outcomes):
+            return []
+        intents = self._plan(request)
+        return [self._speak(intent) for intent in intents if len(intents) > 1 and (not intent.tool or intent.missing)]
+
+    def _speak(self, intent: Intent) -> Iterable[str]:
+        if intent.tool:
+            return [ask_for(intent.tool, intent.missing)]
+        if intent.result:
+            return self._answerer.read(intent.result, intent.text)
+        grounded = bool(self._tools) and all(tool.looks_up for tool in self._tools.values())
+        return self._answerer.talk(intent.text, grounded)
+
+    def _transfers(self, parts: Parts) -> Iterator[Call]:
+        bound: dict[str, Parts] = {}
+        for name, text in parts:
+            bound.setdefault(self._ways[name], []).append((name, text))
+        for way, group in bound.items():
+            task = " ".join(text for _, text in group)
+            self._router.expect(self._briefing, way.removeprefix(TRANSFER), task, group)
+            takes_task = "task" in self._offered[way].get("parameters", {}).get("properties", {})
+            yield Call(way, {"task": task} if takes_task else {})
+
+
+def _paragraphs(texts: Iterable[Iterable[str]]) -> Iterator[str]:
+    for number, pieces in enumerate(texts):
+        if number:
+            yield "\n\n"
+        yield from pieces

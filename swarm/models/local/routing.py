@@ -1,0 +1,64 @@
+"""Who should serve each part of a request."""
+
+from collections import OrderedDict
+
+from swarm.models.briefing import Briefing
+from swarm.models.embedding import Embedder
+from swarm.models.local.choosing import Chooser, Option, Situation
+from swarm.models.local.language import Language
+
+REMEMBERED = 256
+
+Parts = list[tuple[str, str]]
+
+
+class Router:
+    """Remembers what it decided, so that the agents along a ring pass a task on and do not judge it afresh."""
+
+    def __init__(self, embedder: Embedder, language: Language) -> None:
+        self._embedder = embedder
+        self._language = language
+        self._decided: OrderedDict[tuple[str, ...], Parts] = OrderedDict()
+
+    def route(self, briefing: Briefing, reachable: set[str], has_tools: bool) -> Parts:
+        """Each part of the request, with the name of its agent, which is one of `reachable`."""
+        request = briefing.task or briefing.turn.user
+        if len(reachable) == 1:
+            return [(name, request) for name in reachable]
+        parts = self._decided.get(_key(briefing, briefing.me.name, request)) if briefing.turn.steps else None
+        if parts is None or not all(name in reachable for name, _ in parts):
+            team = (briefing.me, *briefing.colleagues)
+            options = [Option(one.name, one.description, tuple(sample.user for sample in one.examples)) for one in team]
+            chooser = Chooser(self._embedder, self._language, options, "agent")
+            parts = chooser.assign(request, _situation(briefing, reachable, has_tools))
+            self.expect(briefing, briefing.me.name, request, parts)
+        return parts
+
+    def expect(self, briefing: Briefing, agent: str, task: str, parts: Parts) -> None:
+        """Note where the parts of a task are bound, for when `agent` receives it."""
+        key = _key(briefing, agent, task)
+        self._decided[key] = parts
+        self._decided.move_to_end(key)
+        if len(self._decided) > REMEMBERED:
+            self._decided.popitem(last=False)
+
+
+def _key(briefing: Briefing, agent: str, task: str) -> tuple[str, ...]:
+    return agent, task, briefing.turn.user, *(past.user for past in briefing.history[-2:])
+
+
+def _situation(briefing: Briefing, reachable: set[str], has_tools: bool) -> Situation:
+    me = briefing.me.name
+    barred = {one.name for one in (briefing.me, *briefing.colleagues)} - reachable
+    steps = [step for past in briefing.history for step in past.steps]
+    said = briefing.history[-1].user if briefing.history else ""
+    last = next((step.agent for step in reversed(steps) if step.kind in ("answer", "report")), None)
+    passed_on = {step.agent for step in briefing.turn.steps if step.kind == "handoff"} - {me}
+    if passed_on:
+        return Situation(me if last == me else None, me, said, barred | passed_on)
+    holder: str | None = me
+    # A front desk has no subject of its own to stay on. The conversation is with whoever served the user last.
+    if briefing.supervises or not (has_tools or (steps and steps[0].agent != me)):
+        served = [step for past in briefing.history[-1:] for step in past.steps if step.agent != me]
+        holder = served[-1].agent if served else None
+    return Situation(holder, holder or me, said, barred)
