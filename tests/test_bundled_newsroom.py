@@ -35,6 +35,12 @@ def test_each_request_gets_three_drafts_even_in_the_same_words():
         assert thread.notes["draft"] == "v3"
 
 
+def test_a_review_does_not_outlive_its_draft():
+    thread = Thread(notes={"research": "Bees dance.", "review": "Too long."})
+    call("file_draft", thread, text="Bees.")
+    assert not thread.notes["review"]
+
+
 @pytest.mark.parametrize("agent", ["writer", "reviewer"])
 def test_the_guards_have_one_meaning_under_other_routings(agent):
     assert guards_into(load_team("newsroom"), agent).ambiguous is None

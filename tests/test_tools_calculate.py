@@ -1,4 +1,6 @@
+import re
 from fractions import Fraction
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -137,3 +139,10 @@ def test_any_text_gets_a_number_or_a_tool_error(text):
         assert calculate(text).lstrip("-")[0].isdigit()
     except ToolError as error:
         assert str(error).endswith((".", "?"))
+
+
+def test_the_manuals_table_is_true():
+    manual = (Path(__file__).parent.parent / "docs/tools.md").read_text("utf-8").partition("## calculate")[2]
+    rows = re.findall(r"^\| `(.+)` \| `(.+)` \|$", manual, re.MULTILINE)
+    assert rows
+    assert [(expression, calculate(expression)) for expression, _ in rows] == rows

@@ -17,6 +17,9 @@ def file_draft(text: Annotated[str, "The whole article, with its headline and so
         raise ToolError("The draft is empty. Give the whole article.")
     number = _drafts(thread) + 1
     thread.notes["draft"] = text.strip()
+    if thread.notes.get("review"):
+        # It was about the draft before, and would mislead the next revision.
+        thread.notes["review"] = ""
     thread.values["drafts"] = {"request": _request(thread), "count": number}
     return f"Draft {number} of at most {ROUNDS} is filed. It is ready for the reviewer."
 
