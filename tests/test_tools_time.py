@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from swarm.errors import ToolError
 from swarm.tools import get_time
 from swarm.tools.clock import time_in
+from swarm.tools.places import atlas
 
 SUMMER = datetime(2030, 7, 1, 12, tzinfo=UTC)
 WINTER = datetime(2030, 1, 1, 12, tzinfo=UTC)
@@ -48,6 +49,9 @@ def test_the_answer_has_place_time_day_and_offset():
         ("LA", "Los Angeles", "05:00"),
         ("California", "California", "05:00"),
         ("the Netherlands", "Netherlands", "14:00"),
+        ("Amsterdam, The Netherlands", "Amsterdam", "14:00"),
+        ("Hong Kong, China", "Hong Kong", "20:00"),
+        ("San Juan", "Puerto Rico", "08:00"),
         ("Japan", "Japan", "21:00"),
         ("Bali", "Asia/Makassar", "20:00"),
         ("america/los angeles", "America/Los_Angeles", "05:00"),
@@ -65,6 +69,11 @@ def test_places_are_found_as_people_write_them(place, label, clock):
     answer = time_in(place, SUMMER)
     assert label in answer.splitlines()[0]
     assert f" is {clock} on " in answer
+
+
+def test_a_large_city_is_found_again_by_the_label_that_it_is_given():
+    labels = [atlas().label(city) for city in atlas().cities[:2000]]
+    assert [label for label in labels if not atlas().find(label)] == []
 
 
 def test_summer_time_is_observed():

@@ -31,6 +31,8 @@ _OTHER_NAMES = {
     "TR": ["Türkiye"],
     "US": ["US", "USA", "America", "United States of America"],
 }
+# Territories that GeoNames lists as countries, with what an address may end in instead.
+_ADDRESSED_AS = {"HK": ["China"], "MO": ["China"], "PR": ["US", "USA", "United States"], "GU": ["US", "USA"]}
 _PUNCTUATION = str.maketrans("-_,/()、", " " * 7, ".'’‘ʻ`?!\"")
 _SHORT_FORMS = {"st": "saint", "ste": "sainte", "ft": "fort", "mt": "mount", "&": "and"}
 # A city's own name counts for more than one of another city's many nicknames and translations.
@@ -76,9 +78,7 @@ class Place:
 def key(name: str) -> str:
     """The form in which names are compared."""
     words = fold(name).translate(_PUNCTUATION).split()
-    if words[:1] == ["the"]:
-        del words[0]
-    return " ".join(map(_SHORT_FORMS.get, words, words))
+    return " ".join([_SHORT_FORMS.get(word, word) for word in words if word != "the"])
 
 
 def zone_table(name: str) -> list[list[str]]:
@@ -119,7 +119,8 @@ class Atlas:
         iso_names = dict(zone_table("iso3166.tab"))
         for code, country in source.get_countries().items():
             area = Area(country["name"].strip(), code)
-            self._add(area, [iso_names.get(code, area.name), *_OTHER_NAMES.get(code, [])], [code, country["iso3"]])
+            other_names = [iso_names.get(code, area.name), *_OTHER_NAMES.get(code, [])]
+            self._add(area, other_names, [code, country["iso3"], *_ADDRESSED_AS.get(code, [])])
             self.capitals[code] = key(country["capital"])
         for state_code, state in source.get_us_states().items():
             self._add(Area(state["name"], "US", state_code), [f"{state['name']} State"], [state_code])
@@ -217,7 +218,9 @@ def atlas() -> Atlas:
 @cache
 def _zones_of_lands() -> dict[str, list[str]]:
     zones = defaultdict(list)
-    for _, _, zone, *comment in zone_table("zone.tab"):
+    for country, _, zone, *comment in zone_table("zone.tab"):
+        if country == "AR":  # its provinces, such as San Juan and Santa Cruz, are better known as cities elsewhere
+            continue
         for land in re.split(r"[,;/]| - | & ", re.sub(r"\(.*?\)", "", "".join(comment))):
             zones[key(land)].append(zone)
     return zones
@@ -232,8 +235,8 @@ def land_zone(text: str, place: Place | None) -> str | None:
     zones = _zones_of_lands().get(key(name), [])
     if len(zones) != 1 or (place and (rest or place.is_area or place.cities[0].population > _LARGE)):
         return None
-    if place and place.cities[0].zone == zones[0]:
-        return None
     countries = {row[0] for row in zone_table("zone.tab") if row[2] == zones[0]}
+    if place and place.cities[0].country in countries:
+        return None
     within = atlas().qualifiers(key(rest).split()) or []
     return zones[0] if all(any(area.country in countries for area in meanings) for meanings in within) else None
