@@ -12,6 +12,10 @@ class UsageError(SwarmError):
     """A mistake in a team, a setting or an argument. Nothing was sent or stored."""
 
 
+class NotFound(UsageError):
+    """No such thread, or none that the caller may see."""
+
+
 class ModelError(SwarmError):
     """A model or its provider gave no usable reply."""
 

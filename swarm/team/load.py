@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from swarm.errors import UsageError, nearest
-from swarm.files import read_text
+from swarm.files import load_env, read_text, setting
 from swarm.team.spec import Agent, Team
 
 DEFAULT_TEAM = "assistant"
@@ -20,6 +20,12 @@ _loading: ContextVar[tuple[Path, ...]] = ContextVar("loading", default=())
 def load_team(team: str | os.PathLike[str] = DEFAULT_TEAM) -> Team:
     """A bundled team by name, or the team in a file or in a folder's team.toml. This runs the team's Python files."""
     return _read(_find(os.fspath(team).strip(), Path()))
+
+
+def as_team(team: Team | str | os.PathLike[str] | None) -> Team:
+    """The team that a caller gave, or else the one that the settings name."""
+    load_env()
+    return team if isinstance(team, Team) else load_team(team or setting("SWARM_TEAM") or DEFAULT_TEAM)
 
 
 def load_member(team: Any, folder: Path, where: str) -> Team:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import fields
 from functools import cache
-from typing import Annotated, Any, Literal, Required, get_type_hints
+from typing import Annotated, Any, Literal, Required, cast, get_args, get_type_hints
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
@@ -48,6 +48,7 @@ class ModelSettings(TypedDict, total=False):
     """How to reach a model, and what it costs. Prices are for a million tokens."""
 
     name: str
+    provider: str
     temperature: ZeroOrMore
     base_url: str
     api_key_env: str
@@ -153,3 +154,10 @@ def _hints(owner: type) -> dict[str, Any]:
 @cache
 def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind, config=None if hasattr(kind, "__total__") else ConfigDict(arbitrary_types_allowed=True))
+
+
+def routing_named(name: str) -> Routing:
+    for routing in get_args(Routing):
+        if routing == name:
+            return cast(Routing, routing)
+    raise UsageError(f'"{name}" is not a routing. {nearest(name, get_args(Routing))}')

@@ -128,6 +128,11 @@ class Team:
         return self.source.parent if self.source else Path.cwd()
 
     @cached_property
+    def _served(self) -> dict[str, list[Tool]]:
+        """The tools of each MCP server that has been started."""
+        return {}
+
+    @cached_property
     def _members(self) -> dict[str, "Member"]:
         return {agent.name: _member(self, agent) for agent in self.agents}
 
@@ -185,6 +190,8 @@ def _member(team: Team, agent: Agent) -> Member:
     }
     nested = None if agent.team is None else load_member(agent.team, team._folder, f"{where}.team")
     graph = resolve(agent.graph, team._folder, f"{where}.graph")
+    if nested or graph is not None:
+        edges = []  # it holds no handoff tools, and gives the thread back to the entry when it has answered
     return Member(agent, tools, tuple(dict.fromkeys(edges)), conditions, nested, graph)
 
 

@@ -1,0 +1,110 @@
+"""What `Chat.stream` yields. The last event is always the Turn.
+
+`branch` is empty for the conversation itself, and otherwise tells apart the workers that run side by side.
+Later releases may add events and fields, so ignore those that you do not know.
+"""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+__all__ = ["Event", "Handoff", "Message", "Notice", "Retry", "Status", "Text", "ToolCall", "ToolResult", "Turn"]
+
+Status = Literal["done", "limited", "failed", "needs_approval", "cancelled"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Text:
+    """A piece of a reply, as it is written. It is provisional until its Message: a Retry withdraws it."""
+
+    agent: str
+    text: str
+    branch: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """The whole text of a reply, saved. `answer` is false for words said beside a tool call."""
+
+    agent: str
+    text: str
+    answer: bool
+    branch: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Handoff:
+    """`reason` is "handoff", "queued", "delegation", "fast", "fallback" or "hand_back"."""
+
+    source: str
+    target: str
+    task: str
+    reason: str
+    branch: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolCall:
+    """A tool is starting."""
+
+    id: str
+    agent: str
+    tool: str
+    arguments: dict[str, Any]
+    branch: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolResult:
+    """`outcome` is "ok", "error", "refused", "denied" or "unknown"; or "report", for a worker's answer."""
+
+    id: str
+    agent: str
+    tool: str
+    text: str
+    outcome: str
+    seconds: float = 0
+    branch: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retry:
+    """A model is about to be asked again, after `wait` seconds. Drop the Text of the attempt that failed."""
+
+    agent: str
+    reason: str
+    wait: float
+    branch: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notice:
+    """Something that the user should know, and that no agent said."""
+
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Turn:
+    """How a turn ended. `agent` holds the thread now. Tokens and cost are None when they are unknown.
+
+    Each of `pending` has the `id`, `agent`, `tool` and `arguments` of a call that waits for a decision.
+    """
+
+    thread_id: str
+    status: Status
+    agent: str | None
+    reply: str = ""
+    path: list[str] = field(default_factory=list)
+    model_calls: int = 0
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cost: float | None = None
+    pending: list[dict[str, Any]] = field(default_factory=list)
+    error: str | None = None
+    notices: list[str] = field(default_factory=list)
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+Event = Text | Message | Handoff | ToolCall | ToolResult | Retry | Notice | Turn

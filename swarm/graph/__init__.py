@@ -1,0 +1,1 @@
+"""The flat LangGraph graph that runs a team under any routing."""

@@ -1,0 +1,64 @@
+"""A supervisor that decides by structured output, not by tool calls."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from swarm.graph.offer import FORWARD, Offer
+from swarm.graph.progress import Line
+from swarm.graph.seats import Seat
+from swarm.models.base import Reply
+from swarm.record import Call
+from swarm.team.tool import TRANSFER
+
+FINISH = "FINISH"
+
+
+@dataclass
+class Decision:
+    seat: Seat
+    line: Line
+    offer: Offer
+
+    @property
+    def choices(self) -> list[str]:
+        workers = [edge.name for name, edge in self.seat.edges.items() if name in self.offer.tools]
+        return workers if self.offer.must_route else [*workers, FINISH]
+
+    @property
+    def tools(self) -> list[dict[str, Any]]:
+        """The supervisor's own tools, which it still calls as usual."""
+        return [tool for name, tool in self.offer.tools.items() if name not in self.seat.edges and name != FORWARD]
+
+    @property
+    def response_format(self) -> dict[str, Any]:
+        properties = {"next": {"type": "string", "enum": self.choices}, "message": {"type": "string"}}
+        schema = {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+        return {"type": "json_schema", "json_schema": {"name": "decision", "strict": True, "schema": schema}}
+
+    def object_to(self, reply: Reply) -> str | None:
+        if reply.calls or self._read(reply):
+            return None
+        return f'it was not a decision. Give only the JSON object, with "next" one of: {", ".join(self.choices)}.'
+
+    def apply(self, reply: Reply) -> dict[str, Any]:
+        """Turn the reply into the call or the answer that it stands for, and return what to note on its entry."""
+        if reply.calls or not (decision := self._read(reply)):
+            return {}
+        choice, message = decision
+        if choice != FINISH:
+            reply.text, reply.calls = "", [Call(TRANSFER + choice, {"task": message})]
+            return {"structured": True}
+        reports = (report for reports in self.line.reports.values() for report in reports)
+        reply.text = message or "\n\n".join(report.data.get("answer", report.text) for report in reports)
+        return {}
+
+    def _read(self, reply: Reply) -> tuple[str, str] | None:
+        text = reply.text.strip().removeprefix("```json").strip("`")
+        try:
+            decision = json.loads(text)
+            choice, message = decision["next"], (decision.get("message") or "").strip()
+        except (ValueError, TypeError, KeyError, AttributeError):
+            return None
+        says_nothing = choice == FINISH and not message and not self.line.reports
+        return (choice, message) if choice in self.choices and not says_nothing else None

@@ -1,0 +1,71 @@
+"""Routing a message by its likeness to the agents' examples, without a model call."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from itertools import pairwise
+
+from swarm.background import in_thread
+from swarm.errors import SwarmError
+from swarm.graph.progress import Line
+from swarm.graph.seats import Roster
+from swarm.record import Entry
+from swarm.team.edges import Guard, shortest_paths
+
+# The likeness that an agent needs, and its lead over the holder and over the runner-up.
+LIKENESS, OVER_HOLDER, OVER_NEXT = 0.45, 0.15, 0.05
+
+
+async def fast_path(roster: Roster, line: Line, refusal: Callable[[Guard], Awaitable[str | None]]) -> list[Entry]:
+    """The transfers that take the thread to the agent that should clearly have it, if there is one and a way."""
+    seat = roster.seat(line.holder)
+    try:
+        target = await in_thread(partial(_clear_winner, roster, seat.name, line.entries[0].text))
+    except SwarmError as error:
+        return [Entry("notice", f"Fast routing was skipped. {error}")]
+    if target is None:
+        return []
+    # An edge that needs a yes is left to the agents, who ask for it as usual.
+    ways = {
+        here.name: [
+            edge.target for edge in here.edges.values() if not (edge.guard.approve or await refusal(edge.guard))
+        ]
+        for here in roster.seats.values()
+        if here.holds
+    }
+    path = shortest_paths(seat.name, lambda here: ways.get(here, ())).get(target, [])
+    if len(path) > seat.limits["handoffs"]:
+        return []
+    return [
+        line.entry("transfer", agent=source, holder=holder, data={"reason": "fast"})
+        for source, holder in pairwise([seat.name, *path])
+    ]
+
+
+def _clear_winner(roster: Roster, holder: str, text: str) -> str | None:
+    from swarm.models.embedding import DEFAULT, clauses, embedder
+
+    seat = roster.seats[holder]
+    model = embedder(roster.team.embedding_model or DEFAULT)
+    places = {edge.name: edge.target for other in roster.seats.values() if other.holds for edge in other.edges.values()}
+    examples = {
+        places.get(profile.name, profile.name): model.embed([sample.user for sample in profile.examples])
+        for profile in (seat.profile, *seat.colleagues)
+        if profile.examples
+    }
+    if holder not in examples and holder != roster.entry:  # nothing says what the holder would keep
+        return None
+
+    def winner(part: str) -> tuple[str, float, float] | None:
+        [vector] = model.embed([part])
+        scores = {name: float((known @ vector).max()) for name, known in examples.items()}
+        best, *rest = sorted(scores, key=lambda name: -scores[name]) or [holder]
+        if scores.get(best, 0) < LIKENESS:
+            return None
+        return best, scores[best] - scores.get(holder, 0), scores[best] - (scores[rest[0]] if rest else 0)
+
+    whole = winner(text)
+    if whole is None or whole[1] < OVER_HOLDER or whole[2] < OVER_NEXT:
+        return None
+    parts = clauses(text)
+    others = (winner(part) for part in parts[:8] if len(parts) > 1)
+    return None if any(other and other[0] not in (whole[0], roster.entry) for other in others) else whole[0]

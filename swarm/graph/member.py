@@ -1,0 +1,54 @@
+"""A compiled LangGraph agent as a member of a team."""
+
+import asyncio
+import contextvars
+import time
+from typing import Any
+
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import ensure_config
+
+from swarm.errors import ModelError
+from swarm.graph import view
+from swarm.graph.journal import Journal
+from swarm.graph.progress import Line
+from swarm.graph.seats import Seat
+from swarm.models.langchain import as_messages
+from swarm.record import Entry, Usage, new_id
+from swarm.secrets import redact_error
+
+
+async def run_member(seat: Seat, line: Line, log: list[Entry], journal: Journal) -> list[Entry]:
+    """Run the graph on the conversation's text. Like a tool, it may have side effects, so it is started only once."""
+    turns = [
+        view.render([e for e in view.visible(turn, seat, line.id) if not e.calls and e.kind != "tool"], seat.name, "")
+        for turn in view.split_turns(log)
+    ]
+    given = as_messages(view.assemble("", "", turns, seat.limits["context_tokens"])[1:])
+    config = {
+        "callbacks": ensure_config().get("callbacks"),
+        "configurable": {"thread_id": new_id()},
+        "recursion_limit": seat.limits["model_calls"] * 4,
+    }
+    await journal.record([line.entry("started", data={"member": True})])
+    began = time.monotonic()
+    try:
+        # An empty context keeps it from becoming a subgraph, which would write to the team's checkpointer.
+        result = await asyncio.create_task(
+            seat.graph.ainvoke({"messages": given}, config), context=contextvars.Context()
+        )
+    except Exception as error:
+        raise ModelError(redact_error(f"The graph {seat.name} failed: {type(error).__name__}: {error}")) from error
+    if result.get("__interrupt__"):
+        raise ModelError(f"The graph {seat.name} paused, which a member cannot do. Put the tool under `approve`.")
+    replies = [message for message in result.get("messages", [])[len(given) :] if isinstance(message, AIMessage)]
+    if not replies or not replies[-1].text.strip():
+        raise ModelError(f'The graph {seat.name} added no answer to "messages".')
+    usage = sum((_usage(reply.usage_metadata) for reply in replies), Usage())
+    return [line.entry("assistant", str(replies[-1].text), usage=usage, seconds=round(time.monotonic() - began, 3))]
+
+
+def _usage(said: Any) -> Usage:
+    if not said:
+        return Usage(1, None, None, None)
+    return Usage(1, said["input_tokens"], said["output_tokens"], None, said["total_tokens"])

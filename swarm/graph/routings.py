@@ -1,0 +1,184 @@
+"""Seating a team as a swarm, under a supervisor, or as a single agent."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from swarm.errors import UsageError
+from swarm.graph.seats import Edge, Roster, Seat
+from swarm.models.ask import is_priced
+from swarm.models.base import Model
+from swarm.models.briefing import Profile, Sample
+from swarm.models.choose import build, choose
+from swarm.team.edges import Guard, edge_guard, guards_into, paths_from
+from swarm.team.equipment import tools_of
+from swarm.team.settings import DEFAULT_LIMITS, Limits, Routing, routing_named
+from swarm.team.spec import Agent, Member, Team, members
+from swarm.team.tool import TRANSFER
+
+_ALONE = (
+    "You do the work of a whole team yourself. Each role below applies to the requests that it describes. "
+    "Where one says to transfer or hand off, take on the other role."
+)
+
+
+def seat_team(team: Team, routing: str | None = None, model: Any = None, fast_routing: bool | None = None) -> Roster:
+    chosen = routing_named(routing) if routing else team.routing
+    seating = _Seating(model)
+    entry = seating.add((team,), "", chosen)
+    fast = chosen == "swarm" and (team.fast_routing if fast_routing is None else fast_routing)
+    roster = Roster(team, chosen, entry, seating.seats, fast)
+    if "cost" in team.limits:
+        for used in (used for seat in roster.seats.values() for used in seat.models if not is_priced(used)):
+            raise UsageError(f'limits.cost needs input_price and output_price under [models."{used.name}"].')
+    return roster
+
+
+@dataclass
+class _Seating:
+    model: Any
+    seats: dict[str, Seat] = field(default_factory=dict)
+    built: list[tuple[Any, Model]] = field(default_factory=list)
+
+    def add(self, teams: tuple[Team, ...], prefix: str, routing: Routing) -> str:
+        """Seat the first of `teams`, which the others enclose, and return its entry's seat."""
+        team = teams[0]
+        if routing == "single":
+            return self._add_single(teams, prefix)
+        places = {
+            name: self.add((member.team, *teams), f"{prefix}{name}/", member.team.routing)
+            if member.team
+            else self._add_agent(teams, prefix, member).name
+            for name, member in members(team).items()
+        }
+        leader = members(team)[team.entry]
+        if routing == "supervisor" and (leader.team or leader.graph is not None):
+            raise UsageError(f"{team.entry} is a team or a graph, so it cannot supervise. Choose another entry.")
+        for name, member in members(team).items():
+            if member.team:
+                continue
+            seat = self.seats[places[name]]
+            seat.fallback = places.get(member.agent.fallback or "")
+            seat.holds = not prefix and routing == "swarm" and member.graph is None
+            if routing == "swarm":
+                _give_edges(seat, team, places)
+            elif name == team.entry:
+                _give_workers(seat, team, places)
+        return places[team.entry]
+
+    def _add_agent(self, teams: tuple[Team, ...], prefix: str, member: Member) -> Seat:
+        agent = member.agent
+        seat = Seat(
+            name=prefix + agent.name,
+            agent=agent,
+            profile=_profile(member),
+            prompt=agent.prompt,
+            limits=Limits(**{**DEFAULT_LIMITS, **teams[0].limits}),
+            models=self._models(agent, teams) if member.graph is None else [],
+            tools=tools_of(teams[0], member),
+            guards=dict.fromkeys(agent.approve, Guard(approve=True)),
+            graph=member.graph,
+        )
+        self.seats[seat.name] = seat
+        return seat
+
+    def _add_single(self, teams: tuple[Team, ...], prefix: str) -> str:
+        team = teams[0]
+        everyone = list(_flatten(team, Guard()))
+        agents = [member.agent for _, member, _ in everyone]
+        merged: dict[str, Any] = {
+            key: list(dict.fromkeys(name for agent in agents for name in getattr(agent, key)))
+            for key in ("writes", "reads", "sends")
+        }
+        agent = Agent(
+            team.entry,
+            description=" ".join(agent.description for agent in agents),
+            prompt="\n\n".join([_ALONE, *(f"# {a.name}: {a.description}\n{a.prompt}" for a in agents)]),
+            examples=[example for agent in agents for example in agent.examples],
+            timeouts={name: seconds for agent in agents for name, seconds in agent.timeouts.items()},
+            model=members(team)[team.entry].agent.model,
+            **merged,
+        )
+        seat = self._add_agent(teams, prefix, Member(agent, {}, (), {}, None, None))
+        ways_in: dict[str, list[Guard]] = {}
+        for owner, member, way_in in everyone:
+            tools = tools_of(owner, replace(member, agent=replace(member.agent, writes=())))
+            if way_in and not tools:
+                raise _refused("single", f"{member.agent.name} is guarded, but has no tool to carry the guard")
+            for name, tool in tools.items():
+                held = seat.tools.setdefault(name, tool)
+                if (held.source or held) != (tool.source or tool):
+                    raise _refused("single", f'two different tools are called "{name}"')
+                seat.guards[name] = seat.guard(name) | Guard(approve=name in member.agent.approve)
+                ways_in.setdefault(name, []).append(way_in)
+        for name, guards in ways_in.items():
+            for guard in guards if all(guards) else ():  # an unguarded agent already had this tool
+                seat.guards[name] |= guard
+        return seat.name
+
+    def _models(self, agent: Agent, teams: tuple[Team, ...]) -> list[Model]:
+        """Agents that use the same model share its connections, and what has been learnt about it."""
+        choice = choose(agent.model, teams, self.model)
+        key = (choice.name, choice.provider, choice.settings, id(choice.chat_model))
+        model = next((model for known, model in self.built if known == key), None)
+        if model is None:
+            self.built.append((key, model := build(choice, teams)))
+        return model.chain()
+
+
+def _give_edges(seat: Seat, team: Team, places: dict[str, str]) -> None:
+    name, everyone = seat.agent.name, members(team)
+    paths = paths_from(team, name)
+    for target in everyone[name].edges:
+        description = f"Transfer the conversation to {target}. {everyone[target].agent.description}".strip()
+        beyond = [
+            f"{far} ({everyone[far].agent.description})"
+            for far, path in paths.items()
+            if path[0] == target and far != target
+        ]
+        if beyond:
+            description += f" This is also the way to: {'; '.join(beyond)}."
+        seat.edges[TRANSFER + target] = Edge(target, places[target], description, edge_guard(team, name, target))
+    seat.colleagues = tuple(
+        _profile(member, TRANSFER + paths[other][0] if other in paths else None)
+        for other, member in everyone.items()
+        if other != name
+    )
+
+
+def _give_workers(seat: Seat, team: Team, places: dict[str, str]) -> None:
+    workers = [members(team)[name] for name in paths_from(team, team.entry)]
+    for worker in workers:
+        name = worker.agent.name
+        description = f"Give {name} a task and get its report. {worker.agent.description}".strip()
+        seat.edges[TRANSFER + name] = Edge(name, places[name], description, _way_in(team, name, "supervisor"))
+    seat.colleagues = tuple(_profile(worker, TRANSFER + worker.agent.name) for worker in workers)
+    seat.supervision = {"decide": "tools", "report": "last", **team.supervisor}
+
+
+def _flatten(team: Team, outer: Guard) -> Iterator[tuple[Team, Member, Guard]]:
+    for name, member in members(team).items():
+        way_in = outer | _way_in(team, name, "single")
+        if member.graph is not None:
+            raise _refused("single", f"{name} is a compiled graph, whose prompt and tools cannot be taken out")
+        yield from _flatten(member.team, way_in) if member.team else [(team, member, way_in)]
+
+
+def _way_in(team: Team, name: str, routing: Routing) -> Guard:
+    guard = guards_into(team, name)
+    if guard.ambiguous:
+        raise _refused(routing, f"the edges into {guard.ambiguous} have different conditions, and it has no such edges")
+    return guard
+
+
+def _refused(routing: Routing, reason: str) -> UsageError:
+    return UsageError(f"This team cannot run under {routing} routing: {reason}. Change that, or use swarm routing.")
+
+
+def _profile(member: Member, via: str | None = None) -> Profile:
+    agent = member.agent
+    samples = [Sample(example) if isinstance(example, str) else Sample(**example) for example in agent.examples]
+    if member.team:
+        inner = (_profile(colleague) for colleague in members(member.team).values())
+        samples += [Sample(sample.user) for profile in inner for sample in profile.examples]
+    return Profile(agent.name, agent.description, tuple(samples), via)

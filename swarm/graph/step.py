@@ -1,0 +1,171 @@
+"""An agent's step: one reply from its model."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from swarm import events
+from swarm.errors import ContextOverflow, ModelError
+from swarm.graph import prompt, view
+from swarm.graph.decision import Decision
+from swarm.graph.journal import Journal
+from swarm.graph.member import run_member
+from swarm.graph.offer import Offer, offer_to, refusals
+from swarm.graph.progress import Line, Progress
+from swarm.graph.seats import Seat
+from swarm.graph.summary import compact, summary_in
+from swarm.models.ask import Asker, Unusable
+from swarm.models.base import Model, Reply, Request
+from swarm.record import MAIN, Entry, estimate_tokens, to_json
+
+SMALLEST_WINDOW = 400
+_CUT = {"length": "at the model's length limit", "filter": "by the provider's content filter"}
+
+
+async def take_step(seat: Seat, state: Any, journal: Journal) -> dict[str, Any]:
+    log = [Entry.load(entry) for entry in state["swarm_log"]]
+    line = Progress(view.split_turns(log)[-1]).lines[state["swarm_line"]]
+    step = _Step(seat, line, offer_to(seat, line), log, state["notes"], journal)
+    try:
+        entries = await (run_member(seat, line, log, journal) if seat.graph is not None else step.reply())
+    except ModelError as error:
+        failure = line.entry("failure", str(error), usage=step.asker.usage)
+        entries = [failure, *step.fall_back(str(error))]
+        if line.id == MAIN and len(entries) == 1:
+            await journal.record([*step.before, failure])
+            raise
+    except BaseException:
+        if step.before or step.asker.usage.calls:  # Ctrl-C must not lose count of what was paid for
+            step.asker.usage.input = step.asker.usage.output = step.asker.usage.cost = None
+            with suppress(Exception):
+                await journal.record([*step.before, line.entry("spent", usage=step.asker.usage)])
+        raise
+    return await journal.record([*step.before, *entries])
+
+
+def stop(seat: Seat, line: Line, notes: dict[str, str], reason: str) -> Entry:
+    """The end of a line that a limit has cut short, with whatever there is to show."""
+    reports = [report.text for reports in line.reports.values() for report in reports]
+    so_far = reports or [notes[name] for name in seat.agent.sends if name in notes]
+    return line.entry("stop", "\n\n".join([f"{seat.name} stopped before finishing: {reason}.", *so_far]))
+
+
+@dataclass
+class _Step:
+    """`before` collects the entries that precede the reply: summaries and notices."""
+
+    seat: Seat
+    line: Line
+    offer: Offer
+    log: list[Entry]
+    notes: dict[str, str]
+    journal: Journal
+    before: list[Entry] = field(default_factory=list)
+    asker: Asker = field(default_factory=Asker)
+
+    async def reply(self) -> list[Entry]:
+        seat, line, began = self.seat, self.line, time.monotonic()
+        self.asker.retrying = self._announce_retry
+        model, reply, data = await self._ask_any()
+        text = reply.text.removeprefix(f"[{seat.name}] ") if reply.text.strip() else ""
+        if reply.finish != "stop":
+            text, data["cut"] = f"{text}\n\n[This reply was cut off {_CUT[reply.finish]}.]", True
+        if reply.extra or any(call.extra for call in reply.calls):
+            data |= {"origin": model.origin, "extra": reply.extra}
+        seconds = round(time.monotonic() - began, 3)
+        entry = line.entry("assistant", text, calls=reply.calls, usage=self.asker.usage, seconds=seconds, data=data)
+        line.add(entry)
+        entries = [entry, *refusals(seat, line, self.offer)]
+        if self.offer.last and entry.calls:
+            entries += self.fall_back(self.offer.last) or [stop(seat, line, self.notes, self.offer.last)]
+        return entries
+
+    def fall_back(self, cause: str) -> list[Entry]:
+        target = self.seat.fallback
+        if target is None or target in self.line.gave_up or self.line.replies >= self.seat.limits["model_calls"]:
+            return []
+        return [self.line.entry("transfer", holder=target, data={"reason": "fallback", "cause": cause})]
+
+    async def _ask_any(self) -> tuple[Model, Reply, dict[str, Any]]:
+        *spares, last = self.seat.models
+        for model in spares:
+            try:
+                return model, *await self._decide(model)
+            except ModelError as error:
+                self._announce_retry(f"{error} Its fallback model takes over", 0)
+        return last, *await self._decide(last)
+
+    async def _decide(self, model: Model) -> tuple[Reply, dict[str, Any]]:
+        structured = self.seat.supervision and self.seat.supervision["decide"] == "structured"
+        if structured and model.takes_response_format and self.offer.tools:
+            decision = Decision(self.seat, self.line, self.offer)
+            try:
+                reply = await self._ask_within_window(model, decision)
+                return reply, decision.apply(reply)
+            except Unusable:
+                self._announce_retry("no structured decision came, so it is asked for as a tool call", 0)
+        return await self._ask_within_window(model, None), {}
+
+    async def _ask_within_window(self, model: Model, decision: Decision | None) -> Reply:
+        quiet = decision or self.offer.must_route
+        self.asker.hear = (lambda text: None) if quiet else self._announce_text
+        while True:
+            request = await self._request(model, decision)
+            try:
+                return await self.asker.ask(model, request, decision.object_to if decision else self._object_to)
+            except ContextOverflow:
+                sent = view.size(request.messages) + estimate_tokens(to_json(request.tools))
+                smaller = min(sent, model.window or sent) * 2 // 3
+                if smaller < SMALLEST_WINDOW:
+                    model.window = model.settings.get("window")  # its size was not the trouble
+                    raise
+                model.window = smaller
+                self._announce_retry("the request was too long for the model, so it is being shortened", 0)
+
+    async def _request(self, model: Model, decision: Decision | None) -> Request:
+        seat, line, offer = self.seat, self.line.id, self.offer
+        system = prompt.system_prompt(seat, line, offer, decision is not None)
+        tools = decision.tools if decision else list(offer.tools.values())
+        window = min(seat.limits["context_tokens"], model.window or seat.limits["context_tokens"])
+
+        def room() -> tuple[str, int]:
+            preface = prompt.preface(seat, summary_in(self.log), self.notes, window)
+            return preface, max(window - estimate_tokens(system + preface + to_json(tools)), window // 4)
+
+        preface, budget = room()
+        if line == MAIN and (entry := await compact(self.log, model, budget)):
+            self._note(entry)
+            preface, budget = room()
+        turns = [view.visible(turn, seat, line) for turn in view.split_turns(self.log)]
+        rendered = [view.render(turn, seat.name, model.origin) for turn in turns]
+        asked = self.line.entries[0]
+        if line == MAIN and estimate_tokens(asked.text) > budget and not any(e.data.get("clipped") for e in turns[-1]):
+            notice = "The message is longer than the context (limits.context_tokens), so agents see its start and end."
+            self._note(Entry("notice", notice, data={"clipped": True}))
+        return Request(
+            agent=seat.name,
+            messages=view.assemble(system, preface, rendered, budget),
+            tools=tools,
+            must_call=offer.must_route and not decision,
+            response_format=decision.response_format if decision else None,
+            briefing=lambda: prompt.briefing(seat, line, offer, turns, self.notes),
+        )
+
+    def _note(self, entry: Entry) -> None:
+        self.before.append(entry)
+        if entry.kind == "summary":
+            self.log[: [old.id for old in self.log].index(entry.data["upto"])] = [entry]
+        else:
+            self.log.append(entry)
+
+    def _object_to(self, reply: Reply) -> str | None:
+        if self.offer.must_route and not reply.calls:
+            return f"{self.seat.name} answered, though it may only route. Call a transfer tool."
+        return None
+
+    def _announce_text(self, text: str) -> None:
+        self.journal.emit(events.Text(agent=self.seat.name, text=text, branch=self.line.id))
+
+    def _announce_retry(self, reason: str, wait: float) -> None:
+        self.journal.emit(events.Retry(agent=self.seat.name, reason=reason, wait=wait, branch=self.line.id))

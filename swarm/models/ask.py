@@ -1,0 +1,147 @@
+"""Asking one model until its reply can be used, or it is time to give up."""
+
+import asyncio
+import random
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from swarm.errors import ContextOverflow, ModelError
+from swarm.models.base import Listener, Model, Reply, Request
+from swarm.models.faults import Fault
+from swarm.record import Usage, estimate_tokens, to_json
+
+SILENCE_SECONDS = 55
+REPLY_SECONDS = 1800
+RETRY_SECONDS = 55
+ATTEMPTS = 6
+BAD_REPLIES = 3
+FIRST_WAIT = 0.5
+_CALL_AS_TEXT = re.compile(r"\s*(<tool_call>|\[TOOL_CALLS\]|<function=|<\|python_tag\|>|<｜tool▁calls▁begin｜>)")
+_CALL_AS_JSON = re.compile(r'\s*\[?\s*\{\s*"name":\s*"([^"]*)",\s*"(arguments|parameters)":')
+
+
+class Unusable(ModelError):
+    """The provider works, but the model kept giving replies that cannot be used."""
+
+
+@dataclass
+class Asker:
+    """Makes requests for one step, and adds up what they cost, the failed ones too."""
+
+    hear: Listener = lambda text: None
+    retrying: Callable[[str, float], None] = lambda reason, wait: None
+    usage: Usage = field(default_factory=Usage)
+
+    async def ask(
+        self,
+        model: Model,
+        request: Request,
+        object_to: Callable[[Reply], str | None] | None = None,
+        patient: bool = True,
+    ) -> Reply:
+        """`object_to` may return an instruction, with which the model is then asked again."""
+        deadline = time.monotonic() + model.settings.get("retry_seconds", RETRY_SECONDS)
+        asked, failures, bad, adapted = request, 0, 0, 0
+        while True:
+            try:
+                reply = await self._attempt(model, asked, deadline if failures else None)
+            except Fault as fault:
+                if fault.sort == "adapted" and (adapted := adapted + 1) < 10:
+                    self.retrying(str(fault), 0)
+                    continue
+                wait = max(FIRST_WAIT * 2**failures * random.uniform(0.8, 1), fault.wait or 0)
+                failures += 1
+                if (
+                    fault.sort != "transient"
+                    or not patient
+                    or failures == ATTEMPTS
+                    or time.monotonic() + wait > deadline
+                ):
+                    raise _explain(model, fault, failures) from None
+                self.retrying(str(fault), wait)
+                await asyncio.sleep(wait)
+                continue
+            objection = _objection(reply, request, bad) or (object_to and object_to(reply))
+            if not objection:
+                return reply
+            bad += 1
+            reason, _, advice = objection.partition(". ")
+            if bad == BAD_REPLIES or not patient:
+                raise Unusable(f"{model.name} gave no usable reply in {bad} tries: {reason}. Try again or reword it.")
+            self.retrying(reason, 0)
+            # At temperature 0, the same request would get the same reply.
+            system = request.messages[0]
+            nudge = f"{system['content']}\n\nYour last reply was discarded: {reason}. {advice}"
+            asked = replace(request, messages=[{**system, "content": nudge}, *request.messages[1:]])
+
+    async def _attempt(self, model: Model, request: Request, deadline: float | None) -> Reply:
+        patience = model.settings.get("timeout", SILENCE_SECONDS)
+        first = patience if deadline is None else min(patience, max(deadline - time.monotonic(), 2))
+        loop = asyncio.get_running_loop()
+        self.usage.calls += 1
+        try:
+            async with asyncio.timeout(max(REPLY_SECONDS, patience)), asyncio.timeout(first) as silence:
+
+                def hear(text: str) -> None:
+                    when = loop.time() + patience
+                    if not silence.expired() and when - (silence.when() or 0) > patience / 20:
+                        silence.reschedule(when)
+                    if text:
+                        self.hear(text)
+
+                reply = await model.attempt(request, hear)
+        except TimeoutError:
+            message = f"no reply came in {patience:g} seconds (for a slow model, raise SWARM_MODEL_TIMEOUT)"
+            raise Fault("transient", message) from None
+        self.usage += _usage(model, request, reply)
+        return reply
+
+
+def _objection(reply: Reply, request: Request, tries: int) -> str | None:
+    if reply.finish != "stop" and reply.calls:
+        return "it was cut off in the middle of a tool call. Make fewer calls, with shorter arguments."
+    if not reply.calls and not reply.text.strip():
+        cause = {"stop": "empty", "length": "cut off before any text", "filter": "blocked by a content filter"}
+        return f"it was {cause[reply.finish]}. Answer the user now."
+    if reply.finish == "length" and not tries and request.agent:
+        return "it was cut off at the length limit. Answer more briefly."
+    named = _CALL_AS_JSON.match(reply.text)
+    offered = named and any(tool["function"]["name"] == named[1] for tool in request.tools)
+    if not reply.calls and (offered or _CALL_AS_TEXT.match(reply.text)):
+        return "it was a tool call written as text. Make a real call to an offered tool, or answer in words."
+    return None
+
+
+def _usage(model: Model, request: Request, reply: Reply) -> Usage:
+    written = reply.text + "".join(to_json(call.arguments) for call in reply.calls)
+    read, wrote = reply.tokens or (
+        estimate_tokens(to_json([request.messages, request.tools])),
+        estimate_tokens(written),
+    )
+    cost = (read * model.settings.get("input_price", 0) + wrote * model.settings.get("output_price", 0)) / 1e6
+    if reply.tokens is None:
+        return Usage(0, None, None, None, read + wrote, cost)
+    return Usage(0, read, wrote, cost if is_priced(model) else None, read + wrote, cost)
+
+
+def is_priced(model: Model) -> bool:
+    return "input_price" in model.settings and "output_price" in model.settings
+
+
+def _explain(model: Model, fault: Fault, attempts: int) -> ModelError:
+    said = str(fault).rstrip(".")
+    if fault.sort == "overflow":
+        return ContextOverflow(f"The request does not fit the window of {model.name} ({said}). Shorten the prompt.")
+    if fault.sort == "key":
+        variable = model.settings.get("api_key_env", "its API key, and api_key_env in the model's settings")
+        return ModelError(f"The provider of {model.name} refused the key ({said}). Check {variable}.")
+    if fault.sort == "credit":
+        return ModelError(f"The credit or quota for {model.name} is used up ({said}). Add some, or use another model.")
+    if fault.sort == "transient":
+        asked = f" It asks for a wait of {fault.wait:.0f} seconds." if fault.wait else ""
+        tries = f" {attempts} times" if attempts > 1 else ""
+        return ModelError(f"{model.name} failed{tries}: {said}.{asked} Check the endpoint, or try again later.")
+    advice = " Check the model's name and the base URL." if fault.status == 404 else ""
+    return ModelError(f"{model.name} refused the request: {said}.{advice}")

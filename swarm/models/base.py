@@ -1,0 +1,98 @@
+"""What every kind of model is asked, and what it gives back."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NoReturn
+
+from swarm.models.briefing import Briefing
+from swarm.record import Call, to_json
+from swarm.team.settings import ModelSettings
+
+Wire = dict[str, Any]  # a message in the chat-completions format
+Listener = Callable[[str], None]
+MAX_REPLY_CHARACTERS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Request:
+    agent: str | None
+    messages: list[Wire]
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    must_call: bool = False
+    response_format: dict[str, Any] | None = None
+    max_tokens: int | None = None
+    briefing: Callable[[], Briefing] | None = None
+
+
+@dataclass
+class Reply:
+    """`extra` is what the provider wants back with this message. `tokens` is input and output, if it said."""
+
+    text: str = ""
+    calls: list[Call] = field(default_factory=list)
+    finish: Literal["stop", "length", "filter"] = "stop"
+    extra: dict[str, Any] = field(default_factory=dict)
+    tokens: tuple[int, int] | None = None
+
+
+@dataclass(eq=False)
+class Model(ABC):
+    """`origin` tells providers apart, so that each gets back only its own reasoning and signatures.
+
+    `window` starts as the stated one, and shrinks when the provider refuses a request as too long.
+    """
+
+    name: str
+    origin: str
+    settings: ModelSettings
+    window: int | None = None
+    fallback: "Model | None" = None
+    takes_response_format = False
+
+    @abstractmethod
+    async def attempt(self, request: Request, hear: Listener) -> Reply:
+        """Make one request. `hear` gets each piece of text, or "" as a sign of life. Raises Fault."""
+
+    def chain(self) -> list["Model"]:
+        return [self, *self.fallback.chain()] if self.fallback else [self]
+
+
+def parse_call(name: Any, arguments: Any, extra: dict[str, Any] | None = None) -> Call:
+    """A call whose arguments are taken exactly as they came, and never completed or repaired."""
+    call = Call(str(name or ""), extra=extra or None)
+    written = arguments if isinstance(arguments, str) else to_json(arguments)
+    try:
+        parsed = json.loads(written.strip() or "{}", parse_constant=_refuse, parse_float=_finite, parse_int=_whole)
+        if isinstance(parsed, str):  # some servers encode twice
+            parsed = json.loads(parsed, parse_constant=_refuse, parse_float=_finite, parse_int=_whole)
+        _shallow(parsed)
+    except (ValueError, RecursionError):
+        parsed = False
+    if isinstance(parsed, dict):
+        call.arguments = parsed
+    elif parsed is not None:
+        call.raw = written
+    return call
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(constant)
+
+
+def _finite(text: str) -> float:
+    return float(text) if abs(float(text)) != float("inf") else _refuse(text)
+
+
+def _whole(text: str) -> int | str:
+    """Checkpoints hold integers of 64 bits. A longer one stays exact as digits, which an `int` parameter accepts."""
+    return int(text) if len(text) < 19 else text
+
+
+def _shallow(value: Any, depth: int = 0) -> None:
+    if depth > 64:
+        raise ValueError("nested too deeply to be stored")
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _shallow(item, depth + 1)

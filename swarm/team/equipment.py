@@ -1,0 +1,49 @@
+"""Every tool that an agent runs: its own, its MCP servers', and the one that writes notes."""
+
+from collections.abc import Sequence
+
+from swarm.errors import UsageError
+from swarm.team.spec import Member, Team
+from swarm.team.tool import TRANSFER, Arguments, Thread, Tool
+from swarm.team.validate import PROTOCOL_TOOLS, check_tool_names
+
+WRITE_NOTE = "write_note"
+
+
+def tools_of(team: Team, member: Member) -> dict[str, Tool]:
+    agent, tools = member.agent, dict(member.tools)
+    where = f"{team.source}: agents.{agent.name}" if team.source else f"agents.{agent.name}"
+    for server in agent.mcp:
+        for tool in _served(team, server):
+            if tool.name in tools or tool.name in PROTOCOL_TOOLS or tool.name.startswith(TRANSFER):
+                raise UsageError(
+                    f'{where}: the name of the tool "{tool.name}" from mcp.{server} is taken. '
+                    f"List the tools to keep in mcp.{server}.tools."
+                )
+            tools[tool.name] = tool
+    if agent.mcp:
+        check_tool_names(member, tools, where)
+    if agent.writes:
+        tools[WRITE_NOTE] = _note_writer(agent.writes)
+    return tools
+
+
+def _served(team: Team, server: str) -> list[Tool]:
+    from swarm.team.mcp import connect
+
+    if server not in team._served:
+        settings = team.mcp[server].copy()
+        if "command" in settings:
+            settings["cwd"] = str(team._folder / settings.get("cwd", "."))
+        team._served[server] = connect(server, settings)
+    return team._served[server]
+
+
+def _note_writer(names: Sequence[str]) -> Tool:
+    async def run(arguments: Arguments, thread: Thread) -> str:
+        thread.notes[arguments["name"]] = arguments["text"]
+        return f'Saved the note "{arguments["name"]}" ({len(arguments["text"]):,} characters).'
+
+    properties = {"name": {"type": "string", "enum": list(names)}, "text": {"type": "string"}}
+    description = "Save a note, in place of any earlier one of that name, for the colleagues who read it."
+    return Tool(WRITE_NOTE, description, {"type": "object", "properties": properties, "required": [*properties]}, run)

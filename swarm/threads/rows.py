@@ -1,0 +1,119 @@
+"""Threads and entries as table rows."""
+
+import json
+import time
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, field, fields
+from datetime import UTC, datetime
+from typing import Any
+
+from swarm.errors import StorageError, UsageError
+from swarm.record import Entry, to_json
+from swarm.threads.database import Sql
+
+MAX_ID_CHARACTERS = 200
+TITLE_CHARACTERS = 60
+# A thread in one of these has nothing to finish. "abandoned" is a fork's last turn, when the original's was still open.
+CLOSED = ("done", "limited", "abandoned")
+
+
+@dataclass
+class ThreadRow:
+    """`status` is that of the last turn: "running" until it ends, and so also after a crash."""
+
+    thread_id: str
+    title: str = ""
+    team: str | None = None
+    routing: str | None = None
+    owner: str = ""
+    agent: str | None = None
+    turns: int = 0
+    status: str = "done"
+    created: float = field(default_factory=time.time)
+    updated: float = field(default_factory=time.time)
+    last_seq: int = 0
+    last_turn: int = 0
+    checkpoint: str | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        shown = {
+            key: getattr(self, key) for key in ("thread_id", "title", "agent", "turns", "status", "team", "routing")
+        }
+        return shown | {"created": timestamp(self.created), "updated": timestamp(self.updated)}
+
+
+@dataclass
+class EntryRow:
+    """`turn` counts undone turns too. It is 0 for what happened between turns, which no undo takes back."""
+
+    seq: int
+    turn: int
+    undone: int
+    at: float
+    stored: dict[str, Any]
+
+    @property
+    def entry(self) -> Entry:
+        return Entry.load(self.stored)
+
+
+THREAD_COLUMNS = ", ".join(column.name for column in fields(ThreadRow))
+ENTRY_COLUMNS = "seq, turn, undone, at, kind, text, body"
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
+def check_id(thread_id: str) -> str:
+    if not isinstance(thread_id, str) or not 0 < len(thread_id.strip()) == len(thread_id) <= MAX_ID_CHARACTERS:
+        raise UsageError(f"A thread's id is 1 to {MAX_ID_CHARACTERS} characters, with no space at either end.")
+    if not thread_id.isprintable():
+        raise UsageError(f"The thread id {thread_id!r} holds a character that cannot be printed.")
+    return thread_id
+
+
+def title_from(text: str) -> str:
+    line = " ".join(text[: TITLE_CHARACTERS * 20].split())
+    return line if len(line) <= TITLE_CHARACTERS else line[: TITLE_CHARACTERS - 1] + "…"
+
+
+def fold(text: str) -> str:
+    """Text as search compares it: without case, width or the accents of European scripts."""
+    if text.isascii():
+        return text.lower()
+    plain = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", plain.translate(_ACCENTS))
+
+
+_ACCENTS = dict.fromkeys(range(0x300, 0x370)) | {ord("ı"): "i", ord("’"): "'"}
+
+
+def insert_thread(sql: Sql, row: ThreadRow) -> None:
+    values = astuple(row)
+    sql(f"INSERT INTO swarm_threads ({THREAD_COLUMNS}) VALUES ({', '.join('?' * len(values))})", *values)
+
+
+def insert_entries(sql: Sql, thread_id: str, rows: Iterable[EntryRow]) -> None:
+    for row in rows:
+        body = dict(row.stored)
+        kind, text = body.pop("kind"), body.pop("text", "")
+        sql(
+            f"INSERT INTO swarm_entries (thread_id, words, {ENTRY_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            *(thread_id, None if text.isascii() else fold(text)),
+            *(row.seq, row.turn, row.undone, row.at, kind, text, to_json(body)),
+        )
+
+
+def read_entry(columns: tuple[Any, ...]) -> EntryRow:
+    seq, turn, undone, at, kind, text, body = columns
+    try:
+        return EntryRow(seq, turn, undone, at, {"kind": kind, "text": text, **json.loads(body)})
+    except (ValueError, TypeError) as error:
+        raise StorageError(f"Entry {seq} of the thread is corrupt. Restore the database from a backup.") from error
+
+
+def holder_after(entries: Iterable[dict[str, Any]], before: str | None = None) -> str | None:
+    holders = [entry["holder"] for entry in entries if "holder" in entry and "line" not in entry]
+    return holders[-1] if holders else before

@@ -1,0 +1,187 @@
+"""Threads in a SQLite file."""
+
+import hashlib
+import os
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from swarm.errors import StorageError, UsageError
+from swarm.threads.database import FORMAT, TABLES, Database, Sql
+
+MEMORY = ":memory:"
+APPLICATION_ID = int.from_bytes(b"ring")
+BUSY_SECONDS = 30
+_ADVICE = {
+    "SQLITE_FULL": "The disk is full. Free some space, then carry on with `swarm finish`.",
+    "SQLITE_IOERR": "The disk may be full or failing. Free some space, then carry on with `swarm finish`.",
+    "SQLITE_READONLY": "It is read-only. Make it and its folder writable, or choose another with --db.",
+    "SQLITE_CANTOPEN": "Check that it and its folder can be read and written, or choose another with --db.",
+    "SQLITE_CORRUPT": "It is corrupt. Restore a backup, try sqlite3's .recover on a copy, or choose another with --db.",
+    "SQLITE_NOTADB": "It is not a SQLite database, or is corrupt. It was not changed. Choose another with --db.",
+    "SQLITE_BUSY": "Another program has locked it. Close that program and try again.",
+}
+
+
+class Sqlite(Database):
+    position = "instr"
+
+    def __init__(self, path: str) -> None:
+        self._path = None if path == MEMORY else Path(path).expanduser().resolve()
+        self.label = str(self._path or MEMORY)
+        self._connection: sqlite3.Connection | None = None
+        self._saver: Any = None
+        self._turnstile = threading.RLock()
+        self._held: set[str] = set()
+
+    @contextmanager
+    def transaction(self, write: bool = False) -> Iterator[Sql]:
+        with self._turnstile, self._explained():
+            connection = self._connect(write)
+            if connection is None:  # reading creates nothing
+                yield lambda statement, *values: []
+                return
+            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            try:
+                yield lambda statement, *values: connection.execute(statement, values).fetchall()
+                connection.commit()
+            except BaseException:
+                with suppress(sqlite3.Error):
+                    connection.rollback()
+                raise
+
+    def try_lock(self, thread_id: str) -> Callable[[], None] | None:
+        with self._turnstile, self._explained():
+            self._connect(create=True)
+            if self._path is None:
+                if thread_id in self._held:
+                    return None
+                self._held.add(thread_id)
+                return partial(self._held.discard, thread_id)
+            from filelock import Timeout
+
+            lock = self._file_lock(hashlib.sha256(thread_id.encode()).hexdigest()[:32])
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                return None
+            return lock.release  # type: ignore[no-any-return]
+
+    @contextmanager
+    def checkpointer(self) -> Iterator[Any]:
+        from langgraph.checkpoint.sqlite import SqliteSaver
+
+        with self._turnstile, self._explained():
+            connection = self._connect(create=True)
+            assert connection
+            self._saver = self._saver or SqliteSaver(connection)
+            yield self._saver
+
+    def prune(self, sql: Sql, thread_id: str, keep: str | None) -> None:
+        if sql("SELECT 1 FROM sqlite_master WHERE name = 'writes'"):
+            sql("DELETE FROM checkpoints WHERE thread_id = ? AND checkpoint_id != ?", thread_id, keep or "")
+            sql("DELETE FROM writes WHERE thread_id = ? AND checkpoint_id != ?", thread_id, keep or "")
+
+    def scrub(self) -> None:
+        with self._turnstile, self._explained():
+            if self._connection:
+                self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        with self._turnstile:
+            if self._connection:
+                self._connection.close()
+            self._connection = self._saver = None
+
+    def _connect(self, create: bool) -> sqlite3.Connection | None:
+        if self._connection:
+            return self._connection
+        if self._path is None:
+            self._connection = sqlite3.connect(MEMORY, isolation_level=None, check_same_thread=False)
+            _create_tables(self._connection)
+            return self._connection
+        if not self._is_ours():
+            if not create:
+                return None
+            self._create()
+        connection = self._open("rw")
+        connection.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 4000000"
+        )
+        with suppress(sqlite3.OperationalError):  # a read-only file keeps the mode that it has
+            connection.execute("PRAGMA journal_mode = WAL")
+        self._connection = connection
+        return connection
+
+    def _open(self, mode: str) -> sqlite3.Connection:
+        assert self._path
+        sealed = not os.access(self._path.parent, os.W_OK) and not Path(f"{self._path}-wal").exists()
+        # Where no -shm file can be made, SQLite reads a WAL database only if told that nothing will change it.
+        address = f"{self._path.as_uri()}?{'mode=ro&immutable=1' if sealed else f'mode={mode}'}"
+        return sqlite3.connect(address, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+
+    def _is_ours(self, mode: str = "ro") -> bool:
+        """False for a missing or empty file. Anything else that is not ours is refused before it can be changed."""
+        assert self._path
+        if not self._path.exists():
+            return False
+        if not self._path.is_file():
+            raise UsageError(f"The database {self.label} is not a file. Name a file, such as threads.db.")
+        try:
+            with closing(self._open(mode)) as connection:
+                [(owner, version, tables)] = connection.execute(
+                    "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+                )
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorname", "") == "SQLITE_READONLY_ROLLBACK" and mode == "ro":
+                return self._is_ours("rw")  # its creator was killed, and the journal must be rolled back
+            raise UsageError(self._explain(error)) from error
+        if owner != APPLICATION_ID and (owner or version or tables):
+            raise UsageError(
+                f"{self.label} is another program's database. It was not changed. Choose another with --db."
+            )
+        self.check_format(version)
+        return bool(tables)
+
+    def _create(self) -> None:
+        assert self._path
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self._file_lock("create"):
+            if self._is_ours():
+                return
+            if not self._path.exists():
+                self._path.touch(mode=0o600)
+            self._path.chmod(0o600)
+            with closing(self._open("rw")) as connection:
+                _create_tables(connection)
+                connection.execute("PRAGMA journal_mode = WAL")
+
+    def _file_lock(self, name: str) -> Any:
+        from filelock import FileLock
+
+        folder = Path(f"{self._path}.locks")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        return FileLock(folder / name, timeout=BUSY_SECONDS, mode=0o600, thread_local=False)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise StorageError(self._explain(error)) from error
+
+    def _explain(self, error: Exception) -> str:
+        name = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        advice = _ADVICE.get(name, _ADVICE["SQLITE_CANTOPEN"] if isinstance(error, OSError) else "")
+        return (
+            f"The database {self.label} cannot be used: {getattr(error, 'strerror', None) or error}. {advice}".strip()
+        )
+
+
+def _create_tables(connection: sqlite3.Connection) -> None:
+    marks = [f"PRAGMA application_id = {APPLICATION_ID}", f"PRAGMA user_version = {FORMAT}"]
+    connection.executescript(";".join(["BEGIN IMMEDIATE", *(t.format(binary="") for t in TABLES), *marks, "COMMIT"]))

@@ -1,0 +1,193 @@
+"""Finding, reading, forking and deleting threads. Turns are written by a Writer."""
+
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Self
+
+from swarm.errors import ThreadBusy, UsageError, nearest
+from swarm.files import setting
+from swarm.record import clean
+from swarm.threads.database import Database, Sql
+from swarm.threads.rows import (
+    CLOSED,
+    ENTRY_COLUMNS,
+    THREAD_COLUMNS,
+    EntryRow,
+    ThreadRow,
+    check_id,
+    fold,
+    holder_after,
+    insert_entries,
+    insert_thread,
+    read_entry,
+)
+from swarm.threads.sqlite import Sqlite
+
+MAX_SEARCH_WORDS = 32
+MAX_TITLE_CHARACTERS = 500
+
+
+def new_thread_id() -> str:
+    return secrets.token_hex(5)
+
+
+def open_database(db: str | os.PathLike[str] | None) -> Database:
+    name = os.fspath(db) if db else setting("SWARM_DB")
+    if not name:
+        from platformdirs import user_data_path
+
+        name = str(user_data_path("ringswarm", appauthor=False) / "threads.db")
+    if name.startswith(("postgresql://", "postgres://")):
+        from swarm.threads.postgres import Postgres
+
+        return Postgres(name)
+    if "://" in name:
+        raise UsageError(f"A database is a file's path or a postgresql:// URL, not a {name.split('://')[0]}:// one.")
+    return Sqlite(name)
+
+
+class Store:
+    def __init__(self, db: str | os.PathLike[str] | None = None) -> None:
+        self.database = open_database(db)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
+
+    def get(self, thread_id: str) -> ThreadRow | None:
+        return next(iter(self._threads("WHERE thread_id = ?", clean(thread_id))), None)
+
+    def recent(self, limit: int | None, owner: str | None = None, offset: int = 0) -> list[ThreadRow]:
+        whose = ("", ()) if owner is None else ("WHERE owner = ?", (owner,))
+        return self._threads(f"{whose[0]} ORDER BY updated DESC LIMIT ? OFFSET ?", *whose[1], limit or 2**31, offset)
+
+    def starting_with(self, prefix: str, limit: int) -> list[ThreadRow]:
+        prefix = clean(prefix)
+        where = "WHERE thread_id >= ? AND thread_id < ? ORDER BY thread_id LIMIT ?"
+        return self._threads(where, prefix, prefix + "\U0010ffff", limit)
+
+    def find(self, prefix: str) -> ThreadRow:
+        """The thread with this id, or the only one whose id starts with it."""
+        found = self.starting_with(check_id(prefix), 6)
+        if found and (len(found) == 1 or found[0].thread_id == prefix):
+            return found[0]
+        if found:
+            names = ", ".join(row.thread_id for row in found[:5]) + (", …" if len(found) > 5 else "")
+            raise UsageError(f'Several threads start with "{prefix}": {names}. Type more of the id.')
+        advice = nearest(prefix, [row.thread_id for row in self.recent(100)])
+        advice = advice if advice.startswith("Did") else "`swarm threads list` shows those that there are."
+        raise UsageError(f'There is no thread "{prefix}" in {self.database.label}. {advice}')
+
+    def entries(self, thread_id: str, last_turns: int | None = None, undone: bool = False) -> list[EntryRow]:
+        with self.database.transaction() as sql:
+            return read_entries(sql, thread_id, last_turns, undone)
+
+    def search(self, text: str, limit: int | None) -> list[tuple[ThreadRow, str]]:
+        """The newest threads that hold every word somewhere, each with a message that holds the first."""
+        words = list(dict.fromkeys(fold(clean(text)).split()))
+        if not 0 < len(words) <= MAX_SEARCH_WORDS:
+            raise UsageError(f"Search for 1 to {MAX_SEARCH_WORDS} words.")
+        holds = (
+            "undone = 0 AND kind IN ('user', 'assistant', 'tool', 'stop') AND "
+            f"{self.database.position}(coalesce(words, lower(text)), ?) > 0"
+        )
+        with self.database.transaction() as sql:
+            titles = {name: fold(title) for name, title in sql("SELECT thread_id, title FROM swarm_threads")}
+            matching = set(titles)
+            for word in words:
+                said = {name for (name,) in sql(f"SELECT DISTINCT thread_id FROM swarm_entries WHERE {holds}", word)}
+                matching = {name for name in matching if name in said or word in titles[name]}
+            order = sql("SELECT thread_id FROM swarm_threads ORDER BY updated DESC")
+            hits = []
+            for name in [name for (name,) in order if name in matching][: limit or None]:
+                [row] = sql(f"SELECT {THREAD_COLUMNS} FROM swarm_threads WHERE thread_id = ?", name)
+                query = f"SELECT text FROM swarm_entries WHERE thread_id = ? AND {holds} ORDER BY seq LIMIT 1"
+                hits.append((ThreadRow(*row), next((said for (said,) in sql(query, name, words[0])), "")))
+            return hits
+
+    def rename(self, thread_id: str, title: str) -> None:
+        title = " ".join(clean(title).split())
+        if not 0 < len(title) <= MAX_TITLE_CHARACTERS:
+            raise UsageError(f"A title is 1 to {MAX_TITLE_CHARACTERS} characters.")
+        with self.database.transaction(write=True) as sql:
+            sql("UPDATE swarm_threads SET title = ? WHERE thread_id = ?", title, thread_id)
+
+    def delete(self, thread_id: str) -> None:
+        with self._alone(thread_id) as sql:
+            self.database.prune(sql, thread_id, None)
+            sql("DELETE FROM swarm_entries WHERE thread_id = ?", thread_id)
+            sql("DELETE FROM swarm_threads WHERE thread_id = ?", thread_id)
+        self.database.scrub()
+
+    def fork(self, thread_id: str, at: int | None = None, to: str | None = None) -> ThreadRow:
+        """A new thread with the first `at` turns, and the agent, summary, notes and values of that moment."""
+        source, rows = self._snapshot(thread_id)
+        rows = [row for row in rows if not row.undone and row.stored["kind"] != "undo"]
+        turns = [row.turn for row in rows if row.stored["kind"] == "user"]
+        if at is not None:
+            if not 0 <= at <= len(turns):
+                raise UsageError(f'The thread "{thread_id}" has {len(turns)} turns, so it cannot be forked at {at}.')
+            end = max((row.seq for row in rows if row.turn in turns[at - 1 : at]), default=0)
+            rows, turns = [row for row in rows if row.seq <= end], turns[:at]
+        # An open turn stays the original's to finish, or one approval could be acted on twice.
+        still_open = len(turns) == source.turns and source.status not in CLOSED
+        fork = replace(source, thread_id=check_id(new_thread_id() if to is None else to), turns=len(turns))
+        fork.agent, fork.status = holder_after(row.stored for row in rows), "abandoned" if still_open else "done"
+        fork.created = fork.updated = time.time()
+        self._insert(fork, rows)
+        return fork
+
+    def copy_to(self, target: "Store", thread_id: str) -> bool:
+        """Copy a thread whole, undone turns too. False if the target already has exactly this."""
+        row, rows = self._snapshot(thread_id)
+        if target.get(thread_id) and target.entries(thread_id, undone=True) == rows:
+            return False
+        target._insert(row, rows)
+        return True
+
+    def _snapshot(self, thread_id: str) -> tuple[ThreadRow, list[EntryRow]]:
+        with self.database.transaction() as sql:
+            for row in sql(f"SELECT {THREAD_COLUMNS} FROM swarm_threads WHERE thread_id = ?", thread_id):
+                return ThreadRow(*row), read_entries(sql, thread_id, None, True)
+        raise UsageError(f'The thread "{thread_id}" has no turns yet.')
+
+    def _insert(self, row: ThreadRow, rows: list[EntryRow]) -> None:
+        with self._alone(row.thread_id) as sql:
+            if sql("SELECT 1 FROM swarm_threads WHERE thread_id = ?", row.thread_id):
+                raise UsageError(f'{self.database.label} already has a thread "{row.thread_id}". It was not changed.')
+            insert_thread(sql, replace(row, checkpoint=None))
+            insert_entries(sql, row.thread_id, rows)
+
+    def _threads(self, clause: str, *values: object) -> list[ThreadRow]:
+        with self.database.transaction() as sql:
+            return [ThreadRow(*row) for row in sql(f"SELECT {THREAD_COLUMNS} FROM swarm_threads {clause}", *values)]
+
+    @contextmanager
+    def _alone(self, thread_id: str) -> Iterator[Sql]:
+        if not (release := self.database.try_lock(thread_id)):
+            raise busy(thread_id)
+        try:
+            with self.database.transaction(write=True) as sql:
+                yield sql
+        finally:
+            release()
+
+
+def busy(thread_id: str) -> ThreadBusy:
+    return ThreadBusy(f'The thread "{thread_id}" is busy with another turn. Try again when that has ended.')
+
+
+def read_entries(sql: Sql, thread_id: str, last_turns: int | None, undone: bool) -> list[EntryRow]:
+    mine, start = "FROM swarm_entries WHERE thread_id = ?" + ("" if undone else " AND undone = 0"), 0
+    if last_turns:
+        query = f"SELECT seq {mine} AND kind = 'user' ORDER BY seq DESC LIMIT 1 OFFSET ?"
+        start = next((seq for (seq,) in sql(query, thread_id, last_turns - 1)), 0)
+    return [
+        read_entry(row) for row in sql(f"SELECT {ENTRY_COLUMNS} {mine} AND seq >= ? ORDER BY seq", thread_id, start)
+    ]
