@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import signal
 import socket
@@ -11,9 +12,11 @@ from pathlib import Path
 import pytest
 from services import Services
 
+from swarm import open_chat
 from swarm.errors import ToolError, UsageError
 from swarm.team import mcp, mcp_session
 from swarm.team.tool import TOOL_NAME, Thread
+from swarm.testing import ScriptedModel, call
 
 SERVER = str(Path(__file__).with_name("mcp_server.py"))
 
@@ -102,11 +105,11 @@ def test_tools_are_described_and_run_from_any_loop(shop):
 
 def test_a_cancelled_call_stops_on_the_server_and_the_session_goes_on(shop):
     async def cancel():
-        call = asyncio.create_task(shop.connect()["wait"].run({}, Thread()))
+        task = asyncio.create_task(shop.connect()["wait"].run({}, Thread()))
         await asyncio.to_thread(until, shop.calls)
-        call.cancel()
-        await asyncio.wait([call])
-        return call.cancelled()
+        task.cancel()
+        await asyncio.wait([task])
+        return task.cancelled()
 
     assert asyncio.run(cancel())
     until(lambda: shop.calls() == ["waiting", "cancelled"])
@@ -220,3 +223,16 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(UsageError, match=r'pip install "ringswarm\[mcp\]"'):
         mcp.connect("shop", {"command": sys.executable})
+
+
+def test_an_agent_uses_a_server_that_runs_beside_its_team_file(tmp_path):
+    (tmp_path / "server.py").write_text(Path(SERVER).read_text())
+    (tmp_path / "team.toml").write_text(
+        f'[mcp.shop]\ncommand = {json.dumps(sys.executable)}\nargs = ["server.py"]\n'
+        '[agents.clerk]\nmcp = ["shop"]\napprove = ["add"]\n'
+    )
+    model = ScriptedModel(clerk=[call("add", a=20, b=22), lambda request: request.messages[-1].text])
+    with open_chat(tmp_path, model=model, db=":memory:") as chat:
+        assert chat.send("Add them.").status == "needs_approval"
+        assert chat.finish(approve=True).reply == "42"
+    mcp.disconnect()
