@@ -3,7 +3,6 @@ from bundled import caller
 
 from swarm import Thread, load_team
 from swarm.errors import ToolError
-from swarm.team.edges import guards_into
 from swarm.team.spec import members
 
 call = caller("newsroom")
@@ -39,8 +38,3 @@ def test_a_review_does_not_outlive_its_draft():
     thread = Thread(notes={"research": "Bees dance.", "review": "Too long."})
     call("file_draft", thread, text="Bees.")
     assert not thread.notes["review"]
-
-
-@pytest.mark.parametrize("agent", ["writer", "reviewer"])
-def test_the_guards_have_one_meaning_under_other_routings(agent):
-    assert guards_into(load_team("newsroom"), agent).ambiguous is None

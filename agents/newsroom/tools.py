@@ -24,6 +24,16 @@ def file_draft(text: Annotated[str, "The whole article, with its headline and so
     return f"Draft {number} of at most {ROUNDS} is filed. It is ready for the reviewer."
 
 
+def request_changes(changes: Annotated[str, "Each thing that the writer must change."], thread: Thread) -> str:
+    """Fail the draft, and say what must change."""
+    if (verdict := may_write(thread)) is not True:
+        raise ToolError(verdict)
+    if not changes.strip():
+        raise ToolError("Say what must change.")
+    thread.notes["review"] = changes.strip()
+    return "The review is saved. It is ready for the writer."
+
+
 def may_write(thread: Thread) -> Literal[True] | str:
     """The condition on both ways to the writer. Being one function, it means the same under every routing."""
     if not thread.notes.get("research", "").strip():
