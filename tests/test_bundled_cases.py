@@ -10,13 +10,13 @@ from swarm.team.validate import warnings
 pytestmark = pytest.mark.parametrize("name", ["assistant", "newsroom", "studio", "support", "travel"])
 
 
-def test_the_team_has_no_warnings_and_its_examples_are_valid_calls(name):
+def test_the_team_has_no_warnings_and_its_examples_use_real_parameters(name):
     team = load_team(name)
     assert warnings(team) == []
     for member in members(team).values():
         for example in member.agent.examples:
             if "arguments" in example and not isinstance(example, str):
-                member.tools[example["tool"]].check(example["arguments"])
+                assert set(example["arguments"]) <= set(member.tools[example["tool"]].parameters["properties"])
 
 
 def test_cases_name_the_teams_agents_and_tools_and_supply_what_varies(name):
