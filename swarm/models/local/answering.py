@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from swarm.models.briefing import Briefing, Step
 from swarm.models.embedding import Embedder, clauses
 from swarm.models.local import quoting
-from swarm.models.local.choosing import flatten
+from swarm.models.local.choosing import flatten, is_pleasantry
 from swarm.models.local.language import Language, Prompt
 from swarm.models.local.tool import Tool
 
@@ -34,6 +34,7 @@ HISTORY_TOKENS = 320
 ANSWER_TOKENS = 400
 
 _URL = re.compile(r"https?://[^\s\"<>]+")
+_INDENTED = re.compile(r"\n[ \t]+\S")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -45,7 +46,7 @@ class Answerer:
         self._language = language
         self._briefing = briefing
 
-    def tell(self, step: Step, request: str, tool: Tool | None) -> Iterator[str]:
+    def tell(self, step: Step) -> Iterator[str]:
         """The outcome of a call."""
         text = step.text.strip()
         if step.kind == "failure":
@@ -54,13 +55,14 @@ class Answerer:
             yield text
         elif not text:
             yield f"`{step.tool}` ran and gave no result."
-        elif tool and tool.takes_material:
-            yield block(text) if "\n" in text else text
-        elif _readable(text):
+        elif _INDENTED.search(text) and not _is_json(text) and len(text) <= 4 * READABLE_CHARS:
+            yield block(text)
+        elif len(text.split()) >= 3 and len(text) <= READABLE_CHARS and not (_URL.search(text) or _is_json(text)):
             yield text.replace("\n", "  \n")
         else:
             about = quoting.words(" ".join(map(str, step.arguments.values())))
-            yield from self.read(step, max(clauses(request) or [""], key=lambda c: len(quoting.words(c) & about)))
+            asked = [*clauses(self._briefing.task or ""), *clauses(self._briefing.turn.user), ""]
+            yield from self.read(step, max(asked, key=lambda clause: len(quoting.words(clause) & about)))
 
     def talk(self, request: str, grounded: bool) -> Iterator[str]:
         """A reply without a tool. If `grounded`, it may give no figure or link that the conversation lacks."""
@@ -69,8 +71,9 @@ class Answerer:
         notes = "".join(f"{name}:\n{text}\n\n" for name, text in briefing.notes.items())
         if briefing.task and briefing.task not in briefing.turn.user and briefing.turn.user not in request:
             request = f"{language.clip(briefing.turn.user, 200)}\n\n{request}"
+        brief = is_pleasantry(self._embedder, request)
         earlier: list[int] = []
-        for past in reversed(briefing.history):
+        for past in () if brief else reversed(briefing.history):
             said = next((step.text for step in reversed(past.steps) if step.kind in ("answer", "report")), None)
             exchange = language.message("user", language.clip(past.user, 120))
             exchange += language.message("assistant", language.clip(said, 180)) if said else []
@@ -79,6 +82,8 @@ class Answerer:
             earlier = exchange + earlier
         question = language.message("user", language.clip(notes, 350) + language.clip(request, 600))
         pieces = language.write(Prompt([system], earlier + question + language.message("assistant")), ANSWER_TOKENS)
+        if brief:
+            pieces = _opening(pieces)
         if not grounded:
             return pieces
         known = [text for past in briefing.history[-2:] for text in (past.user, *(step.text for step in past.steps))]
@@ -95,7 +100,8 @@ class Answerer:
         for piece in faithful(language.write(prompt, 100), asked, f"`{step.tool}` gave: {excerpt}"):
             written += piece
             yield piece
-        if len(excerpt.split()) <= 2 and not quoting.words(excerpt) <= quoting.words(written.replace(",", "")):
+        figure = _NUMBER.match(excerpt.lstrip("-")) and len(excerpt.split()) <= 2
+        if figure and not _numbers(excerpt) <= _numbers(written):
             yield f"\n\n`{step.tool}` gave: {excerpt}"
         if links:
             yield "\n\n" + "  \n".join(f"Source: {link}" for link in links[:3])
@@ -134,8 +140,12 @@ def ask_for(tool: Tool, missing: Sequence[str]) -> str:
     """A question for the required arguments that the user has not given."""
     names = [f"the {name.replace('_', ' ')}" for name in missing]
     listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-    aim = flatten(tool.description).split(". ")[0].rstrip(".")
-    return f"Could you give me {listed}? I need that for `{tool.name}` ({aim[:1].lower()}{aim[1:120]})."
+    return f"Could you give me {listed}? {purpose(tool)}"
+
+
+def purpose(tool: Tool) -> str:
+    """Why something is asked for. It also lets the next turn see which tool is waiting."""
+    return f"I need that for `{tool.name}`."
 
 
 def block(text: str) -> str:
@@ -159,6 +169,16 @@ def faithful(pieces: Iterable[str], source: str, otherwise: str) -> Iterator[str
         yield otherwise
 
 
+def _opening(pieces: Iterable[str]) -> Iterator[str]:
+    """The first two sentences. Given nothing to answer, a small model goes on to invent something."""
+    text = ""
+    for piece in pieces:
+        if "\n" in piece or (piece[0].isspace() and len(re.findall(r"[.!?](?: |$)", text)) >= 2):
+            return
+        text += piece
+        yield piece
+
+
 def _words(pieces: Iterable[str]) -> Iterator[str]:
     held = ""
     for piece in pieces:
@@ -175,9 +195,9 @@ def _numbers(text: str) -> set[str]:
     return {(figure.rstrip("0").rstrip(".") if "." in figure else figure).lstrip("0") for figure in figures}
 
 
-def _readable(text: str) -> bool:
+def _is_json(text: str) -> bool:
     try:
         json.loads(text)
     except (ValueError, RecursionError):
-        return len(text.split()) >= 3 and len(text) <= READABLE_CHARS and not _URL.search(text)
-    return False
+        return False
+    return True

@@ -79,7 +79,11 @@ class Filler:
     def __init__(self, language: Language, tool: Tool, history: Sequence[Exchange], aside: str = "") -> None:
         self._language = language
         self._tool = tool
-        self._history = history[-REMEMBERED:]
+        self._history = list(history[-REMEMBERED:])
+        # The subject was set by the last call that worked, however much talk has followed.
+        worked = [past for past in history[-4 * REMEMBERED :] if any(step.kind == "result" for step in past.steps)]
+        if worked and worked[-1] not in self._history:
+            self._history[0] = worked[-1]
         self._aside = aside
 
     def fill(self, request: str) -> list[Arguments]:
@@ -92,12 +96,10 @@ class Filler:
         if name and pasting:
             material = self._material(name, request)
             return [{name: material} if material else {}]
-        said = [text for past in self._history for text in (past.user, *(step.text for step in past.steps))]
-        said += [json.dumps(step.arguments, ensure_ascii=False) for past in self._history for step in past.steps]
-        sources = [text[:2000] for text in (request, self._aside, *reversed(said))]
+        recent = f"{request[:2000]}\n{self._aside}"
         calls: list[Arguments] = []
         for written in self._write(request, self._nullable(), several=bool(_LIST.search(request)) and tool.looks_up):
-            checked = {name: self._ground(name, value, sources) for name, value in written.items()}
+            checked = {name: self._ground(name, value, recent) for name, value in written.items()}
             call = {name: value for name, value in checked.items() if value is not None}
             news = [value for name, value in call.items() if calls and value != calls[0].get(name)]
             listed = news and all(quoting.mentioned(value, request) for value in news)
@@ -128,22 +130,35 @@ class Filler:
                     return found
         return None
 
-    def _ground(self, name: str, value: Any, sources: list[str]) -> Any:
-        tool = self._tool
+    def _ground(self, name: str, value: Any, request: str) -> Any:
+        """The value as the conversation gave it, or None if the model made it up."""
+        tool, required = self._tool, name in self._tool.required
         if value is None or value == "":
             return None
-        if isinstance(value, str) and tool.quotes(name):
-            exact = (value for source in sources if value in source)
-            near = filter(None, (quoting.verbatim(value, source) for source in sources))
-            if found := quoting.verbatim(value, sources[0]) or next(exact, None) or next(near, None):
-                return found
-        conversation = "\n".join(sources)
-        if isinstance(value, bool | list | dict) or quoting.mentioned(value, conversation):
+        if isinstance(value, bool):
+            return value if required or tool.shown(name) or quoting.mentioned(name, request) else None
+        if isinstance(value, list | dict) or (required and "enum" in tool.parameters[name]):
             return value
-        if name in tool.required and "enum" in tool.parameters[name]:
+        if isinstance(value, str) and tool.quotes(name) and (found := quoting.verbatim(value, request)):
+            return found
+        if quoting.mentioned(value, request) or self._recalled(name, value):
             return value
         # A value that is worked out, such as a sum said in words, is trusted unless it is an example's own.
         return value if tool.derives(name) and all(value != shown for shown, _ in tool.shown(name)) else None
+
+    def _recalled(self, name: str, value: Any) -> bool:
+        """Whether an earlier turn gave this value, and for something like this parameter."""
+        tool = self._tool
+        steps = [step for past in self._history for step in past.steps if step.kind != "failure"]
+        used_as = {key for step in steps for key, given in step.arguments.items() if str(given) == str(value)}
+        if name in used_as:
+            return True
+        if shown := tool.shown(name):
+            fits = any(_has_digit(example) == _has_digit(value) for example, _ in shown)
+        else:
+            fits = not used_as or any(quoting.words(key) & quoting.words(name) for key in used_as)
+        said = "\n".join([*(past.user for past in self._history), *(step.text for step in steps)])
+        return fits and (name in tool.required or isinstance(value, str)) and quoting.mentioned(value, said)
 
     def _nullable(self) -> dict[str, Any]:
         properties = {name: {"anyOf": [schema, {"type": "null"}]} for name, schema in self._tool.parameters.items()}
@@ -172,14 +187,18 @@ class Filler:
         lines = [f"User: {self._line(past.user, 40)}"]
         own = [step for step in past.steps if step.tool == self._tool.name]
         results = [step for step in past.steps if step.kind == "result"]
-        answers = [step for step in past.steps if step.kind in ("answer", "report")]
         if own:
             lines.append(f"Call: {self._line(self._call(own[-1].arguments), 60)}")
-        if past is self._history[-1] or own:
-            if results:
-                lines.append(f"Result: {self._line((own or results)[-1].text, 24 if own else 40)}")
-            elif answers:
-                lines.append(f"Assistant: {self._line(answers[-1].text, 40)}")
+        if results and (own or self._tool.takes_codes):
+            latest = not any(
+                s.kind == "result" for p in self._history[self._history.index(past) + 1 :] for s in p.steps
+            )
+            lines.append(f"Result: {self._line(results[-1].text, 120 if latest and not own else 24)}")
+        elif results:
+            given = ", ".join(f"{name} {value}" for name, value in results[-1].arguments.items())
+            lines.append(f"Assistant: Done for {self._line(given, 24)}.")
+        elif past is self._history[-1] and (answers := [step for step in past.steps if step.kind == "answer"]):
+            lines.append(f"Assistant: {self._line(answers[-1].text, 24)}")
         return lines
 
     def _manual(self) -> str:
@@ -200,6 +219,10 @@ class Filler:
 
     def _line(self, text: str, limit: int) -> str:
         return self._language.clip(flatten(text[:4000]), limit)
+
+
+def _has_digit(value: object) -> bool:
+    return any(character.isdigit() for character in str(value))
 
 
 def _object(properties: dict[str, Any]) -> dict[str, Any]:

@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from swarm.models.briefing import Briefing, Step
+from swarm.models.briefing import Briefing, Sample, Step
 from swarm.models.embedding import Embedder
+from swarm.models.local import quoting
+from swarm.models.local.answering import purpose
 from swarm.models.local.arguments import REMEMBERED, Arguments, Filler
-from swarm.models.local.choosing import FAMILIAR, Chooser, Option, Situation
+from swarm.models.local.choosing import DECISIVE, FAMILIAR, STANDS_ALONE, Chooser, Option, Situation, is_pleasantry
 from swarm.models.local.language import Language
 from swarm.models.local.tool import Tool
 
 # No tool can have this name, since providers allow no space in one.
-NO_TOOL = "no tool"
+NO_TOOL = "plain answer"
+# Below this, a request has nothing to do with a tool.
+RELATED = 0.2
 
 
 @dataclass(frozen=True)
@@ -35,55 +39,70 @@ class Caller:
     """Plans one agent's tool calls."""
 
     def __init__(self, embedder: Embedder, language: Language, briefing: Briefing, tools: Sequence[Tool]) -> None:
+        self._embedder = embedder
         self._language = language
-        self._briefing = briefing
+        self._history = briefing.history
         self._tools = {tool.name: tool for tool in tools}
-        self._chooser = Chooser(embedder, language, self._options(embedder), "tool")
+        options = self._options(briefing.me.examples)
+        self._chooser = Chooser(embedder, language, options, "tool")
 
     def plan(self, request: str, must_call: bool = False) -> list[Intent]:
         """An intent for each part of the request."""
-        history = self._briefing.history
-        barred = [NO_TOOL] if must_call else []
-        situation = Situation(self._in_use(), NO_TOOL, history[-1].user if history else "", barred)
+        if not must_call and is_pleasantry(self._embedder, request, max(self._chooser.scores(request).values())):
+            return [Intent(request)]
+        holder = self._in_use()
+        said = self._history[-1].user if self._history else ""
         intents: list[Intent] = []
-        for name, text in self._chooser.assign(request, situation):
+        for name, text in self._chooser.assign(request, Situation(holder, NO_TOOL, said, [NO_TOOL] * must_call)):
             aside = intents[-1].text if intents else ""
-            intents += [Intent(text)] if name == NO_TOOL else self._fill(self._tools[name], text, aside)
+            intents += [Intent(text)] if name == NO_TOOL else self._fill(self._tools[name], text, aside, name == holder)
         return intents
 
-    def _fill(self, tool: Tool, text: str, aside: str) -> list[Intent]:
-        history = self._briefing.history
-        calls = Filler(self._language, tool, history, aside).fill(text)
+    def _fill(self, tool: Tool, text: str, aside: str, in_use: bool) -> list[Intent]:
+        scores = self._chooser.scores(text)
+        score = scores[tool.name]
+        # Earlier material is taken up again only for a request that is plainly for this tool.
+        afresh = tool.takes_material and score < scores.get(NO_TOOL, 0) + DECISIVE
+        calls = Filler(self._language, tool, () if afresh else self._history, aside).fill(text)
         intent = Intent(text, tool, calls[0])
-        if intent.missing and not tool.looks_up and not self._chooser.evident(text):
+        evident = self._chooser.evident(text) == tool.name
+        if intent.missing:
+            worth_asking = evident or (tool.looks_up and (in_use or score >= RELATED / 2))
+            return [intent if worth_asking else Intent(text)]
+        # Acting on remembered arguments alone needs a clearer request than acting on what has just been said.
+        named = any(quoting.mentioned(value, text) for value in intent.arguments.values())
+        if not (in_use or named or score >= (STANDS_ALONE if tool.examples and tool.required else RELATED)):
             return [Intent(text)]
-        results = [step for past in history for step in past.steps if step.kind == "result"]
+        results = [step for past in self._history for step in past.steps if step.kind == "result"]
         same = [step for step in results if step.tool == tool.name and step.arguments == intent.arguments]
+        if not same or evident or not tool.looks_up:
+            return [Intent(text, tool, arguments) for arguments in calls]
         # A remark about a result is no reason to make the same call, perhaps a booking, again.
-        if same and tool.looks_up and self._chooser.evident(text) != tool.name:
-            return [Intent(text, result=same[-1])]
-        return [Intent(text, tool, arguments) for arguments in calls]
+        best = max(scores, key=scores.__getitem__)
+        if in_use and best not in (tool.name, NO_TOOL) and scores[best] >= max(STANDS_ALONE, score + DECISIVE):
+            return self._fill(self._tools[best], text, aside, in_use=False)
+        return [Intent(text, result=same[-1])]
 
     def _in_use(self) -> str | None:
         """The tool that the conversation is about: the last one called, or one that still lacks an argument."""
-        for past in reversed(self._briefing.history[-REMEMBERED:]):
+        for past in reversed(self._history[-REMEMBERED:]):
             if called := [step.tool for step in past.steps if step.tool and step.tool in self._tools]:
                 # New material brings its own request with it.
                 return None if self._tools[called[-1]].takes_material else called[-1]
+            answer = past.steps[-1].text if past.steps else ""
+            if asked := [tool.name for tool in self._tools.values() if purpose(tool) in answer]:
+                return asked[-1]
             if evident := self._chooser.evident(past.user):
                 return evident
-            scores = self._chooser.scores(past.user)
-            if scores[best := max(scores, key=scores.__getitem__)] >= FAMILIAR + 0.1:
-                return best
         return None
 
-    def _options(self, embedder: Embedder) -> list[Option]:
+    def _options(self, examples: Sequence[Sample]) -> list[Option]:
         shown = {name: [sample.user for sample in tool.examples] for name, tool in self._tools.items()}
         options = [Option(name, tool.description, tuple(shown[name])) for name, tool in self._tools.items()]
-        alone = Chooser(embedder, self._language, options, "tool")
+        alone = Chooser(self._embedder, self._language, options, "tool")
         spoken = []
         # An example that names no tool may still be meant for one. Taking it for talk would invite a made-up answer.
-        for sample in self._briefing.me.examples:
+        for sample in examples:
             if sample.tool is None:
                 scores = alone.scores(sample.user)
                 best = max(scores, key=scores.__getitem__)
@@ -92,4 +111,4 @@ class Caller:
                 elif all(tool.examples for tool in self._tools.values()):
                     spoken.append(sample.user)
         options = [Option(name, tool.description, tuple(shown[name])) for name, tool in self._tools.items()]
-        return [*options, Option(NO_TOOL, "Greetings, thanks and talk.", (*spoken, "Hello!", "Thank you."))]
+        return [*options, Option(NO_TOOL, "Talks, writes or explains.", tuple(spoken))] if spoken else options

@@ -16,7 +16,7 @@ PLEASANTRIES = (
     *("No, not right now.", "I see, that's interesting.", "Sorry, never mind.", "I need some help, please."),
 )
 FOLLOW_UPS = (
-    *("Yes, please do.", "Yes, that is correct.", "No, change it to something else.", "Go ahead and reserve it."),
+    *("Yes, please do.", "Yes, that is correct.", "No, change it to something else."),
     *("And what about the other one?", "Are there any other options?", "Find me a different one.", "Try that again."),
     *("How much does it cost?", "What is their address and phone number?", "And tomorrow?", "Make it shorter."),
     *("On the 5th of next month.", "At half past 6 in the evening.", "From Monday until Friday.", "For three people."),
@@ -43,7 +43,9 @@ NAT = 0.03
 FAMILIAR = 0.3
 # A clause is served on its own only if it is this clearly a request.
 STANDS_ALONE = 0.42
+PLEASANT = 0.5
 
+NEIGHBOURS = (3, 2, 1)
 ENOUGH_EXAMPLES = 2
 SHOTS = 14
 MOST_CLAUSES = 8
@@ -73,6 +75,16 @@ def flatten(text: str) -> str:
     return " ".join(text.split())
 
 
+def nearest(embedder: Embedder, text: str, phrases: Sequence[str]) -> float:
+    """A text's similarity to the phrase that is most like it."""
+    return float((embedder.embed(phrases) @ embedder.embed([text])[0]).max())
+
+
+def is_pleasantry(embedder: Embedder, text: str, rival: float = 0) -> bool:
+    """Whether a text is only a greeting, thanks or the like. `rival` is its similarity to anything else."""
+    return nearest(embedder, text, PLEASANTRIES) > max(PLEASANT, rival, nearest(embedder, text, FOLLOW_UPS))
+
+
 class Chooser:
     """Chooses among options by their descriptions and examples."""
 
@@ -89,10 +101,14 @@ class Chooser:
         if not 1 < len(pieces) <= MOST_CLAUSES:
             return [(self.choose(request, situation), request)]
         heads = {at: name for at, clause in enumerate(pieces) if (name := self.evident(clause, situation.barred))}
-        if len(heads) > 1:
-            heads = {at: name for at, name in heads.items() if self._asks(pieces[at])}
+        # A remark that names a subject ("That is a nice hotel.") must not decide who gets the request after it.
+        remarks = {at for at in heads if (len(heads) > 1 or at < len(pieces) - 1) and not self._asks(pieces[at])}
+        heads = {at: name for at, name in heads.items() if at not in remarks}
         if len(heads) < 2:
-            return [(self.choose(pieces[min(heads)] if heads else request, situation), request)]
+            rest = " ".join(piece for at, piece in enumerate(pieces) if at not in remarks)
+            if not rest or max(self.scores(rest).values()) < STANDS_ALONE:
+                rest = request
+            return [(self.choose(pieces[min(heads)] if heads else rest, situation), request)]
         starts = [0, *sorted(heads)[1:], len(pieces)]
         return [(name, " ".join(pieces[a:b])) for name, (a, b) in zip(heads.values(), pairwise(starts), strict=True)]
 
@@ -101,7 +117,7 @@ class Chooser:
         scores = {name: score for name, score in self.scores(text).items() if name not in barred}
         best = max(scores, key=scores.__getitem__)
         rivals = [score for name, score in scores.items() if name != best]
-        rivals += [self._nearest(text, PLEASANTRIES), self._nearest(text, FOLLOW_UPS)]
+        rivals += [nearest(self._embedder, text, PLEASANTRIES), nearest(self._embedder, text, FOLLOW_UPS)]
         return best if scores[best] >= max(STANDS_ALONE, max(rivals) + DECISIVE) else None
 
     def choose(self, text: str, situation: Situation) -> str:
@@ -111,10 +127,12 @@ class Chooser:
         taught = all(len(o.examples) >= ENOUGH_EXAMPLES for o in self._options if o.name != situation.host)
         doubt = 1 if taught else 2
         if situation.holder in scores:
-            own = max(scores[situation.holder], self._nearest(text, FOLLOW_UPS), FAMILIAR if taught else 0)
+            follows = nearest(self._embedder, text, FOLLOW_UPS)
+            floor = max(follows, FAMILIAR) if taught or follows >= STANDS_ALONE else 0
+            own = max(scores[situation.holder], floor)
             scores[situation.holder] = own + HOLDERS_LEAD
         if situation.host in scores:
-            scores[situation.host] = max(scores[situation.host], self._nearest(text, PLEASANTRIES))
+            scores[situation.host] = max(scores[situation.host], nearest(self._embedder, text, PLEASANTRIES))
         best = max(scores.values())
         close = [name for name, score in scores.items() if score > best - doubt * DECISIVE or best < FAMILIAR]
         if len(close) == 1:
@@ -137,13 +155,10 @@ class Chooser:
         scores = {}
         for option in self._options:
             known = self._embedder.embed([f"{option.name.replace('_', ' ')}: {option.description}", *option.examples])
-            # The nearest example alone is swayed by a shared place name; the centre holds what they have in common.
-            centre = known.mean(axis=0)
-            scores[option.name] = float((known @ vector).max() + centre @ vector / np.linalg.norm(centre)) / 2
+            # The nearest example alone is easily swayed by a shared place name.
+            closest = np.sort(known @ vector)[::-1][: len(NEIGHBOURS)]
+            scores[option.name] = float(np.average(closest, weights=NEIGHBOURS[: len(closest)]))
         return scores
-
-    def _nearest(self, text: str, phrases: Sequence[str]) -> float:
-        return float((self._embedder.embed(phrases) @ self._embedder.embed([text])[0]).max())
 
     def _prompt(self, text: str, situation: Situation) -> Prompt:
         language, label = self._language, self._noun.capitalize()
@@ -152,10 +167,8 @@ class Chooser:
         lines += [f"{option.name}: {language.clip(flatten(option.description), room)}" for option in self._options]
         # Spread over each option's examples, since similar ones tend to be listed together.
         each = -(-SHOTS // len(self._options))
-        columns = [
-            [(option.name, example) for example in option.examples[:: max(len(option.examples) // each, 1)]]
-            for option in self._options
-        ]
+        shown = [(option.name, option.examples or (option.description,)) for option in self._options]
+        columns = [[(name, text) for text in texts[:: max(len(texts) // each, 1)]] for name, texts in shown]
         shots = [shot for row in zip_longest(*columns) for shot in row if shot][:SHOTS]
         lines += [f"\nMessage: {language.clip(flatten(example), 30)}\n{label}: {name}" for name, example in shots]
         rest = f"\n\nMessage: {language.clip(flatten(text), 80)}\n{label}:"

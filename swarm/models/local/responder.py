@@ -10,12 +10,12 @@ from swarm.models.embedding import Embedder, clauses
 from swarm.models.local.answering import Answerer, ask_for
 from swarm.models.local.calling import Caller, Intent
 from swarm.models.local.language import Language
-from swarm.models.local.routing import Parts, Router
+from swarm.models.local.routing import Parts, Router, author
 from swarm.models.local.tool import Tool
+from swarm.team.tool import TRANSFER
 
-TRANSFER = "transfer_to_"
 FORWARD = "forward_message"
-PROTOCOL = (FORWARD, "write_note", "send_note")
+NOTES = ("write_note", "send_note")
 
 
 @dataclass(frozen=True)
@@ -53,40 +53,38 @@ class Responder:
                 tuple(sample for sample in briefing.me.examples if sample.tool == name),
             )
             for name, function in self._offered.items()
-            if not name.startswith(TRANSFER) and name not in PROTOCOL
+            if not name.startswith(TRANSFER) and name not in (FORWARD, *NOTES)
         }
         self._ways = {one.name: one.via for one in briefing.colleagues if one.via and one.via in self._offered}
 
     def respond(self) -> Iterator[str | Call]:
         """Pieces of text, and then any calls."""
-        outcomes = self._outcomes()
-        delegated = any(step.kind == "report" or (step.tool or "").startswith(TRANSFER) for step in outcomes)
-        parts = [] if delegated else self._route(busy=bool(outcomes))
-        mine = " ".join(text for name, text in parts if name == self._briefing.me.name)
-        others = [(name, text) for name, text in parts if name != self._briefing.me.name]
-        if [step.kind for step in outcomes] == ["report"] and FORWARD in self._offered:
-            yield Call(FORWARD, {"agent": outcomes[0].agent})
+        briefing, me = self._briefing, self._briefing.me.name
+        untold = self._untold()
+        own = untold if briefing.supervises else [step for step in untold if step.agent == me]
+        delegated = any((step.tool or "").startswith(TRANSFER) for step in own)
+        parts = [] if delegated else self._route(busy=bool(own))
+        mine = " ".join(text for name, text in parts if name == me)
+        others = [(name, text) for name, text in parts if name != me]
+        if [step.kind for step in untold] == ["report"] and FORWARD in self._offered:
+            yield Call(FORWARD, {"agent": author(untold[0])})
             return
-        if outcomes:
-            request = mine or self._briefing.task or self._briefing.turn.user
-            told = [self._answerer.tell(step, request, self._tools.get(step.tool or "")) for step in outcomes]
-            yield from _paragraphs([*told, *self._unserved(mine, outcomes)])
-        elif mine or not others:
-            intents = self._plan(mine)
-            if calls := [Call(i.tool.name, i.arguments) for i in intents if i.tool and not i.missing]:
+        if own:
+            rest = self._unserved(mine, len(own))
+        else:
+            rest = self._plan(mine) if mine or not others else []
+            if calls := [Call(i.tool.name, i.arguments) for i in rest if i.tool and not i.missing]:
                 yield from calls
                 return
-            yield from _paragraphs(map(self._speak, intents))
+        # Words beside a handoff are not the turn's answer, so results are left for the agent that gives it.
+        told = [] if others else [self._answerer.tell(step) for step in untold]
+        yield from _paragraphs([*told, *map(self._speak, rest)])
         yield from self._transfers(others)
 
-    def _outcomes(self) -> list[Step]:
-        """What has come of this agent's calls since it last spoke or was handed the thread."""
-        me = self._briefing.me.name
-        steps = self._briefing.turn.steps
-        if self._briefing.supervises:
-            return [s for s in steps if s.kind == "report" or (s.agent == me and s.kind in ("result", "failure"))]
-        own = takewhile(lambda step: step.agent == me and step.kind in ("result", "failure"), reversed(steps))
-        return list(own)[::-1]
+    def _untold(self) -> list[Step]:
+        """What has come of the team's calls since the user was last answered."""
+        recent = list(takewhile(lambda step: step.kind != "answer", reversed(self._briefing.turn.steps)))
+        return [step for step in reversed(recent) if step.kind != "handoff" and step.tool not in NOTES]
 
     def _route(self, busy: bool) -> Parts:
         reachable = set(self._ways)
@@ -102,12 +100,10 @@ class Responder:
         caller = Caller(self._embedder, self._language, self._briefing, list(self._tools.values()))
         return caller.plan(request, self._must_call)
 
-    def _unserved(self, request: str, outcomes: Sequence[Step]) -> list[Iterable[str]]:
-        """Replies to the parts of a request that no call was made for."""
-        if not self._tools or len(clauses(request)) <= len(outcomes):
-            return []
-        intents = self._plan(request)
-        return [self._speak(intent) for intent in intents if len(intents) > 1 and (not intent.tool or intent.missing)]
+    def _unserved(self, request: str, served: int) -> list[Intent]:
+        """The parts of a request that no call was made for."""
+        intents = self._plan(request) if self._tools and len(clauses(request)) > served else []
+        return [intent for intent in intents if len(intents) > 1 and (not intent.tool or intent.missing)]
 
     def _speak(self, intent: Intent) -> Iterable[str]:
         if intent.tool:

@@ -2,10 +2,11 @@
 
 from collections import OrderedDict
 
-from swarm.models.briefing import Briefing
+from swarm.models.briefing import Briefing, Step
 from swarm.models.embedding import Embedder
 from swarm.models.local.choosing import Chooser, Option, Situation
 from swarm.models.local.language import Language
+from swarm.team.tool import TRANSFER
 
 REMEMBERED = 256
 
@@ -43,6 +44,11 @@ class Router:
             self._decided.popitem(last=False)
 
 
+def author(step: Step) -> str:
+    """Whose work a step is. A report is the work of the agent that was given the task."""
+    return step.tool.removeprefix(TRANSFER) if step.kind == "report" and step.tool else step.agent
+
+
 def _key(briefing: Briefing, agent: str, task: str) -> tuple[str, ...]:
     return agent, task, briefing.turn.user, *(past.user for past in briefing.history[-2:])
 
@@ -52,13 +58,13 @@ def _situation(briefing: Briefing, reachable: set[str], has_tools: bool) -> Situ
     barred = {one.name for one in (briefing.me, *briefing.colleagues)} - reachable
     steps = [step for past in briefing.history for step in past.steps]
     said = briefing.history[-1].user if briefing.history else ""
-    last = next((step.agent for step in reversed(steps) if step.kind in ("answer", "report")), None)
+    last = next((author(step) for step in reversed(steps) if step.kind in ("answer", "report")), None)
     passed_on = {step.agent for step in briefing.turn.steps if step.kind == "handoff"} - {me}
     if passed_on:
         return Situation(me if last == me else None, me, said, barred | passed_on)
     holder: str | None = me
     # A front desk has no subject of its own to stay on. The conversation is with whoever served the user last.
     if briefing.supervises or not (has_tools or (steps and steps[0].agent != me)):
-        served = [step for past in briefing.history[-1:] for step in past.steps if step.agent != me]
-        holder = served[-1].agent if served else None
+        served = [author(step) for past in briefing.history[-1:] for step in past.steps if author(step) != me]
+        holder = served[-1] if served else None
     return Situation(holder, holder or me, said, barred)

@@ -49,6 +49,12 @@ class Tool:
         return not (self.takes_material or (name and self.derives(name)))
 
     @property
+    def takes_codes(self) -> bool:
+        """Whether it may need a figure or an identifier out of another tool's result."""
+        values = [str(value) for name in self.required for value, _ in self.shown(name)]
+        return not self.examples or any(character.isdigit() for value in values for character in value)
+
+    @property
     def text_parameter(self) -> str | None:
         """The one required parameter, if it is text."""
         only = self.required[0] if len(self.required) == 1 else None
