@@ -34,7 +34,6 @@ HISTORY_TOKENS = 320
 ANSWER_TOKENS = 400
 
 _URL = re.compile(r"https?://[^\s\"<>]+")
-_INDENTED = re.compile(r"\n[ \t]+\S")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -55,7 +54,7 @@ class Answerer:
             yield text
         elif not text:
             yield f"`{step.tool}` ran and gave no result."
-        elif _INDENTED.search(text) and not _is_json(text) and len(text) <= 4 * READABLE_CHARS:
+        elif quoting.indented(text) and not _is_json(text) and len(text) <= 4 * READABLE_CHARS:
             yield block(text)
         elif len(text.split()) >= 3 and len(text) <= READABLE_CHARS and not (_URL.search(text) or _is_json(text)):
             yield text.replace("\n", "  \n")

@@ -40,6 +40,13 @@ Call: {"kind": "florist", "town": "porto"}
 User: Find a chemist in Graz and in Linz.
 Call: {"kind": "chemist", "town": "Graz"} {"kind": "chemist", "town": "Linz"}
 
+Function order(item, day): Orders an item.
+
+User: Show me lamps.
+Result: L31: Arc, brass, $80 L17: Dot, white, $25 L40: Moon, glass, $55
+User: I'll have the second one today.
+Call: {"item": "L17", "day": "today"}
+
 Function work_out(formula): Does a sum.
 
 User: What is 14 plus 8?
@@ -126,7 +133,7 @@ class Filler:
             if given := [step.arguments.get(name) for step in past.steps if step.tool == self._tool.name]:
                 return given[-1]
             for text in reversed([past.user, *(step.text for step in past.steps)]):
-                if found := quoting.fenced(text):
+                if found := quoting.fenced(text) or (text if quoting.indented(text) else None):
                     return found
         return None
 
@@ -158,7 +165,12 @@ class Filler:
         else:
             fits = not used_as or any(quoting.words(key) & quoting.words(name) for key in used_as)
         said = "\n".join([*(past.user for past in self._history), *(step.text for step in steps)])
-        return fits and (name in tool.required or isinstance(value, str)) and quoting.mentioned(value, said)
+        if name not in tool.required and not isinstance(value, str):
+            # Some number occurs in most conversations, so only a request that is still waiting may supply one.
+            said = "\n".join(
+                past.user for past in self._history[-1:] if not any(s.kind == "result" for s in past.steps)
+            )
+        return fits and quoting.mentioned(value, said)
 
     def _nullable(self) -> dict[str, Any]:
         properties = {name: {"anyOf": [schema, {"type": "null"}]} for name, schema in self._tool.parameters.items()}
@@ -170,12 +182,13 @@ class Filler:
         language = self._language
         start = '" " call (" " call){0,3} "\\n"' if several else '" " call'
         grammar = f"start: {start}\ncall: %json {json.dumps(schema | {'x-guidance': _LAYOUT})}"
-        lines = [] if alone else [line for past in self._history for line in self._recap(past)]
+        lines = [] if alone else [line for past in self._history for line in self._recap(past, request)]
         if self._aside and not alone:
             lines.append(f"User: {self._line(self._aside, 60)}")
         lines.append(f"User: {language.clip(request[:2000].strip(), 200)}")
         fixed = [language.encode(LESSON), language.encode(self._manual())]
-        text = language.fill(Prompt(fixed, language.encode("\n\n" + "\n".join(lines) + "\nCall:")), grammar, 200)
+        prompt = Prompt(fixed, language.encode("\n\n" + "\n".join(lines) + "\nCall:"))
+        text = language.fill(prompt, grammar, 200, copying=request[:2000] if self._tool.looks_up else "")
         calls: list[Arguments] = []
         while text and text.strip():
             call, end = json.JSONDecoder().raw_decode(text := text.strip())
@@ -183,7 +196,7 @@ class Filler:
             text = text[end:]
         return calls or [{}]
 
-    def _recap(self, past: Exchange) -> list[str]:
+    def _recap(self, past: Exchange, request: str) -> list[str]:
         lines = [f"User: {self._line(past.user, 40)}"]
         own = [step for step in past.steps if step.tool == self._tool.name]
         results = [step for step in past.steps if step.kind == "result"]
@@ -193,7 +206,8 @@ class Filler:
             latest = not any(
                 s.kind == "result" for p in self._history[self._history.index(past) + 1 :] for s in p.steps
             )
-            lines.append(f"Result: {self._line(results[-1].text, 120 if latest and not own else 24)}")
+            shown = quoting.singled_out(results[-1].text[:4000], request)
+            lines.append(f"Result: {self._line(shown, 120 if latest and not own else 24)}")
         elif results:
             given = ", ".join(f"{name} {value}" for name, value in results[-1].arguments.items())
             lines.append(f"Assistant: Done for {self._line(given, 24)}.")

@@ -8,7 +8,17 @@ from swarm.models.embedding import Embedder
 from swarm.models.local import quoting
 from swarm.models.local.answering import purpose
 from swarm.models.local.arguments import REMEMBERED, Arguments, Filler
-from swarm.models.local.choosing import DECISIVE, FAMILIAR, STANDS_ALONE, Chooser, Option, Situation, is_pleasantry
+from swarm.models.local.choosing import (
+    DECISIVE,
+    FAMILIAR,
+    PLEASANT,
+    STANDS_ALONE,
+    Chooser,
+    Option,
+    Situation,
+    is_pleasantry,
+    nearest,
+)
 from swarm.models.local.language import Language
 from swarm.models.local.tool import Tool
 
@@ -16,6 +26,7 @@ from swarm.models.local.tool import Tool
 NO_TOOL = "plain answer"
 # Below this, a request has nothing to do with a tool.
 RELATED = 0.2
+AGAIN = ("Try again.", "Please retry that.", "One more time.")
 
 
 @dataclass(frozen=True)
@@ -53,7 +64,7 @@ class Caller:
         holder = self._in_use()
         said = self._history[-1].user if self._history else ""
         intents: list[Intent] = []
-        for name, text in self._chooser.assign(request, Situation(holder, NO_TOOL, said, [NO_TOOL] * must_call)):
+        for name, text in self._chooser.assign(request, Situation(holder, None, said, [NO_TOOL] * must_call)):
             aside = intents[-1].text if intents else ""
             intents += [Intent(text)] if name == NO_TOOL else self._fill(self._tools[name], text, aside, name == holder)
         return intents
@@ -67,21 +78,27 @@ class Caller:
         intent = Intent(text, tool, calls[0])
         evident = self._chooser.evident(text) == tool.name
         if intent.missing:
-            worth_asking = evident or (tool.looks_up and (in_use or score >= RELATED / 2))
-            return [intent if worth_asking else Intent(text)]
-        # Acting on remembered arguments alone needs a clearer request than acting on what has just been said.
-        named = any(quoting.mentioned(value, text) for value in intent.arguments.values())
-        if not (in_use or named or score >= (STANDS_ALONE if tool.examples and tool.required else RELATED)):
-            return [Intent(text)]
-        results = [step for past in self._history for step in past.steps if step.kind == "result"]
-        same = [step for step in results if step.tool == tool.name and step.arguments == intent.arguments]
-        if not same or evident or not tool.looks_up:
+            wanted = not afresh if tool.takes_material else tool.looks_up and (in_use or score >= RELATED / 2)
+            return [intent if evident or wanted else Intent(text)]
+        if evident or not tool.looks_up or self._is_news(intent, in_use, score):
             return [Intent(text, tool, arguments) for arguments in calls]
-        # A remark about a result is no reason to make the same call, perhaps a booking, again.
         best = max(scores, key=scores.__getitem__)
-        if in_use and best not in (tool.name, NO_TOOL) and scores[best] >= max(STANDS_ALONE, score + DECISIVE):
+        if in_use and best not in (tool.name, NO_TOOL) and scores[best] >= max(FAMILIAR, score + DECISIVE):
             return self._fill(self._tools[best], text, aside, in_use=False)
-        return [Intent(text, result=same[-1])]
+        steps = [step for past in self._history[-REMEMBERED:] for step in past.steps]
+        return [Intent(text, result=next((step for step in reversed(steps) if step.kind == "result"), None))]
+
+    def _is_news(self, intent: Intent, in_use: bool, score: float) -> bool:
+        """Whether a request that is not plainly for a tool adds enough to call it. A mere remark must book nothing."""
+        assert intent.tool
+        calls = [step for past in self._history for step in past.steps if step.tool == intent.tool.name]
+        if in_use and calls and calls[-1].kind == "failure" and nearest(self._embedder, intent.text, AGAIN) > PLEASANT:
+            return True
+        before = calls[-1].arguments if in_use and calls else {}
+        changed = [value for name, value in intent.arguments.items() if before.get(name) != value]
+        if any(quoting.mentioned(value, intent.text) for value in changed):
+            return True
+        return not in_use and score >= (STANDS_ALONE if intent.tool.examples and intent.tool.required else RELATED)
 
     def _in_use(self) -> str | None:
         """The tool that the conversation is about: the last one called, or one that still lacks an argument."""

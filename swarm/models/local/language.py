@@ -1,6 +1,7 @@
 """What can be asked of the language model: the odds of some labels, text under a grammar, or free text."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,7 @@ from swarm.models.local.files import TOKENIZER
 
 START, END = 1, 2
 LONGEST_LOOP = 60
+COPY_BONUS = 1.5
 
 
 @dataclass(frozen=True)
@@ -107,8 +109,12 @@ class Language:
         self.written += 1
         return scores
 
-    def fill(self, prompt: Prompt, grammar: str, limit: int) -> str | None:
-        """The continuation under an llguidance grammar, or None if it is not complete within `limit` tokens."""
+    def fill(self, prompt: Prompt, grammar: str, limit: int, copying: str = "") -> str | None:
+        """The continuation under an llguidance grammar, or None if it is not complete within `limit` tokens.
+
+        The words of `copying` are preferred to others, which would come from the prompt's examples.
+        """
+        favoured = list({token for word in re.findall(r"\w+", copying) for token in self.encode(word)})
         matcher = LLMatcher(self._vocabulary, grammar, log_level=0)
         if matcher.is_error():
             return None
@@ -119,6 +125,7 @@ class Language:
                 return None
             if not (chosen := matcher.compute_ff_tokens()):
                 logits = self._decoder.logits(tokens)
+                logits[favoured] += COPY_BONUS
                 allowed = np.frombuffer(matcher.compute_logit_bias(), np.uint8)[: len(logits)]
                 chosen = [int(np.where(allowed, logits, -np.inf).argmax())]
             matcher.consume_tokens(chosen)

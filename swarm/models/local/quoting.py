@@ -9,6 +9,7 @@ _WORD = re.compile(r"[^\W\d_]+|\d+")
 # A closing sentence of plain words, on a line of its own.
 _POSTSCRIPT = re.compile(r"\n\s*(?<=\n)(?:[A-Z][\w ,'’]*[.!?]|[A-Z][a-z]+(?: [a-z']+){2,}|[\w ,'’]+\?)\s*\Z")
 _SIGN = re.compile(r"""[][(){}<>=+*/\\|&%#@$^~_;"]|\w\.\w""")
+_IDENTIFIER = re.compile(r"\b[a-z]+-?\d[a-z\d]*\b")
 _NUMERALS = "zero one two three four five six seven eight nine ten eleven twelve"
 _MONTHS = "january february march april may june july august september october november december"
 _FIGURES = [*enumerate(_NUMERALS.split()), *enumerate(_MONTHS.split(), 1)]
@@ -19,6 +20,11 @@ def fenced(text: str) -> str | None:
     """The first Markdown code block, exactly."""
     block = _FENCED.search(text)
     return block[1] if block and block[1].strip() else None
+
+
+def indented(text: str) -> bool:
+    """Whether a text has an indented line, as code and reports on code do."""
+    return re.search(r"\n[ \t]+\S", text) is not None
 
 
 def marked(text: str) -> str | None:
@@ -74,7 +80,18 @@ def words(text: str) -> set[str]:
 
 
 def mentioned(value: object, text: str) -> bool:
-    """Whether at least half of a value's words occur in a text."""
-    own = set(_WORD.findall(str(int(value) if isinstance(value, float) and value.is_integer() else value).casefold()))
-    own = {word.lstrip("0") or "0" for word in own}
+    """Whether at least half of a value's words occur in a text, and every identifier such as "H52" in full."""
+    spelt = str(int(value) if isinstance(value, float) and value.is_integer() else value).casefold()
+    if not all(re.search(rf"\b{code}\b", text.casefold()) for code in _IDENTIFIER.findall(spelt)):
+        return False
+    own = {word.lstrip("0") or "0" for word in _WORD.findall(spelt)}
     return bool(own) and 2 * len(own & words(text)) >= len(own)
+
+
+def singled_out(listing: str, request: str) -> str:
+    """The one line of a list that a request names by a word of its own, or else the whole list."""
+    lines = listing.splitlines()
+    names = [word for word in words(request) if len(word) > 3]
+    holders = ([line for line in lines if name in words(line)] for name in names)
+    named = {found[0] for found in holders if len(found) == 1 and not found[0].endswith(":")}
+    return named.pop() if len(named) == 1 else listing
