@@ -5,6 +5,7 @@ import io
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 from swarm.errors import UsageError
 
@@ -27,9 +28,7 @@ def read_text(path: Path, limit: int = MAX_SETTINGS_BYTES, legacy: str | None = 
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
     if len(data) > limit:
         raise UsageError(f"{path} is larger than the limit of {limit // 1_000_000} MB.")
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    encoding = _encoding_of(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -40,6 +39,17 @@ def read_text(path: Path, limit: int = MAX_SETTINGS_BYTES, legacy: str | None = 
     if "\0" in text:
         raise UsageError(f"{path} holds NUL characters, so it is not a text file. Save it as UTF-8.")
     return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff"))
+
+
+def open_text(stream: Any) -> io.TextIOWrapper:
+    """A buffered pipe as text. Windows PowerShell sends UTF-16."""
+    encoding = _encoding_of(stream.peek(4))
+    return io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, errors="replace")
+
+
+def _encoding_of(data: bytes) -> str:
+    unmarked = "utf-8" if b"\0" not in data[:2] else "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return next((name for mark, name in _MARKS if data.startswith(mark)), unmarked)
 
 
 def load_env(path: Path = Path(".env")) -> None:
@@ -64,3 +74,15 @@ def load_env(path: Path = Path(".env")) -> None:
 def setting(name: str) -> str | None:
     """An environment variable, without stray spaces. An empty one counts as unset."""
     return os.environ.get(name, "").strip() or None
+
+
+def write_new(path: Path, text: str, private: bool = True) -> None:
+    """Write a file that does not exist yet."""
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
+        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise UsageError(f"{path} exists, and was not changed. Choose another name.") from None
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written: {error.strerror}.") from error

@@ -106,7 +106,7 @@ class Entry:
     @property
     def speaker(self) -> str | None:
         """Whose words these are. A supervisor that forwards an answer is not its author."""
-        return self.data.get("author", self.agent)  # type: ignore[no-any-return]
+        return self.data.get("author", self.agent)
 
     def dump(self) -> dict[str, Any]:
         stored = _present(self)

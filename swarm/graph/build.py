@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph import END, StateGraph
@@ -54,7 +54,7 @@ def journalled(node: Node) -> Any:
     """A node for a run whose context is its journal."""
 
     async def run(state: Any) -> Any:
-        return await node(state, get_runtime(Journal).context)
+        return await node(state, cast(Journal, get_runtime().context))
 
     return run
 

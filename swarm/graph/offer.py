@@ -52,6 +52,7 @@ def offer_to(seat: Seat, line: Line) -> Offer:
 def refusals(seat: Seat, line: Line, offer: Offer) -> list[Entry]:
     """A result for each of the line's open calls that must not run."""
     found = []
+    problem: str | None
     for place, call in enumerate(line.open.values()):
         spent = call.name in seat.edges and line.handoffs >= seat.limits["handoffs"]
         if call.name not in offer.tools:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from swarm.record import MAIN, Call, Entry, Outcome, Usage, clip, to_json
+from swarm.record import MAIN, Call, Entry, Kind, Outcome, Usage, clip, to_json
 from swarm.team.equipment import WRITE_NOTE
 
 REPEATS = 3
@@ -42,8 +42,9 @@ class Line:
     def looping(self) -> bool:
         return any(count >= REPEATS for count in self.repeats.values())
 
-    def entry(self, kind: Any, text: str = "", **more: Any) -> Entry:
-        return Entry(kind, text, **{"agent": self.holder, "line": self.id} | more)
+    def entry(self, kind: Kind, text: str = "", **more: Any) -> Entry:
+        more = {"agent": self.holder, "line": self.id} | more
+        return Entry(kind, text, **more)
 
     def result(self, call: Call, outcome: Outcome, text: str, **data: Any) -> Entry:
         caller = self.reply.agent if self.reply else self.holder

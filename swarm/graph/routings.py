@@ -22,9 +22,15 @@ _ALONE = (
 )
 
 
-def seat_team(team: Team, routing: str | None = None, model: Any = None, fast_routing: bool | None = None) -> Roster:
+def seat_team(
+    team: Team,
+    routing: str | None = None,
+    model: Any = None,
+    fast_routing: bool | None = None,
+    with_models: bool = True,
+) -> Roster:
     chosen = routing_named(routing) if routing else team.routing
-    seating = _Seating(model)
+    seating = _Seating(model, with_models)
     entry = seating.add((team,), "", chosen)
     fast = chosen == "swarm" and (team.fast_routing if fast_routing is None else fast_routing)
     roster = Roster(team, chosen, entry, seating.seats, fast)
@@ -37,6 +43,7 @@ def seat_team(team: Team, routing: str | None = None, model: Any = None, fast_ro
 @dataclass
 class _Seating:
     model: Any
+    with_models: bool
     seats: dict[str, Seat] = field(default_factory=dict)
     built: list[tuple[Any, Model]] = field(default_factory=list)
 
@@ -74,7 +81,7 @@ class _Seating:
             profile=_profile(member),
             prompt=agent.prompt,
             limits=Limits(**{**DEFAULT_LIMITS, **teams[0].limits}),
-            models=self._models(agent, teams) if member.graph is None else [],
+            models=self._models(agent, teams) if member.graph is None and self.with_models else [],
             tools=tools_of(teams[0], member),
             guards=dict.fromkeys(agent.approve, Guard(approve=True)),
             graph=member.graph,

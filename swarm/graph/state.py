@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from typing import Annotated, Any, NotRequired
 
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 from langgraph.channels import EphemeralValue
 from langgraph_swarm import SwarmState
 
@@ -31,7 +31,7 @@ def merge(held: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in {**held, **changes}.items() if value is not None}
 
 
-class Output(SwarmState):  # type: ignore[misc]
+class Output(SwarmState):
     notes: Annotated[dict[str, str], merge]
     values: Annotated[dict[str, Any], merge]
 
@@ -85,10 +85,11 @@ def thread_of(state: Any, thread_id: str) -> Thread:
 
 def take_in(state: State, holder: str) -> list[Entry]:
     """The entries for messages that a caller or an enclosing graph has added since the graph last ran."""
-    messages: list[BaseMessage] = state.get("messages", [])
+    messages = state.get("messages", [])
     known = {entry["id"] for entry in state["swarm_log"]} if messages else set()
     start = next((at + 1 for at in range(len(messages) - 1, -1, -1) if messages[at].id in known), 0)
-    entries, call_ids = [], {}
+    entries = []
+    call_ids: dict[str | None, str] = {}
     for message in messages[start:]:
         entry = Entry("user", str(message.text), id=message.id or new_id())
         if isinstance(message, AIMessage):

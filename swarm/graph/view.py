@@ -58,9 +58,8 @@ def render(turn: list[Entry], me: str, origin: str) -> list[Wire]:
             messages.append({"role": "user", "content": entry.text or "(empty message)"})
         elif entry.kind in ("assistant", "stop"):
             messages += _reply(entry, results, me, origin)
-        elif entry.kind == "task" or (entry.kind == "transfer" and entry.holder == me):
-            if note := _handed(entry, results):
-                messages.append({"role": "note", "content": note})
+        elif (entry.kind == "task" or entry.holder == me) and (note := _handed(entry, results)):
+            messages.append({"role": "note", "content": note})
     return messages
 
 

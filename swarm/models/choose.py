@@ -140,12 +140,14 @@ def _from_provider(choice: Choice, key: str | None) -> Any:
     from langchain.chat_models import init_chat_model
 
     settings: dict[str, Any] = dict(choice.settings)
-    options = {"temperature": 0} | {k: settings[k] for k in ("temperature", "base_url", "max_tokens") if k in settings}
+    options: dict[str, Any] = {"temperature": 0}
+    options |= {name: settings[name] for name in ("temperature", "base_url", "max_tokens") if name in settings}
     options |= ({"api_key": key} if key else {}) | settings.get("extra_body", {})
     try:
         model = init_chat_model(choice.name, model_provider=choice.provider, **options)
         if "max_retries" in type(model).model_fields:  # retries are counted and shown in one place
-            model = init_chat_model(choice.name, model_provider=choice.provider, **{"max_retries": 0} | options)
+            options.setdefault("max_retries", 0)
+            model = init_chat_model(choice.name, model_provider=choice.provider, **options)
     except ImportError as error:
         raise UsageError(f'The provider "{choice.provider}" is not installed. {error}') from error
     except Exception as error:

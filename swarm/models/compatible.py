@@ -44,7 +44,7 @@ class _Client(ChatOpenAI):
         exchange = kwargs["exchange"]
         async for text in self.exchange(exchange):
             if text:
-                yield ChatGenerationChunk(message=AIMessageChunk(text))
+                yield ChatGenerationChunk(message=AIMessageChunk(content=text))
         yield ChatGenerationChunk(message=as_chunk(exchange.assembly.reply()))
 
 

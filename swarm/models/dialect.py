@@ -22,7 +22,7 @@ class Dialect:
 
     def body(self, request: Request) -> dict[str, Any]:
         settings: dict[str, Any] = dict(self.settings)
-        body = {"model": self.name, "temperature": settings.get("temperature", 0)}
+        body: dict[str, Any] = {"model": self.name, "temperature": settings.get("temperature", 0)}
         body |= {key: settings[key] for key in ("max_tokens", "max_completion_tokens") if key in settings}
         if settings.get("stream", True):
             body |= {"stream": True, "stream_options": {"include_usage": True}}
@@ -33,7 +33,7 @@ class Dialect:
         if request.response_format:
             body["response_format"] = request.response_format
         body = {key: value for key, value in body.items() if key not in self.dropped}
-        return body | settings.get("extra_body", {}) | {"messages": self._messages(request.messages)}
+        return body | self.settings.get("extra_body", {}) | {"messages": self._messages(request.messages)}
 
     def adapt(self, fault: Fault, body: dict[str, Any]) -> str | None:
         """Learn from a refusal that names part of the request, and return that part's name."""

@@ -103,7 +103,7 @@ def as_chunk(reply: Reply) -> AIMessageChunk:
         tool_call_chunk(name=call.name, args=call.raw or to_json(call.arguments), id=call.id, index=index)
         for index, call in enumerate(reply.calls)
     ]
-    chunk = AIMessageChunk("", tool_call_chunks=calls, response_metadata={"finish_reason": reply.finish})
+    chunk = AIMessageChunk(content="", tool_call_chunks=calls, response_metadata={"finish_reason": reply.finish})
     if reply.tokens:
         used, written = reply.tokens
         chunk.usage_metadata = UsageMetadata(input_tokens=used, output_tokens=written, total_tokens=used + written)

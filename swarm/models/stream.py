@@ -123,7 +123,7 @@ class Assembly:
         for detail in delta.get("reasoning_details") or ():
             details = self._extra.setdefault("reasoning_details", [])
             last = details[-1] if details else {}
-            key = next((key for key in ("text", "summary") if key in last), None)
+            key = next((key for key in ("text", "summary") if key in last), "")
             if key and all(last.get(part) == detail.get(part) for part in ("type", "index")):
                 joined = (last[key] or "") + (detail.get(key) or "")
                 last.update({name: value for name, value in detail.items() if value} | {key: joined})

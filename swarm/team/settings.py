@@ -115,7 +115,7 @@ def check_fields(item: Any, prefix: str, skip: str = "") -> None:
         value = getattr(item, field.name)
         default = field.default_factory() if callable(field.default_factory) else field.default
         if field.name != skip and (type(value) is not type(default) or value != default):
-            check(value, _hints(type(item))[field.name], prefix + field.name, _TABLES.get(field.name))
+            check(value, _hints(item.__class__)[field.name], prefix + field.name, _TABLES.get(field.name))
 
 
 def check(value: Any, kind: Any, where: str, table: Any = None) -> None:
@@ -147,7 +147,7 @@ def _path(value: Any, steps: tuple[int | str, ...]) -> str:
 
 
 @cache
-def _hints(owner: type) -> dict[str, Any]:
+def _hints(owner: Any) -> dict[str, Any]:
     return get_type_hints(owner, include_extras=True)
 
 

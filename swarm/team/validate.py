@@ -1,10 +1,10 @@
-"""What makes a team unusable, and what only deserves a warning."""
+"""What makes a team unusable."""
 
 from collections import Counter
 from collections.abc import Iterable
 
 from swarm.errors import UsageError
-from swarm.team.edges import guards_into, paths_from
+from swarm.team.edges import guards_into
 from swarm.team.spec import Member, Team, members, require
 from swarm.team.tool import TRANSFER
 
@@ -38,23 +38,6 @@ def check_tool_names(member: Member, tools: Iterable[str], where: str) -> None:
     for example in agent.examples:
         if not isinstance(example, str) and "tool" in example and not (member.team or member.graph):
             require(example["tool"], tools, f"{where}.examples", "one of its tools")
-
-
-def warnings(team: Team) -> list[str]:
-    """What is allowed, and probably a mistake."""
-    found = []
-    reachable = {team.entry, *paths_from(team, team.entry), *(agent.fallback for agent in team.agents)}
-    for name, member in members(team).items():
-        if name not in reachable:
-            found.append(f"{name} is unreachable: no path of edges leads to it from {team.entry}.")
-        leaves = member.edges or member.agent.hand_back or member.team or member.graph
-        if not leaves and len(team.agents) > 1 and team.routing == "swarm":
-            found.append(f"{name} is a dead end: a thread cannot leave it. Give it handoffs, or hand_back = true.")
-        if not member.agent.description and name != team.entry:
-            found.append(f"{name} has no description, so other agents cannot tell when to hand off to it.")
-        if member.team:
-            found += [f"{name}/{warning}" for warning in warnings(member.team)]
-    return found
 
 
 def _validate_member(team: Team, member: Member, where: str) -> None:

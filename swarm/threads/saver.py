@@ -18,7 +18,7 @@ from swarm.threads.writer import Writer
 
 
 class TurnSaver(BaseCheckpointSaver[str]):
-    """Runs the database's own saver on the writer's thread, and offers only a checkpoint that matches the transcript."""
+    """Runs the database's own saver on the writer's thread. It offers only a checkpoint that is up to date."""
 
     def __init__(self, writer: Writer) -> None:
         super().__init__()

@@ -106,8 +106,8 @@ class Writer:
             insert_thread(sql, row)
         # Had another writer come between, which takes a lost lock, the row would no longer be the one that was read.
         elif not sql(
-            "UPDATE swarm_threads SET title = CASE title WHEN '' THEN ? ELSE title END, agent = ?, turns = ?, status = ?,"
-            " updated = ?, last_seq = ?, last_turn = ?, checkpoint = ?"
+            "UPDATE swarm_threads SET title = CASE title WHEN '' THEN ? ELSE title END, agent = ?, turns = ?,"
+            " status = ?, updated = ?, last_seq = ?, last_turn = ?, checkpoint = ?"
             " WHERE thread_id = ? AND last_seq = ? RETURNING 1",
             *(row.title, row.agent, row.turns, row.status, row.updated, row.last_seq, row.last_turn, row.checkpoint),
             *(row.thread_id, self.row.last_seq),

@@ -1,0 +1,149 @@
+"""The commands that run turns."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Context, Exit, Option
+
+from swarm.cli.options import Db, Fast, Json, Model, Routing, Team, Values, open_store, parse_values
+from swarm.errors import UsageError
+from swarm.terminal.output import output
+
+if TYPE_CHECKING:
+    from swarm.terminal.session import Flags
+    from swarm.threads.store import Store
+
+Thread = Annotated[str | None, Option("--thread", metavar="ID", help="The thread, which is created if it is new.")]
+Continue = Annotated[bool, Option("--continue", help="Go on with the latest thread.")]
+
+
+def repl(
+    context: Context,
+    thread: Thread = None,
+    latest: Continue = False,
+    team: Team = None,
+    model: Model = None,
+    db: Db = None,
+    routing: Routing = None,
+    fast_routing: Fast = None,
+    values: Values = None,
+    as_json: Json = False,
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Chat with a team of agents. With no command this is the REPL; with piped input, each line is a turn."""
+    if version:
+        from importlib.metadata import version as version_of
+
+        output().write(f"ringswarm {version_of('ringswarm')}")
+        raise Exit
+    if context.invoked_subcommand:
+        if any(context.params.values()) or fast_routing is not None:
+            raise UsageError(f"Options go after the command: swarm {context.invoked_subcommand} ... --option")
+        return
+    flags = _flags(team, model, db, routing, fast_routing, values, as_json)
+    with open_store(db) as store:
+        _chat(flags, store, _thread(store, thread, latest))
+
+
+def resume(
+    thread: Annotated[str | None, Argument(metavar="[ID]", help="The id, or enough of its start.")] = None,
+    team: Team = None,
+    model: Model = None,
+    db: Db = None,
+    routing: Routing = None,
+    fast_routing: Fast = None,
+    values: Values = None,
+    as_json: Json = False,
+) -> None:
+    """Open the REPL on a saved thread. With no id, pick one from a list."""
+    flags = _flags(team, model, db, routing, fast_routing, values, as_json)
+    with open_store(db) as store:
+        _chat(flags, store, None if thread is None else store.find(thread).thread_id, pick=thread is None)
+
+
+def ask(
+    text: Annotated[str, Argument(metavar="TEXT", help='The message, or "-" to read it from standard input.')],
+    thread: Thread = None,
+    latest: Continue = False,
+    team: Team = None,
+    model: Model = None,
+    db: Db = None,
+    routing: Routing = None,
+    fast_routing: Fast = None,
+    values: Values = None,
+    as_json: Json = False,
+) -> None:
+    """Run one turn, saved like any other."""
+    from swarm.terminal.piped import read_message
+    from swarm.terminal.session import Session
+    from swarm.terminal.turns import EXIT_CODES
+
+    flags = _flags(team, model, db, routing, fast_routing, values, as_json)
+    with open_store(db) as store:
+        session = Session(output(), flags, store, _thread(store, thread, latest))
+        turn = session.converse(session.chat.stream(read_message() if text == "-" else text))
+        if not (thread or latest or as_json):
+            output().note(f"Thread {turn.thread_id}")
+    raise Exit(EXIT_CODES[turn.status])
+
+
+def finish(
+    thread: Annotated[str, Argument(metavar="ID", help="The id, or enough of its start.")],
+    approve: Annotated[bool, Option("--approve", help="Say yes to the calls that are pending.")] = False,
+    deny: Annotated[bool, Option("--deny", help="Say no to them.")] = False,
+    reason: Annotated[str, Option(metavar="TEXT", help="With --deny, tell the agent why.")] = "",
+    team: Team = None,
+    model: Model = None,
+    db: Db = None,
+    routing: Routing = None,
+    fast_routing: Fast = None,
+    as_json: Json = False,
+) -> None:
+    """Carry an interrupted, failed or paused turn on to its end."""
+    from swarm.terminal.session import Session
+    from swarm.terminal.turns import EXIT_CODES
+
+    if approve and deny:
+        raise UsageError("Give --approve or --deny, not both.")
+    if reason and not deny:
+        raise UsageError("--reason goes with --deny.")
+    flags = _flags(team, model, db, routing, fast_routing, None, as_json)
+    with open_store(db) as store:
+        session = Session(output(), flags, store, store.find(thread).thread_id)
+        decisions = {call["id"]: approve or reason or False for call in session.chat.pending if approve or deny}
+        turn = session.converse(session.chat.stream_finish(decisions=decisions))
+    raise Exit(EXIT_CODES[turn.status])
+
+
+def _flags(
+    team: Team, model: Model, db: Db, routing: Routing, fast_routing: Fast, values: Values, as_json: bool
+) -> "Flags":
+    from swarm.terminal.session import Flags
+
+    return Flags(team, model, db, routing, fast_routing, parse_values(values), as_json)
+
+
+def _thread(store: "Store", thread: str | None, latest: bool) -> str | None:
+    if not latest:
+        return thread
+    if thread is not None:
+        raise UsageError("Give --thread or --continue, not both.")
+    # Threads that belong to a server's clients are not the user's to stumble into.
+    for row in store.recent(1, owner=""):
+        return row.thread_id
+    output().note("There is no thread to continue, so this is a new one.")
+    return None
+
+
+def _chat(flags: "Flags", store: "Store", thread: str | None, pick: bool = False) -> None:
+    if sys.stdin.isatty():
+        from swarm.terminal.repl import run_repl
+
+        run_repl(output(), flags, store, thread, pick)
+        return
+    from swarm.terminal.piped import run_piped
+    from swarm.terminal.session import Session
+
+    if pick:
+        raise UsageError("Name the thread to resume. `swarm threads list` shows them.")
+    raise Exit(run_piped(Session(output(), flags, store, thread)))

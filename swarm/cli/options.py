@@ -1,0 +1,35 @@
+"""Options that several commands share."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from swarm.errors import UsageError
+
+if TYPE_CHECKING:
+    from swarm.threads.store import Store
+
+Team = Annotated[str | None, Option("--team", metavar="NAME|FILE", help="A bundled team or a team file.")]
+Model = Annotated[str | None, Option("--model", metavar="NAME", help='A model\'s name, "provider:model" or "local".')]
+Db = Annotated[str | None, Option("--db", metavar="FILE|URL", help="A SQLite file or a postgresql:// URL.")]
+Routing = Annotated[str | None, Option("--routing", metavar="NAME", help="swarm, supervisor or single.")]
+Fast = Annotated[
+    bool | None, Option("--fast-routing/--no-fast-routing", help="Route clear requests without a model call.")
+]
+Values = Annotated[list[str] | None, Option("--set", metavar="NAME=TEXT", help="A per-thread value for tools to read.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def open_store(db: str | None) -> "Store":
+    from swarm.files import load_env
+    from swarm.threads.store import Store
+
+    load_env()
+    return Store(db)
+
+
+def parse_values(pairs: list[str] | None) -> dict[str, str]:
+    for pair in pairs or ():
+        if "=" not in pair.lstrip("="):
+            raise UsageError(f'--set takes NAME=TEXT, not "{pair}".')
+    return dict(pair.split("=", 1) for pair in pairs or ())

@@ -1,0 +1,66 @@
+"""The commands for writing a team."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from swarm.cli.options import Model, Routing, Team
+from swarm.errors import UsageError
+from swarm.terminal.output import output
+
+Named = Annotated[str | None, Argument(metavar="[TEAM]", help="The same as --team.")]
+Unused = Annotated[str | None, Option("--db", hidden=True)]
+STARTER = ("team.toml", "tools.py", "cases.jsonl")
+
+
+def init(folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to write it.")] = Path()) -> None:
+    """Write a small working team: its file, its tools and its cases."""
+    from swarm.files import write_new
+
+    if taken := [name for name in STARTER if (folder / name).exists()]:
+        raise UsageError(f"{folder / taken[0]} exists, so nothing was written. Name a new folder: swarm init my-team")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"The folder {folder} cannot be made: {error.strerror}.") from error
+    for name in STARTER:
+        write_new(folder / name, (Path(__file__).parent / "starter" / name).read_text("utf-8"), private=False)
+    team = shlex.quote(str(folder / "team.toml"))
+    output().write(f"Wrote {', '.join(str(folder / name) for name in STARTER)}. Next:\n")
+    output().write(f"  swarm check --team {team}\n  swarm --team {team}\n  swarm compare --team {team}")
+
+
+def check(
+    named: Named = None, team: Team = None, model: Model = None, routing: Routing = None, unused: Unused = None
+) -> None:
+    """Validate a team without calling a model. An error or an unreachable agent gives exit code 2."""
+    out = output()
+    from swarm.graph.audit import audit
+    from swarm.team.load import as_team
+
+    loaded = as_team(named or team)
+    findings = audit(loaded, routing, model)
+    for level, text in findings:
+        out.write(f"{level}: {text}")
+    if any(level == "error" for level, _ in findings):
+        raise Exit(2)
+    out.write(f"{loaded.source}: {len(loaded.agents)} agents, ready to run.")
+
+
+def graph(
+    named: Named = None,
+    team: Team = None,
+    routing: Routing = None,
+    form: Annotated[Literal["text", "mermaid"], Option("--format")] = "text",
+    unused: Annotated[str | None, Option("--db", "--model", hidden=True)] = None,
+) -> None:
+    """Draw a team's edges, in the terminal or as Mermaid."""
+    out = output()
+    from swarm.team.load import as_team
+    from swarm.team.settings import routing_named
+    from swarm.terminal.drawing import as_mermaid, as_text
+
+    loaded = as_team(named or team)
+    out.write((as_text if form == "text" else as_mermaid)(loaded, routing_named(routing or loaded.routing)))

@@ -1,0 +1,190 @@
+"""`swarm threads`: the commands that need no team and no model."""
+
+import sys
+from typing import Annotated, Literal
+
+from typer import Argument, Option, Typer, confirm
+
+from swarm.cli.options import Db, Json, open_store
+from swarm.errors import UsageError
+from swarm.terminal.output import one_line, output
+
+app = Typer(help="List, read, search, fork and delete saved threads.", no_args_is_help=True, rich_markup_mode=None)
+Id = Annotated[str, Argument(metavar="ID", help="The id, or enough of its start.")]
+Limit = Annotated[int, Option(min=0, max=10**9, metavar="N", help="How many to show; 0 for all.")]
+# Taken so that one set of flags can follow every command.
+Unused = Annotated[str | None, Option("--team", "--model", "--routing", hidden=True)]
+_ANY_TEXT = {"ignore_unknown_options": True}
+
+
+@app.command("list")
+def list_threads(limit: Limit = 100, db: Db = None, as_json: Json = False, unused: Unused = None) -> None:
+    """List threads, the latest first."""
+    with open_store(db) as store:
+        rows = store.recent(limit and limit + 1)
+    shown = rows[: limit or None]
+    if as_json:
+        output().json([row.as_dict() for row in shown])
+    elif rows:
+        from swarm.terminal.listings import thread_table
+
+        output().out.print(thread_table(shown))
+    else:
+        output().note("No threads yet. `swarm` starts one.")
+    _say_more(len(rows), limit)
+
+
+@app.command()
+def show(thread: Id, db: Db = None, as_json: Json = False, unused: Unused = None) -> None:
+    """Show a thread's messages."""
+    from swarm.terminal.listings import print_messages
+    from swarm.threads.reading import messages_in
+
+    with open_store(db) as store:
+        row = store.find(thread)
+        messages = messages_in(store.entries(row.thread_id))
+    if as_json:
+        output().json([{"thread_id": row.thread_id, **message} for message in messages])
+    else:
+        output().out.print(one_line(f"{row.thread_id}: {row.title}", 800), style="bold")
+        print_messages(output().out, messages)
+
+
+@app.command(context_settings=_ANY_TEXT)
+def search(
+    words: Annotated[list[str], Argument(metavar="TEXT")],
+    limit: Limit = 100,
+    db: Db = None,
+    as_json: Json = False,
+    unused: Unused = None,
+) -> None:
+    """Find the threads that hold all these words, whatever their case and accents."""
+    from swarm.terminal.listings import ago, snippet, table
+
+    text = " ".join(words)
+    with open_store(db) as store:
+        found = store.search(text, limit and limit + 1)
+    hits = [(row, snippet(said, text)) for row, said in found[: limit or None]]
+    if as_json:
+        output().json([row.as_dict() | {"match": match} for row, match in hits])
+    elif hits:
+        rows = ((row.thread_id, ago(row.updated), row.title, match) for row, match in hits)
+        output().out.print(table(["thread", "updated", "title", "match"], rows))
+    else:
+        output().note("No thread holds those words.")
+    _say_more(len(found), limit)
+
+
+@app.command()
+def trace(thread: Id, db: Db = None, as_json: Json = False, unused: Unused = None) -> None:
+    """Show, for each turn, who held it, why it was handed on, each tool call, tokens and time."""
+    from swarm.terminal.listings import print_traces
+    from swarm.threads.trace import traces_in
+
+    with open_store(db) as store:
+        row = store.find(thread)
+        traces = traces_in(row.thread_id, store.entries(row.thread_id))
+    if as_json:
+        output().json(traces)
+    else:
+        print_traces(output().out, traces)
+
+
+@app.command(context_settings=_ANY_TEXT)
+def rename(
+    thread: Id,
+    title: Annotated[str, Argument(metavar="TITLE")],
+    db: Db = None,
+    as_json: Json = False,
+    unused: Unused = None,
+) -> None:
+    """Give a thread a title."""
+    with open_store(db) as store:
+        thread = store.find(thread).thread_id
+        store.rename(thread, title)
+        if as_json:
+            output().json([store.find(thread).as_dict()])
+
+
+@app.command()
+def export(
+    thread: Id,
+    form: Annotated[Literal["json", "md"], Option("--format")] = "json",
+    db: Db = None,
+    unused: Unused = None,
+) -> None:
+    """Print a whole thread as JSON or Markdown."""
+    from swarm.terminal.listings import as_markdown
+    from swarm.threads.reading import messages_in
+
+    with open_store(db) as store:
+        row = store.find(thread)
+        messages = messages_in(store.entries(row.thread_id))
+    if form == "json":
+        output().json(row.as_dict() | {"messages": messages}, indent=2)
+    else:
+        output().write(as_markdown(row, messages))
+
+
+@app.command()
+def fork(
+    thread: Id,
+    at: Annotated[int | None, Option(metavar="N", help="Keep the first N turns. All of them by default.")] = None,
+    to: Annotated[str | None, Option(metavar="NEW", help="The new thread's id.")] = None,
+    db: Db = None,
+    as_json: Json = False,
+    unused: Unused = None,
+) -> None:
+    """Copy the start of a thread to a new one, and print its id."""
+    with open_store(db) as store:
+        row = store.fork(store.find(thread).thread_id, at, to)
+    if as_json:
+        output().json([row.as_dict()])
+    else:
+        output().write(row.thread_id)
+
+
+@app.command()
+def delete(
+    thread: Annotated[str, Argument(metavar="ID", help="The whole id.")],
+    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    db: Db = None,
+    unused: Unused = None,
+) -> None:
+    """Delete a thread for good."""
+    with open_store(db) as store:
+        row = store.find(thread)
+        if row.thread_id != thread:
+            raise UsageError(f'Deleting takes the whole id. Did you mean "{row.thread_id}"?')
+        if not yes and not sys.stdin.isatty():
+            raise UsageError("Add --yes to delete without being asked.")
+        if yes or confirm(one_line(f'Delete {thread}, "{row.title}"?', 800), err=True):
+            store.delete(thread)
+            output().note(f"Deleted {thread}.")
+
+
+@app.command()
+def copy(
+    to: Annotated[str, Option(metavar="FILE|URL", help="The database to copy into.")],
+    threads: Annotated[list[str] | None, Argument(metavar="[ID]...", help="All threads by default.")] = None,
+    db: Db = None,
+    unused: Unused = None,
+) -> None:
+    """Copy threads, whole, to another database. Nothing there is overwritten, so it is safe to run again."""
+    with open_store(db) as store, open_store(to) as target:
+        rows = [store.find(thread) for thread in threads] if threads else store.recent(None)
+        copied, clashes = 0, []
+        for row in rows:
+            try:
+                copied += store.copy_to(target, row.thread_id)
+            except UsageError as error:
+                clashes.append(str(error))
+        there = len(rows) - copied - len(clashes)
+        output().note(f"Copied {copied} of {len(rows)} threads to {target.database.label}; {there} were there already.")
+    if clashes:
+        raise UsageError("\n".join(dict.fromkeys(clashes)))
+
+
+def _say_more(found: int, limit: int) -> None:
+    if limit and found > limit:
+        output().note(f"These are the latest {limit}. --limit 0 shows all.")

@@ -1,0 +1,54 @@
+"""Everything that can be found wrong with a team without calling a model."""
+
+from collections.abc import Iterator
+from typing import Literal, get_args
+
+from swarm.errors import UsageError
+from swarm.graph.routings import seat_team
+from swarm.models.choose import choose
+from swarm.team.edges import paths_from
+from swarm.team.settings import Routing, routing_named
+from swarm.team.spec import Team, members
+
+Finding = tuple[Literal["error", "warning", "note"], str]
+
+
+def audit(team: Team, routing: str | None, model: str | None) -> list[Finding]:
+    chosen = routing_named(routing or team.routing)
+    findings = list(_shape(team, chosen, ""))
+    for name in get_args(Routing):
+        try:
+            seat_team(team, name, with_models=False)
+        except UsageError as error:
+            if name == chosen:
+                raise
+            findings.append(("note", str(error)))
+    try:
+        # A team is often checked where its keys are not, so this is only a warning.
+        if any(choose(agent.model, (team,), model).provider != "local" for agent in team.agents):
+            seat_team(team, chosen, model)
+    except UsageError as error:
+        findings.append(("warning", str(error)))
+    return findings
+
+
+def _shape(team: Team, routing: Routing, prefix: str) -> Iterator[Finding]:
+    reachable = {team.entry, *paths_from(team, team.entry)}
+    for spare in [agent.fallback for agent in team.agents if agent.name in reachable and agent.fallback]:
+        reachable |= {spare, *paths_from(team, spare)}
+    written = {note for agent in team.agents for note in agent.writes}
+    for name, member in members(team).items():
+        agent, who = member.agent, prefix + name
+        if name not in reachable:
+            yield "error", f"{who} is unreachable: no path of edges leads to it from {team.entry}."
+        leaves = member.edges or agent.hand_back or member.team or member.graph is not None
+        if not leaves and len(team.agents) > 1 and routing == "swarm" and not prefix:
+            yield "warning", f"{who} is a dead end: a thread cannot leave it. Give it handoffs, or hand_back = true."
+        if not agent.description and name != team.entry:
+            yield "warning", f"{who} has no description, so other agents cannot tell when to hand off to it."
+        if team.fast_routing and not agent.examples and name != team.entry and not member.team:
+            yield "warning", f"{who} has no examples, so fast routing never goes to it or leaves it."
+        for note in sorted(set(agent.reads) - written):
+            yield "warning", f'{who} reads the note "{note}", which no agent of its team writes.'
+        if member.team:
+            yield from _shape(member.team, member.team.routing, f"{who}/")

@@ -1,0 +1,1 @@
+"""The REPL, and everything else that is shown in a terminal."""

@@ -1,0 +1,207 @@
+"""The slash commands."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from swarm.chat import Chat
+from swarm.errors import UsageError, nearest
+from swarm.files import write_new
+from swarm.team.spec import members
+from swarm.terminal.listings import as_markdown, print_messages, print_traces, table, thread_table, usage_table
+from swarm.terminal.output import exact_json, one_line
+from swarm.terminal.session import Session
+from swarm.threads.reading import messages_in
+from swarm.threads.rows import ThreadRow
+from swarm.threads.store import new_thread_id
+from swarm.threads.trace import traces_in
+
+Action = Callable[[Session, str], None]
+KEYS = "Enter sends · Alt-Enter, or \\ before Enter, adds a line · Tab completes · Ctrl-C cancels · Ctrl-D leaves"
+
+
+@dataclass(frozen=True)
+class Command:
+    takes: str
+    does: str
+    action: Action
+
+
+COMMANDS: dict[str, Command] = {}
+
+
+def handle(session: Session, line: str) -> None:
+    """Run a command, or send a message. "/etc/hosts is missing" is a message, and so is "//help", as "/help"."""
+    found = re.fullmatch(r"/([\w-]+)(?:\s+(.*))?", line.strip(), re.DOTALL)
+    if not found:
+        session.converse(session.chat.stream(line[1:] if re.match(r"//\w", line) else line))
+        return
+    name, rest = f"/{found[1].lower()}", found[2] or ""
+    name = "/quit" if name == "/exit" else name
+    if name not in COMMANDS:
+        raise UsageError(f"{name} is not a command. {nearest(name, COMMANDS)} To send it as a message, start with //.")
+    if rest and not COMMANDS[name].takes:
+        raise UsageError(f"{name} takes nothing after it.")
+    COMMANDS[name].action(session, rest)
+
+
+def _command(name: str, takes: str = "") -> Callable[[Action], Action]:
+    def register(action: Action) -> Action:
+        COMMANDS[name] = Command(takes, action.__doc__ or "", action)
+        return action
+
+    return register
+
+
+@_command("/help")
+def _help(session: Session, _: str) -> None:
+    """List the commands and keys."""
+    session.console.print(table(["", ""], ((f"{name} {c.takes}", c.does) for name, c in COMMANDS.items())))
+    session.console.print(f"\n{KEYS}", style="dim")
+
+
+@_command("/agents")
+def _agents(session: Session, _: str) -> None:
+    """List the agents, their tools and their edges."""
+    holder = session.chat.agent
+    rows = (
+        (
+            ("● " if name == holder else "  ") + name,
+            m.agent.description,
+            ", ".join([*m.tools, *m.agent.mcp]),
+            ", ".join(m.edges),
+        )
+        for name, m in members(session.chat._setup.team).items()
+    )
+    session.console.print(table(["  agent", "does", "tools", "hands off to"], rows))
+
+
+@_command("/agent", "NAME")
+def _agent(session: Session, name: str) -> None:
+    """Give the thread to an agent."""
+    if name:
+        session.chat.switch(name)
+    session.output.note(f"{session.chat.agent} holds the thread.")
+
+
+@_command("/new", "[ID]")
+def _new(session: Session, name: str) -> None:
+    """Start a new thread with the same team."""
+    if name and session.store.get(name):
+        raise UsageError(f'The thread "{name}" exists. /resume opens it.')
+    session.enter(Chat(session.chat._setup, session.store, name or new_thread_id(), session.flags.values))
+    session.output.note(f"New thread {session.chat.thread_id}.")
+
+
+@_command("/threads", "[WORDS]")
+def _threads(session: Session, words: str) -> None:
+    """List the latest threads, or those that hold these words."""
+    rows = [row for row, _ in session.store.search(words, 20)] if words else session.store.recent(20)
+    session.console.print(thread_table(rows) if rows else "No threads.")
+
+
+@_command("/resume", "[ID]")
+def _resume(session: Session, prefix: str) -> None:
+    """Open a saved thread, by the start of its id or from a list."""
+    row = session.store.find(prefix or session.pick_thread())
+    session.enter(session.flags.open(session.store, row.thread_id))
+
+
+@_command("/history", "[N]")
+def _history(session: Session, number: str) -> None:
+    """Show the thread, or its last N turns."""
+    rows = session.store.entries(_saved(session).thread_id, _number(number, 1))
+    print_messages(session.console, messages_in(rows))
+
+
+@_command("/trace", "[N]")
+def _trace(session: Session, number: str) -> None:
+    """Show the decisions, tokens and time of each turn, or of the last N."""
+    row, last = _saved(session), _number(number, 1)
+    first = max(row.turns - (last or row.turns), 0) + 1
+    print_traces(session.console, traces_in(row.thread_id, session.store.entries(row.thread_id, last), first))
+
+
+@_command("/undo")
+def _undo(session: Session, _: str) -> None:
+    """Withdraw the last turn."""
+    tools = _tools_run(session)
+    text = session.chat.undo()
+    session.output.note(f"Withdrew: {one_line(text)}" + (f"\nWhat {tools} did stays done." if tools else ""))
+
+
+@_command("/retry", "[yes]")
+def _retry(session: Session, answer: str) -> None:
+    """Withdraw the last turn and send its message again. Asks first if it ran tools."""
+    if answer not in ("", "yes"):
+        raise UsageError('/retry takes only "yes", which skips its question.')
+    tools = _tools_run(session)
+    if tools and not answer and not session.confirm(f"That turn ran {tools}, which may run again. Retry?"):
+        session.output.note(f"Not retried, since that turn ran {tools}. `/retry yes` does it anyway.", "yellow")
+        return
+    session.converse(session.chat.stream(session.chat.undo()))
+
+
+@_command("/finish")
+def _finish(session: Session, _: str) -> None:
+    """Carry on a turn that was interrupted, failed, or waits for approval."""
+    session.converse(session.chat.stream_finish())
+
+
+@_command("/fork", "[N] [ID]")
+def _fork(session: Session, rest: str) -> None:
+    """Go on in a copy of the thread, or of its first N turns."""
+    words = rest.split(maxsplit=1)
+    at = _number(words.pop(0), 0) if words and words[0].lstrip("-").isdecimal() else None
+    source = _saved(session).thread_id
+    session.enter(session.chat.fork(at, " ".join(words) or None))
+    session.output.note(f"Forked {source}. You are now in {session.chat.thread_id}.")
+
+
+@_command("/export", "[FILE]")
+def _export(session: Session, name: str) -> None:
+    """Save the thread as Markdown, or as JSON if the name ends in .json."""
+    row, messages = _saved(session), session.chat.history()
+    path = Path(name or re.sub(r"[^\w-]", "_", row.thread_id) + ".md").expanduser()
+    whole = row.as_dict() | {"messages": messages}
+    write_new(path, (exact_json(whole, 2) if path.suffix.lower() == ".json" else as_markdown(row, messages)) + "\n")
+    session.output.note(f"Saved {path}.")
+
+
+@_command("/usage")
+def _usage(session: Session, _: str) -> None:
+    """Show the thread's model calls, tokens and cost."""
+    session.console.print(usage_table(row.entry for row in session.store.entries(session.chat.thread_id, undone=True)))
+
+
+@_command("/compare", "TEXT")
+def _compare(session: Session, text: str) -> None:
+    """Answer one message under each routing, side by side. The thread is left alone."""
+    from swarm.terminal.comparing import compare_message
+
+    compare_message(session, text)
+
+
+@_command("/quit")
+def _quit(session: Session, _: str) -> None:
+    """Leave."""
+    session.ended = True
+
+
+def _saved(session: Session) -> ThreadRow:
+    row = session.store.get(session.chat.thread_id)
+    if not row or not row.turns:
+        raise UsageError("This thread has no turns yet.")
+    return row
+
+
+def _tools_run(session: Session) -> str:
+    entries = (row.entry for row in session.store.entries(_saved(session).thread_id, last_turns=1))
+    return ", ".join(dict.fromkeys(str(entry.tool or entry.agent) for entry in entries if entry.kind == "started"))
+
+
+def _number(text: str, least: int) -> int | None:
+    if text and not (text.isdecimal() and len(text) < 10 and int(text) >= least):
+        raise UsageError(f'"{text}" is not a number of turns.')
+    return int(text) if text else None

@@ -1,0 +1,153 @@
+"""Showing a turn's events as they happen."""
+
+import zlib
+from contextlib import ExitStack
+from typing import Self
+
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.live import Live
+from rich.segment import SegmentLines
+from rich.spinner import Spinner
+from rich.text import Text
+
+from swarm import events
+from swarm.terminal.markdown import Prose, settled
+from swarm.terminal.output import Output, one_line, safe
+from swarm.threads.trace import describe, show_arguments
+
+_COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "bright_cyan", "bright_magenta", "bright_green")
+
+
+def colour_of(agent: str) -> str:
+    return _COLOURS[zlib.crc32(agent.encode()) % len(_COLOURS)]
+
+
+def print_answer(console: Console, agent: str, text: str) -> None:
+    console.print(safe(agent), style=f"bold {colour_of(agent)}")
+    console.print(Prose(text))
+
+
+class Display:
+    """For pipes and for --json: progress as lines on standard error, and each answer once it is whole."""
+
+    def __init__(self, output: Output, as_json: bool = False) -> None:
+        self._output, self._as_json = output, as_json
+        self._branches: dict[str, str] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def show(self, event: events.Event) -> None:
+        match event:
+            case events.Message(branch="", answer=True):
+                if not self._as_json:
+                    self._output.write(event.text)
+            case events.Message(branch=""):
+                self._line(f"{event.agent}: {event.text}")
+            case events.Handoff():
+                if event.reason == "delegation":  # workers are numbered, so that their lines can be told apart
+                    self._branches[event.branch] = f"[{len(self._branches) + 1}] "
+                step = {"kind": "handoff", "agent": event.source, "to": event.target, "reason": event.reason}
+                what, task = describe(step | {"text": event.task})
+                self._line(f"{what}: {task}" if task else what, event.branch)
+            case events.ToolCall():
+                self._line(f"• {event.tool}({show_arguments(event.arguments)})", event.branch)
+            case events.ToolResult(outcome="report"):
+                self._line(f"✓ {event.tool.removeprefix('transfer_to_')} reports: {event.text}", event.id)
+            case events.ToolResult(outcome="ok"):
+                self._line(f"✓ {event.tool}: {event.text}", event.branch)
+            case events.ToolResult():
+                branch = event.id if event.id in self._branches else event.branch
+                self._line(f"✗ {event.tool}: {event.text}", branch, "yellow", 400)
+            case events.Retry():
+                when = f" in {event.wait:.1f} s" if event.wait else ""
+                self._line(f"↻ {event.agent} is asked again{when}: {event.reason}", event.branch, "yellow", 400)
+            case events.Notice():
+                self._line(f"! {event.text}", "", "yellow", 1000)
+            case events.Turn() if self._as_json:
+                self._output.json(event.as_dict())
+
+    def _line(self, text: str, branch: str = "", style: str = "dim", width: int = 160) -> None:
+        self._output.note("  " + one_line(self._branches.get(branch, "") + text, width), style)
+
+
+class LiveDisplay(Display):
+    """For a terminal. Finished blocks of an answer are printed once; only the block being written is redrawn."""
+
+    def __init__(self, output: Output) -> None:
+        super().__init__(output)
+        self._console = output.out
+        self._spinner = Spinner("dots", style="dim")
+        self._speaking, self._printed, self._tail = False, "", ""
+        self._drawn: tuple[str, int, SegmentLines] | None = None
+        self._working: set[str] = set()
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._stack.enter_context(
+            Live(self, console=self._console, transient=True, redirect_stdout=False, refresh_per_second=12)
+        )
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._withdraw()
+        self._stack.close()
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        if tail := self._tail:
+            if not self._drawn or self._drawn[:2] != (tail, options.max_width):
+                lines = console.render_lines(Prose(tail[-20_000:]), options.update(height=None), pad=False)
+                self._drawn = tail, options.max_width, SegmentLines(lines[2 - console.height :], new_lines=True)
+            yield self._drawn[2]
+        busy = f"{len(self._working)} at work · " if self._working else ""
+        self._spinner.update(text=Text(f"{busy}Ctrl-C cancels", "dim"))
+        yield self._spinner
+
+    def show(self, event: events.Event) -> None:
+        match event:
+            case events.Text(branch=""):
+                self._hear(event.agent, event.text)
+            case events.Message(branch=""):
+                self._conclude(event.agent, event.text)
+            case _:
+                if isinstance(event, events.Retry | events.Turn) and not getattr(event, "branch", ""):
+                    self._withdraw()
+                elif isinstance(event, events.Handoff) and event.reason == "delegation":
+                    self._working.add(event.branch)
+                elif isinstance(event, events.ToolResult):
+                    self._working.discard(event.id)
+                super().show(event)
+
+    def _hear(self, agent: str, text: str) -> None:
+        self._introduce(agent)
+        tail = self._tail + text
+        if "\n" in tail[-len(text) - 1 :] and (end := settled(tail)):
+            self._tail, self._printed = tail[end:], self._printed + tail[:end]
+            self._console.print(Prose(tail[:end]))
+            self._console.print()
+        else:
+            self._tail = tail
+
+    def _conclude(self, agent: str, text: str) -> None:
+        self._introduce(agent)
+        rest = text.removeprefix(self._printed.removeprefix(f"[{agent}] "))
+        self._speaking, self._printed, self._tail = False, "", ""
+        self._console.print(Prose(rest))
+
+    def _introduce(self, agent: str) -> None:
+        if not self._speaking:
+            self._speaking = True
+            self._console.print(safe(agent), style=f"bold {colour_of(agent)}")
+
+    def _withdraw(self) -> None:
+        if self._speaking:
+            tail, self._speaking, self._printed, self._tail = self._tail, False, "", ""
+            self._console.print(Prose(tail))
+            self._console.print("  (unfinished, and not saved)", style="yellow")
+
+    def _line(self, text: str, branch: str = "", style: str = "dim", width: int = 160) -> None:
+        line = "  " + one_line(self._branches.get(branch, "") + text, width)
+        self._console.print(line, style=style, no_wrap=style == "dim", overflow="ellipsis" if style == "dim" else None)

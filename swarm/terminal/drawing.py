@@ -1,0 +1,71 @@
+"""A team's edges, drawn for a terminal or as Mermaid."""
+
+from collections.abc import Iterator
+
+from swarm.team.edges import Guard, edge_guard, guards_into, paths_from
+from swarm.team.spec import Team, members
+
+
+def edges_of(team: Team, routing: str) -> list[tuple[str, str, str]]:
+    """Each edge's source, target and label."""
+    if routing == "single":
+        return []
+    if routing == "supervisor":
+        edges = [(team.entry, name, _label(guards_into(team, name))) for name in paths_from(team, team.entry)]
+    else:
+        edges = [(name, to, _label(edge_guard(team, name, to))) for name, m in members(team).items() for to in m.edges]
+        edges += [(a.name, team.entry, "hands back") for a in team.agents if a.hand_back and a.name != team.entry]
+    return edges + [(agent.name, agent.fallback, "fallback") for agent in team.agents if agent.fallback]
+
+
+def as_text(team: Team, routing: str) -> str:
+    return "\n".join(_text(team, routing))
+
+
+def as_mermaid(team: Team, routing: str) -> str:
+    return "\n".join(["flowchart LR", *(f"  {line}" for line in _mermaid(team, routing, "n"))])
+
+
+def _text(team: Team, routing: str) -> Iterator[str]:
+    yield f"{team.name} ({routing})"
+    if routing == "single":
+        yield f"{team.entry} holds the prompts and tools of {', '.join(members(team))}"
+        return
+    if routing == "swarm" and len(team.ring) > 2:
+        ring = f"╭─▶ {' ◀─▶ '.join(team.ring)} ◀─╮"
+        yield from ("", ring, f"╰{'─' * (len(ring) - 2)}╯")
+    edges = edges_of(team, routing)
+    yield ""
+    for name, member in members(team).items():
+        tools = ", ".join(tool + " (needs approval)" * (tool in member.agent.approve) for tool in member.tools)
+        yield name + " (entry)" * (name == team.entry) + (f"  [{tools}]" if tools else "")
+        own = [(target, label) for source, target, label in edges if source == name]
+        for place, (target, label) in enumerate(own, 1):
+            yield f"  {'└' if place == len(own) else '├'}─▶ {target}" + (f"  ({label})" if label else "")
+        if member.team:
+            yield from (f"  │ {line}".rstrip() for line in _text(member.team, member.team.routing))
+
+
+def _mermaid(team: Team, routing: str, prefix: str) -> Iterator[str]:
+    # Names go only in labels: "end" and "graph" are fine for an agent, and keywords in Mermaid.
+    ids = {name: f"{prefix}{place}" for place, name in enumerate(members(team))}
+    for name, member in members(team).items():
+        if routing == "single" and name != team.entry:
+            continue
+        if member.team and routing != "single":
+            yield f'subgraph {ids[name]}["{name}"]'
+            yield from (f"  {line}" for line in _mermaid(member.team, member.team.routing, f"{ids[name]}_"))
+            yield "end"
+        else:
+            yield f'{ids[name]}(["{name}"])' if name == team.entry else f'{ids[name]}["{name}"]'
+    edges = edges_of(team, routing)
+    for place, (source, target, label) in enumerate(edges):
+        if label:
+            yield f'{ids[source]} -.->|"{label}"| {ids[target]}'
+        elif (target, source, "") not in edges[:place]:
+            yield f"{ids[source]} {'<-->' if (target, source, '') in edges else '-->'} {ids[target]}"
+
+
+def _label(guard: Guard) -> str:
+    names = [getattr(condition, "__name__", "a condition").strip("<>") for condition in guard.conditions]
+    return ", ".join([*(f"if {name}" for name in names), *["needs approval"] * guard.approve])

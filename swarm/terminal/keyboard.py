@@ -1,0 +1,141 @@
+"""Reading from the keyboard: messages, decisions and choices."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+from platformdirs import user_data_path
+from prompt_toolkit import PromptSession, prompt
+from prompt_toolkit.application import get_app_session
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.formatted_text import AnyFormattedText
+from prompt_toolkit.history import FileHistory, History, InMemoryHistory
+from prompt_toolkit.input.typeahead import clear_typeahead
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.shortcuts import choice
+from prompt_toolkit.styles import Style
+
+from swarm.errors import SwarmError
+from swarm.record import clean
+from swarm.terminal.commands import COMMANDS
+from swarm.terminal.listings import ago
+from swarm.terminal.output import Output, exact_json, one_line
+from swarm.terminal.session import Session
+from swarm.threads.store import Store
+
+
+def message_prompt(session: Session, toolbar: Callable[[], AnyFormattedText]) -> PromptSession[str]:
+    keys = KeyBindings()
+
+    @keys.add("enter")
+    def send(event: KeyPressEvent) -> None:
+        buffer = event.current_buffer
+        if buffer.document.text_before_cursor.endswith("\\"):
+            buffer.delete_before_cursor()
+            buffer.insert_text("\n")
+        else:
+            buffer.validate_and_handle()
+
+    keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
+    return PromptSession(
+        history=_history(),
+        completer=_Completer(session),
+        key_bindings=keys,
+        bottom_toolbar=toolbar,
+        reserve_space_for_menu=4,
+        prompt_continuation=lambda width, *_: "… ".rjust(width),
+        style=Style.from_dict({"bottom-toolbar": "noreverse fg:ansibrightblack"}),
+    )
+
+
+def confirm(question: str) -> bool:
+    _forget_typing()
+    return prompt(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+
+
+def pick_thread(store: Store) -> str | None:
+    options = [
+        (row.thread_id, one_line(f"{row.thread_id} · {ago(row.updated)} · {row.agent} · {row.title}", 120))
+        for row in store.recent(15)
+    ]
+    return choice("Which thread? (↑ ↓ Enter; Ctrl-C for none)", options=options) if options else None
+
+
+def decide(output: Output, call: dict[str, Any]) -> bool | str | dict[str, Any]:
+    """Show a call exactly, and read a yes, a no, a reason for no, or other arguments."""
+    output.note(f"{call['agent']} asks to call {call['tool']} with", "bold yellow")
+    output.note(exact_json(call["arguments"], indent=2), "none")
+    _forget_typing()
+    while True:
+        word, _, rest = prompt("Approve? [y]es, [n]o and why, [e]dit: ").strip().partition(" ")
+        word = word.lower().rstrip(",.:")
+        if word in ("y", "yes") and not rest:
+            return True
+        if word in ("n", "no"):
+            return rest.strip() or False
+        if word in ("e", "edit") and (edited := _edit(output, rest, call["arguments"])) is not None:
+            return edited
+
+
+def _edit(output: Output, typed: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
+    text = typed or prompt("Run it with: ", default=exact_json(arguments))
+    try:
+        edited = json.loads(text)
+    except ValueError as error:
+        output.error(f"That is not JSON: {error}.")
+        return None
+    if not isinstance(edited, dict):
+        output.error("The arguments are a JSON object, in braces.")
+        return None
+    return edited
+
+
+def _forget_typing() -> None:
+    """What was typed before a question appeared is not its answer."""
+    clear_typeahead(get_app_session().input)
+    if sys.platform != "win32":
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
+class _PrivateHistory(FileHistory):
+    def store_string(self, string: str) -> None:
+        with suppress(OSError):  # a full disk must not stop the prompt
+            super().store_string(clean(string))
+
+
+def _history() -> History:
+    path = user_data_path("ringswarm", appauthor=False) / "history"
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+    except OSError:
+        return InMemoryHistory()
+    return _PrivateHistory(path)
+
+
+class _Completer(Completer):
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
+        name, space, typed = document.text_before_cursor.partition(" ")
+        options: list[tuple[str, str]] = []
+        if name.startswith("/") and not space:
+            typed, options = name, [(known, command.does) for known, command in COMMANDS.items()]
+        elif name == "/agent":
+            options = [(agent.name, agent.description) for agent in self._session.chat._setup.team.agents]
+        elif name == "/resume":
+            store = self._session.store
+            with suppress(SwarmError):
+                options = [
+                    (r.thread_id, r.title) for r in (store.starting_with(typed, 30) if typed else store.recent(30))
+                ]
+        for option, about in options:
+            if option.startswith(typed):
+                yield Completion(option, -len(typed), display_meta=one_line(about))

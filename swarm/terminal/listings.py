@@ -1,0 +1,129 @@
+"""Threads, transcripts, traces and usage, for people to read."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from swarm.record import Entry, Usage, to_json
+from swarm.terminal.output import one_line, safe
+from swarm.threads.rows import ThreadRow, fold
+from swarm.threads.trace import describe, show_arguments
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> Table:
+    drawn = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headings))
+    for heading in headings:
+        drawn.add_column(Text(safe(heading)), justify="right" if heading in right else "left", overflow="fold")
+    for row in rows:
+        drawn.add_row(*(cell if isinstance(cell, Text) else Text(safe(str(cell))) for cell in row))
+    return drawn
+
+
+def ago(moment: float) -> str:
+    seconds = time.time() - moment
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit} ago"
+    return "just now"
+
+
+def count(number: int | None) -> str:
+    return "unknown" if number is None else f"{number:,}"
+
+
+def money(cost: float | None) -> str:
+    return "unknown" if cost is None else f"{cost:.4f}"
+
+
+def thread_table(rows: Iterable[ThreadRow]) -> Table:
+    states = {
+        "needs_approval": " (paused)",
+        "failed": " (failed)",
+        "running": " (unfinished)",
+        "cancelled": " (unfinished)",
+    }
+    cells = (
+        (row.thread_id, ago(row.updated), row.agent or "", row.turns, row.title + states.get(row.status, ""))
+        for row in rows
+    )
+    return table(["thread", "updated", "agent", "turns", "title"], cells, ["turns"])
+
+
+def snippet(text: str, words: str) -> str:
+    """The part of a message around the first of the words."""
+    at = max(fold(text).find(next(iter(fold(words).split()), "")) - 30, 0)
+    return ("…" if at else "") + one_line(text[at:], 100)
+
+
+def print_messages(console: Console, messages: Iterable[dict[str, Any]], tools: bool = True) -> None:
+    from swarm.terminal.display import print_answer
+
+    for message in messages:
+        indent = "    " if "branch" in message else "  "
+        if message["role"] == "user":
+            console.print(Text.assemble("\n", ("you › ", "bold"), safe(message["content"])))
+        elif message["role"] == "assistant" and message["content"] and "branch" not in message:
+            print_answer(console, message["agent"], message["content"])
+        elif tools and message["role"] == "tool" and message["outcome"] != "handoff":
+            console.print(f"{indent}{message['outcome']}: {one_line(message['content'], 200)}", style="dim")
+        for call in message.get("tool_calls", ()) if tools else ():
+            arguments = call["arguments"] if isinstance(call["arguments"], str) else show_arguments(call["arguments"])
+            console.print(indent + one_line(f"• {message['agent']}: {call['name']}({arguments})", 200), style="dim")
+
+
+def as_markdown(row: ThreadRow, messages: Iterable[dict[str, Any]]) -> str:
+    def fenced(text: str) -> str:
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+        return f"{fence}\n{text}\n{fence}"
+
+    def prose(text: str) -> str:
+        """As it was written, unless it holds HTML or a fence that would swallow the messages after it."""
+        outside_code = re.sub(r"(?ms)^```.*?^```|`[^`\n]*`", "", text)
+        return fenced(text) if re.search(r"<[a-zA-Z/!?]|```|~~~", outside_code) else text
+
+    parts = ["# " + re.sub(r"([<\[\]`\\])", r"\\\1", row.title or row.thread_id)]
+    for message in messages:
+        if message["role"] == "tool":
+            parts.append(fenced(message["content"]))
+            continue
+        parts += [f"## {message['agent'] or 'user'}", prose(message["content"])]
+        parts += [fenced(f"{call['name']} {to_json(call['arguments'])}") for call in message.get("tool_calls", ())]
+    return safe("\n\n".join(filter(None, parts)))
+
+
+def print_traces(console: Console, traces: Iterable[dict[str, Any]]) -> None:
+    def rows(steps: list[dict[str, Any]], depth: int) -> Iterable[tuple[object, ...]]:
+        for step in steps:
+            what, detail = describe(step)
+            tokens = f"{count(step['input_tokens'])} + {count(step['output_tokens'])}" if "input_tokens" in step else ""
+            line = Text.assemble("  " * depth + one_line(what, 160), (f"  {one_line(detail, 120)}", "dim"))
+            yield line, tokens, f"{step['seconds']:.2f} s" if "seconds" in step else ""
+            yield from rows(step.get("steps", []), depth + 1)
+
+    for trace in traces:
+        console.print(f"\nTurn {trace['turn']}: {one_line(trace['user'])}", style="bold")
+        console.print(table(["step", "tokens", "time"], rows(trace["steps"], 0), ["tokens", "time"]))
+        cost = f" · cost {money(trace['cost'])}" if trace["cost"] else ""
+        console.print(
+            f"{trace['status']} · {' → '.join(trace['path'])} · {trace['model_calls']} model calls · "
+            f"{count(trace['input_tokens'])} + {count(trace['output_tokens'])} tokens{cost} · {trace['seconds']:.2f} s",
+            style="dim",
+        )
+
+
+def usage_table(entries: Iterable[Entry]) -> Table:
+    used: dict[str, Usage] = defaultdict(Usage)
+    for entry in entries:
+        if entry.usage:
+            used[entry.agent or "(summaries)"] += entry.usage
+    rows = [*used.items(), ("(total)", sum(used.values(), Usage()))]
+    headings = ["agent", "model calls", "input tokens", "output tokens", "cost"]
+    return table(
+        headings, ((who, u.calls, count(u.input), count(u.output), money(u.cost)) for who, u in rows), headings[1:]
+    )

@@ -1,0 +1,43 @@
+"""The REPL on piped input: each line is a turn or a command."""
+
+import sys
+from collections.abc import Iterator
+
+from swarm.chat import MAX_MESSAGE_CHARACTERS
+from swarm.errors import SwarmError, UsageError
+from swarm.files import open_text
+from swarm.terminal.commands import handle
+from swarm.terminal.session import Session
+from swarm.terminal.turns import EXIT_CODES
+
+
+def run_piped(session: Session) -> int:
+    """The exit code is that of the first failure, or else of the last turn."""
+    session.chat._setup.engine()
+    failure = 0
+    for line in _lines():
+        try:
+            if line.strip():
+                handle(session, line)
+        except SwarmError as error:
+            session.output.error(str(error))
+            failure = failure or (2 if isinstance(error, UsageError) else 1)
+        failure = failure or int(session.turns[-1:] == ["failed"])
+        if session.turns[-1:] == ["cancelled"]:
+            return EXIT_CODES["cancelled"]
+        if session.ended:
+            break
+    return failure or (EXIT_CODES[session.turns[-1]] if session.turns else 0)
+
+
+def read_message() -> str:
+    return open_text(sys.stdin.buffer).read(MAX_MESSAGE_CHARACTERS + 2).removesuffix("\n")
+
+
+def _lines() -> Iterator[str]:
+    """Of a line that is too long to be a message, only enough is kept for it to be refused."""
+    stream = open_text(sys.stdin.buffer)
+    while line := stream.readline(MAX_MESSAGE_CHARACTERS + 2):
+        yield line.removesuffix("\n")
+        while line and not line.endswith("\n"):
+            line = stream.readline(MAX_MESSAGE_CHARACTERS)

@@ -1,0 +1,152 @@
+"""The REPL at a terminal."""
+
+import threading
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+
+from prompt_toolkit.application import create_app_session
+from prompt_toolkit.output import create_output
+from rich.text import Text
+
+from swarm.chat import Chat
+from swarm.errors import SwarmError, UsageError
+from swarm.events import Event, Turn
+from swarm.models import local
+from swarm.record import Usage
+from swarm.terminal import keyboard
+from swarm.terminal.commands import handle
+from swarm.terminal.listings import count, money, print_messages
+from swarm.terminal.output import Output, one_line, safe
+from swarm.terminal.session import Flags, Session
+from swarm.terminal.turns import command_for, fetch_models
+from swarm.threads.reading import messages_in
+from swarm.threads.rows import CLOSED
+from swarm.threads.store import Store
+
+SHOWN_ON_RESUME = 3
+WARMING = "swarm-warming"
+
+
+def run_repl(output: Output, flags: Flags, store: Store, thread: str | None, pick: bool = False) -> None:
+    with create_app_session(output=create_output(output.answers, always_prefer_tty=True)):
+        if pick and not (thread := keyboard.pick_thread(store)):
+            raise UsageError("There is no thread to resume. `swarm` starts one.")
+        Repl(output, flags, store, thread).loop()
+
+
+class Repl(Session):
+    def __init__(self, output: Output, flags: Flags, store: Store, thread: str | None) -> None:
+        super().__init__(output, flags, store, thread)
+        self._used: dict[int, Usage] = {}
+        self._models = ""
+        self._warmed: object = None
+        self._prompt = keyboard.message_prompt(self, self._toolbar)
+
+    def loop(self) -> None:
+        self._greet()
+        fetch_models(self.chat)
+        with suppress(KeyboardInterrupt, EOFError):
+            self.enter(self.chat)
+        while not self.ended:
+            line = ""
+            try:
+                self.console.print()
+                line = self._prompt.prompt([("bold", f"you → {self._holder()} › ")], pre_run=self._warm)
+                if line.strip():
+                    handle(self, line)
+            except KeyboardInterrupt:
+                continue
+            except EOFError:
+                self.ended = not line
+            except SwarmError as error:
+                self.output.error(str(error))
+        if self.store.get(self.chat.thread_id):
+            self.console.print(safe(f"To come back: {command_for(self.chat, 'resume', self.flags.db)}"), soft_wrap=True)
+
+    def enter(self, chat: Chat) -> None:
+        super().enter(chat)
+        self._used = self.usage_by_turn()
+        self._models = ", ".join(choice.name for choice in chat._setup.choices())
+        row = self.store.get(chat.thread_id)
+        if not row or not row.turns:
+            return
+        earlier = f", the last {SHOWN_ON_RESUME} shown" if row.turns > SHOWN_ON_RESUME else ""
+        self.output.note(f"\nThread {row.thread_id}: {row.title} ({row.turns} turn{'s' * (row.turns > 1)}{earlier})")
+        print_messages(self.console, messages_in(self.store.entries(row.thread_id, SHOWN_ON_RESUME)), tools=False)
+        if row.status == "needs_approval":
+            self._decide(chat.pending)
+        elif row.status not in CLOSED:
+            self._offer_to_finish()
+
+    def converse(self, stream: AsyncGenerator[Event, None]) -> Turn:
+        turn = self.run(stream)
+        self._used |= self.usage_by_turn(last_turns=1)
+        if turn.pending:
+            self._decide(turn.pending)
+        elif turn.status not in CLOSED and (row := self.store.get(turn.thread_id)) and row.status == turn.status:
+            self._offer_to_finish()
+        return turn
+
+    def confirm(self, question: str) -> bool:
+        return keyboard.confirm(one_line(question, 300))
+
+    def pick_thread(self) -> str:
+        return keyboard.pick_thread(self.store) or super().pick_thread()
+
+    def _decide(self, pending: list[dict[str, object]]) -> None:
+        while True:
+            try:
+                decisions = {str(call["id"]): keyboard.decide(self.output, call) for call in pending}
+                self.converse(self.chat.stream_finish(decisions=decisions))
+                return
+            except (KeyboardInterrupt, EOFError):
+                self.output.note("Still waiting, also if you leave. /finish asks again, and a new message says no.")
+                return
+            except UsageError as error:
+                self.output.error(str(error))
+                if not (pending := self.chat.pending):
+                    return
+
+    def _offer_to_finish(self) -> None:
+        self.output.note("The last turn is unfinished. /finish carries it on, and a new message leaves it.")
+
+    def _greet(self) -> None:
+        setup, choices = self.chat._setup, self.chat._setup.choices()
+        about = f" · team {setup.team.name} · {setup.routing} routing · model {', '.join(c.name for c in choices)}"
+        self.console.print(Text.assemble(("ringswarm", "bold"), safe(about)))
+        if any(choice.provider == "local" for choice in choices):
+            self.console.print(
+                "This embedded model is small, and makes mistakes. For a better one, set OPENAI_API_KEY, "
+                "or OPENAI_BASE_URL and SWARM_MODEL.",
+                style="yellow",
+            )
+        self.console.print("/help lists the commands. Ctrl-D leaves.", style="dim")
+
+    def _holder(self) -> str:
+        try:
+            return self.chat.agent
+        except SwarmError:  # the next turn says what is wrong with the database
+            return "?"
+
+    def _toolbar(self) -> str:
+        used = sum(self._used.values(), Usage())
+        tokens = count(None if used.input is None or used.output is None else used.input + used.output)
+        cost = f" · cost {money(used.cost)}" if used.cost else ""
+        return one_line(f"thread {self.chat.thread_id} · {self._models} · {tokens} tokens{cost}", 300)
+
+    def _warm(self) -> None:
+        """Load LangGraph and the model while the user types."""
+        setup = self.chat._setup
+
+        def load() -> None:
+            with suppress(SwarmError):  # the first turn meets the same error, and shows it
+                setup.engine()
+                if any(choice.provider == "local" for choice in setup.choices()) and local.ready():
+                    local.chat_model().warm()
+
+        if self._warmed is not setup:
+            self._warmed = setup
+            # The pause lets the prompt be drawn first.
+            timer = threading.Timer(0.05, load)
+            timer.name, timer.daemon = WARMING, True
+            timer.start()

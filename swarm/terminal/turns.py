@@ -1,0 +1,108 @@
+"""Running a turn for someone at a terminal or a pipe."""
+
+import asyncio
+import shlex
+import signal
+import sys
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing, contextmanager
+from functools import cache
+
+from swarm.chat import Chat
+from swarm.errors import StorageError
+from swarm.events import Event, Turn
+from swarm.models import local
+from swarm.terminal.display import Display, LiveDisplay
+from swarm.terminal.output import Output, exact_json
+
+EXIT_CODES = {"done": 0, "limited": 0, "failed": 1, "needs_approval": 3, "cancelled": 130}
+
+
+def fetch_models(chat: Chat) -> None:
+    """Download the embedded model now, under its progress bar, if the team uses it."""
+    if any(choice.provider == "local" for choice in chat._setup.choices()) and not local.ready():
+        local.prepare()
+
+
+def run_turn(output: Output, chat: Chat, stream: AsyncGenerator[Event, None], as_json: bool = False) -> Turn:
+    """Show a turn as it runs. Ctrl-C cancels it."""
+    live = not as_json and output.answers.isatty()
+    display = LiveDisplay(output) if live else Display(output, as_json)
+
+    async def watch() -> Turn:
+        try:
+            async with aclosing(stream):
+                async for event in stream:
+                    display.show(event)
+        except StorageError as error:
+            event = Turn(thread_id=chat.thread_id, status="failed", agent=None, error=str(error))
+            display.show(event)
+        assert isinstance(event, Turn)
+        return event
+
+    with _signals(chat.cancel), _no_echo(live), display:
+        turn = _loop().run_until_complete(watch())
+    if turn.error:
+        output.error(turn.error)
+    elif turn.status == "cancelled":
+        output.note("Cancelled. What had finished is saved.", "yellow")
+    return turn
+
+
+def command_for(chat: Chat, verb: str, db: str | None) -> str:
+    """The command that acts on this thread. A database's URL is shown without its password."""
+    where = ["--db", chat._store.database.label] if db else []
+    name = ["--", chat.thread_id] if chat.thread_id.startswith("-") else [chat.thread_id]
+    return shlex.join(
+        ["swarm", *verb.split(), *where, *name] if len(name) > 1 else ["swarm", *verb.split(), *name, *where]
+    )
+
+
+def explain_pause(output: Output, chat: Chat, turn: Turn, db: str | None) -> None:
+    for call in turn.pending:
+        output.note(f"{call['agent']} waits for approval of {call['tool']} {exact_json(call['arguments'])}", "yellow")
+    if turn.pending:
+        output.note(f"Decide with `{command_for(chat, 'finish --approve', db)}`, or --deny.")
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """One loop for every turn, so that connections are reused. It is never closed: a tool may refuse to end."""
+    return asyncio.new_event_loop()
+
+
+@contextmanager
+def _signals(cancel: Callable[[], None]) -> Iterator[None]:
+    received: list[int] = []
+
+    def handle(number: int, _: object) -> None:
+        received.append(number)
+        _loop().call_soon_threadsafe(cancel)
+        if len(received) >= 3:  # an async tool is blocking the loop
+            raise SystemExit(130)
+
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    before = {number: signal.signal(number, handle) for number in numbers if signal.getsignal(number) != signal.SIG_IGN}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if set(received) - {signal.SIGINT}:
+        raise SystemExit(130)
+
+
+@contextmanager
+def _no_echo(wanted: bool) -> Iterator[None]:
+    """Keys typed during a turn wait for the prompt, unseen, and do not tear the display."""
+    if not (wanted and sys.stdin.isatty()) or sys.platform == "win32":
+        yield
+        return
+    import termios
+
+    before = termios.tcgetattr(sys.stdin)
+    termios.tcsetattr(sys.stdin, termios.TCSANOW, [*before[:3], before[3] & ~termios.ECHO, *before[4:]])
+    try:
+        yield
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, before)

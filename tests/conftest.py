@@ -1,0 +1,105 @@
+"""Every test has a scratch user folder, no keys, and no way to reach a real service."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from provider import Provider
+
+from swarm import open_chat
+
+DESK = Path(__file__).parent / "desk" / "team.toml"
+KEY = "sk-test-key-of-a-realistic-length"
+SWARM = str(Path(sys.executable).with_name("swarm"))
+_OURS = ("SWARM_", "OPENAI_", "ANTHROPIC_", "TAVILY_", "LANGSMITH_", "LANGCHAIN_")
+
+# Run in the background, pytest ignores SIGINT, and the commands that it starts would too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch, request):
+    before = dict(os.environ)
+    for name in before:
+        if name.startswith(_OURS) and name != "SWARM_CACHE":
+            del os.environ[name]
+    os.environ |= {"XDG_DATA_HOME": str(tmp_path / "data"), "EFFECTS": str(tmp_path / "effects")}
+    if not request.node.get_closest_marker("real_model"):
+        os.environ["HF_HUB_OFFLINE"] = "1"
+    monkeypatch.chdir(tmp_path)
+    yield
+    os.environ.clear()  # also what a .env file has set
+    os.environ.update(before)
+
+
+@pytest.fixture
+def provider(scratch, tmp_path):
+    with Provider() as server:
+        os.environ |= {
+            "OPENAI_BASE_URL": server.url,
+            "OPENAI_API_KEY": KEY,
+            "SWARM_MODEL": "test-model",
+            "SWARM_TEAM": str(DESK),
+            "SWARM_DB": str(tmp_path / "threads.db"),
+        }
+        yield server
+    assert not server.complaints
+
+
+@pytest.fixture
+def chat(provider):
+    """The thread "t" of the desk team, on the provider."""
+    with open_chat(thread="t") as opened:
+        yield opened
+
+
+@pytest.fixture
+def effects(tmp_path):
+    """What the desk team's tools have done so far."""
+    path = tmp_path / "effects"
+    return lambda: path.read_text("utf-8").splitlines() if path.exists() else []
+
+
+class Command:
+    """Runs the installed `swarm`."""
+
+    def __init__(self):
+        self.started = []
+
+    def start(self, *arguments, **options):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        self.started.append(subprocess.Popen([SWARM, *map(str, arguments)], encoding="utf-8", **pipes | options))
+        return self.started[-1]
+
+    def __call__(self, *arguments, stdin="", code=0):
+        process = self.start(*arguments)
+        out, err = process.communicate(stdin, timeout=300)
+        assert "Traceback" not in err, err
+        assert process.returncode == code, err
+        return subprocess.CompletedProcess(arguments, code, out, err)
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+
+@pytest.fixture
+def swarm():
+    command = Command()
+    yield command
+    for process in command.started:
+        process.kill()
+        process.wait()
+
+
+def until(condition, seconds=120):
+    """Wait for something that another thread or process brings about."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
