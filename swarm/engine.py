@@ -10,7 +10,8 @@ from langgraph.types import Command
 
 from swarm import events
 from swarm.errors import ModelError, StorageError, UsageError
-from swarm.graph.approval import Verdict, abandon, dropped_queue, unknown_outcomes
+from swarm.graph.apart import apart
+from swarm.graph.approval import Verdict, abandon, asked_in, dropped_queue, unknown_outcomes
 from swarm.graph.build import journalled, wire
 from swarm.graph.journal import Journal, events_of
 from swarm.graph.offer import fault_in
@@ -76,7 +77,7 @@ class Run(Journal):
     async def stand_in(self, tool: str) -> str | None:
         return self.rehearsal.results.get(tool) if self.rehearsal else None
 
-    async def send(self, text: str, values: Mapping[str, Any]) -> events.Turn:
+    async def send(self, text: str, values: Mapping[str, Any], key: str | None = None) -> events.Turn:
         notices = await self._close_turn()
         saver = TurnSaver(self.writer)
         live = await saver.load()
@@ -91,7 +92,8 @@ class Run(Journal):
         settings = [Entry("set", data={"values": given}).dump()] if given else []
         if settings:
             await self.writer.append(settings, between=True)
-        opening = [entry.dump() for entry in (Entry("user", text, holder=holder), *notices)]
+        message = Entry("user", text, holder=holder, data={"key": key} if key else {})
+        opening = [entry.dump() for entry in (message, *notices)]
         self.turn = [Entry.load(entry) for entry in opening]
         for event in (event for entry in notices for event in events_of(entry)):
             self.emit(event)
@@ -111,6 +113,7 @@ class Run(Journal):
         for name, verdict in decisions.items():
             require(name, shown, "The decision", "a call that waits for one")
             self._check_verdict(shown[name], verdict)
+        self.asked = asked_in(self.turn)
         await self._settle(unknown_outcomes(self.turn))
         state = await self._replay()
         state["active_agent"] = self.engine.roster.seat(state["active_agent"]).name
@@ -140,7 +143,8 @@ class Run(Journal):
             await self.writer.append(opening, status="running")
             while True:
                 # Every step is in the transcript before it counts, so the checkpoint is needed only at the end.
-                result = await graph.ainvoke(given, config, context=self, durability="exit")
+                running = graph.ainvoke(given, config, context=self, durability="exit")
+                result = await asyncio.create_task(running, context=apart())
                 pending = [call for pause in result.get("__interrupt__", ()) for call in pause.value["pending"]]
                 answers = {call["id"]: False if self.rehearsal else verdicts.pop(call["id"], None) for call in pending}
                 if all(answer is None for answer in answers.values()):
