@@ -3,7 +3,7 @@
 import asyncio
 import os
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -13,12 +13,13 @@ from swarm.errors import NotFound, UsageError
 from swarm.events import Event, Turn
 from swarm.files import load_env
 from swarm.models.choose import Choice, choose
+from swarm.record import Entry, clean
 from swarm.secrets import remember_keys
 from swarm.team.load import as_team, load_team, reference_to
 from swarm.team.settings import Routing, routing_named
 from swarm.team.spec import Team
-from swarm.threads.reading import last_end, messages_in, turns_in
-from swarm.threads.rows import ThreadRow, check_id
+from swarm.threads.reading import last_end, messages_in, outcome_of, turns_in
+from swarm.threads.rows import CLOSED, ThreadRow, check_id
 from swarm.threads.store import Store, new_thread_id
 from swarm.threads.writer import writing
 
@@ -86,7 +87,12 @@ class Chat:
     """One thread. Get one from `open_chat`. The blocking methods also work inside a running event loop."""
 
     def __init__(
-        self, setup: Setup, store: Store, thread_id: str, values: Mapping[str, Any] | None = None, owner: str = ""
+        self,
+        setup: Setup,
+        store: Store,
+        thread_id: str,
+        values: Mapping[str, Any] | None = None,
+        owner: str | None = None,
     ) -> None:
         self.thread_id = check_id(thread_id)
         self._setup, self._store, self._owner = setup, store, owner
@@ -140,17 +146,7 @@ class Chat:
 
     def stream(self, text: str) -> AsyncGenerator[Event, None]:
         """Send a message, and yield what happens. The last event is the Turn. To stop reading cancels the turn."""
-        if not isinstance(text, str) or not text.strip():
-            raise UsageError("The message is empty.")
-        if len(text) > MAX_MESSAGE_CHARACTERS:
-            raise UsageError(f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")
-
-        async def send(run: "Run") -> Turn:
-            turn = await run.send(text, self._values)
-            self._values = {}
-            return turn
-
-        return self._events(send)
+        return self._send(text)
 
     def stream_finish(
         self, *, approve: bool | None = None, decisions: Decisions | None = None
@@ -212,14 +208,42 @@ class Chat:
     async def __aexit__(self, *_: object) -> None:
         self.close()
 
+    def _send(
+        self, text: str, history: Sequence[Mapping[str, Any]] = (), repeatable: bool = False, key: str | None = None
+    ) -> AsyncGenerator[Event, None]:
+        """`history` is put before the message as if it had happened, and its last agent holds the thread.
+
+        A `repeatable` message may be a client's second try. If it has the last turn's `key`, or the text of an
+        unfinished last turn, that turn is carried on or its result given again.
+        """
+        check_message(text)
+
+        async def send(run: "Run") -> Turn:
+            status = run.writer.row.status
+            unfinished = status not in (*CLOSED, "needs_approval")
+            if repeatable and run.writer.row.turns and (key or unfinished):
+                [last] = turns_in(await run.writer.entries(last_turns=1))
+                same_text, first_key = last[0].text == clean(text), last[0].data.get("key")
+                if key and key == first_key and not same_text:
+                    raise UsageError("That idempotency key has been used with another message.")
+                if same_text and (key or None) == first_key:
+                    return await run.finish(None, {}) if unfinished else outcome_of(self.thread_id, last)
+            if history:
+                await run.writer.append([_given(message).dump() for message in history], status="done")
+            turn = await run.send(text, self._values, key)
+            self._values = {}
+            return turn
+
+        return self._events(send)
+
     async def _locked(self, work: Callable[["Run"], Awaitable[T]]) -> T:
         engine = self._setup._engine or await background.in_thread(self._setup.engine)
         from swarm.engine import Run
 
         team = self._setup.team
-        new = ThreadRow(self.thread_id, team=reference_to(team), routing=self._setup.routing, owner=self._owner)
+        new = ThreadRow(self.thread_id, team=reference_to(team), routing=self._setup.routing, owner=self._owner or "")
         async with writing(self._store, new) as writer:
-            if self._owner and writer.row.owner != self._owner:
+            if self._owner not in (None, writer.row.owner):
                 raise NotFound(f'There is no thread "{self.thread_id}" of yours.')
             return await work(Run(engine, writer, rehearsal=self._rehearsal))
 
@@ -257,6 +281,20 @@ class Chat:
             self.cancel()
             future.exception()
             raise
+
+
+def check_message(text: object) -> None:
+    if not isinstance(text, str):
+        raise UsageError(f"A message is text, not {type(text).__name__}.")
+    if not text.strip():
+        raise UsageError("The message is empty.")
+    if len(text) > MAX_MESSAGE_CHARACTERS:
+        raise UsageError(f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")
+
+
+def _given(message: Mapping[str, Any]) -> Entry:
+    agent = message.get("agent") if message["role"] == "assistant" else None
+    return Entry(message["role"], message["content"], agent, holder=agent)
 
 
 async def _last(stream: AsyncGenerator[Event, None]) -> Turn:

@@ -1,2 +1,43 @@
-def serve() -> None:
-    pass
+"""`swarm serve`."""
+
+from importlib.util import find_spec
+from typing import Annotated
+
+from typer import Option
+
+from swarm.cli.options import Db, Fast, Model, Routing, Team, open_store
+from swarm.errors import UsageError
+from swarm.terminal.output import output
+
+
+def serve(
+    host: Annotated[str, Option(metavar="ADDRESS", help="Anything but loopback needs SWARM_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8000,
+    max_turns: Annotated[int, Option(min=1, metavar="N", help="Turns at once; more get HTTP 429.")] = 128,
+    grace: Annotated[float, Option(min=0, metavar="SECONDS", help="How long turns may go on after SIGTERM.")] = 8,
+    allow_host: Annotated[list[str] | None, Option(metavar="NAME", help="A name that clients use for it.")] = None,
+    allow_origin: Annotated[list[str] | None, Option(metavar="URL", help="A site whose pages may call it.")] = None,
+    team: Team = None,
+    model: Model = None,
+    db: Db = None,
+    routing: Routing = None,
+    fast_routing: Fast = None,
+) -> None:
+    """Serve the team as an OpenAI-compatible model."""
+    out = output()
+    if not (find_spec("starlette") and find_spec("uvicorn")):
+        raise UsageError("The server needs an extra: pip install 'ringswarm[server]'")
+    from swarm.chat import Chat
+    from swarm.server import main
+    from swarm.server.access import Access
+    from swarm.server.app import Service
+    from swarm.server.running import Flights
+    from swarm.terminal.turns import fetch_models
+
+    with open_store(db) as store:
+        access = Access.from_settings(host, allow_host or [], allow_origin or [])
+        setup = Chat._open(store, team, None, model, routing, fast_routing)._setup
+        fetch_models(setup)
+        setup.engine()
+        service = Service(setup, store, access, Flights(max_turns))
+        main.serve(service, port, grace, lambda url: out.note(f'Serving the model "{setup.team.name}" at {url}'))

@@ -44,7 +44,7 @@ class Repl(Session):
 
     def loop(self) -> None:
         self._greet()
-        fetch_models(self.chat)
+        fetch_models(self.chat._setup)
         with suppress(KeyboardInterrupt, EOFError):
             self.enter(self.chat)
         while not self.ended:

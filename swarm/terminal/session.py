@@ -50,7 +50,7 @@ class Session:
     def run(self, stream: AsyncGenerator[Event, None]) -> Turn:
         from swarm.terminal.turns import fetch_models, run_turn
 
-        fetch_models(self.chat)
+        fetch_models(self.chat._setup)
         turn = run_turn(self.output, self.chat, stream, self.flags.as_json)
         self.turns.append(turn.status)
         return turn

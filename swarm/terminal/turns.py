@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from functools import cache
 
-from swarm.chat import Chat
+from swarm.chat import Chat, Setup
 from swarm.errors import StorageError
 from swarm.events import Event, Turn
 from swarm.models import local
@@ -18,9 +18,9 @@ from swarm.terminal.output import Output, exact_json
 EXIT_CODES = {"done": 0, "limited": 0, "failed": 1, "needs_approval": 3, "cancelled": 130}
 
 
-def fetch_models(chat: Chat) -> None:
+def fetch_models(setup: Setup) -> None:
     """Download the embedded model now, under its progress bar, if the team uses it."""
-    if any(choice.provider == "local" for choice in chat._setup.choices()) and not local.ready():
+    if any(choice.provider == "local" for choice in setup.choices()) and not local.ready():
         local.prepare()
 
 
@@ -40,8 +40,8 @@ def run_turn(output: Output, chat: Chat, stream: AsyncGenerator[Event, None], as
         assert isinstance(event, Turn)
         return event
 
-    with _signals(chat.cancel), _no_echo(live), display:
-        turn = _loop().run_until_complete(watch())
+    with on_signals(chat.cancel), _no_echo(live), display:
+        turn = event_loop().run_until_complete(watch())
     if turn.error:
         output.error(turn.error)
     elif turn.status == "cancelled":
@@ -66,18 +66,18 @@ def explain_pause(output: Output, chat: Chat, turn: Turn, db: str | None) -> Non
 
 
 @cache
-def _loop() -> asyncio.AbstractEventLoop:
+def event_loop() -> asyncio.AbstractEventLoop:
     """One loop for every turn, so that connections are reused. It is never closed: a tool may refuse to end."""
     return asyncio.new_event_loop()
 
 
 @contextmanager
-def _signals(cancel: Callable[[], None]) -> Iterator[None]:
+def on_signals(cancel: Callable[[], object]) -> Iterator[None]:
     received: list[int] = []
 
     def handle(number: int, _: object) -> None:
         received.append(number)
-        _loop().call_soon_threadsafe(cancel)
+        event_loop().call_soon_threadsafe(cancel)
         if len(received) >= 3:  # an async tool is blocking the loop
             raise SystemExit(130)
 

@@ -1,0 +1,38 @@
+"""Measuring the same team, on the same cases, under each routing."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from swarm import background
+from swarm.comparison.figures import report_of
+from swarm.comparison.planning import Plan
+from swarm.comparison.resuming import Progress
+from swarm.team.spec import Team
+
+
+def compare(
+    cases: str | os.PathLike[str] | None = None,
+    team: Team | str | os.PathLike[str] | None = None,
+    *,
+    routings: Sequence[str] = (),
+    models: Sequence[Any] = (),
+    fast_routing: bool | None = None,
+    threads: Sequence[str] = (),
+    db: str | os.PathLike[str] | None = None,
+    repeat: int = 1,
+    limit: int | None = None,
+    route_only: bool = False,
+    concurrency: int | None = None,
+) -> dict[str, Any]:
+    """What `swarm compare --json` prints. It blocks; from async code, call it through `asyncio.to_thread`."""
+    plan = Plan(cases, team, routings, models, fast_routing, threads, db, repeat, limit, route_only, concurrency)
+    job = plan.job()
+    progress = Progress(job.variants, route_only, fresh=False)
+    running = background.start(job.run(progress, lambda: None))
+    try:
+        report = report_of(job, running.result())
+    finally:
+        running.cancel()
+    progress.discard()
+    return report | {"notes": plan.notes}

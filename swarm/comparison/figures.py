@@ -1,0 +1,140 @@
+"""From every turn's result to the report: totals, rates, paired differences and the verdict."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any
+
+from swarm.comparison.judging import CHECKS
+from swarm.comparison.running import Job, Result, Runs
+from swarm.comparison.statistics import paired_interval, rate_interval, spread
+
+ALPHA = 0.05
+RATES = (*CHECKS, "passed")
+# What is compared, and how the side with more of it and the side with less are described.
+MEASURES = {
+    "routed_right": "reaches the right agent more often",
+    "tools_right": "calls the right tools more often",
+    "contains_right": "gives the expected text more often",
+    "model_calls": "makes fewer model calls",
+    "tokens": "uses fewer tokens",
+    "cost": "costs less",
+    "seconds": "is faster",
+}
+ByCase = list[list[Result]]
+
+
+def report_of(job: Job, runs: Runs) -> dict[str, Any]:
+    def of(name: str, case: Any) -> list[list[Result]]:
+        return [runs[name, str(case.id), repeat] for repeat in range(job.repeat)]
+
+    by_case = {name: [[r for run in of(name, case) for r in run] for case in job.cases] for name in job.variants}
+    routings = {}
+    for name, setup in job.variants.items():
+        model = ", ".join(choice.name for choice in setup.choices())
+        alike = [_alike(turn) for case in job.cases for turn in zip(*of(name, case), strict=True)]
+        stability = sum(alike) / len(alike) if job.repeat > 1 else None
+        routings[name] = {"routing": setup.routing, "model": model, **_totals(by_case[name]), "stability": stability}
+    differences = list(_differences(by_case))
+    return {
+        "team": next(iter(job.variants.values())).team.name,
+        "cases": len(job.cases),
+        "labels": sorted({case.labels for case in job.cases if case.labels}),
+        "repeat": job.repeat,
+        "route_only": job.route_only,
+        "routings": routings,
+        "differences": differences,
+        "verdict": [_verdict(a, b, differences) for a, b in combinations(job.variants, 2)],
+        "results": [
+            {
+                "id": case.id,
+                "history": [said.model_dump() for said in case.history],
+                "turns": [
+                    turn.model_dump(exclude={"results"})
+                    | {"runs": {name: [run[place] for run in of(name, case)] for name in job.variants}}
+                    for place, turn in enumerate(case.turns)
+                ],
+            }
+            for case in job.cases
+        ],
+    }
+
+
+def _totals(cases: ByCase) -> dict[str, Any]:
+    results = [result for case in cases for result in case]
+    rates = {name: _rate(cases, name) for name in RATES}
+    totals: dict[str, Any] = {"turns": len(results)} | {name: rate and rate["right"] for name, rate in rates.items()}
+    for name in ("model_calls", "input_tokens", "output_tokens", "cost"):
+        values = [_value(result, name) for result in results]
+        totals[name] = None if None in values or not results else sum(value or 0 for value in values)
+    if all(result["cost"] is None for result in results):
+        totals["cost"] = None
+    return totals | {
+        "handoffs": sum(len(result["moves"]) for result in results),
+        "failures": sum(result["status"] not in ("done", "limited") for result in results),
+        "limited": sum(result["status"] == "limited" for result in results),
+        "first_token_seconds": spread([r["first_token_seconds"] for r in results if r["first_token_seconds"]]),
+        "seconds": spread([result["seconds"] for result in results]),
+        "rates": rates,
+    }
+
+
+def _rate(cases: ByCase, name: str) -> dict[str, Any] | None:
+    verdicts = ([result[name] for result in case if result[name] is not None] for case in cases)
+    counts = [(sum(case), len(case)) for case in verdicts if case]
+    if not counts:
+        return None
+    right, asked = map(sum, zip(*counts, strict=True))
+    low, high = rate_interval(counts)
+    return {"right": right, "of": asked, "rate": right / asked, "low": low, "high": high}
+
+
+def _alike(repeats: tuple[Result, ...]) -> bool:
+    return len({repr([result[key] for key in ("status", "served", "called", *CHECKS)]) for result in repeats}) == 1
+
+
+def _value(result: Result, name: str) -> Any:
+    if name == "tokens":
+        return None if result["input_tokens"] is None else result["input_tokens"] + result["output_tokens"]
+    if name == "cost" and result["cost"] is None and _value(result, "tokens") == 0:
+        return 0  # it failed before anything was billed
+    return result[name]
+
+
+def _differences(by_case: dict[str, ByCase]) -> Iterator[dict[str, Any]]:
+    pairs = list(combinations(by_case, 2))
+    for a, b in pairs:
+        for name in MEASURES:
+            cases = []
+            for left, right in zip(by_case[a], by_case[b], strict=True):
+                both = list(zip(left, right, strict=True))
+                # Failing early is not a saving, so costs are compared only where both sides finished.
+                both = [pair for pair in both if name in CHECKS or not any(result["error"] for result in pair)]
+                values = [(_value(one, name), _value(other, name)) for one, other in both]
+                if gaps := [one - other for one, other in values if one is not None and other is not None]:
+                    cases.append((sum(gaps), len(gaps)))
+            if cases:
+                # Several pairs are several chances to see a difference that is not there.
+                low, high = paired_interval(cases, ALPHA / len(pairs)) or (None, None)
+                mean = sum(gap for gap, _ in cases) / sum(turns for _, turns in cases)
+                clear = low is not None and high is not None and (low > 0 or high < 0)
+                better = None if not clear else a if (mean > 0) == (name in CHECKS) else b
+                yield {"a": a, "b": b, "measure": name, "difference": mean, "low": low, "high": high, "better": better}
+
+
+def _verdict(a: str, b: str, differences: list[dict[str, Any]]) -> str:
+    own = [found for found in differences if (found["a"], found["b"]) == (a, b)]
+    claims = [f"{found['better']} {MEASURES[found['measure']]} ({_by(found)})" for found in own if found["better"]]
+    checked = [found for found in own if found["measure"] in CHECKS]
+    if claims and checked and not any(found["better"] for found in checked):
+        claims.insert(0, "no clear difference in accuracy")
+    few = " There are too few cases to tell." if all(found["low"] is None for found in own) else ""
+    return f"{a} against {b}: {'; '.join(claims) or 'no clear difference'}.{few}"
+
+
+def _by(found: dict[str, Any]) -> str:
+    units = {"tokens": (1, 0, "a turn"), "cost": (1, 5, "a turn"), "seconds": (1, 2, "s a turn")}
+    scale, places, unit = (
+        (100, 0, "points") if found["measure"] in CHECKS else units.get(found["measure"], (1, 2, "a turn"))
+    )
+    low, high = sorted(abs(found[end]) * scale for end in ("low", "high"))
+    return f"by {abs(found['difference']) * scale:,.{places}f} {unit}, from {low:,.{places}f} to {high:,.{places}f}"

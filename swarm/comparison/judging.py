@@ -1,0 +1,63 @@
+"""Whether a turn did what its case expected."""
+
+from typing import TYPE_CHECKING, Any
+
+from swarm.record import MAIN, Entry
+
+if TYPE_CHECKING:
+    from swarm.comparison.cases import Expected
+
+CHECKS = ("routed_right", "tools_right", "contains_right")
+
+
+def served_by(turn: list[Entry]) -> tuple[list[str], list[str]]:
+    """The team's members that served a turn: all of them, and those that it ended with.
+
+    In a swarm an agent serves by answering, or is about to if the turn was halted at its first tool. Under a supervisor
+    the workers serve, and the turn ends with those of the last round.
+    """
+
+    def member(agent: str | None) -> str:
+        return (agent or "").split("/")[0]
+
+    main = [entry for entry in turn if entry.line == MAIN]
+    caller = {call.id: entry.id for entry in main for call in entry.calls}
+    tasks = [e for e in turn if e.kind == "task" and e.line in caller and "/" not in (e.agent or "")]
+    if tasks:
+        everyone = [member(task.holder) for task in tasks]
+        last = [member(task.holder) for task in tasks if caller[task.line] == caller[tasks[-1].line]]
+    else:
+        last = [member(entry.agent) for entry in main if entry.answers]
+        work = [entry for entry in turn if entry.kind in ("started", "task") or entry.answers]
+        if work and not work[-1].answers:
+            last += [member(work[-1].agent), *(member(e.data["target"]) for e in main if e.data.get("queued"))]
+        everyone = last
+    return list(dict.fromkeys(everyone)), list(dict.fromkeys(last))
+
+
+def judge(
+    expected: "Expected", turn: list[Entry], trace: dict[str, Any], routing: str, route_only: bool
+) -> dict[str, Any]:
+    """Each check is True, False, or None where it does not apply. A failed turn fails all that apply."""
+    everyone, last = served_by(turn)
+    # A denied call was still the model's choice.
+    tried = (e for e in turn if e.kind == "tool" and e.outcome not in ("handoff", "report", "refused"))
+    called = list(dict.fromkeys(str(e.tool) for e in tried if not str(e.tool).startswith("transfer_to_")))
+    texts = [expected.contains] if isinstance(expected.contains, str) else expected.contains
+    checks: dict[str, bool | None] = dict.fromkeys(CHECKS)
+    if expected.agents and routing != "single":
+        checks["routed_right"] = set(expected.agents) == set(last if len(expected.agents) == 1 else everyone)
+    if expected.tools is not None and not route_only:
+        checks["tools_right"] = set(expected.tools) <= set(called) if expected.tools else not called
+    if texts and not route_only:
+        checks["contains_right"] = all(text.casefold() in trace["reply"].casefold() for text in texts)
+    failed = trace["status"] not in ("done", "limited")
+    checks = {name: verdict and not failed for name, verdict in checks.items()}
+    applied = [verdict for verdict in checks.values() if verdict is not None]
+    moves = [e for e in turn if e.kind in ("transfer", "task") and e.data.get("reason") != "hand_back"]
+    return checks | {
+        "passed": False if failed else all(applied) if applied else None,
+        "served": everyone if len(expected.agents) > 1 else last,
+        "called": called,
+        "moves": [[move.agent, move.holder] for move in moves],
+    }

@@ -1,0 +1,95 @@
+"""Running cases through Chat, in databases that exist only in memory."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any
+
+from swarm import events
+from swarm.chat import Chat, Setup
+from swarm.comparison.cases import Case, Expected
+from swarm.comparison.judging import judge
+from swarm.comparison.resuming import Progress
+from swarm.engine import Rehearsal
+from swarm.threads.sqlite import MEMORY
+from swarm.threads.store import Store, new_thread_id
+from swarm.threads.trace import traces_in
+
+Result = dict[str, Any]
+Runs = dict[tuple[str, str, int], list[Result]]  # by variant, case and repeat
+
+
+@dataclass
+class Job:
+    variants: dict[str, Setup]
+    cases: Sequence[Case]
+    repeat: int
+    route_only: bool
+    concurrency: int
+
+    @property
+    def size(self) -> int:
+        return len(self.variants) * len(self.cases) * self.repeat
+
+    async def run(self, progress: Progress, advance: Callable[[], None]) -> Runs:
+        runs: Runs = {}
+        names = list(self.variants)
+        # The variants take turns to go first, so that neither drift nor a warm cache favours one.
+        waiting = (
+            (names[(place + shift) % len(names)], case, repeat)
+            for repeat in range(self.repeat)
+            for shift, case in enumerate(self.cases)
+            for place in range(len(names))
+        )
+
+        async def work() -> None:
+            for name, case, repeat in waiting:
+                results = progress.get(name, case, repeat)
+                if results is None:
+                    results = await self._run_case(self.variants[name], case)
+                    progress.put(name, case, repeat, results)
+                runs[name, str(case.id), repeat] = results
+                advance()
+
+        workers = [asyncio.create_task(work()) for _ in range(min(self.concurrency, self.size))]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.wait(workers)
+        return runs
+
+    async def _run_case(self, setup: Setup, case: Case) -> list[Result]:
+        history = [said.model_dump() for said in case.history]
+        with Chat(setup, Store(MEMORY), new_thread_id(), case.values) as chat:
+            return [
+                await rehearse(chat, turn, history if place == 0 else (), self.route_only)
+                for place, turn in enumerate(case.turns)
+            ]
+
+
+async def rehearse(
+    chat: Chat, turn: Expected, history: Sequence[dict[str, Any]] = (), route_only: bool = False
+) -> Result:
+    """One measured turn: its trace, its times, and the verdicts on it."""
+    chat._rehearsal = Rehearsal(turn.results, route_only)
+    began, first, writing = time.monotonic(), None, None
+    async with aclosing(chat._send(turn.user, history)) as stream:
+        async for event in stream:
+            # Only the answer's own first token counts, not that of "one moment" beside a call.
+            match event:
+                case events.Text(branch=""):
+                    writing = writing or time.monotonic()
+                case events.Message(branch="", answer=True):
+                    first = first or writing or time.monotonic()
+                case events.Message(branch="") | events.Retry(branch=""):
+                    writing = None
+    times = {"seconds": time.monotonic() - began, "first_token_seconds": first and first - began}
+    rows = chat._store.entries(chat.thread_id, last_turns=1)
+    [trace] = traces_in(chat.thread_id, rows)
+    verdicts = judge(turn, [row.entry for row in rows], trace, chat._setup.routing, route_only)
+    kept = ("status", "error", "reply", "path", "model_calls", "input_tokens", "output_tokens", "cost", "steps")
+    return {key: trace[key] for key in kept} | verdicts | times

@@ -1,0 +1,52 @@
+"""The report's table as text, for the terminal and the page alike."""
+
+from collections.abc import Callable
+from typing import Any
+
+Figures = dict[str, Any]
+
+
+def heading(report: dict[str, Any]) -> str:
+    models = ", ".join(dict.fromkeys(figures["model"] for figures in report["routings"].values()))
+    parts = [f"{report['cases']} case{'s' * (report['cases'] != 1)}", *report["labels"], f"model {models}"]
+    parts += [f"run {report['repeat']} times"] * (report["repeat"] > 1) + ["routing decisions only"] * report[
+        "route_only"
+    ]
+    return " · ".join(parts)
+
+
+def table_rows(report: dict[str, Any]) -> list[list[str]]:
+    """A row for each figure that some routing has, with a cell for each routing."""
+    rows: dict[str, Callable[[Figures], str | None]] = {
+        "turns": lambda f: str(f["turns"]),
+        "right agent": lambda f: _rate(f, "routed_right"),
+        "right tools": lambda f: _rate(f, "tools_right"),
+        "expected text": lambda f: _rate(f, "contains_right"),
+        "passed all checks": lambda f: None if report["route_only"] else _rate(f, "passed"),
+        "model calls a turn": lambda f: f"{f['model_calls'] / f['turns']:.2f}",
+        "tokens a turn": lambda f: "unknown" if (tokens := tokens_a_turn(f)) is None else f"{tokens:,.0f}",
+        "cost a turn": lambda f: f"{f['cost'] / f['turns']:.5f}" if f["cost"] else None,
+        "handoffs a turn": lambda f: f"{f['handoffs'] / f['turns']:.2f}",
+        "first token, median / p95": lambda f: None if report["route_only"] else _times(f["first_token_seconds"]),
+        f"{'decision' if report['route_only'] else 'answer'}, median / p95": lambda f: _times(f["seconds"]),
+        "failures": lambda f: str(f["failures"]),
+        "stopped by a limit": lambda f: str(f["limited"]),
+        "same in every repeat": lambda f: None if f["stability"] is None else f"{f['stability']:.0%}",
+    }
+    cells = {name: [cell(figures) for figures in report["routings"].values()] for name, cell in rows.items()}
+    return [[name, *(cell or "n/a" for cell in row)] for name, row in cells.items() if any(row)]
+
+
+def tokens_a_turn(figures: Figures) -> float | None:
+    if figures["input_tokens"] is None:
+        return None
+    return float(figures["input_tokens"] + figures["output_tokens"]) / int(figures["turns"])
+
+
+def _rate(figures: Figures, name: str) -> str | None:
+    rate = figures["rates"][name]
+    return rate and f"{rate['rate']:.0%} ({rate['low'] * 100:.0f}–{rate['high'] * 100:.0f})"  # type: ignore[no-any-return]
+
+
+def _times(times: dict[str, float] | None) -> str | None:
+    return f"{times['median']:.2f} / {times['p95']:.2f} s" if times else None

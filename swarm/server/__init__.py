@@ -1,0 +1,1 @@
+"""The team as an OpenAI-compatible model over HTTP."""

@@ -1,0 +1,195 @@
+"""The routes. A server keeps nothing between requests, so any replica can take any of them."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote, unquote
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from swarm.chat import Chat, Setup
+from swarm.errors import NotFound, SwarmError, UsageError
+from swarm.events import Event, Turn
+from swarm.server.access import Access
+from swarm.server.running import Flights
+from swarm.server.shapes import Completion, Finish, Refusal, Speech, json_response, parse
+from swarm.team.edges import guards_into
+from swarm.threads.rows import ThreadRow
+from swarm.threads.sqlite import MEMORY
+from swarm.threads.store import Store, new_thread_id
+
+MAX_BODY_BYTES = 8_000_000
+BODY_SECONDS = 30
+Handler = Callable[[Request, str], Awaitable[Response]]
+
+
+@dataclass
+class Service:
+    setup: Setup
+    store: Store
+    access: Access
+    flights: Flights
+    started: int = field(default_factory=lambda: int(time.time()))
+
+    def app(self) -> Starlette:
+        routes = [
+            Route("/health", self._guarded(self.health, signed=False)),
+            Route("/v1/models", self._guarded(self.models)),
+            Route("/v1/models/{name:path}", self._guarded(self.models)),
+            Route("/v1/chat/completions", self._guarded(self.complete), methods=["POST"]),
+            Route("/v1/threads", self._guarded(self.threads)),
+            Route("/v1/threads/{thread:path}/finish", self._guarded(self.finish), methods=["POST"]),
+            Route("/v1/threads/{thread:path}", self._guarded(self.thread)),
+        ]
+        shared: dict[str, Any] = {
+            "allow_methods": ["GET", "POST"],
+            "allow_headers": ["*"],
+            "expose_headers": ["x-thread-id"],
+        }
+        cors = [Middleware(CORSMiddleware, allow_origins=self.access.origins, **shared)] if self.access.origins else []
+        return Starlette(routes=routes, middleware=cors, exception_handlers={HTTPException: _no_route, 500: _broken})
+
+    async def health(self, request: Request, owner: str) -> Response:
+        try:
+            await asyncio.to_thread(self.store.recent, 1)
+        except SwarmError:  # anyone may ask, so the database is not named
+            raise Refusal(503, "storage_unavailable", "The database cannot be reached.") from None
+        return json_response({"status": "ok"})
+
+    async def models(self, request: Request, owner: str) -> Response:
+        self._check_model(name := request.path_params.get("name"))
+        model = {"id": self.setup.team.name, "object": "model", "created": self.started, "owned_by": "ringswarm"}
+        return json_response(model if name else {"object": "list", "data": [model]})
+
+    async def threads(self, request: Request, owner: str) -> Response:
+        limit, offset = _number(request, "limit", 100, 1, 1000), _number(request, "offset", 0, 0, 10**9)
+        rows = await asyncio.to_thread(self.store.recent, limit + 1, owner, offset)
+        return json_response(
+            {"object": "list", "data": [_shown(row) for row in rows[:limit]], "has_more": len(rows) > limit}
+        )
+
+    async def thread(self, request: Request, owner: str) -> Response:
+        chat, row = await self._saved(request.path_params["thread"], owner)
+        return json_response(
+            await asyncio.to_thread(lambda: _shown(row) | {"pending": chat.pending, "messages": chat.history()})
+        )
+
+    async def finish(self, request: Request, owner: str) -> Response:
+        body = parse(Finish, await _read(request))
+        chat, _ = await self._saved(request.path_params["thread"], owner)
+        stream = chat.stream_finish(approve=body.approve, decisions=body.decisions)
+        return self._whole(await self.flights.start(chat, stream, request).turn(), {})
+
+    async def complete(self, request: Request, owner: str) -> Response:
+        self.flights.check_room()
+        body = parse(Completion, await _read(request))
+        self._check_model(body.model)
+        if (named := request.headers.get("x-thread-id")) is not None:
+            thread_id = unquote(named.encode("latin-1"))
+            chat = Chat(self.setup, self.store, thread_id, body.values, owner)
+            stream = chat._send(body.text, repeatable=True, key=request.headers.get("idempotency-key"))
+            headers = {"x-thread-id": quote(thread_id)}
+        else:
+            chat = Chat(self.setup, Store(MEMORY), new_thread_id(), body.values, owner)
+            stream, headers = self._unsaved(chat, chat._send(body.text, history=self._believable(body.history))), {}
+        flight = self.flights.start(chat, stream, request)
+        if not body.stream:
+            return self._whole(await flight.turn(), headers)
+        # Until something has happened, a failure can still have its own HTTP status.
+        first = await flight.next()
+        if isinstance(first, Turn) and (refusal := Refusal.of_turn(first)):
+            raise refusal
+        chunks = flight.server_sent(
+            first, Speech(self.setup.team.name), bool(body.stream_options and body.stream_options.include_usage)
+        )
+        headers |= {"cache-control": "no-store", "x-accel-buffering": "no"}
+        return StreamingResponse(chunks, headers=headers, media_type="text/event-stream")
+
+    async def _unsaved(self, chat: Chat, stream: AsyncGenerator[Event, None]) -> AsyncGenerator[Event, None]:
+        """A turn without a thread is saved only if it pauses, since the decision may reach another replica."""
+        with chat:
+            async with aclosing(stream):
+                async for event in stream:
+                    if isinstance(event, Turn) and event.pending:
+                        await asyncio.to_thread(chat._store.copy_to, self.store, chat.thread_id)
+                    yield event
+
+    def _believable(self, history: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """A client writes its own history, so a name in it must not put the thread past a guard."""
+        team = self.setup.team
+        open_to_all = {agent.name for agent in team.agents if not guards_into(team, agent.name)}
+        return [
+            message | {"agent": message["agent"] if message["agent"] in open_to_all else None} for message in history
+        ]
+
+    async def _saved(self, thread_id: str, owner: str) -> tuple[Chat, ThreadRow]:
+        row = await asyncio.to_thread(self.store.get, thread_id)
+        if not row or row.owner != owner:
+            raise NotFound(f'There is no thread "{thread_id}" of yours.')
+        return Chat(self.setup, self.store, thread_id, owner=owner), row
+
+    def _whole(self, turn: Turn, headers: dict[str, str]) -> Response:
+        if refusal := Refusal.of_turn(turn):
+            raise refusal
+        headers = {"x-thread-id": quote(turn.thread_id)} if turn.pending else headers
+        return json_response(Speech(self.setup.team.name).whole(turn), headers=headers)
+
+    def _check_model(self, name: str | None) -> None:
+        if name not in (None, self.setup.team.name, "swarm"):
+            raise Refusal(404, "model_not_found", f'The model here is "{self.setup.team.name}", not "{name:.80}".')
+
+    def _guarded(self, handler: Handler, signed: bool = True) -> Callable[[Request], Awaitable[Response]]:
+        async def route(request: Request) -> Response:
+            try:
+                self.access.check_source(request)
+                return await handler(request, self.access.owner(request) if signed else "")
+            except (Refusal, SwarmError) as error:
+                return Refusal.of(error).response()
+
+        return route
+
+
+async def _read(request: Request) -> bytes:
+    too_large = Refusal(413, "request_too_large", f"A request may be {MAX_BODY_BYTES // 10**6} MB at most.")
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for block in request.stream():
+                body += block
+                if len(body) > MAX_BODY_BYTES:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        raise Refusal(408, "request_timeout", f"The request did not arrive within {BODY_SECONDS} seconds.") from None
+    return bytes(body)
+
+
+def _number(request: Request, name: str, default: int, least: int, most: int) -> int:
+    text = request.query_params.get(name, str(default))
+    if not (text.isdecimal() and len(text) < 12 and least <= int(text) <= most):
+        raise UsageError(f"{name} is a whole number from {least} to {most:,}.")
+    return int(text)
+
+
+def _shown(row: ThreadRow) -> dict[str, Any]:
+    return {key: value for key, value in row.as_dict().items() if key != "team"}  # that is a path on the server
+
+
+def _no_route(request: Request, error: Any) -> Response:
+    return Refusal(
+        error.status_code, "unknown_url", f"There is no {request.method} {request.scope['path']}."
+    ).response()
+
+
+def _broken(request: Request, error: Exception) -> Response:
+    return Refusal.of(error).response()

@@ -1,0 +1,49 @@
+"""Starting and stopping the server."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from swarm.errors import UsageError
+from swarm.server.app import Service
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, service: Service, grace: float) -> None:
+        config = uvicorn.Config(
+            service.app(),
+            lifespan="off",
+            log_level="warning",
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=int(grace) + 10,
+            limit_concurrency=service.flights.limit * 4 + 500,
+        )
+        super().__init__(config)
+        self._flights, self._grace = service.flights, grace
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await asyncio.gather(super().shutdown(sockets), self._flights.land(self._grace))
+
+
+def serve(service: Service, port: int, grace: float, announce: Callable[[str], None]) -> None:
+    host = service.access.host
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        raise UsageError(f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port.") from error
+    # Accepted connections inherit this. Without it, a reply's body waits for its head to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    server = _Server(service, grace)
+    # Uvicorn raises the signal again once it has stopped. An orderly stop should exit with 0.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, server.handle_exit)
+    announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/v1")
+    with listener:
+        asyncio.new_event_loop().run_until_complete(server.serve([listener]))

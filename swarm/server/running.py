@@ -1,0 +1,102 @@
+"""The turns that are in flight, and how each is tied to its client."""
+
+import asyncio
+import json
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+
+from starlette.requests import Request
+
+from swarm.chat import Chat
+from swarm.errors import SwarmError
+from swarm.events import Event, Turn
+from swarm.server.shapes import Refusal, Speech
+
+KEEP_ALIVE_SECONDS = 15
+
+
+class Flight:
+    """A turn in a task of its own, so that it is always tidied up, however its request ends."""
+
+    def __init__(self, chat: Chat, stream: AsyncGenerator[Event, None], request: Request) -> None:
+        self.chat = chat
+        self._queue: asyncio.Queue[Event | Refusal] = asyncio.Queue()
+        self.task = asyncio.create_task(self._run(stream, request))
+
+    async def next(self) -> Event:
+        event = await self._queue.get()
+        if isinstance(event, Refusal):
+            raise event
+        return event
+
+    async def turn(self) -> Turn:
+        while not isinstance(event := await self.next(), Turn):
+            pass
+        return event
+
+    async def server_sent(self, first: Event, speech: Speech, with_usage: bool) -> AsyncIterator[str]:
+        event: Event | None = first
+        try:
+            yield _data(speech.opening())
+            while True:
+                yield "".join(map(_data, speech.chunks(event, with_usage))) if event else ": working\n\n"
+                if isinstance(event, Turn):
+                    break
+                event = None
+                with suppress(TimeoutError):
+                    event = await asyncio.wait_for(self.next(), KEEP_ALIVE_SECONDS)
+        except Refusal as refusal:
+            yield _data(refusal.body())
+        finally:
+            self.chat.cancel()
+        yield "data: [DONE]\n\n"
+
+    async def _run(self, stream: AsyncGenerator[Event, None], request: Request) -> None:
+        async def watch() -> None:
+            while (await request.receive())["type"] != "http.disconnect":
+                pass
+            self.chat.cancel()
+
+        watcher = asyncio.create_task(watch())
+        try:
+            async with aclosing(stream):
+                async for event in stream:
+                    self._queue.put_nowait(event)
+        except Exception as error:
+            if not isinstance(error, SwarmError):
+                logging.getLogger("uvicorn.error").exception("A turn failed unexpectedly")
+            self._queue.put_nowait(Refusal.of(error))
+        finally:
+            watcher.cancel()
+
+
+@dataclass
+class Flights:
+    limit: int
+    _running: set[Flight] = field(default_factory=set)
+
+    def check_room(self) -> None:
+        if len(self._running) >= self.limit:
+            message = f"The server is running its limit of {self.limit} turns. Try again shortly."
+            raise Refusal(429, "too_many_turns", message, {"retry-after": "1"})
+
+    def start(self, chat: Chat, stream: AsyncGenerator[Event, None], request: Request) -> Flight:
+        self.check_room()
+        flight = Flight(chat, stream, request)
+        self._running.add(flight)
+        flight.task.add_done_callback(lambda _: self._running.discard(flight))
+        return flight
+
+    async def land(self, grace: float) -> None:
+        """Let the turns end, and cancel those that have not after `grace` seconds."""
+        for patience in (grace, 10):
+            if self._running:
+                await asyncio.wait([flight.task for flight in self._running], timeout=patience)
+            for flight in self._running:
+                flight.chat.cancel()
+
+
+def _data(chunk: object) -> str:
+    return f"data: {json.dumps(chunk)}\n\n"

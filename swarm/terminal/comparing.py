@@ -1,0 +1,95 @@
+"""Comparisons in a terminal."""
+
+import asyncio
+import sys
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from rich.console import Group
+from rich.progress import MofNCompleteColumn
+from rich.progress import Progress as Bar
+from rich.table import Table
+from rich.text import Text
+
+from swarm.chat import Chat, Setup, check_message
+from swarm.comparison.cases import Expected
+from swarm.comparison.planning import Plan
+from swarm.comparison.resuming import Progress
+from swarm.comparison.running import Job, Result, Runs, rehearse
+from swarm.comparison.wording import heading, table_rows
+from swarm.errors import UsageError
+from swarm.terminal.listings import count, table
+from swarm.terminal.markdown import Prose
+from swarm.terminal.output import Output, safe
+from swarm.terminal.session import Session
+from swarm.terminal.turns import event_loop, fetch_models, on_signals
+from swarm.threads.sqlite import MEMORY
+from swarm.threads.store import Store
+
+T = TypeVar("T")
+
+
+def run_with_bar(output: Output, job: Job, progress: Progress) -> Runs:
+    columns = (*Bar.get_default_columns()[:2], MofNCompleteColumn(), Bar.get_default_columns()[-1])
+    with Bar(
+        *columns, console=output.err, transient=True, redirect_stdout=False, disable=not sys.stderr.isatty()
+    ) as bar:
+        task = bar.add_task("Running cases", total=job.size)
+        return _until_interrupted(job.run(progress, lambda: bar.advance(task)))
+
+
+def print_report(output: Output, report: dict[str, Any]) -> None:
+    console, names = output.out, list(report["routings"])
+    console.print(Text.assemble((safe(report["team"]), "bold"), safe(f" · {heading(report)}\n")))
+    console.print(table(["", *names], table_rows(report), names))
+    console.print("\nRanges are 95% confidence intervals. Differences are paired by case.", style="dim")
+    for line in report["verdict"]:
+        console.print(safe(line), soft_wrap=True)
+
+
+def compare_message(session: Session, text: str) -> None:
+    """Run one message under each routing, on copies of the thread."""
+    if not text:
+        raise UsageError("/compare takes a message.")
+    check_message(text)
+    chat = session.chat
+    fetch_models(chat._setup)
+    plan = Plan(models=[chat._setup.model], fast_routing=chat._setup.fast_routing)
+    variants = plan.variants(chat._setup.team)
+
+    async def run(setup: Setup) -> Result:
+        with Chat(setup, Store(MEMORY), chat.thread_id, chat._values) as copy:
+            if session.store.get(chat.thread_id):
+                session.store.copy_to(copy._store, chat.thread_id)
+            return await rehearse(copy, Expected(user=text))
+
+    async def run_all() -> list[Result]:
+        return [await run(setup) for setup in variants.values()]  # one at a time, so that their times are their own
+
+    with session.console.status("Comparing · Ctrl-C cancels"):
+        results = _until_interrupted(run_all())
+    columns = Table(*variants, expand=True)
+    for column in columns.columns:
+        column.ratio, column.overflow = 1, "fold"
+    columns.add_row(*(Prose(r["reply"]) if r["reply"] else Text(safe(r["error"] or ""), "red") for r in results))
+    columns.add_section()
+    columns.add_row(*(_account(result) for result in results))
+    session.console.print(columns)
+    for note in plan.notes:
+        session.output.note(note)
+
+
+def _account(result: Result) -> Group:
+    tokens = f"{count(result['input_tokens'])} + {count(result['output_tokens'])} tokens"
+    calls = f"{result['model_calls']} model calls · {result['seconds']:.1f} s"
+    lines = [" → ".join(result["path"]), ", ".join(result["called"]), calls, tokens]
+    return Group(*(Text(safe(line), "dim") for line in lines if line))
+
+
+def _until_interrupted(work: Coroutine[Any, Any, T]) -> T:
+    task = event_loop().create_task(work)
+    try:
+        with on_signals(task.cancel):
+            return event_loop().run_until_complete(task)
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
