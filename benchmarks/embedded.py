@@ -59,13 +59,19 @@ def play(team, case, db, routing):
 
 
 def is_right(expected, turn, messages, routing):
-    served = [name for name in turn.path if name != turn.path[0]] if routing == "supervisor" else turn.path[-1:]
-    called = {message.get("tool") for message in messages if message["role"] == "tool"}
+    answered = {message["agent"] for message in messages if message["role"] == "assistant" and message["content"]}
+    worked = [message for message in messages if message.get("outcome") in ("ok", "error")]
+    served = answered | {message["agent"] for message in worked}
+    if routing == "supervisor" and len(turn.path) > 1:
+        served -= {turn.path[0]}
+    agents = expected.get("agent", served)
+    # Text that a case expects of its own stand-in results cannot come from the real tools.
+    texts = () if "results" in expected else expected.get("contains", ())
     return (
         turn.status == "done"
-        and (routing == "single" or "agent" not in expected or [expected["agent"]] == (served or turn.path[:1]))
-        and called >= set(expected.get("tools", ()))
-        and all(text.lower() in turn.reply.lower() for text in expected.get("contains", ()))
+        and (routing == "single" or served == ({agents} if isinstance(agents, str) else set(agents)))
+        and {message["tool"] for message in worked} >= set(expected.get("tools", ()))
+        and all(text.lower() in turn.reply.lower() for text in texts)
     )
 
 

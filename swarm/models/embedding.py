@@ -92,3 +92,9 @@ def clauses(text: str) -> list[str]:
     parts = _BREAK.split(text[:cut])
     parts[-1] += text[cut:]
     return [part.strip() for part in parts if part.strip()]
+
+
+def joined(parts: Sequence[str]) -> str:
+    """Clauses as one request, which `clauses` takes apart again."""
+    leading = (f"{part} " if part.endswith((".", "?", "!")) else f"{part}, and " for part in parts[:-1])
+    return "".join([*leading, *parts[-1:]])

@@ -12,7 +12,7 @@ __all__ = ["NAME", "WINDOW", "chat_model", "prepare", "ready"]
 
 NAME = "SmolLM2-1.7B-Instruct"
 # Each prompt takes only the recent turns that fit, which is far cheaper than having this model write summaries.
-WINDOW = 16000
+WINDOW = 24000
 
 
 @cache

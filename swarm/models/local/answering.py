@@ -49,7 +49,7 @@ class Answerer:
         """The outcome of a call."""
         text = step.text.strip()
         if step.kind == "failure":
-            yield f"I could not do that, because `{step.tool}` failed: {text}"
+            yield f"I could not get a result from `{step.tool}`. {text}"
         elif step.kind == "report":
             yield text
         elif not text:
@@ -87,6 +87,18 @@ class Answerer:
             return pieces
         known = [text for past in briefing.history[-2:] for text in (past.user, *(step.text for step in past.steps))]
         return faithful(pieces, "\n".join([*known, briefing.prompt, notes, request]), "I do not have that information.")
+
+    def compose(self, request: str) -> str:
+        """A text written from the notes, with their links. A sentence with a figure that they lack is left out."""
+        language = self._language
+        notes = "\n\n".join(self._briefing.notes.values())
+        facts = language.clip(re.sub(r"(?:\w+: )?" + _URL.pattern, "", notes), 700)
+        asked = language.message("user", f"{facts}\n\nUse only the facts above. {language.clip(request, 150)}")
+        text = "".join(language.write(Prompt([], asked + language.message("assistant")), ANSWER_TOKENS))
+        sentences = re.findall(r".+?(?:[.!?](?=\s|$)|\n)\s*", text, re.DOTALL) or [text]
+        known = _numbers(f"{notes} {request}")
+        kept = "".join(one for one in sentences if _numbers(one) <= known and not _URL.search(one)).strip()
+        return "\n\n".join([kept or facts, *(f"Source: {link}" for link in dict.fromkeys(_URL.findall(notes)))])
 
     def read(self, step: Step, question: str) -> Iterator[str]:
         """An answer drawn from a result, with its sources."""

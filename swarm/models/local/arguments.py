@@ -70,7 +70,7 @@ Call: {"topic": "Jane Goodall"}
 User: What about Darwin?
 Call: {"topic": "Darwin"}"""
 
-SHOTS = 9
+SHOTS = 10
 REMEMBERED = 3
 # Pasted material is recognised by how it starts, and is copied from the message and not by the model.
 OPENING_CHARS = 400

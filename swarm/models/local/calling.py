@@ -74,9 +74,15 @@ class Caller:
         score = scores[tool.name]
         # Earlier material is taken up again only for a request that is plainly for this tool.
         afresh = tool.takes_material and score < scores.get(NO_TOOL, 0) + DECISIVE
-        calls = Filler(self._language, tool, () if afresh else self._history, aside).fill(text)
-        intent = Intent(text, tool, calls[0])
         evident = self._chooser.evident(text) == tool.name
+        # Earlier turns cost time, and lead a small model astray on a request that is complete.
+        alone = afresh or (evident and not (in_use or tool.takes_material or quoting.points_back(text)))
+        calls = Filler(self._language, tool, () if alone else self._history, aside).fill(text)
+        if alone and not afresh and self._history and Intent(text, tool, calls[0]).missing:
+            calls = Filler(self._language, tool, self._history, aside).fill(text)
+        intent = Intent(text, tool, calls[0])
+        if intent.missing and not in_use and (first := self._comes_first(tool, scores)):
+            return self._fill(first, text, aside, in_use=False)
         if intent.missing:
             wanted = not afresh if tool.takes_material else tool.looks_up and (in_use or score >= RELATED / 2)
             return [intent if evident or wanted else Intent(text)]
@@ -87,6 +93,15 @@ class Caller:
             return self._fill(self._tools[best], text, aside, in_use=False)
         steps = [step for past in self._history[-REMEMBERED:] for step in past.steps]
         return [Intent(text, result=next((step for step in reversed(steps) if step.kind == "result"), None))]
+
+    def _comes_first(self, tool: Tool, scores: dict[str, float]) -> Tool | None:
+        """For a tool that needs a code, a search that fits the request almost as well and has not been made yet."""
+        if not (tool.examples and tool.looks_up and tool.takes_codes):
+            return None
+        used = {step.tool for past in self._history[-REMEMBERED:] for step in past.steps}
+        searches = [one for one in self._tools.values() if one.looks_up and not (one.takes_codes or one.name in used)]
+        best = max(searches, key=lambda one: scores[one.name], default=None)
+        return best if best and scores[best.name] >= max(FAMILIAR, scores[tool.name] - 2 * DECISIVE) else None
 
     def _is_news(self, intent: Intent, in_use: bool, score: float) -> bool:
         """Whether a request that is not plainly for a tool adds enough to call it. A mere remark must book nothing."""

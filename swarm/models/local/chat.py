@@ -121,7 +121,7 @@ def _chat(language: Language, messages: Sequence[BaseMessage], limit: int) -> It
     rest = language.message("assistant")
     for message in reversed(messages):
         # The margin is for the message's own markers, and for the seam that clipping leaves.
-        if (room := CONTEXT - limit - len(opening) - len(rest) - 16) < 32:
+        if (room := CONTEXT // 2 - len(opening) - len(rest) - 16) < 32:
             break
         rest = language.message(_ROLES.get(message.type, "user"), language.clip(message.text, room)) + rest
     return language.write(Prompt([], opening + rest), limit)

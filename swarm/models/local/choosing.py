@@ -6,7 +6,7 @@ from itertools import pairwise, zip_longest
 
 import numpy as np
 
-from swarm.models.embedding import Embedder, clauses
+from swarm.models.embedding import Embedder, clauses, joined
 from swarm.models.local.language import Language, Prompt
 
 # Things said in any conversation, whatever the team. They are compared by meaning, like a team's own examples.
@@ -33,6 +33,7 @@ work out 12 + 5 -> request
 The blue one is fine. -> remark
 I'm looking for a dentist. -> request
 It was very cold yesterday. -> remark
+The sofa is 2 metres long -> remark
 tell me the price of gold -> request"""
 
 # These are differences of cosine similarity.
@@ -102,23 +103,30 @@ class Chooser:
             return [(self.choose(request, situation), request)]
         heads = {at: name for at, clause in enumerate(pieces) if (name := self.evident(clause, situation.barred))}
         # A remark that names a subject ("That is a nice hotel.") must not decide who gets the request after it.
-        remarks = {at for at in heads if (len(heads) > 1 or at < len(pieces) - 1) and not self._asks(pieces[at])}
+        remarks = {at for at in heads if (len(heads) > 1 or at < len(pieces) - 1) and not self._asks(pieces, at)}
         heads = {at: name for at, name in heads.items() if at not in remarks}
-        if len(heads) < 2:
+        if not heads:
             rest = " ".join(piece for at, piece in enumerate(pieces) if at not in remarks)
-            if not rest or max(self.scores(rest).values()) < STANDS_ALONE:
-                rest = request
-            return [(self.choose(pieces[min(heads)] if heads else rest, situation), request)]
-        starts = [0, *sorted(heads)[1:], len(pieces)]
-        return [(name, " ".join(pieces[a:b])) for name, (a, b) in zip(heads.values(), pairwise(starts), strict=True)]
+            clear = rest and max(self.scores(rest).values()) >= STANDS_ALONE
+            return [(self.choose(rest if clear else request, situation), request)]
+        # Beside one plain request, a vaguer one for somebody else should not be lost.
+        for at in set(range(len(pieces))) - remarks - set(heads):
+            name = self.evident(pieces[at], situation.barred, FAMILIAR)
+            if name and name not in heads.values() and self._asks(pieces, at):
+                heads[at] = name
+        order = sorted(heads)
+        if len(order) == 1:
+            return [(self.choose(pieces[order[0]], situation), request)]
+        spans = pairwise([0, *order[1:], len(pieces)])
+        return [(heads[at], joined(pieces[start:end])) for at, (start, end) in zip(order, spans, strict=True)]
 
-    def evident(self, text: str, barred: Collection[str] = ()) -> str | None:
+    def evident(self, text: str, barred: Collection[str] = (), floor: float = STANDS_ALONE) -> str | None:
         """The option that a text plainly asks for, whatever came before it."""
         scores = {name: score for name, score in self.scores(text).items() if name not in barred}
         best = max(scores, key=scores.__getitem__)
         rivals = [score for name, score in scores.items() if name != best]
         rivals += [nearest(self._embedder, text, PLEASANTRIES), nearest(self._embedder, text, FOLLOW_UPS)]
-        return best if scores[best] >= max(STANDS_ALONE, max(rivals) + DECISIVE) else None
+        return best if scores[best] >= max(floor, max(rivals) + DECISIVE) else None
 
     def choose(self, text: str, situation: Situation) -> str:
         """The one best option for a text."""
@@ -140,9 +148,9 @@ class Chooser:
         odds = self._language.odds(self._prompt(text, situation), [f" {name}\n" for name in close])
         return max(zip(close, odds, strict=True), key=lambda pair: scores[pair[0]] + doubt * NAT * pair[1])[0]
 
-    def _asks(self, clause: str) -> bool:
-        # A question asks, and so does a clause that is joined to another request.
-        if not clause.endswith((".", "!")):
+    def _asks(self, pieces: Sequence[str], at: int) -> bool:
+        clause = pieces[at]
+        if next((piece[-1] for piece in pieces[at:] if piece[-1] in ".!?"), "?") == "?":
             return True
         language = self._language
         rest = language.encode(f"\n{language.clip(flatten(clause), 40)} ->")
@@ -151,7 +159,9 @@ class Chooser:
 
     def scores(self, text: str) -> dict[str, float]:
         """How like each option a text is, by embeddings alone."""
-        vector = self._embedder.embed([text])[0]
+        # What is wanted with a long paste is said in the line that brings it in.
+        vector = self._embedder.embed([text, text.strip().partition("\n")[0]]).mean(axis=0)
+        vector /= np.linalg.norm(vector)
         scores = {}
         for option in self._options:
             known = self._embedder.embed([f"{option.name.replace('_', ' ')}: {option.description}", *option.examples])

@@ -10,6 +10,11 @@ _WORD = re.compile(r"[^\W\d_]+|\d+")
 _POSTSCRIPT = re.compile(r"\n\s*(?<=\n)(?:[A-Z][\w ,'’]*[.!?]|[A-Z][a-z]+(?: [a-z']+){2,}|[\w ,'’]+\?)\s*\Z")
 _SIGN = re.compile(r"""[][(){}<>=+*/\\|&%#@$^~_;"]|\w\.\w""")
 _IDENTIFIER = re.compile(r"\b[a-z]+-?\d[a-z\d]*\b")
+_PLACES = {"first": 0, "second": 1, "third": 2, "fourth": 3, "fifth": 4, "last": -1}
+_ORDINAL = re.compile(rf"(?<!on )(?<!from )\bthe ({'|'.join(_PLACES)})\b(?! of)", re.IGNORECASE)
+_POINTER = re.compile(
+    r"\b(?:that|this|these|those|there|its?|s?he|they|them|his|him|her|their|one|same|result|answer)\b", re.IGNORECASE
+)
 _NUMERALS = "zero one two three four five six seven eight nine ten eleven twelve"
 _MONTHS = "january february march april may june july august september october november december"
 _FIGURES = [*enumerate(_NUMERALS.split()), *enumerate(_MONTHS.split(), 1)]
@@ -25,6 +30,11 @@ def fenced(text: str) -> str | None:
 def indented(text: str) -> bool:
     """Whether a text has an indented line, as code and reports on code do."""
     return re.search(r"\n[ \t]+\S", text) is not None
+
+
+def points_back(text: str) -> bool:
+    """Whether an English text may refer to something said before it."""
+    return _POINTER.search(text) is not None
 
 
 def marked(text: str) -> str | None:
@@ -89,9 +99,11 @@ def mentioned(value: object, text: str) -> bool:
 
 
 def singled_out(listing: str, request: str) -> str:
-    """The one line of a list that a request names by a word of its own, or else the whole list."""
-    lines = listing.splitlines()
+    """The one line of a list that a request names by its place or by a word of its own, or else the whole list."""
+    lines = [line for line in listing.splitlines() if line.strip() and not line.endswith(":")]
+    if (ordinal := _ORDINAL.search(request)) and (place := _PLACES[ordinal[1].lower()]) < len(lines) and lines:
+        return lines[place]
     names = [word for word in words(request) if len(word) > 3]
     holders = ([line for line in lines if name in words(line)] for name in names)
-    named = {found[0] for found in holders if len(found) == 1 and not found[0].endswith(":")}
+    named = {found[0] for found in holders if len(found) == 1}
     return named.pop() if len(named) == 1 else listing

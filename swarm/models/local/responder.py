@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from swarm.models.briefing import Briefing, Step
-from swarm.models.embedding import Embedder, clauses
+from swarm.models.embedding import Embedder, clauses, joined
 from swarm.models.local.answering import Answerer, ask_for
 from swarm.models.local.calling import Caller, Intent
 from swarm.models.local.language import Language
@@ -15,7 +15,7 @@ from swarm.models.local.tool import Tool
 from swarm.team.tool import TRANSFER
 
 FORWARD = "forward_message"
-NOTES = ("write_note", "send_note")
+WRITE_NOTE, SEND_NOTE = NOTES = ("write_note", "send_note")
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,13 @@ class Responder:
         own = untold if briefing.supervises else [step for step in untold if step.agent == me]
         delegated = any((step.tool or "").startswith(TRANSFER) for step in own)
         parts = [] if delegated else self._route(busy=bool(own))
-        mine = " ".join(text for name, text in parts if name == me)
+        mine = joined([text for name, text in parts if name == me])
         others = [(name, text) for name, text in parts if name != me]
         if [step.kind for step in untold] == ["report"] and FORWARD in self._offered:
             yield Call(FORWARD, {"agent": author(untold[0])})
+            return
+        if not others and (passed := self._pass_work_on(own)):
+            yield from passed
             return
         if own:
             rest = self._unserved(mine, len(own))
@@ -76,10 +79,38 @@ class Responder:
             if calls := [Call(i.tool.name, i.arguments) for i in rest if i.tool and not i.missing]:
                 yield from calls
                 return
+        if self._must_call and self._ways and not others:
+            others = self._router.route(briefing, set(self._ways), has_tools=False)
         # Words beside a handoff are not the turn's answer, so results are left for the agent that gives it.
         told = [] if others else [self._answerer.tell(step) for step in untold]
-        yield from _paragraphs([*told, *map(self._speak, rest)])
+        yield from _paragraphs([*told, *map(self._speak, [] if self._must_call else rest)])
         yield from self._transfers(others)
+
+    def _pass_work_on(self, own: Sequence[Step]) -> list[Call]:
+        """The next step in a team that works through notes: save results, write from them, or send what is written."""
+        briefing = self._briefing
+        request = briefing.task or briefing.turn.user
+        handed = briefing.task is not None and not briefing.supervises
+        worked = bool(own) and all(step.kind == "result" for step in own)
+        if handed and not own and (ready := [name for name in self._note_names(SEND_NOTE) if briefing.notes.get(name)]):
+            return [Call(SEND_NOTE, {"name": ready[0]})]
+        ways = set(self._ways.values())
+        if len(ways) != 1 or briefing.supervises:
+            return []
+        if worked and self._must_call:
+            return list(self._transfers([(ways.pop().removeprefix(TRANSFER), request)]))
+        if worked and (names := self._note_names(WRITE_NOTE)):
+            note = Call(WRITE_NOTE, {"name": names[0], "text": "\n\n".join(step.text for step in own)})
+            return [note, *self._transfers([(ways.pop().removeprefix(TRANSFER), request)])]
+        # An agent that reads notes and may not answer has only its tool to put its writing in.
+        takers = [tool for tool in self._tools.values() if tool.text_parameter and not tool.examples]
+        if handed and not own and self._must_call and briefing.notes and len(takers) == 1:
+            return [Call(takers[0].name, {str(takers[0].text_parameter): self._answerer.compose(request)})]
+        return []
+
+    def _note_names(self, tool: str) -> list[str]:
+        properties = self._offered.get(tool, {}).get("parameters", {}).get("properties", {})
+        return list(properties.get("name", {}).get("enum", ()))
 
     def _untold(self) -> list[Step]:
         """What has come of the team's calls since the user was last answered."""
@@ -118,7 +149,7 @@ class Responder:
         for name, text in parts:
             bound.setdefault(self._ways[name], []).append((name, text))
         for way, group in bound.items():
-            task = " ".join(text for _, text in group)
+            task = joined([text for _, text in group])
             self._router.expect(self._briefing, way.removeprefix(TRANSFER), task, group)
             takes_task = "task" in self._offered[way].get("parameters", {}).get("properties", {})
             yield Call(way, {"task": task} if takes_task else {})

@@ -26,7 +26,8 @@ class Router:
         request = briefing.task or briefing.turn.user
         if len(reachable) == 1:
             return [(name, request) for name in reachable]
-        parts = self._decided.get(_key(briefing, briefing.me.name, request)) if briefing.turn.steps else None
+        under_way = briefing.turn.steps or briefing.task
+        parts = self._decided.get(_key(briefing, briefing.me.name, request)) if under_way else None
         if parts is None or not all(name in reachable for name, _ in parts):
             team = (briefing.me, *briefing.colleagues)
             options = [Option(one.name, one.description, tuple(sample.user for sample in one.examples)) for one in team]
