@@ -91,7 +91,10 @@ class Answerer:
     def compose(self, request: str) -> str:
         """A text written from the notes, with their links. A sentence with a figure that they lack is left out."""
         language = self._language
-        notes = "\n\n".join(self._briefing.notes.values())
+        steps = [step for past in self._briefing.history for step in past.steps if step.agent == self._briefing.me.name]
+        # What it wrote for an earlier request is not a source.
+        own = [str(value).strip() for step in steps for value in step.arguments.values()]
+        notes = "\n\n".join(text for text in self._briefing.notes.values() if text not in own)
         facts = language.clip(re.sub(r"(?:\w+: )?" + _URL.pattern, "", notes), 700)
         asked = language.message("user", f"{facts}\n\nUse only the facts above. {language.clip(request, 150)}")
         text = "".join(language.write(Prompt([], asked + language.message("assistant")), ANSWER_TOKENS))
@@ -114,6 +117,9 @@ class Answerer:
         figure = _NUMBER.match(excerpt.lstrip("-")) and len(excerpt.split()) <= 2
         if figure and not _numbers(excerpt) <= _numbers(written):
             yield f"\n\n`{step.tool}` gave: {excerpt}"
+        elif figure and not _numbers(arguments) <= _numbers(written) and "`" not in arguments:
+            # The user should be able to see whether the right sum was done.
+            yield f" (`{arguments}`)"
         if links:
             yield "\n\n" + "  \n".join(f"Source: {link}" for link in links[:3])
 
@@ -151,12 +157,7 @@ def ask_for(tool: Tool, missing: Sequence[str]) -> str:
     """A question for the required arguments that the user has not given."""
     names = [f"the {name.replace('_', ' ')}" for name in missing]
     listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-    return f"Could you give me {listed}? {purpose(tool)}"
-
-
-def purpose(tool: Tool) -> str:
-    """Why something is asked for. It also lets the next turn see which tool is waiting."""
-    return f"I need that for `{tool.name}`."
+    return f"Could you give me {listed}? {tool.purpose}"
 
 
 def block(text: str) -> str:

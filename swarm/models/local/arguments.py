@@ -118,7 +118,10 @@ class Filler:
         if found := quoting.marked(request):
             return found
         if not (starts := quoting.starts(request[:OPENING_CHARS])):
-            return self._earlier_material(name)
+            if quoting.points_back(request):
+                return self._earlier_material(name)
+            asked = any(step.text.endswith(self._tool.purpose) for past in self._history[-1:] for step in past.steps)
+            return request if asked else None
         openings = {request[start : start + 24]: start for start in reversed(starts)}
         chosen = self._write(request, _object({name: {"enum": [*openings]}}), alone=True)[0]
         start = openings.get(chosen.get(name, ""), starts[0])

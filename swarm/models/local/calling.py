@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from swarm.models.briefing import Briefing, Sample, Step
 from swarm.models.embedding import Embedder
 from swarm.models.local import quoting
-from swarm.models.local.answering import purpose
 from swarm.models.local.arguments import REMEMBERED, Arguments, Filler
 from swarm.models.local.choosing import (
     DECISIVE,
@@ -53,6 +52,7 @@ class Caller:
         self._embedder = embedder
         self._language = language
         self._history = briefing.history
+        self._message = briefing.turn.user
         self._tools = {tool.name: tool for tool in tools}
         options = self._options(briefing.me.examples)
         self._chooser = Chooser(embedder, language, options, "tool")
@@ -65,7 +65,7 @@ class Caller:
         said = self._history[-1].user if self._history else ""
         intents: list[Intent] = []
         for name, text in self._chooser.assign(request, Situation(holder, None, said, [NO_TOOL] * must_call)):
-            aside = intents[-1].text if intents else ""
+            aside = self._message[: max(self._message.find(text), 0)] if quoting.points_back(text) else ""
             intents += [Intent(text)] if name == NO_TOOL else self._fill(self._tools[name], text, aside, name == holder)
         return intents
 
@@ -73,7 +73,7 @@ class Caller:
         scores = self._chooser.scores(text)
         score = scores[tool.name]
         # Earlier material is taken up again only for a request that is plainly for this tool.
-        afresh = tool.takes_material and score < scores.get(NO_TOOL, 0) + DECISIVE
+        afresh = tool.takes_material and not in_use and score < scores.get(NO_TOOL, 0) + DECISIVE
         evident = self._chooser.evident(text) == tool.name
         # Earlier turns cost time, and lead a small model astray on a request that is complete.
         alone = afresh or (evident and not (in_use or tool.takes_material or quoting.points_back(text)))
@@ -122,7 +122,7 @@ class Caller:
                 # New material brings its own request with it.
                 return None if self._tools[called[-1]].takes_material else called[-1]
             answer = past.steps[-1].text if past.steps else ""
-            if asked := [tool.name for tool in self._tools.values() if purpose(tool) in answer]:
+            if asked := [tool.name for tool in self._tools.values() if tool.purpose in answer]:
                 return asked[-1]
             if evident := self._chooser.evident(past.user):
                 return evident

@@ -1,5 +1,6 @@
 """Which agent, or which tool, a request is for: by embeddings where they are decisive, else with the language model."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
@@ -10,6 +11,7 @@ from swarm.models.embedding import Embedder, clauses, joined
 from swarm.models.local.language import Language, Prompt
 
 # Things said in any conversation, whatever the team. They are compared by meaning, like a team's own examples.
+# The places are rare ones, since any request that shared a name would count as a follow-up.
 PLEASANTRIES = (
     *("Hello!", "Hi, how are you?", "Good evening.", "Thanks.", "Thank you very much for your help.", "Bye for now."),
     *("Okay.", "Great, that sounds good.", "Perfect, that works for me.", "No thanks, that is all I need."),
@@ -20,7 +22,7 @@ FOLLOW_UPS = (
     *("And what about the other one?", "Are there any other options?", "Find me a different one.", "Try that again."),
     *("How much does it cost?", "What is their address and phone number?", "And tomorrow?", "Make it shorter."),
     *("On the 5th of next month.", "At half past 6 in the evening.", "From Monday until Friday.", "For three people."),
-    *("In Chicago.", "What about Madrid?", "Why is that?", "Tell me more about it."),
+    *("In Port Moresby.", "What about Kirkwall?", "Why is that?", "Tell me more about it."),
 )
 REQUEST_OR_REMARK = """A request asks for something. A remark only comments or gives background.
 
@@ -50,6 +52,7 @@ NEIGHBOURS = (3, 2, 1)
 ENOUGH_EXAMPLES = 2
 SHOTS = 14
 MOST_CLAUSES = 8
+_NAME = re.compile(r"(?<=[a-z]) ([A-Z][a-z]+)\b")
 
 
 @dataclass(frozen=True)
@@ -162,10 +165,12 @@ class Chooser:
         # What is wanted with a long paste is said in the line that brings it in.
         vector = self._embedder.embed([text, text.strip().partition("\n")[0]]).mean(axis=0)
         vector /= np.linalg.norm(vector)
+        said = set(re.findall(r"\w+", text.lower()))
         scores = {}
         for option in self._options:
-            known = self._embedder.embed([f"{option.name.replace('_', ' ')}: {option.description}", *option.examples])
-            # The nearest example alone is easily swayed by a shared place name.
+            # Sharing "Rome" with an example makes a request look like it, whatever either of them asks.
+            examples = [_NAME.sub(lambda name: "" if name[1].lower() in said else name[0], e) for e in option.examples]
+            known = self._embedder.embed([f"{option.name.replace('_', ' ')}: {option.description}", *examples])
             closest = np.sort(known @ vector)[::-1][: len(NEIGHBOURS)]
             scores[option.name] = float(np.average(closest, weights=NEIGHBOURS[: len(closest)]))
         return scores

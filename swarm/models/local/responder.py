@@ -16,6 +16,8 @@ from swarm.team.tool import TRANSFER
 
 FORWARD = "forward_message"
 WRITE_NOTE, SEND_NOTE = NOTES = ("write_note", "send_note")
+# A shorter result is most likely a notice that nothing was found.
+WORTH_NOTING = 100
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class Responder:
             return []
         if worked and self._must_call:
             return list(self._transfers([(ways.pop().removeprefix(TRANSFER), request)]))
-        if worked and (names := self._note_names(WRITE_NOTE)):
+        if worked and any(len(step.text) >= WORTH_NOTING for step in own) and (names := self._note_names(WRITE_NOTE)):
             note = Call(WRITE_NOTE, {"name": names[0], "text": "\n\n".join(step.text for step in own)})
             return [note, *self._transfers([(ways.pop().removeprefix(TRANSFER), request)])]
         # An agent that reads notes and may not answer has only its tool to put its writing in.

@@ -26,6 +26,11 @@ class Tool:
     def required(self) -> list[str]:
         return [name for name in self.parameters if name in self.schema.get("required", ())]
 
+    @property
+    def purpose(self) -> str:
+        """What ends a question for a missing argument. It lets the next turn see which tool is waiting."""
+        return f"I need that for `{self.name}`."
+
     def shown(self, name: str) -> list[tuple[Any, str]]:
         """Each value that the examples give a parameter, with the message that it came from."""
         return [(sample.arguments[name], sample.user) for sample in self.examples if name in sample.arguments]
