@@ -36,7 +36,6 @@ def _shape(team: Team, routing: Routing, prefix: str) -> Iterator[Finding]:
     reachable = {team.entry, *paths_from(team, team.entry)}
     for spare in [agent.fallback for agent in team.agents if agent.name in reachable and agent.fallback]:
         reachable |= {spare, *paths_from(team, spare)}
-    written = {note for agent in team.agents for note in agent.writes}
     for name, member in members(team).items():
         agent, who = member.agent, prefix + name
         if name not in reachable:
@@ -48,7 +47,5 @@ def _shape(team: Team, routing: Routing, prefix: str) -> Iterator[Finding]:
             yield "warning", f"{who} has no description, so other agents cannot tell when to hand off to it."
         if team.fast_routing and not agent.examples and name != team.entry and not member.team:
             yield "warning", f"{who} has no examples, so fast routing never goes to it or leaves it."
-        for note in sorted(set(agent.reads) - written):
-            yield "warning", f'{who} reads the note "{note}", which no agent of its team writes.'
         if member.team:
             yield from _shape(member.team, member.team.routing, f"{who}/")
