@@ -21,7 +21,7 @@ async def in_thread(function: Callable[[], T]) -> T:
             return
         try:
             future.set_result(function())
-        except (SystemExit, KeyboardInterrupt, StopIteration) as error:
+        except (SystemExit, KeyboardInterrupt, StopIteration, GeneratorExit) as error:
             # Raised in a task, these would stop the event loop or never arrive.
             future.set_exception(RuntimeError(f"{type(error).__name__}({error})"))
         except BaseException as error:

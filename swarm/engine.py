@@ -115,9 +115,7 @@ class Run(Journal):
             self._check_verdict(shown[name], verdict)
         self.asked = asked_in(self.turn)
         await self._settle(unknown_outcomes(self.turn))
-        state = await self._replay()
-        state["active_agent"] = self.engine.roster.seat(state["active_agent"]).name
-        return await self._drive(TurnSaver(self.writer), state, [], verdicts)
+        return await self._drive(TurnSaver(self.writer), await self._replay(), [], verdicts)
 
     async def switch(self, name: str) -> None:
         roster = self.engine.roster

@@ -61,7 +61,9 @@ def load_env(path: Path = Path(".env")) -> None:
 
     text = read_text(path)
     for binding in parse_stream(io.StringIO(text)):
-        if binding.error or (binding.key and not re.fullmatch(r"[\w.-]+", binding.key, re.ASCII)):
+        # A name may stand alone, but a key that was pasted without its name may not.
+        form = r"\w+" if binding.value is None else r"[\w.-]+"
+        if binding.error or (binding.key and not re.fullmatch(form, binding.key, re.ASCII)):
             # The line is not quoted, since it may hold a key.
             written = binding.original.string
             line = binding.original.line + written[: len(written) - len(written.lstrip())].count("\n")

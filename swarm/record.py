@@ -49,7 +49,15 @@ def clean(value: Any) -> Any:
         return redact(_UNSTORABLE.sub("\ufffd", value))
     if isinstance(value, dict):
         return {clean(key): clean(item) for key, item in value.items()}
-    return [clean(item) for item in value] if isinstance(value, list) else value
+    return [clean(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def check_depth(value: Any, depth: int = 0) -> None:
+    if depth > 64:
+        raise ValueError("it is nested too deeply to be stored")
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            check_depth(item, depth + 1)
 
 
 @dataclass(slots=True)

@@ -3,8 +3,9 @@
 import os
 import re
 
+_SHORTEST = 16
 _known: set[str] = set()
-_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^\s/]+@|(password\s*=\s*)[^\s&]+")
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^\s/]+@|(password\s*=\s*|[?&](?:api[_-]?)?key=)[^\s&]+")
 
 
 def remember_keys(*variables: str) -> None:
@@ -19,7 +20,7 @@ def remember(secret: str) -> None:
         _known.add(secret.strip())
 
 
-def redact(text: str, shortest: int = 16) -> str:
+def redact(text: str, shortest: int = _SHORTEST) -> str:
     """Local servers take dummy keys such as "ollama", which must not vanish from a conversation."""
     for secret in tuple(_known):
         if len(secret) >= shortest and secret in text:
@@ -29,3 +30,21 @@ def redact(text: str, shortest: int = 16) -> str:
 
 def redact_error(text: str) -> str:
     return _URL_PASSWORD.sub(lambda found: f"{found[1]}***@" if found[1] else f"{found[2]}***", redact(text, 7))
+
+
+class Screen:
+    """Hides keys in text that comes in pieces, by holding back whatever may be the start of one."""
+
+    def __init__(self) -> None:
+        self._held = ""
+
+    def add(self, piece: str) -> str:
+        text = redact(self._held + piece)
+        keys = [key for key in tuple(_known) if len(key) >= _SHORTEST]
+        starts = range(max(len(text) - max(map(len, keys), default=0), 0), len(text))
+        cut = next((at for at in starts if any(key.startswith(text[at:]) for key in keys)), len(text))
+        self._held = text[cut:]
+        return text[:cut]
+
+    def rest(self) -> str:
+        return self._held

@@ -8,10 +8,12 @@ from langgraph.types import interrupt
 from swarm.graph import handoff
 from swarm.graph.journal import Journal
 from swarm.graph.progress import Progress
+from swarm.graph.seats import Roster
 from swarm.record import MAIN, Entry
 
 # True is yes, False is no, a string is no with a reason, and a mapping is yes with these arguments.
 Verdict = bool | str | Mapping[str, Any]
+_MOVED_ON = "Not run: the user did not approve it, and moved on."
 _UNKNOWN = (
     "The turn was interrupted while this ran: outcome unknown. It may have taken effect; do not repeat it unasked."
 )
@@ -47,17 +49,32 @@ def unknown_outcomes(turn: list[Entry]) -> list[Entry]:
     return entries
 
 
+def asked_in(turn: list[Entry]) -> set[str]:
+    """The calls that a turn has paused for."""
+    return {call["id"] for entry in turn if entry.kind == "end" for call in entry.data.get("pending", ())}
+
+
+def unapproved(turn: list[Entry], roster: Roster) -> list[Entry]:
+    """Denials for the gated calls of a turn that a graph's own caller has moved on from."""
+    return [
+        line.result(call, "denied", _MOVED_ON)
+        for line in Progress(turn).lines.values()
+        for call in line.open.values()
+        if roster.seat(line.holder).guard(call.name).approve and call.id not in line.approved
+    ]
+
+
 def abandon(turn: list[Entry]) -> list[Entry]:
     """Close a turn that the user has moved on from. Whatever waited for a decision is denied."""
     progress, entries = Progress(turn), []
-    waiting = {call["id"] for entry in turn if entry.kind == "end" for call in entry.data.get("pending", ())}
+    waiting = asked_in(turn)
     for line in reversed(progress.lines.values()):
         for call in list(line.open.values()):
             if branch := progress.lines.get(call.id):
                 said = branch.ending.text if branch.ending else "The turn ended before this task was finished."
                 result = line.result(call, "error", f"{said}\n{progress.work_done(branch)}".strip())
             elif call.id in waiting and call.id not in line.approved:
-                result = line.result(call, "denied", "Not run: the user did not approve it, and moved on.")
+                result = line.result(call, "denied", _MOVED_ON)
             else:
                 result = line.result(call, "denied", "Not run: the turn ended before this call started.")
             entries.append(result)

@@ -1,11 +1,12 @@
 """Wiring the nodes into one flat StateGraph."""
 
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableLambda
-from langgraph.graph import END, StateGraph
+from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import get_runtime
 from langgraph_swarm import add_active_agent_router
 
@@ -47,6 +48,9 @@ def wire(roster: Roster, adapt: Callable[[Node], Any]) -> StateGraph[Any, Any, A
     graph.add_node(APPROVAL, adapt(await_decisions)).add_edge(APPROVAL, JOIN)
     graph.add_node(JOIN, adapt(partial(join, roster)), destinations=(*roster.seats, TOOL, APPROVAL, END))
     add_active_agent_router(graph, route_to=list(roster.seats), default_active_agent=roster.entry)
+    # The router raises KeyError for a saved agent that has left the team.
+    for name, router in graph.branches[START].items():
+        graph.branches[START][name] = router._replace(ends=defaultdict(lambda: roster.entry, router.ends or {}))
     return graph
 
 

@@ -1,6 +1,7 @@
 """A supervisor that decides by structured output, not by tool calls."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from swarm.record import Call
 from swarm.team.tool import TRANSFER
 
 FINISH = "FINISH"
+_OPENING = re.compile(r'\s*(```(json)?\s*)?\{\s*"(next|message)"\s*:')
 
 
 @dataclass
@@ -36,6 +38,9 @@ class Decision:
         schema = {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
         return {"type": "json_schema", "json_schema": {"name": "decision", "strict": True, "schema": schema}}
 
+    def attempted(self, reply: Reply) -> bool:
+        return bool(_OPENING.match(reply.text))
+
     def object_to(self, reply: Reply) -> str | None:
         if reply.calls or self._read(reply):
             return None
@@ -49,16 +54,18 @@ class Decision:
         if choice != FINISH:
             reply.text, reply.calls = "", [Call(TRANSFER + choice, {"task": message})]
             return {"structured": True}
-        reports = (report for reports in self.line.reports.values() for report in reports)
+        reports = [] if message else [report for reports in self.line.reports.values() for report in reports]
         reply.text = message or "\n\n".join(report.data.get("answer", report.text) for report in reports)
-        return {}
+        return {"cut": True} if any(report.data["cut"] for report in reports) else {}
 
     def _read(self, reply: Reply) -> tuple[str, str] | None:
         text = reply.text.strip().removeprefix("```json").strip("`")
         try:
             decision = json.loads(text)
             choice, message = decision["next"], (decision.get("message") or "").strip()
-        except (ValueError, TypeError, KeyError, AttributeError):
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
             return None
         says_nothing = choice == FINISH and not message and not self.line.reports
-        return (choice, message) if choice in self.choices and not says_nothing else None
+        # A worker that is no longer offered is refused as its tool would be, which ends a loop in the same way.
+        known = choice in (*self.choices, *(edge.name for edge in self.seat.edges.values()))
+        return (choice, message) if known and not says_nothing else None

@@ -1,5 +1,6 @@
 """The node that every step returns to. It runs the handoffs and decides what runs next."""
 
+import asyncio
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -8,6 +9,8 @@ from langgraph.types import Command, Send
 
 from swarm.errors import UsageError
 from swarm.graph import handoff
+from swarm.graph.apart import apart
+from swarm.graph.approval import unapproved
 from swarm.graph.fast import fast_path
 from swarm.graph.journal import Journal
 from swarm.graph.offer import FORWARD, SEND_NOTE, fault_in
@@ -23,6 +26,8 @@ JOIN, TOOL, APPROVAL = "swarm.join", "swarm.tool", "swarm.approval"
 
 async def join(roster: Roster, state: Any, journal: Journal) -> Command[str]:
     arrived = take_in(state, roster.starter(state.get("active_agent")))
+    if any(entry.kind == "user" for entry in arrived):
+        arrived[:0] = unapproved(last_turn(state["swarm_log"]), roster)
     if arrived:
         state = {**state, "swarm_log": [*state["swarm_log"], *(entry.dump() for entry in arrived)]}
     progress = Progress(last_turn(state["swarm_log"]))
@@ -61,7 +66,6 @@ class _Plan:
         """Do all that needs neither a model nor a tool, and plan what does. True if the line has finished."""
         while True:
             seat = self.roster.seat(line.holder)
-            line.holder = seat.name
             if line.open:
                 if not await self._answer_calls(seat, line):
                     return False
@@ -72,6 +76,8 @@ class _Plan:
             elif reason := self._spent(seat, line):
                 self.goto = None
                 self._add(stop(seat, line, self.state["notes"], reason))
+            elif line.holder != seat.name:
+                self._replace(seat, line)
             else:
                 self._think(seat, line)
                 return False
@@ -89,7 +95,9 @@ class _Plan:
         for call in relays if moves else relays[1:]:
             self._add(line.result(call, "refused", "Not run. This ends the turn, so call it alone."))
         if moves:
-            await (self._delegate if seat.supervision else self._hand_off)(seat, line, moves)
+            # A turn that began under a supervisor may be finished under another routing.
+            delegates = seat.supervision or any(call.id in self.progress.lines for call in moves)
+            await (self._delegate if delegates else self._hand_off)(seat, line, moves)
         elif relays:
             self._add(*handoff.relay(seat, line, relays[0], self.state["notes"]))
         return not line.open
@@ -105,7 +113,7 @@ class _Plan:
                 self._add(line.result(call, "refused", f"Not run. {problem}"))
             elif refusal := await self._refusal(guard):
                 self._add(line.result(call, "refused", f"Refused. {refusal}", guarded=True))
-            elif guard.approve and call.id not in line.approved:
+            elif (guard.approve or call.id in self.journal.asked) and call.id not in line.approved:
                 about = {"id": call.id, "agent": seat.name, "tool": call.name, "arguments": call.arguments}
                 self.pending.append({**about, "line": line.id})
             else:
@@ -160,6 +168,15 @@ class _Plan:
         if line.id == MAIN:  # a branch reaches its agent by Send
             self.goto = str(command.goto)
 
+    def _replace(self, seat: Seat, line: Line) -> None:
+        """The line's holder has left the team since the turn began."""
+        gone, self.goto = f"{line.holder} is not in the team any more", None
+        if line.id == MAIN:
+            moved = line.entry("transfer", holder=seat.name, data={"reason": "fallback", "cause": gone})
+            self._add(Entry("notice", f"{gone}, so {seat.name} answers."), moved)
+        else:
+            self._add(line.entry("failure", f"{gone}."))
+
     def _think(self, seat: Seat, line: Line) -> None:
         if line.id == MAIN:
             self.goto = self.goto or seat.name
@@ -167,7 +184,8 @@ class _Plan:
         # A worker is sent its own branch and what is finished, not the branches that run beside it.
         log = [*self.state["swarm_log"], *(entry.dump() for entry in self.added if entry.line == line.id)]
         busy = {other.id for other in self.progress.lines.values() if other.entries[0].data.get("mapped")} - {line.id}
-        log = [entry for entry in log if entry.get("line") not in busy and entry.get("call") not in busy]
+        parent = line.entries[0].data["parent"]
+        log = [e for e in log if (e.get("call") if e.get("line", MAIN) == parent else e.get("line")) not in busy]
         self.sends.append(Send(seat.name, {"swarm_log": log, "swarm_line": line.id, "notes": self.state["notes"]}))
 
     def _run(self, seat: Seat, line: Line, call: Call) -> None:
@@ -181,17 +199,25 @@ class _Plan:
 
     def _spent(self, seat: Seat, line: Line) -> str | None:
         """Why no model may be called any more."""
-        limits, usage = self.roster.team.limits, self.progress.usage
-        if "tokens" in limits and usage.counted >= limits["tokens"]:
-            return f"the limit of {limits['tokens']:,} tokens was reached"
-        if "cost" in limits and usage.counted_cost >= limits["cost"]:
-            return f"the cost limit of {limits['cost']:g} was reached"
+        usage = self.progress.usage
+        for limits in (self.roster.team.limits, seat.limits):
+            if "tokens" in limits and usage.counted >= limits["tokens"]:
+                return f"the limit of {limits['tokens']:,} tokens was reached"
+            if "cost" in limits and usage.counted_cost >= limits["cost"]:
+                return f"the cost limit of {limits['cost']:g} was reached"
         if line.replies >= seat.limits["model_calls"]:
             return f"the limit of {seat.limits['model_calls']} model calls was reached"
         return None
 
     async def _refusal(self, guard: Guard) -> str | None:
-        return await guard.refusal(thread_of(self.state, self.journal.thread_id)) if guard.conditions else None
+        if not guard.conditions:
+            return None
+        seconds = self.roster.seat(None).limits["tool_seconds"]
+        asking = asyncio.create_task(guard.refusal(thread_of(self.state, self.journal.thread_id)), context=apart())
+        try:
+            return await asyncio.wait_for(asking, seconds)
+        except TimeoutError:
+            return f"Its condition gave no answer in {seconds:g} seconds."
 
     def _add(self, *entries: Entry) -> None:
         for entry in entries:

@@ -1,6 +1,6 @@
 """Where nodes put what has happened, before they return it as an update."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from langgraph.config import get_config, get_stream_writer
@@ -14,6 +14,8 @@ class Journal:
     """The journal of a graph that is run directly: events go to LangGraph's "custom" stream, and `messages` is kept."""
 
     keeps_messages = True
+    # Calls that were put to the user. They wait for the answer even if the team has since dropped their gate.
+    asked: Collection[str] = ()
 
     @property
     def thread_id(self) -> str:

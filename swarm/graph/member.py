@@ -1,15 +1,14 @@
 """A compiled LangGraph agent as a member of a team."""
 
 import asyncio
-import contextvars
 import time
 from typing import Any
 
 from langchain_core.messages import AIMessage
-from langchain_core.runnables import ensure_config
 
 from swarm.errors import ModelError
 from swarm.graph import view
+from swarm.graph.apart import apart
 from swarm.graph.journal import Journal
 from swarm.graph.progress import Line
 from swarm.graph.seats import Seat
@@ -25,23 +24,19 @@ async def run_member(seat: Seat, line: Line, log: list[Entry], journal: Journal)
         for turn in view.split_turns(log)
     ]
     given = as_messages(view.assemble("", "", turns, seat.limits["context_tokens"])[1:])
-    config = {
-        "callbacks": ensure_config().get("callbacks"),
-        "configurable": {"thread_id": new_id()},
-        "recursion_limit": seat.limits["model_calls"] * 4,
-    }
+    for message in given:  # the graph may trim them, so its own are told apart by id and not by place
+        message.id = new_id()
+    old = {message.id for message in given}
+    config = {"configurable": {"thread_id": new_id()}, "recursion_limit": seat.limits["model_calls"] * 4}
     await journal.record([line.entry("started", data={"member": True})])
     began = time.monotonic()
     try:
-        # An empty context keeps it from becoming a subgraph, which would write to the team's checkpointer.
-        result = await asyncio.create_task(
-            seat.graph.ainvoke({"messages": given}, config), context=contextvars.Context()
-        )
+        result = await asyncio.create_task(seat.graph.ainvoke({"messages": given}, config), context=apart()) or {}
     except Exception as error:
         raise ModelError(redact_error(f"The graph {seat.name} failed: {type(error).__name__}: {error}")) from error
     if result.get("__interrupt__"):
         raise ModelError(f"The graph {seat.name} paused, which a member cannot do. Put the tool under `approve`.")
-    replies = [message for message in result.get("messages", [])[len(given) :] if isinstance(message, AIMessage)]
+    replies = [said for said in result.get("messages", []) if isinstance(said, AIMessage) and said.id not in old]
     if not replies or not replies[-1].text.strip():
         raise ModelError(f'The graph {seat.name} added no answer to "messages".')
     usage = sum((_usage(reply.usage_metadata) for reply in replies), Usage())

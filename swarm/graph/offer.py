@@ -45,7 +45,7 @@ def offer_to(seat: Seat, line: Line) -> Offer:
         description = "End the turn with a note as the answer, word for word."
         tools[SEND_NOTE] = schema(SEND_NOTE, description, _one_of("name", list(seat.agent.sends)))
     # Once a guard has refused, or a worker has been heard, there is something that only this agent can say.
-    heard = seat.supervision and line.handoffs
+    heard = seat.supervision and any("worker" in entry.data for entry in line.entries)
     return Offer(edges | tools, must_route=seat.agent.route_only and bool(edges) and not line.balked and not heard)
 
 

@@ -101,6 +101,7 @@ class Line:
         self.handoffs += reason == "fast"
         if reason == "fallback":
             self.gave_up.add(entry.agent)
+            self.repeats.clear()
         if reason not in ("hand_back", "user"):
             self.ending = None
 

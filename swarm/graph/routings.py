@@ -34,8 +34,9 @@ def seat_team(
     entry = seating.add((team,), "", chosen)
     fast = chosen == "swarm" and (team.fast_routing if fast_routing is None else fast_routing)
     roster = Roster(team, chosen, entry, seating.seats, fast)
-    if "cost" in team.limits:
-        for used in (used for seat in roster.seats.values() for used in seat.models if not is_priced(used)):
+    limited = [seat for seat in roster.seats.values() if "cost" in team.limits or "cost" in seat.limits]
+    if getattr(model, "_llm_type", None) != "scripted":  # which costs nothing, and must be able to test any team
+        for used in (used for seat in limited for used in seat.models if not is_priced(used)):
             raise UsageError(f'limits.cost needs input_price and output_price under [models."{used.name}"].')
     return roster
 
@@ -62,10 +63,12 @@ class _Seating:
         if routing == "supervisor" and (leader.team or leader.graph is not None):
             raise UsageError(f"{team.entry} is a team or a graph, so it cannot supervise. Choose another entry.")
         for name, member in members(team).items():
+            seat = self.seats[places[name]]
+            # A supervisor hears of a failure anyway. Taking over the branch, it could delegate again without end.
+            if not (routing == "supervisor" and member.agent.fallback == team.entry):
+                seat.fallback = seat.fallback or places.get(member.agent.fallback or "")
             if member.team:
                 continue
-            seat = self.seats[places[name]]
-            seat.fallback = places.get(member.agent.fallback or "")
             seat.holds = not prefix and routing == "swarm" and member.graph is None
             if routing == "swarm":
                 _give_edges(seat, team, places)

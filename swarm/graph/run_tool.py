@@ -9,14 +9,16 @@ from pydantic_core import to_jsonable_python
 
 from swarm import events
 from swarm.errors import ToolError, UsageError
+from swarm.graph.apart import apart
 from swarm.graph.journal import Journal
 from swarm.graph.seats import Seat
 from swarm.graph.state import thread_of
-from swarm.record import Call, Entry, Outcome, clip, to_json
+from swarm.record import Call, Entry, Outcome, check_depth, clip, to_json
 from swarm.secrets import redact, redact_error
-from swarm.team.tool import Thread
+from swarm.team.tool import OutcomeUnknown, Thread
 
 MAX_VALUES_CHARACTERS = 1_000_000
+_CAUTION = "It may have taken effect, so do not repeat it unasked."
 
 
 async def run_tool(seat: Seat, job: dict[str, Any], journal: Journal) -> dict[str, Any]:
@@ -32,13 +34,20 @@ async def run_tool(seat: Seat, job: dict[str, Any], journal: Journal) -> dict[st
     data = {}
     if outcome != "unknown":  # a tool that timed out may still be changing them
         try:
-            data = {key: found for key in ("values", "notes") if (found := changed(job[key], getattr(thread, key)))}
+            data = _changes(job, thread)
         except UsageError as error:
             text += f"\n[The tool's changes to the thread were not saved. {error}]"
     if job["edited"]:
         text = f"[The user changed the arguments to {to_json(call.arguments)}]\n{text}"
     seconds = round(time.monotonic() - began, 3)
     return await journal.record([Entry("tool", text, outcome=outcome, seconds=seconds, data=data, **about)])
+
+
+def _changes(job: dict[str, Any], thread: Thread) -> dict[str, Any]:
+    data = {key: found for key in ("values", "notes") if (found := changed(job[key], getattr(thread, key)))}
+    if not all(isinstance(text, str | None) for text in data.get("notes", {}).values()):
+        raise UsageError("A note must be text.")
+    return data
 
 
 def changed(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
@@ -50,7 +59,8 @@ def changed(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
         return int(digits)
 
     try:
-        text = json.dumps(after, allow_nan=False)
+        check_depth(after)
+        text = json.dumps(dict(after), allow_nan=False)
         after = json.loads(text, parse_int=whole)
     except (TypeError, ValueError) as error:
         raise UsageError(f"A thread's values must be JSON data: {error}.") from None
@@ -63,14 +73,18 @@ async def _run(seat: Seat, call: Call, thread: Thread) -> tuple[Outcome, str]:
     async def guarded() -> tuple[Outcome, str]:
         try:
             return "ok", _as_text(await seat.tools[call.name].run(call.arguments, thread))
+        except OutcomeUnknown as error:
+            return "unknown", f"{error} {_CAUTION}"
         except ToolError as error:
             return "error", redact_error(f"Error: {error}")
-        except (Exception, SystemExit) as error:
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:
             return "error", redact_error(f"Error: {type(error).__name__}: {error}")
 
     seconds = seat.agent.timeouts.get(call.name, seat.limits["tool_seconds"])
     # A task of its own, and not awaited once cancelled: a tool may ignore cancellation.
-    task = asyncio.create_task(guarded())
+    task = asyncio.create_task(guarded(), context=apart())
     try:
         done, _ = await asyncio.wait([task], timeout=seconds)
     finally:
@@ -78,7 +92,7 @@ async def _run(seat: Seat, call: Call, thread: Thread) -> tuple[Outcome, str]:
     if done and not task.cancelled():
         return task.result()
     cause = "was cancelled" if done else f"timed out after {seconds:g} seconds"
-    return "unknown", f"The call {cause}: outcome unknown. It may have taken effect, so do not repeat it unasked."
+    return "unknown", f"The call {cause}: outcome unknown. {_CAUTION}"
 
 
 def _as_text(result: Any) -> str:
@@ -88,5 +102,5 @@ def _as_text(result: Any) -> str:
         return result.decode(errors="replace")
     try:
         return "Done." if result is None else to_json(to_jsonable_python(result, fallback=str))
-    except ValueError:  # the tool has run, and must not look as if it had failed
+    except Exception:  # the tool has run, and must not look as if it had failed
         return repr(result)

@@ -1,6 +1,7 @@
 """An agent's step: one reply from its model."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,9 +16,10 @@ from swarm.graph.offer import Offer, offer_to, refusals
 from swarm.graph.progress import Line, Progress
 from swarm.graph.seats import Seat
 from swarm.graph.summary import compact, summary_in
-from swarm.models.ask import Asker, Unusable
+from swarm.models.ask import Asker, Refused, Unusable
 from swarm.models.base import Model, Reply, Request
-from swarm.record import MAIN, Entry, estimate_tokens, to_json
+from swarm.record import MAIN, Entry, clean, estimate_tokens, to_json
+from swarm.secrets import Screen
 
 SMALLEST_WINDOW = 400
 _CUT = {"length": "at the model's length limit", "filter": "by the provider's content filter"}
@@ -32,7 +34,9 @@ async def take_step(seat: Seat, state: Any, journal: Journal) -> dict[str, Any]:
     except ModelError as error:
         failure = line.entry("failure", str(error), usage=step.asker.usage)
         entries = [failure, *step.fall_back(str(error))]
-        if line.id == MAIN and len(entries) == 1:
+        if len(entries) == 1 and isinstance(error, Unusable) and step.offer.last:
+            entries = [line.entry("spent", usage=step.asker.usage), stop(seat, line, step.notes, step.offer.last)]
+        elif len(entries) == 1 and line.id == MAIN:
             await journal.record([*step.before, failure])
             raise
     except BaseException:
@@ -63,18 +67,22 @@ class _Step:
     journal: Journal
     before: list[Entry] = field(default_factory=list)
     asker: Asker = field(default_factory=Asker)
+    screen: Screen = field(default_factory=Screen)
 
     async def reply(self) -> list[Entry]:
         seat, line, began = self.seat, self.line, time.monotonic()
         self.asker.retrying = self._announce_retry
         model, reply, data = await self._ask_any()
-        text = reply.text.removeprefix(f"[{seat.name}] ") if reply.text.strip() else ""
+        self._announce(self.screen.rest())
+        text = self._words(reply)
         if reply.finish != "stop":
             text, data["cut"] = f"{text}\n\n[This reply was cut off {_CUT[reply.finish]}.]", True
         if reply.extra or any(call.extra for call in reply.calls):
             data |= {"origin": model.origin, "extra": reply.extra}
         seconds = round(time.monotonic() - began, 3)
         entry = line.entry("assistant", text, calls=reply.calls, usage=self.asker.usage, seconds=seconds, data=data)
+        if self.journal.keeps_messages and reply.id and all(old.id != reply.id for old in self.log):
+            entry.id = reply.id  # or LangGraph would stream the message a second time
         line.add(entry)
         entries = [entry, *refusals(seat, line, self.offer)]
         if self.offer.last and entry.calls:
@@ -97,37 +105,46 @@ class _Step:
         return last, *await self._decide(last)
 
     async def _decide(self, model: Model) -> tuple[Reply, dict[str, Any]]:
-        structured = self.seat.supervision and self.seat.supervision["decide"] == "structured"
-        if structured and model.takes_response_format and self.offer.tools:
-            decision = Decision(self.seat, self.line, self.offer)
+        supervision = self.seat.supervision
+        if not (supervision and supervision["decide"] == "structured" and model.takes_response_format):
+            return await self._ask_within_window(model, None, self._object_to, self.offer.must_route), {}
+        decision = Decision(self.seat, self.line, self.offer)
+        if self.offer.tools:
             try:
-                reply = await self._ask_within_window(model, decision)
+                reply = await self._ask_within_window(model, decision, decision.object_to, quiet=True)
                 return reply, decision.apply(reply)
-            except Unusable:
+            except (Unusable, Refused):
                 self._announce_retry("no structured decision came, so it is asked for as a tool call", 0)
-        return await self._ask_within_window(model, None), {}
 
-    async def _ask_within_window(self, model: Model, decision: Decision | None) -> Reply:
-        quiet = decision or self.offer.must_route
-        self.asker.hear = (lambda text: None) if quiet else self._announce_text
+        # A model that has seen its own decisions may go on writing them, and the user must not be given one.
+        def object_to(reply: Reply) -> str | None:
+            return decision.object_to(reply) if decision.attempted(reply) else self._object_to(reply)
+
+        reply = await self._ask_within_window(model, None, object_to, quiet=True)
+        return reply, decision.apply(reply)
+
+    async def _ask_within_window(
+        self, model: Model, decision: Decision | None, object_to: Callable[[Reply], str | None], quiet: bool
+    ) -> Reply:
+        self.asker.hear = (lambda text: None) if quiet else lambda text: self._announce(self.screen.add(text))
         while True:
-            request = await self._request(model, decision)
+            # Read before asking, since branches that overflow side by side must not each shrink it further.
+            window = min(self.seat.limits["context_tokens"], model.window or self.seat.limits["context_tokens"])
+            request = await self._request(model, decision, window)
             try:
-                return await self.asker.ask(model, request, decision.object_to if decision else self._object_to)
+                return await self.asker.ask(model, request, object_to)
             except ContextOverflow:
-                sent = view.size(request.messages) + estimate_tokens(to_json(request.tools))
-                smaller = min(sent, model.window or sent) * 2 // 3
+                smaller = min(view.size(request.messages) + estimate_tokens(to_json(request.tools)), window) * 2 // 3
                 if smaller < SMALLEST_WINDOW:
                     model.window = model.settings.get("window")  # its size was not the trouble
                     raise
-                model.window = smaller
+                model.window = min(smaller, model.window or smaller)
                 self._announce_retry("the request was too long for the model, so it is being shortened", 0)
 
-    async def _request(self, model: Model, decision: Decision | None) -> Request:
+    async def _request(self, model: Model, decision: Decision | None, window: int) -> Request:
         seat, line, offer = self.seat, self.line.id, self.offer
         system = prompt.system_prompt(seat, line, offer, decision is not None)
         tools = decision.tools if decision else list(offer.tools.values())
-        window = min(seat.limits["context_tokens"], model.window or seat.limits["context_tokens"])
 
         def room() -> tuple[str, int]:
             preface = prompt.preface(seat, summary_in(self.log), self.notes, window)
@@ -162,10 +179,17 @@ class _Step:
     def _object_to(self, reply: Reply) -> str | None:
         if self.offer.must_route and not reply.calls:
             return f"{self.seat.name} answered, though it may only route. Call a transfer tool."
-        return None
+        return None if reply.calls or self._words(reply) else "it was empty. Answer the user now."
 
-    def _announce_text(self, text: str) -> None:
-        self.journal.emit(events.Text(agent=self.seat.name, text=text, branch=self.line.id))
+    def _words(self, reply: Reply) -> str:
+        """Models copy the way in which their colleagues' words are marked."""
+        text = reply.text.removeprefix(f"[{self.seat.name}] ")
+        return text if text.strip() else ""
+
+    def _announce(self, text: str) -> None:
+        if text:
+            self.journal.emit(events.Text(agent=self.seat.name, text=clean(text), branch=self.line.id))
 
     def _announce_retry(self, reason: str, wait: float) -> None:
+        self.screen = Screen()
         self.journal.emit(events.Retry(agent=self.seat.name, reason=reason, wait=wait, branch=self.line.id))

@@ -3,7 +3,7 @@
 from swarm.errors import ContextOverflow, ModelError
 from swarm.graph.view import split_turns
 from swarm.models.ask import Asker
-from swarm.models.base import Model, Request
+from swarm.models.base import Model, Reply, Request
 from swarm.record import MAIN, Entry, clip, estimate_tokens, to_json
 
 LONGEST_SUMMARY = 6000
@@ -51,10 +51,14 @@ async def _summarise(asker: Asker, model: Model, script: str, budget: int, room:
     while True:
         request = Request(None, [system, {"role": "user", "content": clip(script, length)}], max_tokens=room // 24)
         try:
-            return (await asker.ask(model, request, patient=False)).text
+            return (await asker.ask(model, request, _object_to, patient=False)).text
         except ContextOverflow:
             if (length := length // 2) < 500:
                 raise
+
+
+def _object_to(reply: Reply) -> str | None:
+    return "it was a tool call" if reply.calls else "it was filtered" if reply.finish == "filter" else None
 
 
 def _script(earlier: str, entries: list[Entry], budget: int) -> str:

@@ -38,7 +38,7 @@ def visible(turn: list[Entry], seat: Seat, line: str) -> list[Entry]:
             for entry in turn
             if entry.line == line
             or (entry.line in past and (entry.kind == "task" or me in (entry.agent, entry.holder)))
-            or (entry.line == MAIN and context != "task" and (entry.kind == "user" or entry.answers))
+            or (entry.line == MAIN and (entry.kind == "user" or (entry.answers and context != "task")))
         ]
     else:
         turn = [entry for entry in turn if entry.line == MAIN]
@@ -46,7 +46,7 @@ def visible(turn: list[Entry], seat: Seat, line: str) -> list[Entry]:
         return turn
     if context == "messages":
         return [e for e in turn if e.agent == me or not (e.calls or e.kind == "tool")]
-    untasked = any(entry.kind == "transfer" and entry.holder == me and not entry.text for entry in turn)
+    untasked = any(entry.kind in ("transfer", "task") and entry.holder == me and not entry.text for entry in turn)
     return [e for e in turn if me in (e.agent, e.holder) or (untasked and e.kind in ("user", "task"))]
 
 

@@ -18,12 +18,18 @@ RETRY_SECONDS = 55
 ATTEMPTS = 6
 BAD_REPLIES = 3
 FIRST_WAIT = 0.5
-_CALL_AS_TEXT = re.compile(r"\s*(<tool_call>|\[TOOL_CALLS\]|<function=|<\|python_tag\|>|<｜tool▁calls▁begin｜>)")
-_CALL_AS_JSON = re.compile(r'\s*\[?\s*\{\s*"name":\s*"([^"]*)",\s*"(arguments|parameters)":')
+_CALL_AS_TEXT = re.compile(
+    r"<tool_call>|\[TOOL_CALLS\]|<function[=_]|<\|python_tag\|>|<\|tool_calls?_|<｜(tool▁calls▁begin|DSML)｜"
+)
+_CALL_AS_JSON = re.compile(r'\s*(```\w*\s*)?\[?\s*\{\s*"name":\s*"([^"]*)",\s*"(arguments|parameters)":')
 
 
 class Unusable(ModelError):
     """The provider works, but the model kept giving replies that cannot be used."""
+
+
+class Refused(ModelError):
+    """The provider will not take this request, however often it is sent."""
 
 
 @dataclass
@@ -81,10 +87,13 @@ class Asker:
         first = patience if deadline is None else min(patience, max(deadline - time.monotonic(), 2))
         loop = asyncio.get_running_loop()
         self.usage.calls += 1
+        heard: list[str] = []
+        reply = None
         try:
             async with asyncio.timeout(max(REPLY_SECONDS, patience)), asyncio.timeout(first) as silence:
 
                 def hear(text: str) -> None:
+                    heard.append(text)
                     when = loop.time() + patience
                     if not silence.expired() and when - (silence.when() or 0) > patience / 20:
                         silence.reschedule(when)
@@ -95,7 +104,9 @@ class Asker:
         except TimeoutError:
             message = f"no reply came in {patience:g} seconds (for a slow model, raise SWARM_MODEL_TIMEOUT)"
             raise Fault("transient", message) from None
-        self.usage += _usage(model, request, reply)
+        finally:
+            if reply or heard:  # a reply that broke off was paid for, and its usage never came
+                self.usage += _usage(model, request, reply or Reply("".join(heard)))
         return reply
 
 
@@ -107,11 +118,17 @@ def _objection(reply: Reply, request: Request, tries: int) -> str | None:
         return f"it was {cause[reply.finish]}. Answer the user now."
     if reply.finish == "length" and not tries and request.agent:
         return "it was cut off at the length limit. Answer more briefly."
-    named = _CALL_AS_JSON.match(reply.text)
-    offered = named and any(tool["function"]["name"] == named[1] for tool in request.tools)
-    if not reply.calls and (offered or _CALL_AS_TEXT.match(reply.text)):
+    if not reply.calls and _is_call(reply.text.lstrip(), [tool["function"]["name"] for tool in request.tools]):
         return "it was a tool call written as text. Make a real call to an offered tool, or answer in words."
     return None
+
+
+def _is_call(text: str, offered: list[str]) -> bool:
+    """An answer may quote a call's markup, so after other words it counts only if it names an offered tool."""
+    if marked := _CALL_AS_TEXT.search(text):
+        return not marked.start() or any(name in text[marked.end() :][:150] for name in offered)
+    named = _CALL_AS_JSON.match(text)
+    return bool(named and named[2] in offered)
 
 
 def _usage(model: Model, request: Request, reply: Reply) -> Usage:
@@ -135,7 +152,7 @@ def _explain(model: Model, fault: Fault, attempts: int) -> ModelError:
     if fault.sort == "overflow":
         return ContextOverflow(f"The request does not fit the window of {model.name} ({said}). Shorten the prompt.")
     if fault.sort == "key":
-        variable = model.settings.get("api_key_env", "its API key, and api_key_env in the model's settings")
+        variable = model.settings.get("api_key_env", model.usual_key)
         return ModelError(f"The provider of {model.name} refused the key ({said}). Check {variable}.")
     if fault.sort == "credit":
         return ModelError(f"The credit or quota for {model.name} is used up ({said}). Add some, or use another model.")
@@ -144,4 +161,4 @@ def _explain(model: Model, fault: Fault, attempts: int) -> ModelError:
         tries = f" {attempts} times" if attempts > 1 else ""
         return ModelError(f"{model.name} failed{tries}: {said}.{asked} Check the endpoint, or try again later.")
     advice = " Check the model's name and the base URL." if fault.status == 404 else ""
-    return ModelError(f"{model.name} refused the request: {said}.{advice}")
+    return Refused(f"{model.name} refused the request: {said}.{advice}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn
 
 from swarm.models.briefing import Briefing
-from swarm.record import Call, to_json
+from swarm.record import Call, check_depth, to_json
 from swarm.team.settings import ModelSettings
 
 Wire = dict[str, Any]  # a message in the chat-completions format
@@ -28,13 +28,17 @@ class Request:
 
 @dataclass
 class Reply:
-    """`extra` is what the provider wants back with this message. `tokens` is input and output, if it said."""
+    """`extra` is what the provider wants back with this message. `tokens` is input and output, if it said.
+
+    `id` is the one under which LangChain streamed it, if it did.
+    """
 
     text: str = ""
     calls: list[Call] = field(default_factory=list)
     finish: Literal["stop", "length", "filter"] = "stop"
     extra: dict[str, Any] = field(default_factory=dict)
     tokens: tuple[int, int] | None = None
+    id: str | None = None
 
 
 @dataclass(eq=False)
@@ -49,6 +53,7 @@ class Model(ABC):
     settings: ModelSettings
     window: int | None = None
     fallback: "Model | None" = None
+    usual_key: str = "its API key, and api_key_env in the model's settings"
     takes_response_format = False
 
     @abstractmethod
@@ -67,7 +72,7 @@ def parse_call(name: Any, arguments: Any, extra: dict[str, Any] | None = None) -
         parsed = json.loads(written.strip() or "{}", parse_constant=_refuse, parse_float=_finite, parse_int=_whole)
         if isinstance(parsed, str):  # some servers encode twice
             parsed = json.loads(parsed, parse_constant=_refuse, parse_float=_finite, parse_int=_whole)
-        _shallow(parsed)
+        check_depth(parsed)
     except (ValueError, RecursionError):
         parsed = False
     if isinstance(parsed, dict):
@@ -88,11 +93,3 @@ def _finite(text: str) -> float:
 def _whole(text: str) -> int | str:
     """Checkpoints hold integers of 64 bits. A longer one stays exact as digits, which an `int` parameter accepts."""
     return int(text) if len(text) < 19 else text
-
-
-def _shallow(value: Any, depth: int = 0) -> None:
-    if depth > 64:
-        raise ValueError("nested too deeply to be stored")
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            _shallow(item, depth + 1)

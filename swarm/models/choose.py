@@ -61,7 +61,10 @@ def _is_object(model: Any) -> bool:
 
 def _read(wanted: Any, teams: tuple[Team, ...]) -> Choice:
     if _is_object(wanted):
-        return Choice(getattr(wanted, "model_name", None) or type(wanted).__name__, "object", {}, wanted)
+        called = str(getattr(wanted, "model_name", None) or getattr(wanted, "model", None) or type(wanted).__name__)
+        known = next((team.models[called] for team in teams if called in team.models), ModelSettings()).copy()
+        known.pop("fallback", None)  # which could be a real provider
+        return Choice(called, "object", _timeout() | known, wanted)
     own = dict(wanted) if isinstance(wanted, Mapping) else {"name": wanted}
     name = (own.pop("name", None) or "").strip()
     listed: Mapping[str, Any] = next((team.models[name] for team in teams if name in team.models), {})
@@ -133,7 +136,12 @@ def _build(choice: Choice) -> Model:
         # Requests queue for the one processor, and the first may wait for the download.
         settings = {"timeout": 7200, "input_price": 0, "output_price": 0, **settings}
         return Wrapped(name, origin, settings, local.WINDOW, chat_model=local.chat_model(), briefed=True)
-    return Wrapped(name, origin, settings, chat_model=choice.chat_model or _from_provider(choice, key))
+    model = Wrapped(name, origin, settings, chat_model=choice.chat_model or _from_provider(choice, key))
+    if choice.chat_model is None and "temperature" not in settings:
+        model.optional.add("temperature")
+    if setting(variable := f"{choice.provider.upper()}_API_KEY"):
+        model.usual_key = variable
+    return model
 
 
 def _from_provider(choice: Choice, key: str | None) -> Any:

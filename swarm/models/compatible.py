@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx2
@@ -34,11 +34,14 @@ class _Client(ChatOpenAI):
     async def exchange(self, exchange: _Exchange) -> AsyncIterator[str]:
         # As `extra_body`, the request skips the SDK's slow walk over every message.
         create = self.root_async_client.chat.completions.with_streaming_response.create
-        async with create(model=self.model_name, messages=[], extra_body=exchange.body) as response:
-            async for data in _payloads(response.iter_bytes()):
-                text = exchange.assembly.add(data)
-                exchange.hear(text)
-                yield text
+        try:
+            async with create(model=self.model_name, messages=[], extra_body=exchange.body) as response:
+                async for data in _payloads(response.iter_bytes()):
+                    if (text := exchange.assembly.add(data)) is not None:
+                        exchange.hear(text)
+                        yield text
+        except openai.APIStatusError as error:  # a tracer would record its body, which may quote the key
+            raise classify(error.status_code, error.response.text, error.response.headers) from None
 
     async def _astream(self, messages: list[BaseMessage], *_: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
         exchange = kwargs["exchange"]
@@ -62,18 +65,20 @@ class Endpoint(Model):
         exchange, client = _Exchange(self._dialect.body(request), hear), self._client()
         try:
             # LangChain's copies of the messages cost more than all else in a turn, and only a tracer reads them.
+            streamed_as = None
             if is_observed():
-                async for _ in client.astream(as_messages(request.messages), run_config(request), exchange=exchange):
-                    pass
+                messages = as_messages(request.messages)
+                async for piece in client.astream(messages, run_config(request), exchange=exchange):
+                    streamed_as = piece.id
             else:
                 async for _ in client.exchange(exchange):
                     pass
-            return exchange.assembly.reply()
-        except openai.APIStatusError as error:
-            fault = classify(error.status_code, error.response.text, error.response.headers)
+            return replace(exchange.assembly.reply(), id=streamed_as)
         except (openai.APIConnectionError, httpx2.HTTPError, OSError) as error:
             cause = error.__cause__ or error
             raise Fault("transient", f"the connection to {self.base_url} failed: {str(cause) or repr(cause)}") from None
+        except (openai.OpenAIError, TypeError, ValueError) as error:
+            raise Fault("permanent", f"{type(error).__name__}: {error}") from None
         except Fault as error:
             fault = error
         if part := self._dialect.adapt(fault, exchange.body):

@@ -48,7 +48,7 @@ class Dialect:
                 return key
         calling = [message for message in body["messages"] if message.get("tool_calls")]
         unsigned = any("extra_content" not in message["tool_calls"][0] for message in calling)
-        if re.search("thought_?signature", said) and unsigned:
+        if re.search("thought[_ ]?signature", said) and unsigned:
             self.filled.add("extra_content")
             return "thought_signature"
         unreasoned = any("reasoning_content" not in message for message in calling)

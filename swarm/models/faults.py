@@ -13,11 +13,14 @@ Sort = Literal["transient", "adapted", "overflow", "key", "credit", "permanent"]
 
 # "too long" alone would also match a complaint about a call id.
 _OVERFLOW = re.compile(
-    r"context[_ ]length[_ ]exceeded|maximum context length|exceeds? (the )?(available )?context (size|limit|window)"
+    r"context[_ ]length[_ ]exceeded|maximum context length"
+    r"|exceeds? (the )?(available )?context (size|limit|window|length)"
     r"|exceeds the maximum number of tokens|(prompt|input) (is )?too long|exceed max message tokens"
     r"|range of input length|context window (is )?(exceed|full)|exceed(s|ed) model token limit|no user query found"
     r"|longer than the (model's context|maximum model) length|reduce the length of the messages"
-    r"|maximum prompt length|exceed_context_size|request_too_large|greater than the context length",
+    r"|maximum prompt length|exceed_context_size|request_too_large|greater than the context length"
+    r"|input tokens exceed|prompt exceeds max length|context overflow|`inputs` (tokens \+|must have less than)"
+    r"|too many (input )?tokens(:| in)",
     re.IGNORECASE,
 )
 _CREDIT = re.compile(
@@ -54,7 +57,8 @@ def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = 
     sort: Sort
     if status in (401, 403) or _KEY.search(said):
         sort = "key"
-    elif status == 413 or (status != 429 and _OVERFLOW.search(said)):
+    # A request over the whole of a minute's allowance gets a 429 that no wait will cure.
+    elif status == 413 or ("request too large" in said.lower() if status == 429 else _OVERFLOW.search(said)):
         sort = "overflow"
     elif status == 402 or (status < 500 and _CREDIT.search(said)) or "insufficient_quota" in said:
         sort = "credit"
@@ -90,6 +94,6 @@ def _wait(headers: Mapping[str, str], said: str) -> float | None:
         return float(after)
     try:
         return max(0, parsedate_to_datetime(after).timestamp() - time.time())
-    except ValueError:
-        delay = re.search(rf'"retryDelay":\s*"({number})s"', said)
+    except (ValueError, OverflowError):
+        delay = re.search(rf"retryDelay\W+({number})s", said)
         return float(delay[1]) if delay else None

@@ -1,7 +1,7 @@
 """Any LangChain chat model: other providers, the embedded model, and a user's own."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackManager
@@ -24,31 +24,46 @@ from swarm.models.base import Listener, Model, Reply, Request, Wire, parse_call
 from swarm.models.faults import Fault, classify
 from swarm.record import to_json
 
-_ENDINGS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
+_ENDINGS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status", "incomplete_details")
+# Each of these ends every whole reply with a reason, and LangChain does not notice when none came.
+_TELL_ENDINGS = ("anthropic", "openai", "bedrock_converse", "google_genai", "groq", "mistralai", "deepseek", "ollama")
 _THINKING = ("thinking", "redacted_thinking", "reasoning_content")
 
 
 @dataclass(eq=False, kw_only=True)
 class Wrapped(Model):
-    """`briefed` models also get the team and the conversation as data."""
+    """`briefed` models also get the team and the conversation as data.
+
+    `optional` names the parts of a request that nobody asked for, and that go if the provider refuses them.
+    """
 
     chat_model: BaseChatModel
     briefed: bool = False
+    optional: set[str] = field(default_factory=lambda: {"tool_choice"})
 
     async def attempt(self, request: Request, hear: Listener) -> Reply:
-        pieces = []
+        pieces, optional = [], sorted(self.optional)
         try:
             stream = self._bound(request).astream(as_messages(request.messages), run_config(request))
             async for piece in stream:
                 pieces.append(piece)
-                hear(piece.text)
+                hear(str(piece.text))
         except Fault:
             raise
         except Exception as error:
-            raise _fault(error) from error
+            fault = _fault(error)
+            for part in (part for part in optional if fault.sort == "permanent" and part in str(error).lower()):
+                self._leave_out(part)
+                raise Fault("adapted", f"the provider wants {part} left out") from error
+            raise fault from error
         if not pieces:
             return Reply()
         return _reply(add_ai_message_chunks(*pieces) if isinstance(pieces[0], AIMessageChunk) else pieces[0])
+
+    def _leave_out(self, part: str) -> None:
+        self.optional.discard(part)
+        if part == "temperature":
+            self.chat_model = self.chat_model.model_copy(update={"temperature": None})
 
     def _bound(self, request: Request) -> Any:
         if self.briefed:
@@ -61,7 +76,8 @@ class Wrapped(Model):
             return self.chat_model.bind(**{key: value for key, value in options.items() if value})
         if not request.tools:
             return self.chat_model
-        return self.chat_model.bind_tools(request.tools, tool_choice="any" if request.must_call else None)
+        forced = request.must_call and "tool_choice" in self.optional
+        return self.chat_model.bind_tools(request.tools, tool_choice="any" if forced else None)
 
 
 def run_config(request: Request) -> RunnableConfig:
@@ -111,19 +127,22 @@ def as_chunk(reply: Reply) -> AIMessageChunk:
 
 
 def _reply(message: AIMessage) -> Reply:
-    reply = Reply(message.text)
+    reply = Reply(str(message.text), id=message.id)
     # A chunk's `tool_calls` have been through LangChain's repair of unfinished JSON.
     written: list[Any] = getattr(message, "tool_call_chunks", None) or [
         *message.tool_calls,
         *message.invalid_tool_calls,
     ]
     reply.calls = [parse_call(call["name"], call["args"]) for call in written]
-    if usage := message.usage_metadata:
+    if (usage := message.usage_metadata) and usage["input_tokens"]:
         reply.tokens = usage["input_tokens"], usage["output_tokens"]
-    ending = " ".join(str(message.response_metadata.get(key, "")) for key in _ENDINGS).lower()
-    if any(word in ending for word in ("length", "max_tokens", "context_window")):
+    ending = " ".join(str(message.response_metadata.get(key) or "") for key in _ENDINGS).lower()
+    owed = isinstance(message, AIMessageChunk) and message.response_metadata.get("model_provider") in _TELL_ENDINGS
+    if owed and not ending.strip():
+        raise Fault("transient", "the reply was cut off before its end")
+    if any(word in ending for word in ("length", "max_tokens", "max_output_tokens", "context_window")):
         reply.finish = "length"
-    elif "filter" in ending or "safety" in ending:
+    elif any(word in ending for word in ("filter", "safety", "refusal")):
         reply.finish = "filter"
     blocks = [block for block in message.content if isinstance(block, dict) and block.get("type") in _THINKING]
     kwargs = {

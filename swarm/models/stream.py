@@ -8,6 +8,7 @@ from typing import Any
 from swarm.models.base import MAX_REPLY_CHARACTERS, Reply, parse_call
 from swarm.models.faults import Fault, classify
 from swarm.record import to_json
+from swarm.secrets import redact_error
 
 _REASONING = ("reasoning_content", "reasoning")
 _THINK, _THOUGHT = "<think>", "</think>"
@@ -29,6 +30,11 @@ class _Fragmented:
             return False
 
 
+def _rejoined(text: str) -> str:
+    """A server that cuts text by UTF-16 units may send the halves of an emoji in two chunks."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 class Assembly:
     """Takes the chunks of a stream, or a whole response as one chunk."""
 
@@ -41,15 +47,17 @@ class Assembly:
         self._finish: str | None = None
         self._size = 0
 
-    def add(self, data: str) -> str:
-        """Take a chunk, and return the text that it adds to the answer."""
-        self._size += len(data)
-        if self._size > MAX_REPLY_CHARACTERS * 25:
-            raise Fault("permanent", "the reply never ended")
+    def add(self, data: str) -> str | None:
+        """Take a chunk, and return the text that it adds to the answer: None if it only keeps the connection open."""
+        before = self._size
         try:
-            return self._add(json.loads(data))
+            text = self._add(json.loads(data))
         except (ValueError, TypeError, AttributeError, KeyError, RecursionError):
-            raise Fault("transient", f"the reply was not in the chat-completions format: {data[:120]!r}") from None
+            start = redact_error(data)[:120]
+            raise Fault("transient", f"the reply was not in the chat-completions format: {start!r}") from None
+        if self._size > MAX_REPLY_CHARACTERS:
+            raise Fault("permanent", f"the reply ran past {MAX_REPLY_CHARACTERS:,} characters")
+        return text if self._size > before else None
 
     def reply(self) -> Reply:
         if self._finish is None:
@@ -57,12 +65,12 @@ class Assembly:
         if self._finish in ("error", "abort", "insufficient_system_resource", "network_error"):
             raise Fault("transient", f'the reply ended with "{self._finish}"')
         unsaid = self._held if self._held and not self._held.lstrip().startswith(_THINK) else ""
-        reply = Reply("".join(self._pieces) + unsaid, extra=self._extra, tokens=self.tokens)
-        reply.calls = [parse_call(call.name, call.arguments, call.extra) for call in self._calls]
+        reply = Reply(_rejoined("".join(self._pieces) + unsaid), extra=self._extra, tokens=self.tokens)
+        reply.calls = [parse_call(call.name, _rejoined(call.arguments), call.extra) for call in self._calls]
         renamed = {str(old.id): new.id for old, new in zip(self._calls, reply.calls, strict=True)}
         for detail in self._extra.get("reasoning_details", ()):
-            if detail.get("id") in renamed:  # a signature names its call
-                detail["id"] = renamed[detail["id"]]
+            if (named := str(detail.get("id") or "")) and named in renamed:  # a signature names its call
+                detail["id"] = renamed[named]
         if re.search("length|max_tokens|context_window", self._finish):
             reply.finish = "length"
         elif re.search("filter|safety|sensitive", self._finish):
@@ -73,8 +81,10 @@ class Assembly:
         if isinstance(chunk, list) or chunk.get("error") or chunk.get("object") == "error":
             raise classify(None, chunk)
         usage = chunk.get("usage") or {}
-        if isinstance(usage.get("prompt_tokens"), int) and isinstance(usage.get("completion_tokens"), int):
-            self.tokens = usage["prompt_tokens"], usage["completion_tokens"]  # a running total, never an increment
+        read, wrote = usage.get("prompt_tokens"), usage.get("completion_tokens")
+        # A server that does not count sends zeros. One that does sends a running total, never an increment.
+        if isinstance(read, int) and isinstance(wrote, int) and 0 < read < 2**32 and 0 <= wrote < 2**32:
+            self.tokens = read, wrote
         if not chunk.get("choices"):
             return ""
         choice = chunk["choices"][0]
@@ -83,6 +93,7 @@ class Assembly:
         whole = "message" in choice and "delta" not in choice
         self._finish = (choice.get("finish_reason") or self._finish or ("stop" if whole else "")).lower() or None
         delta = choice.get("message" if whole else "delta") or {}
+        self._size += sum(len(str(value)) for key, value in delta.items() if value and key != "role")
         for fragment in delta.get("tool_calls") or ():
             self._add_call(fragment, whole)
         self._add_extras(delta)
@@ -103,7 +114,7 @@ class Assembly:
         # a new call, unless it only repeats that of one whose arguments are under way.
         if call and name and call.name:
             same_id = not given or given == call.id
-            goes_on = not call.complete and (same_id or bool(call.arguments and arguments[:1] != "{"))
+            goes_on = not call.complete and (same_id or bool(arguments[:1] != "{" if call.arguments else arguments))
             if name != call.name or not (goes_on or (given and same_id and not arguments)):
                 call = None
         if call is None or whole:
@@ -139,5 +150,5 @@ class Assembly:
         if _THINK.startswith(start) or (start.startswith(_THINK) and _THOUGHT not in start):
             return ""
         text = start.partition(_THOUGHT)[2].lstrip() if start.startswith(_THINK) else self._held
-        self._held = None if text else ""
+        self._held = None if text else _THINK + _THOUGHT  # the blank lines after it are not the answer's either
         return text

@@ -34,7 +34,7 @@ class Guard:
             name = getattr(condition, "__name__", "of this edge")
             try:
                 verdict = await call_anywhere(partial(condition, thread))
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 return f"The condition {name} failed: {type(error).__name__}: {error}"
             if isinstance(verdict, str) or not verdict:
                 return verdict or f"The condition {name} is not met."
@@ -55,11 +55,13 @@ def shortest_paths(start: str, neighbours: Callable[[str], Iterable[str]]) -> di
     return paths
 
 
-def paths_from(team: Team, start: str, allowed: Callable[[str, str], bool] | None = None) -> dict[str, list[str]]:
-    def neighbours(here: str) -> list[str]:
-        return [there for there in members(team)[here].edges if allowed is None or allowed(here, there)]
+def paths_from(team: Team, start: str) -> dict[str, list[str]]:
+    return shortest_paths(start, lambda here: members(team)[here].edges)
 
-    return shortest_paths(start, neighbours)
+
+def spares(team: Team) -> set[str]:
+    """The agents that no edge leads to from the entry. Only a fallback can."""
+    return set(members(team)) - {team.entry, *paths_from(team, team.entry)}
 
 
 def edge_guard(team: Team, source: str, target: str) -> Guard:
@@ -72,11 +74,18 @@ def guards_into(team: Team, name: str) -> Guard:
     """The guards on every edge into an agent and, if it has no unguarded way in, those into the agents before it."""
     if name == team.entry:
         return Guard()
-    free = {team.entry, *paths_from(team, team.entry, lambda here, there: not edge_guard(team, here, there))}
-    before = {team.entry, *paths_from(team, team.entry, lambda _, there: there != name)}
+    unlinked = spares(team)
+    # A spare stands behind the guards of the agent that falls back on it.
+    ways = {here: [*member.edges, *unlinked & {member.agent.fallback}] for here, member in members(team).items()}
+
+    def reached(allowed: Callable[[str, str], bool]) -> set[str]:
+        return {team.entry, *shortest_paths(team.entry, lambda here: [to for to in ways[here] if allowed(here, to)])}
+
+    free = reached(lambda here, there: not edge_guard(team, here, there))
+    before = reached(lambda _, there: there != name)
 
     def sources(target: str) -> list[str]:
-        return [source for source, member in members(team).items() if target in member.edges]
+        return [source for source, onward in ways.items() if target in onward]
 
     behind = {} if name in free else shortest_paths(name, lambda at: [s for s in sources(at) if s in before - free])
     total = Guard()

@@ -55,7 +55,7 @@ def reference_to(team: Team) -> str | None:
 def _find(name: str, folder: Path) -> Path:
     if name in bundled():
         return bundled()[name]
-    path = folder / Path(name).expanduser()
+    path = folder / os.path.expanduser(name)  # noqa: PTH111 - Path's own raises for an unknown user
     try:
         path = path / "team.toml" if path.is_dir() else path
         if path.exists():
@@ -77,7 +77,7 @@ def _read(path: Path) -> Team:
     token = _loading.set((*above, source))
     try:
         return _build(tomllib.loads(text), source)
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise UsageError(f"{path} is not valid TOML: {error}.{_culprit(text, str(error))}") from None
     except RecursionError:
         raise UsageError(f"{path} is nested too deeply to be read.") from None

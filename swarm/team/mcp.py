@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from swarm.errors import ToolError, UsageError, nearest
 from swarm.team.settings import McpServer
-from swarm.team.tool import TOOL_NAME, TRANSFER, Arguments, Thread, Tool
+from swarm.team.tool import TOOL_NAME, TRANSFER, Arguments, OutcomeUnknown, Thread, Tool
 from swarm.team.validate import PROTOCOL_TOOLS
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ class _Connection:
         except ConnectionClosedError as error:
             if isinstance(error.__cause__, ConnectError | ConnectTimeout):
                 raise ToolError(f"{server} is unreachable, so the call did not run.") from None
-            raise ToolError(f"{server} hung up during the call: outcome unknown. It may have taken effect.") from None
+            raise OutcomeUnknown(f"{server} hung up during the call: outcome unknown.") from None
         except Exception as error:
             raise ToolError(f"{server} failed: {self._quote(error)}") from None
         if result.is_error:

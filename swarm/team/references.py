@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import os
 import sys
 import traceback
 from pathlib import Path
@@ -25,8 +26,8 @@ def resolve(reference: Any, folder: Path, where: str) -> Any:
                 f'Your own code is named like "tools.py:{name}".'
             )
         return BUILT_IN[name]
-    path = folder / Path(place).expanduser()
-    if place.endswith(".py") and not path.is_file():
+    path = folder / os.path.expanduser(place)  # noqa: PTH111 - Path's own raises for an unknown user
+    if place.endswith(".py") and not os.path.isfile(path):  # noqa: PTH113 - and this for a name that is too long
         advice = nearest(place, [file.name for file in folder.glob("*.py")])
         raise UsageError(f'{where} names "{reference}", but there is no file {path}. {advice}')
     try:

@@ -114,6 +114,8 @@ def check_fields(item: Any, prefix: str, skip: str = "") -> None:
     for field in fields(item):
         value = getattr(item, field.name)
         default = field.default_factory() if callable(field.default_factory) else field.default
+        if default == () and isinstance(value, str):
+            raise UsageError(f"{prefix}{field.name} should be a list, such as [{value!r:.80}].")
         if field.name != skip and (type(value) is not type(default) or value != default):
             check(value, _hints(item.__class__)[field.name], prefix + field.name, _TABLES.get(field.name))
 

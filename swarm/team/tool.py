@@ -17,6 +17,10 @@ TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 Arguments = dict[str, Any]
 
 
+class OutcomeUnknown(ToolError):
+    """A call was sent and no answer came, so it may have taken effect."""
+
+
 @dataclass
 class Thread:
     """What a tool or a condition knows of its thread. A model can neither see nor set it.
@@ -71,7 +75,7 @@ def as_tool(item: Any, where: str) -> Tool:
         if isinstance(item, Tool):
             tool = item
         elif hasattr(item, "tool_call_schema"):
-            tool = _from_langchain(item)
+            tool = _from_langchain(item, where)
         elif callable(item):
             tool = _from_function(item)
         else:
@@ -116,8 +120,8 @@ def _from_function(function: Callable[..., Any]) -> Tool:
     return Tool(name, description, _untitled(model.model_json_schema()), run, partial(_parse, model), function)
 
 
-def _from_langchain(tool: Any) -> Tool:
-    from langchain_core.tools import StructuredTool
+def _from_langchain(tool: Any, where: str) -> Tool:
+    from langchain_core.tools import BaseTool, StructuredTool
     from langchain_core.tools import Tool as SimpleTool
     from langchain_core.utils.function_calling import convert_to_openai_tool
 
@@ -125,7 +129,7 @@ def _from_langchain(tool: Any) -> Tool:
     if isinstance(tool, StructuredTool | SimpleTool):
         is_async = tool.coroutine is not None
     else:
-        is_async = "_arun" in vars(type(tool))
+        is_async = type(tool)._arun is not BaseTool._arun
 
     async def run(arguments: Arguments, thread: Thread) -> Any:
         config = {"configurable": {**thread.values, "thread_id": thread.id}}
@@ -138,7 +142,25 @@ def _from_langchain(tool: Any) -> Tool:
 
     model = tool.tool_call_schema
     typed = isinstance(model, type) and issubclass(model, BaseModel) and tool.args_schema is not None
+    if typed and (unmet := _injected(tool, model)):
+        raise UsageError(
+            f'{where}: "{unmet[0]}" of the tool {tool.name} is injected by a ToolNode, which a team does not use. '
+            "Take a RunnableConfig, whose configurable holds the thread's values, or write a function of a Thread."
+        )
     return Tool(tool.name, tool.description, parameters, run, partial(_parse, model) if typed else None, tool)
+
+
+def _injected(tool: Any, shown: type[BaseModel]) -> list[str]:
+    """The parameters that a LangChain tool needs, hides from the model, and does not fill in itself."""
+    from langchain_core.tools import InjectedToolCallId
+
+    return [
+        name
+        for name, needed in tool.get_input_schema().model_fields.items()
+        if name not in shown.model_fields
+        and needed.is_required()
+        and not any(note is InjectedToolCallId or isinstance(note, InjectedToolCallId) for note in needed.metadata)
+    ]
 
 
 def _parse(model: type[BaseModel], arguments: Arguments) -> BaseModel:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from swarm.errors import UsageError
-from swarm.team.edges import guards_into
+from swarm.team.edges import guards_into, spares
 from swarm.team.spec import Member, Team, members, require
 from swarm.team.tool import TRANSFER
 
@@ -67,7 +67,8 @@ def _validate_member(team: Team, member: Member, where: str) -> None:
         require(name, [*agent.reads, *agent.writes], f"{where}.sends", "a note that it reads or writes")
     if agent.fallback is not None:
         require(agent.fallback, set(members(team)) - {agent.name}, f"{where}.fallback", "another agent")
-        if not guards_into(team, agent.name).covers(guards_into(team, agent.fallback)):
+        covered = guards_into(team, agent.name).covers(guards_into(team, agent.fallback))
+        if not covered and agent.fallback not in spares(team):
             raise UsageError(
                 f"{where}.fallback would enter {agent.fallback} without the condition or approval that guards it. "
                 "Choose an unguarded agent."

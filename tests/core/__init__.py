@@ -1,0 +1,1 @@
+"""How a turn behaves, whatever models, providers, tools and machines do."""

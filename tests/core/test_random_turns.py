@@ -1,0 +1,223 @@
+"""Random teams, replies, failures, decisions and cancellations never break a promise.
+
+RANDOM_TURNS sets the number of examples for each routing.
+"""
+
+import asyncio
+import os
+import random
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import count
+
+from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import strategies as st
+from provider import Answer, hand, refuse, tool
+
+from core.rig import ROUTINGS, agent, watch
+from swarm import Agent, Team, Thread, events, open_chat
+from swarm.errors import UsageError
+
+FAULTS = [
+    *(refuse(500, "Busy"), refuse(400, "No"), refuse(400, "Too much", "context_length_exceeded")),
+    *(Answer(""), Answer("Hal", finish=None), Answer("Lon", finish="length"), Answer("<tool_call>")),
+]
+
+
+@dataclass
+class World:
+    """What really ran, as told by the tools, and what the team's guards ask for."""
+
+    ran: list = field(default_factory=list)
+    gated: set = field(default_factory=set)
+    edges: set = field(default_factory=set)
+    closed: set = field(default_factory=set)
+    asked: set = field(default_factory=set)
+
+    def tool(self, name):
+        async def work(n: int, thread: Thread):
+            self.ran.append((name, n))
+            await asyncio.sleep(0.002 * (n % 3))
+            if n % 7 == 0:
+                raise RuntimeError("It broke.")
+            thread.values["last"] = n
+            return "result " * (400 if n % 5 == 0 else 1)
+
+        work.__name__ = name
+        return work
+
+
+def never(thread):
+    return "Closed."
+
+
+def sometimes(thread):
+    return thread.values.get("last", 0) % 2 == 1
+
+
+def random_team(dice, world, routing, prefix="", letter="a"):
+    names = [f"{letter}{n}" for n in range(dice.randint(1, 4))]
+    ring = dice.sample(names, dice.randint(0, len(names)))
+    nested = names[-1] if len(names) > 1 and letter < "c" and dice.random() < 0.4 else None
+    condition, agents = dice.choice([never, sometimes]), []
+    for name in names:
+        others = [other for other in names if other != name]
+        if name == nested:
+            inner = random_team(dice, world, dice.choice(ROUTINGS), f"{prefix}{name}/", chr(ord(letter) + 1))
+            agents.append(Agent(name, team=inner))
+            continue
+        handoffs = [other for other in others if dice.random() < (0.9 if name == names[0] else 0.3)]
+        beside = [ring[(ring.index(name) + step) % len(ring)] for step in (-1, 1)] if name in ring else []
+        asked, closed = ([other for other in handoffs if dice.random() < 0.15] for _ in range(2))
+        world.gated.add(f"gated_{name}")
+        if routing == "swarm":
+            world.edges |= {(prefix + name, prefix + other) for other in (*handoffs, *beside) if other != name}
+        elif routing == "supervisor" and name == names[0]:
+            world.edges |= {(prefix + name, prefix + other) for other in others}
+        world.asked |= {(prefix + name, prefix + other) for other in asked}
+        world.closed |= {(prefix + name, prefix + other) for other in closed if condition is never}
+        keys = {
+            "tools": [world.tool(f"free_{name}"), world.tool(f"gated_{name}")],
+            "approve": [f"gated_{name}", *(f"transfer_to_{other}" for other in asked)],
+            "conditions": dict.fromkeys(closed, condition),
+            "context": dice.choice(["all", "all", "messages", "task"]),
+            "fallback": dice.choice(others) if others and dice.random() < 0.2 else None,
+            "route_only": bool(handoffs) and dice.random() < 0.15,
+            "hand_back": dice.random() < 0.2,
+        }
+        agents.append(agent(name, handoffs=handoffs, **keys, **dict.fromkeys(("writes", "sends"), ("memo",))))
+    choices = {"model_calls": (2, 5, 25), "handoffs": (0, 2, 8), "context_tokens": (1200, 24000), "concurrency": (1, 8)}
+    limits = {key: dice.choice(values) for key, values in (choices | {"tokens": (400, 10**6)}).items()}
+    return Team(
+        agents,
+        ring=ring,
+        routing=routing,
+        limits={key: value for key, value in limits.items() if dice.random() < 0.6},
+        supervisor={"decide": dice.choice(["tools", "structured"]), "report": dice.choice(["last", "history"])},
+    )
+
+
+class Chaos:
+    """A model that is right about half of the time. Its replies depend only on the seed, the agent and the count."""
+
+    def __init__(self, seed):
+        self.seed, self.counts, self.numbers, self.calm = seed, Counter(), count(1), False
+
+    def __call__(self, seen):
+        self.counts[seen.agent] += 1
+        dice = random.Random(f"{self.seed} {seen.agent} {self.counts[seen.agent]}")
+        transfers = sorted(name.removeprefix("transfer_to_") for name in seen.tools if name.startswith("transfer_to_"))
+        schema = seen.body.get("response_format", {}).get("json_schema", {}).get("schema")
+        roll = 1 if self.calm or self.counts.total() > 60 else dice.random()
+        if roll < 0.15:
+            return dice.choice(FAULTS)
+        if schema and roll > 0.4:
+            choices = schema["properties"]["next"]["enum"]
+            return f'{{"next": "{choices[-1] if roll == 1 else dice.choice(choices)}", "message": "Words."}}'
+        if roll < 0.75:
+            calls = [self.call(dice, sorted(seen.tools), transfers) for _ in range(dice.choice([1, 1, 2, 4]))]
+            return Answer(dice.choice(["", "", "Hm."]), calls, dice.choice([*["stop"] * 12, "length", None]))
+        return hand(transfers[0]) if "tool_choice" in seen.body else f"Answer {next(self.numbers)}."
+
+    def call(self, dice, offered, transfers):
+        someone = dice.choice("ab") + str(dice.randrange(4))
+        strays = [f"transfer_to_{someone}", f"gated_{someone}", "no such.tool", "forward_message"]
+        name = dice.choice(offered if offered and dice.random() < 0.85 else strays)
+        if dice.random() < 0.07:
+            return tool(name, '{"n": 0')
+        if name.startswith("transfer_to_"):
+            return tool(name, task=dice.choice(["", f"Task {next(self.numbers)}"]))
+        fixed = {"write_note": {"name": "memo", "text": "A memo."}, "send_note": {"name": "memo"}}
+        fixed["forward_message"] = {"agent": dice.choice(transfers or [someone])}
+        return tool(name, **fixed.get(name, {"n": next(self.numbers)}))
+
+
+@dataclass
+class User:
+    chat: object
+    world: World
+    chaos: Chaos
+    dice: random.Random
+    sent: list = field(default_factory=list)
+    heard: list = field(default_factory=list)
+    allowed: set = field(default_factory=set)
+    unfinished: bool = False
+
+    def act(self, finish, patience):
+        if finish and self.unfinished:
+            stream = self.chat.stream_finish(decisions={call["id"]: self.decide(call) for call in self.chat.pending})
+        else:
+            self.sent.append(f"Message {len(self.sent)} " + "word " * self.dice.choice([0, 0, 600]))
+            stream = self.chat.stream(self.sent[-1])
+        # The first event may be a notice from before the message is saved.
+        left = count(patience, -1)
+        seen = watch(
+            stream, lambda event: not isinstance(event, events.Notice) and not next(left) and self.chat.cancel()
+        )
+        self.heard += seen
+        turn = seen[-1]
+        self.unfinished = self.chat._store.get(turn.thread_id).status not in ("done", "limited")
+        assert {"failed": turn.error, "needs_approval": turn.pending, "cancelled": True}.get(turn.status, turn.reply)
+        return turn
+
+    def decide(self, call):
+        edited = {"n": next(self.chaos.numbers)} if "n" in call["arguments"] else {"task": "Edited"}
+        verdict = self.dice.choice([True, True, False, "No.", edited])
+        if verdict is True or verdict is edited:
+            self.allowed.add((call["tool"], (call["arguments"] if verdict is True else edited).get("n")))
+        return verdict
+
+
+def check_transfers(world, user):
+    for move in (event for event in user.heard if isinstance(event, events.Handoff)):
+        if move.reason not in ("fallback", "hand_back"):
+            edge = (move.source, "/".join(move.target.split("/")[: move.source.count("/") + 1]))
+            assert edge in world.edges - world.closed
+            assert edge not in world.asked or (f"transfer_to_{edge[1].split('/')[-1]}", None) in user.allowed
+
+
+def check_transcript(world, user):
+    history = user.chat.history()
+    assert [message["content"] for message in history if message["role"] == "user"] == user.sent
+    shown = Counter(event.text for event in user.heard if isinstance(event, events.Message | events.ToolResult))
+    assert shown <= Counter(message["content"] for message in history)
+    calls = {call["id"]: call for message in history for call in message.get("tool_calls", ())}
+    answers = [message for message in history if message["role"] == "tool"]
+    assert sorted(calls) == sorted(message["tool_call_id"] for message in answers)
+    work = Counter(message["outcome"] for message in answers if message["tool"].startswith(("free_", "gated_")))
+    assert work["ok"] + work["error"] <= len(world.ran) <= work["ok"] + work["error"] + work["unknown"]
+
+
+@settings(
+    max_examples=int(os.environ.get("RANDOM_TURNS", 20)),
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(
+    seed=st.integers(0, 2**32),
+    acts=st.lists(st.tuples(st.integers(0, 3).map(bool), st.integers(-25, 15)), min_size=3, max_size=8),
+)
+def test_no_run_of_luck_breaks_a_promise(provider, routing, seed, acts):
+    dice, world = random.Random(seed), World()
+    provider.rule = chaos = Chaos(seed)
+    try:
+        chat = open_chat(random_team(dice, world, routing), db=":memory:")
+    except UsageError:  # a guard that has no clear meaning under this routing
+        assume(False)
+    with chat:
+        user = User(chat, world, chaos, dice)
+        for finish, patience in acts:
+            user.act(finish, patience)
+        chaos.calm = True
+        turn = user.act(finish=False, patience=-1)
+        for _ in range(20):  # a route-only agent may have nothing but gated edges
+            turn = user.act(finish=True, patience=-1) if turn.pending else turn
+        assert turn.status in ("done", "limited"), turn
+        assert not provider.complaints
+        assert len(set(world.ran)) == len(world.ran)
+        assert {run for run in world.ran if run[0] in world.gated} <= user.allowed
+        check_transfers(world, user)
+        check_transcript(world, user)
+    provider.requests.clear()
