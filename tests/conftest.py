@@ -58,6 +58,17 @@ def chat(provider):
         yield opened
 
 
+@pytest.fixture(scope="session")
+def cluster():
+    import postgres
+
+    if not postgres.programs():
+        assert not os.environ.get("CI"), "CI must install PostgreSQL"
+        pytest.skip("PostgreSQL is not installed: there is no initdb on PATH or in /usr/lib/postgresql")
+    with postgres.Cluster() as running:
+        yield running
+
+
 @pytest.fixture
 def effects(tmp_path):
     """What the desk team's tools have done so far."""

@@ -45,7 +45,7 @@ def tokens_a_turn(figures: Figures) -> float | None:
 
 def _rate(figures: Figures, name: str) -> str | None:
     rate = figures["rates"][name]
-    return rate and f"{rate['rate']:.0%} ({rate['low'] * 100:.0f}–{rate['high'] * 100:.0f})"  # type: ignore[no-any-return]
+    return rate and f"{rate['rate']:.0%} ({rate['low'] * 100:.0f}–{rate['high'] * 100:.0f})"
 
 
 def _times(times: dict[str, float] | None) -> str | None:

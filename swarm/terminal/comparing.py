@@ -18,7 +18,7 @@ from swarm.comparison.resuming import Progress
 from swarm.comparison.running import Job, Result, Runs, rehearse
 from swarm.comparison.wording import heading, table_rows
 from swarm.errors import UsageError
-from swarm.terminal.listings import count, table
+from swarm.terminal.listings import count, plural, table
 from swarm.terminal.markdown import Prose
 from swarm.terminal.output import Output, safe
 from swarm.terminal.session import Session
@@ -81,7 +81,7 @@ def compare_message(session: Session, text: str) -> None:
 
 def _account(result: Result) -> Group:
     tokens = f"{count(result['input_tokens'])} + {count(result['output_tokens'])} tokens"
-    calls = f"{result['model_calls']} model calls · {result['seconds']:.1f} s"
+    calls = f"{plural(result['model_calls'], 'model call')} · {result['seconds']:.1f} s"
     lines = [" → ".join(result["path"]), ", ".join(result["called"]), calls, tokens]
     return Group(*(Text(safe(line), "dim") for line in lines if line))
 

@@ -1,7 +1,7 @@
 """Showing a turn's events as they happen."""
 
+import asyncio
 import zlib
-from contextlib import ExitStack
 from typing import Self
 
 from rich.console import Console, ConsoleOptions, RenderResult
@@ -15,6 +15,7 @@ from swarm.terminal.markdown import Prose, settled
 from swarm.terminal.output import Output, one_line, safe
 from swarm.threads.trace import describe, show_arguments
 
+REDRAW_SECONDS = 0.08
 _COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "bright_cyan", "bright_magenta", "bright_green")
 
 
@@ -77,24 +78,30 @@ class Display:
 class LiveDisplay(Display):
     """For a terminal. Finished blocks of an answer are printed once; only the block being written is redrawn."""
 
-    def __init__(self, output: Output) -> None:
+    def __init__(self, output: Output, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__(output)
         self._console = output.out
         self._spinner = Spinner("dots", style="dim")
         self._speaking, self._printed, self._tail = False, "", ""
         self._drawn: tuple[str, int, SegmentLines] | None = None
         self._working: set[str] = set()
-        self._stack = ExitStack()
+        # Redrawn from the event loop: Rich's own refresh thread races with printing, and erases lines.
+        self._live = Live(self, console=self._console, transient=True, redirect_stdout=False, auto_refresh=False)
+        self._loop = loop
 
     def __enter__(self) -> Self:
-        self._stack.enter_context(
-            Live(self, console=self._console, transient=True, redirect_stdout=False, refresh_per_second=12)
-        )
+        self._live.start()
+        self._redraw()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._timer.cancel()
         self._withdraw()
-        self._stack.close()
+        self._live.stop()
+
+    def _redraw(self) -> None:
+        self._live.refresh()
+        self._timer = self._loop.call_later(REDRAW_SECONDS, self._redraw)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         if tail := self._tail:

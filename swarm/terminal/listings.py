@@ -37,6 +37,10 @@ def count(number: int | None) -> str:
     return "unknown" if number is None else f"{number:,}"
 
 
+def plural(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def money(cost: float | None) -> str:
     return "unknown" if cost is None else f"{cost:.4f}"
 
@@ -111,7 +115,7 @@ def print_traces(console: Console, traces: Iterable[dict[str, Any]]) -> None:
         console.print(table(["step", "tokens", "time"], rows(trace["steps"], 0), ["tokens", "time"]))
         cost = f" · cost {money(trace['cost'])}" if trace["cost"] else ""
         console.print(
-            f"{trace['status']} · {' → '.join(trace['path'])} · {trace['model_calls']} model calls · "
+            f"{trace['status']} · {' → '.join(trace['path'])} · {plural(trace['model_calls'], 'model call')} · "
             f"{count(trace['input_tokens'])} + {count(trace['output_tokens'])} tokens{cost} · {trace['seconds']:.2f} s",
             style="dim",
         )

@@ -1,11 +1,13 @@
 """Markdown for a terminal, in which no text is lost or becomes an escape."""
 
 import re
+from itertools import pairwise
 
 from markdown_it import MarkdownIt
-from rich.console import Console, ConsoleOptions, RenderResult
+from markdown_it.token import Token
+from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.markdown import Markdown
-from rich.segment import Segment
+from rich.segment import Segment, Segments
 from rich.text import Text
 
 from swarm.terminal.output import safe
@@ -22,31 +24,38 @@ class Prose(Markdown):
         self.markup = safe(text)
         self.parsed = _PARSER.parse(self.markup) if len(text) <= LONGEST else []
         for token in self.parsed:
-            for child in token.children or ():
-                if child.type == "softbreak":  # in a chat, a line break is meant
-                    child.type, child.tag = "hardbreak", "br"
+            _keep_literal(token.children or [])
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        # Beyond its limit on nesting, the parser leaves text out.
-        if not self.parsed or any(token.level >= 12 for token in self.parsed):
-            yield Text(self.markup)
+        # The parser leaves out what is nested too deeply, and reads the answer "42." as a list with nothing in it.
+        empty_item = any(a.type == "list_item_open" and b.type == "list_item_close" for a, b in pairwise(self.parsed))
+        if not self.parsed or empty_item or any(token.level >= 12 for token in self.parsed):
+            yield Text(self.markup.rstrip())
             return
         started = False
-        for line in Segment.split_lines(
-            segment
-            for part in super().__rich_console__(console, options)
-            for segment in _render(console, part, options)
-        ):
+        drawn = Group(
+            *(Segments([p]) if isinstance(p, Segment) else p for p in super().__rich_console__(console, options))
+        )
+        for line in Segment.split_lines(console.render(drawn, options)):
             while line and not line[-1].text.strip():  # Rich pads each line to the full width
                 line.pop()
             if started := started or bool(line):
                 # Parsing decodes entities and %-escapes, which could make new control characters.
-                yield from (Segment(safe(segment.text), segment.style) for segment in line)
+                yield from (Segment(safe(s.text.rstrip() if s is line[-1] else s.text), s.style) for s in line)
                 yield Segment.line()
 
 
-def _render(console: Console, part: object, options: ConsoleOptions) -> list[Segment]:
-    return [part] if isinstance(part, Segment) else list(console.render(part, options))  # type: ignore[arg-type]
+def _keep_literal(inline: list[Token]) -> None:
+    """In a chat a line break is meant, and so are the marks in 2*3*4 and __init__."""
+    literal, lead = [], ""
+    for token in inline:
+        if token.type == "softbreak":
+            token.type, token.tag, lead = "hardbreak", "br", ""
+        elif token.type in ("em_open", "strong_open"):
+            literal.append(token.markup == "__" or bool(re.search(r"[A-Za-z0-9)]$", lead)))
+        if token.tag in ("em", "strong") and (literal[-1] if token.nesting > 0 else literal.pop()):
+            token.type, token.tag, token.nesting, token.content = "text", "", 0, token.markup
+        lead = token.content[-1:] or lead
 
 
 def settled(text: str) -> int:

@@ -15,7 +15,7 @@ from swarm.models import local
 from swarm.record import Usage
 from swarm.terminal import keyboard
 from swarm.terminal.commands import handle
-from swarm.terminal.listings import count, money, print_messages
+from swarm.terminal.listings import count, money, plural, print_messages
 from swarm.terminal.output import Output, one_line, safe
 from swarm.terminal.session import Flags, Session
 from swarm.terminal.turns import command_for, fetch_models
@@ -71,7 +71,7 @@ class Repl(Session):
         if not row or not row.turns:
             return
         earlier = f", the last {SHOWN_ON_RESUME} shown" if row.turns > SHOWN_ON_RESUME else ""
-        self.output.note(f"\nThread {row.thread_id}: {row.title} ({row.turns} turn{'s' * (row.turns > 1)}{earlier})")
+        self.output.note(f"\nThread {row.thread_id}: {row.title} ({plural(row.turns, 'turn')}{earlier})")
         print_messages(self.console, messages_in(self.store.entries(row.thread_id, SHOWN_ON_RESUME)), tools=False)
         if row.status == "needs_approval":
             self._decide(chat.pending)

@@ -27,7 +27,7 @@ def fetch_models(setup: Setup) -> None:
 def run_turn(output: Output, chat: Chat, stream: AsyncGenerator[Event, None], as_json: bool = False) -> Turn:
     """Show a turn as it runs. Ctrl-C cancels it."""
     live = not as_json and output.answers.isatty()
-    display = LiveDisplay(output) if live else Display(output, as_json)
+    display = LiveDisplay(output, event_loop()) if live else Display(output, as_json)
 
     async def watch() -> Turn:
         try:

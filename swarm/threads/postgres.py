@@ -17,7 +17,7 @@ from swarm.threads.database import FORMAT, TABLES, Database, Sql
 try:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
-    from psycopg_pool import ConnectionPool
+    from psycopg_pool import ConnectionPool, PoolTimeout
 except ImportError as error:
     raise UsageError("PostgreSQL needs an extra: pip install 'ringswarm[postgres]'") from error
 
@@ -69,10 +69,11 @@ class Postgres(Database):
         self._held: dict[str, int] = {}  # the backend that holds each thread's lock
         self._turnstile = threading.RLock()
         self._has_checkpoints = False
+        self._down_until = 0.0
 
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[Sql]:
-        with self._explained(), self._connected().connection() as connection:
+        with self._borrowed() as connection:
             # Leaving the pool's block commits, or on an error rolls back.
             connection.execute("BEGIN" if write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             yield partial(_run, connection)
@@ -101,7 +102,7 @@ class Postgres(Database):
     def checkpointer(self) -> Iterator[Any]:
         from langgraph.checkpoint.postgres import PostgresSaver
 
-        with self._explained(), self._connected().connection() as connection:
+        with self._borrowed() as connection:
             saver = PostgresSaver(connection)
             if not self._has_checkpoints:
                 with _setting_up(connection):
@@ -158,7 +159,6 @@ class Postgres(Database):
                     max_size=POOL_SIZE,
                     configure=_configure,
                     check=ConnectionPool.check_connection,
-                    timeout=WAIT_SECONDS,
                     reconnect_timeout=WAIT_SECONDS,
                     open=True,
                 )
@@ -178,6 +178,19 @@ class Postgres(Database):
                         sql(table.format(binary='COLLATE "C"'))
                     sql(f"CREATE TABLE swarm_format AS SELECT {FORMAT} AS version")
         self.check_format(sql("SELECT version FROM swarm_format")[0][0])
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[Connection]:
+        # A failing turn still tries to save several things, and must not wait in full for each.
+        patience = 0.5 if time.monotonic() < self._down_until else WAIT_SECONDS
+        with self._explained():
+            try:
+                with self._connected().connection(patience) as connection:
+                    yield connection
+            except PoolTimeout:
+                if patience == WAIT_SECONDS:
+                    self._down_until = time.monotonic() + 2
+                raise
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

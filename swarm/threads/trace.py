@@ -26,6 +26,8 @@ def traces_in(thread_id: str, rows: list[EntryRow], first: int = 1) -> list[dict
 def _trace(thread_id: str, rows: list[EntryRow]) -> dict[str, Any]:
     entries = [row.entry for row in rows]
     calls = {call.id: call for entry in entries for call in entry.calls}
+    for edit in (entry for entry in entries if entry.kind == "approval" and "arguments" in entry.data):
+        calls[edit.call or ""].arguments = edit.data["arguments"]
     steps: dict[str, list[dict[str, Any]]] = {MAIN: []}
     for entry in entries:
         if not (step := _step(entry, calls)):
