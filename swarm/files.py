@@ -70,7 +70,7 @@ def load_env(path: Path = Path(".env")) -> None:
             raise UsageError(f"{path}: line {line} is not of the form NAME=value. Look for a stray quote or character.")
     for name, value in dotenv_values(stream=io.StringIO(text)).items():
         if value and not setting(name):
-            os.environ[name] = value
+            os.environ[name] = os.fsdecode(value.encode())  # whatever the locale can encode
 
 
 def setting(name: str) -> str | None:

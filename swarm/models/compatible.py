@@ -1,8 +1,10 @@
 """Any OpenAI-compatible chat-completions endpoint."""
 
 import asyncio
+import ssl
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import httpx2
@@ -88,17 +90,24 @@ class Endpoint(Model):
     def _client(self) -> _Client:
         """Connections belong to the loop that opened them."""
         loop = asyncio.get_running_loop()
-        if loop not in self._clients:
-            self._clients = {old: client for old, client in self._clients.items() if not old.is_closed()}
-            self._clients[loop] = _Client(
+        if (client := self._clients.get(loop)) is None:
+            client = _Client(
                 model=self.name,
                 base_url=self.base_url,
                 api_key=SecretStr(self.key or "none"),
                 max_retries=0,
                 timeout=httpx2.Timeout(None, connect=10),
-                http_async_client=openai.DefaultAsyncHttpxClient(),
+                http_client=openai.DefaultHttpxClient(verify=_certificates()),
+                http_async_client=openai.DefaultAsyncHttpxClient(verify=_certificates()),
             )
-        return self._clients[loop]
+            self._clients = {old: kept for old, kept in self._clients.items() if not old.is_closed()} | {loop: client}
+        return client
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    """Loading them takes longer than a whole turn on a nearby server."""
+    return httpx2.create_ssl_context()
 
 
 async def _payloads(body: AsyncIterator[bytes]) -> AsyncIterator[str]:

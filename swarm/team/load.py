@@ -113,6 +113,8 @@ def _culprit(text: str, error: str) -> str:
 
     if at := re.search(r"line (\d+), column (\d+)", error):
         character = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 : int(at[2])]
+        if character == "`":
+            return " Remove the ``` lines that came with the text."
         if character and not character.isascii():
             name = unicodedata.name(character, f"U+{ord(character):04X}")
             return f" The character there is a {name.lower()}. Use plain quotes and spaces, and quote other text."

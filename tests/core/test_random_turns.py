@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count
 
-from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import HealthCheck, assume, event, given, settings
 from hypothesis import strategies as st
 from provider import Answer, hand, refuse, tool
 
@@ -151,9 +151,7 @@ class User:
             stream = self.chat.stream(self.sent[-1])
         # The first event may be a notice from before the message is saved.
         left = count(patience, -1)
-        seen = watch(
-            stream, lambda event: not isinstance(event, events.Notice) and not next(left) and self.chat.cancel()
-        )
+        seen = watch(stream, lambda one: not isinstance(one, events.Notice) and not next(left) and self.chat.cancel())
         self.heard += seen
         turn = seen[-1]
         self.unfinished = self.chat._store.get(turn.thread_id).status not in ("done", "limited")
@@ -169,7 +167,7 @@ class User:
 
 
 def check_transfers(world, user):
-    for move in (event for event in user.heard if isinstance(event, events.Handoff)):
+    for move in (one for one in user.heard if isinstance(one, events.Handoff)):
         if move.reason not in ("fallback", "hand_back"):
             edge = (move.source, "/".join(move.target.split("/")[: move.source.count("/") + 1]))
             assert edge in world.edges - world.closed
@@ -179,7 +177,7 @@ def check_transfers(world, user):
 def check_transcript(world, user):
     history = user.chat.history()
     assert [message["content"] for message in history if message["role"] == "user"] == user.sent
-    shown = Counter(event.text for event in user.heard if isinstance(event, events.Message | events.ToolResult))
+    shown = Counter(one.text for one in user.heard if isinstance(one, events.Message | events.ToolResult))
     assert shown <= Counter(message["content"] for message in history)
     calls = {call["id"]: call for message in history for call in message.get("tool_calls", ())}
     answers = [message for message in history if message["role"] == "tool"]
@@ -220,4 +218,6 @@ def test_no_run_of_luck_breaks_a_promise(provider, routing, seed, acts):
         assert {run for run in world.ran if run[0] in world.gated} <= user.allowed
         check_transfers(world, user)
         check_transcript(world, user)
+    for seen in user.heard:  # for --hypothesis-show-statistics
+        event(getattr(seen, "status", None) or getattr(seen, "outcome", None) or type(seen).__name__)
     provider.requests.clear()

@@ -39,6 +39,12 @@ def test_a_team_file_and_a_dotenv_are_read_however_they_were_saved(form):
     assert (os.environ["FIRST"], os.environ["SECOND"]) == ("Grüß", "a b")
 
 
+def test_a_dotenv_is_read_under_an_ascii_locale(swarm):
+    Path(".env").write_bytes("GREETING=Grüß\n".encode())
+    os.environ |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert swarm.json("threads", "list") == []
+
+
 def test_the_environment_outranks_a_dotenv_unless_it_is_empty():
     os.environ |= {"FIRST": "mine", "SECOND": " "}
     load_env(b"FIRST=file\nSECOND=file\n")
@@ -78,6 +84,7 @@ def test_a_broken_line_of_a_dotenv_is_named_and_not_quoted(line):
         (f"{TEAM}[agents.{'x' * 53}]", "a name that providers refuse"),
         (f"{TEAM}prompt = “Hello”", "left double quotation mark"),
         (TEAM.encode("cp1252"), "line 4 is not valid UTF-8"),
+        (f"```toml\n{TEAM}```\n", "Remove the ``` lines"),
         (b"PK\3\4\0\0", "not a text file"),
         ("", "no agents"),
         (f"a = {'[' * 5000}", "nested too deeply"),
