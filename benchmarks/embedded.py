@@ -1,6 +1,6 @@
 """Measures the embedded model through `open_chat`, with the network tools pointed at loopback stand-ins.
 
-    uv run benchmarks/embedded.py                            time, memory and the two-part request
+    uv run benchmarks/embedded.py                            time, memory, two parts and follow-ups
     uv run benchmarks/embedded.py --team travel CASES...     those cases, with every miss
 
 A case's turn is right if the agent, the tools and the text that it names are all there.
@@ -39,6 +39,29 @@ TIMED = [
     "What is 18% of 450?",
     "What's the weather in Quito?",
 ]
+# Model-written after the prompts were settled: a message, its follow-up, the tool that it needs and text in the reply.
+FOLLOW_UPS = [
+    ("What time is it in Vienna?", "and in Lima?", "get_time", "Lima"),
+    ("Tell me the time in Dublin", "How about Mumbai?", "get_time", "Mumbai"),
+    ("What's the time in Prague?", "same for Auckland please", "get_time", "Auckland"),
+    ("How is the weather in Zagreb?", "What time is it there?", "get_time", "Zagreb"),
+    ("What time is it in Boston?", "Sorry, I meant Houston", "get_time", "Houston"),
+    ("What's the time in Helsinki?", "Is it cold there?", "get_weather", "Helsinki"),
+    ("Is it sunny in Naples?", "And Munich?", "get_weather", "Munich"),
+    ("Weather for Dakar", "ok, now Tunis", "get_weather", "Tunis"),
+    ("Will it snow in Calgary?", "what about in montreal", "get_weather", "Montr"),
+    ("What's the forecast?", "I'm in Glasgow", "get_weather", "Glasgow"),
+    ("What is 37 + 48?", "now double that", "calculate", "170"),
+    ("What's 900 / 4?", "minus 30", "calculate", "195"),
+    ("Calculate 13 * 3", "square it", "calculate", "1521"),
+    ("What is 16 * 25?", "and the square root of that?", "calculate", "20"),
+    ("How much is 120 + 360?", "What's 25% of it?", "calculate", "120"),
+    ("What is 7 times 8?", "and 7 times 12?", "calculate", "84"),
+    ("What's 1000 - 136?", "Split that between six people", "calculate", "144"),
+    ("Tell me about the Analytical Engine", "Who designed it?", None, "Babbage"),
+    ("What is photosynthesis?", "And honey bees?", "search", "colonies"),
+    ("Check this code: if x > 1 print(x)", "and this one? y = [1, 2", "check_code", "never closed"),
+]
 
 
 def play(team, case, db, routing):
@@ -75,11 +98,10 @@ def is_right(expected, turn, messages, routing):
     )
 
 
-def score(team, path, db, routing):
+def score(team, title, cases, db, routing):
     """A turn that expects nothing only sets the scene, and is not counted."""
     marks = defaultdict(list)
-    for line in filter(str.strip, path.read_text(encoding="utf-8").splitlines()):
-        case = json.loads(line)
+    for case in cases:
         for expected, turn, messages in play(team, case, db, routing):
             if expected.keys() & {"agent", "tools", "contains"}:
                 right = is_right(expected, turn, messages, routing)
@@ -88,7 +110,12 @@ def score(team, path, db, routing):
                     print(f"  miss {expected!r}\n       {turn.path} {turn.error or turn.reply[:200]!r}", flush=True)
     everything = [mark for group in marks.values() for mark in group]
     groups = ", ".join(f"{name} {sum(group)}/{len(group)}" for name, group in sorted(marks.items()) if name)
-    print(f"{path.name}: {sum(everything)}/{len(everything)} right ({groups})")
+    print(f"{title}: {sum(everything)}/{len(everything)} right" + (f" ({groups})" if groups else ""))
+
+
+def follow_ups():
+    for first, second, tool, text in FOLLOW_UPS:
+        yield {"turns": [{"user": first}, {"user": second, "tools": [tool] if tool else [], "contains": [text]}]}
 
 
 def time_turns(db):
@@ -125,10 +152,12 @@ def main():
         os.environ.update(services.environment, XDG_DATA_HOME=scratch)
         db = Path(scratch) / "threads.db"
         for path in options.cases:
-            score(options.team, path, db, options.routing)
+            lines = filter(str.strip, path.read_text(encoding="utf-8").splitlines())
+            score(options.team, path.name, map(json.loads, lines), db, options.routing)
         if not options.cases:
             time_turns(db)
             answer_two_parts(db)
+            score("assistant", "Follow-ups", follow_ups(), db, options.routing)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
     print(f"Peak memory {peak:.2f} GB; load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 

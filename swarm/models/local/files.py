@@ -39,8 +39,11 @@ def download(repo: str, filename: str, folder: Path, revision: str | None = None
     except (OSError, HTTPError) as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
             raise unwritable(folder, error) from error
+        # The hub's client wraps most causes in an error about its own cache.
+        cause = error.__cause__ or error
+        reason = str(cause).strip().partition("\n")[0][:160] or type(cause).__name__
         raise ModelError(
-            f"Could not download {filename} of {repo} from Hugging Face ({type(error).__name__}). Check the network "
+            f"Could not download {filename} of {repo} from Hugging Face ({reason}). Check the network "
             "and try again: it is needed only once. To use a hosted model, set OPENAI_API_KEY or OPENAI_BASE_URL."
         ) from error
 
