@@ -56,6 +56,11 @@ def test_pasted_code_runs_to_the_end_without_a_closing_sentence(before, code, af
     assert quoting.pasted(message, start) == code
 
 
+def test_no_line_of_code_can_be_skipped_but_an_introduction_can():
+    message = "Hello.\nCheck this, please:\nimport os\nx = 1"
+    assert max(quoting.starts(message)) == message.index("import")
+
+
 def test_plain_prose_holds_no_code():
     assert quoting.starts("Can you check my code, please?") == []
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
+from typing import Literal
 
 import numpy as np
 
@@ -23,6 +24,13 @@ FOLLOW_UPS = (
     *("How much does it cost?", "What is their address and phone number?", "And tomorrow?", "Make it shorter."),
     *("On the 5th of next month.", "At half past 6 in the evening.", "From Monday until Friday.", "For three people."),
     *("In Port Moresby.", "What about Kirkwall?", "Why is that?", "Tell me more about it."),
+)
+# These stay with the agent, but may need another of its tools.
+NEXT_STEPS = (
+    "Go ahead and reserve it.",
+    "Book the second one for Friday.",
+    "Book it from tomorrow.",
+    "I'll take the first.",
 )
 REQUEST_OR_REMARK = """A request asks for something. A remark only comments or gives background.
 
@@ -92,12 +100,15 @@ def is_pleasantry(embedder: Embedder, text: str, rival: float = 0) -> bool:
 class Chooser:
     """Chooses among options by their descriptions and examples."""
 
-    def __init__(self, embedder: Embedder, language: Language, options: Sequence[Option], noun: str) -> None:
+    def __init__(
+        self, embedder: Embedder, language: Language, options: Sequence[Option], noun: Literal["agent", "tool"]
+    ) -> None:
         self._embedder = embedder
         self._language = language
         # In one order for every agent, so that a team shares one saved prompt.
         self._options = sorted(options, key=lambda option: option.name)
         self._noun = noun
+        self._follow_ups = FOLLOW_UPS + NEXT_STEPS if noun == "agent" else FOLLOW_UPS
 
     def assign(self, request: str, situation: Situation) -> list[tuple[str, str]]:
         """The option for each part of a request, with that part. Most requests are one part."""
@@ -128,7 +139,7 @@ class Chooser:
         scores = {name: score for name, score in self.scores(text).items() if name not in barred}
         best = max(scores, key=scores.__getitem__)
         rivals = [score for name, score in scores.items() if name != best]
-        rivals += [nearest(self._embedder, text, PLEASANTRIES), nearest(self._embedder, text, FOLLOW_UPS)]
+        rivals += [nearest(self._embedder, text, PLEASANTRIES), nearest(self._embedder, text, self._follow_ups)]
         return best if scores[best] >= max(floor, max(rivals) + DECISIVE) else None
 
     def choose(self, text: str, situation: Situation) -> str:
@@ -138,7 +149,7 @@ class Chooser:
         taught = all(len(o.examples) >= ENOUGH_EXAMPLES for o in self._options if o.name != situation.host)
         doubt = 1 if taught else 2
         if situation.holder in scores:
-            follows = nearest(self._embedder, text, FOLLOW_UPS)
+            follows = nearest(self._embedder, text, self._follow_ups)
             floor = max(follows, FAMILIAR) if taught or follows >= STANDS_ALONE else 0
             own = max(scores[situation.holder], floor)
             scores[situation.holder] = own + HOLDERS_LEAD

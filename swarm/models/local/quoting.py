@@ -10,6 +10,7 @@ _WORD = re.compile(r"[^\W\d_]+|\d+")
 _POSTSCRIPT = re.compile(r"\n\s*(?<=\n)(?:[A-Z][\w ,'’]*[.!?]|[A-Z][a-z]+(?: [a-z']+){2,}|[\w ,'’]+\?)\s*\Z")
 _SIGN = re.compile(r"""[][(){}<>=+*/\\|&%#@$^~_;"]|\w\.\w""")
 _IDENTIFIER = re.compile(r"\b[a-z]+-?\d[a-z\d]*\b")
+_LINE_OF_CODE = re.compile(r"\n[ \t]*(?![A-Z][^\n]*[.?!:]\s*\n)\S")
 _PLACES = {"first": 0, "second": 1, "third": 2, "fourth": 3, "fifth": 4, "last": -1}
 _ORDINAL = re.compile(rf"(?<!on )(?<!from )\bthe ({'|'.join(_PLACES)})\b(?! of)", re.IGNORECASE)
 _POINTER = re.compile(
@@ -43,9 +44,11 @@ def marked(text: str) -> str | None:
 
 
 def starts(text: str) -> list[int]:
-    """Where pasted material may begin: at a word, and no later than the first sign that prose does not use."""
-    sign = _SIGN.search(text) or re.search(r"(?<=[:\n])\s*\S", text)
-    return [word.start() for word in re.finditer(r"(?<!\S)\S", text[: sign.end()])] if sign else []
+    """Where pasted material may begin: at a word, and no later than the first sign or line that prose does not have."""
+    signs = [sign.end() for sign in (_SIGN.search(text), _LINE_OF_CODE.search(text)) if sign]
+    if not signs and (colon := re.search(r"(?<=[:\n])\s*\S", text)):
+        signs = [colon.end()]
+    return [word.start() for word in re.finditer(r"(?<!\S)\S", text[: min(signs, default=0)])]
 
 
 def ends(text: str) -> list[int]:
