@@ -1,0 +1,85 @@
+"""ringswarm beside its peers, in one run.
+
+uv run --group peers benchmarks/run.py [--dialogues FILE] [--plot docs/cost.png]
+"""
+
+import argparse
+import os
+import platform
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+import cost
+import routing
+import start
+from endpoint import endpoint
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dialogues", type=Path, help="recorded dialogues, for counting model calls")
+    parser.add_argument("--plot", type=Path, help="where to draw cost against thread length")
+    options = parser.parse_args()
+    for name in [name for name in os.environ if name.startswith(("SWARM_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_"))]:
+        if name != "SWARM_CACHE":
+            del os.environ[name]
+    packages = ", ".join(f"{name} {version(name)}" for name in ("langgraph", "langgraph-swarm", "openai-agents"))
+    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, Python {platform.python_version()}, {packages}\n")
+    print("| Measure | Figures | Result | Target |\n|---|---|---|---|")
+    if options.dialogues:
+        report_calls(routing.measure(options.dialogues))
+    with tempfile.TemporaryDirectory() as folder, endpoint() as url:
+        threads = cost.measure(url, Path(folder))
+        report_cost(threads)
+        report_start(start.measure(url, Path(folder)))
+    if options.plot:
+        cost.plot(threads, options.plot)
+
+
+def row(measure: str, ours: float, theirs: float, unit: str, target: float | None) -> None:
+    places = 2 if unit == "s" else 0
+    aim = "" if target is None else f"{target:.2f} ×" + " (missed)" * (ours / theirs > target)
+    print(
+        f"| {measure} | {ours:,.{places}f} / {theirs:,.{places}f} {unit} | {ours / theirs:.2f} × | {aim} |", flush=True
+    )
+
+
+def report_calls(counts: dict[str, int]) -> None:
+    for name, (_, fast) in routing.VARIANTS.items():
+        row(f"Model calls, {name}, against the floor", counts[name], counts["floor"], "calls", 1.10 if fast else None)
+    wrong, turns = counts["wrong"], counts["turns"]
+    print(f"| Wrong fast transfers, of {counts['fast']} made | {wrong} / {turns} turns | {wrong / turns:.1%} | 1.5% |")
+
+
+def report_cost(threads: dict[str, cost.Thread]) -> None:
+    ours, whole, sdk = threads["ringswarm"], threads["ringswarm_whole"].around(100), threads["agents_sdk"]
+    row("CPU at turn 100, whole history, against `create_swarm`", whole, threads["create_swarm"].around(100), "ms", 0.5)
+    row("CPU at turn 100, whole history, against the Agents SDK", whole, sdk.around(100), "ms", 0.9)
+    row("CPU around turn 500, defaults, against the Agents SDK", ours.cycle_at(500), sdk.around(500), "ms", 0.33)
+    row("CPU around turn 2,000 against turn 500", ours.cycle_at(2000), ours.cycle_at(500), "ms", 1.2)
+    for name in ("create_swarm", "agents_sdk"):
+        stored = ours.stored[99] / 1000, threads[name].stored[99] / 1000
+        row(f"Database at turn 100, against {cost.LABELS[name]}", *stored, "kB", None)
+    print(f"| Stored for each turn, at turn 2,000 | | {ours.stored[1999] / 2000 / 1000:.1f} kB | 4 kB |")
+
+
+def report_start(seconds: dict[str, float]) -> None:
+    for name, what in {
+        "prompt": "Until the prompt takes keys",
+        "list 1000": "`threads list`",
+        "help": "`--help`",
+    }.items():
+        row(f"{what}, against the peers' imports", seconds[name], seconds["import"], "s", 1 / 3)
+    for name, target in {"list": 1.5, "resume": 1.5, "search": 10}.items():
+        row(
+            f"{name.title()} with 10,000 threads against 1,000",
+            seconds[f"{name} 10000"],
+            seconds[f"{name} 1000"],
+            "s",
+            target,
+        )
+
+
+if __name__ == "__main__":
+    main()
