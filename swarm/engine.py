@@ -114,7 +114,9 @@ class Run(Journal):
             require(name, shown, "The decision", "a call that waits for one")
             self._check_verdict(shown[name], verdict)
         self.asked = asked_in(self.turn)
-        await self._settle(unknown_outcomes(self.turn))
+        await self._settle(unknown := unknown_outcomes(self.turn))
+        for event in (event for entry in unknown for event in events_of(entry)):
+            self.emit(event)
         return await self._drive(TurnSaver(self.writer), await self._replay(), [], verdicts)
 
     async def switch(self, name: str) -> None:

@@ -30,7 +30,8 @@ def test_a_signal_in_parallel_tools_loses_nothing_and_repeats_nothing(desk, swar
     until(lambda: "linger" in effects() and saved(desk.chat, "pay 5 went through"))
     process.send_signal(blow)
     assert process.wait(60) == (-9 if blow == signal.SIGKILL else 130)
-    assert desk.chat.finish().status == "done"
+    first, *_, turn = watch(desk.chat.stream_finish())
+    assert (first.tool, first.outcome, turn.status) == ("linger", "unknown", "done")
     assert (sorted(effects()), outcomes(desk.chat)) == (["linger", "pay 5"], ["ok", "unknown"])
     assert all(words in desk.seen[-1].text for words in ("Pay and wait", "outcome unknown", "pay 5 went through"))
 

@@ -9,7 +9,9 @@ from langchain_core.messages import AIMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.config import get_config, get_store, get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 from langgraph_swarm import create_handoff_tool
 from provider import hand, tool
@@ -92,6 +94,18 @@ def test_the_graph_takes_values_and_a_starting_agent(provider):
         assert graph.invoke({**say("Hi"), "active_agent": gone})["messages"][-1].text == "notes speaking"
     with pytest.raises(UsageError, match="needs a message"):
         graph.invoke({"messages": []})
+
+
+def test_a_tool_reaches_the_store_the_config_and_the_stream_of_the_graphs_caller(provider):
+    def remember():
+        get_store().put(("users",), get_config()["configurable"]["user"], {"seen": True})
+        get_stream_writer()("remembered")
+
+    store = InMemoryStore()
+    provider.script(clerk=[tool("remember")])
+    graph = build_graph(solo(remember)).compile(store=store)
+    assert "remembered" in list(graph.stream(say("Hi"), {"configurable": {"user": "ada"}}, stream_mode="custom"))
+    assert store.get(("users",), "ada").value == {"seen": True}
 
 
 def test_a_handoff_tool_of_langgraph_swarm_declares_an_edge(opened, provider):
