@@ -98,9 +98,7 @@ def main() -> None:
 
             asyncio.run(run())
             elapsed = time.perf_counter() - began
-            [(connections, commits)] = query(
-                db, "SELECT numbackends, xact_commit FROM pg_stat_database WHERE datname = current_database()"
-            )
+            [(connections, commits)] = query(db, "SELECT max(numbackends), max(xact_commit) FROM pg_stat_database")
         finally:
             for server in servers:
                 server.kill()

@@ -194,6 +194,7 @@ def test_a_bad_line_is_reported_with_its_number_before_any_model_is_called(provi
         'message,agent\r\n"Café, ""now""\r\nshop please",shop\r\n,\r\n'.encode("utf-8-sig"),
         'Expected agent;User message;;\nShop ;"Café, ""now""\nshop please";;\n'.encode("cp1252"),
         'Text\tAgent\r\n"Café, ""now""\nshop please"\tshop\r\n'.encode("utf-16"),
+        'Routing cases,\n,\nmessage,agent\n"Café, ""now""\nshop please",shop\n'.encode(),
         'sep=;\ruser;agent;remark\r"Café, ""now""\rshop please";shop;fine'.encode(),
         '"Café, ""now""\nshop please",shop\n'.encode(),
     ],
@@ -211,6 +212,7 @@ def test_a_csv_is_read_as_spreadsheets_save_it(saved):
         ("user,agent\nHi, there,shop\n", "line 2.*more cells"),
         ('user,agent\n"Hi,shop\n', "line 2.*stray quote"),
         ("what,who\nHi,shop\n", "line 1.*name the columns"),
+        ("message,who\nHi,shop\n", 'line 2.*no column is headed "agent"'),
         ("user,agent\n", "no cases"),
     ],
 )

@@ -147,12 +147,12 @@ def test_retry_asks_first_when_tools_ran(repl, provider, effects):
 
 
 def test_retries_and_failures_are_shown_and_the_prompt_comes_back(repl, provider):
-    cut = Answer(chunks=[delta(content="Half an ans")], finish=None)
+    cut = Answer(chunks=[delta(content="Half an answer")], finish=None)
     provider.script(front=[cut, refuse(503, "Overloaded"), "Whole.", refuse(401, f"Bad key {KEY}")])
     terminal = repl()
     shown = terminal.say("Hello")
     assert re.search(
-        r"Half an ans\n  \(unfinished.*\n  ↻ front is asked again in .*\n.*  ↻ .*Overloaded\nfront\nWhole", shown
+        r"Half an answer\n  \(unfinished.*\n  ↻ front is asked again in .*\n.*  ↻ .*Overloaded\nfront\nWhole", shown
     )
     assert "Check OPENAI_API_KEY" in " ".join(terminal.say("Again").split())
     assert "/help" in terminal.say("/hlep")

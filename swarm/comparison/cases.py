@@ -1,9 +1,6 @@
 """Cases: conversations, and what should happen in them."""
 
-import csv
-import io
 import json
-import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -15,6 +12,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from swarm.chat import check_message
 from swarm.comparison.judging import served_by
+from swarm.comparison.sheets import rows_of
 from swarm.errors import UsageError
 from swarm.files import read_text
 from swarm.team.spec import require
@@ -22,24 +20,6 @@ from swarm.threads.reading import last_end, turns_in
 from swarm.threads.store import Store
 
 MAX_FILE_BYTES = 50_000_000
-_COLUMNS = {
-    "user": (
-        "user",
-        "message",
-        "messages",
-        "usermessage",
-        "text",
-        "utterance",
-        "query",
-        "question",
-        "input",
-        "request",
-    ),
-    "agent": ("agent", "expectedagent", "expectedagents", "expected", "label", "route"),
-    "tools": ("tools", "tool", "expectedtools", "expectedtool"),
-    "contains": ("contains", "expectedtext"),
-    "id": ("id", "case"),
-}
 
 
 class _Shape(BaseModel, strict=True):
@@ -106,7 +86,7 @@ def read_cases(path: Path, names: Names) -> list[Case]:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise UsageError(f"{path} is a workbook. Save its sheet as CSV.")
     text = read_text(path, MAX_FILE_BYTES, legacy="cp1252" if tabular else None)
-    rows = _rows(path, text, names) if tabular and not text.lstrip().startswith("{") else _lines(text)
+    rows = rows_of(path, text, names.agents) if tabular and not text.lstrip().startswith("{") else _lines(text)
     cases: dict[str, Case] = {}
     for number, read in rows:
         try:
@@ -162,68 +142,3 @@ def _lines(text: str) -> Iterator[tuple[int, Callable[[], Any]]]:
     for number, line in enumerate(text.split("\n"), 1):
         if stripped := line.lstrip("\ufeff").strip():  # files joined with cat keep their byte-order marks
             yield number, partial(json.loads, stripped)
-
-
-def _rows(path: Path, text: str, names: Names) -> Iterator[tuple[int, Callable[[], Any]]]:
-    # Excel may name its separator on a first line of its own.
-    stated = re.match(r'"?sep=(.)"?\n', text)
-    text = "\n" + text[stated.end() :] if stated else text
-    first = re.sub(r'"[^"]*"', "", text.lstrip("\n")[:100_000]).split("\n")[0]
-    delimiter = stated[1] if stated else max("\t;,", key=lambda mark: (_splits(first, mark, names), mark == ","))
-    csv.field_size_limit(MAX_FILE_BYTES)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=True)
-    columns, number = None, 1
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if any(cells):
-                heading = columns is None and _heading(cells, names)
-                if (
-                    columns is None
-                    and not heading
-                    and _agents(cells[1] if cells[1:] else "", names)[0] not in names.agents
-                ):
-                    raise UsageError(
-                        f'{path}, line {number}: the first row should name the columns, such as "message" and "agent".'
-                    )
-                columns = columns or heading or ["user", "agent"]
-                if not heading:
-                    yield number, partial(_case_of_row, cells, columns, names)
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise UsageError(f"{path}, line {number} is not valid CSV: {error}. Look for a stray quote.") from None
-
-
-def _splits(line: str, mark: str, names: Names) -> int:
-    """How many cells of the first row make sense under this separator."""
-    cells = [cell.strip() for cell in line.split(mark)]
-    return sum(bool(_column(cell)) or cell in names.agents for cell in cells) * 100 + len(cells)
-
-
-def _column(cell: str) -> str:
-    word = re.sub(r"[\W_]", "", cell.lower())
-    return next((key for key, spellings in _COLUMNS.items() if word in spellings), "")
-
-
-def _heading(cells: list[str], names: Names) -> list[str]:
-    columns = [_column(cell) for cell in cells]
-    return columns if "user" in columns and not any(c in names.agents and not _column(c) for c in cells) else []
-
-
-def _agents(cell: str, names: Names) -> list[str]:
-    spelt = {name.lower(): name for name in names.agents}
-    return [name if name in names.agents else spelt.get(name.lower(), name) for name in _listed(cell)] or [""]
-
-
-def _listed(cell: str) -> list[str]:
-    return [item.strip() for item in re.split(r"[,;|+]", cell) if item.strip()]
-
-
-def _case_of_row(cells: list[str], columns: list[str], names: Names) -> dict[str, Any]:
-    if any(cells[len(columns) :]):
-        raise UsageError("it has more cells than there are columns. Put quotes around a message that has commas.")
-    row = {column: cell for column, cell in reversed(list(zip(columns, cells, strict=False))) if cell}
-    turn: dict[str, Any] = {"user": row.get("user", ""), "contains": row.get("contains")}
-    turn["agent"] = _agents(row["agent"], names) if "agent" in row else None
-    turn["tools"] = _listed(row["tools"]) if "tools" in row else None
-    return {"id": row.get("id", ""), "turns": [turn]}
