@@ -227,7 +227,9 @@ class Filler:
                 lines.append(f"{name}: {self._line(note, 30)}")
         if re.search(r'"format": "date|YYYY', json.dumps(tool.parameters)):
             lines.append(f"Today is {date.today():%A %Y-%m-%d}.")
-        for sample in tool.examples[:SHOTS]:
+        # Shown without its conversation, "Book that one" would teach that what it points to is null.
+        whole = [s for s in tool.examples if set(tool.required) <= set(s.arguments) or not quoting.points_back(s.user)]
+        for sample in whole[:SHOTS]:
             lines.append(f"\nUser: {sample.user}\nCall: {self._call(sample.arguments)}")
         return self._language.clip("\n".join(lines), 600)
 
