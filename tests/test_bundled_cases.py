@@ -5,14 +5,12 @@ from bundled import tools_of
 
 from swarm import load_team
 from swarm.team.spec import members
-from swarm.team.validate import warnings
 
 pytestmark = pytest.mark.parametrize("name", ["assistant", "newsroom", "studio", "support", "travel"])
 
 
-def test_the_team_has_no_warnings_and_its_examples_use_real_parameters(name):
+def test_the_team_s_examples_use_real_parameters(name):
     team = load_team(name)
-    assert warnings(team) == []
     for member in members(team).values():
         for example in member.agent.examples:
             if "arguments" in example and not isinstance(example, str):

@@ -58,7 +58,12 @@ class Wrapped(Model):
             raise fault from error
         if not pieces:
             return Reply()
-        return _reply(add_ai_message_chunks(*pieces) if isinstance(pieces[0], AIMessageChunk) else pieces[0])
+        reply = _reply(add_ai_message_chunks(*pieces) if isinstance(pieces[0], AIMessageChunk) else pieces[0])
+        if (
+            self.briefed
+        ):  # elsewhere zero means unreported, but the embedded model often decides without reading a token
+            reply.tokens = reply.tokens or (0, 0)
+        return reply
 
     def _leave_out(self, part: str) -> None:
         self.optional.discard(part)

@@ -15,13 +15,13 @@ from swarm.models.local.language import Language, Prompt
 # The places are rare ones, since any request that shared a name would count as a follow-up.
 PLEASANTRIES = (
     *("Hello!", "Hi, how are you?", "Good evening.", "Thanks.", "Thank you very much for your help.", "Bye for now."),
-    *("Okay.", "Great, that sounds good.", "Perfect, that works for me.", "No thanks, that is all I need."),
-    *("No, not right now.", "I see, that's interesting.", "Sorry, never mind.", "I need some help, please."),
+    *("Okay.", "Great, that sounds good.", "Perfect, that suits me.", "No thanks, that is all I need."),
+    *("No, maybe later.", "I see, that's interesting.", "Sorry, never mind.", "I need some help, please."),
 )
 FOLLOW_UPS = (
     *("Yes, please do.", "Yes, that is correct.", "No, change it to something else."),
     *("And what about the other one?", "Are there any other options?", "Find me a different one.", "Try that again."),
-    *("How much does it cost?", "What is their address and phone number?", "And tomorrow?", "Make it shorter."),
+    *("What would that cost me?", "What is their address and phone number?", "And tomorrow?", "Make it shorter."),
     *("On the 5th of next month.", "At half past 6 in the evening.", "From Monday until Friday.", "For three people."),
     *("In Port Moresby.", "What about Kirkwall?", "Why is that?", "Tell me more about it."),
 )
