@@ -105,9 +105,8 @@ def main() -> None:
                 server.wait()
         p95 = statistics.quantiles(load.seconds, n=20)[-1]
         print(f"{load.total} turns in {elapsed:.0f} s: {load.total / elapsed:.1f} a second")
-        print(
-            f"a turn took {statistics.median(load.seconds):.1f} s (median), {p95:.1f} s (p95); retries: {dict(load.retries)}"
-        )
+        print(f"a turn took {statistics.median(load.seconds):.1f} s (median), {p95:.1f} s (p95)")
+        print(f"retries: {dict(load.retries)}")
         print(f"servers' CPU, with start-up: {(_cpu() - before) / load.total * 1000:.0f} ms a turn")
         print(f"PostgreSQL: {connections - 1} connections at the end, {commits / load.total:.0f} transactions a turn")
         sys.exit(audit(db, folder, options.threads, options.turns))

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from langgraph.types import Command
@@ -13,6 +14,7 @@ from swarm.errors import ModelError, StorageError, UsageError
 from swarm.graph.apart import apart
 from swarm.graph.approval import Verdict, abandon, asked_in, dropped_queue, unknown_outcomes
 from swarm.graph.build import journalled, wire
+from swarm.graph.history import Known
 from swarm.graph.journal import Journal, events_of
 from swarm.graph.offer import fault_in
 from swarm.graph.run_tool import changed
@@ -28,6 +30,7 @@ from swarm.threads.writer import Writer
 
 # The team's own limits end a turn. LangGraph's would end it with an exception.
 STEPS = 10**9
+REMEMBERED_THREADS = 128
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Engine:
     def __init__(self, roster: Roster) -> None:
         self.roster = roster
         self.graph = wire(roster, journalled).compile(name=roster.team.name)
+        self.known_turns: Callable[[str], Known] = lru_cache(REMEMBERED_THREADS)(lambda thread_id: {})
 
 
 @dataclass
@@ -73,6 +77,9 @@ class Run(Journal):
         await self.writer.append(entries)
         if self.rehearsal and self.rehearsal.route_only and any(e["kind"] in ("started", "task") for e in entries):
             raise _Halted
+
+    def known_turns(self) -> Known:
+        return self.engine.known_turns(self.thread_id)
 
     async def stand_in(self, tool: str) -> str | None:
         return self.rehearsal.results.get(tool) if self.rehearsal else None

@@ -39,6 +39,7 @@ class ToolError(SwarmError):
 def nearest(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the closest valid name, or lists them all when none is close."""
     names = list(valid)
-    if close := get_close_matches(name, names, n=1):
-        return f'Did you mean "{close[0]}"?'
+    lowered = {known.lower(): known for known in names}
+    if close := get_close_matches(name[:200].lower(), lowered, n=1):
+        return f'Did you mean "{lowered[close[0]]}"?'
     return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."

@@ -33,13 +33,20 @@ def redact_error(text: str) -> str:
 
 
 class Screen:
-    """Hides keys in text that comes in pieces, by holding back whatever may be the start of one."""
+    """Hides keys in text that comes in pieces, by holding back whatever may be the start of one.
 
-    def __init__(self) -> None:
-        self._held = ""
+    It also drops `label`, if the text starts with that.
+    """
+
+    def __init__(self, label: str = "") -> None:
+        self._held, self._label = "", label
 
     def add(self, piece: str) -> str:
         text = redact(self._held + piece)
+        if len(text) < len(self._label) and self._label.startswith(text):
+            self._held = text
+            return ""
+        text, self._label = text.removeprefix(self._label), ""
         keys = [key for key in tuple(_known) if len(key) >= _SHORTEST]
         starts = range(max(len(text) - max(map(len, keys), default=0), 0), len(text))
         cut = next((at for at in starts if any(key.startswith(text[at:]) for key in keys)), len(text))

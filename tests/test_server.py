@@ -62,6 +62,8 @@ def test_the_team_is_a_model_that_answers_whole_or_streamed(serve, provider):
     assert (chunks[-2].choices[0].finish_reason, chunks[-1].usage.total_tokens) == ("stop", 165)
     provider.script(front=[Answer(chunks=[delta(content="Half")], finish=None), "Whole."])
     assert text_of(server.say("Hello", stream=True)) == "Half\n\n[That reply broke off. It starts again.]\n\nWhole."
+    provider.script(front=["[front] No label."])
+    assert text_of(server.say("Hello", stream=True)) == "No label."
     assert server.http("GET", "/v1/threads").json()["data"] == []
 
 

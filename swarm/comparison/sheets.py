@@ -45,7 +45,7 @@ def rows_of(path: Path, text: str, agents: Collection[str]) -> Iterator[tuple[in
     try:
         for place, row in enumerate(reader):
             cells = [cell.strip() for cell in row]
-            if place >= skipped and any(cells):
+            if place >= skipped and any(cells) and cells != ["```"]:
                 yield number, partial(_case, cells, columns, agents)
             number = reader.line_num + 1
     except csv.Error as error:

@@ -6,6 +6,7 @@ from typing import Any
 from langgraph.config import get_config, get_stream_writer
 
 from swarm import events
+from swarm.graph.history import Known
 from swarm.graph.state import Stored, as_messages, changes
 from swarm.record import Entry
 
@@ -26,6 +27,10 @@ class Journal:
 
     async def save(self, entries: list[Stored]) -> None:
         """The checkpointer of whoever compiled the graph does that."""
+
+    def known_turns(self) -> Known:
+        """Nothing is kept here: a caller chooses its messages' ids, which need not be unique."""
+        return {}
 
     async def stand_in(self, tool: str) -> str | None:
         """A result to use in place of running a tool."""

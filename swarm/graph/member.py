@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage
 from swarm.errors import ModelError
 from swarm.graph import view
 from swarm.graph.apart import apart
+from swarm.graph.history import History
 from swarm.graph.journal import Journal
 from swarm.graph.progress import Line
 from swarm.graph.seats import Seat
@@ -17,11 +18,13 @@ from swarm.record import Entry, Usage, new_id
 from swarm.secrets import redact_error
 
 
-async def run_member(seat: Seat, line: Line, log: list[Entry], journal: Journal) -> list[Entry]:
+async def run_member(seat: Seat, line: Line, history: History, journal: Journal) -> list[Entry]:
     """Run the graph on the conversation's text. Like a tool, it may have side effects, so it is started only once."""
     turns = [
-        view.render([e for e in view.visible(turn, seat, line.id) if not e.calls and e.kind != "tool"], seat.name, "")
-        for turn in view.split_turns(log)
+        view.render(
+            [e for e in view.visible(turn.entries, seat, line.id) if not e.calls and e.kind != "tool"], seat.name, ""
+        )
+        for turn in history.turns
     ]
     given = as_messages(view.assemble("", "", turns, seat.limits["context_tokens"])[1:])
     for message in given:  # the graph may trim them, so its own are told apart by id and not by place

@@ -10,12 +10,13 @@ from swarm import events
 from swarm.errors import ContextOverflow, ModelError
 from swarm.graph import prompt, view
 from swarm.graph.decision import Decision
+from swarm.graph.history import History
 from swarm.graph.journal import Journal
 from swarm.graph.member import run_member
 from swarm.graph.offer import Offer, offer_to, refusals
 from swarm.graph.progress import Line, Progress
 from swarm.graph.seats import Seat
-from swarm.graph.summary import compact, summary_in
+from swarm.graph.summary import compact
 from swarm.models.ask import Asker, Refused, Unusable
 from swarm.models.base import Model, Reply, Request
 from swarm.record import MAIN, Entry, clean, estimate_tokens, to_json
@@ -26,11 +27,11 @@ _CUT = {"length": "at the model's length limit", "filter": "by the provider's co
 
 
 async def take_step(seat: Seat, state: Any, journal: Journal) -> dict[str, Any]:
-    log = [Entry.load(entry) for entry in state["swarm_log"]]
-    line = Progress(view.split_turns(log)[-1]).lines[state["swarm_line"]]
-    step = _Step(seat, line, offer_to(seat, line), log, state["notes"], journal)
+    history = History.of(state["swarm_log"], journal.known_turns())
+    line = Progress(history.current.entries).lines[state["swarm_line"]]
+    step = _Step(seat, line, offer_to(seat, line), history, state["notes"], journal)
     try:
-        entries = await (run_member(seat, line, log, journal) if seat.graph is not None else step.reply())
+        entries = await (run_member(seat, line, history, journal) if seat.graph is not None else step.reply())
     except ModelError as error:
         failure = line.entry("failure", str(error), usage=step.asker.usage)
         entries = [failure, *step.fall_back(str(error))]
@@ -62,7 +63,7 @@ class _Step:
     seat: Seat
     line: Line
     offer: Offer
-    log: list[Entry]
+    history: History
     notes: dict[str, str]
     journal: Journal
     before: list[Entry] = field(default_factory=list)
@@ -71,7 +72,7 @@ class _Step:
 
     async def reply(self) -> list[Entry]:
         seat, line, began = self.seat, self.line, time.monotonic()
-        self.asker.retrying = self._announce_retry
+        self.asker.retrying, self.screen = self._announce_retry, Screen(self._label)
         model, reply, data = await self._ask_any()
         self._announce(self.screen.rest())
         text = self._words(reply)
@@ -81,7 +82,8 @@ class _Step:
             data |= {"origin": model.origin, "extra": reply.extra}
         seconds = round(time.monotonic() - began, 3)
         entry = line.entry("assistant", text, calls=reply.calls, usage=self.asker.usage, seconds=seconds, data=data)
-        if self.journal.keeps_messages and reply.id and all(old.id != reply.id for old in self.log):
+        taken = (old.id for turn in self.history.turns for old in turn.entries)
+        if self.journal.keeps_messages and reply.id and reply.id not in taken:
             entry.id = reply.id  # or LangGraph would stream the message a second time
         line.add(entry)
         entries = [entry, *refusals(seat, line, self.offer)]
@@ -147,17 +149,17 @@ class _Step:
         tools = decision.tools if decision else list(offer.tools.values())
 
         def room() -> tuple[str, int]:
-            preface = prompt.preface(seat, summary_in(self.log), self.notes, window)
+            preface = prompt.preface(seat, self.history.summary, self.notes, window)
             return preface, max(window - estimate_tokens(system + preface + to_json(tools)), window // 4)
 
         preface, budget = room()
-        if line == MAIN and (entry := await compact(self.log, model, budget)):
+        if line == MAIN and (entry := await compact(self.history, model, budget)):
             self._note(entry)
             preface, budget = room()
-        turns = [view.visible(turn, seat, line) for turn in view.split_turns(self.log)]
-        rendered = [view.render(turn, seat.name, model.origin) for turn in turns]
-        asked = self.line.entries[0]
-        if line == MAIN and estimate_tokens(asked.text) > budget and not any(e.data.get("clipped") for e in turns[-1]):
+        turns, current = self.history.turns, self.history.current.entries
+        rendered = [turn.seen_by(seat, line, model.origin) for turn in turns]
+        asked = current[0]
+        if line == MAIN and estimate_tokens(asked.text) > budget and not any(e.data.get("clipped") for e in current):
             notice = "The message is longer than the context (limits.context_tokens), so agents see its start and end."
             self._note(Entry("notice", notice, data={"clipped": True}))
         return Request(
@@ -166,24 +168,27 @@ class _Step:
             tools=tools,
             must_call=offer.must_route and not decision,
             response_format=decision.response_format if decision else None,
-            briefing=lambda: prompt.briefing(seat, line, offer, turns, self.notes),
+            briefing=lambda: prompt.briefing(
+                seat, line, offer, [view.visible(turn.entries, seat, line) for turn in turns], self.notes
+            ),
         )
 
     def _note(self, entry: Entry) -> None:
         self.before.append(entry)
-        if entry.kind == "summary":
-            self.log[: [old.id for old in self.log].index(entry.data["upto"])] = [entry]
-        else:
-            self.log.append(entry)
+        self.history.add(entry)
 
     def _object_to(self, reply: Reply) -> str | None:
         if self.offer.must_route and not reply.calls:
             return f"{self.seat.name} answered, though it may only route. Call a transfer tool."
         return None if reply.calls or self._words(reply) else "it was empty. Answer the user now."
 
-    def _words(self, reply: Reply) -> str:
+    @property
+    def _label(self) -> str:
         """Models copy the way in which their colleagues' words are marked."""
-        text = reply.text.removeprefix(f"[{self.seat.name}] ")
+        return f"[{self.seat.name}] "
+
+    def _words(self, reply: Reply) -> str:
+        text = reply.text.removeprefix(self._label)
         return text if text.strip() else ""
 
     def _announce(self, text: str) -> None:
@@ -191,5 +196,5 @@ class _Step:
             self.journal.emit(events.Text(agent=self.seat.name, text=clean(text), branch=self.line.id))
 
     def _announce_retry(self, reason: str, wait: float) -> None:
-        self.screen = Screen()
+        self.screen = Screen(self._label)
         self.journal.emit(events.Retry(agent=self.seat.name, reason=reason, wait=wait, branch=self.line.id))

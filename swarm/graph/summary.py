@@ -1,7 +1,7 @@
 """Folding the oldest turns into a summary, so that the live state stays bounded."""
 
 from swarm.errors import ContextOverflow, ModelError
-from swarm.graph.view import split_turns
+from swarm.graph.history import History, tokens_of
 from swarm.models.ask import Asker
 from swarm.models.base import Model, Reply, Request
 from swarm.record import MAIN, Entry, clip, estimate_tokens, to_json
@@ -14,34 +14,29 @@ _INSTRUCTIONS = (
 )
 
 
-def summary_in(log: list[Entry]) -> str:
-    return log[0].text if log and log[0].kind == "summary" else ""
-
-
-async def compact(log: list[Entry], model: Model, budget: int) -> Entry | None:
+async def compact(history: History, model: Model, budget: int) -> Entry | None:
     """A summary if the log is over `budget`; or a notice if none could be had, in which case views leave turns out."""
-    *old, current = split_turns(log)
-    sizes = [sum(map(_size, turn)) for turn in old]
-    total = sum(sizes) + sum(_size(entry) for entry in current if entry.line == MAIN)
+    old, current = history.finished, history.current.entries
+    total = sum(turn.tokens for turn in old) + sum(tokens_of(entry) for entry in current if entry.line == MAIN)
     if total <= budget or not old or any(entry.data.get("unsummarised") for entry in current):
         return None
     # Folding down to half keeps the start of each request the same for many turns, which prompt caches need.
     count, remaining = 0, total
     while count < len(old) and remaining > budget // 2:
-        remaining -= sizes[count]
+        remaining -= old[count].tokens
         count += 1
-    upto = (old[count] if count < len(old) else current)[0].id
-    folded = [entry for turn in old[:count] for entry in turn]
+    upto = history.turns[count].entries[0].id
+    folded = [entry for turn in old[:count] for entry in turn.entries]
     room = max(min(LONGEST_SUMMARY, budget), 400)
     asker = Asker()
     try:
-        text = await _summarise(asker, model, _script(summary_in(log), folded, budget), budget, room)
+        text = await _summarise(asker, model, _script(history.summary, folded, budget), budget, room)
     except ModelError as error:
         if total < budget * 3:
             notice = f"The oldest turns could not be summarised, so the agents will not see them this time. {error}"
             return Entry("notice", notice, usage=asker.usage, data={"unsummarised": True})
         # The state must not grow without end while summaries keep failing. The transcript still has everything.
-        text = _script(summary_in(log), folded, room // 4)
+        text = _script(history.summary, folded, room // 4)
     return Entry("summary", clip(text, room), usage=asker.usage, data={"upto": upto})
 
 
@@ -71,9 +66,3 @@ def _script(earlier: str, entries: list[Entry], budget: int) -> str:
             arguments = clip(to_json(calls[entry.call].arguments), 300)
             lines.append(f"{entry.agent} called {entry.tool}{arguments}: {clip(entry.text, 1000)}")
     return "\n".join([f"Earlier summary: {earlier}\n", *lines] if earlier else lines)
-
-
-def _size(entry: Entry) -> int:
-    """Never less than the entry takes in a view, or views would drop turns that no summary has."""
-    tokens = estimate_tokens(entry.text) + 16 + len(entry.data.get("extra", {}).get("reasoning_content", "")) // 4
-    return tokens + sum(16 + estimate_tokens(to_json(call.arguments)) for call in entry.calls)

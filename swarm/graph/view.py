@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from swarm.graph.seats import Seat
 from swarm.models.base import Wire
@@ -15,14 +15,11 @@ SHORTEST_CLIP = 200
 _NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
 
 
-def split_turns(log: list[Entry]) -> list[list[Entry]]:
-    turns: list[list[Entry]] = []
-    for entry in log:
-        if entry.kind == "user" or (not turns and entry.kind != "summary"):
-            turns.append([])
-        if entry.kind != "summary":
-            turns[-1].append(entry)
-    return turns
+class Rendered(NamedTuple):
+    """One turn as messages."""
+
+    messages: list[Wire]
+    tokens: int
 
 
 def visible(turn: list[Entry], seat: Seat, line: str) -> list[Entry]:
@@ -50,7 +47,7 @@ def visible(turn: list[Entry], seat: Seat, line: str) -> list[Entry]:
     return [e for e in turn if me in (e.agent, e.holder) or (untasked and e.kind in ("user", "task"))]
 
 
-def render(turn: list[Entry], me: str, origin: str) -> list[Wire]:
+def render(turn: list[Entry], me: str, origin: str) -> Rendered:
     results = {entry.call: entry for entry in turn if entry.kind == "tool"}
     messages: list[Wire] = []
     for entry in turn:
@@ -60,17 +57,16 @@ def render(turn: list[Entry], me: str, origin: str) -> list[Wire]:
             messages += _reply(entry, results, me, origin)
         elif (entry.kind == "task" or entry.holder == me) and (note := _handed(entry, results)):
             messages.append({"role": "note", "content": note})
-    return messages
+    return Rendered(messages, size(messages))
 
 
-def assemble(system: str, preface: str, turns: list[list[Wire]], budget: int) -> list[Wire]:
+def assemble(system: str, preface: str, turns: list[Rendered], budget: int) -> list[Wire]:
     """One system message, then alternating roles, ending where a model may reply, within `budget` tokens."""
-    sizes = [size(turn) for turn in turns]
-    total, first = sum(sizes), 0
+    total, first = sum(turn.tokens for turn in turns), 0
     while total > budget and first < len(turns) - 1:
-        total -= sizes[first]
+        total -= turns[first].tokens
         first += 1
-    body = [message for turn in turns[first:] for message in turn]
+    body = [message for turn in turns[first:] for message in turn.messages]
     if total > budget:
         body = _squeezed(body, budget)
     messages: list[Wire] = [{"role": "system", "content": system}]

@@ -156,7 +156,7 @@ class Speech:
                 self._streamed += event.text
                 return gap + event.text
             case events.Message(branch=""):
-                said = self._streamed.removeprefix(f"[{event.agent}] ")
+                said = self._streamed
                 self._streamed, self._gap, self._answered = "", "\n\n", self._answered or event.answer
                 return gap + event.text.removeprefix(said)
             case events.Retry(branch="") if self._streamed:  # what has been sent cannot be taken back

@@ -47,7 +47,7 @@ class Display:
                 if not self._as_json:
                     self._output.write(event.text)
             case events.Message(branch=""):
-                self._line(f"{event.agent}: {event.text}")
+                self._output.note(f"{event.agent}: {event.text}")
             case events.Handoff():
                 if event.reason == "delegation":  # workers are numbered, so that their lines can be told apart
                     self._branches[event.branch] = f"[{len(self._branches) + 1}] "
@@ -140,7 +140,7 @@ class LiveDisplay(Display):
 
     def _conclude(self, agent: str, text: str) -> None:
         self._introduce(agent)
-        rest = text.removeprefix(self._printed.removeprefix(f"[{agent}] "))
+        rest = text.removeprefix(self._printed)
         self._speaking, self._printed, self._tail = False, "", ""
         self._console.print(Prose(rest))
 

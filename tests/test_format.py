@@ -1,0 +1,74 @@
+"""Threads that a release has stored open, whole, in every later one. The fixtures are never made again."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from swarm import Agent, Team, Thread, open_chat
+from swarm.testing import ScriptedModel, call
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def shop(paid):
+    def pay(euros: int, thread: Thread) -> str:
+        """Pay a sum."""
+        paid.append((euros, dict(thread.values)))
+        thread.values["total"] = thread.values.get("total", 0) + euros
+        return f"paid {euros}"
+
+    def wire(euros: int) -> str:
+        """Wire a sum."""
+        paid.append(euros)
+        return f"wired {euros}"
+
+    money = Agent("money", tools=[pay, wire], approve=["wire"], writes=["memo"])
+    agents = [Agent("front", handoffs=["money", "parcels"]), money, Agent("parcels", reads=["memo"])]
+    return Team(agents, ring=["money", "parcels"])
+
+
+@pytest.fixture(params=["checkpoints", "transcript alone"])
+def db(request):
+    shutil.copyfile(FIXTURES / "format-1.db", "old.db")
+    if request.param == "transcript alone":
+        with closing(sqlite3.connect("old.db")) as connection, connection:
+            connection.execute("DELETE FROM checkpoints")
+    return "old.db"
+
+
+@pytest.mark.parametrize("db", ["checkpoints"], indirect=True)
+def test_every_thread_exports_all_that_it_did(db, swarm):
+    for expected in json.loads((FIXTURES / "format-1.json").read_text("utf-8")):
+        exported = json.loads(swarm("threads", "export", expected["thread_id"], "--db", db).stdout)
+        for old, new in zip(expected.pop("messages"), exported["messages"], strict=True):
+            assert old.items() <= new.items()
+        assert expected.items() <= exported.items()
+        assert len(swarm.json("threads", "trace", expected["thread_id"], "--db", db)) == expected["turns"]
+    assert [hit["thread_id"] for hit in swarm.json("threads", "search", "北京", "cafe", "--db", db)] == ["long"]
+
+
+def test_a_thread_goes_on_with_its_agent_summary_notes_and_values(db):
+    paid, model = [], ScriptedModel(money=[call("pay", euros=1), "Paid."])
+    with open_chat(shop(paid), thread="long", db=db, model=model) as chat:
+        assert chat.send("Pay 1").path == ["money"]
+    assert paid == [(1, {"customer": "c-1", "total": 5})]
+    seen = model.requests[0].text
+    assert ("A summary." in seen, "the-memo" in seen, "withdrawn" in seen) == (True, True, False)
+
+
+def test_a_pause_is_approved_and_its_queue_is_served(db):
+    paid, model = [], ScriptedModel(money=["Wired."], parcels=["Found."])
+    with open_chat(shop(paid), thread="paused", db=db, model=model) as chat:
+        assert (chat.finish(approve=True).reply, paid) == ("Wired.\n\nFound.", [900])
+
+
+def test_a_killed_supervisor_s_turn_is_finished_without_running_anything_again(db):
+    paid, model = [], ScriptedModel(money=["Not sure."], front=["All told."])
+    with open_chat(shop(paid), thread="killed", db=db, model=model) as chat:
+        assert (chat.finish().reply, paid) == ("All told.", [])
+    assert "outcome unknown" in model.requests[0].text
+    assert "It is in Oslo." in model.requests[1].text
