@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 
 import pytest
-from conftest import until
+from conftest import KEY, until
 from provider import TOKENS_IN, TOKENS_OUT, Answer, hand, refuse, tool
 
 from swarm import SwarmError, compare
@@ -179,6 +179,7 @@ def test_an_interrupted_run_carries_on_where_it_stopped(provider, swarm, effects
         ('{"turns": [{"user": "Hi", "agnet": "money"}]}', 'Did you mean "agent"'),
         ('{"turns": [{"user": "Hi", "results": {"pai": "x"}}]}', 'Did you mean "pay"'),
         ('{"id": "a", "turns": [{"user": "Hi"}]}', "another case"),
+        ('{"values": {"n": NaN}, "turns": [{"user": "Hi"}]}', "JSON data"),
     ],
 )
 def test_a_bad_line_is_reported_with_its_number_before_any_model_is_called(provider, line, cause):
@@ -226,3 +227,28 @@ def test_with_no_argument_the_team_s_own_cases_are_run(provider, swarm):
     provider.rule = lambda seen: None
     swarm("init")
     assert "5 cases · model-labelled" in swarm("compare", "--team", "team.toml").stdout
+
+
+@pytest.mark.parametrize("second", [[ask("shop"), {"user": "shop please", "agent": "money"}], [ask("shop")]])
+def test_repeats_do_not_narrow_the_interval_of_cases_with_several_turns(second):
+    cases = write({"turns": [ask("shop"), {"user": "shop please", "agent": "money"}]}, {"turns": second})
+    once, often = (compare(cases, routings=["swarm"], repeat=n)["routings"]["swarm"]["rates"] for n in (1, 3))
+    assert often["routed_right"]["low"] == pytest.approx(once["routed_right"]["low"])
+
+
+def test_a_routing_that_no_check_applies_to_is_not_rated_on_its_failures_alone(provider, swarm):
+    provider.rule = lambda seen: refuse(400, "No") if seen.agent == "all" and "money please" in seen.text else None
+    command = ("compare", write(ask("money"), *[ask("front")] * 3), "--routing", "swarm", "--routing", "single")
+    single = swarm.json(*command, "--fail-under", "70")["routings"]["single"]
+    assert (single["rates"]["passed"], single["failures"]) == (None, 1)
+    assert "single passed 75.0%" in swarm(*command, "--fail-under", "80", code=1).stderr
+
+
+def test_a_threshold_with_nothing_to_judge_is_refused_before_any_model_is_called(provider, swarm):
+    cases = write({"user": "shop please", "contains": "Served"})
+    assert "nothing to judge" in swarm("compare", cases, "--route-only", "--fail-under", "90", code=2).stderr
+    assert not provider.requests
+
+
+def test_a_key_in_a_case_is_not_in_the_report(swarm):
+    assert KEY not in swarm("compare", write({"user": f"{KEY} shop please"}), "--routing", "single", "--json").stdout

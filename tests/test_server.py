@@ -226,3 +226,25 @@ def test_sigterm_lets_short_turns_end_and_leaves_long_ones_whole(serve, provider
         assert long.exception().code == "turn_cancelled"
     assert server.process.wait(60) == 0
     assert (swarm.json("finish", "long")["status"], effects()) == ("done", ["linger"])
+
+
+def test_a_paused_turn_with_a_client_s_history_can_be_read_from_the_command_line(serve, provider, swarm):
+    provider.script(front=[hand("money")], money=[tool("send_abroad", euros=9)])
+    before = [{"role": "assistant", "content": "Welcome"}, {"role": "user", "content": "Hi"}]
+    before.append({"role": "assistant", "content": "Hello"})
+    thread = serve().say("Send 9", before=before).swarm["thread_id"]
+    assert "assistant\nHello" in swarm("threads", "show", thread).stdout
+    assert "## assistant\n\nHello" in swarm("threads", "export", thread, "--format", "md").stdout
+    assert "needs_approval" in swarm("threads", "trace", thread).stdout
+
+
+def test_null_stands_for_a_field_that_is_left_out(serve):
+    nulls = {"stream_options": {"include_usage": None}, "extra_body": {"values": None}}
+    assert text_of(serve().say("Hi", stream=True, **nulls)) == "front speaking"
+
+
+def test_a_token_is_not_saved_as_a_thread_s_id(serve, swarm):
+    os.environ["SWARM_TOKEN"] = ANN
+    with pytest.raises(openai.BadRequestError, match="holds a key"):
+        serve().say("Hi", thread=f"{ANN}-1")
+    assert swarm.json("threads", "list") == []

@@ -6,12 +6,16 @@ import sys
 import threading
 from contextlib import suppress
 
-import typer
+try:
+    import typer
 
-from swarm.cli import chatting, comparing, serving, teams, threads
-from swarm.errors import SwarmError, UsageError
-from swarm.terminal.output import output
+    from swarm.cli import chatting, comparing, serving, teams, threads
+    from swarm.errors import SwarmError, UsageError
+    from swarm.terminal.output import output
+except KeyboardInterrupt:
+    raise SystemExit(130) from None
 
+LINGER_SECONDS = 5
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 # A message or a search may start with a dash.
 _ANY_TEXT = {"ignore_unknown_options": True}
@@ -30,18 +34,37 @@ app.add_typer(threads.app, name="threads")
 def main() -> None:
     code: object = 0
     try:
+        _open_closed_streams()
         app(prog_name="swarm")
-    except SwarmError as error:
-        output().error(str(error))
+    except (SwarmError, OSError) as error:
         code = 2 if isinstance(error, UsageError) else 1
+        with suppress(OSError):
+            output().error(str(error))
     except KeyboardInterrupt:
         code = 130
     except SystemExit as leaving:
         code = leaving.code
+    # Python would wait for a tool's worker threads, or tear down modules under one that is importing them.
     if code == 130 or any(thread.name == "swarm-warming" for thread in threading.enumerate()):
-        # Python would wait for a tool's worker threads, or tear down modules under one that is importing them.
-        atexit._run_exitfuncs()
-        with suppress(OSError):
-            sys.stderr.flush()
-        os._exit(code if isinstance(code, int) else 0)
+        _leave(code)
+    deadline = threading.Timer(LINGER_SECONDS, _leave, [code])
+    deadline.daemon = True
+    deadline.start()
     raise SystemExit(code)
+
+
+def _open_closed_streams() -> None:
+    """In this order each gets its own descriptor, which would otherwise go to the next file, such as the database."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, os.O_RDWR)
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, mode, encoding="utf-8", errors="replace", closefd=False))
+
+
+def _leave(code: object) -> None:
+    try:
+        atexit._run_exitfuncs()
+        sys.stderr.flush()
+    finally:
+        os._exit(code if isinstance(code, int) else 0)

@@ -1,12 +1,15 @@
 """The commands that run turns."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Exit, Option
 
 from swarm.cli.options import Db, Fast, Json, Model, Routing, Team, Values, open_store, parse_values
-from swarm.errors import UsageError
+from swarm.errors import SwarmError, UsageError
+from swarm.events import Turn
 from swarm.terminal.output import output
 
 if TYPE_CHECKING:
@@ -74,12 +77,12 @@ def ask(
     as_json: Json = False,
 ) -> None:
     """Run one turn, saved like any other."""
-    from swarm.terminal.piped import read_message
-    from swarm.terminal.session import Session
-    from swarm.terminal.turns import EXIT_CODES
+    with _one_line_at_least(as_json, thread), open_store(db) as store:
+        from swarm.terminal.piped import read_message
+        from swarm.terminal.session import Session
+        from swarm.terminal.turns import EXIT_CODES
 
-    flags = _flags(team, model, db, routing, fast_routing, values, as_json)
-    with open_store(db) as store:
+        flags = _flags(team, model, db, routing, fast_routing, values, as_json)
         session = Session(output(), flags, store, _thread(store, thread, latest))
         turn = session.converse(session.chat.stream(read_message() if text == "-" else text))
         if not (thread or latest or as_json):
@@ -100,19 +103,32 @@ def finish(
     as_json: Json = False,
 ) -> None:
     """Carry an interrupted, failed or paused turn on to its end."""
-    from swarm.terminal.session import Session
-    from swarm.terminal.turns import EXIT_CODES
-
     if approve and deny:
         raise UsageError("Give --approve or --deny, not both.")
     if reason and not deny:
         raise UsageError("--reason goes with --deny.")
-    flags = _flags(team, model, db, routing, fast_routing, None, as_json)
-    with open_store(db) as store:
+    with _one_line_at_least(as_json, thread), open_store(db) as store:
+        from swarm.terminal.session import Session
+        from swarm.terminal.turns import EXIT_CODES
+
+        flags = _flags(team, model, db, routing, fast_routing, None, as_json)
         session = Session(output(), flags, store, store.find(thread).thread_id)
         decisions = {call["id"]: approve or reason or False for call in session.chat.pending if approve or deny}
         turn = session.converse(session.chat.stream_finish(decisions=decisions))
     raise Exit(EXIT_CODES[turn.status])
+
+
+@contextmanager
+def _one_line_at_least(as_json: bool, thread: str | None) -> Iterator[None]:
+    """A turn has its JSON line also if it fails or is cancelled before it starts."""
+    try:
+        yield
+    except (SwarmError, KeyboardInterrupt) as error:
+        if as_json and not output().printed_json and not isinstance(error, UsageError):
+            cause = str(error) if isinstance(error, SwarmError) else None
+            turn = Turn(thread_id=thread or "", status="failed" if cause else "cancelled", agent=None, error=cause)
+            output().json(turn.as_dict())
+        raise
 
 
 def _flags(

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 from swarm.cli.options import Db, Json, Team
 from swarm.errors import UsageError
 from swarm.terminal.output import output
+from swarm.threads.paths import path_named
 
 
 def compare(
@@ -45,7 +46,7 @@ def compare(
     if fail_under is not None and not 0 <= fail_under <= 100:
         raise UsageError("--fail-under is a share up to 1, or a percentage up to 100.")
     if html:
-        _check_page(html)
+        html = _checked_page(html)
     from swarm.comparison.figures import report_of
     from swarm.comparison.planning import Plan
     from swarm.comparison.resuming import Progress
@@ -56,6 +57,8 @@ def compare(
         cases, team, routing or [], model or [], fast_routing, saved, db, repeat, limit, route_only, concurrency
     )
     job = plan.job()
+    if fail_under is not None and not job.judges:
+        raise UsageError("--fail-under has nothing to judge: no case expects an agent, a tool or a text that applies.")
     progress = Progress(job.variants, route_only, fresh)
     try:
         report = report_of(job, run_with_bar(out, job, progress)) | {"notes": plan.notes}
@@ -82,11 +85,13 @@ def compare(
     raise Exit(_verdict(report, fail_under))
 
 
-def _check_page(path: Path) -> None:
+def _checked_page(name: Path) -> Path:
+    path = path_named(name)
     if path.suffix.lower() not in (".html", ".htm"):  # `--html cases.jsonl` must not overwrite the cases
         raise UsageError(f"--html takes the name of the page to write, such as report.html, not {path}.")
     if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
         raise UsageError(f"{path} cannot be written. Check that its folder exists and is writable.")
+    return path
 
 
 def _verdict(report: dict[str, Any], fail_under: float | None) -> int:
@@ -100,10 +105,10 @@ def _verdict(report: dict[str, Any], fail_under: float | None) -> int:
     if fail_under is None:
         return code
     least = fail_under if fail_under <= 1 else fail_under / 100
-    rates = {name: rate["rate"] for name, figures in report["routings"].items() if (rate := figures["rates"]["passed"])}
-    if not rates:
-        raise UsageError("--fail-under has nothing to judge: no case expects an agent, a tool or a text.")
-    for name, rate in rates.items():
+    for name, figures in report["routings"].items():
+        # Where no check applies, as to `single` when cases name only agents, a turn passes by not failing.
+        passed = figures["rates"]["passed"]
+        rate = passed["rate"] if passed else 1 - figures["failures"] / figures["turns"]
         if rate < least - 1e-9:
             output().error(f"{name} passed {rate:.1%} of its turns, which is under {least:.1%}.")
             code = 1

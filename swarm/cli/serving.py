@@ -1,5 +1,6 @@
 """`swarm serve`."""
 
+import math
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -25,6 +26,8 @@ def serve(
 ) -> None:
     """Serve the team as an OpenAI-compatible model."""
     out = output()
+    if not math.isfinite(grace):
+        raise UsageError("--grace is a number of seconds.")
     if not (find_spec("starlette") and find_spec("uvicorn")):
         raise UsageError("The server needs an extra: pip install 'ringswarm[server]'")
     from swarm.chat import Chat

@@ -15,10 +15,15 @@ Unused = Annotated[str | None, Option("--db", hidden=True)]
 STARTER = ("team.toml", "tools.py", "cases.jsonl")
 
 
-def init(folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to write it.")] = Path()) -> None:
+def init(
+    folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to write it.")] = Path(),
+    unused: Annotated[str | None, Option("--db", "--model", "--routing", hidden=True)] = None,
+) -> None:
     """Write a small working team: its file, its tools and its cases."""
     from swarm.files import write_new
+    from swarm.threads.paths import path_named
 
+    folder = path_named(folder)
     if taken := [name for name in STARTER if (folder / name).exists()]:
         raise UsageError(f"{folder / taken[0]} exists, so nothing was written. Name a new folder: swarm init my-team")
     try:

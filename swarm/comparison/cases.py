@@ -15,6 +15,7 @@ from swarm.comparison.judging import served_by
 from swarm.comparison.sheets import rows_of
 from swarm.errors import UsageError
 from swarm.files import read_text
+from swarm.graph.run_tool import changed
 from swarm.team.spec import require
 from swarm.threads.reading import last_end, turns_in
 from swarm.threads.store import Store
@@ -52,6 +53,10 @@ class Expected(_Shape):
     def agents(self) -> list[str]:
         return [self.agent] if isinstance(self.agent, str) else self.agent or []
 
+    @property
+    def texts(self) -> list[str]:
+        return [self.contains] if isinstance(self.contains, str) else self.contains or []
+
 
 class Case(_Shape):
     id: str | int = ""
@@ -69,6 +74,7 @@ class Names:
     tools: Collection[str]
 
     def check(self, case: Case) -> None:
+        changed({}, case.values)  # refuses what a thread cannot hold
         for said in case.history:
             if said.agent is not None and said.role == "assistant":
                 require(said.agent, self.agents, "history", "an agent")

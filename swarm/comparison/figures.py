@@ -33,7 +33,8 @@ def report_of(job: Job, runs: Runs) -> dict[str, Any]:
         model = ", ".join(choice.name for choice in setup.choices())
         alike = [_alike(turn) for case in job.cases for turn in zip(*of(name, case), strict=True)]
         stability = sum(alike) / len(alike) if job.repeat > 1 else None
-        routings[name] = {"routing": setup.routing, "model": model, **_totals(by_case[name]), "stability": stability}
+        totals = _totals(by_case[name], job.repeat)
+        routings[name] = {"routing": setup.routing, "model": model, **totals, "stability": stability}
     differences = list(_differences(by_case))
     return {
         "team": next(iter(job.variants.values())).team.name,
@@ -59,9 +60,11 @@ def report_of(job: Job, runs: Runs) -> dict[str, Any]:
     }
 
 
-def _totals(cases: ByCase) -> dict[str, Any]:
+def _totals(cases: ByCase, repeat: int) -> dict[str, Any]:
     results = [result for case in cases for result in case]
-    rates = {name: _rate(cases, name) for name in RATES}
+    rates = {name: _rate(cases, name, repeat) for name in RATES}
+    if not any(rates[name] for name in CHECKS):  # it would be a rate among the failed turns alone
+        rates["passed"] = None
     totals: dict[str, Any] = {"turns": len(results)} | {name: rate and rate["right"] for name, rate in rates.items()}
     for name in ("model_calls", "input_tokens", "output_tokens", "cost"):
         values = [_value(result, name) for result in results]
@@ -78,13 +81,13 @@ def _totals(cases: ByCase) -> dict[str, Any]:
     }
 
 
-def _rate(cases: ByCase, name: str) -> dict[str, Any] | None:
+def _rate(cases: ByCase, name: str, repeat: int) -> dict[str, Any] | None:
     verdicts = ([result[name] for result in case if result[name] is not None] for case in cases)
     counts = [(sum(case), len(case)) for case in verdicts if case]
     if not counts:
         return None
     right, asked = map(sum, zip(*counts, strict=True))
-    low, high = rate_interval(counts)
+    low, high = rate_interval([(good / repeat, turns / repeat) for good, turns in counts])
     return {"right": right, "of": asked, "rate": right / asked, "low": low, "high": high}
 
 

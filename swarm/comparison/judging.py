@@ -35,6 +35,15 @@ def served_by(turn: list[Entry]) -> tuple[list[str], list[str]]:
     return list(dict.fromkeys(everyone)), list(dict.fromkeys(last))
 
 
+def checks_of(expected: "Expected", routing: str, route_only: bool) -> dict[str, bool]:
+    """Whether each check applies."""
+    return {
+        "routed_right": bool(expected.agents) and routing != "single",
+        "tools_right": expected.tools is not None and not route_only,
+        "contains_right": bool(expected.texts) and not route_only,
+    }
+
+
 def judge(
     expected: "Expected", turn: list[Entry], trace: dict[str, Any], routing: str, route_only: bool
 ) -> dict[str, Any]:
@@ -43,16 +52,14 @@ def judge(
     # A denied call was still the model's choice.
     tried = (e for e in turn if e.kind == "tool" and e.outcome not in ("handoff", "report", "refused"))
     called = list(dict.fromkeys(str(e.tool) for e in tried if not str(e.tool).startswith("transfer_to_")))
-    texts = [expected.contains] if isinstance(expected.contains, str) else expected.contains
-    checks: dict[str, bool | None] = dict.fromkeys(CHECKS)
-    if expected.agents and routing != "single":
-        checks["routed_right"] = set(expected.agents) == set(last if len(expected.agents) == 1 else everyone)
-    if expected.tools is not None and not route_only:
-        checks["tools_right"] = set(expected.tools) <= set(called) if expected.tools else not called
-    if texts and not route_only:
-        checks["contains_right"] = all(text.casefold() in trace["reply"].casefold() for text in texts)
+    right = {
+        "routed_right": set(expected.agents) == set(last if len(expected.agents) == 1 else everyone),
+        "tools_right": set(expected.tools) <= set(called) if expected.tools else not called,
+        "contains_right": all(text.casefold() in trace["reply"].casefold() for text in expected.texts),
+    }
     failed = trace["status"] not in ("done", "limited")
-    checks = {name: verdict and not failed for name, verdict in checks.items()}
+    applies = checks_of(expected, routing, route_only)
+    checks = {name: right[name] and not failed if applies[name] else None for name in CHECKS}
     applied = [verdict for verdict in checks.values() if verdict is not None]
     moves = [e for e in turn if e.kind in ("transfer", "task") and e.data.get("reason") != "hand_back"]
     return checks | {

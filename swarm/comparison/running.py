@@ -10,7 +10,7 @@ from typing import Any
 from swarm import events
 from swarm.chat import Chat, Setup
 from swarm.comparison.cases import Case, Expected
-from swarm.comparison.judging import judge
+from swarm.comparison.judging import checks_of, judge
 from swarm.comparison.resuming import Progress
 from swarm.engine import Rehearsal
 from swarm.threads.sqlite import MEMORY
@@ -32,6 +32,13 @@ class Job:
     @property
     def size(self) -> int:
         return len(self.variants) * len(self.cases) * self.repeat
+
+    @property
+    def judges(self) -> bool:
+        """Whether any check applies to any turn."""
+        routings = {setup.routing for setup in self.variants.values()}
+        turns = (turn for case in self.cases for turn in case.turns)
+        return any(any(checks_of(turn, name, self.route_only).values()) for turn in turns for name in routings)
 
     async def run(self, progress: Progress, advance: Callable[[], None]) -> Runs:
         runs: Runs = {}

@@ -9,12 +9,13 @@ Z = 1.959964
 SUBSETS = 10_000
 
 
-def rate_interval(cases: Sequence[tuple[float, int]]) -> tuple[float, float]:
+def rate_interval(cases: Sequence[tuple[float, float]]) -> tuple[float, float]:
     """Wilson's 95% interval for (right, asked) per case, on the number of independent turns that they are worth."""
     asked = sum(count for _, count in cases)
     rate = sum(right for right, _ in cases) / asked
     spread = sum((right - rate * count) ** 2 for right, count in cases) / asked**2
-    size = len(cases) if rate in (0, 1) else min(asked, rate * (1 - rate) / spread) if spread else asked
+    # Cases that all went alike show nothing of how far their turns go together, so each counts once.
+    size = min(asked, rate * (1 - rate) / spread) if spread > 1e-18 else len(cases)
     middle = (rate + Z**2 / (2 * size)) / (1 + Z**2 / size)
     reach = Z * math.sqrt(rate * (1 - rate) / size + Z**2 / (4 * size**2)) / (1 + Z**2 / size)
     return max(0.0, min(rate, middle - reach)), min(1.0, max(rate, middle + reach))

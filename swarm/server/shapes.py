@@ -77,7 +77,7 @@ class _Message(BaseModel):
 
 
 class _StreamOptions(BaseModel):
-    include_usage: bool = False
+    include_usage: bool | None = None
 
 
 class Completion(BaseModel):
@@ -88,7 +88,7 @@ class Completion(BaseModel):
     stream: bool | None = False
     stream_options: _StreamOptions | None = None
     n: Literal[1] | None = 1
-    values: dict[str, Any] = {}
+    values: dict[str, Any] | None = None
 
     @property
     def text(self) -> str:

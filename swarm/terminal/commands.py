@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from swarm.chat import Chat
 from swarm.errors import UsageError, nearest
@@ -12,6 +11,7 @@ from swarm.team.spec import members
 from swarm.terminal.listings import as_markdown, print_messages, print_traces, table, thread_table, usage_table
 from swarm.terminal.output import exact_json, one_line
 from swarm.terminal.session import Session
+from swarm.threads.paths import path_named
 from swarm.threads.reading import messages_in
 from swarm.threads.rows import ThreadRow
 from swarm.threads.store import new_thread_id
@@ -163,7 +163,7 @@ def _fork(session: Session, rest: str) -> None:
 def _export(session: Session, name: str) -> None:
     """Save the thread as Markdown, or as JSON if the name ends in .json."""
     row, messages = _saved(session), session.chat.history()
-    path = Path(name or re.sub(r"[^\w-]", "_", row.thread_id) + ".md").expanduser()
+    path = path_named(name or re.sub(r"[^\w-]", "_", row.thread_id) + ".md")
     whole = row.as_dict() | {"messages": messages}
     write_new(path, (exact_json(whole, 2) if path.suffix.lower() == ".json" else as_markdown(row, messages)) + "\n")
     session.output.note(f"Saved {path}.")

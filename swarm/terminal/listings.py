@@ -73,7 +73,7 @@ def print_messages(console: Console, messages: Iterable[dict[str, Any]], tools: 
         if message["role"] == "user":
             console.print(Text.assemble("\n", ("you › ", "bold"), safe(message["content"])))
         elif message["role"] == "assistant" and message["content"] and "branch" not in message:
-            print_answer(console, message["agent"], message["content"])
+            print_answer(console, message["agent"] or "assistant", message["content"])
         elif tools and message["role"] == "tool" and message["outcome"] != "handoff":
             console.print(f"{indent}{message['outcome']}: {one_line(message['content'], 200)}", style="dim")
         for call in message.get("tool_calls", ()) if tools else ():
@@ -96,7 +96,7 @@ def as_markdown(row: ThreadRow, messages: Iterable[dict[str, Any]]) -> str:
         if message["role"] == "tool":
             parts.append(fenced(message["content"]))
             continue
-        parts += [f"## {message['agent'] or 'user'}", prose(message["content"])]
+        parts += [f"## {message['agent'] or message['role']}", prose(message["content"])]
         parts += [fenced(f"{call['name']} {to_json(call['arguments'])}") for call in message.get("tool_calls", ())]
     return safe("\n\n".join(filter(None, parts)))
 

@@ -40,6 +40,7 @@ class Output:
 
     def __init__(self, answers: TextIO) -> None:
         self.answers = answers
+        self.printed_json = False
 
     @cached_property
     def out(self) -> "Console":
@@ -54,7 +55,8 @@ class Output:
 
     def json(self, value: Any, indent: int | None = None) -> None:
         ascii_only = "utf" not in self.answers.encoding.lower()
-        print(exact_json(value, indent, ascii_only), file=self.answers, flush=True)
+        self.printed_json = True
+        print(redact(exact_json(value, indent, ascii_only)), file=self.answers, flush=True)
 
     def note(self, text: str, style: str = "dim") -> None:
         if sys.stderr.isatty():

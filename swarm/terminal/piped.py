@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Iterator
+from functools import cache
+from typing import TextIO
 
 from swarm.chat import MAX_MESSAGE_CHARACTERS
 from swarm.errors import SwarmError, UsageError
@@ -31,12 +33,18 @@ def run_piped(session: Session) -> int:
 
 
 def read_message() -> str:
-    return open_text(sys.stdin.buffer).read(MAX_MESSAGE_CHARACTERS + 2).removesuffix("\n")
+    return _input().read(MAX_MESSAGE_CHARACTERS + 2).removesuffix("\n")
+
+
+@cache
+def _input() -> TextIO:
+    """Kept for good, since a wrapper that is collected closes standard input."""
+    return open_text(sys.stdin.buffer)
 
 
 def _lines() -> Iterator[str]:
     """Of a line that is too long to be a message, only enough is kept for it to be refused."""
-    stream = open_text(sys.stdin.buffer)
+    stream = _input()
     while line := stream.readline(MAX_MESSAGE_CHARACTERS + 2):
         yield line.removesuffix("\n")
         while line and not line.endswith("\n"):

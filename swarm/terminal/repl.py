@@ -1,5 +1,6 @@
 """The REPL at a terminal."""
 
+import sys
 import threading
 from collections.abc import AsyncGenerator
 from contextlib import suppress
@@ -18,7 +19,7 @@ from swarm.terminal.commands import handle
 from swarm.terminal.listings import count, money, plural, print_messages
 from swarm.terminal.output import Output, one_line, safe
 from swarm.terminal.session import Flags, Session
-from swarm.terminal.turns import command_for, fetch_models
+from swarm.terminal.turns import fetch_models
 from swarm.threads.reading import messages_in
 from swarm.threads.rows import CLOSED
 from swarm.threads.store import Store
@@ -28,7 +29,7 @@ WARMING = "swarm-warming"
 
 
 def run_repl(output: Output, flags: Flags, store: Store, thread: str | None, pick: bool = False) -> None:
-    with create_app_session(output=create_output(output.answers, always_prefer_tty=True)):
+    with create_app_session(output=create_output(output.answers if output.answers.isatty() else sys.stderr)):
         if pick and not (thread := keyboard.pick_thread(store)):
             raise UsageError("There is no thread to resume. `swarm` starts one.")
         Repl(output, flags, store, thread).loop()
@@ -61,7 +62,7 @@ class Repl(Session):
             except SwarmError as error:
                 self.output.error(str(error))
         if self.store.get(self.chat.thread_id):
-            self.console.print(safe(f"To come back: {command_for(self.chat, 'resume', self.flags.db)}"), soft_wrap=True)
+            self.console.print(safe(f"To come back: {self.command('resume')}"), soft_wrap=True)
 
     def enter(self, chat: Chat) -> None:
         super().enter(chat)

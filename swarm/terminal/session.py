@@ -1,14 +1,16 @@
 """A run of the REPL: the open thread, and what can be done with it, from a terminal or a pipe."""
 
+import shlex
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from swarm.chat import Chat
-from swarm.errors import UsageError
+from swarm.errors import ModelError, UsageError
 from swarm.events import Event, Turn
 from swarm.record import Usage
-from swarm.terminal.output import Output
+from swarm.team.load import reference_to
+from swarm.terminal.output import Output, exact_json
 from swarm.threads.store import Store
 
 if TYPE_CHECKING:
@@ -50,17 +52,37 @@ class Session:
     def run(self, stream: AsyncGenerator[Event, None]) -> Turn:
         from swarm.terminal.turns import fetch_models, run_turn
 
-        fetch_models(self.chat._setup)
+        try:
+            fetch_models(self.chat._setup)
+        except ModelError as error:
+            stream = _failing(self.chat.thread_id, str(error))
         turn = run_turn(self.output, self.chat, stream, self.flags.as_json)
         self.turns.append(turn.status)
         return turn
 
     def converse(self, stream: AsyncGenerator[Event, None]) -> Turn:
-        from swarm.terminal.turns import explain_pause
-
         turn = self.run(stream)
-        explain_pause(self.output, self.chat, turn, self.flags.db)
+        for call in turn.pending:
+            asked = f"{call['tool']} {exact_json(call['arguments'])}"
+            self.output.note(f"{call['agent']} waits for approval of {asked}", "yellow")
+        if turn.pending:
+            self.output.note(f"Decide with `{self.command('finish', '--approve')}`, or --deny.")
         return turn
+
+    def command(self, *verb: str) -> str:
+        """The command that acts on this thread, with the flags that it does not remember, and without a password."""
+        flags, setup, name = self.flags, self.chat._setup, self.chat.thread_id
+        row = self.store.get(name)
+        needed = {
+            "--db": flags.db and self.store.database.label,
+            "--model": flags.model,
+            "--team": flags.team if row and row.team != reference_to(setup.team) else None,
+            "--routing": flags.routing if row and row.routing != setup.routing else None,
+        }
+        options = [word for flag, value in needed.items() if value for word in (flag, value)]
+        if flags.fast_routing is not None:
+            options.append("--fast-routing" if flags.fast_routing else "--no-fast-routing")
+        return shlex.join(["swarm", *verb, *([*options, "--", name] if name.startswith("-") else [name, *options])])
 
     def confirm(self, question: str) -> bool:
         return False
@@ -75,3 +97,7 @@ class Session:
             if "usage" in row.stored:
                 used[row.turn] = used.get(row.turn, Usage()) + Usage(*row.stored["usage"])
         return used
+
+
+async def _failing(thread_id: str, error: str) -> AsyncGenerator[Event, None]:
+    yield Turn(thread_id=thread_id, status="failed", agent=None, error=error)

@@ -1,7 +1,6 @@
 """Running a turn for someone at a terminal or a pipe."""
 
 import asyncio
-import shlex
 import signal
 import sys
 from collections.abc import AsyncGenerator, Callable, Iterator
@@ -13,7 +12,7 @@ from swarm.errors import StorageError
 from swarm.events import Event, Turn
 from swarm.models import local
 from swarm.terminal.display import Display, LiveDisplay
-from swarm.terminal.output import Output, exact_json
+from swarm.terminal.output import Output
 
 EXIT_CODES = {"done": 0, "limited": 0, "failed": 1, "needs_approval": 3, "cancelled": 130}
 
@@ -47,22 +46,6 @@ def run_turn(output: Output, chat: Chat, stream: AsyncGenerator[Event, None], as
     elif turn.status == "cancelled":
         output.note("Cancelled. What had finished is saved.", "yellow")
     return turn
-
-
-def command_for(chat: Chat, verb: str, db: str | None) -> str:
-    """The command that acts on this thread. A database's URL is shown without its password."""
-    where = ["--db", chat._store.database.label] if db else []
-    name = ["--", chat.thread_id] if chat.thread_id.startswith("-") else [chat.thread_id]
-    return shlex.join(
-        ["swarm", *verb.split(), *where, *name] if len(name) > 1 else ["swarm", *verb.split(), *name, *where]
-    )
-
-
-def explain_pause(output: Output, chat: Chat, turn: Turn, db: str | None) -> None:
-    for call in turn.pending:
-        output.note(f"{call['agent']} waits for approval of {call['tool']} {exact_json(call['arguments'])}", "yellow")
-    if turn.pending:
-        output.note(f"Decide with `{command_for(chat, 'finish --approve', db)}`, or --deny.")
 
 
 @cache

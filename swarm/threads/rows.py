@@ -10,6 +10,7 @@ from typing import Any
 
 from swarm.errors import StorageError, UsageError
 from swarm.record import Entry, to_json
+from swarm.secrets import redact
 from swarm.threads.database import Sql
 
 MAX_ID_CHARACTERS = 200
@@ -71,6 +72,8 @@ def check_id(thread_id: str) -> str:
         raise UsageError(f"A thread's id is 1 to {MAX_ID_CHARACTERS} characters, with no space at either end.")
     if not thread_id.isprintable():
         raise UsageError(f"The thread id {thread_id!r} holds a character that cannot be printed.")
+    if redact(thread_id) != thread_id:
+        raise UsageError("That thread id holds a key, and keys are never saved. Choose another id.")
     return thread_id
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from swarm.errors import StorageError, UsageError
 from swarm.threads.database import FORMAT, TABLES, Database, Sql
+from swarm.threads.paths import path_named
 
 MEMORY = ":memory:"
 APPLICATION_ID = int.from_bytes(b"ring")
@@ -31,7 +32,7 @@ class Sqlite(Database):
     position = "instr"
 
     def __init__(self, path: str) -> None:
-        self._path = None if path == MEMORY else Path(path).expanduser().resolve()
+        self._path = None if path == MEMORY else path_named(path).resolve()
         self.label = str(self._path or MEMORY)
         self._connection: sqlite3.Connection | None = None
         self._saver: Any = None

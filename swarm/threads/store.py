@@ -1,6 +1,7 @@
 """Finding, reading, forking and deleting threads. Turns are written by a Writer."""
 
 import os
+import re
 import secrets
 import time
 from collections.abc import Iterator
@@ -47,6 +48,9 @@ def open_database(db: str | os.PathLike[str] | None) -> Database:
         return Postgres(name)
     if "://" in name:
         raise UsageError(f"A database is a file's path or a postgresql:// URL, not a {name.split('://')[0]}:// one.")
+    if re.search(r"^postgres(ql)?:|^(host|dbname|user)\s*=|\bpassword\s*=", name, re.IGNORECASE):
+        # Taken for a path, it would put its password in a file's name.
+        raise UsageError("A PostgreSQL database is named by a URL: postgresql://user:password@host:port/name.")
     return Sqlite(name)
 
 
