@@ -13,12 +13,12 @@ from swarm.errors import NotFound, UsageError
 from swarm.events import Event, Turn
 from swarm.files import load_env
 from swarm.models.choose import Choice, choose
-from swarm.record import Entry, clean
+from swarm.record import clean
 from swarm.secrets import remember_keys
 from swarm.team.load import as_team, load_team, reference_to
 from swarm.team.settings import Routing, routing_named
 from swarm.team.spec import Team
-from swarm.threads.reading import last_end, messages_in, outcome_of, turns_in
+from swarm.threads.reading import entry_of, last_end, messages_in, outcome_of, turns_in
 from swarm.threads.rows import CLOSED, ThreadRow, check_id
 from swarm.threads.store import Store, new_thread_id
 from swarm.threads.writer import writing
@@ -229,7 +229,7 @@ class Chat:
                 if same_text and (key or None) == first_key:
                     return await run.finish(None, {}) if unfinished else outcome_of(self.thread_id, last)
             if history:
-                await run.writer.append([_given(message).dump() for message in history], status="done")
+                await run.writer.append([entry_of(message).dump() for message in history], status="done")
             turn = await run.send(text, self._values, key)
             self._values = {}
             return turn
@@ -290,11 +290,6 @@ def check_message(text: object) -> None:
         raise UsageError("The message is empty.")
     if len(text) > MAX_MESSAGE_CHARACTERS:
         raise UsageError(f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")
-
-
-def _given(message: Mapping[str, Any]) -> Entry:
-    agent = message.get("agent") if message["role"] == "assistant" else None
-    return Entry(message["role"], message["content"], agent, holder=agent)
 
 
 async def _last(stream: AsyncGenerator[Event, None]) -> Turn:

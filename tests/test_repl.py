@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import threading
 from pathlib import Path
 
@@ -179,6 +180,23 @@ def test_markdown_loses_no_part_of_an_answer(repl, provider):
     terminal = repl()
     for answer in answers:
         assert answer in terminal.say("Go on")
+
+
+def test_a_table_loses_no_long_word_and_no_cell(repl, provider):
+    head = "| a | b |\n|---|---|\n"
+    provider.script(front=[f"{head}| {'q' * 150} | {'word ' * 30} |", f"{head}| union | `int | None` |"])
+    terminal = repl()
+    shown = terminal.say("Go on")
+    assert (shown.partition("───")[2].partition("you →")[0].count("q"), "───" in shown) == (150, True)
+    assert "int | None" in terminal.say("Go on")
+
+
+def test_sigterm_at_the_prompt_gives_the_terminal_back(repl):
+    terminal = repl()
+    terminal.prompt()
+    terminal.child.kill(signal.SIGTERM)
+    assert terminal.exit_code() == 130
+    assert terminal.raw.rindex("\x1b[?2004l") > terminal.raw.rindex("\x1b[?2004h")
 
 
 def test_parallel_workers_are_told_apart(repl, provider):

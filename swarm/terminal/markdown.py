@@ -1,13 +1,15 @@
 """Markdown for a terminal, in which no text is lost or becomes an escape."""
 
 import re
+from collections.abc import Iterator
 from itertools import pairwise
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from rich.console import Console, ConsoleOptions, Group, RenderResult
-from rich.markdown import Markdown
+from rich.markdown import Markdown, TableElement
 from rich.segment import Segment, Segments
+from rich.table import Table
 from rich.text import Text
 
 from swarm.terminal.output import safe
@@ -18,7 +20,17 @@ _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "ta
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 
 
+class _WholeTable(TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"  # Rich would cut a long word, such as a URL
+            yield table
+
+
 class Prose(Markdown):
+    elements = Markdown.elements | {"table_open": _WholeTable}
+
     def __init__(self, text: str) -> None:
         super().__init__("", hyperlinks=False, code_theme="ansi_dark")
         self.markup = safe(text)
@@ -29,7 +41,8 @@ class Prose(Markdown):
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         # The parser leaves out what is nested too deeply, and reads the answer "42." as a list with nothing in it.
         empty_item = any(a.type == "list_item_open" and b.type == "list_item_close" for a, b in pairwise(self.parsed))
-        if not self.parsed or empty_item or any(token.level >= 12 for token in self.parsed):
+        too_deep = any(token.level >= 12 for token in self.parsed)
+        if not self.parsed or empty_item or too_deep or any(_spare_cells(self.markup, self.parsed)):
             yield Text(self.markup.rstrip())
             return
         started = False
@@ -43,6 +56,16 @@ class Prose(Markdown):
                 # Parsing decodes entities and %-escapes, which could make new control characters.
                 yield from (Segment(safe(s.text.rstrip() if s is line[-1] else s.text), s.style) for s in line)
                 yield Segment.line()
+
+
+def _spare_cells(text: str, tokens: list[Token]) -> Iterator[bool]:
+    """For each row of a table, whether it has more cells than the heading. The parser drops those."""
+    lines, columns = text.split("\n"), 0
+    for before, token in pairwise(tokens):
+        if token.type == "tr_open" and token.map:
+            cells = len(re.split(r"(?<!\\)\|", lines[token.map[0]].strip(" \t>").strip("|")))
+            columns = cells if before.type == "thead_open" else columns
+            yield cells > columns
 
 
 def _keep_literal(inline: list[Token]) -> None:

@@ -1,5 +1,6 @@
 """The REPL at a terminal."""
 
+import signal
 import sys
 import threading
 from collections.abc import AsyncGenerator
@@ -29,6 +30,7 @@ WARMING = "swarm-warming"
 
 
 def run_repl(output: Output, flags: Flags, store: Store, thread: str | None, pick: bool = False) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(130))  # dying at the prompt would leave the terminal raw
     with create_app_session(output=create_output(output.answers if output.answers.isatty() else sys.stderr)):
         if pick and not (thread := keyboard.pick_thread(store)):
             raise UsageError("There is no thread to resume. `swarm` starts one.")

@@ -1,6 +1,6 @@
 """A transcript as turns, and as the messages that are exported."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from swarm.events import Status, Turn
@@ -60,6 +60,11 @@ def path_of(turn: Iterable[Entry]) -> list[str]:
             waiting.remove(entry.line)
             path.append(entry.agent or "")
     return path
+
+
+def entry_of(message: Mapping[str, Any]) -> Entry:
+    agent = message.get("agent") if message["role"] == "assistant" else None
+    return Entry(message["role"], message["content"], agent, holder=agent)
 
 
 def messages_in(rows: Iterable[EntryRow]) -> list[dict[str, Any]]:
