@@ -13,7 +13,7 @@ import peers
 from endpoint import ANSWER
 
 # create_swarm stops early because it would fill the disk.
-TURNS = {"ringswarm": 2200, "ringswarm_whole": 105, "create_swarm": 105, "agents_sdk": 510}
+TURNS = {"ringswarm": 2100, "ringswarm_whole": 105, "create_swarm": 105, "agents_sdk": 510}
 LABELS = {
     "ringswarm": "ringswarm",
     "ringswarm_whole": "ringswarm, sending the whole history",
@@ -41,24 +41,32 @@ class Thread:
 
 def measure(url: str, folder: Path) -> dict[str, Thread]:
     """Each contender has a new process, so that none collects another's garbage."""
+    threads: dict[str, Thread] = {}
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        return {name: pool.submit(_run, name, url, str(folder / f"{name}.db")).result() for name in TURNS}
+        for name in TURNS:
+            threads |= pool.submit(_run, name, url, folder).result()
+    return threads
 
 
-def _run(name: str, url: str, db: str) -> Thread:
-    turn, thread = getattr(peers, name)(url, db), Thread([], [], [])
+def _run(name: str, url: str, folder: Path) -> dict[str, Thread]:
+    # A younger thread reaches turn 500 as the old one reaches 2,000, so that the machine's drift hits both alike.
+    delays = {name: 0, "younger": 1500} if name == "ringswarm" else {name: 0}
+    turns = {key: getattr(peers, name)(url, str(folder / f"{key}.db")) for key in delays}
+    threads = {key: Thread([], [], []) for key in delays}
     for number in range(1, TURNS[name] + 1):
-        began = time.process_time()
-        answer = turn(f"Please tell me what has become of order {number}")
-        thread.cpu.append((time.process_time() - began) * 1000)
-        assert answer.strip() == ANSWER, answer
-        thread.stored.append(_query(db, "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0])
-    if name == "ringswarm":
-        thread.summaries = _query(db, "SELECT turn FROM swarm_entries WHERE kind = 'summary'")
-    return thread
+        for key in (key for key in delays if number > delays[key]):
+            began = time.process_time()
+            answer = turns[key](f"Please tell me what has become of order {number}")
+            threads[key].cpu.append((time.process_time() - began) * 1000)
+            assert answer.strip() == ANSWER, answer
+            size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            threads[key].stored += _query(folder / f"{key}.db", size)
+    for key in delays if name == "ringswarm" else ():
+        threads[key].summaries = _query(folder / f"{key}.db", "SELECT turn FROM swarm_entries WHERE kind = 'summary'")
+    return threads
 
 
-def _query(db: str, statement: str) -> list[int]:
+def _query(db: Path, statement: str) -> list[int]:
     with closing(sqlite3.connect(db)) as connection:
         return [value for (value,) in connection.execute(statement)]
 
@@ -68,7 +76,8 @@ def plot(threads: dict[str, Thread], path: Path) -> None:
 
     figure = Figure((9.5, 3.6), layout="constrained")
     cpu, stored = figure.subplots(1, 2)
-    for name, thread in threads.items():
+    for name in LABELS:
+        thread = threads[name]
         turns = range(6, len(thread.cpu) - 4)
         cpu.plot(turns, [thread.around(turn) for turn in turns], label=LABELS[name])
         if name != "ringswarm_whole":
@@ -78,5 +87,7 @@ def plot(threads: dict[str, Thread], path: Path) -> None:
         axes.grid(alpha=0.25)
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
+    cpu.set_yticks([20, 50, 100, 200, 500], minor=False)
+    cpu.yaxis.set_minor_formatter("")
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
     figure.savefig(path, dpi=110, metadata={"Software": None})

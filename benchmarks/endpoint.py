@@ -48,6 +48,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         sent = self.rfile.read(int(self.headers["content-length"]))
+        if len(sent) < int(self.headers["content-length"]):  # its client was killed
+            return
         body = json.loads(sent)
         assert body["stream"], "every contender streams"
         time.sleep(float(sys.argv[1]))

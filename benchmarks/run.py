@@ -41,7 +41,8 @@ def row(measure: str, ours: float, theirs: float, unit: str, target: float | Non
     places = 2 if unit == "s" else 0
     aim = "" if target is None else f"{target:.2f} ×" + " (missed)" * (ours / theirs > target)
     print(
-        f"| {measure} | {ours:,.{places}f} / {theirs:,.{places}f} {unit} | {ours / theirs:.2f} × | {aim} |", flush=True
+        f"| {measure} | {ours:,.{places}f} / {theirs:,.{places}f} {unit} | {ours / theirs:.{2 if ours / theirs > 0.01 else 3}f} × | {aim} |",
+        flush=True,
     )
 
 
@@ -57,7 +58,7 @@ def report_cost(threads: dict[str, cost.Thread]) -> None:
     row("CPU at turn 100, whole history, against `create_swarm`", whole, threads["create_swarm"].around(100), "ms", 0.5)
     row("CPU at turn 100, whole history, against the Agents SDK", whole, sdk.around(100), "ms", 0.9)
     row("CPU around turn 500, defaults, against the Agents SDK", ours.cycle_at(500), sdk.around(500), "ms", 0.33)
-    row("CPU around turn 2,000 against turn 500", ours.cycle_at(2000), ours.cycle_at(500), "ms", 1.2)
+    row("CPU around turn 2,000 against turn 500", ours.cycle_at(2000), threads["younger"].cycle_at(500), "ms", 1.2)
     for name in ("create_swarm", "agents_sdk"):
         stored = ours.stored[99] / 1000, threads[name].stored[99] / 1000
         row(f"Database at turn 100, against {cost.LABELS[name]}", *stored, "kB", None)

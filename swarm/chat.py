@@ -230,9 +230,7 @@ class Chat:
                     return await run.finish(None, {}) if unfinished else outcome_of(self.thread_id, last)
             if history:
                 await run.writer.append([entry_of(message).dump() for message in history], status="done")
-            turn = await run.send(text, self._values, key)
-            self._values = {}
-            return turn
+            return await run.send(text, key)
 
         return self._events(send)
 
@@ -245,7 +243,7 @@ class Chat:
         async with writing(self._store, new) as writer:
             if self._owner not in (None, writer.row.owner):
                 raise NotFound(f'There is no thread "{self.thread_id}" of yours.')
-            return await work(Run(engine, writer, rehearsal=self._rehearsal))
+            return await work(Run(engine, writer, rehearsal=self._rehearsal, values=self._values))
 
     async def _events(self, work: Callable[["Run"], Awaitable[Turn]]) -> AsyncGenerator[Event, None]:
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
@@ -269,7 +267,8 @@ class Chat:
             await asyncio.wait([task])
         if task.cancelled():
             so_far = runs[0].outcome() if runs else Turn(thread_id=self.thread_id, status="cancelled", agent=None)
-            yield replace(so_far, status="cancelled", pending=[], error=None)
+            too_late = so_far.status in CLOSED
+            yield so_far if too_late else replace(so_far, status="cancelled", pending=[], error=None)
         else:
             yield task.result()
 

@@ -19,7 +19,7 @@ from swarm.graph.journal import Journal, events_of
 from swarm.graph.offer import fault_in
 from swarm.graph.run_tool import changed
 from swarm.graph.seats import Roster
-from swarm.graph.state import Stored, changes, replay, thread_of
+from swarm.graph.state import Stored, changes, merge, replay, thread_of
 from swarm.record import Call, Entry
 from swarm.team.edges import guards_into
 from swarm.team.spec import require
@@ -62,6 +62,7 @@ class Run(Journal):
     writer: Writer
     listener: Callable[[events.Event], None] = lambda event: None
     rehearsal: Rehearsal | None = None
+    values: dict[str, Any] = field(default_factory=dict)
     turn: list[Entry] = field(default_factory=list)
     keeps_messages = False
 
@@ -84,7 +85,8 @@ class Run(Journal):
     async def stand_in(self, tool: str) -> str | None:
         return self.rehearsal.results.get(tool) if self.rehearsal else None
 
-    async def send(self, text: str, values: Mapping[str, Any], key: str | None = None) -> events.Turn:
+    async def send(self, text: str, key: str | None = None) -> events.Turn:
+        changed({}, self.values)  # bad values are refused before they cost a paused turn
         notices = await self._close_turn()
         saver = TurnSaver(self.writer)
         live = await saver.load()
@@ -94,20 +96,16 @@ class Run(Journal):
             notices.append(
                 Entry("notice", f"{self.writer.row.agent} is not in the team any more, so {holder} answers.")
             )
-        held = state.get("values", {})
-        given = changed(held, {**held, **values}) if values else {}
-        settings = [Entry("set", data={"values": given}).dump()] if given else []
-        if settings:
-            await self.writer.append(settings, between=True)
+        values = await self._set_values(state.get("values", {}))
         message = Entry("user", text, holder=holder, data={"key": key} if key else {})
         opening = [entry.dump() for entry in (message, *notices)]
         self.turn = [Entry.load(entry) for entry in opening]
         for event in (event for entry in notices for event in events_of(entry)):
             self.emit(event)
-        added = changes([*settings, *opening])
+        added = changes(opening) | {"values": values}
         if not live:
             added["swarm_log"][:0] = state["swarm_log"]
-            added |= {"notes": state["notes"], "values": state["values"] | given}
+            added["notes"] = state["notes"]
         return await self._drive(saver, added, opening, {})
 
     async def finish(self, approve: bool | None, decisions: Mapping[str, Verdict]) -> events.Turn:
@@ -124,7 +122,7 @@ class Run(Journal):
         await self._settle(unknown := unknown_outcomes(self.turn))
         for event in (event for entry in unknown for event in events_of(entry)):
             self.emit(event)
-        return await self._drive(TurnSaver(self.writer), await self._replay(), [], verdicts)
+        return await self._drive(TurnSaver(self.writer), await self._replay_with_values(), [], verdicts)
 
     async def switch(self, name: str) -> None:
         roster = self.engine.roster
@@ -133,7 +131,7 @@ class Run(Journal):
         require(name, [seat.name for seat in roster.seats.values() if seat.holds], "That", "an agent to talk to")
         # Switching by hand is the user's own yes, but it meets no condition.
         guard = guards_into(roster.team, name)
-        if guard.conditions and (refusal := await guard.refusal(thread_of(await self._replay(), self.thread_id))):
+        if guard and (refusal := await guard.refusal(thread_of(await self._replay_with_values(), self.thread_id))):
             raise UsageError(f"The way to {name} is closed. {refusal}")
         for notice in await self._close_turn():
             self.emit(events.Notice(text=notice.text))
@@ -200,6 +198,20 @@ class Run(Journal):
 
     async def _replay(self) -> dict[str, Any]:
         return replay(row.stored for row in (await self.writer.entries() if self.writer.exists else ()))
+
+    async def _replay_with_values(self) -> dict[str, Any]:
+        state = await self._replay()
+        return state | {"values": merge({}, await self._set_values(state["values"]))}
+
+    async def _set_values(self, held: dict[str, Any]) -> dict[str, Any]:
+        """Save the caller's values, once, so that tools may change them afterwards. None marks a removed one."""
+        given = changed(held, held | self.values) if self.values else {}
+        if given:
+            entry = Entry("set", data={"values": given}).dump()
+            await self.writer.append([entry], between=True)
+            held = held | entry["data"]["values"]
+        self.values.clear()
+        return held
 
     def _check_verdict(self, call: dict[str, Any], verdict: Verdict) -> None:
         if isinstance(verdict, Mapping):

@@ -116,6 +116,7 @@ def test_route_only_stops_at_the_decision_and_runs_no_tool(provider, effects):
         (3, 3, None),
         (None, 3, None),
     ]
+    assert {found["measure"] for found in report["differences"]} == {"routed_right"}
     assert report["results"][0]["turns"][0]["runs"]["swarm"][0]["path"] == ["parcels", "money"]
     assert (effects(), "said-before" in provider.to("parcels")[0].text + provider.to("money")[0].text) == ([], True)
 

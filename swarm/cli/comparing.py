@@ -59,7 +59,7 @@ def compare(
     job = plan.job()
     if fail_under is not None and not job.judges:
         raise UsageError("--fail-under has nothing to judge: no case expects an agent, a tool or a text that applies.")
-    progress = Progress(job.variants, route_only, fresh)
+    progress = Progress(job, fresh)
     try:
         report = report_of(job, run_with_bar(out, job, progress)) | {"notes": plan.notes}
     except KeyboardInterrupt:

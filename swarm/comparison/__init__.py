@@ -28,7 +28,7 @@ def compare(
     """What `swarm compare --json` prints. It blocks; from async code, call it through `asyncio.to_thread`."""
     plan = Plan(cases, team, routings, models, fast_routing, threads, db, repeat, limit, route_only, concurrency)
     job = plan.job()
-    progress = Progress(job.variants, route_only, fresh=False)
+    progress = Progress(job, fresh=False)
     running = background.start(job.run(progress, lambda: None))
     try:
         report = report_of(job, running.result())

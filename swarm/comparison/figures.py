@@ -1,7 +1,8 @@
 """From every turn's result to the report: totals, rates, paired differences and the verdict."""
 
-from collections.abc import Iterator
-from itertools import combinations
+from collections.abc import Iterable, Iterator
+from itertools import combinations, groupby
+from operator import itemgetter
 from typing import Any
 
 from swarm.comparison.judging import CHECKS
@@ -35,7 +36,7 @@ def report_of(job: Job, runs: Runs) -> dict[str, Any]:
         stability = sum(alike) / len(alike) if job.repeat > 1 else None
         totals = _totals(by_case[name], job.repeat)
         routings[name] = {"routing": setup.routing, "model": model, **totals, "stability": stability}
-    differences = list(_differences(by_case))
+    differences = list(_differences(job, by_case))
     return {
         "team": next(iter(job.variants.values())).team.name,
         "cases": len(job.cases),
@@ -44,7 +45,7 @@ def report_of(job: Job, runs: Runs) -> dict[str, Any]:
         "route_only": job.route_only,
         "routings": routings,
         "differences": differences,
-        "verdict": [_verdict(a, b, differences) for a, b in combinations(job.variants, 2)],
+        "verdict": [_verdict(a, b, own) for (a, b), own in groupby(differences, itemgetter("a", "b"))],
         "results": [
             {
                 "id": case.id,
@@ -103,10 +104,12 @@ def _value(result: Result, name: str) -> Any:
     return result[name]
 
 
-def _differences(by_case: dict[str, ByCase]) -> Iterator[dict[str, Any]]:
+def _differences(job: Job, by_case: dict[str, ByCase]) -> Iterator[dict[str, Any]]:
     pairs = list(combinations(by_case, 2))
     for a, b in pairs:
-        for name in MEASURES:
+        # At its decision, a swarm's specialist has been called and a supervisor's worker has not.
+        comparable = not job.route_only or job.variants[a].routing == job.variants[b].routing
+        for name in MEASURES if comparable else CHECKS:
             cases = []
             for left, right in zip(by_case[a], by_case[b], strict=True):
                 both = list(zip(left, right, strict=True))
@@ -124,8 +127,8 @@ def _differences(by_case: dict[str, ByCase]) -> Iterator[dict[str, Any]]:
                 yield {"a": a, "b": b, "measure": name, "difference": mean, "low": low, "high": high, "better": better}
 
 
-def _verdict(a: str, b: str, differences: list[dict[str, Any]]) -> str:
-    own = [found for found in differences if (found["a"], found["b"]) == (a, b)]
+def _verdict(a: str, b: str, differences: Iterable[dict[str, Any]]) -> str:
+    own = list(differences)
     claims = [f"{found['better']} {MEASURES[found['measure']]} ({_by(found)})" for found in own if found["better"]]
     checked = [found for found in own if found["measure"] in CHECKS]
     if claims and checked and not any(found["better"] for found in checked):

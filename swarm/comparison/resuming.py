@@ -3,23 +3,25 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from platformdirs import user_data_path
 
-from swarm.chat import Setup
 from swarm.comparison.cases import Case
 from swarm.team.spec import Team, members
+
+if TYPE_CHECKING:
+    from swarm.comparison.running import Job
 
 
 class Progress:
     """A result is reused only for the same team files, models, options and case."""
 
-    def __init__(self, variants: Mapping[str, Setup], route_only: bool, fresh: bool) -> None:
-        self._path = _path_for(variants, route_only)
+    def __init__(self, job: "Job", fresh: bool) -> None:
+        self._path = _path_for(job)
         self._done: dict[str, Any] = {}
         self.reused = 0
         if fresh:
@@ -52,13 +54,13 @@ def _key(variant: str, case: Case, repeat: int) -> str:
     return hashlib.sha256(f"{variant} {repeat} {case!r}".encode(errors="replace")).hexdigest()
 
 
-def _path_for(variants: Mapping[str, Setup], route_only: bool) -> Path | None:
+def _path_for(job: "Job") -> Path | None:
     """None for a team or a model made in Python, where a change cannot be told from no change."""
-    team = next(iter(variants.values())).team
-    choices = [(name, setup.choices()) for name, setup in variants.items()]
+    team = next(iter(job.variants.values())).team
+    choices = [(name, setup.choices()) for name, setup in job.variants.items()]
     if team.source is None or any(choice.chat_model for _, chosen in choices for choice in chosen):
         return None
-    digest = hashlib.sha256(repr((choices, route_only)).encode(errors="replace"))
+    digest = hashlib.sha256(repr((choices, job.route_only, job.cases[0])).encode(errors="replace"))
     for path in _files(team):
         with suppress(OSError):
             digest.update(path.read_bytes())

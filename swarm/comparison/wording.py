@@ -9,9 +9,9 @@ Figures = dict[str, Any]
 def heading(report: dict[str, Any]) -> str:
     models = ", ".join(dict.fromkeys(figures["model"] for figures in report["routings"].values()))
     parts = [f"{report['cases']} case{'s' * (report['cases'] != 1)}", *report["labels"], f"model {models}"]
-    parts += [f"run {report['repeat']} times"] * (report["repeat"] > 1) + ["routing decisions only"] * report[
-        "route_only"
-    ]
+    parts += [f"run {report['repeat']} times"] * (report["repeat"] > 1) + [
+        "routing decisions only, so costs are partial"
+    ] * report["route_only"]
     return " · ".join(parts)
 
 

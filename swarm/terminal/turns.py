@@ -11,7 +11,6 @@ from swarm.chat import Chat, Setup
 from swarm.errors import StorageError
 from swarm.events import Event, Turn
 from swarm.models import local
-from swarm.terminal.display import Display, LiveDisplay
 from swarm.terminal.output import Output
 
 EXIT_CODES = {"done": 0, "limited": 0, "failed": 1, "needs_approval": 3, "cancelled": 130}
@@ -25,6 +24,8 @@ def fetch_models(setup: Setup) -> None:
 
 def run_turn(output: Output, chat: Chat, stream: AsyncGenerator[Event, None], as_json: bool = False) -> Turn:
     """Show a turn as it runs. Ctrl-C cancels it."""
+    from swarm.terminal.display import Display, LiveDisplay  # Markdown is slow to import, and the prompt comes first
+
     live = not as_json and output.answers.isatty()
     display = LiveDisplay(output, event_loop()) if live else Display(output, as_json)
 

@@ -6,8 +6,9 @@ import pytest
 from provider import hand, refuse, tool
 
 from core.rig import agent, results
-from swarm import Team, Thread
+from swarm import Agent, Team, Thread, open_chat
 from swarm.errors import UsageError
+from swarm.testing import ScriptedModel, call
 
 
 def identify(name: str, thread: Thread):
@@ -133,3 +134,26 @@ def test_a_queued_handoff_meets_its_condition_again_when_its_time_comes(opened, 
     turn = opened(Team([first, agent("a", tools=[forget]), agent("b")]), values={"customer": "Ada"}).send("Go")
     assert turn.path == ["front", "a"]
     assert "Ask for a name" in turn.notices[0]
+
+
+def test_given_values_count_for_a_switch_by_hand_and_bad_ones_cost_no_pause():
+    def wire(thread: Thread) -> str:
+        return f"wired for {thread.values['customer']}"
+
+    front = Agent("front", handoffs=["money"], conditions={"money": lambda thread: "customer" in thread.values})
+    team = Team([front, Agent("money", tools=[wire], approve=["wire"])])
+    model = ScriptedModel(money=[call("wire"), "Done."])
+
+    def opened(**values):
+        return open_chat(team, thread="t", db="values.db", model=model, values=values)
+
+    with opened() as chat, pytest.raises(UsageError, match="is closed"):
+        chat.switch("money")
+    with opened(customer="ann") as chat:
+        chat.switch("money")
+        assert chat.send("Wire it").status == "needs_approval"
+    with opened(customer=object()) as chat, pytest.raises(UsageError, match="JSON"):
+        chat.send("Never mind")
+    with opened(customer="bob") as chat:
+        assert chat.finish(approve=True).status == "done"
+    assert "wired for bob" in model.requests[-1].text
