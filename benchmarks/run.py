@@ -40,10 +40,8 @@ def main() -> None:
 def row(measure: str, ours: float, theirs: float, unit: str, target: float | None) -> None:
     places = 2 if unit == "s" else 0
     aim = "" if target is None else f"{target:.2f} ×" + " (missed)" * (ours / theirs > target)
-    print(
-        f"| {measure} | {ours:,.{places}f} / {theirs:,.{places}f} {unit} | {ours / theirs:.{2 if ours / theirs > 0.01 else 3}f} × | {aim} |",
-        flush=True,
-    )
+    figures, ratio = f"{ours:,.{places}f} / {theirs:,.{places}f} {unit}", ours / theirs
+    print(f"| {measure} | {figures} | {ratio:.{2 if ratio > 0.01 else 3}f} × | {aim} |", flush=True)
 
 
 def report_calls(counts: dict[str, int]) -> None:

@@ -102,7 +102,8 @@ class Run(Journal):
         self.turn = [Entry.load(entry) for entry in opening]
         for event in (event for entry in notices for event in events_of(entry)):
             self.emit(event)
-        added = changes(opening) | {"values": values}
+        added = changes(opening)
+        added["values"] = values
         if not live:
             added["swarm_log"][:0] = state["swarm_log"]
             added["notes"] = state["notes"]
