@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import pytest
 
-from swarm import Agent, Team, compare, open_chat
+from swarm import Agent, Team, compare, load_team, open_chat
 from swarm.models import embedding
 from swarm.testing import ScriptedModel
 
@@ -91,3 +91,30 @@ def test_the_real_embedder_routes_the_travel_team():
             chat.send(text) for text in ("I need a hotel in Rome", "Friday", "What will the weather be like there?")
         ]
     assert [(turn.agent, turn.model_calls) for turn in turns] == [("hotels", 1), ("hotels", 1), ("weather", 1)]
+
+
+@pytest.mark.real_model
+@pytest.mark.parametrize(
+    ("request_", "agent"),
+    [("Flights to", "flights"), ("Rent a car in", "cars"), ("I need a hotel in", "hotels"), ("Weather in", "weather")],
+)
+def test_a_city_from_another_agents_examples_never_draws_a_request_there(request_, agent):
+    team = load_team("travel")
+    for city in ("Rome", "Madrid", "amsterdam", "Lisbon", "Oslo", "Singapore"):
+        model = ScriptedModel({member.name: ["Here."] for member in team.agents})
+        with open_chat(team, model=model, db=":memory:", fast_routing=True) as chat:
+            assert chat.send(f"{request_} {city}").agent in (agent, "triage"), city
+
+
+@pytest.mark.parametrize(
+    ("example", "text", "compared"),
+    [
+        ("What is on in Rome?", "a car in rome", "What is on in?"),
+        ("What is on in Rome?", "a car in Oslo", "What is on in Rome?"),
+        ("Museums in São Paulo, Brazil", "Flights to São Paulo, Brazil", "Museums in,"),
+        ("Can I rent an SUV? Rent one.", "I rent an SUV", "Can I rent an SUV? Rent one."),
+        ("Sort a list in Python", "Is Python slow?", "Sort a list in Python"),
+    ],
+)
+def test_a_shared_name_is_left_out_unless_the_description_has_it(example, text, compared):
+    assert embedding.without_shared_names([example], text, "Helps with Python.") == [compared]

@@ -42,13 +42,15 @@ async def fast_path(roster: Roster, line: Line, refusal: Callable[[Guard], Await
 
 
 def _clear_winner(roster: Roster, holder: str, text: str) -> str | None:
-    from swarm.models.embedding import DEFAULT, clauses, embedder
+    from swarm.models.embedding import DEFAULT, clauses, embedder, without_shared_names
 
     seat = roster.seats[holder]
     model = embedder(roster.team.embedding_model or DEFAULT)
     places = {edge.name: edge.target for other in roster.seats.values() if other.holds for edge in other.edges.values()}
     examples = {
-        places.get(profile.name, profile.name): model.embed([sample.user for sample in profile.examples])
+        places.get(profile.name, profile.name): model.embed(
+            without_shared_names([sample.user for sample in profile.examples], text, profile.description)
+        )
         for profile in (seat.profile, *seat.colleagues)
         if profile.examples
     }

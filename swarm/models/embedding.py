@@ -69,6 +69,24 @@ def fetch(name: str = DEFAULT) -> tuple[Path, Path]:
     return download(name, "onnx/model.onnx", folder, revision), download(name, "tokenizer.json", folder, revision)
 
 
+# A word inside a sentence, where a capital marks a name.
+_INNER_WORD = re.compile(r"(?<=[\w,]) (\w{2,})")
+
+
+def without_shared_names(examples: Sequence[str], text: str, subject: str) -> list[str]:
+    """The examples, less the names that `text` also has.
+
+    Sharing "Rome" with an example makes a request look like it, whatever either of them asks. A name that occurs in
+    `subject`, the description of whatever the examples are for, is the point of the example, and stays.
+    """
+    shared = set(re.findall(r"\w+", text.casefold())) - set(re.findall(r"\w+", subject.casefold()))
+
+    def kept(word: re.Match[str]) -> str:
+        return "" if word[1].isalpha() and word[1].istitle() and word[1].casefold() in shared else word[0]
+
+    return [_INNER_WORD.sub(kept, example) for example in examples]
+
+
 # What follows "and" tells a new request ("and what is...", "and book a...") from a list ("salt and pepper").
 _OPENER = (
     r"(?:what|who|when|where|which|why|how|is|are|does|do|can|could|will|would|please|I)\b"

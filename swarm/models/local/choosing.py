@@ -1,6 +1,5 @@
 """Which agent, or which tool, a request is for: by embeddings where they are decisive, else with the language model."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
@@ -8,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from swarm.models.embedding import Embedder, clauses, joined
+from swarm.models.embedding import Embedder, clauses, joined, without_shared_names
 from swarm.models.local.language import Language, Prompt
 
 # Things said in any conversation, whatever the team. They are compared by meaning, like a team's own examples.
@@ -60,7 +59,6 @@ NEIGHBOURS = (3, 2, 1)
 ENOUGH_EXAMPLES = 2
 SHOTS = 14
 MOST_CLAUSES = 8
-_NAME = re.compile(r"(?<=[a-z]) ([A-Z][a-z]+)\b")
 
 
 @dataclass(frozen=True)
@@ -176,12 +174,10 @@ class Chooser:
         # What is wanted with a long paste is said in the line that brings it in.
         vector = self._embedder.embed([text, text.strip().partition("\n")[0]]).mean(axis=0)
         vector /= np.linalg.norm(vector)
-        said = set(re.findall(r"\w+", text.lower()))
         scores = {}
         for option in self._options:
-            # Sharing "Rome" with an example makes a request look like it, whatever either of them asks.
-            examples = [_NAME.sub(lambda name: "" if name[1].lower() in said else name[0], e) for e in option.examples]
-            known = self._embedder.embed([f"{option.name.replace('_', ' ')}: {option.description}", *examples])
+            subject = f"{option.name.replace('_', ' ')}: {option.description}"
+            known = self._embedder.embed([subject, *without_shared_names(option.examples, text, subject)])
             closest = np.sort(known @ vector)[::-1][: len(NEIGHBOURS)]
             scores[option.name] = float(np.average(closest, weights=NEIGHBOURS[: len(closest)]))
         return scores
