@@ -123,7 +123,7 @@ class Sqlite(Database):
         sealed = not os.access(self._path.parent, os.W_OK) and not Path(f"{self._path}-wal").exists()
         # Where no -shm file can be made, SQLite reads a WAL database only if told that nothing will change it.
         address = f"{self._path.as_uri()}?{'mode=ro&immutable=1' if sealed else f'mode={mode}'}"
-        return sqlite3.connect(address, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        return sqlite3.connect(address, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
 
     def _is_ours(self, mode: str = "ro") -> bool:
         """False for a missing or empty file. Anything else that is not ours is refused before it can be changed."""
