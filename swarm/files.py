@@ -78,6 +78,13 @@ def setting(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
 
 
+def data_folder() -> Path:
+    """Where the user's threads and history are kept. It may not exist yet."""
+    from platformdirs import user_data_path
+
+    return user_data_path("ringswarm", appauthor=False)
+
+
 def write_new(path: Path, text: str, private: bool = True) -> None:
     """Write a file that does not exist yet."""
     try:

@@ -172,3 +172,9 @@ def clip(text: str, characters: int) -> str:
     head, tail = characters * 3 // 4, characters // 4
     note = f"[truncated: {len(text) - head - tail:,} of {len(text):,} characters are left out here]"
     return f"{text[:head]}\n{note}\n{text[len(text) - tail :]}"
+
+
+def code_block(text: str) -> str:
+    """A text as a Markdown code block, so that nothing in it is taken for markup."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"

@@ -20,6 +20,7 @@ from pydantic import PrivateAttr
 
 from swarm.errors import ModelError
 from swarm.record import estimate_tokens, new_id
+from swarm.team.tool import TRANSFER
 
 __all__ = ["Request", "ScriptedModel", "call", "transfer"]
 
@@ -50,7 +51,7 @@ def call(tool: str, /, **arguments: Any) -> _Call:
 
 def transfer(agent: str, task: str = "") -> _Call:
     """A reply that hands off, or under a supervisor delegates, to an agent."""
-    return _Call(f"transfer_to_{agent}", {"task": task} if task else {})
+    return _Call(f"{TRANSFER}{agent}", {"task": task} if task else {})
 
 
 class ScriptedModel(BaseChatModel):

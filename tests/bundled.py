@@ -11,7 +11,7 @@ from swarm.tools import samples
 
 @pytest.fixture(autouse=True)
 def data_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(samples, "user_data_path", lambda name, appauthor: tmp_path / "data" / name)
+    monkeypatch.setattr(samples, "data_folder", lambda: tmp_path / "data" / "ringswarm")
     return tmp_path / "data" / "ringswarm"
 
 

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from swarm.models.briefing import Sample
 from swarm.models.embedding import clauses, joined
 from swarm.models.local import quoting
-from swarm.models.local.answering import block, faithful
+from swarm.models.local.answering import faithful
 from swarm.models.local.language import looping
 from swarm.models.local.tool import Tool
+from swarm.record import code_block
 
 
 @pytest.mark.parametrize(
@@ -105,7 +106,7 @@ def test_an_answer_breaks_off_before_a_number_or_link_that_its_source_lacks(writ
 
 @given(st.text("`a\n "))
 def test_no_text_can_close_its_own_code_block(text):
-    fence, _, rest = block(text).partition("\n")
+    fence, _, rest = code_block(text).partition("\n")
     assert rest == f"{text}\n{fence}"
     assert fence not in text
 

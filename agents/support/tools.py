@@ -67,7 +67,7 @@ def refund(order_id: OrderNumber, thread: Thread, reason: Annotated[str, "In the
 
 
 def _customer(thread: Thread) -> int:
-    # The edges are guarded, but a user can also switch agents by hand.
+    # The edges are guarded too, but this holds in a team that is wired otherwise.
     if "customer_id" not in thread.values:
         raise ToolError("The customer is not identified yet. Triage does that, from an email address and a postcode.")
     return int(thread.values["customer_id"])

@@ -10,18 +10,18 @@ try:
     import typer
 
     from swarm.cli import chatting, comparing, serving, teams, threads
+    from swarm.cli.options import ANY_TEXT
     from swarm.errors import SwarmError, UsageError
+    from swarm.terminal import WARMING
     from swarm.terminal.output import output
 except KeyboardInterrupt:
     raise SystemExit(130) from None
 
 LINGER_SECONDS = 5
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-# A message or a search may start with a dash.
-_ANY_TEXT = {"ignore_unknown_options": True}
 app.callback(invoke_without_command=True)(chatting.repl)
 app.command()(chatting.resume)
-app.command(context_settings=_ANY_TEXT)(chatting.ask)
+app.command(context_settings=ANY_TEXT)(chatting.ask)
 app.command()(chatting.finish)
 app.command()(teams.init)
 app.command()(teams.check)
@@ -45,7 +45,7 @@ def main() -> None:
     except SystemExit as leaving:
         code = leaving.code
     # Python would wait for a tool's worker threads, or tear down modules under one that is importing them.
-    if code == 130 or any(thread.name == "swarm-warming" for thread in threading.enumerate()):
+    if code == 130 or any(thread.name == WARMING for thread in threading.enumerate()):
         _leave(code)
     deadline = threading.Timer(LINGER_SECONDS, _leave, [code])
     deadline.daemon = True

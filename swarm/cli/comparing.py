@@ -77,7 +77,7 @@ def compare(
         from swarm.comparison.page import page_of
 
         try:
-            html.write_text(page_of(report, next(iter(job.variants.values())).team), encoding="utf-8")
+            html.write_text(page_of(report, job.team), encoding="utf-8")
         except OSError as error:
             raise UsageError(f"{html} cannot be written: {error.strerror}. Run again: the results are kept.") from error
         out.note(f"Wrote {html}.")

@@ -19,6 +19,9 @@ Fast = Annotated[
 Values = Annotated[list[str] | None, Option("--set", metavar="NAME=TEXT", help="A per-thread value for tools to read.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
+# A message, a title or a search may start with a dash.
+ANY_TEXT = {"ignore_unknown_options": True}
+
 
 def open_store(db: str | None) -> "Store":
     from swarm.files import load_env

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer, confirm
 
-from swarm.cli.options import Db, Json, open_store
+from swarm.cli.options import ANY_TEXT, Db, Json, open_store
 from swarm.errors import UsageError
 from swarm.terminal.output import one_line, output
 
@@ -14,7 +14,6 @@ Id = Annotated[str, Argument(metavar="ID", help="The id, or enough of its start.
 Limit = Annotated[int, Option(min=0, max=10**9, metavar="N", help="How many to show; 0 for all.")]
 # Taken so that one set of flags can follow every command.
 Unused = Annotated[str | None, Option("--team", "--model", "--routing", hidden=True)]
-_ANY_TEXT = {"ignore_unknown_options": True}
 
 
 @app.command("list")
@@ -50,7 +49,7 @@ def show(thread: Id, db: Db = None, as_json: Json = False, unused: Unused = None
         print_messages(output().out, messages)
 
 
-@app.command(context_settings=_ANY_TEXT)
+@app.command(context_settings=ANY_TEXT)
 def search(
     words: Annotated[list[str], Argument(metavar="TEXT")],
     limit: Limit = 100,
@@ -90,7 +89,7 @@ def trace(thread: Id, db: Db = None, as_json: Json = False, unused: Unused = Non
         print_traces(output().out, traces)
 
 
-@app.command(context_settings=_ANY_TEXT)
+@app.command(context_settings=ANY_TEXT)
 def rename(
     thread: Id,
     title: Annotated[str, Argument(metavar="TITLE")],

@@ -38,7 +38,7 @@ def report_of(job: Job, runs: Runs) -> dict[str, Any]:
         routings[name] = {"routing": setup.routing, "model": model, **totals, "stability": stability}
     differences = list(_differences(job, by_case))
     return {
-        "team": next(iter(job.variants.values())).team.name,
+        "team": job.team.name,
         "cases": len(job.cases),
         "labels": sorted({case.labels for case in job.cases if case.labels}),
         "repeat": job.repeat,

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from swarm.record import MAIN, Entry
+from swarm.team.tool import TRANSFER
 
 if TYPE_CHECKING:
     from swarm.comparison.cases import Expected
@@ -51,7 +52,7 @@ def judge(
     everyone, last = served_by(turn)
     # A denied call was still the model's choice.
     tried = (e for e in turn if e.kind == "tool" and e.outcome not in ("handoff", "report", "refused"))
-    called = list(dict.fromkeys(str(e.tool) for e in tried if not str(e.tool).startswith("transfer_to_")))
+    called = list(dict.fromkeys(str(e.tool) for e in tried if not str(e.tool).startswith(TRANSFER)))
     right = {
         "routed_right": set(expected.agents) == set(last if len(expected.agents) == 1 else everyone),
         "tools_right": set(expected.tools) <= set(called) if expected.tools else not called,

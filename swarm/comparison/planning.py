@@ -17,6 +17,7 @@ from swarm.secrets import remember_keys
 from swarm.team.load import as_team
 from swarm.team.settings import Routing, routing_named
 from swarm.team.spec import Team
+from swarm.threads.sqlite import MEMORY
 from swarm.threads.store import Store
 
 FAST = "swarm+fast"
@@ -51,7 +52,7 @@ class Plan:
             raise UsageError("Give a file of cases or saved threads, not both.")
         load_env()
         remember_keys()
-        with Store(self.db if self.threads else ":memory:") as store:
+        with Store(self.db if self.threads else MEMORY) as store:
             team = as_team(self.team or (store.find(self.threads[0]).team if self.threads else None))
             cases = self._cases(team, store)[: self.limit]
         variants = self.variants(team)

@@ -8,9 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from platformdirs import user_data_path
-
 from swarm.comparison.cases import Case
+from swarm.files import data_folder
 from swarm.team.spec import Team, members
 
 if TYPE_CHECKING:
@@ -56,15 +55,14 @@ def _key(variant: str, case: Case, repeat: int) -> str:
 
 def _path_for(job: "Job") -> Path | None:
     """None for a team or a model made in Python, where a change cannot be told from no change."""
-    team = next(iter(job.variants.values())).team
     choices = [(name, setup.choices()) for name, setup in job.variants.items()]
-    if team.source is None or any(choice.chat_model for _, chosen in choices for choice in chosen):
+    if job.team.source is None or any(choice.chat_model for _, chosen in choices for choice in chosen):
         return None
     digest = hashlib.sha256(repr((choices, job.route_only, job.cases[0])).encode(errors="replace"))
-    for path in _files(team):
+    for path in _files(job.team):
         with suppress(OSError):
             digest.update(path.read_bytes())
-    return user_data_path("ringswarm", appauthor=False) / "comparisons" / f"{digest.hexdigest()[:24]}.jsonl"
+    return data_folder() / "comparisons" / f"{digest.hexdigest()[:24]}.jsonl"
 
 
 def _files(team: Team) -> Iterator[Path]:

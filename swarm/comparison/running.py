@@ -13,6 +13,7 @@ from swarm.comparison.cases import Case, Expected
 from swarm.comparison.judging import checks_of, judge
 from swarm.comparison.resuming import Progress
 from swarm.engine import Rehearsal
+from swarm.team.spec import Team
 from swarm.threads.sqlite import MEMORY
 from swarm.threads.store import Store, new_thread_id
 from swarm.threads.trace import traces_in
@@ -28,6 +29,10 @@ class Job:
     repeat: int
     route_only: bool
     concurrency: int
+
+    @property
+    def team(self) -> Team:
+        return next(iter(self.variants.values())).team
 
     @property
     def size(self) -> int:

@@ -5,12 +5,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from swarm.graph.offer import FORWARD, Offer
+from swarm.graph.offer import Offer
 from swarm.graph.progress import Line
 from swarm.graph.seats import Seat
 from swarm.models.base import Reply
 from swarm.record import Call
-from swarm.team.tool import TRANSFER
+from swarm.team.tool import FORWARD, TRANSFER
 
 FINISH = "FINISH"
 _OPENING = re.compile(r'\s*(```(json)?\s*)?\{\s*"(next|message)"\s*:')

@@ -2,10 +2,10 @@
 
 from langgraph.types import Command
 
-from swarm.graph.offer import FORWARD
 from swarm.graph.progress import Line, Progress
 from swarm.graph.seats import Edge, Seat
 from swarm.record import Call, Entry, clip
+from swarm.team.tool import FORWARD
 
 
 def task_of(call: Call) -> str:

@@ -13,13 +13,14 @@ from swarm.graph.apart import apart
 from swarm.graph.approval import unapproved
 from swarm.graph.fast import fast_path
 from swarm.graph.journal import Journal
-from swarm.graph.offer import FORWARD, SEND_NOTE, fault_in
+from swarm.graph.offer import fault_in
 from swarm.graph.progress import Line, Progress
 from swarm.graph.seats import Roster, Seat
 from swarm.graph.state import last_turn, spoken, take_in, thread_of
 from swarm.graph.step import stop
 from swarm.record import MAIN, Call, Entry
 from swarm.team.edges import Guard
+from swarm.team.tool import FORWARD, SEND_NOTE
 
 JOIN, TOOL, APPROVAL = "swarm.join", "swarm.tool", "swarm.approval"
 

@@ -7,9 +7,8 @@ from swarm.errors import ToolError
 from swarm.graph.progress import REPEATS, Line
 from swarm.graph.seats import Seat
 from swarm.record import Call, Entry, clip
-from swarm.team.tool import TRANSFER, schema
+from swarm.team.tool import FORWARD, SEND_NOTE, TRANSFER, schema
 
-FORWARD, SEND_NOTE = "forward_message", "send_note"
 _TASK = {
     "type": "object",
     "properties": {"task": {"type": "string", "description": "What the agent is to do, with the details it needs."}},

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from swarm.record import MAIN, Call, Entry, Kind, Outcome, Usage, clip, to_json
-from swarm.team.equipment import WRITE_NOTE
+from swarm.team.tool import WRITE_NOTE
 
 REPEATS = 3
 

@@ -1,10 +1,10 @@
 """What an agent is told besides the conversation."""
 
-from swarm.graph.offer import FORWARD, Offer
+from swarm.graph.offer import Offer
 from swarm.graph.seats import Seat
 from swarm.models.briefing import Briefing, Exchange, Profile, Step
 from swarm.record import MAIN, Entry, clip
-from swarm.team.tool import TRANSFER
+from swarm.team.tool import FORWARD, TRANSFER
 
 EXAMPLES_PER_WORKER = 8
 

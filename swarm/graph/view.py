@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from swarm.graph.seats import Seat
 from swarm.models.base import Wire
 from swarm.record import MAIN, Call, Entry, clip, estimate_tokens, to_json
-from swarm.team.equipment import WRITE_NOTE
-from swarm.team.tool import TRANSFER
+from swarm.team.tool import TRANSFER, WRITE_NOTE
 
 SHORTEST_CLIP = 200
 _NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")

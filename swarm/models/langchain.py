@@ -59,9 +59,8 @@ class Wrapped(Model):
         if not pieces:
             return Reply()
         reply = _reply(add_ai_message_chunks(*pieces) if isinstance(pieces[0], AIMessageChunk) else pieces[0])
-        if (
-            self.briefed
-        ):  # elsewhere zero means unreported, but the embedded model often decides without reading a token
+        # Elsewhere zero means unreported, but the embedded model often decides without reading a token.
+        if self.briefed:
             reply.tokens = reply.tokens or (0, 0)
         return reply
 

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 
 from swarm.errors import UsageError
 from swarm.team.spec import Member, Team
-from swarm.team.tool import TRANSFER, Arguments, Thread, Tool
-from swarm.team.validate import PROTOCOL_TOOLS, check_tool_names
-
-WRITE_NOTE = "write_note"
+from swarm.team.tool import PROTOCOL_TOOLS, TRANSFER, WRITE_NOTE, Arguments, Thread, Tool
+from swarm.team.validate import check_tool_names
 
 
 def tools_of(team: Team, member: Member) -> dict[str, Tool]:

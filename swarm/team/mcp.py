@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from swarm.errors import ToolError, UsageError, nearest
 from swarm.team.settings import McpServer
-from swarm.team.tool import TOOL_NAME, TRANSFER, Arguments, OutcomeUnknown, Thread, Tool
-from swarm.team.validate import PROTOCOL_TOOLS
+from swarm.team.tool import PROTOCOL_TOOLS, TOOL_NAME, TRANSFER, Arguments, OutcomeUnknown, Thread, Tool
 
 if TYPE_CHECKING:
     from mcp import Client, types

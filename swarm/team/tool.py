@@ -13,6 +13,7 @@ from swarm.background import call_anywhere
 from swarm.errors import ToolError, UsageError
 
 TRANSFER = "transfer_to_"
+FORWARD, WRITE_NOTE, SEND_NOTE = PROTOCOL_TOOLS = ("forward_message", "write_note", "send_note")
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 Arguments = dict[str, Any]
 

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from swarm.errors import UsageError
 from swarm.team.edges import guards_into, spares
 from swarm.team.spec import Member, Team, members, require
-from swarm.team.tool import TRANSFER
+from swarm.team.tool import PROTOCOL_TOOLS, TRANSFER
 
-PROTOCOL_TOOLS = ("forward_message", "write_note", "send_note")
 # A nested team or a compiled graph brings these itself.
 _OWN_KEYS = ("prompt", "tools", "mcp", "handoffs", "model", "route_only", "writes", "reads", "sends", "approve")
 

@@ -11,6 +11,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from swarm import events
+from swarm.team.tool import TRANSFER
 from swarm.terminal.markdown import Prose, settled
 from swarm.terminal.output import Output, one_line, safe
 from swarm.threads.trace import describe, show_arguments
@@ -57,7 +58,7 @@ class Display:
             case events.ToolCall():
                 self._line(f"• {event.tool}({show_arguments(event.arguments)})", event.branch)
             case events.ToolResult(outcome="report"):
-                self._line(f"✓ {event.tool.removeprefix('transfer_to_')} reports: {event.text}", event.id)
+                self._line(f"✓ {event.tool.removeprefix(TRANSFER)} reports: {event.text}", event.id)
             case events.ToolResult(outcome="ok"):
                 self._line(f"✓ {event.tool}: {event.text}", event.branch)
             case events.ToolResult():

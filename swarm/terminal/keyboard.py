@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from platformdirs import user_data_path
 from prompt_toolkit import PromptSession, prompt
 from prompt_toolkit.application import get_app_session
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
@@ -21,6 +20,7 @@ from prompt_toolkit.shortcuts import choice
 from prompt_toolkit.styles import Style
 
 from swarm.errors import SwarmError
+from swarm.files import data_folder
 from swarm.record import clean
 from swarm.terminal.commands import COMMANDS
 from swarm.terminal.listings import ago
@@ -121,7 +121,7 @@ class _PrivateHistory(FileHistory):
 
 
 def _history() -> History:
-    path = user_data_path("ringswarm", appauthor=False) / "history"
+    path = data_folder() / "history"
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from swarm.record import Entry, Usage, to_json
+from swarm.record import Entry, Usage, code_block, to_json
 from swarm.terminal.output import one_line, safe
 from swarm.threads.rows import ThreadRow, fold
 from swarm.threads.trace import describe, show_arguments
@@ -82,22 +82,18 @@ def print_messages(console: Console, messages: Iterable[dict[str, Any]], tools: 
 
 
 def as_markdown(row: ThreadRow, messages: Iterable[dict[str, Any]]) -> str:
-    def fenced(text: str) -> str:
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-        return f"{fence}\n{text}\n{fence}"
-
     def prose(text: str) -> str:
         """As it was written, unless it holds HTML or a fence that would swallow the messages after it."""
         outside_code = re.sub(r"(?ms)^```.*?^```|`[^`\n]*`", "", text)
-        return fenced(text) if re.search(r"<[a-zA-Z/!?]|```|~~~", outside_code) else text
+        return code_block(text) if re.search(r"<[a-zA-Z/!?]|```|~~~", outside_code) else text
 
     parts = ["# " + re.sub(r"([<\[\]`\\])", r"\\\1", row.title or row.thread_id)]
     for message in messages:
         if message["role"] == "tool":
-            parts.append(fenced(message["content"]))
+            parts.append(code_block(message["content"]))
             continue
         parts += [f"## {message['agent'] or message['role']}", prose(message["content"])]
-        parts += [fenced(f"{call['name']} {to_json(call['arguments'])}") for call in message.get("tool_calls", ())]
+        parts += [code_block(f"{call['name']} {to_json(call['arguments'])}") for call in message.get("tool_calls", ())]
     return safe("\n\n".join(filter(None, parts)))
 
 

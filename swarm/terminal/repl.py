@@ -15,7 +15,7 @@ from swarm.errors import SwarmError, UsageError
 from swarm.events import Event, Turn
 from swarm.models import local
 from swarm.record import Usage
-from swarm.terminal import keyboard
+from swarm.terminal import WARMING, keyboard
 from swarm.terminal.commands import handle
 from swarm.terminal.listings import count, money, plural, print_messages
 from swarm.terminal.output import Output, one_line, safe
@@ -26,7 +26,6 @@ from swarm.threads.rows import CLOSED
 from swarm.threads.store import Store
 
 SHOWN_ON_RESUME = 3
-WARMING = "swarm-warming"
 
 
 def run_repl(output: Output, flags: Flags, store: Store, thread: str | None, pick: bool = False) -> None:

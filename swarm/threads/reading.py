@@ -8,12 +8,16 @@ from swarm.record import MAIN, Entry, total_usage
 from swarm.threads.rows import EntryRow, timestamp
 
 
-def turns_in(rows: Iterable[EntryRow]) -> list[list[Entry]]:
-    turns: dict[int, list[Entry]] = {}
+def by_turn(rows: Iterable[EntryRow]) -> list[list[EntryRow]]:
+    turns: dict[int, list[EntryRow]] = {}
     for row in rows:
         if row.turn:
-            turns.setdefault(row.turn, []).append(row.entry)
+            turns.setdefault(row.turn, []).append(row)
     return list(turns.values())
+
+
+def turns_in(rows: Iterable[EntryRow]) -> list[list[Entry]]:
+    return [[row.entry for row in turn] for turn in by_turn(rows)]
 
 
 def last_end(turn: list[Entry]) -> dict[str, Any]:

@@ -83,7 +83,10 @@ def title_from(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Text as search compares it: without case, width or the accents of European scripts."""
+    """Text as search compares it: without case, width or the accents of European scripts.
+
+    Its result is stored, so it is part of the format, and is kept apart from the tools' own `fold`.
+    """
     if text.isascii():
         return text.lower()
     plain = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Self
 
 from swarm.errors import ThreadBusy, UsageError, nearest
-from swarm.files import setting
+from swarm.files import data_folder, setting
 from swarm.record import clean
 from swarm.threads.database import Database, Sql
 from swarm.threads.rows import (
@@ -37,11 +37,7 @@ def new_thread_id() -> str:
 
 
 def open_database(db: str | os.PathLike[str] | None) -> Database:
-    name = os.fspath(db) if db else setting("SWARM_DB")
-    if not name:
-        from platformdirs import user_data_path
-
-        name = str(user_data_path("ringswarm", appauthor=False) / "threads.db")
+    name = (os.fspath(db) if db else setting("SWARM_DB")) or str(data_folder() / "threads.db")
     if name.startswith(("postgresql://", "postgres://")):
         from swarm.threads.postgres import Postgres
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from swarm.record import MAIN, Entry, to_json
-from swarm.threads.reading import outcome_of
+from swarm.threads.reading import by_turn, outcome_of
 from swarm.threads.rows import EntryRow
 
 _REASONS = {
@@ -16,11 +16,7 @@ _REASONS = {
 
 
 def traces_in(thread_id: str, rows: list[EntryRow], first: int = 1) -> list[dict[str, Any]]:
-    turns: dict[int, list[EntryRow]] = {}
-    for row in rows:
-        if row.turn:
-            turns.setdefault(row.turn, []).append(row)
-    return [{"turn": number, **_trace(thread_id, turn)} for number, turn in enumerate(turns.values(), first)]
+    return [{"turn": number, **_trace(thread_id, turn)} for number, turn in enumerate(by_turn(rows), first)]
 
 
 def _trace(thread_id: str, rows: list[EntryRow]) -> dict[str, Any]:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from platformdirs import user_data_path
-
 from swarm.errors import ToolError
+from swarm.files import data_folder
 
 
 @contextmanager
@@ -16,7 +15,7 @@ def sample_database(script: Path) -> Iterator[sqlite3.Connection]:
 
     It holds the write lock throughout, so what a tool checks is still true when it writes.
     """
-    path = user_data_path("ringswarm", appauthor=False) / f"{script.stem}.db"
+    path = data_folder() / f"{script.stem}.db"
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.touch(mode=0o600)

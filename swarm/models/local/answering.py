@@ -10,6 +10,7 @@ from swarm.models.local import quoting
 from swarm.models.local.choosing import flatten, is_pleasantry
 from swarm.models.local.language import Language, Prompt
 from swarm.models.local.tool import Tool
+from swarm.record import code_block
 
 READING = "Answer the question in one or two sentences, using only the result. Copy its numbers exactly."
 READINGS = (
@@ -55,7 +56,7 @@ class Answerer:
         elif not text:
             yield f"`{step.tool}` ran and gave no result."
         elif quoting.indented(text) and not _is_json(text) and len(text) <= 4 * READABLE_CHARS:
-            yield block(text)
+            yield code_block(text)
         elif len(text.split()) >= 3 and len(text) <= READABLE_CHARS and not (_URL.search(text) or _is_json(text)):
             yield text.replace("\n", "  \n")
         else:
@@ -158,12 +159,6 @@ def ask_for(tool: Tool, missing: Sequence[str]) -> str:
     names = [f"the {name.replace('_', ' ')}" for name in missing]
     listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
     return f"Could you give me {listed}? {tool.purpose}"
-
-
-def block(text: str) -> str:
-    """A text as a Markdown code block, so that nothing in it is taken for markup."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text}\n{fence}"
 
 
 def faithful(pieces: Iterable[str], source: str, otherwise: str) -> Iterator[str]:

@@ -12,10 +12,8 @@ from swarm.models.local.calling import Caller, Intent
 from swarm.models.local.language import Language
 from swarm.models.local.routing import Parts, Router, author
 from swarm.models.local.tool import Tool
-from swarm.team.tool import TRANSFER
+from swarm.team.tool import FORWARD, PROTOCOL_TOOLS, SEND_NOTE, TRANSFER, WRITE_NOTE
 
-FORWARD = "forward_message"
-WRITE_NOTE, SEND_NOTE = NOTES = ("write_note", "send_note")
 # A shorter result is most likely a notice that nothing was found.
 WORTH_NOTING = 100
 
@@ -55,7 +53,7 @@ class Responder:
                 tuple(sample for sample in briefing.me.examples if sample.tool == name),
             )
             for name, function in self._offered.items()
-            if not name.startswith(TRANSFER) and name not in (FORWARD, *NOTES)
+            if not name.startswith(TRANSFER) and name not in PROTOCOL_TOOLS
         }
         self._ways = {one.name: one.via for one in briefing.colleagues if one.via and one.via in self._offered}
 
@@ -117,7 +115,9 @@ class Responder:
     def _untold(self) -> list[Step]:
         """What has come of the team's calls since the user was last answered."""
         recent = list(takewhile(lambda step: step.kind != "answer", reversed(self._briefing.turn.steps)))
-        return [step for step in reversed(recent) if step.kind != "handoff" and step.tool not in NOTES]
+        return [
+            step for step in reversed(recent) if step.kind != "handoff" and step.tool not in (WRITE_NOTE, SEND_NOTE)
+        ]
 
     def _route(self, busy: bool) -> Parts:
         reachable = set(self._ways)
