@@ -6,13 +6,14 @@ import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from swarm import background
 from swarm.errors import NotFound, UsageError
 from swarm.events import Event, Turn
 from swarm.files import load_env
-from swarm.models.choose import Choice, choose
+from swarm.models.choose import LOCAL, Choice, choose
 from swarm.record import clean
 from swarm.secrets import remember_keys
 from swarm.team.load import as_team, load_team, reference_to
@@ -72,6 +73,11 @@ class Setup:
         agents = sorted(self.team.agents, key=lambda agent: agent.name != self.team.entry)
         found = (choose(agent.model, (self.team,), self.model) for agent in agents if agent.graph is None)
         return list({choice.name: choice for choice in found}.values())
+
+    @cached_property
+    def embedded(self) -> bool:
+        """Whether any of those is the embedded model."""
+        return any(choice.provider == LOCAL for choice in self.choices())
 
     def engine(self) -> "Engine":
         with self._building:

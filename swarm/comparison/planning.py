@@ -56,7 +56,7 @@ class Plan:
             team = as_team(self.team or (store.find(self.threads[0]).team if self.threads else None))
             cases = self._cases(team, store)[: self.limit]
         variants = self.variants(team)
-        embedded = any(choice.provider == "local" for setup in variants.values() for choice in setup.choices())
+        embedded = any(setup.embedded for setup in variants.values())
         if embedded:  # loading it is no part of the first case's time
             local.prepare()
             local.chat_model().warm()

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from swarm.errors import UsageError
 from swarm.graph.routings import seat_team
-from swarm.models.choose import choose
+from swarm.models.choose import LOCAL, choose
 from swarm.team.edges import paths_from
 from swarm.team.settings import Routing, routing_named
 from swarm.team.spec import Team, members
@@ -25,7 +25,7 @@ def audit(team: Team, routing: str | None, model: str | None) -> list[Finding]:
             findings.append(("note", str(error)))
     try:
         # A team is often checked where its keys are not, so this is only a warning.
-        if any(choose(agent.model, (team,), model).provider != "local" for agent in team.agents):
+        if any(choose(agent.model, (team,), model).provider != LOCAL for agent in team.agents):
             seat_team(team, chosen, model)
     except UsageError as error:
         findings.append(("warning", str(error)))

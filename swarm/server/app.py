@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -123,12 +124,16 @@ class Service:
                         await asyncio.to_thread(chat._store.copy_to, self.store, chat.thread_id)
                     yield event
 
+    @cached_property
+    def _unguarded(self) -> set[str]:
+        team = self.setup.team
+        return {agent.name for agent in team.agents if not guards_into(team, agent.name)}
+
     def _believable(self, history: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """A client writes its own history, so a name in it must not put the thread past a guard."""
-        team = self.setup.team
-        open_to_all = {agent.name for agent in team.agents if not guards_into(team, agent.name)}
         return [
-            message | {"agent": message["agent"] if message["agent"] in open_to_all else None} for message in history
+            message | {"agent": message["agent"] if message["agent"] in self._unguarded else None}
+            for message in history
         ]
 
     async def _saved(self, thread_id: str, owner: str) -> tuple[Chat, ThreadRow]:

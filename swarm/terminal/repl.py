@@ -116,7 +116,7 @@ class Repl(Session):
         setup, choices = self.chat._setup, self.chat._setup.choices()
         about = f" · team {setup.team.name} · {setup.routing} routing · model {', '.join(c.name for c in choices)}"
         self.console.print(Text.assemble(("ringswarm", "bold"), safe(about)))
-        if any(choice.provider == "local" for choice in choices):
+        if setup.embedded:
             self.console.print(
                 "This embedded model is small, and makes mistakes. For a better one, set OPENAI_API_KEY, "
                 "or OPENAI_BASE_URL and SWARM_MODEL.",
@@ -143,7 +143,7 @@ class Repl(Session):
         def load() -> None:
             with suppress(SwarmError):  # the first turn meets the same error, and shows it
                 setup.engine()
-                if any(choice.provider == "local" for choice in setup.choices()) and local.ready():
+                if setup.embedded:
                     local.chat_model().warm()
 
         if self._warmed is not setup:

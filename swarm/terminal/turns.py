@@ -18,7 +18,7 @@ EXIT_CODES = {"done": 0, "limited": 0, "failed": 1, "needs_approval": 3, "cancel
 
 def fetch_models(setup: Setup) -> None:
     """Download the embedded model now, under its progress bar, if the team uses it."""
-    if any(choice.provider == "local" for choice in setup.choices()) and not local.ready():
+    if setup.embedded:
         local.prepare()
 
 
