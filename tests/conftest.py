@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from provider import Provider
+from services import Services
 
 from swarm import open_chat
 
@@ -49,6 +50,14 @@ def provider(scratch, tmp_path):
         }
         yield server
     assert not server.complaints
+
+
+@pytest.fixture
+def services(scratch):
+    """The network tools' stand-ins."""
+    with Services() as running:
+        os.environ |= running.environment
+        yield running
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 import pytest
 from bundled import data_folder  # noqa: F401
-from services import Services
 
 from swarm import open_chat
 from swarm.testing import ScriptedModel, call, transfer
@@ -11,12 +10,7 @@ RESEARCH = [call("search", query="honey bee"), call("write_note", name="research
 PUBLISH = call("send_note", name="draft")
 
 
-@pytest.fixture(autouse=True)
-def services(monkeypatch):
-    with Services() as services:
-        for name, value in services.environment.items():
-            monkeypatch.setenv(name, value)
-        yield services
+pytestmark = pytest.mark.usefixtures("services")
 
 
 def repeat_result(request):

@@ -17,7 +17,6 @@ import pytest
 import typer
 from conftest import SWARM
 from provider import hand, tool
-from services import Services
 from terminal import Terminal
 
 from swarm import Agent, Team, load_team
@@ -98,15 +97,13 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, provider, swarm, request):
+def test_the_examples_run(page, provider, services, swarm, request):
     provider.rule = shop_model
     del os.environ["SWARM_TEAM"]
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     reader = Reader(swarm, request)
-    with Services() as services:
-        os.environ |= services.environment
-        for block in blocks(page):
-            reader.follow(*block)
+    for block in blocks(page):
+        reader.follow(*block)
     if page.name == "tutorial.md":
         assert any("There are 12 in stock." in seen.text for seen in provider.requests)
 

@@ -1,29 +1,24 @@
 """Conversations with the real embedded model."""
 
 import asyncio
-import os
 import subprocess
 import sys
 from typing import Literal
 
 import pytest
 from langchain_core.messages import HumanMessage
-from services import Services
 
 from swarm import Agent, Team, open_chat
 from swarm.events import Text
 from swarm.models import local
 from swarm.models.embedding import embedder
 
-pytestmark = pytest.mark.real_model
+pytestmark = [pytest.mark.real_model, pytest.mark.usefixtures("services")]
 
 
 @pytest.fixture(autouse=True)
-def services(scratch):
+def prepared(scratch):
     local.prepare()
-    with Services() as running:
-        os.environ.update(running.environment)
-        yield running
 
 
 def talk(team="assistant", **options):

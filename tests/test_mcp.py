@@ -5,11 +5,12 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 
+import conftest
 import pytest
+from postgres import free_port
 from services import Services
 
 from swarm import open_chat
@@ -21,12 +22,7 @@ from swarm.testing import ScriptedModel, call
 SERVER = str(Path(__file__).with_name("mcp_server.py"))
 
 
-def until(condition):
-    for _ in range(1200):
-        if condition():
-            return
-        time.sleep(0.05)
-    pytest.fail("It never happened.")
+until = partial(conftest.until, seconds=60)
 
 
 def alive(pid):
@@ -44,8 +40,7 @@ class Shop:
         self.folder, self.process = folder, None
         self.settings = {"command": sys.executable, "args": [SERVER], "cwd": str(folder)}
         if transport != "stdio":
-            with socket.create_server(("127.0.0.1", 0)) as free:
-                self.port = free.getsockname()[1]
+            self.port = free_port()
             self.settings = {"url": f"http://127.0.0.1:{self.port}/mcp"}
             self.start()
 

@@ -1,7 +1,7 @@
 import asyncio
 
 import pytest
-from services import TAVILY_KEY, Services
+from services import TAVILY_KEY
 
 from swarm.errors import ToolError
 from swarm.tools import get_weather, search, service
@@ -9,12 +9,7 @@ from swarm.tools import get_weather, search, service
 either_tool = pytest.mark.parametrize("tool", [get_weather, search])
 
 
-@pytest.fixture(autouse=True)
-def services(monkeypatch):
-    with Services() as services:
-        for name, value in services.environment.items():
-            monkeypatch.setenv(name, value)
-        yield services
+pytestmark = pytest.mark.usefixtures("services")
 
 
 def call(tool, *arguments):
