@@ -6,10 +6,10 @@ from typing import Any
 
 from swarm.errors import UsageError
 from swarm.graph.seats import Edge, Roster, Seat
-from swarm.models.ask import is_priced
 from swarm.models.base import Model
 from swarm.models.briefing import Profile, Sample
 from swarm.models.choose import build, choose
+from swarm.models.retry import is_priced
 from swarm.team.edges import Guard, edge_guard, guards_into, paths_from
 from swarm.team.equipment import tools_of
 from swarm.team.settings import DEFAULT_LIMITS, Limits, Routing, routing_named

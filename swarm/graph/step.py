@@ -17,8 +17,8 @@ from swarm.graph.offer import Offer, offer_to, refusals
 from swarm.graph.progress import Line, Progress
 from swarm.graph.seats import Seat
 from swarm.graph.summary import compact
-from swarm.models.ask import Asker, Refused, Unusable
 from swarm.models.base import Model, Reply, Request
+from swarm.models.retry import Asker, Refused, Unusable
 from swarm.record import MAIN, Entry, clean, estimate_tokens, to_json
 from swarm.secrets import Screen
 

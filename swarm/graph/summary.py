@@ -2,8 +2,8 @@
 
 from swarm.errors import ContextOverflow, ModelError
 from swarm.graph.history import History, tokens_of
-from swarm.models.ask import Asker
 from swarm.models.base import Model, Reply, Request
+from swarm.models.retry import Asker
 from swarm.record import MAIN, Entry, clip, estimate_tokens, to_json
 
 LONGEST_SUMMARY = 6000

@@ -4,7 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from swarm.models.briefing import Briefing
 from swarm.record import Call, check_depth, to_json
@@ -26,9 +26,18 @@ class Request:
     briefing: Callable[[], Briefing] | None = None
 
 
+class Tokens(NamedTuple):
+    """`input` includes the tokens read from a prompt cache and those written to one. `output` includes thinking."""
+
+    input: int
+    output: int
+    cached: int = 0
+    cache_written: int = 0
+
+
 @dataclass
 class Reply:
-    """`extra` is what the provider wants back with this message. `tokens` is input and output, if it said.
+    """`extra` is what the provider wants back with this message. `tokens` is None if the provider did not count.
 
     `id` is the one under which LangChain streamed it, if it did.
     """
@@ -37,7 +46,7 @@ class Reply:
     calls: list[Call] = field(default_factory=list)
     finish: Literal["stop", "length", "filter"] = "stop"
     extra: dict[str, Any] = field(default_factory=dict)
-    tokens: tuple[int, int] | None = None
+    tokens: Tokens | None = None
     id: str | None = None
 
 

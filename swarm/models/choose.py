@@ -129,37 +129,15 @@ def _build(choice: Choice) -> Model:
     key = setting(settings["api_key_env"]) if "api_key_env" in settings else None
     origin = hashlib.sha256(f"{choice.provider} {settings.get('base_url')} {name}".encode()).hexdigest()[:8]
     if choice.provider == "openai":
-        from swarm.models.compatible import Endpoint
+        from swarm.models.openai.endpoint import Endpoint
 
         return Endpoint(name, origin, settings, base_url=settings["base_url"], key=key)
     if choice.provider == LOCAL:
         # Requests queue for the one processor, and the first may wait for the download.
         settings = {"timeout": 7200, "input_price": 0, "output_price": 0, **settings}
         return Wrapped(name, origin, settings, local.WINDOW, chat_model=local.chat_model(), briefed=True)
-    model = Wrapped(name, origin, settings, chat_model=choice.chat_model or _from_provider(choice, key))
-    if choice.chat_model is None and "temperature" not in settings:
-        model.optional.add("temperature")
-    if setting(variable := f"{choice.provider.upper()}_API_KEY"):
-        model.usual_key = variable
-    return model
+    if choice.chat_model is not None:
+        return Wrapped(name, origin, settings, chat_model=choice.chat_model)
+    from swarm.models.providers import connect
 
-
-def _from_provider(choice: Choice, key: str | None) -> Any:
-    from langchain.chat_models import init_chat_model
-
-    settings: dict[str, Any] = dict(choice.settings)
-    options: dict[str, Any] = {"temperature": 0}
-    options |= {name: settings[name] for name in ("temperature", "base_url", "max_tokens") if name in settings}
-    options |= ({"api_key": key} if key else {}) | settings.get("extra_body", {})
-    try:
-        model = init_chat_model(choice.name, model_provider=choice.provider, **options)
-        if "max_retries" in type(model).model_fields:  # retries are counted and shown in one place
-            options.setdefault("max_retries", 0)
-            model = init_chat_model(choice.name, model_provider=choice.provider, **options)
-    except ImportError as error:
-        raise UsageError(f'The provider "{choice.provider}" is not installed. {error}') from error
-    except Exception as error:
-        advice = " For a server that has a model of this name, set OPENAI_BASE_URL." * ("Unsupported" in str(error))
-        cause = redact_error(" ".join(str(error).split()).rstrip("."))
-        raise UsageError(f'The model "{choice.provider}:{choice.name}" cannot be set up: {cause}.{advice}') from None
-    return model
+    return connect(choice.provider, name, origin, settings, key)

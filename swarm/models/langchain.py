@@ -20,7 +20,7 @@ from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from swarm.errors import ContextOverflow, SwarmError
-from swarm.models.base import Listener, Model, Reply, Request, Wire, parse_call
+from swarm.models.base import Listener, Model, Reply, Request, Tokens, Wire, parse_call
 from swarm.models.faults import Fault, classify
 from swarm.record import to_json
 
@@ -61,7 +61,7 @@ class Wrapped(Model):
         reply = _reply(add_ai_message_chunks(*pieces) if isinstance(pieces[0], AIMessageChunk) else pieces[0])
         # Elsewhere zero means unreported, but the embedded model often decides without reading a token.
         if self.briefed:
-            reply.tokens = reply.tokens or (0, 0)
+            reply.tokens = reply.tokens or Tokens(0, 0)
         return reply
 
     def _leave_out(self, part: str) -> None:
@@ -125,7 +125,7 @@ def as_chunk(reply: Reply) -> AIMessageChunk:
     ]
     chunk = AIMessageChunk(content="", tool_call_chunks=calls, response_metadata={"finish_reason": reply.finish})
     if reply.tokens:
-        used, written = reply.tokens
+        used, written = reply.tokens[:2]
         chunk.usage_metadata = UsageMetadata(input_tokens=used, output_tokens=written, total_tokens=used + written)
     return chunk
 
@@ -139,7 +139,7 @@ def _reply(message: AIMessage) -> Reply:
     ]
     reply.calls = [parse_call(call["name"], call["args"]) for call in written]
     if (usage := message.usage_metadata) and usage["input_tokens"]:
-        reply.tokens = usage["input_tokens"], usage["output_tokens"]
+        reply.tokens = Tokens(usage["input_tokens"], usage["output_tokens"])
     ending = " ".join(str(message.response_metadata.get(key) or "") for key in _ENDINGS).lower()
     owed = isinstance(message, AIMessageChunk) and message.response_metadata.get("model_provider") in _TELL_ENDINGS
     if owed and not ending.strip():

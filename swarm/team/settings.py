@@ -49,6 +49,7 @@ class ModelSettings(TypedDict, total=False):
 
     name: str
     provider: str
+    api: Literal["chat", "responses"]
     temperature: ZeroOrMore
     base_url: str
     api_key_env: str
@@ -56,6 +57,7 @@ class ModelSettings(TypedDict, total=False):
     fallback: str
     input_price: ZeroOrMore
     output_price: ZeroOrMore
+    cached_price: ZeroOrMore
     window: Count
     max_tokens: Count
     max_completion_tokens: Count

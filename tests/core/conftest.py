@@ -4,12 +4,12 @@ import pytest
 
 from core.rig import ROUTINGS, Desk
 from swarm import open_chat
-from swarm.models import ask
+from swarm.models import retry
 
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(ask, "FIRST_WAIT", 0.001)
+    monkeypatch.setattr(retry, "FIRST_WAIT", 0.001)
 
 
 @pytest.fixture(params=ROUTINGS)

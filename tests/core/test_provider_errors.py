@@ -14,7 +14,7 @@ from provider import Answer, Provider, delta, hand, refuse, tool
 
 from core.rig import desk_team, solo, watch
 from swarm import events
-from swarm.models import ask
+from swarm.models import retry
 
 
 def gemini(status, message, *details):
@@ -30,7 +30,7 @@ def waits(monkeypatch):
         taken.extend([seconds] * (seconds > 0))
         await sleep(0)
 
-    monkeypatch.setattr(ask, "FIRST_WAIT", 0.5)
+    monkeypatch.setattr(retry, "FIRST_WAIT", 0.5)
     monkeypatch.setattr(asyncio, "sleep", note)
     return taken
 

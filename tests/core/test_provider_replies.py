@@ -7,7 +7,8 @@ from provider import TOKENS_IN, Answer, delta, hand, tool
 
 from core.rig import desk_team, watch
 from swarm import events
-from swarm.models import ask, stream
+from swarm.models import retry
+from swarm.models.openai import chat_reply
 
 
 def fragment(arguments, name=None, **keys):
@@ -134,13 +135,13 @@ def test_keep_alives_alone_do_not_hold_a_turn_open(opened, provider, alive):
 
 
 def test_a_reply_that_trickles_has_a_total_deadline(opened, provider, monkeypatch):
-    monkeypatch.setattr(ask, "REPLY_SECONDS", 0.3)
+    monkeypatch.setattr(retry, "REPLY_SECONDS", 0.3)
     provider.rule = lambda seen: Answer("word " * 3000, pace=0.01)
     assert opened(desk_team(models={"test-model": {"timeout": 0.3, "retry_seconds": 0}})).send("Hi").status == "failed"
 
 
 def test_a_reply_without_end_is_given_up_on(chat, provider, monkeypatch):
-    monkeypatch.setattr(stream, "MAX_REPLY_CHARACTERS", 100)
+    monkeypatch.setattr(chat_reply, "MAX_REPLY_CHARACTERS", 100)
     provider.script(front=["word " * 50])
     assert "ran past 100 characters" in chat.send("Hi").error
 

@@ -133,7 +133,7 @@ def _is_call(text: str, offered: list[str]) -> bool:
 
 def _usage(model: Model, request: Request, reply: Reply) -> Usage:
     written = reply.text + "".join(to_json(call.arguments) for call in reply.calls)
-    read, wrote = reply.tokens or (
+    read, wrote, *_ = reply.tokens or (
         estimate_tokens(to_json([request.messages, request.tools])),
         estimate_tokens(written),
     )

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from swarm.models.base import MAX_REPLY_CHARACTERS, Reply, parse_call
+from swarm.models.base import MAX_REPLY_CHARACTERS, Reply, Tokens, parse_call
 from swarm.models.faults import Fault, classify
 from swarm.record import to_json
 from swarm.secrets import redact_error
@@ -39,7 +39,7 @@ class Assembly:
     """Takes the chunks of a stream, or a whole response as one chunk."""
 
     def __init__(self) -> None:
-        self.tokens: tuple[int, int] | None = None
+        self.tokens: Tokens | None = None
         self._pieces: list[str] = []
         self._held: str | None = ""
         self._calls: list[_Fragmented] = []
@@ -84,7 +84,7 @@ class Assembly:
         read, wrote = usage.get("prompt_tokens"), usage.get("completion_tokens")
         # A server that does not count sends zeros. One that does sends a running total, never an increment.
         if isinstance(read, int) and isinstance(wrote, int) and 0 < read < 2**32 and 0 <= wrote < 2**32:
-            self.tokens = read, wrote
+            self.tokens = Tokens(read, wrote)
         if not chunk.get("choices"):
             return ""
         choice = chunk["choices"][0]

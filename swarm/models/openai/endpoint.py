@@ -15,10 +15,10 @@ from langchain_openai import ChatOpenAI
 from pydantic import SecretStr
 
 from swarm.models.base import Listener, Model, Reply, Request
-from swarm.models.dialect import Dialect
 from swarm.models.faults import Fault, classify
 from swarm.models.langchain import as_chunk, as_messages, is_observed, run_config
-from swarm.models.stream import Assembly
+from swarm.models.openai.chat_reply import Assembly
+from swarm.models.openai.chat_request import Dialect
 
 
 @dataclass(repr=False)

@@ -1,0 +1,1 @@
+"""OpenAI's two wires, chat completions and Responses, as any compatible endpoint speaks them."""
