@@ -87,6 +87,7 @@ class Notice:
 class Turn:
     """How a turn ended. `agent` holds the thread now. Tokens and cost are None when they are unknown.
 
+    `cached_tokens` are the part of `input_tokens` that came from a prompt cache. `output_tokens` include thinking.
     Each of `pending` has the `id`, `agent`, `tool` and `arguments` of a call that waits for a decision.
     """
 
@@ -98,6 +99,7 @@ class Turn:
     model_calls: int = 0
     input_tokens: int | None = 0
     output_tokens: int | None = 0
+    cached_tokens: int | None = 0
     cost: float | None = None
     pending: list[dict[str, Any]] = field(default_factory=list)
     error: str | None = None

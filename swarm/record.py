@@ -81,6 +81,7 @@ class Usage:
     cost: float | None = 0.0
     counted: int = 0
     counted_cost: float = 0.0
+    cached: int | None = 0
 
     def __add__(self, other: "Usage") -> "Usage":
         def plus(left: Any, right: Any) -> Any:

@@ -48,5 +48,6 @@ async def run_member(seat: Seat, line: Line, history: History, journal: Journal)
 
 def _usage(said: Any) -> Usage:
     if not said:
-        return Usage(1, None, None, None)
-    return Usage(1, said["input_tokens"], said["output_tokens"], None, said["total_tokens"])
+        return Usage(1, None, None, None, cached=None)
+    cached = said.get("input_token_details", {}).get("cache_read") or 0
+    return Usage(1, said["input_tokens"], said["output_tokens"], None, said["total_tokens"], cached=cached)

@@ -9,7 +9,6 @@ from swarm.graph.seats import Edge, Roster, Seat
 from swarm.models.base import Model
 from swarm.models.briefing import Profile, Sample
 from swarm.models.choose import build, choose
-from swarm.models.retry import is_priced
 from swarm.team.edges import Guard, edge_guard, guards_into, paths_from
 from swarm.team.equipment import tools_of
 from swarm.team.settings import DEFAULT_LIMITS, Limits, Routing, routing_named
@@ -36,7 +35,7 @@ def seat_team(
     roster = Roster(team, chosen, entry, seating.seats, fast)
     limited = [seat for seat in roster.seats.values() if "cost" in team.limits or "cost" in seat.limits]
     if getattr(model, "_llm_type", None) != "scripted":  # which costs nothing, and must be able to test any team
-        for used in (used for seat in limited for used in seat.models if not is_priced(used)):
+        for used in (used for seat in limited for used in seat.models if not used.prices):
             raise UsageError(f'limits.cost needs input_price and output_price under [models."{used.name}"].')
     return roster
 

@@ -42,7 +42,8 @@ async def take_step(seat: Seat, state: Any, journal: Journal) -> dict[str, Any]:
             raise
     except BaseException:
         if step.before or step.asker.usage.calls:  # Ctrl-C must not lose count of what was paid for
-            step.asker.usage.input = step.asker.usage.output = step.asker.usage.cost = None
+            usage = step.asker.usage
+            usage.input = usage.output = usage.cached = usage.cost = None
             with suppress(Exception):
                 await journal.record([*step.before, line.entry("spent", usage=step.asker.usage)])
         raise

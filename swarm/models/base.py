@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, NoReturn
 
 from swarm.models.briefing import Briefing
+from swarm.models.reasoning import Binding
 from swarm.record import Call, check_depth, to_json
 from swarm.team.settings import ModelSettings
 
@@ -33,6 +34,9 @@ class Tokens(NamedTuple):
     output: int
     cached: int = 0
     cache_written: int = 0
+
+
+Prices = Callable[[Tokens], float]
 
 
 @dataclass
@@ -62,6 +66,8 @@ class Model(ABC):
     settings: ModelSettings
     window: int | None = None
     fallback: "Model | None" = None
+    prices: Prices | None = None
+    binding: Binding = field(default_factory=Binding)
     usual_key: str = "its API key, and api_key_env in the model's settings"
     takes_response_format = False
 

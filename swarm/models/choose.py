@@ -10,6 +10,8 @@ from swarm.errors import UsageError
 from swarm.files import setting
 from swarm.models import local
 from swarm.models.base import Model
+from swarm.models.pricing import look_up, prices_of
+from swarm.models.reasoning import Binding
 from swarm.secrets import redact_error, remember_keys
 from swarm.team.settings import ModelSettings
 from swarm.team.spec import Team
@@ -51,7 +53,11 @@ def build(choice: Choice, teams: tuple[Team, ...], seen: tuple[str, ...] = ()) -
         if name in seen:
             raise UsageError(f"The fallback models form a cycle: {' -> '.join((*seen, name))}.")
         model.fallback = build(_read(name, teams), teams, (*seen, name))
-    model.window = choice.settings.get("window", model.window)
+    listing = (
+        None if choice.provider == LOCAL else look_up(choice.provider, choice.name, choice.settings.get("base_url"))
+    )
+    model.window = choice.settings.get("window") or model.window or (listing.window if listing else None)
+    model.prices, model.binding = prices_of(model.settings, listing), Binding.of(choice.name)
     return model
 
 

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from swarm.errors import ContextOverflow, ModelError
-from swarm.models.base import Listener, Model, Reply, Request
+from swarm.models.base import Listener, Model, Reply, Request, Tokens
 from swarm.models.faults import Fault
+from swarm.models.reasoning import STAMP, stamp_of
 from swarm.record import Usage, estimate_tokens, to_json
 
 SILENCE_SECONDS = 55
@@ -100,7 +101,7 @@ class Asker:
                     if text:
                         self.hear(text)
 
-                reply = await model.attempt(request, hear)
+                reply = await _send(model, request, hear)
         except TimeoutError:
             message = f"no reply came in {patience:g} seconds (for a slow model, raise SWARM_MODEL_TIMEOUT)"
             raise Fault("transient", message) from None
@@ -108,6 +109,21 @@ class Asker:
             if reply or heard:  # a reply that broke off was paid for, and its usage never came
                 self.usage += _usage(model, request, reply or Reply("".join(heard)))
         return reply
+
+
+async def _send(model: Model, request: Request, hear: Listener) -> Reply:
+    """One request, with only the earlier reasoning that the provider will take."""
+    enforced = model.binding.enforced
+    messages, kept = model.binding.sendable(request.messages, request.tools)
+    try:
+        reply = await model.attempt(replace(request, messages=messages), hear)
+    except Fault as fault:
+        if model.binding.learn(fault.said, enforced, kept):
+            raise Fault("adapted", "the model refuses reasoning from before the prompt changed") from None
+        raise
+    if reply.extra:
+        reply.extra[STAMP] = stamp_of(messages, request.tools)
+    return reply
 
 
 def _objection(reply: Reply, request: Request, tries: int) -> str | None:
@@ -132,19 +148,16 @@ def _is_call(text: str, offered: list[str]) -> bool:
 
 
 def _usage(model: Model, request: Request, reply: Reply) -> Usage:
-    written = reply.text + "".join(to_json(call.arguments) for call in reply.calls)
-    read, wrote, *_ = reply.tokens or (
-        estimate_tokens(to_json([request.messages, request.tools])),
-        estimate_tokens(written),
-    )
-    cost = (read * model.settings.get("input_price", 0) + wrote * model.settings.get("output_price", 0)) / 1e6
     if reply.tokens is None:
-        return Usage(0, None, None, None, read + wrote, cost)
-    return Usage(0, read, wrote, cost if is_priced(model) else None, read + wrote, cost)
-
-
-def is_priced(model: Model) -> bool:
-    return "input_price" in model.settings and "output_price" in model.settings
+        written = reply.text + "".join(to_json(call.arguments) for call in reply.calls)
+        guess = Tokens(estimate_tokens(to_json([request.messages, request.tools])), estimate_tokens(written))
+        return Usage(0, None, None, None, guess.input + guess.output, model.prices(guess) if model.prices else 0, None)
+    read, wrote = reply.tokens.input, reply.tokens.output
+    # A gateway may report more cached tokens than there was input.
+    cached = min(max(reply.tokens.cached, 0), read)
+    tokens = Tokens(read, wrote, cached, min(max(reply.tokens.cache_written, 0), read - cached))
+    cost = model.prices(tokens) if model.prices else None
+    return Usage(0, read, wrote, cost, read + wrote, cost or 0, cached)
 
 
 def _explain(model: Model, fault: Fault, attempts: int) -> ModelError:

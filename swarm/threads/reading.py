@@ -43,6 +43,7 @@ def outcome_of(thread_id: str, turn: list[Entry]) -> Turn:
         model_calls=usage.calls,
         input_tokens=usage.input,
         output_tokens=usage.output,
+        cached_tokens=usage.cached,
         cost=round(usage.cost, 10) if usage.cost is not None and usage.counted else None,
         pending=end.get("pending", []),
         error=end.get("error"),
