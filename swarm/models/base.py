@@ -65,18 +65,16 @@ class Model(ABC):
     origin: str
     settings: ModelSettings
     window: int | None = None
-    fallback: "Model | None" = None
     prices: Prices | None = None
     binding: Binding = field(default_factory=Binding)
     usual_key: str = "its API key, and api_key_env in the model's settings"
     takes_response_format = False
+    thinks_first = False  # it has been seen to reason without an opening <think>
+    parses_calls = False  # its server has been seen to return a real tool call
 
     @abstractmethod
     async def attempt(self, request: Request, hear: Listener) -> Reply:
         """Make one request. `hear` gets each piece of text, or "" as a sign of life. Raises Fault."""
-
-    def chain(self) -> list["Model"]:
-        return [self, *self.fallback.chain()] if self.fallback else [self]
 
 
 def parse_call(name: Any, arguments: Any, extra: dict[str, Any] | None = None) -> Call:
