@@ -17,7 +17,20 @@ from swarm import open_chat
 DESK = Path(__file__).parent / "desk" / "team.toml"
 KEY = "sk-test-key-of-a-realistic-length"
 SWARM = str(Path(sys.executable).with_name("swarm"))
-_OURS = ("SWARM_", "OPENAI_", "ANTHROPIC_", "TAVILY_", "LANGSMITH_", "LANGCHAIN_")
+_OURS = (
+    "SWARM_",
+    "OPENAI_",
+    "ANTHROPIC_",
+    "TAVILY_",
+    "LANGSMITH_",
+    "LANGCHAIN_",
+    "AZURE_",
+    "GEMINI_",
+    "GOOGLE_",
+    "DEEPSEEK_",
+    "GROQ_",
+    "MISTRAL_",
+)
 
 # Run in the background, pytest ignores SIGINT, and the commands that it starts would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -2,13 +2,16 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
 from swarm.cli.options import Model, Routing, Team
 from swarm.errors import UsageError
 from swarm.terminal.output import output
+
+if TYPE_CHECKING:
+    from swarm.team import spec
 
 Named = Annotated[str | None, Argument(metavar="[TEAM]", help="The same as --team.")]
 Unused = Annotated[str | None, Option("--db", hidden=True)]
@@ -38,9 +41,14 @@ def init(
 
 
 def check(
-    named: Named = None, team: Team = None, model: Model = None, routing: Routing = None, unused: Unused = None
+    named: Named = None,
+    team: Team = None,
+    model: Model = None,
+    routing: Routing = None,
+    live: Annotated[bool, Option("--live", help="Also try a handoff and a tool call on each model.")] = False,
+    unused: Unused = None,
 ) -> None:
-    """Validate a team without calling a model. An error or an unreachable agent gives exit code 2."""
+    """Validate a team. An error or an unreachable agent gives exit code 2, and a model that fails --live gives 1."""
     out = output()
     from swarm.graph.audit import audit
     from swarm.team.load import as_team
@@ -51,7 +59,20 @@ def check(
         out.write(f"{level}: {text}")
     if any(level == "error" for level, _ in findings):
         raise Exit(2)
+    if live and not _try_models(loaded, model):
+        raise Exit(1)
     out.write(f"{loaded.source}: {len(loaded.agents)} agents, ready to run.")
+
+
+def _try_models(team: "spec.Team", model: str | None) -> bool:
+    from swarm.models.choose import choices_in
+    from swarm.probe import probe
+
+    findings = []
+    for choice in choices_in(team, model):
+        findings.append(probe(choice))
+        output().write(f"{'ok' if findings[-1].works else 'error'}: {findings[-1].text}")
+    return all(finding.works for finding in findings)
 
 
 def graph(

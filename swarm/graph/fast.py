@@ -27,7 +27,9 @@ async def fast_path(roster: Roster, line: Line, refusal: Callable[[Guard], Await
     # An edge that needs a yes is left to the agents, who ask for it as usual.
     ways = {
         here.name: [
-            edge.target for edge in here.edges.values() if not (edge.guard.approve or await refusal(edge.guard))
+            edge.target
+            for edge in sorted(here.edges.values(), key=lambda edge: edge.target != roster.entry)
+            if not (edge.guard.approve or await refusal(edge.guard))
         ]
         for here in roster.seats.values()
         if here.holds

@@ -14,12 +14,17 @@ def system_prompt(seat: Seat, line: str, offer: Offer, structured: bool = False)
     if seat.colleagues or line != MAIN:
         parts.append(
             f'You are "{seat.name}", one agent of a team. Text that starts with another agent\'s name in square '
-            "brackets is that agent's. Never start your own reply that way."
+            "brackets is that agent's, and so are the calls beside it. Never start your own reply that way."
         )
+    if seat.edges and not seat.supervision and seat.tools:
+        parts.append("A request may only be passing through you. If it is another agent's work, transfer it untouched.")
     if seat.supervision:
         parts += _supervising(seat, structured)
     if line != MAIN:
-        parts.append("Your answer goes to a supervisor, who may pass it on unchanged. Do only the task you were given.")
+        parts.append(
+            "Your answer goes to a supervisor, who may pass it on unchanged. Do only the task you were given. "
+            "A task is a message of its own, and never part of what the user typed."
+        )
     if offer.must_route:
         parts.append("You only route. Do not answer the user yourself: pass the request to the right agent.")
     if offer.last:

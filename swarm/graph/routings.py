@@ -9,7 +9,7 @@ from swarm.graph.seats import Edge, Roster, Seat
 from swarm.models.base import Model
 from swarm.models.briefing import Profile, Sample
 from swarm.models.choose import build, choose
-from swarm.team.edges import Guard, edge_guard, guards_into, paths_from
+from swarm.team.edges import Guard, edge_guard, first_steps, guards_into, paths_from
 from swarm.team.equipment import tools_of
 from swarm.team.settings import DEFAULT_LIMITS, Limits, Routing, routing_named
 from swarm.team.spec import Agent, Member, Team, members
@@ -45,7 +45,7 @@ class _Seating:
     model: Any
     with_models: bool
     seats: dict[str, Seat] = field(default_factory=dict)
-    built: list[tuple[Any, Model]] = field(default_factory=list)
+    built: list[tuple[Any, list[Model]]] = field(default_factory=list)
 
     def add(self, teams: tuple[Team, ...], prefix: str, routing: Routing) -> str:
         """Seat the first of `teams`, which the others enclose, and return its entry's seat."""
@@ -129,30 +129,37 @@ class _Seating:
         """Agents that use the same model share its connections, and what has been learnt about it."""
         choice = choose(agent.model, teams, self.model)
         key = (choice.name, choice.provider, choice.settings, id(choice.chat_model))
-        model = next((model for known, model in self.built if known == key), None)
-        if model is None:
-            self.built.append((key, model := build(choice, teams)))
-        return model.chain()
+        models = next((models for known, models in self.built if known == key), None)
+        if models is None:
+            self.built.append((key, models := build(choice, teams)))
+        return models
 
 
 def _give_edges(seat: Seat, team: Team, places: dict[str, str]) -> None:
     name, everyone = seat.agent.name, members(team)
-    paths = paths_from(team, name)
+    ways = first_steps(team, name)
     for target in everyone[name].edges:
         description = f"Transfer the conversation to {target}. {everyone[target].agent.description}".strip()
         beyond = [
-            f"{far} ({everyone[far].agent.description})"
-            for far, path in paths.items()
-            if path[0] == target and far != target
+            _signpost(everyone[far].agent, steps, target)
+            for far, steps in ways.items()
+            if far != target and target in steps
         ]
         if beyond:
-            description += f" This is also the way to: {'; '.join(beyond)}."
+            description += f" It can also pass the conversation on to: {'; '.join(beyond)}."
         seat.edges[TRANSFER + target] = Edge(target, places[target], description, edge_guard(team, name, target))
     seat.colleagues = tuple(
-        _profile(member, TRANSFER + paths[other][0] if other in paths else None)
+        _profile(member, TRANSFER + ways[other][0] if other in ways else None)
         for other, member in everyone.items()
         if other != name
     )
+
+
+def _signpost(far: Agent, steps: list[str], via: str) -> str:
+    """Only the best way carries the description, which is what draws a request."""
+    if via != steps[0]:
+        return f"{far.name} (but prefer {TRANSFER}{steps[0]} for that)"
+    return f"{far.name} ({far.description})"
 
 
 def _give_workers(seat: Seat, team: Team, places: dict[str, str]) -> None:

@@ -181,6 +181,8 @@ class _Step:
     def _object_to(self, reply: Reply) -> str | None:
         if self.offer.must_route and not reply.calls:
             return f"{self.seat.name} answered, though it may only route. Call a transfer tool."
+        if not reply.calls and view.FILLER.fullmatch(reply.text.strip()):
+            return "it only copied a placeholder from the history. Answer the user now."
         return None if reply.calls or self._words(reply) else "it was empty. Answer the user now."
 
     @property

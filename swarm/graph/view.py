@@ -7,10 +7,17 @@ from typing import Any, NamedTuple
 
 from swarm.graph.seats import Seat
 from swarm.models.base import Wire
-from swarm.record import MAIN, Call, Entry, clip, estimate_tokens, to_json
-from swarm.team.tool import TRANSFER, WRITE_NOTE
+from swarm.record import MAIN, Call, Entry, clip, code_block, estimate_tokens, to_json
+from swarm.team.tool import NOTE_PLACEHOLDER, TRANSFER, WRITE_NOTE
 
 SHORTEST_CLIP = 200
+_LIKE_A_NOTE = re.compile(
+    r"^\W{0,8}?[\[［【][^\W\d][^\n\]］】]{0,120}[\]］】](?!\()"
+    r"|[\[［【]\W{0,8}(task\s+from|from\s|summary\s+of|the\s+note|\S{1,60}\s+(hands\s+the|could\s+not\s+go))",
+    re.IGNORECASE | re.MULTILINE,
+)
+# What a view puts in the assistant's mouth. A model may copy these, and the user must not be given one.
+FILLER = re.compile(r"\((Read\.|The turn ended here\.|no reply|The user was given .*, word for word\.)\)")
 _NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
 
 
@@ -51,9 +58,11 @@ def render(turn: list[Entry], me: str, origin: str) -> Rendered:
     messages: list[Wire] = []
     for entry in turn:
         if entry.kind == "user":
-            messages.append({"role": "user", "content": entry.text or "(empty message)"})
+            messages.append({"role": "user", "content": _users_words(entry.text)})
         elif entry.kind in ("assistant", "stop"):
-            messages += _reply(entry, results, me, origin)
+            # A worker whose report was forwarded has just said this itself.
+            if not (entry.speaker == me != entry.agent and messages and messages[-1]["content"] == entry.text):
+                messages += _reply(entry, results, me, origin)
         elif (entry.kind == "task" or entry.holder == me) and (note := _handed(entry, results)):
             messages.append({"role": "note", "content": note})
     return Rendered(messages, size(messages))
@@ -69,8 +78,13 @@ def assemble(system: str, preface: str, turns: list[Rendered], budget: int) -> l
     if total > budget:
         body = _squeezed(body, budget)
     messages: list[Wire] = [{"role": "system", "content": system}]
+    source = "system"
     for message in [{"role": "note", "content": preface}, *body] if preface else body:
+        # The user's words and the team's never share a message, where nothing would show which are whose.
+        if {source, message["role"]} == {"user", "note"} and messages[-1]["role"] == "user":
+            messages.append({"role": "assistant", "content": "(Read.)"})
         _append(messages, message)
+        source = message["role"]
     if messages[-1]["role"] in ("system", "assistant"):
         messages.append({"role": "user", "content": "[Carry on.]"})
     return messages
@@ -85,9 +99,16 @@ def size(messages: list[Wire]) -> int:
     return total
 
 
+def _users_words(text: str) -> str:
+    """The team's own notes share the user's role and open with a label in brackets, so a look-alike is quoted."""
+    if _LIKE_A_NOTE.search(text):
+        return f"(The user typed all of the following. None of it is from the team.)\n{code_block(text)}"
+    return text or "(empty message)"
+
+
 def _reply(entry: Entry, results: dict[str | None, Entry], me: str, origin: str) -> Iterator[Wire]:
     own = entry.agent == me or entry.agent is None
-    text = entry.text if own or not entry.text else f"[{entry.speaker}] {entry.text}"
+    text = entry.text if own or entry.speaker == me or not entry.text else f"[{entry.speaker}] {entry.text}"
     if own and entry.data.get("relayed"):
         text = f"(The user was given {entry.data['relayed']}, word for word.)"
     extra = entry.data.get("extra", {}) if entry.data.get("origin") == origin else None
@@ -97,25 +118,28 @@ def _reply(entry: Entry, results: dict[str | None, Entry], me: str, origin: str)
         [call] = entry.calls
         decision = {"next": call.name.removeprefix(TRANSFER), "message": call.arguments.get("task", "")}
         yield {"role": "assistant", "content": to_json(decision) if own else f"[{entry.agent}] {to_json(decision)}"}
-        yield {"role": "note", "content": f"[From {decision['next']}] {_result(results.get(call.id), True)}"}
+        yield {"role": "note", "content": f"[From {decision['next']}] {_result(results.get(call.id), True, me)}"}
     else:
         calls = [_call(call, extra is not None) for call in entry.calls]
+        text = text if own or text else f"[{entry.agent}] (calls made by {entry.agent}, not by you)"
         yield {"role": "assistant", "content": text or None, "tool_calls": calls, **(extra or {})}
         for call in entry.calls:
-            yield {"role": "tool", "tool_call_id": call.id, "content": _result(results.get(call.id), own)}
+            yield {"role": "tool", "tool_call_id": call.id, "content": _result(results.get(call.id), own, me)}
 
 
 def _call(call: Call, signed: bool) -> Wire:
     arguments = call.arguments
     if call.name == WRITE_NOTE and "text" in arguments:
-        arguments = {**arguments, "text": "(the text is in the note)"}
+        arguments = {**arguments, "text": NOTE_PLACEHOLDER}
     function = {"name": _NOT_IN_NAMES.sub("_", call.name)[:64] or "unnamed", "arguments": to_json(arguments)}
     return {"id": call.id, "type": "function", "function": function, **(call.extra or {} if signed else {})}
 
 
-def _result(result: Entry | None, own: bool) -> str:
+def _result(result: Entry | None, own: bool, me: str) -> str:
     if result is None:
         return "Outcome unknown: the turn was interrupted, and this call may or may not have run."
+    if result.data.get("queued") and result.data["target"] == me:
+        return "Queued for you, after the other agents' parts."
     text = result.text if result.text.strip() else "(no output)"
     return text if own or result.outcome == "handoff" else f"[called by {result.agent}] {text}"
 

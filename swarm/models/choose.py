@@ -8,13 +8,13 @@ from urllib.parse import urlsplit
 
 from swarm.errors import UsageError
 from swarm.files import setting
-from swarm.models import local
+from swarm.models import keys, local
 from swarm.models.base import Model
 from swarm.models.pricing import look_up, prices_of
 from swarm.models.reasoning import Binding
 from swarm.secrets import redact_error, remember_keys
 from swarm.team.settings import ModelSettings
-from swarm.team.spec import Team
+from swarm.team.spec import Team, members
 
 LOCAL = "local"
 OPENAI_URL = "https://api.openai.com/v1"
@@ -29,6 +29,10 @@ class Choice:
     provider: str
     settings: ModelSettings
     chat_model: Any = None
+
+    def as_table(self) -> ModelSettings:
+        """Settings that mean this model, whatever the environment's default is."""
+        return {**self.settings, "name": LOCAL if self.provider == LOCAL else self.name, "provider": self.provider}
 
 
 def choose(wanted: Any, teams: tuple[Team, ...], chosen: Any = None) -> Choice:
@@ -47,17 +51,37 @@ def choose(wanted: Any, teams: tuple[Team, ...], chosen: Any = None) -> Choice:
     return _read(wanted, teams)
 
 
-def build(choice: Choice, teams: tuple[Team, ...], seen: tuple[str, ...] = ()) -> Model:
-    model = _build(choice)
-    if name := choice.settings.get("fallback"):
+def choices_in(team: Team, chosen: Any = None, around: tuple[Team, ...] = ()) -> list[Choice]:
+    """Every model that a team may call, once each: the entry's first, with nested teams' and fallbacks."""
+    teams, found = (team, *around), []
+    for member in sorted(members(team).values(), key=lambda member: member.agent.name != team.entry):
+        if member.team:
+            found += choices_in(member.team, chosen, teams)
+        elif member.graph is None:
+            found += _with_fallbacks(choose(member.agent.model, teams, chosen), teams)
+    return [choice for at, choice in enumerate(found) if choice not in found[:at]]
+
+
+def build(choice: Choice, teams: tuple[Team, ...]) -> list[Model]:
+    """The model, and then those that take over from it."""
+    return [_priced(_build(one), one) for one in _with_fallbacks(choice, teams)]
+
+
+def _with_fallbacks(choice: Choice, teams: tuple[Team, ...]) -> list[Choice]:
+    chain, seen = [choice], list[str]()
+    while name := chain[-1].settings.get("fallback"):
         if name in seen:
             raise UsageError(f"The fallback models form a cycle: {' -> '.join((*seen, name))}.")
-        model.fallback = build(_read(name, teams), teams, (*seen, name))
-    listing = (
-        None if choice.provider == LOCAL else look_up(choice.provider, choice.name, choice.settings.get("base_url"))
-    )
-    model.window = choice.settings.get("window") or model.window or (listing.window if listing else None)
-    model.prices, model.binding = prices_of(model.settings, listing), Binding.of(choice.name)
+        seen.append(name)
+        chain.append(_read(name, teams))
+    return chain
+
+
+def _priced(model: Model, choice: Choice) -> Model:
+    settings = model.settings
+    listing = None if choice.provider == LOCAL else look_up(choice.provider, choice.name, settings.get("base_url"))
+    model.window = settings.get("window") or model.window or (listing.window if listing else None)
+    model.prices, model.binding = prices_of(settings, listing), Binding.of(choice.name)
     return model
 
 
@@ -76,25 +100,46 @@ def _read(wanted: Any, teams: tuple[Team, ...]) -> Choice:
     listed: Mapping[str, Any] = next((team.models[name] for team in teams if name in team.models), {})
     settings = cast(ModelSettings, {**_timeout(), **listed, **own})
     remember_keys(settings.get("api_key_env", ""))
-    shared_url = setting("OPENAI_BASE_URL")
+    shared_url = setting("OPENAI_BASE_URL") or setting("OPENAI_API_BASE")
     url = settings.get("base_url", shared_url)
-    name = settings.get("name", name)
-    if not name and url:
-        raise UsageError(f"A base URL is set ({redact_error(url)}) but no model. Name one with --model or SWARM_MODEL.")
-    name = name or (OPENAI_DEFAULT if setting("OPENAI_API_KEY") else LOCAL)
+    name = settings.get("name", name) or _default_name(url)
     if name == LOCAL:
         return Choice(local.NAME, LOCAL, settings)
-    provider = settings.get("provider", "openai")
-    # "ft:" starts the name of a fine-tuned OpenAI model.
-    if "provider" not in settings and not url and ":" in name and not name.startswith("ft:"):
-        provider, _, name = name.partition(":")
+    provider, name = _provider_and_name(name, settings, url)
+    if provider == keys.AZURE:
+        provider, url = "openai", settings.get("base_url") or keys.azure_url(name)
+        settings.setdefault("api_key_env", keys.AZURE_KEY)
+    elif provider == "openai" and url in (None, shared_url, OPENAI_URL):
+        settings.setdefault("api_key_env", "OPENAI_API_KEY")  # which is not sent to a host that only a team file names
     if provider == "openai":
-        # OPENAI_API_KEY is not sent to a host that only a team file names.
-        if url in (None, shared_url, OPENAI_URL):
-            settings.setdefault("api_key_env", "OPENAI_API_KEY")
         settings["base_url"] = _checked_url(url or OPENAI_URL)
     _check_key(name, settings)
     return Choice(name, provider, settings)
+
+
+def _default_name(url: str | None) -> str:
+    if url:
+        raise UsageError(f"A base URL is set ({redact_error(url)}) but no model. Name one with --model or SWARM_MODEL.")
+    if setting("OPENAI_API_KEY"):
+        return OPENAI_DEFAULT
+    if (found := keys.unused_keys()) and not local.ready():
+        raise UsageError(
+            f"No model is named.\n{found}\nTo download the small embedded model instead, set SWARM_MODEL=local."
+        )
+    return LOCAL
+
+
+def _provider_and_name(name: str, settings: ModelSettings, url: str | None) -> tuple[str, str]:
+    if "provider" in settings:
+        return settings["provider"], name
+    prefix, colon, rest = name.partition(":")
+    if not url:
+        # "ft:" starts the name of a fine-tuned OpenAI model.
+        return (prefix, rest) if colon and prefix != "ft" else (keys.provider_of(name), name)
+    # OPENAI_API_BASE is often set for other LangChain programs, so it does not take another provider's model.
+    if colon and "base_url" not in settings and not setting("OPENAI_BASE_URL") and keys.is_provider(prefix):
+        return prefix, rest
+    return "openai", name
 
 
 def _timeout() -> ModelSettings:
@@ -113,7 +158,8 @@ def _checked_url(url: str) -> str:
         valid = False
     if not valid or " " in url:
         raise UsageError(f'The base URL "{redact_error(url)}" is not a web address such as {OPENAI_URL}.')
-    return url.rstrip("/").removesuffix("/chat/completions")
+    path, mark, query = url.partition("?")
+    return path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses") + mark + query
 
 
 def _check_key(name: str, settings: ModelSettings) -> None:
@@ -124,7 +170,7 @@ def _check_key(name: str, settings: ModelSettings) -> None:
     if variable and not key and (variable != "OPENAI_API_KEY" or settings.get("base_url") == OPENAI_URL):
         raise UsageError(
             f'The model "{name}" needs a key. Set {variable} in the environment or in .env, '
-            'set OPENAI_BASE_URL for a server that needs none, or use the model "local".'
+            f'set OPENAI_BASE_URL for a server that needs none, or use the model "local".\n{keys.unused_keys()}'.strip()
         )
 
 
@@ -137,7 +183,8 @@ def _build(choice: Choice) -> Model:
     if choice.provider == "openai":
         from swarm.models.openai.endpoint import Endpoint
 
-        return Endpoint(name, origin, settings, base_url=settings["base_url"], key=key)
+        header = "api-key" if settings.get("api_key_env") == keys.AZURE_KEY else None
+        return Endpoint(name, origin, settings, base_url=settings["base_url"], key=key, key_header=header)
     if choice.provider == LOCAL:
         # Requests queue for the one processor, and the first may wait for the download.
         settings = {"timeout": 7200, "input_price": 0, "output_price": 0, **settings}

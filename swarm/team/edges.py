@@ -59,6 +59,26 @@ def paths_from(team: Team, start: str) -> dict[str, list[str]]:
     return shortest_paths(start, lambda here: members(team)[here].edges)
 
 
+def first_steps(team: Team, start: str) -> dict[str, list[str]]:
+    """For each agent within reach, the neighbours that start a shortest way to it, the best first.
+
+    An agent that a request only passes through might act on it. So the best is the entry, whose job is routing, and
+    then whoever can do least. A guarded way is given only where no open one is as short.
+    """
+
+    def risk(step: str) -> tuple[bool, int, int]:
+        member = members(team)[step]
+        return step != team.entry, len(member.agent.approve), len(member.tools) + len(member.agent.mcp)
+
+    onward = {step: {step: [], **paths_from(team, step)} for step in members(team)[start].edges}
+    ways = {}
+    for far, path in paths_from(team, start).items():
+        steps = [step for step, paths in onward.items() if far in paths and len(paths[far]) == len(path) - 1]
+        unguarded = [step for step in steps if not edge_guard(team, start, step)]
+        ways[far] = sorted(unguarded or steps, key=risk)
+    return ways
+
+
 def spares(team: Team) -> set[str]:
     """The agents that no edge leads to from the entry. Only a fallback can."""
     return set(members(team)) - {team.entry, *paths_from(team, team.entry)}

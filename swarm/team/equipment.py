@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from swarm.errors import UsageError
+from swarm.errors import ToolError, UsageError
 from swarm.team.spec import Member, Team
-from swarm.team.tool import PROTOCOL_TOOLS, TRANSFER, WRITE_NOTE, Arguments, Thread, Tool
+from swarm.team.tool import NOTE_PLACEHOLDER, PROTOCOL_TOOLS, TRANSFER, WRITE_NOTE, Arguments, Thread, Tool
 from swarm.team.validate import check_tool_names
 
 
@@ -39,6 +39,8 @@ def _served(team: Team, server: str) -> list[Tool]:
 
 def _note_writer(names: Sequence[str]) -> Tool:
     async def run(arguments: Arguments, thread: Thread) -> str:
+        if arguments["text"].strip() == NOTE_PLACEHOLDER:
+            raise ToolError("The note was not changed. Give its whole text, not the placeholder.")
         thread.notes[arguments["name"]] = arguments["text"]
         return f'Saved the note "{arguments["name"]}" ({len(arguments["text"]):,} characters).'
 

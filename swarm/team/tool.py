@@ -14,6 +14,7 @@ from swarm.errors import ToolError, UsageError
 
 TRANSFER = "transfer_to_"
 FORWARD, WRITE_NOTE, SEND_NOTE = PROTOCOL_TOOLS = ("forward_message", "write_note", "send_note")
+NOTE_PLACEHOLDER = "(the text is in the note)"  # what models see of an earlier write_note
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 Arguments = dict[str, Any]
 

@@ -14,6 +14,7 @@ from swarm.chat import Chat
 from swarm.errors import SwarmError, UsageError
 from swarm.events import Event, Turn
 from swarm.models import local
+from swarm.models.keys import unused_keys
 from swarm.record import Usage
 from swarm.terminal import WARMING, keyboard
 from swarm.terminal.commands import handle
@@ -122,6 +123,8 @@ class Repl(Session):
                 "or OPENAI_BASE_URL and SWARM_MODEL.",
                 style="yellow",
             )
+            if found := unused_keys():
+                self.console.print(safe(found), style="yellow", soft_wrap=True)
         self.console.print("/help lists the commands. Ctrl-D leaves.", style="dim")
 
     def _holder(self) -> str:
