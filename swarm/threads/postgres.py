@@ -1,16 +1,16 @@
 """Threads in PostgreSQL, for any number of machines."""
 
-import hashlib
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 from urllib.parse import quote
 
 from swarm.errors import StorageError, UsageError
+from swarm.install import extra_command
 from swarm.secrets import remember
 from swarm.threads.database import FORMAT, TABLES, Database, Sql
 
@@ -18,8 +18,10 @@ try:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
     from psycopg_pool import ConnectionPool, PoolTimeout
+
+    from swarm.threads.postgres_locks import KEEP_ALIVE, Connection, Locks, lock_key
 except ImportError as error:
-    raise UsageError("PostgreSQL needs an extra: pip install 'ringswarm[postgres]'") from error
+    raise UsageError(f"PostgreSQL needs the postgres extra. Install it with: {extra_command('postgres')}") from error
 
 # A schema of its own keeps pruning away from the checkpoints of other LangGraph programs.
 SCHEMA = "ringswarm"
@@ -33,17 +35,16 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
 }
-# The server's own keep-alives free the locks of a machine that has vanished.
-_SESSION = (
-    f"SET search_path = {SCHEMA}; SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5;"
-    " SET tcp_keepalives_count = 3; SET idle_in_transaction_session_timeout = '60s'"
-)
-Connection = psycopg.Connection[Any]
+# Behind a transaction pooler, other clients share the session. So nothing is prepared, and settings are local.
+_STATELESS = {"autocommit": True, "prepare_threshold": None}
+_LOCAL = f"SET LOCAL search_path = {SCHEMA}; SET LOCAL idle_in_transaction_session_timeout = '60s'; {KEEP_ALIVE}"
+_BEGIN_WRITE = f"BEGIN; {_LOCAL}"
+_BEGIN_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_LOCAL}"
 logging.getLogger("psycopg").addHandler(logging.NullHandler())  # its failures come back as errors
 
 
 class Postgres(Database):
-    """One connection holds all of this process's locks, so that a small pool can serve many turns at once."""
+    """A pool of connections for transactions, and one more for locks."""
 
     position = "strpos"
 
@@ -65,34 +66,23 @@ class Postgres(Database):
         host = f"[{host}]" if ":" in host else quote(host, safe=",")
         self.label = f"postgresql://{quote(user)}{'@' * bool(user)}{host}{':' * bool(port)}{port}/{quote(name)}"
         self._pool: ConnectionPool[Connection] | None = None
-        self._locker: Connection | None = None
-        self._held: dict[str, int] = {}  # the backend that holds each thread's lock
-        self._turnstile = threading.RLock()
+        self._locks = Locks(self._connect)
+        self._pool_mutex = threading.Lock()
         self._has_checkpoints = False
         self._down_until = 0.0
 
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[Sql]:
-        with self._borrowed() as connection:
-            # Leaving the pool's block commits, or on an error rolls back.
-            connection.execute("BEGIN" if write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        with self._begun(_BEGIN_WRITE if write else _BEGIN_READ) as connection:
             yield partial(_run, connection)
 
     def try_lock(self, thread_id: str) -> Callable[[], None] | None:
-        with self._explained(), self._turnstile:
+        with self._explained():
             self._connected()
-            if thread_id in self._held:  # a session can take its own lock twice
-                return None
-            try:
-                return self._take(thread_id)
-            except psycopg.OperationalError:  # the connection may have died while it was idle
-                self._locker = None
-                return self._take(thread_id)
+            return self._locks.take(thread_id)
 
     def confirm_lock(self, sql: Sql, thread_id: str) -> None:
-        key = _key(thread_id)
-        query = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND pid = ? AND classid = ? AND objid = ?"
-        if not sql(query, self._held.get(thread_id, 0), key >> 32, key & 0xFFFFFFFF):
+        if not self._locks.is_held(sql, thread_id):
             raise StorageError(
                 f'The connection that held the lock of "{thread_id}" was lost, so this writer has stopped. '
                 "What had been saved is safe: carry on with `swarm finish`."
@@ -102,13 +92,16 @@ class Postgres(Database):
     def checkpointer(self) -> Iterator[Any]:
         from langgraph.checkpoint.postgres import PostgresSaver
 
-        with self._borrowed() as connection:
-            saver = PostgresSaver(connection)
-            if not self._has_checkpoints:
-                with _setting_up(connection):
-                    saver.setup()
-                self._has_checkpoints = True
-            yield saver
+        if not self._has_checkpoints:
+            with self._begun(_BEGIN_WRITE) as connection:
+                _wait_for_setup_lock(connection)
+                saver = PostgresSaver(connection)
+                # The schema is chosen only within a transaction, where an index cannot be built concurrently.
+                saver.MIGRATIONS = [step.replace(" CONCURRENTLY", "") for step in saver.MIGRATIONS]
+                saver.setup()
+            self._has_checkpoints = True
+        with self._begun(_BEGIN_WRITE) as connection:
+            yield PostgresSaver(connection)
 
     def prune(self, sql: Sql, thread_id: str, keep: str | None) -> None:
         if not self._has_checkpoints and sql("SELECT to_regclass('checkpoint_writes')") == [(None,)]:
@@ -122,75 +115,76 @@ class Postgres(Database):
         )
 
     def close(self) -> None:
-        with self._turnstile:
-            for held in (self._pool, self._locker):
-                if held:
-                    held.close()
-            self._pool = self._locker = None
-
-    def _take(self, thread_id: str) -> Callable[[], None] | None:
-        locker = self._locker = self._locker or self._connect()
-        [(taken, backend)] = _run(locker, "SELECT pg_try_advisory_lock(?), pg_backend_pid()", _key(thread_id))
-
-        def release() -> None:
-            with self._turnstile, suppress(psycopg.Error):  # a lost connection has released it already
-                del self._held[thread_id]
-                _run(locker, "SELECT pg_advisory_unlock(?)", _key(thread_id))
-
-        if taken:
-            self._held[thread_id] = backend
-        return release if taken else None
+        self._locks.close()
+        if pool := self._pool:
+            self._pool = None
+            pool.close()
 
     def _connect(self) -> Connection:
-        connection = psycopg.connect(autocommit=True, **self._settings)
-        _configure(connection)
-        return connection
+        # A failing turn still tries to save several things, and must not wait in full for each.
+        if time.monotonic() < self._down_until:
+            raise psycopg.OperationalError("connection timeout expired")
+        try:
+            return psycopg.connect(**self._settings | _STATELESS)
+        except psycopg.errors.ConnectionTimeout:
+            self._down_until = time.monotonic() + 2
+            raise
 
     def _connected(self) -> ConnectionPool[Connection]:
-        if self._pool:
-            return self._pool
-        with self._turnstile:
+        with self._pool_mutex:
             if not self._pool:
                 with self._connect() as connection:  # directly, since a pool would only say that it timed out
                     self._prepare(connection)
                 self._pool = ConnectionPool(
-                    kwargs={"autocommit": True, **self._settings},
+                    kwargs=self._settings | _STATELESS,
                     min_size=1,
                     max_size=POOL_SIZE,
-                    configure=_configure,
-                    check=ConnectionPool.check_connection,
                     reconnect_timeout=WAIT_SECONDS,
                     open=True,
                 )
             return self._pool
 
     def _prepare(self, connection: Connection) -> None:
+        connection.execute(_BEGIN_WRITE)
         sql = partial(_run, connection)
         exists = f"SELECT 1 FROM pg_tables WHERE schemaname = '{SCHEMA}' AND tablename = 'swarm_format'"
         if not sql(exists):
             if (encoding := sql("SHOW server_encoding")[0][0]) != "UTF8":
                 raise UsageError(f"{self.label} has the encoding {encoding}. Use a database created with UTF8.")
-            with _setting_up(connection), connection.transaction():
-                if not sql("SELECT 1 FROM pg_namespace WHERE nspname = ?", SCHEMA):
-                    sql(f"CREATE SCHEMA {SCHEMA}")
-                if not sql(exists):
-                    for table in TABLES:
-                        sql(table.format(binary='COLLATE "C"'))
-                    sql(f"CREATE TABLE swarm_format AS SELECT {FORMAT} AS version")
+            _wait_for_setup_lock(connection)
+            if not sql("SELECT 1 FROM pg_namespace WHERE nspname = ?", SCHEMA):
+                sql(f"CREATE SCHEMA {SCHEMA}")
+            if not sql(exists):
+                for table in TABLES:
+                    sql(table.format(binary='COLLATE "C"'))
+                sql(f"CREATE TABLE swarm_format AS SELECT {FORMAT} AS version")
         self.check_format(sql("SELECT version FROM swarm_format")[0][0])
 
     @contextmanager
-    def _borrowed(self) -> Iterator[Connection]:
-        # A failing turn still tries to save several things, and must not wait in full for each.
-        patience = 0.5 if time.monotonic() < self._down_until else WAIT_SECONDS
+    def _begun(self, begin: str) -> Iterator[Connection]:
+        """A connection in a transaction. Leaving the block commits, or on an error rolls back."""
         with self._explained():
-            try:
-                with self._connected().connection(patience) as connection:
-                    yield connection
-            except PoolTimeout:
-                if patience == WAIT_SECONDS:
-                    self._down_until = time.monotonic() + 2
-                raise
+            for attempts_left in (2, 1, 0):
+                pool, connection, begun = self._connected(), None, False
+                try:
+                    with pool.connection(WAIT_SECONDS) as connection:
+                        connection.execute(begin)
+                        begun = True
+                        yield connection
+                    return
+                except psycopg.Error as error:
+                    if begun or not attempts_left or isinstance(error, PoolTimeout):
+                        raise
+                finally:
+                    if connection and connection.closed:
+                        self._discard(pool)
+
+    def _discard(self, pool: ConnectionPool[Connection]) -> None:
+        """After a restart all of a pool's connections are dead, and it would replace them with growing pauses."""
+        with self._pool_mutex:
+            if self._pool is pool:
+                self._pool = None
+        pool.close(timeout=0)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -203,25 +197,12 @@ class Postgres(Database):
             raise StorageError(f"The database {self.label} cannot be used: {cause}. {advice}") from None
 
 
-def _configure(connection: Connection) -> None:
-    connection.execute(_SESSION)
-
-
 def _run(connection: Connection, statement: str, *values: Any) -> list[tuple[Any, ...]]:
     cursor = connection.execute(statement.replace("?", "%s"), values or None)
     return cursor.fetchall() if cursor.description else []
 
 
-def _key(name: str) -> int:
-    return int.from_bytes(hashlib.sha256(f"{SCHEMA} {name}".encode()).digest()[:8]) >> 1
-
-
-@contextmanager
-def _setting_up(connection: Connection) -> Iterator[None]:
-    # Polled, because LangGraph builds its indexes concurrently, which waits for every statement that is waiting.
-    while _run(connection, "SELECT pg_try_advisory_lock(?)", _key("")) == [(False,)]:
+def _wait_for_setup_lock(connection: Connection) -> None:
+    # Polled, because the holder may be building an index concurrently, which waits for every waiting statement.
+    while _run(connection, f"SELECT pg_try_advisory_xact_lock({lock_key('')})") == [(False,)]:
         time.sleep(0.05)
-    try:
-        yield
-    finally:
-        _run(connection, "SELECT pg_advisory_unlock(?)", _key(""))
