@@ -19,7 +19,7 @@ def install_command(*packages: str) -> str:
         return _shell("pipx", "inject", prefix.name, *packages)
     # `uv run` leaves alone the packages that its project does not list, so this lasts in a clone too.
     if not find_spec("pip") and (uv := _uv()):
-        return _shell(uv, "pip", "install", "--python", sys.executable, *packages)
+        return _shell(uv, "pip", "install", *packages, "--python", sys.executable)
     install = _shell(sys.executable, "-m", "pip", "install", *packages)
     if find_spec("pip"):
         return install
@@ -29,9 +29,14 @@ def install_command(*packages: str) -> str:
 
 def extra_command(extra: str) -> str:
     """The command for one of this project's extras. It names the extra's packages, as the project is not on PyPI."""
-    listed = (line.partition(";") for line in requires(PROJECT) or ())
-    wanted = re.compile(rf"""extra == ['"]{extra}['"]""")
-    return install_command(*(package.strip() for package, _, marker in listed if wanted.search(marker)))
+    from packaging.requirements import Requirement
+
+    def needed(requirement: Requirement, extra: str) -> bool:
+        return requirement.marker is None or requirement.marker.evaluate({"extra": extra})
+
+    listed = map(Requirement, requires(PROJECT) or ())
+    added = (each for each in listed if needed(each, extra) and not needed(each, ""))
+    return install_command(*(str(each).partition(";")[0] for each in added))
 
 
 def _uv() -> str | None:

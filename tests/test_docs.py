@@ -1,7 +1,7 @@
 """Every example in the docs is run, page by page and in order.
 
 A block with title= or append= is a file. `sh` lines and `python` blocks are run, and a `console` block is played in a
-terminal. Lines that start with `pip`, `uv` or `git` install, test or measure the project, and are left to .ci/run.
+terminal. Lines that run `pip`, `uv` or `git` install, test or measure the project, and are left to .ci/run.
 """
 
 import json
@@ -77,7 +77,7 @@ class Reader:
             if line.startswith("swarm serve"):
                 server = self.swarm.start(*shlex.split(line.replace("8000", "0"))[1:])
                 self.replacements["http://127.0.0.1:8000/v1"] = re.search(r"http://\S+", server.stderr.readline())[0]
-            elif not line.startswith(("pip ", "uv ", "git ")):
+            elif not line.startswith(("python3 -m pip ", "pip ", "uv ", "git ")):
                 done = subprocess.run(line, shell=True, capture_output=True, text=True, stdin=subprocess.DEVNULL)
                 assert done.returncode == int(line.partition("# exits with ")[2] or 0), line + done.stderr
 

@@ -216,7 +216,7 @@ def test_a_silent_server_is_given_up_on(monkeypatch):
 
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(UsageError, match=r'pip install "ringswarm\[mcp\]"'):
+    with pytest.raises(UsageError, match=r"pip install .*mcp<3,>=2"):
         mcp.connect("shop", {"command": sys.executable})
 
 

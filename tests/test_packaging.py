@@ -9,9 +9,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from postgres import free_port
 from provider import hand, tool
 
 ROOT = Path(__file__).parents[1]
+PRINT_HINT = "from swarm.install import install_command; print('Install it with:', install_command('iniconfig>=2'))"
 pytestmark = pytest.mark.installs
 
 
@@ -19,6 +21,10 @@ def run(*command, code=0):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     assert done.returncode == code, done.stderr
     return done
+
+
+def follow_hint(message):
+    run("sh", "-c", message.partition("Install it with: ")[2])
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -50,5 +56,19 @@ def test_an_installed_copy_chats_and_names_its_extras(provider, tmp_path, source
     assert "F401" in provider.requests[-1].text
     run(swarm, "init")
     run(swarm, "compare", "--team", "team.toml", "--limit", "1", "--html", "report.html")
-    assert "ringswarm[server]" in run(swarm, "serve", code=2).stderr
-    assert "ringswarm[postgres]" in run(swarm, "threads", "list", "--db", "postgresql://127.0.0.1/x", code=2).stderr
+    follow_hint(run(swarm, "serve", code=2).stderr)
+    run(tmp_path / "empty/bin/python", "-c", "import starlette, uvicorn")
+    listing = (swarm, "threads", "list", "--db", f"postgresql://127.0.0.1:{free_port()}/x")
+    os.environ["PATH"] = os.defpath  # a machine without uv, and an environment without pip
+    os.environ.pop("UV", None)
+    follow_hint(run(*listing, code=2).stderr)
+    assert "cannot be used" in run(*listing, code=1).stderr
+    follow_hint(run(tmp_path / "empty/bin/python", "-c", PRINT_HINT).stdout)  # by now it has pip
+    run(tmp_path / "empty/bin/python", "-c", "import iniconfig")
+
+
+def test_what_a_hint_installs_in_a_clone_is_there_for_the_next_run():
+    run("git", "clone", ROOT, "clone")
+    uv_run = (shutil.which("uv") or os.environ["UV"], "run", "--project", "clone", "--no-dev", "--no-compile-bytecode")
+    follow_hint(run(*uv_run, "swarm", "serve", code=2).stderr)
+    run(*uv_run, "python", "-c", "import starlette, uvicorn")

@@ -6,7 +6,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 import pytest
 from conftest import until
 from langgraph_sdk import get_sync_client
@@ -27,8 +27,8 @@ def client(provider, tmp_path):
 
     def up():
         assert server.poll() is None, Path("log").read_text()
-        with suppress(httpx.TransportError):
-            return httpx.get(f"{url}/ok").is_success
+        with suppress(httpx2.TransportError):
+            return httpx2.get(f"{url}/ok").is_success
 
     with (
         Path("log").open("w") as log,

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from pathlib import Path
 
-import httpx
+import httpx2
 import openai
 import pytest
 from conftest import DESK, until
@@ -37,7 +37,7 @@ class Server:
 
     def http(self, method, path, token=ANN, headers=None, **options):
         headers = {"authorization": f"Bearer {token}"} | (headers or {})
-        return httpx.request(method, self.url.removesuffix("/v1") + path, headers=headers, timeout=60, **options)
+        return httpx2.request(method, self.url.removesuffix("/v1") + path, headers=headers, timeout=60, **options)
 
 
 @pytest.fixture
@@ -177,7 +177,7 @@ def test_other_addresses_hosts_and_origins_are_refused(serve, swarm):
     assert [server.http("GET", "/v1/threads", headers=h).status_code for h in asked] == [403, 403, 403, 200]
     allowed = server.http("GET", "/v1/models", headers={"origin": "https://app.example"})
     assert (allowed.status_code, allowed.headers["access-control-allow-origin"]) == (200, "https://app.example")
-    assert "Cannot listen" in swarm("serve", "--port", httpx.URL(server.url).port, code=2).stderr
+    assert "Cannot listen" in swarm("serve", "--port", httpx2.URL(server.url).port, code=2).stderr
 
 
 def test_a_busy_thread_and_a_full_server_are_refused(serve, provider):
@@ -202,7 +202,7 @@ def test_a_client_that_disconnects_leaves_a_turn_that_its_retry_carries_on(serve
     server = serve()
     provider.script(front=[hand("money")], money=[tool("pay", euros=1), tool("linger"), "Paid"])
     body = json.dumps({"messages": [{"role": "user", "content": "Pay 1"}], "stream": stream})
-    connection = HTTPConnection("127.0.0.1", httpx.URL(server.url).port)
+    connection = HTTPConnection("127.0.0.1", httpx2.URL(server.url).port)
     connection.request("POST", "/v1/chat/completions", body, {"X-Thread-Id": "t", "Idempotency-Key": "k"})
     until(lambda: "linger" in effects())
     connection.close()

@@ -139,3 +139,24 @@ def test_a_bad_url_names_its_variable(monkeypatch, url):
 def test_the_url_may_end_in_a_slash_or_the_endpoint(services, monkeypatch, ending):
     monkeypatch.setenv("SWARM_WEATHER_URL", services.url + ending)
     assert "Now: " in call(get_weather, "Oslo")
+
+
+def test_wikipedia_is_given_the_contact_and_its_limit_names_the_setting(services, monkeypatch):
+    services.reply_next(429, b"")
+    with pytest.raises(ToolError, match=r"too many requests.*SWARM_CONTACT"):
+        call(search, "bees")
+    monkeypatch.setenv("SWARM_CONTACT", "ops@example.org")
+    call(search, "bees")
+    call(get_weather, "Oslo")
+    assert ["(ops@example.org)" in seen.headers["User-Agent"] for seen in services.requests] == [False, True, False]
+    monkeypatch.setenv("SWARM_CONTACT", "two\nlines")
+    with pytest.raises(ToolError, match="SWARM_CONTACT must be"):
+        call(search, "bees")
+
+
+def test_an_open_meteo_key_is_sent_and_never_shown(services, monkeypatch):
+    monkeypatch.setenv("OPEN_METEO_API_KEY", "paid-key")
+    services.reply_next(400, {"error": True, "reason": "The key paid-key is invalid"})
+    with pytest.raises(ToolError, match=r"The key \[key\] is invalid"):
+        call(get_weather, "Oslo")
+    assert services.requests[0].query["apikey"] == "paid-key"

@@ -8,6 +8,7 @@ from typer import Option
 
 from swarm.cli.options import Db, Fast, Model, Routing, Team, open_store
 from swarm.errors import UsageError
+from swarm.install import extra_command
 from swarm.terminal.output import output
 
 
@@ -29,7 +30,7 @@ def serve(
     if not math.isfinite(grace):
         raise UsageError("--grace is a number of seconds.")
     if not (find_spec("starlette") and find_spec("uvicorn")):
-        raise UsageError("The server needs an extra: pip install 'ringswarm[server]'")
+        raise UsageError(f"The server needs the server extra. Install it with: {extra_command('server')}")
     from swarm.chat import Chat
     from swarm.server import main
     from swarm.server.access import Access

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Tokenizer, Truncation
 
 from swarm.errors import UsageError
 from swarm.models.local.files import cache_folder, download
+from swarm.models.local.libraries import load_library
 from swarm.models.local.onnx_session import open_session
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
@@ -24,7 +24,10 @@ class Embedder:
     """A BERT-like ONNX encoder with mean pooling."""
 
     def __init__(self, model: Path, tokenizer: Path) -> None:
+        from tokenizers import Tokenizer, Truncation
+
         self._tokenizer = Tokenizer.from_file(tokenizer).compile()
+        self._truncation = Truncation(MAX_TOKENS)
         self._session = open_session(model, threads=1)
         self._inputs = [entry.name for entry in self._session.get_inputs()]
         # A team's examples are compared with every message.
@@ -38,7 +41,7 @@ class Embedder:
 
     def _encode(self, text: str) -> Vectors:
         text = text.encode(errors="replace").decode()
-        ids = np.array([self._tokenizer.encode(text, padding=None, truncation=Truncation(MAX_TOKENS)).ids], np.int64)
+        ids = np.array([self._tokenizer.encode(text, padding=None, truncation=self._truncation).ids], np.int64)
         known = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         states = self._session.run(None, {name: known[name] for name in self._inputs})[0][0]
         vector: Vectors = (states.mean(axis=0) if states.ndim == 2 else states).astype(np.float32)
@@ -52,6 +55,8 @@ def embedder(name: str = DEFAULT) -> Embedder:
 
 @cache
 def _load(name: str) -> Embedder:
+    for library in ("onnxruntime", "tokenizers"):  # before any download
+        load_library(library)
     folder = Path(name).expanduser()
     if not folder.is_dir():
         return Embedder(*fetch(name))

@@ -14,6 +14,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from swarm.errors import ToolError, UsageError, nearest
+from swarm.install import extra_command
 from swarm.team.settings import McpServer
 from swarm.team.tool import PROTOCOL_TOOLS, TOOL_NAME, TRANSFER, Arguments, OutcomeUnknown, Thread, Tool
 
@@ -29,7 +30,7 @@ _connections: dict[str, "_Connection"] = {}
 def connect(name: str, server: McpServer) -> list[Tool]:
     """Start or reach a server and list its tools, blocking until then. Equal settings share one connection."""
     if find_spec("mcp") is None:
-        raise UsageError(f'mcp.{name} needs the MCP extra. Install it with: pip install "ringswarm[mcp]"')
+        raise UsageError(f"mcp.{name} needs the mcp extra. Install it with: {extra_command('mcp')}")
     settings, secrets = _expand(name, server)
     identity = json.dumps([name, settings], sort_keys=True)
     connection = _connections.setdefault(identity, _Connection(name, settings, secrets))
@@ -102,7 +103,7 @@ class _Connection:
                         return tools
                     cursors.append(page.next_cursor)
         except ImportError as error:
-            raise UsageError(f'mcp.{self._name}: {error}. Run: pip install -U "ringswarm[mcp]"') from error
+            raise UsageError(f"mcp.{self._name}: {error}. Run: {extra_command('mcp')}") from error
         except Exception as error:
             await self.close()
             raise UsageError(f"mcp.{self._name}: the server gave no list of tools: {self._quote(error)}") from None

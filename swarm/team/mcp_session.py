@@ -15,6 +15,8 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from swarm.errors import UsageError
+from swarm.network import client_options, connection_advice
 from swarm.team.settings import McpServer
 
 # Long enough for a launcher that downloads the server first.
@@ -69,6 +71,7 @@ class Session:
             headers=server.get("headers"),
             timeout=httpx2.Timeout(30, read=None),
             event_hooks={"response": [self._note_refusal]},
+            **client_options(),
         )
         await stack.enter_async_context(http)
         return await stack.enter_async_context(
@@ -86,6 +89,8 @@ class Session:
             reason = f"it did not answer within {START_SECONDS:g} seconds"
         else:
             reason = self._refusal or str(error.__cause__ or error) or type(error).__name__
+        if "url" in self._server and not (self._refusal or isinstance(error, UsageError)):
+            reason = f"{reason.rstrip('.')}. {connection_advice(error)}".strip()
         return f"{reason.rstrip('.')}." + (f" Its last output: {' '.join(log.splitlines()[-3:])}" if log else "")
 
 

@@ -8,11 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from swarm.errors import ToolError
+from swarm.errors import ToolError, UsageError
+from swarm.network import client_options, connection_advice
 from swarm.tools.text import shorten
 
 TIMEOUT = 15.0
 _MAX_BYTES = 2_000_000
+
+
+class Throttled(ToolError):
+    """A service turned this client away, with HTTP 403 or 429."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Service:
     variable: str
     default_url: str
     path: str
+    key_parameter: str = ""  # the query parameter for a key, where that is not a bearer token
 
     def url(self) -> str:
         base = os.environ.get(self.variable, "").strip() or self.default_url
@@ -34,26 +40,32 @@ class Service:
         return parts._replace(path=parts.path.rstrip("/").removesuffix(self.path) + self.path).geturl()
 
     async def request(
-        self, *, query: dict[str, Any] | None = None, body: dict[str, Any] | None = None, key: str = ""
+        self,
+        *,
+        query: dict[str, Any] | None = None,
+        body: dict[str, Any] | None = None,
+        key: str = "",
+        contact: str = "",
     ) -> dict[str, Any]:
         """GET with a query, or POST with a body. No error quotes the URL or the key."""
         import asyncio
-        from importlib.metadata import version
 
-        import httpx
+        import httpx2
+        from socksio import SOCKSError
 
-        # Wikimedia refuses clients that send only their HTTP library's name.
-        headers = {"User-Agent": f"ringswarm/{version('ringswarm')} (agent tools) httpx/{httpx.__version__}"}
-        if key:
+        headers = {"User-Agent": _user_agent(contact)}
+        if key and self.key_parameter:
+            query = {**(query or {}), self.key_parameter: key}
+        elif key:
             headers["Authorization"] = f"Bearer {key}"
         content = bytearray()
         try:
             # The outer limit also ends a reply that trickles in, which httpx's limit on each read does not.
             async with (
                 asyncio.timeout(TIMEOUT),
-                httpx.AsyncClient(headers=headers, timeout=None, follow_redirects=True) as client,
+                httpx2.AsyncClient(headers=headers, timeout=None, follow_redirects=True, **client_options()) as client,
                 client.stream(
-                    "POST" if body else "GET", httpx.URL(self.url()).copy_merge_params(query or {}), json=body
+                    "POST" if body else "GET", httpx2.URL(self.url()).copy_merge_params(query or {}), json=body
                 ) as response,
             ):
                 async for chunk in response.aiter_bytes():
@@ -62,8 +74,11 @@ class Service:
                         raise self._unreadable()
         except TimeoutError:
             raise ToolError(f"{self.name} is unreachable: it did not answer within {TIMEOUT:g} seconds.") from None
-        except (httpx.HTTPError, httpx.InvalidURL):
-            raise ToolError(f"{self.name} is unreachable: the connection failed. Try again later.") from None
+        except UsageError as error:
+            raise ToolError(f"{self.name} is unreachable: {error}") from None
+        except (httpx2.HTTPError, httpx2.InvalidURL, SOCKSError) as error:
+            advice = connection_advice(error) or "Try again later."
+            raise ToolError(f"{self.name} is unreachable: the connection failed. {advice}") from None
         return self._read(response.status_code, content, key)
 
     def _read(self, status: int, content: bytearray, key: str) -> dict[str, Any]:
@@ -80,7 +95,8 @@ class Service:
             elif status == 401 and key:
                 problem = "did not accept the API key"
             code = f" (HTTP {status})" if status >= 400 else ""
-            raise ToolError(f"{self.name} {problem}{code}" + (f": {reason}" if reason else "."))
+            message = f"{self.name} {problem}{code}" + (f": {reason}" if reason else ".")
+            raise Throttled(message) if status in (403, 429) else ToolError(message)
         if not isinstance(data, dict):
             raise self._unreadable()
         return data
@@ -95,6 +111,13 @@ class Service:
 
     def _unreadable(self) -> ToolError:
         return ToolError(f"{self.name} sent a reply that could not be read. Try again later.")
+
+
+def _user_agent(contact: str) -> str:
+    """In the form that Wikimedia asks for. It refuses clients that send only their HTTP library's name."""
+    from importlib.metadata import version
+
+    return f"ringswarm/{version('ringswarm')} ({contact or 'agent tools'}) httpx2/{version('httpx2')}"
 
 
 def _reason(data: object) -> str:

@@ -1,5 +1,7 @@
 """The weather, from Open-Meteo. The place is found offline, so only coordinates are sent."""
 
+import os
+from dataclasses import replace
 from datetime import date
 from typing import Annotated, Any
 
@@ -8,6 +10,7 @@ from swarm.tools.places import City, atlas, land_zone
 from swarm.tools.service import Service
 
 _OPEN_METEO = Service("The weather service", "SWARM_WEATHER_URL", "https://api.open-meteo.com", "/v1/forecast")
+_PAID_OPEN_METEO = replace(_OPEN_METEO, default_url="https://customer-api.open-meteo.com", key_parameter="apikey")
 _MAX_DAYS = 16
 # WMO weather interpretation codes.
 _SKIES = {
@@ -52,7 +55,8 @@ async def get_weather(
     import asyncio
 
     found, label, caveat = await asyncio.to_thread(_locate, city)
-    data = await _OPEN_METEO.request(
+    key = os.environ.get("OPEN_METEO_API_KEY", "").strip()
+    data = await (_PAID_OPEN_METEO if key else _OPEN_METEO).request(
         query={
             "latitude": found.latitude,
             "longitude": found.longitude,
@@ -60,7 +64,8 @@ async def get_weather(
             "daily": ",".join(_DAILY),
             "timezone": "auto",
             "forecast_days": min(max(days, 1), _MAX_DAYS),
-        }
+        },
+        key=key,
     )
     with _OPEN_METEO.reading():
         lines = [f"Weather in {label} (from Open-Meteo.com)", _now(data["current"]), *_forecast(data["daily"])]

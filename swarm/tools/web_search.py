@@ -5,7 +5,7 @@ import re
 from typing import Annotated
 
 from swarm.errors import ToolError
-from swarm.tools.service import Service
+from swarm.tools.service import Service, Throttled
 from swarm.tools.text import shorten
 
 _WIKIPEDIA = Service("The search service (Wikipedia)", "SWARM_SEARCH_URL", "https://en.wikipedia.org", "/w/api.php")
@@ -33,20 +33,28 @@ async def search(query: Annotated[str, "A few keywords."]) -> str:
 
 
 async def _wikipedia(query: str) -> list[_Result]:
-    data = await _WIKIPEDIA.request(
-        query={
-            "action": "query",
-            "format": "json",
-            "formatversion": 2,
-            "generator": "search",
-            "gsrsearch": query,
-            "gsrlimit": len(_EXCERPT_LENGTHS),
-            "prop": "extracts|info",
-            "exintro": 1,
-            "explaintext": 1,
-            "inprop": "url",
-        }
-    )
+    contact = os.environ.get("SWARM_CONTACT", "").strip()
+    if not re.fullmatch(r"[ -~]*", contact):
+        raise ToolError("SWARM_CONTACT must be an email address or a URL, in ASCII and on one line.")
+    parameters = {
+        "action": "query",
+        "format": "json",
+        "formatversion": 2,
+        "generator": "search",
+        "gsrsearch": query,
+        "gsrlimit": len(_EXCERPT_LENGTHS),
+        "prop": "extracts|info",
+        "exintro": 1,
+        "explaintext": 1,
+        "inprop": "url",
+    }
+    try:
+        data = await _WIKIPEDIA.request(query=parameters, contact=contact)
+    except Throttled as error:
+        if contact:
+            raise
+        advice = "Wikipedia allows more requests when SWARM_CONTACT is set to an email address or a URL."
+        raise ToolError(f"{str(error).rstrip('.')}. {advice}") from None
     with _WIKIPEDIA.reading():
         # With no match the reply has no "query". Pages come in the order of their ids; "index" is the rank.
         if "query" not in data and "batchcomplete" in data:

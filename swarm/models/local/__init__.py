@@ -4,6 +4,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from swarm.models.local.install import prepare, ready
+from swarm.models.local.libraries import require_libraries
 
 if TYPE_CHECKING:
     from swarm.models.local.chat import EmbeddedChat
@@ -18,6 +19,7 @@ WINDOW = 24000
 @cache
 def chat_model() -> "EmbeddedChat":
     """The process's one embedded model. Its weights are loaded by `warm()` or the first request that needs them."""
+    require_libraries()
     from swarm.models.local.chat import EmbeddedChat
 
     return EmbeddedChat()

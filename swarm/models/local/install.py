@@ -7,6 +7,7 @@ from pathlib import Path
 
 from swarm.errors import ModelError
 from swarm.models.local.files import CONFIG, GRAPH, TOKENIZER, cache_folder, download, unwritable
+from swarm.models.local.libraries import require_libraries
 
 REPO = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 REVISION = "31b70e2e869a7173562077fd711b654946d38674"
@@ -33,6 +34,7 @@ def prepare() -> None:
         return
     from filelock import FileLock, Timeout
 
+    require_libraries("onnx")
     cache = cache_folder()
     try:
         cache.mkdir(parents=True, exist_ok=True)

@@ -1,19 +1,15 @@
-"""The one place where onnxruntime is imported and set up."""
+"""The one place where onnxruntime is set up."""
 
-import os
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from swarm.errors import ModelError
+from swarm.models.local.libraries import load_library
 
 
 def open_session(path: Path, threads: int = 0) -> Any:
     """An inference session on the CPU. With `threads` at 0 it takes one for each core."""
-    # Telemetry is on by default, and the switch is read at import.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    onnxruntime: Any = import_module("onnxruntime")
-
+    onnxruntime = load_library("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = threads
