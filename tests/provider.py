@@ -45,6 +45,12 @@ def refuse(status, message, code=None, **headers):
     return Answer(status=status, raw=body, headers={name.replace("_", "-"): value for name, value in headers.items()})
 
 
+def text_of(message):
+    """A message with a cache mark has its text in parts."""
+    content = message["content"] or ""
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
 def complaint(body):
     """Why some provider would refuse this request, if one would."""
     messages = body["messages"]
@@ -59,7 +65,7 @@ def complaint(body):
         "it ends on the assistant": roles[-1] == "assistant",
         "roles do not alternate": any(a == b != "tool" or (a, b) == ("tool", "user") for a, b in pairwise(roles)),
         "a message has a name": any("name" in message for message in messages),
-        "a message is empty": any(not (m["content"] or "").strip() and not m.get("tool_calls") for m in messages),
+        "a message is empty": any(not text_of(m).strip() and not m.get("tool_calls") for m in messages),
         "call ids repeat": len(set(ids)) != len(ids),
         "a call id is not nine alphanumerics": not all(re.fullmatch("[a-zA-Z0-9]{9}", name) for name in ids),
         "a tool name is invalid": not all(re.fullmatch(r"[\w-]{1,64}", c["function"]["name"], re.A) for c in calls),
@@ -97,7 +103,7 @@ class Seen:
 
     @property
     def agent(self):
-        names = set(re.findall(r"<(\w+)>", self.body["messages"][0]["content"]))
+        names = set(re.findall(r"<(\w+)>", text_of(self.body["messages"][0])))
         return "all" if len(names) > 1 else next(iter(names), None)
 
     @property
@@ -106,7 +112,7 @@ class Seen:
 
     @property
     def text(self):
-        return "\n".join(message["content"] or "" for message in self.body["messages"])
+        return "\n".join(map(text_of, self.body["messages"]))
 
     @property
     def last(self):

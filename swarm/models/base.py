@@ -69,8 +69,9 @@ class Model(ABC):
     binding: Binding = field(default_factory=Binding)
     usual_key: str = "its API key, and api_key_env in the model's settings"
     takes_response_format = False
-    thinks_first = False  # it has been seen to reason without an opening <think>
-    parses_calls = False  # its server has been seen to return a real tool call
+    # What its replies have shown so far: reasoning without an opening <think>, and the form of its tool calls.
+    thinks_first: bool = field(default=False, init=False)
+    calls_come: Literal["parsed", "as text"] | None = field(default=None, init=False)
 
     @abstractmethod
     async def attempt(self, request: Request, hear: Listener) -> Reply:

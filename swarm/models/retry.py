@@ -2,15 +2,16 @@
 
 import asyncio
 import random
-import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from swarm.errors import ContextOverflow, ModelError
 from swarm.models.base import Listener, Model, Reply, Request, Tokens
+from swarm.models.draft import Draft
 from swarm.models.faults import Fault
 from swarm.models.reasoning import STAMP, stamp_of
+from swarm.models.text_calls import looks_like_call
 from swarm.record import Usage, estimate_tokens, to_json
 
 SILENCE_SECONDS = 55
@@ -19,10 +20,11 @@ RETRY_SECONDS = 55
 ATTEMPTS = 6
 BAD_REPLIES = 3
 FIRST_WAIT = 0.5
-_CALL_AS_TEXT = re.compile(
-    r"<tool_call>|\[TOOL_CALLS\]|<function[=_]|<\|python_tag\|>|<\|tool_calls?_|<｜(tool▁calls▁begin|DSML)｜"
+_CALL_AS_TEXT = "it was a tool call written as text"
+_TURN_ON_PARSING = (
+    "The server does not parse this model's tool calls. Start llama-server with --jinja, or vLLM with "
+    "--enable-auto-tool-choice and --tool-call-parser, or use a model whose template supports tools."
 )
-_CALL_AS_JSON = re.compile(r'\s*(```\w*\s*)?\[?\s*\{\s*"name":\s*"([^"]*)",\s*"(arguments|parameters)":')
 
 
 class Unusable(ModelError):
@@ -53,7 +55,7 @@ class Asker:
         asked, failures, bad, adapted = request, 0, 0, 0
         while True:
             try:
-                reply = await self._attempt(model, asked, deadline if failures else None)
+                reply = await self._attempt(model, asked, deadline if failures else None, retried=bad > 0)
             except Fault as fault:
                 if fault.sort == "adapted" and (adapted := adapted + 1) < 10:
                     self.retrying(str(fault), 0)
@@ -76,47 +78,50 @@ class Asker:
             bad += 1
             reason, _, advice = objection.partition(". ")
             if bad == BAD_REPLIES or not patient:
-                raise Unusable(f"{model.name} gave no usable reply in {bad} tries: {reason}. Try again or reword it.")
+                unparsed = reason == _CALL_AS_TEXT and request.tools and model.calls_come != "parsed"
+                remedy = _TURN_ON_PARSING if unparsed else "Try again or reword it."
+                raise Unusable(f"{model.name} gave no usable reply in {bad} tries: {reason}. {remedy}")
             self.retrying(reason, 0)
-            # At temperature 0, the same request would get the same reply.
+            # The same request would be likely to get the same reply.
             system = request.messages[0]
             nudge = f"{system['content']}\n\nYour last reply was discarded: {reason}. {advice}"
             asked = replace(request, messages=[{**system, "content": nudge}, *request.messages[1:]])
 
-    async def _attempt(self, model: Model, request: Request, deadline: float | None) -> Reply:
+    async def _attempt(self, model: Model, request: Request, deadline: float | None, retried: bool) -> Reply:
         patience = model.settings.get("timeout", SILENCE_SECONDS)
         first = patience if deadline is None else min(patience, max(deadline - time.monotonic(), 2))
         loop = asyncio.get_running_loop()
         self.usage.calls += 1
-        heard: list[str] = []
+        draft = Draft(model, request, self.hear, lambda reason: self.retrying(reason, 0))
+        pieces: list[str] = []
         reply = None
         try:
             async with asyncio.timeout(max(REPLY_SECONDS, patience)), asyncio.timeout(first) as silence:
 
-                def hear(text: str) -> None:
-                    heard.append(text)
+                def on_text(text: str) -> None:
+                    pieces.append(text)
                     when = loop.time() + patience
                     if not silence.expired() and when - (silence.when() or 0) > patience / 20:
                         silence.reschedule(when)
                     if text:
-                        self.hear(text)
+                        draft.add(text)
 
-                reply = await _send(model, request, hear)
+                reply = await _send(model, request, on_text)
         except TimeoutError:
             message = f"no reply came in {patience:g} seconds (for a slow model, raise SWARM_MODEL_TIMEOUT)"
             raise Fault("transient", message) from None
         finally:
-            if reply or heard:  # a reply that broke off was paid for, and its usage never came
-                self.usage += _usage(model, request, reply or Reply("".join(heard)))
-        return reply
+            if reply or pieces:  # a reply that broke off was paid for, and its usage never came
+                self.usage += _usage(model, request, reply or Reply("".join(pieces)))
+        return draft.finish(reply, retried)
 
 
-async def _send(model: Model, request: Request, hear: Listener) -> Reply:
+async def _send(model: Model, request: Request, on_text: Listener) -> Reply:
     """One request, with only the earlier reasoning that the provider will take."""
     enforced = model.binding.enforced
     messages, kept = model.binding.sendable(request.messages, request.tools)
     try:
-        reply = await model.attempt(replace(request, messages=messages), hear)
+        reply = await model.attempt(replace(request, messages=messages), on_text)
     except Fault as fault:
         if model.binding.learn(fault.said, enforced, kept):
             raise Fault("adapted", "the model refuses reasoning from before the prompt changed") from None
@@ -134,17 +139,9 @@ def _objection(reply: Reply, request: Request, tries: int) -> str | None:
         return f"it was {cause[reply.finish]}. Answer the user now."
     if reply.finish == "length" and not tries and request.agent:
         return "it was cut off at the length limit. Answer more briefly."
-    if not reply.calls and _is_call(reply.text.lstrip(), [tool["function"]["name"] for tool in request.tools]):
-        return "it was a tool call written as text. Make a real call to an offered tool, or answer in words."
+    if not reply.calls and looks_like_call(reply.text, request):
+        return f"{_CALL_AS_TEXT}. Make a real call to an offered tool, or answer in words."
     return None
-
-
-def _is_call(text: str, offered: list[str]) -> bool:
-    """An answer may quote a call's markup, so after other words it counts only if it names an offered tool."""
-    if marked := _CALL_AS_TEXT.search(text):
-        return not marked.start() or any(name in text[marked.end() :][:150] for name in offered)
-    named = _CALL_AS_JSON.match(text)
-    return bool(named and named[2] in offered)
 
 
 def _usage(model: Model, request: Request, reply: Reply) -> Usage:

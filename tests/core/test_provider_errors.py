@@ -147,6 +147,6 @@ def test_an_agents_own_endpoint_gets_its_own_key_and_never_the_shared_one(opened
         team = desk_team({"shop": {"model": shop}, "money": {"model": {"name": "small", "base_url": other.url}}})
         provider.script(front=[[hand("shop"), hand("money")]])
         opened(team).send("Hi")
-    sent = [(one.body["model"], one.body["temperature"], one.headers["authorization"]) for one in other.requests]
-    assert sent == [("big", 0.5, "Bearer the-key-of-the-shop"), ("small", 0, "Bearer none")]
+    sent = [(one.body["model"], one.body.get("temperature"), one.headers["authorization"]) for one in other.requests]
+    assert sent == [("big", 0.5, "Bearer the-key-of-the-shop"), ("small", None, "Bearer none")]
     assert provider.requests[0].headers["authorization"] == f"Bearer {KEY}"

@@ -92,7 +92,7 @@ def test_reasoning_is_left_out_for_a_provider_that_refuses_its_own(chat, provide
     assert chat.send("Socks").reply == "shop speaking"
 
 
-@pytest.mark.parametrize("part", ["stream_options", "temperature", "tool_choice"])
+@pytest.mark.parametrize("part", ["stream_options", "tool_choice"])
 def test_an_optional_part_that_is_refused_is_sent_only_once(opened, provider, part):
     provider.rule = lambda seen: refuse(400, f"Unsupported: '{part}'") if part in seen.body else None
     provider.script(front=[hand("shop")])
@@ -111,7 +111,7 @@ def test_a_models_settings_are_sent_as_they_are_named(opened, provider, limit):
     settings = {limit: 99, "extra_body": {"enable_thinking": False}}
     opened(desk_team(models={"test-model": settings})).send("Hi")
     body = {key: value for key, value in provider.requests[0].body.items() if key not in ("messages", "tools")}
-    usual = {"model": "test-model", "temperature": 0, "stream": True, "stream_options": {"include_usage": True}}
+    usual = {"model": "test-model", "stream": True, "stream_options": {"include_usage": True}}
     assert body == {**usual, limit: 99, "enable_thinking": False}
 
 

@@ -7,11 +7,10 @@ from typing import Any
 
 from swarm.models.base import MAX_REPLY_CHARACTERS, Reply, Tokens, parse_call
 from swarm.models.faults import Fault, classify
+from swarm.models.openai.wire import Assembly, read_usage, rejoined
 from swarm.record import to_json
-from swarm.secrets import redact_error
 
 _REASONING = ("reasoning_content", "reasoning")
-_THINK, _THOUGHT = "<think>", "</think>"
 
 
 @dataclass
@@ -30,43 +29,24 @@ class _Fragmented:
             return False
 
 
-def _rejoined(text: str) -> str:
-    """A server that cuts text by UTF-16 units may send the halves of an emoji in two chunks."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-class Assembly:
-    """Takes the chunks of a stream, or a whole response as one chunk."""
+class ChatAssembly(Assembly):
+    format = "chat-completions"
 
     def __init__(self) -> None:
+        super().__init__(MAX_REPLY_CHARACTERS)
         self.tokens: Tokens | None = None
         self._pieces: list[str] = []
-        self._held: str | None = ""
         self._calls: list[_Fragmented] = []
         self._extra: dict[str, Any] = {}
         self._finish: str | None = None
-        self._size = 0
-
-    def add(self, data: str) -> str | None:
-        """Take a chunk, and return the text that it adds to the answer: None if it only keeps the connection open."""
-        before = self._size
-        try:
-            text = self._add(json.loads(data))
-        except (ValueError, TypeError, AttributeError, KeyError, RecursionError):
-            start = redact_error(data)[:120]
-            raise Fault("transient", f"the reply was not in the chat-completions format: {start!r}") from None
-        if self._size > MAX_REPLY_CHARACTERS:
-            raise Fault("permanent", f"the reply ran past {MAX_REPLY_CHARACTERS:,} characters")
-        return text if self._size > before else None
 
     def reply(self) -> Reply:
         if self._finish is None:
             raise Fault("transient", "the reply was cut off before its end")
         if self._finish in ("error", "abort", "insufficient_system_resource", "network_error"):
             raise Fault("transient", f'the reply ended with "{self._finish}"')
-        unsaid = self._held if self._held and not self._held.lstrip().startswith(_THINK) else ""
-        reply = Reply(_rejoined("".join(self._pieces) + unsaid), extra=self._extra, tokens=self.tokens)
-        reply.calls = [parse_call(call.name, _rejoined(call.arguments), call.extra) for call in self._calls]
+        reply = Reply(rejoined("".join(self._pieces)), extra=self._extra, tokens=self.tokens)
+        reply.calls = [parse_call(call.name, rejoined(call.arguments), call.extra) for call in self._calls]
         renamed = {str(old.id): new.id for old, new in zip(self._calls, reply.calls, strict=True)}
         for detail in self._extra.get("reasoning_details", ()):
             if (named := str(detail.get("id") or "")) and named in renamed:  # a signature names its call
@@ -80,11 +60,12 @@ class Assembly:
     def _add(self, chunk: Any) -> str:
         if isinstance(chunk, list) or chunk.get("error") or chunk.get("object") == "error":
             raise classify(None, chunk)
-        usage = chunk.get("usage") or {}
-        read, wrote = usage.get("prompt_tokens"), usage.get("completion_tokens")
-        # A server that does not count sends zeros. One that does sends a running total, never an increment.
-        if isinstance(read, int) and isinstance(wrote, int) and 0 < read < 2**32 and 0 <= wrote < 2**32:
-            self.tokens = Tokens(read, wrote)
+        groq = chunk.get("x_groq") or {}
+        if groq.get("error"):
+            raise classify(None, groq)
+        usage = chunk.get("usage") or groq.get("usage") or {}
+        # Each count is a running total, never an increment.
+        self.tokens = read_usage(usage, "prompt_tokens", "completion_tokens") or self.tokens
         if not chunk.get("choices"):
             return ""
         choice = chunk["choices"][0]
@@ -100,7 +81,7 @@ class Assembly:
         content = delta.get("content") or delta.get("refusal") or ""
         if isinstance(content, list):
             content = "".join(part.get("text") or "" for part in content if part.get("type") == "text")
-        self._pieces.append(self._without_thoughts("" + content))
+        self._pieces.append("" + content)
         return self._pieces[-1]
 
     def _add_call(self, fragment: dict[str, Any], whole: bool) -> None:
@@ -140,15 +121,3 @@ class Assembly:
                 last.update({name: value for name, value in detail.items() if value} | {key: joined})
             else:
                 details.append(dict(detail))
-
-    def _without_thoughts(self, text: str) -> str:
-        """Hold back the start of a reply until it is clear whether it opens with inline reasoning."""
-        if self._held is None:
-            return text
-        self._held += text
-        start = self._held.lstrip()
-        if _THINK.startswith(start) or (start.startswith(_THINK) and _THOUGHT not in start):
-            return ""
-        text = start.partition(_THOUGHT)[2].lstrip() if start.startswith(_THINK) else self._held
-        self._held = None if text else _THINK + _THOUGHT  # the blank lines after it are not the answer's either
-        return text

@@ -1,0 +1,59 @@
+"""A reply as it is being written: which of its text is the answer, and which is reasoning or a call."""
+
+from collections.abc import Callable
+
+from swarm.models.base import Listener, Model, Reply, Request
+from swarm.models.text_calls import looks_like_call, may_open_call, read_calls
+from swarm.models.thoughts import Thoughts
+
+
+class Draft:
+    """Passes the answer to `on_text` as it comes. `withdraw` takes back what has been passed, and gives the reason."""
+
+    def __init__(self, model: Model, request: Request, on_text: Listener, withdraw: Callable[[str], None]) -> None:
+        self._model, self._request, self._on_text, self._withdraw = model, request, on_text, withdraw
+        self._thoughts = Thoughts(model.thinks_first)
+        self._held = ""
+        self._shown = 0
+
+    def add(self, piece: str) -> None:
+        known = self._thoughts.unopened
+        text = self._thoughts.add(piece)
+        if self._thoughts.unopened and not known:
+            if self._shown:
+                self._withdraw("the text so far was the model's reasoning")
+            self._held, self._shown = "", 0
+        self._held += text
+        if self._held and (self._shown or not (self._request.tools and may_open_call(self._held))):
+            self._on_text(self._held)
+            self._held, self._shown = "", self._shown + len(self._held)
+
+    def finish(self, reply: Reply, retried: bool) -> Reply:
+        """Leave only the answer in the reply's text. `retried` says that an earlier reply was discarded."""
+        model = self._model
+        thoughts = Thoughts(model.thinks_first)
+        thoughts.add(reply.text)
+        reply.text = thoughts.answer(cut=reply.finish != "stop")
+        model.thinks_first = model.thinks_first or thoughts.unopened
+        if reply.calls:
+            model.calls_come = "parsed"
+        elif reply.finish == "stop":
+            self._take_calls(reply, retried)
+        if (rest := reply.text[self._shown :]) and (reply.calls or not looks_like_call(reply.text, self._request)):
+            self._on_text(rest)
+        return reply
+
+    def _take_calls(self, reply: Reply, retried: bool) -> None:
+        model = self._model
+        if not (calls := read_calls(reply.text, self._request)):
+            return
+        # From a server that parses calls, plain JSON is the model showing a call rather than making one.
+        if model.calls_come == "parsed" and reply.text.lstrip("[ \n").startswith("{"):
+            return
+        # A call without arguments may be only an example of the form, so the model has to say it twice.
+        if not (retried or model.calls_come == "as text" or any(call.arguments for call in calls)):
+            return
+        if self._shown:
+            self._withdraw("the text so far was a tool call")
+        reply.text, reply.calls = "", calls
+        model.calls_come = model.calls_come or "as text"
