@@ -1,11 +1,11 @@
 """Any LangChain chat model: other providers, the embedded model, and a user's own."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackManager
-from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import (
     AIMessage,
@@ -19,15 +19,24 @@ from langchain_core.messages.ai import UsageMetadata, add_ai_message_chunks
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.runnables import RunnableConfig, ensure_config
 
-from swarm.errors import ContextOverflow, SwarmError
-from swarm.models.base import Listener, Model, Reply, Request, Tokens, Wire, parse_call
-from swarm.models.faults import Fault, classify
+from swarm.files import setting
+from swarm.models.base import Listener, Model, Reply, Request, Tokens, Wire
+from swarm.models.clients.errors import as_fault
+from swarm.models.clients.known import CLIENTS, provider_of
+from swarm.models.clients.reply import read_reply, restored
+from swarm.models.clients.request import call_options, can_force_call, shaped, takes_cache_marks
+from swarm.models.faults import Fault
+from swarm.models.openai.address import wants_other_api
 from swarm.record import to_json
+from swarm.secrets import remember_keys
 
-_ENDINGS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status", "incomplete_details")
-# Each of these ends every whole reply with a reason, and LangChain does not notice when none came.
-_TELL_ENDINGS = ("anthropic", "openai", "bedrock_converse", "google_genai", "groq", "mistralai", "deepseek", "ollama")
-_THINKING = ("thinking", "redacted_thinking", "reasoning_content")
+# Nothing is stored at the provider, so reasoning must come back in the reply.
+RESPONSES = {"use_responses_api": True, "store": False, "include": ["reasoning.encrypted_content"]}
+# Whole words only, so that a complaint about the tool `get_tool_choice` is not taken for one of these.
+_REFUSALS = {
+    "tool_choice": re.compile(r"(?<![\w-])(tool[_ ]?choice|function_?calling_?config)(?![\w-])", re.IGNORECASE),
+    "cache marks": re.compile(r"(?<![\w-])(cache_control|cachePoint|prompt caching)(?![\w-])", re.IGNORECASE),
+}
 
 
 @dataclass(eq=False, kw_only=True)
@@ -39,35 +48,67 @@ class Wrapped(Model):
 
     chat_model: BaseChatModel
     briefed: bool = False
-    optional: set[str] = field(default_factory=lambda: {"tool_choice"})
+    optional: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._provider = provider_of(self.chat_model)
+        if can_force_call(self._provider, self.chat_model):
+            self.optional.add("tool_choice")
+        if takes_cache_marks(self._provider, self.chat_model):
+            self.optional.add("cache marks")
+        if self._provider:
+            keys = CLIENTS[self._provider].keys
+            remember_keys(*keys)
+            self.usual_key = " and ".join(filter(setting, keys)) or keys[0]
+        if not self.settings.get("stream", True):
+            self.chat_model = self.chat_model.model_copy(update={"disable_streaming": True})
 
     async def attempt(self, request: Request, hear: Listener) -> Reply:
-        pieces, optional = [], sorted(self.optional)
+        pieces, parts, client = [], self._optional_parts(request), self.chat_model
         try:
-            stream = self._bound(request).astream(as_messages(request.messages), run_config(request))
-            async for piece in stream:
+            async for piece in self._bound(request).astream(as_messages(self._messages(request)), run_config(request)):
                 pieces.append(piece)
                 hear(str(piece.text))
         except Fault:
             raise
         except Exception as error:
-            fault = _fault(error)
-            for part in (part for part in optional if fault.sort == "permanent" and part in str(error).lower()):
-                self._leave_out(part)
-                raise Fault("adapted", f"the provider wants {part} left out") from error
-            raise fault from error
+            fault = as_fault(error)
+            raise self._adapt(fault, parts, client) or fault from error
         if not pieces:
             return Reply()
-        reply = _reply(add_ai_message_chunks(*pieces) if isinstance(pieces[0], AIMessageChunk) else pieces[0])
+        whole = add_ai_message_chunks(*pieces) if isinstance(pieces[0], AIMessageChunk) else pieces[0]
+        reply = read_reply(whole, self._provider)
         # Elsewhere zero means unreported, but the embedded model often decides without reading a token.
         if self.briefed:
             reply.tokens = reply.tokens or Tokens(0, 0)
         return reply
 
-    def _leave_out(self, part: str) -> None:
-        self.optional.discard(part)
-        if part == "temperature":
-            self.chat_model = self.chat_model.model_copy(update={"temperature": None})
+    def _optional_parts(self, request: Request) -> list[str]:
+        # A summary's request is never repeated, and writing to a cache costs more than plain input.
+        wanted = {"tool_choice": request.must_call and request.tools, "cache marks": request.agent}
+        return [part for part in wanted if wanted[part] and part in self.optional]
+
+    def _adapt(self, fault: Fault, parts: list[str], client: Any) -> Fault | None:
+        """Learn from a refusal. `parts` and `client` are those of the refused request."""
+        if fault.sort != "permanent" and fault.status != 403:  # Bedrock refuses cache marks as "access denied"
+            return None
+        on_chat = self._provider == "azure_openai" and client.use_responses_api is None
+        if on_chat and wants_other_api("chat", fault):
+            self.chat_model = client.model_copy(update=RESPONSES)
+            return Fault("adapted", "the provider wants the Responses API")
+        for part in parts:
+            if _REFUSALS[part].search(fault.said):
+                self.optional.discard(part)
+                return Fault("adapted", f"the provider wants {part} left out")
+        return None
+
+    def _messages(self, request: Request) -> list[Wire]:
+        marked, style = "cache marks" in self._optional_parts(request), self.settings.get("content_with_calls", "text")
+        return shaped(self._provider, request.messages, tools=bool(request.tools), marked=marked, style=style)
+
+    def _call_options(self, request: Request) -> dict[str, Any]:
+        marked, style = "cache marks" in self._optional_parts(request), self.settings.get("content_with_calls", "text")
+        return call_options(self._provider, self.chat_model, self._messages(request), marked=marked, style=style)
 
     def _bound(self, request: Request) -> Any:
         if self.briefed:
@@ -78,10 +119,11 @@ class Wrapped(Model):
                 "briefing": request.briefing and request.briefing(),
             }
             return self.chat_model.bind(**{key: value for key, value in options.items() if value})
-        if not request.tools:
-            return self.chat_model
-        forced = request.must_call and "tool_choice" in self.optional
-        return self.chat_model.bind_tools(request.tools, tool_choice="any" if forced else None)
+        bound: Any = self.chat_model
+        if request.tools:
+            forced = "tool_choice" in self._optional_parts(request)
+            bound = bound.bind_tools(request.tools, tool_choice="any" if forced else None)
+        return bound.bind(**options) if (options := self._call_options(request)) else bound
 
 
 def run_config(request: Request) -> RunnableConfig:
@@ -108,7 +150,7 @@ def as_messages(view: list[Wire]) -> list[BaseMessage]:
                 for call in message.get("tool_calls", ())
             ]
             if thinking := message.get("thinking"):
-                content = [*thinking, *([{"type": "text", "text": content}] if content else [])]
+                content = [*restored(thinking), *([{"type": "text", "text": content}] if content else [])]
             messages.append(AIMessage(content, tool_calls=calls, additional_kwargs=message.get("kwargs", {})))
         elif role == "tool":
             messages.append(ToolMessage(content, tool_call_id=message["tool_call_id"]))
@@ -128,50 +170,3 @@ def as_chunk(reply: Reply) -> AIMessageChunk:
         used, written = reply.tokens[:2]
         chunk.usage_metadata = UsageMetadata(input_tokens=used, output_tokens=written, total_tokens=used + written)
     return chunk
-
-
-def _reply(message: AIMessage) -> Reply:
-    reply = Reply(str(message.text), id=message.id)
-    # A chunk's `tool_calls` have been through LangChain's repair of unfinished JSON.
-    written: list[Any] = getattr(message, "tool_call_chunks", None) or [
-        *message.tool_calls,
-        *message.invalid_tool_calls,
-    ]
-    reply.calls = [parse_call(call["name"], call["args"]) for call in written]
-    if (usage := message.usage_metadata) and usage["input_tokens"]:
-        reply.tokens = Tokens(usage["input_tokens"], usage["output_tokens"])
-    ending = " ".join(str(message.response_metadata.get(key) or "") for key in _ENDINGS).lower()
-    owed = isinstance(message, AIMessageChunk) and message.response_metadata.get("model_provider") in _TELL_ENDINGS
-    if owed and not ending.strip():
-        raise Fault("transient", "the reply was cut off before its end")
-    if any(word in ending for word in ("length", "max_tokens", "max_output_tokens", "context_window")):
-        reply.finish = "length"
-    elif any(word in ending for word in ("filter", "safety", "refusal")):
-        reply.finish = "filter"
-    blocks = [block for block in message.content if isinstance(block, dict) and block.get("type") in _THINKING]
-    kwargs = {
-        key: value for key, value in message.additional_kwargs.items() if key not in ("tool_calls", "function_call")
-    }
-    text = json.dumps({"thinking": blocks, "kwargs": kwargs}, default=str)
-    for old, new in zip(written, reply.calls, strict=True):
-        if old.get("id"):  # Gemini keeps its signatures by call id
-            text = text.replace(json.dumps(old["id"]), json.dumps(new.id))
-    reply.extra = {key: value for key, value in json.loads(text).items() if value}
-    return reply
-
-
-def _fault(error: Exception) -> Fault:
-    if isinstance(error, ContextOverflow | ContextOverflowError):
-        return Fault("overflow", str(error))
-    if isinstance(error, SwarmError):
-        return Fault("permanent", str(error))
-    response = getattr(error, "response", None)
-    codes = [getattr(error, "status_code", None), getattr(response, "status_code", None), getattr(error, "code", None)]
-    if isinstance(response, dict):  # boto3
-        codes.append(response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
-    if status := next((code for code in codes if isinstance(code, int)), None):
-        return classify(status if status >= 400 else None, str(error), getattr(response, "headers", None))
-    kinds = " ".join(kind.__name__ for kind in type(error).__mro__)
-    passing = any(word in kinds for word in ("Connect", "Timeout", "Transport"))
-    message = f"{type(error).__name__}: {error}"
-    return Fault("transient" if passing else classify(400, message).sort, message)

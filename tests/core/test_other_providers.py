@@ -65,10 +65,10 @@ def test_a_turn_runs_on_anthropic_with_its_thinking_sent_back(claude, effects):
     turn, sent = claude(message(THOUGHT, use("transfer_to_money"), stop="tool_use"), paying, message(words("Paid.")))
     assert (turn.reply, turn.input_tokens, turn.output_tokens, effects()) == ("Paid.", 120, 21, ["pay 3"])
     assert [one["role"] for one in sent[-1]["messages"]] == ["user", "assistant", "user", "assistant", "user"]
-    thinking, call = sent[-1]["messages"][1]["content"]
+    thinking, *_, call = sent[-1]["messages"][1]["content"]
     assert thinking == {"type": "thinking", "thinking": "Hmm.", "signature": "sig-1"}
     assert sent[-1]["messages"][2]["content"][0]["tool_use_id"] == call["id"]
-    assert sent[0]["temperature"] == 0
+    assert "temperature" not in sent[0]
 
 
 @pytest.mark.parametrize("stop", ["max_tokens", None])
@@ -97,11 +97,12 @@ def test_a_bad_key_is_not_retried_or_shown(claude):
 
 
 def test_defaults_that_a_model_refuses_are_left_out(claude):
-    refusals = [error(400, "`temperature` is deprecated"), error(400, "Thinking may not be on when tool_choice is any")]
+    refusals = [error(400, "cache_control is unknown"), error(400, "Thinking may not be on when tool_choice is any")]
     replies = [message(use("transfer_to_shop")), message(words("Socks."))]
     turn, sent = claude(*refusals, *replies, front={"route_only": True})
     assert turn.reply == "Socks."
-    assert [sorted({"temperature", "tool_choice"} & set(body)) for body in sent[1:3]] == [["tool_choice"], []]
+    parts = [("cache_control" in json.dumps(body), "tool_choice" in body) for body in sent[:3]]
+    assert parts == [(True, True), (False, True), (False, False)]
 
 
 @pytest.mark.parametrize("tracing", [True, False])
