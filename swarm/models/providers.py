@@ -4,6 +4,8 @@ import math
 import re
 from typing import Any
 
+from pydantic import ValidationError
+
 from swarm.errors import UsageError
 from swarm.files import setting
 from swarm.install import install_command
@@ -126,7 +128,7 @@ def _chat_model(provider: str, name: str, arguments: dict[str, Any]) -> Any:
         if "max_retries" in type(model).model_fields and "max_retries" not in arguments:
             model = init_chat_model(name, model_provider=provider, max_retries=0, **arguments)
     except Exception as error:
-        cause = redact_error(" ".join(str(error).split()).rstrip("."))
+        cause = redact_error(" ".join(_reason(error).split()).rstrip("."))
         if isinstance(error, ImportError) and (package := re.search(r"requires the (langchain[\w-]+) package", cause)):
             install = install_command(package[1])
             raise UsageError(f'The provider "{provider}" is not installed. Install it with: {install}') from error
@@ -134,6 +136,14 @@ def _chat_model(provider: str, name: str, arguments: dict[str, Any]) -> Any:
             f'The model "{provider}:{name}" cannot be set up: {cause}.{_advice(provider, cause)}'
         ) from None
     return model
+
+
+def _reason(error: Exception) -> str:
+    """Pydantic's own text quotes the arguments, shortened so that part of a key would escape being hidden."""
+    if not isinstance(error, ValidationError):
+        return str(error)
+    problems = ([*map(str, one["loc"]), one["msg"].removeprefix("Value error, ")] for one in error.errors())
+    return "; ".join(map(": ".join, problems))
 
 
 def _advice(provider: str, cause: str) -> str:

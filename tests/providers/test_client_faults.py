@@ -116,3 +116,11 @@ def test_a_socks_proxy_variable_does_not_stop_a_client(serve, kind):
     os.environ |= dict.fromkeys(("ALL_PROXY", "all_proxy"), service.url.replace("http", "socks"))
     os.environ |= dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")
     assert ask(service).reply == "Hello."
+
+
+def test_a_client_that_cannot_be_set_up_says_why_without_its_arguments(serve):
+    service = serve(Bedrock)
+    del os.environ["AWS_REGION"]
+    with pytest.raises(UsageError, match="Set AWS_REGION") as refusal:
+        ask(service)
+    assert "input_value" not in str(refusal.value)
