@@ -40,14 +40,14 @@ PROVIDERS = (
         "google_genai",
         "Gemini",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
-        "gemini-flash-latest",
+        "gemini-3-flash-preview",
         "langchain-google-genai",
         "gemini-",
     ),
     Provider(AZURE, "Azure OpenAI", (AZURE_KEY, AZURE_ENDPOINT), "azure:YOUR-DEPLOYMENT"),
-    Provider("deepseek", "DeepSeek", ("DEEPSEEK_API_KEY",), "deepseek:deepseek-flash", "langchain-deepseek"),
+    Provider("deepseek", "DeepSeek", ("DEEPSEEK_API_KEY",), "deepseek:deepseek-v4-flash", "langchain-deepseek"),
     Provider("groq", "Groq", ("GROQ_API_KEY",), "groq:openai/gpt-oss-120b", "langchain-groq"),
-    Provider("mistralai", "Mistral", ("MISTRAL_API_KEY",), "mistralai:mistral-medium-latest", "langchain-mistralai"),
+    Provider("mistralai", "Mistral", ("MISTRAL_API_KEY",), "mistralai:mistral-large-latest", "langchain-mistralai"),
 )
 
 

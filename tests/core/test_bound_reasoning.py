@@ -6,7 +6,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from provider import Answer, hand, refuse, tool
+from provider import Answer, hand, refuse, text_of, tool
 
 from core.rig import desk_team
 
@@ -24,7 +24,8 @@ class Gateway:
         return sum("reasoning_details" in message for message in self.provider.requests[-1].body["messages"])
 
     def _sign(self, body, upto):
-        return hashlib.sha256(json.dumps([self.key, body.get("tools"), body["messages"][:upto]]).encode()).hexdigest()
+        unmarked = [message | {"content": text_of(message)} for message in body["messages"][:upto]]
+        return hashlib.sha256(json.dumps([self.key, body.get("tools"), unmarked]).encode()).hexdigest()
 
     def _reply(self, seen):
         for at, message in enumerate(seen.body["messages"]):
@@ -64,9 +65,7 @@ def test_a_thread_whose_reasoning_was_stored_without_a_stamp_works(opened, gatew
     gateway.plan = [hand("money")]
     opened().send("Pay")
     with closing(sqlite3.connect(tmp_path / "threads.db")) as database, database:
-        database.execute(
-            "UPDATE swarm_entries SET body = json_remove(body, '$.data.extra.bound_to', '$.extra.bound_to')"
-        )
+        database.execute("UPDATE swarm_entries SET body = json_remove(body, '$.data.extra.bound_to')")
         database.execute("UPDATE swarm_threads SET checkpoint = NULL")
     assert (opened().send("Again").status, gateway.returned()) == ("done", 0)
 

@@ -18,8 +18,8 @@ CALL = (TOKENS_IN * 2 + TOKENS_OUT * 10) / 1e6
 def test_each_agent_may_have_its_own_model_or_only_its_own_settings(opened, provider):
     provider.script(front=[[hand("shop"), hand("money")]])
     opened(desk_team({"shop": {"model": "mistral:7b"}, "money": {"model": {"temperature": 1}}})).send("Hi")
-    sent = [(seen.body["model"], seen.body["temperature"]) for seen in provider.requests]
-    assert sent == [("test-model", 0), ("mistral:7b", 0), ("test-model", 1)]
+    sent = [(seen.body["model"], seen.body.get("temperature")) for seen in provider.requests]
+    assert sent == [("test-model", None), ("mistral:7b", None), ("test-model", 1)]
 
 
 @pytest.mark.parametrize(
