@@ -36,7 +36,7 @@ _DEFAULTS = {
     "tcp_user_timeout": 30_000,
 }
 # Behind a transaction pooler, other clients share the session. So nothing is prepared, and settings are local.
-_STATELESS = {"autocommit": True, "prepare_threshold": None}
+_STATELESS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None}
 _LOCAL = f"SET LOCAL search_path = {SCHEMA}; SET LOCAL idle_in_transaction_session_timeout = '60s'; {KEEP_ALIVE}"
 _BEGIN_WRITE = f"BEGIN; {_LOCAL}"
 _BEGIN_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_LOCAL}"
