@@ -53,10 +53,10 @@ def _check_proxies() -> None:
 
     import httpx2
 
-    for name, value in list(os.environ.items()):
+    for name, written in list(os.environ.items()):
         # GNOME and several proxy programs write socks://, which httpx refuses.
-        if name.lower() in _PROXY_VARIABLES and value.lower().startswith("socks://"):
-            os.environ[name] = f"socks5://{value.partition('://')[2]}"
+        if name.lower() in _PROXY_VARIABLES and written.lower().startswith("socks://"):
+            os.environ[name] = f"socks5://{written.partition('://')[2]}"
     proxies = getproxies()
     if "*" in (host.strip() for host in proxies.get("no", "").split(",")):
         return
