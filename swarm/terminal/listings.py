@@ -123,6 +123,6 @@ def usage_table(entries: Iterable[Entry]) -> Table:
         if entry.usage:
             used[entry.agent or "(summaries)"] += entry.usage
     rows = [*used.items(), ("(total)", sum(used.values(), Usage()))]
-    headings = ["agent", "model calls", "input tokens", "output tokens", "cached", "cost"]
-    cells = ((who, u.calls, count(u.input), count(u.output), count(u.cached), money(u.cost)) for who, u in rows)
+    headings = ["agent", "model calls", "input tokens", "output tokens", "cost", "cached input"]
+    cells = ((who, u.calls, count(u.input), count(u.output), money(u.cost), count(u.cached)) for who, u in rows)
     return table(headings, cells, headings[1:])
