@@ -1,30 +1,13 @@
-"""What the store needs from a database, and the tables that it keeps there."""
+"""What the store needs from a database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from swarm.errors import UsageError
 
-FORMAT = 1
-
-# `swarm_entries` is the transcript. Its other columns, and all of `swarm_threads` but a thread's title, team, routing
-# and owner, are there to be queried and follow from the entries. `words` is the text as search compares it, where that
-# differs from `lower(text)`. `checkpoint` names the checkpoint that matches the transcript, if one does.
-TABLES = (
-    """CREATE TABLE swarm_threads (
-        thread_id TEXT {binary} PRIMARY KEY, title TEXT NOT NULL, team TEXT, routing TEXT, owner TEXT NOT NULL,
-        agent TEXT, turns INTEGER NOT NULL, status TEXT NOT NULL,
-        created DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL,
-        last_seq INTEGER NOT NULL, last_turn INTEGER NOT NULL, checkpoint TEXT)""",
-    "CREATE INDEX swarm_threads_updated ON swarm_threads (updated)",
-    "CREATE INDEX swarm_threads_owner ON swarm_threads (owner, updated)",
-    """CREATE TABLE swarm_entries (
-        thread_id TEXT {binary} NOT NULL, seq INTEGER NOT NULL, turn INTEGER NOT NULL, undone INTEGER NOT NULL,
-        at DOUBLE PRECISION NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, words TEXT, body TEXT NOT NULL,
-        PRIMARY KEY (thread_id, seq))""",
-)
+FORMAT = 2
 
 
 class Sql(Protocol):
@@ -37,6 +20,7 @@ class Database(ABC):
 
     label: str
     position: str  # the SQL function that finds one text in another
+    types: Mapping[str, str]  # this database's words for the placeholders in the schema
 
     @abstractmethod
     def transaction(self, write: bool = False) -> AbstractContextManager[Sql]: ...
@@ -52,6 +36,17 @@ class Database(ABC):
     @abstractmethod
     def prune(self, sql: Sql, thread_id: str, keep: str | None) -> None:
         """Delete the thread's checkpoints, but for `keep`."""
+
+    @abstractmethod
+    def tables(self, sql: Sql) -> set[str]:
+        """The names of the tables and indexes. A read-only database may lack those that came after format 1."""
+
+    @abstractmethod
+    def read_format(self, sql: Sql) -> int:
+        """0 for an empty database."""
+
+    @abstractmethod
+    def write_format(self, sql: Sql) -> None: ...
 
     def confirm_lock(self, sql: Sql, thread_id: str) -> None:  # noqa: B027
         """Raise if the lock has been lost, where that can happen to a living process."""

@@ -6,13 +6,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from types import MappingProxyType
 from typing import Any
 from urllib.parse import quote
 
 from swarm.errors import StorageError, UsageError
 from swarm.install import extra_command
 from swarm.secrets import remember
-from swarm.threads.database import FORMAT, TABLES, Database, Sql
+from swarm.threads import schema
+from swarm.threads.database import FORMAT, Database, Sql
 
 try:
     import psycopg
@@ -38,7 +40,7 @@ _DEFAULTS = {
 # Behind a transaction pooler, other clients share the session. So nothing is prepared, and settings are local.
 _STATELESS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None}
 _LOCAL = f"SET LOCAL search_path = {SCHEMA}; SET LOCAL idle_in_transaction_session_timeout = '60s'; {KEEP_ALIVE}"
-_BEGIN_WRITE = f"BEGIN; {_LOCAL}"
+_BEGIN_WRITE = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCAL}"
 _BEGIN_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_LOCAL}"
 logging.getLogger("psycopg").addHandler(logging.NullHandler())  # its failures come back as errors
 
@@ -47,6 +49,7 @@ class Postgres(Database):
     """A pool of connections for transactions, and one more for locks."""
 
     position = "strpos"
+    types = MappingProxyType({"binary": 'COLLATE "C"', "bytes": "BYTEA"})
 
     def __init__(self, url: str) -> None:
         try:
@@ -69,6 +72,7 @@ class Postgres(Database):
         self._locks = Locks(self._connect)
         self._pool_mutex = threading.Lock()
         self._has_checkpoints = False
+        self._is_current = False
         self._down_until = 0.0
 
     @contextmanager
@@ -114,6 +118,19 @@ class Postgres(Database):
             thread_id,
         )
 
+    def tables(self, sql: Sql) -> set[str]:
+        query = "SELECT relname FROM pg_class JOIN pg_namespace AS n ON n.oid = relnamespace WHERE nspname = ?"
+        return {name for (name,) in sql(query, SCHEMA)}
+
+    def read_format(self, sql: Sql) -> int:
+        return int(sql("SELECT version FROM swarm_format")[0][0]) if "swarm_format" in self.tables(sql) else 0
+
+    def write_format(self, sql: Sql) -> None:
+        if self.read_format(sql):
+            sql(f"UPDATE swarm_format SET version = {FORMAT}")
+        else:
+            sql(f"CREATE TABLE swarm_format AS SELECT {FORMAT} AS version")
+
     def close(self) -> None:
         self._locks.close()
         if pool := self._pool:
@@ -147,22 +164,39 @@ class Postgres(Database):
     def _prepare(self, connection: Connection) -> None:
         connection.execute(_BEGIN_WRITE)
         sql = partial(_run, connection)
-        exists = f"SELECT 1 FROM pg_tables WHERE schemaname = '{SCHEMA}' AND tablename = 'swarm_format'"
-        if not sql(exists):
+        if not schema.is_current(self, sql):
             if (encoding := sql("SHOW server_encoding")[0][0]) != "UTF8":
                 raise UsageError(f"{self.label} has the encoding {encoding}. Use a database created with UTF8.")
-            _wait_for_setup_lock(connection)
-            if not sql("SELECT 1 FROM pg_namespace WHERE nspname = ?", SCHEMA):
-                sql(f"CREATE SCHEMA {SCHEMA}")
-            if not sql(exists):
-                for table in TABLES:
-                    sql(table.format(binary='COLLATE "C"'))
-                sql(f"CREATE TABLE swarm_format AS SELECT {FORMAT} AS version")
-        self.check_format(sql("SELECT version FROM swarm_format")[0][0])
+            is_new = not self.read_format(sql)
+            try:
+                _wait_for_setup_lock(connection)
+                if not sql("SELECT 1 FROM pg_namespace WHERE nspname = ?", SCHEMA):
+                    sql(f"CREATE SCHEMA {SCHEMA}")
+                schema.migrate(self, sql)
+            except (psycopg.errors.InsufficientPrivilege, psycopg.errors.ReadOnlySqlTransaction):
+                if is_new:
+                    raise
+                connection.rollback()  # A role that may not migrate reads the database in the format that it has.
+                return
+        connection.commit()
+        self._is_current = True
+
+    def _require_current(self) -> None:
+        """Refuse to write to tables that this role could not migrate, unless their owner has done so since."""
+        if not self._is_current:
+            with self.transaction() as sql:
+                self._is_current = self._is_current or schema.is_current(self, sql)
+        if not self._is_current:
+            raise StorageError(
+                f"The database {self.label} is read-only for this role, which may not migrate it to format {FORMAT}. "
+                "Open it once as the owner of its tables, for example with `swarm threads list`."
+            )
 
     @contextmanager
     def _begun(self, begin: str) -> Iterator[Connection]:
         """A connection in a transaction. Leaving the block commits, or on an error rolls back."""
+        if begin == _BEGIN_WRITE:
+            self._require_current()
         with self._explained():
             for attempts_left in (2, 1, 0):
                 pool, connection, begun = self._connected(), None, False

@@ -1,5 +1,6 @@
 """Threads and entries as table rows."""
 
+import hashlib
 import json
 import time
 import unicodedata
@@ -9,11 +10,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from swarm.errors import StorageError, UsageError
-from swarm.record import Entry, to_json
+from swarm.record import Entry, clean, to_json
 from swarm.secrets import redact
 from swarm.threads.database import Sql
 
 MAX_ID_CHARACTERS = 200
+MAX_KEY_CHARACTERS = 200
 TITLE_CHARACTERS = 60
 # A thread in one of these has nothing to finish. "abandoned" is a fork's last turn, when the original's was still open.
 CLOSED = ("done", "limited", "abandoned")
@@ -106,10 +108,29 @@ def insert_entries(sql: Sql, thread_id: str, rows: Iterable[EntryRow]) -> None:
         body = dict(row.stored)
         kind, text = body.pop("kind"), body.pop("text", "")
         sql(
-            f"INSERT INTO swarm_entries (thread_id, words, {ENTRY_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(thread_id, None if text.isascii() else fold(text)),
+            f"INSERT INTO swarm_entries (thread_id, words, request_key, {ENTRY_COLUMNS})"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            *(thread_id, None if text.isascii() else fold(text), request_key_of(body)),
             *(row.seq, row.turn, row.undone, row.at, kind, text, to_json(body)),
         )
+
+
+def find_request(sql: Sql, thread_id: str, key: str) -> EntryRow | None:
+    """The latest entry that was saved with this idempotency key, whether or not it has been undone."""
+    # Sorted here, because ORDER BY seq tempts a database to walk the whole thread by its primary key.
+    query = f"SELECT {ENTRY_COLUMNS} FROM swarm_entries WHERE thread_id = ? AND request_key = ?"
+    found = sql(query, thread_id, _indexed(clean(key)))
+    return read_entry(max(found)) if found else None
+
+
+def request_key_of(stored: dict[str, Any]) -> str | None:
+    key = stored.get("data", {}).get("key")
+    return _indexed(key) if key and isinstance(key, str) else None
+
+
+def _indexed(key: str) -> str:
+    """PostgreSQL limits the size of an indexed value, so a long key is indexed by its digest."""
+    return key if len(key) <= MAX_KEY_CHARACTERS else f"sha256:{hashlib.sha256(key.encode()).hexdigest()}"
 
 
 def read_entry(columns: tuple[Any, ...]) -> EntryRow:

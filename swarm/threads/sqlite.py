@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from swarm.errors import StorageError, UsageError
-from swarm.threads.database import FORMAT, TABLES, Database, Sql
+from swarm.threads import schema
+from swarm.threads.database import FORMAT, Database, Sql
 from swarm.threads.paths import path_named
 
 MEMORY = ":memory:"
@@ -30,6 +32,7 @@ _ADVICE = {
 
 class Sqlite(Database):
     position = "instr"
+    types = MappingProxyType({"binary": "", "bytes": "BLOB"})
 
     def __init__(self, path: str) -> None:
         self._path = None if path == MEMORY else path_named(path).resolve()
@@ -46,14 +49,8 @@ class Sqlite(Database):
             if connection is None:  # reading creates nothing
                 yield lambda statement, *values: []
                 return
-            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            try:
-                yield lambda statement, *values: connection.execute(statement, values).fetchall()
-                connection.commit()
-            except BaseException:
-                with suppress(sqlite3.Error):
-                    connection.rollback()
-                raise
+            with _begun(connection, write) as sql:
+                yield sql
 
     def try_lock(self, thread_id: str) -> Callable[[], None] | None:
         with self._turnstile, self._explained():
@@ -87,6 +84,16 @@ class Sqlite(Database):
             sql("DELETE FROM checkpoints WHERE thread_id = ? AND checkpoint_id != ?", thread_id, keep or "")
             sql("DELETE FROM writes WHERE thread_id = ? AND checkpoint_id != ?", thread_id, keep or "")
 
+    def tables(self, sql: Sql) -> set[str]:
+        return {name for (name,) in sql("SELECT name FROM sqlite_master")}
+
+    def read_format(self, sql: Sql) -> int:
+        return int(sql("PRAGMA user_version")[0][0])
+
+    def write_format(self, sql: Sql) -> None:
+        sql(f"PRAGMA application_id = {APPLICATION_ID}")
+        sql(f"PRAGMA user_version = {FORMAT}")
+
     def scrub(self) -> None:
         with self._turnstile, self._explained():
             if self._connection:
@@ -103,20 +110,34 @@ class Sqlite(Database):
             return self._connection
         if self._path is None:
             self._connection = sqlite3.connect(MEMORY, isolation_level=None, check_same_thread=False)
-            _create_tables(self._connection)
+            self._migrate(self._connection)
             return self._connection
         if not self._is_ours():
             if not create:
                 return None
             self._create()
         connection = self._open("rw")
-        connection.executescript(
-            "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 4000000"
-        )
-        with suppress(sqlite3.OperationalError):  # a read-only file keeps the mode that it has
-            connection.execute("PRAGMA journal_mode = WAL")
+        try:
+            connection.executescript(
+                "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 4000000"
+            )
+            with suppress(sqlite3.OperationalError):  # a read-only file keeps the mode that it has
+                connection.execute("PRAGMA journal_mode = WAL")
+            self._migrate(connection)
+        except BaseException as error:
+            # A read-only file is read in the format that it has.
+            if not getattr(error, "sqlite_errorname", "").startswith("SQLITE_READONLY"):
+                connection.close()
+                raise
         self._connection = connection
         return connection
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        with _begun(connection, write=False) as sql:
+            if schema.is_current(self, sql):
+                return
+        with _begun(connection, write=True) as sql:
+            schema.migrate(self, sql)
 
     def _open(self, mode: str) -> sqlite3.Connection:
         assert self._path
@@ -158,7 +179,7 @@ class Sqlite(Database):
                 self._path.touch(mode=0o600)
             self._path.chmod(0o600)
             with closing(self._open("rw")) as connection:
-                _create_tables(connection)
+                self._migrate(connection)
                 connection.execute("PRAGMA journal_mode = WAL")
 
     def _file_lock(self, name: str) -> Any:
@@ -183,6 +204,13 @@ class Sqlite(Database):
         )
 
 
-def _create_tables(connection: sqlite3.Connection) -> None:
-    marks = [f"PRAGMA application_id = {APPLICATION_ID}", f"PRAGMA user_version = {FORMAT}"]
-    connection.executescript(";".join(["BEGIN IMMEDIATE", *(t.format(binary="") for t in TABLES), *marks, "COMMIT"]))
+@contextmanager
+def _begun(connection: sqlite3.Connection, write: bool) -> Iterator[Sql]:
+    connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+    try:
+        yield lambda statement, *values: connection.execute(statement, values).fetchall()
+        connection.commit()
+    except BaseException:
+        with suppress(sqlite3.Error):
+            connection.rollback()
+        raise

@@ -12,6 +12,7 @@ from typing import Self
 from swarm.errors import ThreadBusy, UsageError, nearest
 from swarm.files import data_folder, setting
 from swarm.record import clean
+from swarm.threads import blobs
 from swarm.threads.database import Database, Sql
 from swarm.threads.rows import (
     CLOSED,
@@ -88,6 +89,13 @@ class Store:
         with self.database.transaction() as sql:
             return read_entries(sql, thread_id, last_turns, undone)
 
+    def blob(self, thread_id: str, digest: str) -> bytes | None:
+        """The bytes of an attachment, if this thread uses them."""
+        with self.database.transaction() as sql:
+            if "swarm_blobs" not in self.database.tables(sql):
+                return None
+            return blobs.get(sql, clean(thread_id), clean(digest))
+
     def search(self, text: str, limit: int | None) -> list[tuple[ThreadRow, str]]:
         """The newest threads that hold every word somewhere, each with a message that holds the first."""
         words = list(dict.fromkeys(fold(clean(text)).split()))
@@ -121,13 +129,15 @@ class Store:
     def delete(self, thread_id: str) -> None:
         with self._alone(thread_id) as sql:
             self.database.prune(sql, thread_id, None)
+            blobs.release(sql, thread_id)
             sql("DELETE FROM swarm_entries WHERE thread_id = ?", thread_id)
             sql("DELETE FROM swarm_threads WHERE thread_id = ?", thread_id)
         self.database.scrub()
 
     def fork(self, thread_id: str, at: int | None = None, to: str | None = None) -> ThreadRow:
         """A new thread with the first `at` turns, and the agent, summary, notes and values of that moment."""
-        source, rows = self._snapshot(thread_id)
+        with self.database.transaction() as sql:
+            source, rows = _read_thread(sql, thread_id)
         rows = [row for row in rows if not row.undone and row.stored["kind"] != "undo"]
         turns = [row.turn for row in rows if row.stored["kind"] == "user"]
         if at is not None:
@@ -136,33 +146,37 @@ class Store:
             end = max((row.seq for row in rows if row.turn in turns[at - 1 : at]), default=0)
             rows, turns = [row for row in rows if row.seq <= end], turns[:at]
         # An open turn stays the original's to finish, or one approval could be acted on twice.
-        still_open = len(turns) == source.turns and source.status not in CLOSED
+        still_open = len(turns) == source.turns and (source.status == "abandoned" or source.status not in CLOSED)
         fork = replace(source, thread_id=check_id(new_thread_id() if to is None else to), turns=len(turns))
         fork.agent, fork.status = holder_after(row.stored for row in rows), "abandoned" if still_open else "done"
         fork.created = fork.updated = time.time()
-        self._insert(fork, rows)
+        with self._alone(fork.thread_id) as sql:
+            self._insert(sql, fork, rows)
+            if digests := blobs.named_in(rows):
+                blobs.share(sql, thread_id, fork.thread_id, digests)
+                if not _exists(sql, thread_id):
+                    raise UsageError(f'The thread "{thread_id}" was deleted while it was being forked.')
         return fork
 
     def copy_to(self, target: "Store", thread_id: str) -> bool:
         """Copy a thread whole, undone turns too. False if the target already has exactly this."""
-        row, rows = self._snapshot(thread_id)
+        with self.database.transaction() as sql:
+            row, rows = _read_thread(sql, thread_id)
+            attachments = [blobs.get(sql, thread_id, digest) for digest in blobs.named_in(rows)]
         if target.get(thread_id) and target.entries(thread_id, undone=True) == rows:
             return False
-        target._insert(row, rows)
+        with target._alone(thread_id) as sql:
+            target._insert(sql, row, rows)
+            for data in attachments:
+                if data is not None:
+                    blobs.put(sql, thread_id, data)
         return True
 
-    def _snapshot(self, thread_id: str) -> tuple[ThreadRow, list[EntryRow]]:
-        with self.database.transaction() as sql:
-            for row in sql(f"SELECT {THREAD_COLUMNS} FROM swarm_threads WHERE thread_id = ?", thread_id):
-                return ThreadRow(*row), read_entries(sql, thread_id, None, True)
-        raise UsageError(f'The thread "{thread_id}" has no turns yet.')
-
-    def _insert(self, row: ThreadRow, rows: list[EntryRow]) -> None:
-        with self._alone(row.thread_id) as sql:
-            if sql("SELECT 1 FROM swarm_threads WHERE thread_id = ?", row.thread_id):
-                raise UsageError(f'{self.database.label} already has a thread "{row.thread_id}". It was not changed.')
-            insert_thread(sql, replace(row, checkpoint=None))
-            insert_entries(sql, row.thread_id, rows)
+    def _insert(self, sql: Sql, row: ThreadRow, rows: list[EntryRow]) -> None:
+        if _exists(sql, row.thread_id):
+            raise UsageError(f'{self.database.label} already has a thread "{row.thread_id}". It was not changed.')
+        insert_thread(sql, replace(row, checkpoint=None))
+        insert_entries(sql, row.thread_id, rows)
 
     def _threads(self, clause: str, *values: object) -> list[ThreadRow]:
         with self.database.transaction() as sql:
@@ -181,6 +195,16 @@ class Store:
 
 def busy(thread_id: str) -> ThreadBusy:
     return ThreadBusy(f'The thread "{thread_id}" is busy with another turn. Try again when that has ended.')
+
+
+def _exists(sql: Sql, thread_id: str) -> bool:
+    return bool(sql("SELECT 1 FROM swarm_threads WHERE thread_id = ?", thread_id))
+
+
+def _read_thread(sql: Sql, thread_id: str) -> tuple[ThreadRow, list[EntryRow]]:
+    for row in sql(f"SELECT {THREAD_COLUMNS} FROM swarm_threads WHERE thread_id = ?", thread_id):
+        return ThreadRow(*row), read_entries(sql, thread_id, None, True)
+    raise UsageError(f'The thread "{thread_id}" has no turns yet.')
 
 
 def read_entries(sql: Sql, thread_id: str, last_turns: int | None, undone: bool) -> list[EntryRow]:

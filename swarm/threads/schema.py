@@ -1,0 +1,94 @@
+"""The tables, as a list of steps. A new database takes all of them, and an older one takes those that it lacks."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from swarm.threads.database import FORMAT, Database, Sql
+from swarm.threads.rows import request_key_of
+
+
+@dataclass(frozen=True)
+class Step:
+    """A step only adds. It has been taken if the table or index named by `creates` exists."""
+
+    creates: str
+    statements: tuple[str, ...]
+    backfill: Callable[[Sql], None] | None = None
+
+
+def _fill_request_keys(sql: Sql) -> None:
+    for thread_id, seq, body in sql("SELECT thread_id, seq, body FROM swarm_entries WHERE body LIKE ?", '%"key"%'):
+        with suppress(ValueError):  # One corrupt entry must not keep every other thread from opening.
+            if key := request_key_of(json.loads(body)):
+                sql("UPDATE swarm_entries SET request_key = ? WHERE thread_id = ? AND seq = ?", key, thread_id, seq)
+
+
+# Add new steps at the end, and never change a released one. The names of tables and indexes start with "swarm_".
+STEPS = (
+    # `swarm_entries` is the transcript. Its other columns, and all of `swarm_threads` but a thread's title, team,
+    # routing and owner, are there to be queried and follow from the entries. `words` is the text as search compares
+    # it, where that differs from `lower(text)`. `checkpoint` names the checkpoint that matches the transcript, if any.
+    Step(
+        "swarm_threads",
+        (
+            """CREATE TABLE swarm_threads (
+                thread_id TEXT {binary} PRIMARY KEY, title TEXT NOT NULL, team TEXT, routing TEXT, owner TEXT NOT NULL,
+                agent TEXT, turns INTEGER NOT NULL, status TEXT NOT NULL,
+                created DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL,
+                last_seq INTEGER NOT NULL, last_turn INTEGER NOT NULL, checkpoint TEXT)""",
+            "CREATE INDEX swarm_threads_updated ON swarm_threads (updated)",
+            "CREATE INDEX swarm_threads_owner ON swarm_threads (owner, updated)",
+            """CREATE TABLE swarm_entries (
+                thread_id TEXT {binary} NOT NULL, seq INTEGER NOT NULL, turn INTEGER NOT NULL, undone INTEGER NOT NULL,
+                at DOUBLE PRECISION NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL, words TEXT, body TEXT NOT NULL,
+                PRIMARY KEY (thread_id, seq))""",
+        ),
+    ),
+    Step(
+        "swarm_entries_request",
+        (
+            "ALTER TABLE swarm_entries ADD COLUMN request_key TEXT {binary}",
+            """CREATE INDEX swarm_entries_request ON swarm_entries (thread_id, request_key)
+                WHERE request_key IS NOT NULL""",
+        ),
+        _fill_request_keys,
+    ),
+    Step(
+        "swarm_blobs",
+        (
+            "CREATE TABLE swarm_blobs (digest TEXT {binary} PRIMARY KEY, data {bytes} NOT NULL)",
+            """CREATE TABLE swarm_blob_uses (
+                thread_id TEXT {binary} NOT NULL, digest TEXT {binary} NOT NULL, PRIMARY KEY (thread_id, digest))""",
+            "CREATE INDEX swarm_blob_uses_digest ON swarm_blob_uses (digest)",
+            "CREATE TABLE swarm_blob_lock (id INTEGER PRIMARY KEY)",
+            "INSERT INTO swarm_blob_lock VALUES (1)",
+        ),
+    ),
+)
+
+
+def is_current(database: Database, sql: Sql) -> bool:
+    """Whether there is nothing to migrate. It only reads, and refuses a newer format."""
+    version = database.read_format(sql)
+    database.check_format(version)
+    return version == FORMAT and {step.creates for step in STEPS} <= database.tables(sql)
+
+
+def migrate(database: Database, sql: Sql) -> None:
+    """Bring the database up to date, within a transaction that excludes every other migration."""
+    version = database.read_format(sql)  # Read again, since another process may have migrated in the meantime.
+    database.check_format(version)
+    if version == 1:
+        # Format 1 kept another state in its checkpoints. Without one, a thread is replayed from its entries.
+        sql("UPDATE swarm_threads SET checkpoint = NULL")
+    present = database.tables(sql)
+    for step in STEPS:
+        if step.creates not in present:
+            for statement in step.statements:
+                sql(statement.format_map(database.types))
+            if step.backfill:
+                step.backfill(sql)
+    if version != FORMAT:
+        database.write_format(sql)
