@@ -47,9 +47,9 @@ def compare(
         raise UsageError("--fail-under is a share up to 1, or a percentage up to 100.")
     if html:
         html = _checked_page(html)
-    from swarm.comparison.figures import report_of
+    from swarm.comparison.cache import ResultCache
     from swarm.comparison.planning import Plan
-    from swarm.comparison.resuming import Progress
+    from swarm.comparison.report import report_of
     from swarm.terminal.comparing import print_report, run_with_bar
 
     cases, saved = (None, sources) if threads else (next(iter(sources), None), [])
@@ -59,7 +59,7 @@ def compare(
     job = plan.job()
     if fail_under is not None and not job.judges:
         raise UsageError("--fail-under has nothing to judge: no case expects an agent, a tool or a text that applies.")
-    progress = Progress(job, fresh)
+    progress = ResultCache(job, fresh)
     try:
         report = report_of(job, run_with_bar(out, job, progress)) | {"notes": plan.notes}
     except KeyboardInterrupt:

@@ -35,7 +35,7 @@ def serve(
     from swarm.server import main
     from swarm.server.access import Access
     from swarm.server.app import Service
-    from swarm.server.running import Flights
+    from swarm.server.turns import RunningTurns
     from swarm.terminal.turns import fetch_models
 
     with open_store(db) as store:
@@ -43,5 +43,5 @@ def serve(
         setup = Chat._open(store, team, None, model, routing, fast_routing)._setup
         fetch_models(setup)
         setup.engine()
-        service = Service(setup, store, access, Flights(max_turns))
+        service = Service(setup, store, access, RunningTurns(max_turns))
         main.serve(service, port, grace, lambda url: out.note(f'Serving the model "{setup.team.name}" at {url}'))

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from swarm import background
-from swarm.comparison.figures import report_of
+from swarm.comparison.cache import ResultCache
 from swarm.comparison.planning import Plan
-from swarm.comparison.resuming import Progress
+from swarm.comparison.report import report_of
 from swarm.team.spec import Team
 
 
@@ -28,11 +28,11 @@ def compare(
     """What `swarm compare --json` prints. It blocks; from async code, call it through `asyncio.to_thread`."""
     plan = Plan(cases, team, routings, models, fast_routing, threads, db, repeat, limit, route_only, concurrency)
     job = plan.job()
-    progress = Progress(job, fresh=False)
-    running = background.start(job.run(progress, lambda: None))
+    cache = ResultCache(job, fresh=False)
+    running = background.start(job.run(cache, lambda: None))
     try:
         report = report_of(job, running.result())
     finally:
         running.cancel()
-    progress.discard()
+    cache.discard()
     return report | {"notes": plan.notes}

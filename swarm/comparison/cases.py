@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from swarm.chat import check_message
-from swarm.comparison.judging import served_by
+from swarm.comparison.attribution import served_by
 from swarm.comparison.sheets import rows_of
 from swarm.errors import UsageError
 from swarm.files import read_text

@@ -1,42 +1,16 @@
 """Whether a turn did what its case expected."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from swarm.record import MAIN, Entry
+from swarm.comparison.attribution import served_by
+from swarm.comparison.cases import Expected
+from swarm.record import Entry
 from swarm.team.tool import TRANSFER
-
-if TYPE_CHECKING:
-    from swarm.comparison.cases import Expected
 
 CHECKS = ("routed_right", "tools_right", "contains_right")
 
 
-def served_by(turn: list[Entry]) -> tuple[list[str], list[str]]:
-    """The team's members that served a turn: all of them, and those that it ended with.
-
-    In a swarm an agent serves by answering, or is about to if the turn was halted at its first tool. Under a supervisor
-    the workers serve, and the turn ends with those of the last round.
-    """
-
-    def member(agent: str | None) -> str:
-        return (agent or "").split("/")[0]
-
-    main = [entry for entry in turn if entry.line == MAIN]
-    caller = {call.id: entry.id for entry in main for call in entry.calls}
-    tasks = [e for e in turn if e.kind == "task" and e.line in caller and "/" not in (e.agent or "")]
-    if tasks:
-        everyone = [member(task.holder) for task in tasks]
-        last = [member(task.holder) for task in tasks if caller[task.line] == caller[tasks[-1].line]]
-    else:
-        last = [member(entry.agent) for entry in main if entry.answers]
-        work = [entry for entry in turn if entry.kind in ("started", "task") or entry.answers]
-        if work and not work[-1].answers:
-            last += [member(work[-1].agent), *(member(e.data["target"]) for e in main if e.data.get("queued"))]
-        everyone = last
-    return list(dict.fromkeys(everyone)), list(dict.fromkeys(last))
-
-
-def checks_of(expected: "Expected", routing: str, route_only: bool) -> dict[str, bool]:
+def checks_of(expected: Expected, routing: str, route_only: bool) -> dict[str, bool]:
     """Whether each check applies."""
     return {
         "routed_right": bool(expected.agents) and routing != "single",
@@ -46,7 +20,7 @@ def checks_of(expected: "Expected", routing: str, route_only: bool) -> dict[str,
 
 
 def judge(
-    expected: "Expected", turn: list[Entry], trace: dict[str, Any], routing: str, route_only: bool
+    expected: Expected, turn: list[Entry], trace: dict[str, Any], routing: str, route_only: bool
 ) -> dict[str, Any]:
     """Each check is True, False, or None where it does not apply. A failed turn fails all that apply."""
     everyone, last = served_by(turn)

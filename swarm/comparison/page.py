@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from swarm.comparison.judging import CHECKS
-from swarm.comparison.wording import Figures, heading, table_rows, tokens_a_turn
+from swarm.comparison.table import Figures, heading, table_rows, tokens_a_turn
 from swarm.record import clean, clip
 from swarm.team.spec import Team, members
 from swarm.threads.trace import describe

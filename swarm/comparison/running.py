@@ -5,13 +5,12 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from swarm import events
 from swarm.chat import Chat, Setup
 from swarm.comparison.cases import Case, Expected
 from swarm.comparison.judging import checks_of, judge
-from swarm.comparison.resuming import Progress
 from swarm.engine import Rehearsal
 from swarm.team.spec import Team
 from swarm.threads.sqlite import MEMORY
@@ -20,6 +19,14 @@ from swarm.threads.trace import traces_in
 
 Result = dict[str, Any]
 Runs = dict[tuple[str, str, int], list[Result]]  # by variant, case and repeat
+
+
+class Cache(Protocol):
+    """Where a job finds the results of an earlier, unfinished run, and keeps its own."""
+
+    def get(self, variant: str, case: Case, repeat: int) -> list[Result] | None: ...
+
+    def put(self, variant: str, case: Case, repeat: int, results: list[Result]) -> None: ...
 
 
 @dataclass
@@ -45,7 +52,7 @@ class Job:
         turns = (turn for case in self.cases for turn in case.turns)
         return any(any(checks_of(turn, name, self.route_only).values()) for turn in turns for name in routings)
 
-    async def run(self, progress: Progress, advance: Callable[[], None]) -> Runs:
+    async def run(self, cache: Cache, advance: Callable[[], None]) -> Runs:
         runs: Runs = {}
         names = list(self.variants)
         # The variants take turns to go first, so that neither drift nor a warm cache favours one.
@@ -58,10 +65,10 @@ class Job:
 
         async def work() -> None:
             for name, case, repeat in waiting:
-                results = progress.get(name, case, repeat)
+                results = cache.get(name, case, repeat)
                 if results is None:
                     results = await self._run_case(self.variants[name], case)
-                    progress.put(name, case, repeat, results)
+                    cache.put(name, case, repeat, results)
                 runs[name, str(case.id), repeat] = results
                 advance()
 

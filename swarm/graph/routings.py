@@ -11,6 +11,7 @@ from swarm.models.briefing import Profile, Sample
 from swarm.models.choose import build, choose
 from swarm.team.edges import Guard, edge_guard, first_steps, guards_into, paths_from
 from swarm.team.equipment import tools_of
+from swarm.team.mcp import McpServers
 from swarm.team.settings import DEFAULT_LIMITS, Limits, Routing, routing_named
 from swarm.team.spec import Agent, Member, Team, members
 from swarm.team.tool import TRANSFER
@@ -27,9 +28,10 @@ def seat_team(
     model: Any = None,
     fast_routing: bool | None = None,
     with_models: bool = True,
+    servers: McpServers | None = None,
 ) -> Roster:
     chosen = routing_named(routing) if routing else team.routing
-    seating = _Seating(model, with_models)
+    seating = _Seating(model, with_models, servers or McpServers())
     entry = seating.add((team,), "", chosen)
     fast = chosen == "swarm" and (team.fast_routing if fast_routing is None else fast_routing)
     roster = Roster(team, chosen, entry, seating.seats, fast)
@@ -44,6 +46,7 @@ def seat_team(
 class _Seating:
     model: Any
     with_models: bool
+    servers: McpServers
     seats: dict[str, Seat] = field(default_factory=dict)
     built: list[tuple[Any, list[Model]]] = field(default_factory=list)
 
@@ -84,7 +87,7 @@ class _Seating:
             prompt=agent.prompt,
             limits=Limits(**{**DEFAULT_LIMITS, **teams[0].limits}),
             models=self._models(agent, teams) if member.graph is None and self.with_models else [],
-            tools=tools_of(teams[0], member),
+            tools=tools_of(teams[0], member, self.servers),
             guards=dict.fromkeys(agent.approve, Guard(approve=True)),
             graph=member.graph,
         )
@@ -111,7 +114,7 @@ class _Seating:
         seat = self._add_agent(teams, prefix, Member(agent, {}, (), {}, None, None))
         ways_in: dict[str, list[Guard]] = {}
         for owner, member, way_in in everyone:
-            tools = tools_of(owner, replace(member, agent=replace(member.agent, writes=())))
+            tools = tools_of(owner, replace(member, agent=replace(member.agent, writes=())), self.servers)
             if way_in and not tools:
                 raise _refused("single", f"{member.agent.name} is guarded, but has no tool to carry the guard")
             for name, tool in tools.items():

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from swarm.errors import UsageError
 from swarm.files import setting
 from swarm.secrets import remember
-from swarm.server.shapes import Refusal
+from swarm.server.openai_schema import HttpError
 
 SHORTEST_TOKEN = 16
 
@@ -49,10 +49,10 @@ class Access:
             name = ""
         by_address = _address(name) is not None and not _is_loopback(self.host)
         if "@" in host or not (_is_loopback(name) or by_address or name in (self.host.lower(), *self.hosts)):
-            raise Refusal(403, "foreign_host", "This Host is not allowed. The server takes --allow-host.")
+            raise HttpError(403, "foreign_host", "This Host is not allowed. The server takes --allow-host.")
         origin = request.headers.get("origin")
         if origin is not None and origin not in (f"http://{host}", f"https://{host}", *self.origins):
-            raise Refusal(403, "foreign_origin", "This Origin is not allowed. The server takes --allow-origin.")
+            raise HttpError(403, "foreign_origin", "This Origin is not allowed. The server takes --allow-origin.")
 
     def owner(self, request: Request) -> str:
         """What marks the caller's threads: a digest of its token, or "" where there are no tokens."""
@@ -62,7 +62,7 @@ class Access:
         for token in self.tokens:
             if scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), token.encode()):
                 return hashlib.sha256(f"ringswarm {token}".encode()).hexdigest()[:32]
-        raise Refusal(401, "invalid_api_key", "The bearer token is missing or wrong.", {"www-authenticate": "Bearer"})
+        raise HttpError(401, "invalid_api_key", "The bearer token is missing or wrong.", {"www-authenticate": "Bearer"})
 
 
 def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

@@ -21,8 +21,8 @@ from swarm.chat import Chat, Setup
 from swarm.errors import NotFound, SwarmError, UsageError
 from swarm.events import Event, Turn
 from swarm.server.access import Access
-from swarm.server.running import Flights
-from swarm.server.shapes import Completion, Finish, Refusal, Speech, json_response, parse
+from swarm.server.openai_schema import Completion, CompletionWriter, Finish, HttpError, json_response, parse
+from swarm.server.turns import RunningTurns
 from swarm.team.edges import guards_into
 from swarm.threads.rows import ThreadRow
 from swarm.threads.sqlite import MEMORY
@@ -38,7 +38,7 @@ class Service:
     setup: Setup
     store: Store
     access: Access
-    flights: Flights
+    turns: RunningTurns
     started: int = field(default_factory=lambda: int(time.time()))
 
     def app(self) -> Starlette:
@@ -63,7 +63,7 @@ class Service:
         try:
             await asyncio.to_thread(self.store.recent, 1)
         except SwarmError:  # anyone may ask, so the database is not named
-            raise Refusal(503, "storage_unavailable", "The database cannot be reached.") from None
+            raise HttpError(503, "storage_unavailable", "The database cannot be reached.") from None
         return json_response({"status": "ok"})
 
     async def models(self, request: Request, owner: str) -> Response:
@@ -88,10 +88,10 @@ class Service:
         body = parse(Finish, await _read(request))
         chat, _ = await self._saved(request.path_params["thread"], owner)
         stream = chat.stream_finish(approve=body.approve, decisions=body.decisions)
-        return self._whole(await self.flights.start(chat, stream, request).turn(), {})
+        return self._whole(await self.turns.start(chat, stream, request).result(), {})
 
     async def complete(self, request: Request, owner: str) -> Response:
-        self.flights.check_room()
+        self.turns.check_capacity()
         body = parse(Completion, await _read(request))
         self._check_model(body.model)
         if (named := request.headers.get("x-thread-id")) is not None:
@@ -102,15 +102,17 @@ class Service:
         else:
             chat = Chat(self.setup, Store(MEMORY), new_thread_id(), body.values, owner)
             stream, headers = self._unsaved(chat, chat._send(body.text, history=self._believable(body.history))), {}
-        flight = self.flights.start(chat, stream, request)
+        running = self.turns.start(chat, stream, request)
         if not body.stream:
-            return self._whole(await flight.turn(), headers)
+            return self._whole(await running.result(), headers)
         # Until something has happened, a failure can still have its own HTTP status.
-        first = await flight.next()
-        if isinstance(first, Turn) and (refusal := Refusal.of_turn(first)):
-            raise refusal
-        chunks = flight.server_sent(
-            first, Speech(self.setup.team.name), bool(body.stream_options and body.stream_options.include_usage)
+        first = await running.next_event()
+        if isinstance(first, Turn) and (error := HttpError.of_turn(first)):
+            raise error
+        chunks = running.sse_chunks(
+            first,
+            CompletionWriter(self.setup.team.name),
+            bool(body.stream_options and body.stream_options.include_usage),
         )
         headers |= {"cache-control": "no-store", "x-accel-buffering": "no"}
         return StreamingResponse(chunks, headers=headers, media_type="text/event-stream")
@@ -143,28 +145,28 @@ class Service:
         return Chat(self.setup, self.store, thread_id, owner=owner), row
 
     def _whole(self, turn: Turn, headers: dict[str, str]) -> Response:
-        if refusal := Refusal.of_turn(turn):
-            raise refusal
+        if error := HttpError.of_turn(turn):
+            raise error
         headers = {"x-thread-id": quote(turn.thread_id)} if turn.pending else headers
-        return json_response(Speech(self.setup.team.name).whole(turn), headers=headers)
+        return json_response(CompletionWriter(self.setup.team.name).whole(turn), headers=headers)
 
     def _check_model(self, name: str | None) -> None:
         if name not in (None, self.setup.team.name, "swarm"):
-            raise Refusal(404, "model_not_found", f'The model here is "{self.setup.team.name}", not "{name:.80}".')
+            raise HttpError(404, "model_not_found", f'The model here is "{self.setup.team.name}", not "{name:.80}".')
 
     def _guarded(self, handler: Handler, signed: bool = True) -> Callable[[Request], Awaitable[Response]]:
         async def route(request: Request) -> Response:
             try:
                 self.access.check_source(request)
                 return await handler(request, self.access.owner(request) if signed else "")
-            except (Refusal, SwarmError) as error:
-                return Refusal.of(error).response()
+            except (HttpError, SwarmError) as error:
+                return HttpError.of(error).response()
 
         return route
 
 
 async def _read(request: Request) -> bytes:
-    too_large = Refusal(413, "request_too_large", f"A request may be {MAX_BODY_BYTES // 10**6} MB at most.")
+    too_large = HttpError(413, "request_too_large", f"A request may be {MAX_BODY_BYTES // 10**6} MB at most.")
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large
     body = bytearray()
@@ -175,7 +177,7 @@ async def _read(request: Request) -> bytes:
                 if len(body) > MAX_BODY_BYTES:
                     raise too_large
     except (TimeoutError, ClientDisconnect):
-        raise Refusal(408, "request_timeout", f"The request did not arrive within {BODY_SECONDS} seconds.") from None
+        raise HttpError(408, "request_timeout", f"The request did not arrive within {BODY_SECONDS} seconds.") from None
     return bytes(body)
 
 
@@ -191,10 +193,10 @@ def _shown(row: ThreadRow) -> dict[str, Any]:
 
 
 def _no_route(request: Request, error: Any) -> Response:
-    return Refusal(
+    return HttpError(
         error.status_code, "unknown_url", f"There is no {request.method} {request.scope['path']}."
     ).response()
 
 
 def _broken(request: Request, error: Exception) -> Response:
-    return Refusal.of(error).response()
+    return HttpError.of(error).response()

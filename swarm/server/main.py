@@ -21,13 +21,13 @@ class _Server(uvicorn.Server):
             server_header=False,
             timeout_keep_alive=75,
             timeout_graceful_shutdown=int(grace) + 10,
-            limit_concurrency=service.flights.limit * 4 + 500,
+            limit_concurrency=service.turns.limit * 4 + 500,
         )
         super().__init__(config)
-        self._flights, self._grace = service.flights, grace
+        self._turns, self._grace = service.turns, grace
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        await asyncio.gather(super().shutdown(sockets), self._flights.land(self._grace))
+        await asyncio.gather(super().shutdown(sockets), self._turns.drain(self._grace))
 
 
 def serve(service: Service, port: int, grace: float, announce: Callable[[str], None]) -> None:

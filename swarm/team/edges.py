@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from swarm.background import call_anywhere
-from swarm.team.spec import Condition, Team, members
+from swarm.team.agent import Condition
+from swarm.team.resolved import ResolvedTeam
 from swarm.team.tool import TRANSFER, Thread
 
 
@@ -55,11 +56,11 @@ def shortest_paths(start: str, neighbours: Callable[[str], Iterable[str]]) -> di
     return paths
 
 
-def paths_from(team: Team, start: str) -> dict[str, list[str]]:
-    return shortest_paths(start, lambda here: members(team)[here].edges)
+def paths_from(team: ResolvedTeam, start: str) -> dict[str, list[str]]:
+    return shortest_paths(start, lambda here: team._members[here].edges)
 
 
-def first_steps(team: Team, start: str) -> dict[str, list[str]]:
+def first_steps(team: ResolvedTeam, start: str) -> dict[str, list[str]]:
     """For each agent within reach, the neighbours that start a shortest way to it, the best first.
 
     An agent that a request only passes through might act on it. So the best is the entry, whose job is routing, and
@@ -67,10 +68,10 @@ def first_steps(team: Team, start: str) -> dict[str, list[str]]:
     """
 
     def risk(step: str) -> tuple[bool, int, int]:
-        member = members(team)[step]
+        member = team._members[step]
         return step != team.entry, len(member.agent.approve), len(member.tools) + len(member.agent.mcp)
 
-    onward = {step: {step: [], **paths_from(team, step)} for step in members(team)[start].edges}
+    onward = {step: {step: [], **paths_from(team, step)} for step in team._members[start].edges}
     ways = {}
     for far, path in paths_from(team, start).items():
         steps = [step for step, paths in onward.items() if far in paths and len(paths[far]) == len(path) - 1]
@@ -79,24 +80,24 @@ def first_steps(team: Team, start: str) -> dict[str, list[str]]:
     return ways
 
 
-def spares(team: Team) -> set[str]:
+def fallback_only(team: ResolvedTeam) -> set[str]:
     """The agents that no edge leads to from the entry. Only a fallback can."""
-    return set(members(team)) - {team.entry, *paths_from(team, team.entry)}
+    return set(team._members) - {team.entry, *paths_from(team, team.entry)}
 
 
-def edge_guard(team: Team, source: str, target: str) -> Guard:
-    member = members(team)[source]
+def edge_guard(team: ResolvedTeam, source: str, target: str) -> Guard:
+    member = team._members[source]
     condition = member.conditions.get(target)
     return Guard((condition,) if condition else (), TRANSFER + target in member.agent.approve)
 
 
-def guards_into(team: Team, name: str) -> Guard:
+def guards_into(team: ResolvedTeam, name: str) -> Guard:
     """The guards on every edge into an agent and, if it has no unguarded way in, those into the agents before it."""
     if name == team.entry:
         return Guard()
-    unlinked = spares(team)
-    # A spare stands behind the guards of the agent that falls back on it.
-    ways = {here: [*member.edges, *unlinked & {member.agent.fallback}] for here, member in members(team).items()}
+    unlinked = fallback_only(team)
+    # An agent that only a fallback reaches stands behind the guards of the agent that falls back on it.
+    ways = {here: [*member.edges, *unlinked & {member.agent.fallback}] for here, member in team._members.items()}
 
     def reached(allowed: Callable[[str, str], bool]) -> set[str]:
         return {team.entry, *shortest_paths(team.entry, lambda here: [to for to in ways[here] if allowed(here, to)])}

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 
 from swarm.errors import ToolError, UsageError
+from swarm.team.mcp import McpServers
+from swarm.team.settings import McpServer
 from swarm.team.spec import Member, Team
 from swarm.team.tool import NOTE_PLACEHOLDER, PROTOCOL_TOOLS, TRANSFER, WRITE_NOTE, Arguments, Thread, Tool
 from swarm.team.validate import check_tool_names
 
 
-def tools_of(team: Team, member: Member) -> dict[str, Tool]:
+def tools_of(team: Team, member: Member, servers: McpServers) -> dict[str, Tool]:
     agent, tools = member.agent, dict(member.tools)
     where = f"{team.source}: agents.{agent.name}" if team.source else f"agents.{agent.name}"
     for server in agent.mcp:
-        for tool in _served(team, server):
+        for tool in servers.tools(server, _settings(team, server)):
             if tool.name in tools or tool.name in PROTOCOL_TOOLS or tool.name.startswith(TRANSFER):
                 raise UsageError(
                     f'{where}: the name of the tool "{tool.name}" from mcp.{server} is taken. '
@@ -26,15 +28,11 @@ def tools_of(team: Team, member: Member) -> dict[str, Tool]:
     return tools
 
 
-def _served(team: Team, server: str) -> list[Tool]:
-    from swarm.team.mcp import connect
-
-    if server not in team._served:
-        settings = team.mcp[server].copy()
-        if "command" in settings:
-            settings["cwd"] = str(team._folder / settings.get("cwd", "."))
-        team._served[server] = connect(server, settings)
-    return team._served[server]
+def _settings(team: Team, server: str) -> McpServer:
+    settings = team.mcp[server].copy()
+    if "command" in settings:
+        settings["cwd"] = str(team._folder / settings.get("cwd", "."))
+    return settings
 
 
 def _note_writer(names: Sequence[str]) -> Tool:

@@ -8,6 +8,7 @@ import os
 import re
 import threading
 from collections import Counter
+from collections.abc import Coroutine, Iterable
 from contextlib import suppress
 from functools import cache, partial
 from importlib.util import find_spec
@@ -25,16 +26,47 @@ if TYPE_CHECKING:
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _connections: dict[str, "_Connection"] = {}
+_inherited: list["Session"] = []
+_loop_lock = threading.Lock()
+
+
+class McpServers:
+    """One owner's share in MCP sessions. A session ends when its last owner closes, or else at exit."""
+
+    def __init__(self) -> None:
+        self._tools: dict[str, list[Tool]] = {}
+        self._used: set[_Connection] = set()
+
+    def tools(self, name: str, server: McpServer) -> list[Tool]:
+        """Start or reach a server and list its tools, blocking until then. Equal settings share one session."""
+        key = json.dumps([name, server], sort_keys=True)
+        if key not in self._tools:
+            connection = _connection_to(name, server)
+            self._used.add(connection)
+            listed = asyncio.run_coroutine_threadsafe(connection.list_tools(self), _loop()).result()
+            self._tools[key] = _as_tools(name, server, connection, listed)
+        return self._tools[key]
+
+    def close(self) -> None:
+        """End the sessions that have no other owner, and wait for that. A tool called afterwards connects again."""
+        self._tools = {}
+        _wait_for(connection.release(self) for connection in list(self._used))
 
 
 def connect(name: str, server: McpServer) -> list[Tool]:
-    """Start or reach a server and list its tools, blocking until then. Equal settings share one connection."""
+    """A server's tools, on a session that lasts until exit."""
+    return McpServers().tools(name, server)
+
+
+def _connection_to(name: str, server: McpServer) -> "_Connection":
     if find_spec("mcp") is None:
         raise UsageError(f"mcp.{name} needs the mcp extra. Install it with: {extra_command('mcp')}")
     settings, secrets = _expand(name, server)
     identity = json.dumps([name, settings], sort_keys=True)
-    connection = _connections.setdefault(identity, _Connection(name, settings, secrets))
-    listed = asyncio.run_coroutine_threadsafe(connection.list_tools(), _loop()).result()
+    return _connections.setdefault(identity, _Connection(name, settings, secrets))
+
+
+def _as_tools(name: str, server: McpServer, connection: "_Connection", listed: "dict[str, types.Tool]") -> list[Tool]:
     names = _safe_names(list(listed))
     wanted = server.get("tools", list(listed))
     for tool in wanted:
@@ -56,39 +88,70 @@ def connect(name: str, server: McpServer) -> list[Tool]:
 @atexit.register
 def disconnect() -> None:
     """End every session and its server's process. A tool that is called afterwards connects again."""
-    closing = [asyncio.run_coroutine_threadsafe(each.close(), _loop()) for each in list(_connections.values())]
-    for future in closing:
+    _wait_for(connection.close() for connection in list(_connections.values()))
+
+
+def _wait_for(endings: Iterable[Coroutine[Any, Any, None]]) -> None:
+    for future in [asyncio.run_coroutine_threadsafe(ending, _loop()) for ending in endings]:
         with suppress(TimeoutError):
             future.result(10)
 
 
-@cache
 def _loop() -> asyncio.AbstractEventLoop:
-    # Not the shared background loop: a team may be built there, and `connect` blocks its caller.
+    with _loop_lock:  # `cache` alone lets two threads start a loop each
+        return _start_loop()
+
+
+@cache
+def _start_loop() -> asyncio.AbstractEventLoop:
+    # Not the shared background loop: a team may be built there, and listing tools blocks the caller.
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="swarm-mcp", daemon=True).start()
     return loop
 
 
+def _reset_after_fork() -> None:
+    """The child has no thread to run the parent's loop, and the sessions are still the parent's."""
+    global _loop_lock
+    _loop_lock = threading.Lock()
+    _start_loop.cache_clear()
+    for connection in _connections.values():
+        connection.abandon()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_after_fork)
+
+
 async def _run(connection: "_Connection", tool: str, arguments: Arguments, thread: Thread) -> str:
-    return await asyncio.wrap_future(
-        asyncio.run_coroutine_threadsafe(connection.call(tool, arguments), connection.loop)
-    )
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(connection.call(tool, arguments), _loop()))
 
 
 class _Connection:
-    """A server's current session, replaced when it is over. The coroutines run only on `loop`."""
+    """A server's current session, replaced when it is over. The coroutines run only on `_loop()`."""
 
     def __init__(self, name: str, settings: McpServer, secrets: list[str]) -> None:
-        self.loop = _loop()
         self._name, self._settings, self._secrets = name, settings, secrets
         self._session: Session | None = None
+        self._owners: set[McpServers] = set()
+
+    def abandon(self) -> None:
+        """Stop using the session without ending it."""
+        if self._session:
+            _inherited.append(self._session)  # Garbage collection would run its clean-up.
+        self._session = None
+
+    async def release(self, owner: McpServers) -> None:
+        self._owners.discard(owner)
+        if not self._owners:
+            await self.close()
 
     async def close(self) -> None:
         if self._session:
             await self._session.close()
 
-    async def list_tools(self) -> "dict[str, types.Tool]":
+    async def list_tools(self, owner: McpServers) -> "dict[str, types.Tool]":
+        self._owners.add(owner)
         tools: dict[str, types.Tool] = {}
         cursors: list[str | None] = [None]
         try:

@@ -1,87 +1,22 @@
-"""Agents and teams as data. Each field is also a key of the team file."""
+"""A team as data. Each field is also a key of the team file."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from swarm.errors import UsageError, nearest
+from swarm.team.agent import AGENT_NAME, Agent, Condition, check_model
 from swarm.team.references import resolve
-from swarm.team.settings import (
-    Amount,
-    Example,
-    Limits,
-    McpServer,
-    ModelSettings,
-    Routing,
-    Supervision,
-    check,
-    check_fields,
-)
-from swarm.team.tool import TRANSFER, Thread, Tool, as_tool, handoff_target
+from swarm.team.resolved import ResolvedAgent, require
+from swarm.team.settings import Limits, McpServer, ModelSettings, Routing, Supervision, check_fields
+from swarm.team.team_file import find_team_file, read_team_file
+from swarm.team.tool import TRANSFER, Tool, as_tool, handoff_target
+from swarm.team.validate import validate
 
-# Providers allow 64 characters in a tool's name, and "transfer_to_" takes 12.
-AGENT_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_-]{0,51}")
-Condition = Callable[[Thread], Any]
-
-
-@dataclass
-class Agent:
-    """One member of a team.
-
-    description  What other agents see.
-    prompt       Its instructions.
-    tools        Functions, LangChain tools, or references: "get_time", "tools.py:refund", "package.module:lookup".
-    mcp          Names of the team's MCP servers, whose tools it also gets.
-    handoffs     One-way edges, added to the ring's.
-    conditions   For an edge's target, a function of the Thread: True opens the edge, a string is the refusal.
-    approve      Tools, and `transfer_to_*` handoffs, that need a yes.
-    timeouts     Seconds for each tool that should not have `limits.tool_seconds`.
-    examples     Requests that it should serve.
-    model        A name, a table of model settings, or a LangChain chat model.
-    fallback     The agent that takes over when this one keeps failing.
-    route_only   It must hand off, and may not answer.
-    hand_back    The thread returns to the entry once it has answered.
-    context      It sees "all" of the thread, the "messages" without colleagues' tool traffic, or only its "task".
-    writes       Notes that it may save with `write_note(name, text)`. It also reads these.
-    reads        Notes that are shown to it.
-    sends        Notes that it may give as its answer, word for word, with `send_note(name)`.
-    team         Another team (a Team, a bundled name or a file), which is this member.
-    graph        A compiled LangGraph agent, or a reference to one, which is this member.
-    """
-
-    name: str
-    _: KW_ONLY
-    description: str = ""
-    prompt: str = ""
-    tools: Sequence[Any] = ()
-    mcp: Sequence[str] = ()
-    handoffs: Sequence[str] = ()
-    conditions: Mapping[str, str | Condition] = field(default_factory=dict)
-    approve: Sequence[str] = ()
-    timeouts: Mapping[str, Amount] = field(default_factory=dict)
-    examples: Sequence[str | Example] = ()
-    model: Any = None
-    fallback: str | None = None
-    route_only: bool = False
-    hand_back: bool = False
-    context: Literal["all", "messages", "task"] = "all"
-    writes: Sequence[str] = ()
-    reads: Sequence[str] = ()
-    sends: Sequence[str] = ()
-    team: Any = None
-    graph: Any = None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not AGENT_NAME.fullmatch(self.name):
-            raise UsageError(
-                f"agents.{self.name} has a name that providers refuse. "
-                "Use up to 52 ASCII letters, digits, _ and -, and start with a letter or digit."
-            )
-        check_fields(self, f"agents.{self.name}.")
-        _check_model(self.model, f"agents.{self.name}.model")
+__all__ = ["AGENT_NAME", "Agent", "Condition", "Member", "Team", "members", "require", "team_from_tables"]
 
 
 @dataclass
@@ -112,14 +47,12 @@ class Team:
     source: Path | None = None
 
     def __post_init__(self) -> None:
-        from swarm.team.validate import validate
-
         if not isinstance(self.agents, list | tuple) or not all(isinstance(a, Agent) for a in self.agents):
             raise UsageError("agents should be a list of Agent objects.")
         if not self.agents:
             raise UsageError("The team has no agents. Add a table such as [agents.helper].")
         check_fields(self, "", skip="agents")
-        _check_model(self.model, "model")
+        check_model(self.model, "model")
         self.entry = self.entry or self.agents[0].name
         validate(self)
 
@@ -128,39 +61,42 @@ class Team:
         return self.source.parent if self.source else Path.cwd()
 
     @cached_property
-    def _served(self) -> dict[str, list[Tool]]:
-        """The tools of each MCP server that has been started."""
-        return {}
-
-    @cached_property
     def _members(self) -> dict[str, "Member"]:
         return {agent.name: _member(self, agent) for agent in self.agents}
 
 
 @dataclass(frozen=True)
-class Member:
-    """An agent with its references followed."""
+class Member(ResolvedAgent):
+    """A resolved agent, with the team that it stands for, if any."""
 
-    agent: Agent
-    tools: dict[str, Tool]
-    edges: tuple[str, ...]
-    conditions: dict[str, Condition]
     team: Team | None
-    graph: Any
 
 
 def members(team: Team) -> dict[str, Member]:
     return team._members
 
 
-def require(name: str, valid: Iterable[str], where: str, what: str) -> None:
-    if name not in valid:
-        raise UsageError(f'{where} names "{name}", which is not {what}. {nearest(name, valid)}')
+def team_from_tables(data: dict[str, Any], source: Path) -> Team:
+    _known_keys(data, Team, "", "source")
+    tables = data.pop("agents", {})
+    if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
+        raise UsageError("agents should hold a table for each agent, such as [agents.helper].")
+    for name, table in tables.items():
+        _known_keys(table, Agent, f"agents.{name}.", "name")
+    data.setdefault("name", source.parent.name if source.stem == "team" else source.stem)
+    return Team([Agent(name, **table) for name, table in tables.items()], source=source, **data)
+
+
+def _known_keys(table: dict[str, Any], kind: type, prefix: str, hidden: str) -> None:
+    keys = [field.name for field in fields(kind) if field.name != hidden]
+    for key in table:
+        if key not in keys:
+            misplaced = prefix and key in {field.name for field in fields(Team)} - {"name", "source"}
+            advice = "It belongs at the top of the file, above the first table." if misplaced else nearest(key, keys)
+            raise UsageError(f"{prefix}{key} is not a known key. {advice}")
 
 
 def _member(team: Team, agent: Agent) -> Member:
-    from swarm.team.load import load_member
-
     where, names = f"agents.{agent.name}", [member.name for member in team.agents]
     tools: dict[str, Tool] = {}
     edges = []
@@ -188,15 +124,19 @@ def _member(team: Team, agent: Agent) -> Member:
         target: resolve(condition, team._folder, f"{where}.conditions.{target}")
         for target, condition in agent.conditions.items()
     }
-    nested = None if agent.team is None else load_member(agent.team, team._folder, f"{where}.team")
+    nested = None if agent.team is None else _nested_team(agent.team, team._folder, f"{where}.team")
     graph = resolve(agent.graph, team._folder, f"{where}.graph")
     if nested or graph is not None:
         edges = []  # it holds no handoff tools, and gives the thread back to the entry when it has answered
-    return Member(agent, tools, tuple(dict.fromkeys(edges)), conditions, nested, graph)
+    return Member(agent, tools, tuple(dict.fromkeys(edges)), conditions, graph, nested)
 
 
-def _check_model(model: Any, where: str) -> None:
-    if isinstance(model, Mapping):
-        check(model, ModelSettings, where, ModelSettings)
-    elif not (model is None or isinstance(model, str) or hasattr(model, "astream")):
-        raise UsageError(f"{where} should be a name, a table of model settings or a chat model, not {model!r:.80}.")
+def _nested_team(team: Any, folder: Path, where: str) -> Team:
+    if isinstance(team, Team):
+        return team
+    if not isinstance(team, str | os.PathLike):
+        raise UsageError(f"{where} should be a bundled team's name or a team file, not {team!r:.80}.")
+    try:
+        return read_team_file(find_team_file(os.fspath(team), folder), team_from_tables)
+    except UsageError as error:
+        raise UsageError(f"{where}: {error}") from error

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterable
 
 from swarm.errors import UsageError
-from swarm.team.edges import guards_into, spares
-from swarm.team.spec import Member, Team, members, require
+from swarm.team.edges import fallback_only, guards_into
+from swarm.team.resolved import ResolvedAgent, ResolvedTeam, require
 from swarm.team.tool import PROTOCOL_TOOLS, TRANSFER
 
 # A nested team or a compiled graph brings these itself.
 _OWN_KEYS = ("prompt", "tools", "mcp", "handoffs", "model", "route_only", "writes", "reads", "sends", "approve")
 
 
-def validate(team: Team) -> None:
+def validate(team: ResolvedTeam) -> None:
     names = [agent.name for agent in team.agents]
     _unique(names, "agents")
     _unique(team.ring, "ring")
@@ -22,11 +22,11 @@ def validate(team: Team) -> None:
     for name, server in team.mcp.items():
         if ("command" in server) == ("url" in server):
             raise UsageError(f"mcp.{name} needs either a command or a url.")
-    for member in members(team).values():
+    for member in team._members.values():
         _validate_member(team, member, f"agents.{member.agent.name}")
 
 
-def check_tool_names(member: Member, tools: Iterable[str], where: str) -> None:
+def check_tool_names(member: ResolvedAgent, tools: Iterable[str], where: str) -> None:
     """Refuse keys that name a tool which the agent does not have."""
     agent, tools = member.agent, list(tools)
     for name in agent.approve:
@@ -35,17 +35,17 @@ def check_tool_names(member: Member, tools: Iterable[str], where: str) -> None:
     for name in agent.timeouts:
         require(name, tools, f"{where}.timeouts", "one of its tools")
     for example in agent.examples:
-        if not isinstance(example, str) and "tool" in example and not (member.team or member.graph):
+        if not isinstance(example, str) and "tool" in example and not member.is_nested:
             require(example["tool"], tools, f"{where}.examples", "one of its tools")
 
 
-def _validate_member(team: Team, member: Member, where: str) -> None:
+def _validate_member(team: ResolvedTeam, member: ResolvedAgent, where: str) -> None:
     agent = member.agent
-    if member.team and member.graph is not None:
+    if agent.team is not None and member.graph is not None:
         raise UsageError(f"{where} has both a team and a graph. Keep one.")
     if member.graph is not None and not hasattr(member.graph, "ainvoke"):
         raise UsageError(f"{where}.graph is not a compiled graph. Name the result of .compile().")
-    if member.team or member.graph is not None:
+    if member.is_nested:
         for key in _OWN_KEYS:
             if getattr(agent, key):
                 raise UsageError(f"{where}.{key} has no effect on a member that is a team or a graph. Remove it.")
@@ -65,9 +65,9 @@ def _validate_member(team: Team, member: Member, where: str) -> None:
     for name in agent.sends:
         require(name, [*agent.reads, *agent.writes], f"{where}.sends", "a note that it reads or writes")
     if agent.fallback is not None:
-        require(agent.fallback, set(members(team)) - {agent.name}, f"{where}.fallback", "another agent")
+        require(agent.fallback, set(team._members) - {agent.name}, f"{where}.fallback", "another agent")
         covered = guards_into(team, agent.name).covers(guards_into(team, agent.fallback))
-        if not covered and agent.fallback not in spares(team):
+        if not covered and agent.fallback not in fallback_only(team):
             raise UsageError(
                 f"{where}.fallback would enter {agent.fallback} without the condition or approval that guards it. "
                 "Choose an unguarded agent."

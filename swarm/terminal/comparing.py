@@ -12,11 +12,11 @@ from rich.table import Table
 from rich.text import Text
 
 from swarm.chat import Chat, Setup, check_message
+from swarm.comparison.cache import ResultCache
 from swarm.comparison.cases import Expected
 from swarm.comparison.planning import Plan
-from swarm.comparison.resuming import Progress
 from swarm.comparison.running import Job, Result, Runs, rehearse
-from swarm.comparison.wording import heading, table_rows
+from swarm.comparison.table import heading, table_rows
 from swarm.errors import UsageError
 from swarm.terminal.listings import count, plural, table
 from swarm.terminal.markdown import Prose
@@ -29,7 +29,7 @@ from swarm.threads.store import Store
 T = TypeVar("T")
 
 
-def run_with_bar(output: Output, job: Job, progress: Progress) -> Runs:
+def run_with_bar(output: Output, job: Job, progress: ResultCache) -> Runs:
     columns = (*Bar.get_default_columns()[:2], MofNCompleteColumn(), Bar.get_default_columns()[-1])
     with Bar(
         *columns, console=output.err, transient=True, redirect_stdout=False, disable=not sys.stderr.isatty()

@@ -17,14 +17,14 @@ Body = TypeVar("Body", bound=BaseModel)
 _FINAL = {"x-should-retry": "false"}
 
 
-class Refusal(Exception):
+class HttpError(Exception):
     def __init__(self, status: int, code: str, message: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(message)
         self.status, self.code, self.headers = status, code, headers or {}
 
     @classmethod
-    def of(cls, error: Exception) -> "Refusal":
-        if isinstance(error, Refusal):
+    def of(cls, error: Exception) -> "HttpError":
+        if isinstance(error, HttpError):
             return error
         if isinstance(error, NotFound):
             return cls(404, "thread_not_found", str(error))
@@ -37,7 +37,7 @@ class Refusal(Exception):
         return cls(500, "internal_error", "The server met an error of its own, which is in its log.", _FINAL)
 
     @classmethod
-    def of_turn(cls, turn: events.Turn) -> "Refusal | None":
+    def of_turn(cls, turn: events.Turn) -> "HttpError | None":
         if turn.status == "cancelled":
             return cls(503, "turn_cancelled", "The server is stopping. Send the same message again to carry on.")
         return cls(502, "turn_failed", turn.error or "", _FINAL) if turn.status == "failed" else None
@@ -118,7 +118,7 @@ def parse(kind: type[Body], data: bytes) -> Body:
 
 
 @dataclass
-class Speech:
+class CompletionWriter:
     """One turn as a completion, or as its chunks."""
 
     model: str
@@ -142,8 +142,8 @@ class Speech:
         chunks = [self._chunk({"content": text})] if text else []
         if not isinstance(event, events.Turn):
             return chunks
-        if refusal := Refusal.of_turn(event):
-            return [refusal.body()]
+        if error := HttpError.of_turn(event):
+            return [error.body()]
         chunks.append(self._chunk({}, _reason(event)) | {"swarm": event.as_dict()})
         if with_usage:
             chunks.append(self._head("chat.completion.chunk") | {"choices": [], "usage": _usage(event)})

@@ -1,4 +1,4 @@
-"""The turns that are in flight, and how each is tied to its client."""
+"""The turns that are running, and how each is tied to its client."""
 
 import asyncio
 import json
@@ -12,43 +12,43 @@ from starlette.requests import Request
 from swarm.chat import Chat
 from swarm.errors import SwarmError
 from swarm.events import Event, Turn
-from swarm.server.shapes import Refusal, Speech
+from swarm.server.openai_schema import CompletionWriter, HttpError
 
 KEEP_ALIVE_SECONDS = 15
 
 
-class Flight:
+class RunningTurn:
     """A turn in a task of its own, so that it is always tidied up, however its request ends."""
 
     def __init__(self, chat: Chat, stream: AsyncGenerator[Event, None], request: Request) -> None:
         self.chat = chat
-        self._queue: asyncio.Queue[Event | Refusal] = asyncio.Queue()
+        self._queue: asyncio.Queue[Event | HttpError] = asyncio.Queue()
         self.task = asyncio.create_task(self._run(stream, request))
 
-    async def next(self) -> Event:
+    async def next_event(self) -> Event:
         event = await self._queue.get()
-        if isinstance(event, Refusal):
+        if isinstance(event, HttpError):
             raise event
         return event
 
-    async def turn(self) -> Turn:
-        while not isinstance(event := await self.next(), Turn):
+    async def result(self) -> Turn:
+        while not isinstance(event := await self.next_event(), Turn):
             pass
         return event
 
-    async def server_sent(self, first: Event, speech: Speech, with_usage: bool) -> AsyncIterator[str]:
+    async def sse_chunks(self, first: Event, writer: CompletionWriter, with_usage: bool) -> AsyncIterator[str]:
         event: Event | None = first
         try:
-            yield _data(speech.opening())
+            yield _data(writer.opening())
             while True:
-                yield "".join(map(_data, speech.chunks(event, with_usage))) if event else ": working\n\n"
+                yield "".join(map(_data, writer.chunks(event, with_usage))) if event else ": working\n\n"
                 if isinstance(event, Turn):
                     break
                 event = None
                 with suppress(TimeoutError):
-                    event = await asyncio.wait_for(self.next(), KEEP_ALIVE_SECONDS)
-        except Refusal as refusal:
-            yield _data(refusal.body())
+                    event = await asyncio.wait_for(self.next_event(), KEEP_ALIVE_SECONDS)
+        except HttpError as error:
+            yield _data(error.body())
         finally:
             self.chat.cancel()
         yield "data: [DONE]\n\n"
@@ -67,35 +67,35 @@ class Flight:
         except Exception as error:
             if not isinstance(error, SwarmError):
                 logging.getLogger("uvicorn.error").exception("A turn failed unexpectedly")
-            self._queue.put_nowait(Refusal.of(error))
+            self._queue.put_nowait(HttpError.of(error))
         finally:
             watcher.cancel()
 
 
 @dataclass
-class Flights:
+class RunningTurns:
     limit: int
-    _running: set[Flight] = field(default_factory=set)
+    _running: set[RunningTurn] = field(default_factory=set)
 
-    def check_room(self) -> None:
+    def check_capacity(self) -> None:
         if len(self._running) >= self.limit:
             message = f"The server is running its limit of {self.limit} turns. Try again shortly."
-            raise Refusal(429, "too_many_turns", message, {"retry-after": "1"})
+            raise HttpError(429, "too_many_turns", message, {"retry-after": "1"})
 
-    def start(self, chat: Chat, stream: AsyncGenerator[Event, None], request: Request) -> Flight:
-        self.check_room()
-        flight = Flight(chat, stream, request)
-        self._running.add(flight)
-        flight.task.add_done_callback(lambda _: self._running.discard(flight))
-        return flight
+    def start(self, chat: Chat, stream: AsyncGenerator[Event, None], request: Request) -> RunningTurn:
+        self.check_capacity()
+        running = RunningTurn(chat, stream, request)
+        self._running.add(running)
+        running.task.add_done_callback(lambda _: self._running.discard(running))
+        return running
 
-    async def land(self, grace: float) -> None:
+    async def drain(self, grace: float) -> None:
         """Let the turns end, and cancel those that have not after `grace` seconds."""
         for patience in (grace, 10):
             if self._running:
-                await asyncio.wait([flight.task for flight in self._running], timeout=patience)
-            for flight in self._running:
-                flight.chat.cancel()
+                await asyncio.wait([running.task for running in self._running], timeout=patience)
+            for running in self._running:
+                running.chat.cancel()
 
 
 def _data(chunk: object) -> str:

@@ -6,20 +6,18 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from swarm.comparison.cases import Case
+from swarm.comparison.running import Job
 from swarm.files import data_folder
 from swarm.team.spec import Team, members
 
-if TYPE_CHECKING:
-    from swarm.comparison.running import Job
 
-
-class Progress:
+class ResultCache:
     """A result is reused only for the same team files, models, options and case."""
 
-    def __init__(self, job: "Job", fresh: bool) -> None:
+    def __init__(self, job: Job, fresh: bool) -> None:
         self._path = _path_for(job)
         self._done: dict[str, Any] = {}
         self.reused = 0
@@ -53,7 +51,7 @@ def _key(variant: str, case: Case, repeat: int) -> str:
     return hashlib.sha256(f"{variant} {repeat} {case!r}".encode(errors="replace")).hexdigest()
 
 
-def _path_for(job: "Job") -> Path | None:
+def _path_for(job: Job) -> Path | None:
     """None for a team or a model made in Python, where a change cannot be told from no change."""
     choices = [(name, setup.choices()) for name, setup in job.variants.items()]
     if job.team.source is None or any(choice.chat_model for _, chosen in choices for choice in chosen):

@@ -1,0 +1,78 @@
+"""An agent as data. Each field is also a key of the team file."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+from swarm.errors import UsageError
+from swarm.team.settings import Amount, Example, ModelSettings, check, check_fields
+from swarm.team.tool import Thread
+
+# Providers allow 64 characters in a tool's name, and "transfer_to_" takes 12.
+AGENT_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_-]{0,51}")
+Condition = Callable[[Thread], Any]
+
+
+@dataclass
+class Agent:
+    """One member of a team.
+
+    description  What other agents see.
+    prompt       Its instructions.
+    tools        Functions, LangChain tools, or references: "get_time", "tools.py:refund", "package.module:lookup".
+    mcp          Names of the team's MCP servers, whose tools it also gets.
+    handoffs     One-way edges, added to the ring's.
+    conditions   For an edge's target, a function of the Thread: True opens the edge, a string is the refusal.
+    approve      Tools, and `transfer_to_*` handoffs, that need a yes.
+    timeouts     Seconds for each tool that should not have `limits.tool_seconds`.
+    examples     Requests that it should serve.
+    model        A name, a table of model settings, or a LangChain chat model.
+    fallback     The agent that takes over when this one keeps failing.
+    route_only   It must hand off, and may not answer.
+    hand_back    The thread returns to the entry once it has answered.
+    context      It sees "all" of the thread, the "messages" without colleagues' tool traffic, or only its "task".
+    writes       Notes that it may save with `write_note(name, text)`. It also reads these.
+    reads        Notes that are shown to it.
+    sends        Notes that it may give as its answer, word for word, with `send_note(name)`.
+    team         Another team (a Team, a bundled name or a file), which is this member.
+    graph        A compiled LangGraph agent, or a reference to one, which is this member.
+    """
+
+    name: str
+    _: KW_ONLY
+    description: str = ""
+    prompt: str = ""
+    tools: Sequence[Any] = ()
+    mcp: Sequence[str] = ()
+    handoffs: Sequence[str] = ()
+    conditions: Mapping[str, str | Condition] = field(default_factory=dict)
+    approve: Sequence[str] = ()
+    timeouts: Mapping[str, Amount] = field(default_factory=dict)
+    examples: Sequence[str | Example] = ()
+    model: Any = None
+    fallback: str | None = None
+    route_only: bool = False
+    hand_back: bool = False
+    context: Literal["all", "messages", "task"] = "all"
+    writes: Sequence[str] = ()
+    reads: Sequence[str] = ()
+    sends: Sequence[str] = ()
+    team: Any = None
+    graph: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not AGENT_NAME.fullmatch(self.name):
+            raise UsageError(
+                f"agents.{self.name} has a name that providers refuse. "
+                "Use up to 52 ASCII letters, digits, _ and -, and start with a letter or digit."
+            )
+        check_fields(self, f"agents.{self.name}.")
+        check_model(self.model, f"agents.{self.name}.model")
+
+
+def check_model(model: Any, where: str) -> None:
+    if isinstance(model, Mapping):
+        check(model, ModelSettings, where, ModelSettings)
+    elif not (model is None or isinstance(model, str) or hasattr(model, "astream")):
+        raise UsageError(f"{where} should be a name, a table of model settings or a chat model, not {model!r:.80}.")
