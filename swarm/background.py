@@ -1,34 +1,26 @@
-"""Bridges between blocking and async code that never make Ctrl-C wait."""
+"""Bridges between blocking and async code that never make Ctrl-C wait, and that go on working in a forked child."""
 
 import asyncio
 import contextvars
 import inspect
+import os
+import socket
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
-from functools import cache
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 T = TypeVar("T")
+IDLE_SECONDS = 30
 
 
 async def in_thread(function: Callable[[], T]) -> T:
     """Run on a daemon thread. A caller that is cancelled leaves it behind, and the process can still exit."""
-    future: Future[T] = Future()
-
-    def work() -> None:
-        if not future.set_running_or_notify_cancel():
-            return
-        try:
-            future.set_result(function())
-        except (SystemExit, KeyboardInterrupt, StopIteration, GeneratorExit) as error:
-            # Raised in a task, these would stop the event loop or never arrive.
-            future.set_exception(RuntimeError(f"{type(error).__name__}({error})"))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-    return await asyncio.wrap_future(future)
+    return await asyncio.wrap_future(_threads.submit(contextvars.copy_context().run, function))
 
 
 async def call_anywhere(function: Callable[[], Any]) -> Any:
@@ -39,15 +31,147 @@ async def call_anywhere(function: Callable[[], Any]) -> Any:
 
 def start(work: Coroutine[Any, Any, T]) -> Future[T]:
     """Run on the process's background loop, so that a blocking caller may itself be inside a running loop."""
-    loop = _loop()
-    if threading.current_thread().name == "swarm-loop":
+    loop, thread = _loops.background()
+    if threading.current_thread() is thread:
         work.close()
         raise RuntimeError("A blocking call cannot be made from an async tool. Await its async twin.")
     return asyncio.run_coroutine_threadsafe(work, loop)
 
 
-@cache
-def _loop() -> asyncio.AbstractEventLoop:
+def new_loop() -> asyncio.AbstractEventLoop:
+    """A loop, meant to last as long as the process, on which stuck `asyncio.to_thread` calls hold up nothing else."""
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="swarm-loop", daemon=True).start()
+    loop.set_default_executor(_threads)
+    _loops.created.append(loop)
     return loop
+
+
+class ForkAware:
+    """An object with threads, locks or connections, which a forked child cannot share with its parent."""
+
+    def watch_forks(self) -> None:
+        """Call this once the object is complete."""
+        with _forks.lock:
+            _forks.watchers.add(self)
+
+    def during_fork(self) -> AbstractContextManager[object]:
+        """Entered before a fork, and left after it in both processes."""
+        return ExitStack()
+
+    def after_fork(self) -> None:
+        """Runs in the child, where only the thread that forked is left."""
+
+
+def disconnect(descriptor: int) -> None:
+    """Make an inherited socket look closed by its peer, in this process only.
+
+    Closing it would free its number for another file, to which the socket's owner might then write.
+    """
+    dead, peer = socket.socketpair()
+    with dead, peer:
+        dead.setblocking(False)
+        os.dup2(dead.fileno(), descriptor, inheritable=False)
+
+
+class _Forks:
+    def __init__(self) -> None:
+        self.watchers: WeakSet[ForkAware] = WeakSet()
+        self.lock = threading.RLock()
+        self._entered = ExitStack()
+
+    def before(self) -> None:
+        self.lock.acquire()
+        for watcher in list(self.watchers):
+            self._entered.enter_context(watcher.during_fork())
+
+    def in_parent(self) -> None:
+        try:
+            self._entered.close()
+        finally:
+            self.lock.release()
+
+    def in_child(self) -> None:
+        self.lock = threading.RLock()
+        self._entered.close()
+        for watcher in list(self.watchers):
+            watcher.after_fork()
+
+
+class _DaemonThreads(ThreadPoolExecutor, ForkAware):
+    """Starts a thread whenever none is idle, so work never queues. asyncio accepts only a ThreadPoolExecutor."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._idle: list[SimpleQueue[Callable[[], None]]] = []  # the inbox of each idle thread
+        self.watch_forks()
+
+    def submit(self, function: Callable[..., T], /, *arguments: Any, **options: Any) -> Future[T]:
+        try:
+            inbox = self._idle.pop()
+        except IndexError:
+            inbox = SimpleQueue()
+            threading.Thread(target=self._serve, args=(inbox,), name="swarm-worker", daemon=True).start()
+        future: Future[T] = Future()
+        inbox.put(partial(_settle, future, partial(function, *arguments, **options)))
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Does nothing, because every loop shares these threads and a stuck one must not be waited for."""
+
+    def after_fork(self) -> None:
+        self._idle.clear()
+
+    def _serve(self, inbox: SimpleQueue[Callable[[], None]]) -> None:
+        while True:
+            try:
+                inbox.get(timeout=IDLE_SECONDS)()
+                self._idle.append(inbox)
+            except Empty:
+                with suppress(ValueError):  # `submit` has just taken this inbox, so work is on its way.
+                    self._idle.remove(inbox)
+                    return
+
+
+def _settle(future: Future[T], function: Callable[[], T]) -> None:
+    if not future.set_running_or_notify_cancel():
+        return
+    try:
+        future.set_result(function())
+    except (SystemExit, KeyboardInterrupt, StopIteration, GeneratorExit) as error:
+        # Raised in a task, these would stop the event loop or never arrive.
+        future.set_exception(RuntimeError(f"{type(error).__name__}({error})"))
+    except BaseException as error:
+        future.set_exception(error)
+
+
+class _Loops(ForkAware):
+    def __init__(self) -> None:
+        # A child keeps these too. Collected there, a loop would unregister sockets from a selector that both share.
+        self.created: list[asyncio.AbstractEventLoop] = []
+        self._background: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
+        self._starting = threading.Lock()
+        self.watch_forks()
+
+    def background(self) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
+        with self._starting:
+            if self._background is None:
+                loop = new_loop()
+                thread = threading.Thread(target=loop.run_forever, name="swarm-loop", daemon=True)
+                thread.start()
+                self._background = loop, thread
+            return self._background
+
+    def after_fork(self) -> None:
+        self._background, self._starting = None, threading.Lock()
+        # An HTTP client that finds its pooled connection closed opens a new one, and leaves the parent's alone.
+        for loop in self.created:
+            for transport in list(getattr(loop, "_transports", {}).values()):  # asyncio has no public list of them
+                if (connection := transport.get_extra_info("socket")) and connection.fileno() >= 0:
+                    disconnect(connection.fileno())
+
+
+_forks = _Forks()
+_threads = _DaemonThreads()
+_loops = _Loops()
+if hasattr(os, "register_at_fork"):  # Windows cannot fork.
+    os.register_at_fork(before=_forks.before, after_in_parent=_forks.in_parent, after_in_child=_forks.in_child)

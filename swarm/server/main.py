@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import uvicorn
 
+from swarm.background import new_loop
 from swarm.errors import UsageError
 from swarm.server.app import Service
 
@@ -46,4 +47,4 @@ def serve(service: Service, port: int, grace: float, announce: Callable[[str], N
         signal.signal(number, server.handle_exit)
     announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/v1")
     with listener:
-        asyncio.new_event_loop().run_until_complete(server.serve([listener]))
+        new_loop().run_until_complete(server.serve([listener]))

@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from functools import cache
 
+from swarm.background import new_loop
 from swarm.chat import Chat, Setup
 from swarm.errors import StorageError
 from swarm.events import Event, Turn
@@ -52,7 +53,7 @@ def run_turn(output: Output, chat: Chat, stream: AsyncGenerator[Event, None], as
 @cache
 def event_loop() -> asyncio.AbstractEventLoop:
     """One loop for every turn, so that connections are reused. It is never closed: a tool may refuse to end."""
-    return asyncio.new_event_loop()
+    return new_loop()
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+from swarm.background import ForkAware
 from swarm.errors import UsageError
 
 FORMAT = 2
@@ -15,7 +16,7 @@ class Sql(Protocol):
         """Run a statement with `?` placeholders, and return its rows."""
 
 
-class Database(ABC):
+class Database(ForkAware, ABC):
     """Every method blocks, may be called from any thread, and raises StorageError."""
 
     label: str
@@ -48,10 +49,10 @@ class Database(ABC):
     @abstractmethod
     def write_format(self, sql: Sql) -> None: ...
 
-    def confirm_lock(self, sql: Sql, thread_id: str) -> None:  # noqa: B027
+    def confirm_lock(self, sql: Sql, thread_id: str) -> None:
         """Raise if the lock has been lost, where that can happen to a living process."""
 
-    def scrub(self) -> None:  # noqa: B027
+    def scrub(self) -> None:
         """Leave no copy of deleted text, where the database allows that."""
 
     @abstractmethod

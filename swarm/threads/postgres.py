@@ -4,12 +4,14 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from types import MappingProxyType
 from typing import Any
 from urllib.parse import quote
+from weakref import WeakSet
 
+from swarm.background import disconnect
 from swarm.errors import StorageError, UsageError
 from swarm.install import extra_command
 from swarm.secrets import remember
@@ -43,6 +45,8 @@ _LOCAL = f"SET LOCAL search_path = {SCHEMA}; SET LOCAL idle_in_transaction_sessi
 _BEGIN_WRITE = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCAL}"
 _BEGIN_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_LOCAL}"
 logging.getLogger("psycopg").addHandler(logging.NullHandler())  # its failures come back as errors
+# A forked child keeps its parent's pools here. Collecting one would wait for threads that the child does not have.
+_inherited: list[object] = []
 
 
 class Postgres(Database):
@@ -74,6 +78,8 @@ class Postgres(Database):
         self._has_checkpoints = False
         self._is_current = False
         self._down_until = 0.0
+        self._connections: WeakSet[Connection] = WeakSet()
+        self.watch_forks()
 
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[Sql]:
@@ -137,15 +143,29 @@ class Postgres(Database):
             self._pool = None
             pool.close()
 
+    def during_fork(self) -> AbstractContextManager[object]:
+        return self._locks.mutex  # The connection for locks must not be half open, or the child could not find it.
+
+    def after_fork(self) -> None:
+        # Closing a connection would end the parent's session. Keeping its socket would keep a dead parent's locks.
+        for connection in self._connections:
+            if not connection.closed:
+                disconnect(connection.fileno())
+        _inherited.append((self._pool, self._locks))
+        self._pool, self._pool_mutex = None, threading.Lock()
+        self._locks, self._connections = Locks(self._connect), WeakSet()
+
     def _connect(self) -> Connection:
         # A failing turn still tries to save several things, and must not wait in full for each.
         if time.monotonic() < self._down_until:
             raise psycopg.OperationalError("connection timeout expired")
         try:
-            return psycopg.connect(**self._settings | _STATELESS)
+            connection = psycopg.connect(**self._settings | _STATELESS)
         except psycopg.errors.ConnectionTimeout:
             self._down_until = time.monotonic() + 2
             raise
+        self._connections.add(connection)
+        return connection
 
     def _connected(self) -> ConnectionPool[Connection]:
         with self._pool_mutex:
@@ -154,6 +174,7 @@ class Postgres(Database):
                     self._prepare(connection)
                 self._pool = ConnectionPool(
                     kwargs=self._settings | _STATELESS,
+                    configure=self._connections.add,
                     min_size=1,
                     max_size=POOL_SIZE,
                     reconnect_timeout=WAIT_SECONDS,

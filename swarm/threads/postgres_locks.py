@@ -1,6 +1,7 @@
 """One process's advisory locks, held in a way that also works through a transaction pooler."""
 
 import hashlib
+import os
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -35,12 +36,13 @@ class Locks:
         self._connection: Connection | None = None
         self._keys: set[int] = set()  # the locks of the open transaction
         self._backends: dict[int, int] = {}  # the backend that took each unreleased lock, even one that was lost
-        self._mutex = threading.RLock()
+        self.mutex = threading.RLock()
+        self._owner = os.getpid()
 
     def take(self, thread_id: str) -> Callable[[], None] | None:
         """What releases the thread's lock, or None if it is taken."""
         key = lock_key(thread_id)
-        with self._mutex:
+        with self.mutex:
             if key in self._backends:  # PostgreSQL would let the transaction take its own lock twice
                 return None
             was_connected = self._connection is not None
@@ -58,7 +60,7 @@ class Locks:
         return key in self._keys and bool(sql(query, self._backends.get(key, 0), key >> 32, key & 0xFFFFFFFF))
 
     def close(self) -> None:
-        with self._mutex:
+        with self.mutex:
             if self._connection:
                 self._connection.close()
             self._connection = None
@@ -76,7 +78,9 @@ class Locks:
         return bool(taken)
 
     def _release(self, key: int) -> None:
-        with self._mutex, suppress(psycopg.Error):  # a lost connection has released it already
+        if self._owner != os.getpid():  # A forked child does not release its parent's lock.
+            return
+        with self.mutex, suppress(psycopg.Error):  # a lost connection has released it already
             del self._backends[key]
             if key in self._keys:
                 self._keys.remove(key)

@@ -3,10 +3,13 @@
 import hashlib
 import os
 import sqlite3
+import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from io import FileIO
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -15,6 +18,11 @@ from swarm.errors import StorageError, UsageError
 from swarm.threads import schema
 from swarm.threads.database import FORMAT, Database, Sql
 from swarm.threads.paths import path_named
+
+if sys.platform == "win32":
+    import msvcrt
+else:
+    import fcntl
 
 MEMORY = ":memory:"
 APPLICATION_ID = int.from_bytes(b"ring")
@@ -40,7 +48,9 @@ class Sqlite(Database):
         self._connection: sqlite3.Connection | None = None
         self._saver: Any = None
         self._turnstile = threading.RLock()
-        self._held: set[str] = set()
+        self._held: dict[str, FileIO | None] = {}  # this object's locks by name, each with its open file
+        self._swept = False
+        self.watch_forks()
 
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[Sql]:
@@ -55,19 +65,9 @@ class Sqlite(Database):
     def try_lock(self, thread_id: str) -> Callable[[], None] | None:
         with self._turnstile, self._explained():
             self._connect(create=True)
-            if self._path is None:
-                if thread_id in self._held:
-                    return None
-                self._held.add(thread_id)
-                return partial(self._held.discard, thread_id)
-            from filelock import Timeout
-
-            lock = self._file_lock(hashlib.sha256(thread_id.encode()).hexdigest()[:32])
-            try:
-                lock.acquire(blocking=False)
-            except Timeout:
-                return None
-            return lock.release  # type: ignore[no-any-return]
+            if self._path and not self._swept:
+                self._sweep()
+            return self._lock(hashlib.sha256(thread_id.encode()).hexdigest()[:32])
 
     @contextmanager
     def checkpointer(self) -> Iterator[Any]:
@@ -104,6 +104,24 @@ class Sqlite(Database):
             if self._connection:
                 self._connection.close()
             self._connection = self._saver = None
+
+    @contextmanager
+    def during_fork(self) -> Iterator[None]:
+        """No connection to a file may cross a fork, so it is closed here and opened again on the next use.
+
+        SQLite in the child would count the parent's file locks as its own, even for a new connection. The parent
+        could then delete the write-ahead log while the child was writing to it.
+        """
+        with self._turnstile:
+            if self._path:
+                self.close()
+            yield
+
+    def after_fork(self) -> None:
+        self._turnstile = threading.RLock()
+        for file in filter(None, self._held.values()):
+            file.close()  # The lock stays the parent's, and now ends when the parent does.
+        self._held = {}
 
     def _connect(self, create: bool) -> sqlite3.Connection | None:
         if self._connection:
@@ -172,7 +190,7 @@ class Sqlite(Database):
     def _create(self) -> None:
         assert self._path
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self._file_lock("create"):
+        with self._creating():
             if self._is_ours():
                 return
             if not self._path.exists():
@@ -182,12 +200,39 @@ class Sqlite(Database):
                 self._migrate(connection)
                 connection.execute("PRAGMA journal_mode = WAL")
 
-    def _file_lock(self, name: str) -> Any:
-        from filelock import FileLock
+    @contextmanager
+    def _creating(self) -> Iterator[None]:
+        deadline = time.monotonic() + BUSY_SECONDS
+        while not (release := self._lock("create")):
+            if time.monotonic() > deadline:
+                raise StorageError(f"Another process has been creating {self.label} for too long. Stop it and retry.")
+            time.sleep(0.02)
+        try:
+            yield
+        finally:
+            release()
 
-        folder = Path(f"{self._path}.locks")
-        folder.mkdir(mode=0o700, exist_ok=True)
-        return FileLock(folder / name, timeout=BUSY_SECONDS, mode=0o600, thread_local=False)
+    def _lock(self, name: str) -> Callable[[], None] | None:
+        if name in self._held:
+            return None
+        file = None
+        if self._path and not (file := _lock_file(Path(f"{self._path}.locks", name))):
+            return None
+        self._held[name] = file
+        return partial(self._unlock, name, os.getpid())
+
+    def _unlock(self, name: str, owner: int) -> None:
+        with self._turnstile:
+            if owner == os.getpid() and (file := self._held.pop(name, None)):
+                _remove_lock_file(file)
+
+    def _sweep(self) -> None:
+        """Remove the lock files that nobody holds: those of killed processes, and those that format 1 kept."""
+        self._swept = True
+        for path in Path(f"{self._path}.locks").glob("*"):
+            with suppress(OSError):
+                if release := self._lock(path.name):
+                    release()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -202,6 +247,35 @@ class Sqlite(Database):
         return (
             f"The database {self.label} cannot be used: {getattr(error, 'strerror', None) or error}. {advice}".strip()
         )
+
+
+def _lock_file(path: Path) -> FileIO | None:
+    """The file, open and locked, or None if another holds its lock."""
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    while True:
+        file = FileIO(path, "a", opener=partial(os.open, mode=0o600))
+        try:
+            if sys.platform == "win32":
+                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+            else:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # The last holder may have removed the file since it was opened, and a lock on that file excludes nobody.
+            if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                return file
+        except (BlockingIOError, PermissionError):
+            file.close()
+            return None
+        except FileNotFoundError:
+            pass
+        file.close()
+
+
+def _remove_lock_file(file: FileIO) -> None:
+    """Release a lock. The file goes while it is still locked, so that no one can have taken it over."""
+    with file, suppress(OSError):
+        if sys.platform == "win32":
+            file.close()  # Windows removes only a file that nobody has open, which is just as safe.
+        Path(str(file.name)).unlink()
 
 
 @contextmanager

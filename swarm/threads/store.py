@@ -29,6 +29,7 @@ from swarm.threads.rows import (
 )
 from swarm.threads.sqlite import Sqlite
 
+LOCK_SECONDS = 0.2
 MAX_SEARCH_WORDS = 32
 MAX_TITLE_CHARACTERS = 500
 
@@ -184,8 +185,12 @@ class Store:
 
     @contextmanager
     def _alone(self, thread_id: str) -> Iterator[Sql]:
-        if not (release := self.database.try_lock(thread_id)):
-            raise busy(thread_id)
+        # A process that is clearing away old lock files holds each for a moment.
+        deadline = time.monotonic() + LOCK_SECONDS
+        while not (release := self.database.try_lock(thread_id)):
+            if time.monotonic() > deadline:
+                raise busy(thread_id)
+            time.sleep(0.02)
         try:
             with self.database.transaction(write=True) as sql:
                 yield sql

@@ -4,10 +4,12 @@ import asyncio
 import atexit
 import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any, TypeVar
+
+from swarm.background import ForkAware
 
 T = TypeVar("T")
 EXIT_SECONDS = 15
@@ -29,16 +31,26 @@ class _Job:
     abandoned: threading.Event = field(default_factory=threading.Event)
 
 
-class Worker:
+class Worker(ForkAware):
     """Work is a generator. It runs on the worker's thread, and its items arrive on the consumer's."""
 
     def __init__(self) -> None:
-        self._jobs: SimpleQueue[_Job] = SimpleQueue()
-        self._current: _Job | None = None
-        self._busy = threading.Lock()
-        self._exiting = False
-        threading.Thread(target=self._serve, name="swarm-model", daemon=True).start()
+        self._reset()
         atexit.register(self._leave)
+        self.watch_forks()
+
+    @contextmanager
+    def during_fork(self) -> Iterator[None]:
+        """Let the running request end first, or the child would inherit a model that is halfway through a step."""
+        idle = self._busy.acquire(timeout=EXIT_SECONDS)
+        try:
+            yield
+        finally:
+            if idle:
+                self._busy.release()
+
+    def after_fork(self) -> None:
+        self._reset()
 
     def check(self) -> None:
         """Called by the work between its steps. Raises if its consumer has gone."""
@@ -48,7 +60,7 @@ class Worker:
     def run(self, work: Callable[[], Iterable[T]]) -> Iterator[T]:
         """The work's items, for a consumer that blocks."""
         items: SimpleQueue[T | _End] = SimpleQueue()
-        self._jobs.put(job := _Job(work, items.put))
+        self._submit(job := _Job(work, items.put))
         try:
             while not isinstance(item := items.get(), _End):
                 yield item
@@ -61,7 +73,7 @@ class Worker:
         """The work's items, for a consumer on an event loop."""
         items: asyncio.Queue[T | _End] = asyncio.Queue()
         loop = asyncio.get_running_loop()
-        self._jobs.put(job := _Job(work, lambda item: loop.call_soon_threadsafe(items.put_nowait, item)))
+        self._submit(job := _Job(work, lambda item: loop.call_soon_threadsafe(items.put_nowait, item)))
         try:
             while not isinstance(item := await items.get(), _End):
                 yield item
@@ -69,6 +81,18 @@ class Worker:
             job.abandoned.set()
         if item.error:
             raise item.error
+
+    def _reset(self) -> None:
+        self._jobs: SimpleQueue[_Job] = SimpleQueue()
+        self._current: _Job | None = None
+        self._busy = threading.Lock()
+        self._started = threading.Lock()  # taken for good by the first request
+        self._exiting = False
+
+    def _submit(self, job: _Job) -> None:
+        if self._started.acquire(blocking=False):
+            threading.Thread(target=self._serve, name="swarm-model", daemon=True).start()
+        self._jobs.put(job)
 
     def _serve(self) -> None:
         while True:
