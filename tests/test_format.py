@@ -1,17 +1,12 @@
 """Threads that a release has stored open, whole, in every later one. The fixtures are never made again."""
 
 import json
-import shutil
-import sqlite3
-from contextlib import closing
-from pathlib import Path
 
 import pytest
+from old_databases import FIXTURES, format_1, query
 
 from swarm import Agent, Team, Thread, open_chat
 from swarm.testing import ScriptedModel, call
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def shop(paid):
@@ -31,13 +26,16 @@ def shop(paid):
     return Team(agents, ring=["money", "parcels"])
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def old(request):
+    return format_1(request)
+
+
 @pytest.fixture(params=["checkpoints", "transcript alone"])
-def db(request):
-    shutil.copyfile(FIXTURES / "format-1.db", "old.db")
+def db(request, old):
     if request.param == "transcript alone":
-        with closing(sqlite3.connect("old.db")) as connection, connection:
-            connection.execute("DELETE FROM checkpoints")
-    return "old.db"
+        query(old, "DELETE FROM checkpoints")
+    return old
 
 
 @pytest.mark.parametrize("db", ["checkpoints"], indirect=True)
