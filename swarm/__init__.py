@@ -9,14 +9,26 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from swarm.chat import Chat, open_chat
     from swarm.comparison import compare
-    from swarm.errors import SwarmError
+    from swarm.errors import SwarmError, ToolError
     from swarm.events import Turn
     from swarm.graph.build import build_graph
     from swarm.team.load import load_team
     from swarm.team.spec import Agent, Team
     from swarm.team.tool import Thread
 
-__all__ = ["Agent", "Chat", "SwarmError", "Team", "Thread", "Turn", "build_graph", "compare", "load_team", "open_chat"]
+__all__ = [
+    "Agent",
+    "Chat",
+    "SwarmError",
+    "Team",
+    "Thread",
+    "ToolError",
+    "Turn",
+    "build_graph",
+    "compare",
+    "load_team",
+    "open_chat",
+]
 
 # LangGraph takes seconds to import, and the prompt should not wait for it.
 _HOMES = {
@@ -25,6 +37,7 @@ _HOMES = {
     "SwarmError": "errors",
     "Team": "team.spec",
     "Thread": "team.tool",
+    "ToolError": "errors",
     "Turn": "events",
     "build_graph": "graph.build",
     "compare": "comparison",

@@ -19,6 +19,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import PrivateAttr
 
 from swarm.errors import ModelError
+from swarm.models.pricing import UNMETERED
 from swarm.record import estimate_tokens, new_id
 from swarm.team.tool import TRANSFER
 
@@ -69,7 +70,7 @@ class ScriptedModel(BaseChatModel):
     def __init__(
         self, script: Mapping[str, Any] | None = None, /, **replies: Iterable[Any] | Callable[[Request], Any]
     ) -> None:
-        super().__init__()
+        super().__init__(metadata={UNMETERED: True})
         planned = {**(script or {}), **replies}
         self._replies = {None: lambda request: "A summary."}
         for agent, plan in planned.items():

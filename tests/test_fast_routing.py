@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from swarm import Agent, Team, compare, load_team, open_chat
-from swarm.models import embedding
+from swarm.models.local import embedding
 from swarm.testing import ScriptedModel
 
 EXAMPLES = {

@@ -11,7 +11,7 @@ from langchain_core.messages import HumanMessage
 from swarm import Agent, Team, open_chat
 from swarm.events import Text
 from swarm.models import local
-from swarm.models.embedding import embedder
+from swarm.models.local.embedding import embedder
 
 pytestmark = [pytest.mark.real_model, pytest.mark.usefixtures("services")]
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swarm.models.briefing import Sample
-from swarm.models.embedding import clauses, joined
 from swarm.models.local import quoting
 from swarm.models.local.answering import faithful
+from swarm.models.local.embedding import clauses, joined
 from swarm.models.local.language import looping
 from swarm.models.local.tool import Tool
 from swarm.record import code_block

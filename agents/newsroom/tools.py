@@ -3,8 +3,7 @@
 import zlib
 from typing import Annotated, Literal
 
-from swarm import Thread
-from swarm.errors import ToolError
+from swarm import Thread, ToolError
 
 ROUNDS = 3
 

@@ -1,12 +1,14 @@
 """A sample shop's support desk. The customer's id lives in the thread, where no model can set it."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
-from swarm import Thread
-from swarm.errors import ToolError
-from swarm.tools.samples import sample_database
+from platformdirs import user_data_path
+
+from swarm import Thread, ToolError
 
 SHOP = Path(__file__).with_name("sample-support.sql")
 ORDERS = (
@@ -25,7 +27,7 @@ def identified(thread: Thread) -> Literal[True] | str:
 
 def identify_customer(email: str, postcode: str, thread: Thread) -> str:
     """Identify the customer by the email address and postcode that they gave."""
-    with sample_database(SHOP) as db:
+    with _database() as db:
         customer = db.execute(
             "SELECT * FROM customers WHERE email = ? AND replace(postcode, ' ', '') = ?",
             (email.strip().lower(), "".join(postcode.upper().split())),
@@ -39,20 +41,20 @@ def identify_customer(email: str, postcode: str, thread: Thread) -> str:
 
 def list_orders(thread: Thread) -> str:
     """List the customer's orders, with their prices and status."""
-    with sample_database(SHOP) as db:
+    with _database() as db:
         orders = db.execute(f"{ORDERS} ORDER BY id", (_customer(thread),)).fetchall()
     return "\n".join(map(_describe, orders)) or "The customer has no orders."
 
 
 def get_order(order_id: OrderNumber, thread: Thread) -> str:
     """Get the price, status and tracking number of one order."""
-    with sample_database(SHOP) as db:
+    with _database() as db:
         return _describe(_order(db, order_id, thread))
 
 
 def refund(order_id: OrderNumber, thread: Thread, reason: Annotated[str, "In the customer's words."] = "") -> str:
     """Refund an order in full. An order that has not been shipped is cancelled too."""
-    with sample_database(SHOP) as db:
+    with _database() as db:
         order = _order(db, order_id, thread)
         if order["refunded"] is not None:
             raise ToolError(f"Order {order_id} has already been refunded. Nothing more was paid.")
@@ -93,3 +95,27 @@ def _describe(order: sqlite3.Row) -> str:
 
 def _dollars(cents: int) -> str:
     return f"${cents // 100}.{cents % 100:02}"
+
+
+@contextmanager
+def _database() -> Iterator[sqlite3.Connection]:
+    """A transaction on the database that the SQL script describes, made in the user's data folder on first use.
+
+    It holds the write lock throughout, so what a tool checks is still true when it writes.
+    """
+    path = user_data_path("ringswarm", appauthor=False) / f"{SHOP.stem}.db"
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.touch(mode=0o600)
+        with closing(sqlite3.connect(path, timeout=20, isolation_level=None)) as db, db:
+            db.row_factory = sqlite3.Row
+            db.execute("BEGIN IMMEDIATE")
+            if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+                # executescript would commit first, and so let a second process fill the tables too.
+                for statement in SHOP.read_text(encoding="utf-8").split(";\n"):
+                    db.execute(statement)
+                db.execute("COMMIT")
+                db.execute("BEGIN IMMEDIATE")
+            yield db
+    except (OSError, sqlite3.DatabaseError) as error:
+        raise ToolError(f"The sample database {path} cannot be used: {error}. Deleting it starts afresh.") from None

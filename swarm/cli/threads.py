@@ -113,7 +113,7 @@ def export(
     unused: Unused = None,
 ) -> None:
     """Print a whole thread as JSON or Markdown."""
-    from swarm.terminal.listings import as_markdown
+    from swarm.terminal.export import as_markdown
     from swarm.threads.reading import messages_in
 
     with open_store(db) as store:

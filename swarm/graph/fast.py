@@ -44,7 +44,7 @@ async def fast_path(roster: Roster, line: Line, refusal: Callable[[Guard], Await
 
 
 def _clear_winner(roster: Roster, holder: str, text: str) -> str | None:
-    from swarm.models.embedding import DEFAULT, clauses, embedder, without_shared_names
+    from swarm.models.local.embedding import DEFAULT, clauses, embedder, without_shared_names
 
     seat = roster.seats[holder]
     model = embedder(roster.team.embedding_model or DEFAULT)

@@ -8,7 +8,7 @@ from swarm.errors import UsageError
 from swarm.graph.seats import Edge, Roster, Seat
 from swarm.models.base import Model
 from swarm.models.briefing import Profile, Sample
-from swarm.models.choose import build, choose
+from swarm.models.choose import build, choose, require_prices
 from swarm.team.edges import Guard, edge_guard, first_steps, guards_into, paths_from
 from swarm.team.equipment import tools_of
 from swarm.team.mcp import McpServers
@@ -36,9 +36,8 @@ def seat_team(
     fast = chosen == "swarm" and (team.fast_routing if fast_routing is None else fast_routing)
     roster = Roster(team, chosen, entry, seating.seats, fast)
     limited = [seat for seat in roster.seats.values() if "cost" in team.limits or "cost" in seat.limits]
-    if getattr(model, "_llm_type", None) != "scripted":  # which costs nothing, and must be able to test any team
-        for used in (used for seat in limited for used in seat.models if not used.prices):
-            raise UsageError(f'limits.cost needs input_price and output_price under [models."{used.name}"].')
+    for seat in limited:
+        require_prices(seat.models)
     return roster
 
 

@@ -10,7 +10,7 @@ from swarm.errors import UsageError
 from swarm.files import setting
 from swarm.models import keys, local
 from swarm.models.base import Model
-from swarm.models.pricing import look_up, prices_of
+from swarm.models.pricing import UNMETERED, look_up, prices_of
 from swarm.models.reasoning import Binding
 from swarm.secrets import redact_error, remember_keys
 from swarm.team.settings import ModelSettings
@@ -65,6 +65,14 @@ def choices_in(team: Team, chosen: Any = None, around: tuple[Team, ...] = ()) ->
 def build(choice: Choice, teams: tuple[Team, ...]) -> list[Model]:
     """The model, and then those that take over from it."""
     return [_priced(_build(one), one) for one in _with_fallbacks(choice, teams)]
+
+
+def require_prices(models: list[Model]) -> None:
+    """Refuse a model that a cost limit could not hold. A model object may declare that nobody is billed for it."""
+    for model in models:
+        declared = getattr(getattr(model, "chat_model", None), "metadata", None) or {}
+        if not model.prices and not declared.get(UNMETERED):
+            raise UsageError(f'limits.cost needs input_price and output_price under [models."{model.name}"].')
 
 
 def _with_fallbacks(choice: Choice, teams: tuple[Team, ...]) -> list[Choice]:

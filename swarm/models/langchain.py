@@ -26,7 +26,7 @@ from swarm.models.clients.known import CLIENTS, provider_of
 from swarm.models.clients.reply import read_reply, restored
 from swarm.models.clients.request import call_options, can_force_call, shaped, takes_cache_marks
 from swarm.models.faults import Fault
-from swarm.models.openai.address import wants_other_api
+from swarm.models.openai_address import wants_other_api
 from swarm.record import to_json
 from swarm.secrets import remember_keys
 

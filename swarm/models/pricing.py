@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from swarm.models.base import Prices, Tokens
 from swarm.team.settings import ModelSettings
 
+# The key in a chat model's `metadata` that lets it run under a cost limit without prices.
+UNMETERED = "swarm_unmetered"
 # What Anthropic, Bedrock and OpenAI add for a token that is written to the cache.
 CACHE_WRITE_FACTOR = 1.25
 # Nobody else can run these, so at an unknown address they are behind a gateway and cost what their maker asks.

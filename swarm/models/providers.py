@@ -11,9 +11,9 @@ from swarm.files import setting
 from swarm.install import install_command
 from swarm.models.base import Model
 from swarm.models.clients.known import CLIENTS
-from swarm.models.clients.ollama import Ollama, split_arguments
 from swarm.models.langchain import RESPONSES, Wrapped
-from swarm.models.openai.address import usual_api
+from swarm.models.ollama import Ollama, split_arguments
+from swarm.models.openai_address import usual_api
 from swarm.network import prepare_environment
 from swarm.secrets import redact_error, remember_keys
 from swarm.team.settings import ModelSettings

@@ -8,7 +8,8 @@ from swarm.chat import Chat
 from swarm.errors import UsageError, nearest
 from swarm.files import write_new
 from swarm.team.spec import members
-from swarm.terminal.listings import as_markdown, print_messages, print_traces, table, thread_table, usage_table
+from swarm.terminal.export import as_markdown
+from swarm.terminal.listings import print_messages, print_traces, table, thread_table, usage_table
 from swarm.terminal.output import exact_json, one_line
 from swarm.terminal.session import Session
 from swarm.threads.paths import path_named

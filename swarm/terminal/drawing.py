@@ -1,5 +1,6 @@
 """A team's edges, drawn for a terminal or as Mermaid."""
 
+import re
 from collections.abc import Iterator
 
 from swarm.team.edges import Guard, edge_guard, guards_into, paths_from
@@ -61,9 +62,14 @@ def _mermaid(team: Team, routing: str, prefix: str) -> Iterator[str]:
     edges = edges_of(team, routing)
     for place, (source, target, label) in enumerate(edges):
         if label:
-            yield f'{ids[source]} -.->|"{label}"| {ids[target]}'
+            yield f'{ids[source]} -.->|"{_mermaid_text(label)}"| {ids[target]}'
         elif (target, source, "") not in edges[:place]:
             yield f"{ids[source]} {'<-->' if (target, source, '') in edges else '-->'} {ids[target]}"
+
+
+def _mermaid_text(text: str) -> str:
+    """A condition's name can be any string, so whatever could end the label or be markup becomes an entity."""
+    return re.sub(r"[^\w ,]", lambda found: f"#{ord(found[0])};", text)
 
 
 def _label(guard: Guard) -> str:

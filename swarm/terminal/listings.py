@@ -1,6 +1,5 @@
 """Threads, transcripts, traces and usage, for people to read."""
 
-import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,10 +9,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from swarm.record import Entry, Usage, code_block, to_json
+from swarm.record import Entry, Usage
 from swarm.terminal.output import one_line, safe
 from swarm.threads.rows import ThreadRow, fold
 from swarm.threads.trace import describe, show_arguments
+
+CUT_SHORT = "This answer was cut short."
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> Table:
@@ -73,28 +74,14 @@ def print_messages(console: Console, messages: Iterable[dict[str, Any]], tools: 
         if message["role"] == "user":
             console.print(Text.assemble("\n", ("you › ", "bold"), safe(message["content"])))
         elif message["role"] == "assistant" and message["content"] and "branch" not in message:
-            print_answer(console, message["agent"] or "assistant", message["content"])
+            print_answer(console, one_line(message["agent"] or "") or "assistant", message["content"])
+            if message.get("partial"):
+                console.print(CUT_SHORT, style="dim")
         elif tools and message["role"] == "tool" and message["outcome"] != "handoff":
             console.print(f"{indent}{message['outcome']}: {one_line(message['content'], 200)}", style="dim")
         for call in message.get("tool_calls", ()) if tools else ():
             arguments = call["arguments"] if isinstance(call["arguments"], str) else show_arguments(call["arguments"])
             console.print(indent + one_line(f"• {message['agent']}: {call['name']}({arguments})", 200), style="dim")
-
-
-def as_markdown(row: ThreadRow, messages: Iterable[dict[str, Any]]) -> str:
-    def prose(text: str) -> str:
-        """As it was written, unless it holds HTML or a fence that would swallow the messages after it."""
-        outside_code = re.sub(r"(?ms)^```.*?^```|`[^`\n]*`", "", text)
-        return code_block(text) if re.search(r"<[a-zA-Z/!?]|```|~~~", outside_code) else text
-
-    parts = ["# " + re.sub(r"([<\[\]`\\])", r"\\\1", row.title or row.thread_id)]
-    for message in messages:
-        if message["role"] == "tool":
-            parts.append(code_block(message["content"]))
-            continue
-        parts += [f"## {message['agent'] or message['role']}", prose(message["content"])]
-        parts += [code_block(f"{call['name']} {to_json(call['arguments'])}") for call in message.get("tool_calls", ())]
-    return safe("\n\n".join(filter(None, parts)))
 
 
 def print_traces(console: Console, traces: Iterable[dict[str, Any]]) -> None:

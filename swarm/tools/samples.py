@@ -1,4 +1,4 @@
-"""The sample databases of the bundled teams."""
+"""Sample databases. Users' copies of the bundled teams may import this, though the bundled teams have their own."""
 
 import sqlite3
 from collections.abc import Iterator

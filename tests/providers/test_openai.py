@@ -8,7 +8,7 @@ from providers.conversation import FOLLOW_UP, QUESTION, REQUESTS, converse
 from providers.openai_rules import Refusal
 from providers.openai_service import KEY, OpenAI
 from swarm import open_chat
-from swarm.models.openai.address import usual_api
+from swarm.models.openai_address import usual_api
 
 
 @pytest.fixture

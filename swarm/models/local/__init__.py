@@ -3,6 +3,7 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
+from swarm.models.local.files import NAME
 from swarm.models.local.install import prepare, ready
 from swarm.models.local.libraries import require_libraries
 
@@ -11,7 +12,6 @@ if TYPE_CHECKING:
 
 __all__ = ["NAME", "WINDOW", "chat_model", "prepare", "ready"]
 
-NAME = "SmolLM2-1.7B-Instruct"
 # Each prompt takes only the recent turns that fit, which is far cheaper than having this model write summaries.
 WINDOW = 24000
 

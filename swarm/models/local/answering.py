@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from swarm.models.briefing import Briefing, Step
-from swarm.models.embedding import Embedder, clauses
 from swarm.models.local import quoting
 from swarm.models.local.choosing import flatten, is_pleasantry
+from swarm.models.local.embedding import Embedder, clauses
 from swarm.models.local.language import Language, Prompt
 from swarm.models.local.tool import Tool
 from swarm.record import code_block

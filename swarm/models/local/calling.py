@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from swarm.models.briefing import Briefing, Sample, Step
-from swarm.models.embedding import Embedder
 from swarm.models.local import quoting
 from swarm.models.local.arguments import REMEMBERED, Arguments, Filler
 from swarm.models.local.choosing import (
@@ -18,6 +17,7 @@ from swarm.models.local.choosing import (
     is_pleasantry,
     nearest,
 )
+from swarm.models.local.embedding import Embedder
 from swarm.models.local.language import Language
 from swarm.models.local.tool import Tool
 

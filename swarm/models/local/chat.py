@@ -16,11 +16,11 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from pydantic import PrivateAttr
 
 from swarm.errors import ModelError, SwarmError
-from swarm.models.embedding import embedder
-from swarm.models.local import NAME
 from swarm.models.local.answering import ANSWER_TOKENS, reading_lesson
 from swarm.models.local.arguments import LESSON
 from swarm.models.local.decoder import CONTEXT
+from swarm.models.local.embedding import embedder
+from swarm.models.local.files import NAME
 from swarm.models.local.install import model_folder, prepare, ready
 from swarm.models.local.language import Language, Prompt
 from swarm.models.local.responder import Call, Responder

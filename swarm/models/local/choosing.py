@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from swarm.models.embedding import Embedder, clauses, joined, without_shared_names
+from swarm.models.local.embedding import Embedder, clauses, joined, without_shared_names
 from swarm.models.local.language import Language, Prompt
 
 # Things said in any conversation, whatever the team. They are compared by meaning, like a team's own examples.

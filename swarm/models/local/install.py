@@ -54,7 +54,7 @@ def prepare() -> None:
 
 
 def _install(folder: Path) -> None:
-    from swarm.models.embedding import fetch
+    from swarm.models.local.embedding import fetch
 
     downloads, draft = folder.with_name(f"{folder.name}.download"), folder.with_name(f"{folder.name}.draft")
     # A killed process leaves these behind, and neither can be carried on with.

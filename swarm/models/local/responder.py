@@ -6,9 +6,9 @@ from itertools import takewhile
 from typing import Any
 
 from swarm.models.briefing import Briefing, Step
-from swarm.models.embedding import Embedder, clauses, joined
 from swarm.models.local.answering import Answerer, ask_for
 from swarm.models.local.calling import Caller, Intent
+from swarm.models.local.embedding import Embedder, clauses, joined
 from swarm.models.local.language import Language
 from swarm.models.local.routing import Parts, Router, author
 from swarm.models.local.tool import Tool

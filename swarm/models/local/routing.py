@@ -3,8 +3,8 @@
 from collections import OrderedDict
 
 from swarm.models.briefing import Briefing, Step
-from swarm.models.embedding import Embedder
 from swarm.models.local.choosing import Chooser, Option, Situation
+from swarm.models.local.embedding import Embedder
 from swarm.models.local.language import Language
 from swarm.team.tool import TRANSFER
 

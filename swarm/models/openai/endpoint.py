@@ -10,11 +10,11 @@ import openai
 from swarm.models.base import Listener, Model, Reply, Request
 from swarm.models.faults import Fault
 from swarm.models.langchain import as_messages, is_observed, run_config
-from swarm.models.openai.address import Address, Api, is_azure, is_pro, usual_api, wants_other_api
 from swarm.models.openai.chat_request import ChatDialect
 from swarm.models.openai.responses_request import ResponsesDialect
 from swarm.models.openai.transport import Client, Exchange
 from swarm.models.openai.wire import Dialect
+from swarm.models.openai_address import Address, Api, is_azure, is_pro, usual_api, wants_other_api
 from swarm.network import connection_advice
 
 PRO_SILENCE_SECONDS = 600

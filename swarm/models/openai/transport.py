@@ -14,8 +14,8 @@ from pydantic import SecretStr
 from swarm.models.base import Listener
 from swarm.models.faults import classify
 from swarm.models.langchain import as_chunk
-from swarm.models.openai.address import Api
 from swarm.models.openai.wire import Assembly
+from swarm.models.openai_address import Api
 from swarm.models.thoughts import Thoughts
 from swarm.network import client_options
 
