@@ -69,9 +69,10 @@ def _body(text: str) -> str:
     if len(text) > _MAX_CHARACTERS:
         return code_block(text)
     body = "\n\n".join(_blocks(text))
-    # Indented code would show our escapes, and a message that has some reads best as it was typed.
+    # HTML reads best as code, and indented code would show our escapes.
     tokens = MarkdownIt("commonmark").enable("table").disable("inline").parse(body)
-    if any(token.type == "code_block" or token.level > _MAX_NESTING for token in tokens):
+    has_html = re.search("&lt;[a-zA-Z/!?]", body)
+    if has_html or any(token.type == "code_block" or token.level > _MAX_NESTING for token in tokens):
         return code_block(text)
     return body
 
