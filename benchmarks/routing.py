@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from swarm import Team, load_team, open_chat
+from swarm import Runtime, Team, load_team
 from swarm.team.edges import paths_from
 from swarm.testing import Request, ScriptedModel, call, transfer
 from swarm.threads.trace import traces_in
@@ -64,11 +64,12 @@ def measure(path: Path) -> dict[str, int]:
         oracle = Oracle(team, routing)
         model = ScriptedModel({agent.name: oracle.reply for agent in agents})
         for dialogue in dialogues:
-            with open_chat(team, model=model, db=":memory:", routing=routing, fast_routing=fast) as chat:
+            with Runtime(team, model=model, db=":memory:", routing=routing, fast_routing=fast) as runtime:
+                chat = runtime.chat()
                 for turn in dialogue:
                     oracle.turn, oracle.called, oracle.answered = turn, False, False
                     assert chat.send(turn["user"]).reply == turn["recorded_reply"]
-                traces = traces_in(chat.thread_id, chat._store.entries(chat.thread_id))
+                traces = traces_in(chat.thread_id, runtime.store.entries(chat.thread_id))
             for turn, trace in zip(dialogue, traces, strict=True):
                 if moves := [step["to"] for step in trace["steps"] if step.get("reason") == "fast"]:
                     counts["fast"] += 1

@@ -7,11 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from swarm.chat import Chat, open_chat
+    from swarm.chat import Chat
     from swarm.comparison import compare
     from swarm.errors import SwarmError, ToolError
     from swarm.events import Turn
     from swarm.graph.build import build_graph
+    from swarm.runtime import Runtime, open_chat
     from swarm.team.load import load_team
     from swarm.team.spec import Agent, Team
     from swarm.team.tool import Thread
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Agent",
     "Chat",
+    "Runtime",
     "SwarmError",
     "Team",
     "Thread",
@@ -34,6 +36,7 @@ __all__ = [
 _HOMES = {
     "Agent": "team.spec",
     "Chat": "chat",
+    "Runtime": "runtime",
     "SwarmError": "errors",
     "Team": "team.spec",
     "Thread": "team.tool",
@@ -42,7 +45,7 @@ _HOMES = {
     "build_graph": "graph.build",
     "compare": "comparison",
     "load_team": "team.load",
-    "open_chat": "chat",
+    "open_chat": "runtime",
 }
 
 

@@ -1,206 +1,157 @@
-"""A conversation with a team: the one path that every turn takes."""
+"""A conversation with a team: where every turn starts."""
 
 import asyncio
-import os
-import threading
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from swarm import background
+from swarm.engine import Engine, Running
 from swarm.errors import NotFound, UsageError
 from swarm.events import Event, Turn
-from swarm.files import load_env
-from swarm.models.choose import LOCAL, Choice, choose
-from swarm.record import clean
-from swarm.secrets import remember_keys
-from swarm.team.load import as_team, load_team, reference_to
-from swarm.team.settings import Routing, routing_named
-from swarm.team.spec import Team
-from swarm.threads.reading import entry_of, last_end, messages_in, outcome_of, turns_in
-from swarm.threads.rows import CLOSED, ThreadRow, check_id
-from swarm.threads.store import Store, new_thread_id
-from swarm.threads.writer import writing
+from swarm.log.state import ThreadState, merge
+from swarm.requests import Finish, Send, Switch, UndoTurn, check_message
+from swarm.threads.reading import events_in, last_end, messages_in
+from swarm.threads.rows import PAUSED, EntryRow, ThreadRow, check_id
 
 if TYPE_CHECKING:
-    from swarm.engine import Engine, Rehearsal, Run
+    from swarm.graph.journal import Rehearsal
 
-MAX_MESSAGE_CHARACTERS = 1_000_000
 Decisions = Mapping[str, bool | str | Mapping[str, Any]]
 T = TypeVar("T")
 
 
-def open_chat(
-    team: Team | str | os.PathLike[str] | None = None,
-    *,
-    thread: str | None = None,
-    model: Any = None,
-    db: str | os.PathLike[str] | None = None,
-    routing: str | None = None,
-    fast_routing: bool | None = None,
-    values: Mapping[str, Any] | None = None,
-) -> "Chat":
-    """Open a saved thread, or a new one. What is left out comes from the thread, the settings or the team file.
-
-    `db` is a SQLite file, a postgresql:// URL or ":memory:". `values` are for tools and conditions to read.
-    """
-    load_env()
-    store = Store(db)
-    try:
-        chat = Chat._open(store, team, thread, model, routing, fast_routing, values)
-        chat._setup.engine()
-    except BaseException:
-        store.database.close()
-        raise
-    return chat
-
-
-@dataclass
-class Setup:
-    """A team and how to run it. The engine is built on first use, since LangGraph is slow to import."""
-
-    team: Team
-    routing: Routing
-    model: Any = None
-    fast_routing: bool | None = None
-    _engine: "Engine | None" = None
-    _building: threading.Lock = field(default_factory=threading.Lock)
-
-    def choices(self) -> list[Choice]:
-        """The models of the team's own agents, the entry's first."""
-        agents = sorted(self.team.agents, key=lambda agent: agent.name != self.team.entry)
-        found = (choose(agent.model, (self.team,), self.model) for agent in agents if agent.graph is None)
-        return list({choice.name: choice for choice in found}.values())
-
-    @cached_property
-    def embedded(self) -> bool:
-        """Whether any of those is the embedded model."""
-        return any(choice.provider == LOCAL for choice in self.choices())
-
-    def engine(self) -> "Engine":
-        with self._building:
-            if self._engine is None:
-                from swarm.engine import Engine
-                from swarm.graph.routings import seat_team
-
-                self._engine = Engine(seat_team(self.team, self.routing, self.model, self.fast_routing))
-        return self._engine
-
-
 class Chat:
-    """One thread. Get one from `open_chat`. The blocking methods also work inside a running event loop."""
+    """One thread. Get one from `open_chat` or `Runtime.chat`. The blocking methods also work inside a running loop."""
 
     def __init__(
         self,
-        setup: Setup,
-        store: Store,
+        engine: Engine,
         thread_id: str,
         values: Mapping[str, Any] | None = None,
         owner: str | None = None,
+        owns_engine: bool = False,
     ) -> None:
         self.thread_id = check_id(thread_id)
-        self._setup, self._store, self._owner = setup, store, owner
-        self._values = dict(values or {})
-        self._rehearsal: Rehearsal | None = None
-        self._working: set[asyncio.Task[Any]] = set()
-        self._parent: Chat | None = None
-
-    @classmethod
-    def _open(
-        cls,
-        store: Store,
-        team: Any,
-        thread: str | None,
-        model: Any,
-        routing: str | None,
-        fast_routing: bool | None,
-        values: Mapping[str, Any] | None = None,
-    ) -> "Chat":
-        remember_keys()
-        thread = new_thread_id() if thread is None else check_id(thread)
-        row = store.get(thread)
-        if team is None and row and row.team:
-            try:
-                team = load_team(row.team)
-            except UsageError as error:
-                raise UsageError(f"{error} This is the thread's own team; name another with --team.") from error
-        team = as_team(team)
-        setup = Setup(team, routing_named(routing or (row and row.routing) or team.routing), model, fast_routing)
-        setup.choices()
-        return cls(setup, store, thread, values)
+        self._engine, self._store, self._owner, self._owns_engine = engine, engine.store, owner, owns_engine
+        self._values = dict(values or {})  # until they have been saved
+        self._shown: frozenset[str] = frozenset()  # the pending calls that this object last gave its caller
+        self._running: set[Running] = set()
+        self._closed = False
 
     @property
     def agent(self) -> str:
         """Who holds the thread."""
-        row, team = self._store.get(self.thread_id), self._setup.team
-        holds = row and self._setup.routing == "swarm" and any(agent.name == row.agent for agent in team.agents)
+        row, team = self._row(), self._engine.team
+        holds = row and self._engine.routing == "swarm" and any(agent.name == row.agent for agent in team.agents)
         return row.agent if holds and row and row.agent else team.entry
 
     @property
     def pending(self) -> list[dict[str, Any]]:
-        """The calls that wait for a decision, as in `Turn.pending`."""
-        row = self._store.get(self.thread_id)
-        if not row or row.status != "needs_approval":
-            return []
-        return list(last_end(turns_in(self._store.entries(self.thread_id, last_turns=1))[-1])["pending"])
+        """The calls that wait for a decision or an answer, as in `Turn.pending`."""
+        return self._show(self._pending())
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """A copy of the thread's values."""
+        return merge(ThreadState.replay(row.stored for row in self._rows()).values, self._values)
 
     def history(self) -> list[dict[str, Any]]:
         """Every message of the thread, as `swarm threads export` gives them."""
-        return messages_in(self._store.entries(self.thread_id))
+        return messages_in(self._rows())
 
-    def stream(self, text: str) -> AsyncGenerator[Event, None]:
-        """Send a message, and yield what happens. The last event is the Turn. To stop reading cancels the turn."""
-        return self._send(text)
+    def events(self, after: int = 0) -> list[Event]:
+        """The saved events whose `seq` is greater than `after`, whichever process made them."""
+        return events_in(self.thread_id, self._rows(after=after), after)
+
+    def stream(
+        self,
+        text: str,
+        *,
+        key: str | None = None,
+        history: Sequence[Mapping[str, Any]] = (),
+        resend: bool = False,
+    ) -> AsyncGenerator[Event, None]:
+        """Send a message, and yield what happens. The last event is the Turn. To stop reading cancels the turn.
+
+        A request with a `key` takes effect once, however often it is made. `history` is put before the message.
+        With `resend`, the text of an unfinished last turn carries that turn on.
+        """
+        check_message(text)
+        return self._events(Send(text, _checked(key), history, resend))
 
     def stream_finish(
-        self, *, approve: bool | None = None, decisions: Decisions | None = None
+        self,
+        *,
+        approve: bool | None = None,
+        decisions: Decisions | None = None,
+        answer: str | None = None,
+        key: str | None = None,
     ) -> AsyncGenerator[Event, None]:
         """Carry an interrupted, failed or paused turn on.
 
         `approve` decides every pending call. `decisions` decides them by id: True, False, a reason for saying no, or
-        the arguments with which to run the call.
+        the arguments with which to run the call. `answer` answers a tool's question.
         """
         if not isinstance(approve, bool | None):
             raise UsageError(f"approve is True or False, not {approve!r:.80}.")
-        return self._events(lambda run: run.finish(approve, decisions or {}))
+        if answer is not None:
+            check_message(answer)
+        return self._events(Finish(approve, decisions or {}, answer, _checked(key)))
 
-    async def asend(self, text: str) -> Turn:
-        return await _last(self.stream(text))
+    async def asend(self, text: str, *, key: str | None = None) -> Turn:
+        return await _last(self.stream(text, key=key))
 
-    async def afinish(self, *, approve: bool | None = None, decisions: Decisions | None = None) -> Turn:
-        return await _last(self.stream_finish(approve=approve, decisions=decisions))
+    async def afinish(
+        self,
+        *,
+        approve: bool | None = None,
+        decisions: Decisions | None = None,
+        answer: str | None = None,
+        key: str | None = None,
+    ) -> Turn:
+        return await _last(self.stream_finish(approve=approve, decisions=decisions, answer=answer, key=key))
 
-    def send(self, text: str) -> Turn:
-        return self._wait(self.asend(text))
+    def send(self, text: str, *, key: str | None = None) -> Turn:
+        return self._wait(self.asend(text, key=key))
 
-    def finish(self, *, approve: bool | None = None, decisions: Decisions | None = None) -> Turn:
-        return self._wait(self.afinish(approve=approve, decisions=decisions))
+    def finish(
+        self,
+        *,
+        approve: bool | None = None,
+        decisions: Decisions | None = None,
+        answer: str | None = None,
+        key: str | None = None,
+    ) -> Turn:
+        return self._wait(self.afinish(approve=approve, decisions=decisions, answer=answer, key=key))
 
     def cancel(self) -> None:
         """End the running turn as "cancelled". Safe from any thread."""
-        for task in tuple(self._working):
-            self._working.discard(task)  # a second cancellation would cut its tidying short
-            task.get_loop().call_soon_threadsafe(task.cancel)
+        for running in tuple(self._running):
+            running.cancel()
 
-    def switch(self, agent: str) -> None:
-        """Give the thread to an agent by hand."""
-        self._wait(self._locked(lambda run: run.switch(agent)))
+    def switch(self, agent: str) -> list[str]:
+        """Give the thread to an agent by hand. Returns notices about what an unfinished turn has to give up."""
+        return self._wait(self._serve(Switch(agent), Running()))  # type: ignore[no-any-return]
 
     def undo(self) -> str:
         """Withdraw the last turn, and return its message. What its tools did stays done."""
-        return self._wait(self._locked(lambda run: run.writer.undo()))[0].text
+        return self._wait(self._serve(UndoTurn(), Running()))  # type: ignore[no-any-return]
 
     def fork(self, at: int | None = None, to: str | None = None) -> "Chat":
         """A new thread with the first `at` turns, or all of them. It shares this chat's database connection."""
-        fork = Chat(self._setup, self._store, self._store.fork(self.thread_id, at, to).thread_id, owner=self._owner)
-        fork._parent = self
-        return fork
+        self._row()
+        return Chat(self._engine, self._store.fork(self.thread_id, at, to).thread_id, self._values, self._owner)
 
     def close(self) -> None:
-        if self._parent is None:
-            self._store.database.close()
+        """Cancel the running turn. The thread can still be read, but runs no further turn through this object."""
+        self._closed, running = True, tuple(self._running)
+        self.cancel()
+        for turn in running:
+            turn.wait()
+        if self._owns_engine:
+            self._engine.release()
 
     def __enter__(self) -> Self:
         return self
@@ -212,71 +163,86 @@ class Chat:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        tasks = [turn.task for turn in self._running if turn.task.get_loop() is asyncio.get_running_loop()]
         self.close()
+        if tasks:
+            await asyncio.wait(tasks)
 
-    def _send(
-        self, text: str, history: Sequence[Mapping[str, Any]] = (), repeatable: bool = False, key: str | None = None
+    async def _events(
+        self, request: Send | Finish, rehearsal: "Rehearsal | None" = None
     ) -> AsyncGenerator[Event, None]:
-        """`history` is put before the message as if it had happened, and its last agent holds the thread.
-
-        A `repeatable` message may be a client's second try. If it has the last turn's `key`, or the text of an
-        unfinished last turn, that turn is carried on or its result given again.
-        """
-        check_message(text)
-
-        async def send(run: "Run") -> Turn:
-            status = run.writer.row.status
-            unfinished = status not in (*CLOSED, "needs_approval")
-            if repeatable and run.writer.row.turns and (key or unfinished):
-                [last] = turns_in(await run.writer.entries(last_turns=1))
-                same_text, first_key = last[0].text == clean(text), last[0].data.get("key")
-                if key and key == first_key and not same_text:
-                    raise UsageError("That idempotency key has been used with another message.")
-                if same_text and (key or None) == first_key:
-                    return await run.finish(None, {}) if unfinished else outcome_of(self.thread_id, last)
-            if history:
-                await run.writer.append([entry_of(message).dump() for message in history], status="done")
-            return await run.send(text, key)
-
-        return self._events(send)
-
-    async def _locked(self, work: Callable[["Run"], Awaitable[T]]) -> T:
-        engine = self._setup._engine or await background.in_thread(self._setup.engine)
-        from swarm.engine import Run
-
-        team = self._setup.team
-        new = ThreadRow(self.thread_id, team=reference_to(team), routing=self._setup.routing, owner=self._owner or "")
-        async with writing(self._store, new) as writer:
-            if self._owner not in (None, writer.row.owner):
-                raise NotFound(f'There is no thread "{self.thread_id}" of yours.')
-            return await work(Run(engine, writer, rehearsal=self._rehearsal, values=self._values))
-
-    async def _events(self, work: Callable[["Run"], Awaitable[Turn]]) -> AsyncGenerator[Event, None]:
+        """The turn runs in a task of its own, so that it is always tidied up, whatever its reader does."""
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
-        runs: list[Run] = []
+        running = Running()
+        running.task = asyncio.create_task(self._serve(request, running, queue.put_nowait, rehearsal))
+        for holder in (self._running, self._engine.running):
+            holder.add(running)
 
-        def begin(run: "Run") -> Awaitable[Turn]:
-            run.listener = queue.put_nowait
-            runs.append(run)
-            return work(run)
+        def ended(_: object) -> None:
+            self._running.discard(running)
+            self._engine.forget(running)
+            queue.put_nowait(None)
 
-        task = asyncio.create_task(self._locked(begin))
-        task.add_done_callback(lambda _: queue.put_nowait(None))
-        self._working.add(task)
+        running.task.add_done_callback(ended)
         try:
             while event := await queue.get():
                 yield event
         finally:
-            if task in self._working:
-                self._working.discard(task)
-                task.cancel()
-            await asyncio.wait([task])
-        if task.cancelled():
-            so_far = runs[0].outcome() if runs else Turn(thread_id=self.thread_id, status="cancelled", agent=None)
-            too_late = so_far.status in CLOSED
-            yield so_far if too_late else replace(so_far, status="cancelled", pending=[], error=None)
+            if not running.task.done():
+                running.cancel()
+                await asyncio.wait([running.task])
+        if running.task.cancelled():  # before its message was taken
+            yield Turn(thread_id=self.thread_id, status="cancelled", agent=None)
         else:
-            yield task.result()
+            self._show(running.task.result().pending)
+            yield running.task.result()
+
+    async def _serve(
+        self,
+        request: Send | Finish | Switch | UndoTurn,
+        running: Running,
+        listener: Callable[[Event], None] = lambda event: None,
+        rehearsal: "Rehearsal | None" = None,
+    ) -> Any:
+        if self._closed or self._engine.closed:
+            raise UsageError(f'This chat is closed. Open the thread "{self.thread_id}" again to go on with it.')
+        if isinstance(request, Finish):
+            # Read before the wait for the lock: whatever pauses in the meantime is something that nobody has seen.
+            waiting = frozenset(call["id"] for call in await background.in_thread(self._pending))
+            request = replace(request, shown=waiting & self._shown if self._shown else waiting)
+        engine = self._engine
+        compiled = engine.compiled or await background.in_thread(engine.compile)
+        from swarm.threads.writer import writing
+        from swarm.turn import Run
+
+        new = ThreadRow(self.thread_id, team=engine.reference, routing=engine.routing, owner=self._owner or "")
+        async with writing(self._store, new) as writer:
+            self._check_owner(writer.row)
+            return await Run(engine, compiled, writer, self._values, listener, running.stopped, rehearsal).serve(
+                request
+            )
+
+    def _row(self) -> ThreadRow | None:
+        if row := self._store.get(self.thread_id):
+            self._check_owner(row)
+        return row
+
+    def _rows(self, last_turns: int | None = None, after: int = 0) -> list[EntryRow]:
+        return self._store.entries(self.thread_id, last_turns, after=after) if self._row() else []
+
+    def _check_owner(self, row: ThreadRow) -> None:
+        if self._owner not in (None, row.owner):
+            raise NotFound(f'There is no thread "{self.thread_id}" of yours.')
+
+    def _pending(self) -> list[dict[str, Any]]:
+        if not (row := self._row()) or row.status not in PAUSED:
+            return []
+        rows = (one for one in self._store.entries(self.thread_id, last_turns=1) if one.seq <= row.last_seq)
+        return last_end([one.entry for one in rows]).pending
+
+    def _show(self, pending: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        self._shown = frozenset(call["id"] for call in pending)
+        return pending
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         future = background.start(work)
@@ -288,13 +254,15 @@ class Chat:
             raise
 
 
-def check_message(text: object) -> None:
-    if not isinstance(text, str):
-        raise UsageError(f"A message is text, not {type(text).__name__}.")
-    if not text.strip():
-        raise UsageError("The message is empty.")
-    if len(text) > MAX_MESSAGE_CHARACTERS:
-        raise UsageError(f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")
+def rehearse(chat: Chat, message: Send, rehearsal: "Rehearsal") -> AsyncGenerator[Event, None]:
+    """A turn that is only measured."""
+    return chat._events(message, rehearsal)
+
+
+def _checked(key: object) -> str | None:
+    if key is not None and not isinstance(key, str):
+        raise UsageError(f"An idempotency key is text, not {type(key).__name__}.")
+    return key or None
 
 
 async def _last(stream: AsyncGenerator[Event, None]) -> Turn:

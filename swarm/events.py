@@ -9,7 +9,14 @@ from typing import Any, Literal
 
 __all__ = ["Event", "Handoff", "Message", "Notice", "Retry", "Status", "Text", "ToolCall", "ToolResult", "Turn"]
 
-Status = Literal["done", "limited", "failed", "needs_approval", "cancelled"]
+Status = Literal["done", "limited", "failed", "needs_approval", "needs_input", "cancelled"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Saved:
+    """`seq` is the event's position in its thread, from which `Chat.events` can go on."""
+
+    seq: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +29,7 @@ class Text:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Message:
+class Message(_Saved):
     """The whole text of a reply, saved. `answer` is false for words said beside a tool call."""
 
     agent: str
@@ -32,7 +39,7 @@ class Message:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Handoff:
+class Handoff(_Saved):
     """`reason` is "handoff", "queued", "delegation", "fast", "fallback" or "hand_back"."""
 
     source: str
@@ -43,7 +50,7 @@ class Handoff:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ToolCall:
+class ToolCall(_Saved):
     """A tool is starting."""
 
     id: str
@@ -54,7 +61,7 @@ class ToolCall:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ToolResult:
+class ToolResult(_Saved):
     """`outcome` is "ok", "error", "refused", "denied" or "unknown"; or "report", for a worker's answer."""
 
     id: str
@@ -77,24 +84,27 @@ class Retry:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Notice:
+class Notice(_Saved):
     """Something that the user should know, and that no agent said."""
 
     text: str
 
 
 @dataclass(frozen=True, kw_only=True)
-class Turn:
+class Turn(_Saved):
     """How a turn ended. `agent` holds the thread now. Tokens and cost are None when they are unknown.
 
+    `reply` is its answers. `text` also has the words beside calls, and a reply that broke off.
     `cached_tokens` are the part of `input_tokens` that came from a prompt cache. `output_tokens` include thinking.
-    Each of `pending` has the `id`, `agent`, `tool` and `arguments` of a call that waits for a decision.
+    Each of `pending` has the `id`, `agent`, `tool` and `arguments` of a call that waits for a decision, or
+    that waits for the answer to its `question`.
     """
 
     thread_id: str
     status: Status
     agent: str | None
     reply: str = ""
+    text: str = ""
     path: list[str] = field(default_factory=list)
     model_calls: int = 0
     input_tokens: int | None = 0
@@ -106,7 +116,7 @@ class Turn:
     notices: list[str] = field(default_factory=list)
 
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if key != "seq"}
 
 
 Event = Text | Message | Handoff | ToolCall | ToolResult | Retry | Notice | Turn

@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from swarm.chat import open_chat
 from swarm.errors import SwarmError
 from swarm.events import Turn
 from swarm.models.choose import Choice
+from swarm.runtime import open_chat
 from swarm.team.settings import Limits
 from swarm.team.spec import Agent, Team
 

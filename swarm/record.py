@@ -1,38 +1,14 @@
-"""The entry: one thing that happened in a thread. All that is known of a thread is computed from its entries.
-
-This is the stored format, so a field or a kind may be added but never renamed or given a new meaning.
-"""
+"""The small parts of entries: calls, usage and ids, and text as it is stored, counted and cut."""
 
 import json
 import random
 import re
 import string
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from swarm.secrets import redact
 
-Kind = Literal[
-    "user",  # starts a turn
-    "assistant",  # a model's reply: calls, or without them an answer
-    "tool",  # the result of a call
-    "transfer",  # `holder` takes over from `agent`; data.reason says why
-    "task",  # opens a branch, in which `holder` works for `agent`
-    "approval",  # a yes to `call`, with data.arguments if they were edited
-    "started",  # `call` is about to run; stored, but never part of the live state
-    "stop",  # a limit ended the work; the text says so to the user
-    "failure",  # a model gave no usable reply
-    "spent",  # the usage of a step that was interrupted
-    "notice",  # something that the user was told
-    "summary",  # stands for every entry before data.upto
-    "set",  # the program changed per-thread values
-    "end",  # how a turn stood when it stopped running; stored only
-    "undo",  # withdraws turn data.turn; stored only
-]
-# "unknown": it was started and its result never came. "handoff" and "report" answer the team's own tools.
-Outcome = Literal["ok", "error", "refused", "denied", "unknown", "handoff", "report"]
-MAIN = ""
 _ALPHANUMERIC = string.ascii_letters + string.digits
 _RANDOM = random.SystemRandom()
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -88,71 +64,6 @@ class Usage:
             return None if left is None or right is None else left + right
 
         return Usage(*(plus(getattr(self, name), getattr(other, name)) for name in self.__slots__))
-
-
-@dataclass(slots=True)
-class Entry:
-    """`line` is MAIN, or the id of the delegation whose branch this belongs to."""
-
-    kind: Kind
-    text: str = ""
-    agent: str | None = None
-    line: str = MAIN
-    id: str = field(default_factory=new_id)
-    calls: list[Call] = field(default_factory=list)
-    call: str | None = None
-    tool: str | None = None
-    outcome: Outcome | None = None
-    holder: str | None = None
-    usage: Usage | None = None
-    seconds: float | None = None
-    data: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def answers(self) -> bool:
-        return self.kind == "stop" or (self.kind == "assistant" and not self.calls)
-
-    @property
-    def speaker(self) -> str | None:
-        """Whose words these are. A supervisor that forwards an answer is not its author."""
-        return self.data.get("author", self.agent)
-
-    def dump(self) -> dict[str, Any]:
-        stored = _present(self)
-        if self.calls:
-            stored["calls"] = [_present(call) for call in self.calls]
-        if self.usage:
-            stored["usage"] = [getattr(self.usage, name) for name in Usage.__slots__]
-        return clean(stored)  # type: ignore[no-any-return]
-
-    @classmethod
-    def load(cls, stored: dict[str, Any]) -> "Entry":
-        entry = cls(**stored)
-        if entry.calls:
-            entry.calls = [Call(**call) for call in stored["calls"]]
-        if entry.usage:
-            entry.usage = Usage(*stored["usage"])
-        return entry
-
-
-def _present(item: Call | Entry) -> dict[str, Any]:
-    values = ((name, getattr(item, name)) for name in item.__slots__)
-    return {name: value for name, value in values if value or name == "name" or (name == "raw" and value == "")}
-
-
-def total_usage(entries: Iterable[Entry]) -> Usage:
-    return sum((entry.usage for entry in entries if entry.usage), Usage())
-
-
-def conversation(entries: Iterable[Entry]) -> list[dict[str, Any]]:
-    """The user's messages and the answers to them."""
-    return [
-        {"role": "user", "content": entry.text, "agent": None}
-        if entry.kind == "user"
-        else {"role": "assistant", "content": entry.text, "agent": entry.speaker}
-        for entry in entries
-        if entry.line == MAIN and (entry.kind == "user" or entry.answers)
-    ]
 
 
 def to_json(value: Any) -> str:

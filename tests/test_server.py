@@ -248,3 +248,16 @@ def test_a_token_is_not_saved_as_a_thread_s_id(serve, swarm):
     with pytest.raises(openai.BadRequestError, match="holds a key"):
         serve().say("Hi", thread=f"{ANN}-1")
     assert swarm.json("threads", "list") == []
+
+
+def test_keys_hold_on_every_route_and_words_beside_a_call_reach_every_client(serve, provider, effects):
+    server, key = serve(), {"Idempotency-Key": "k"}
+    provider.script(
+        front=[Answer("It costs 2.", [hand("money")])], money=[tool("send_abroad", euros=n) for n in (5, 500)]
+    )
+    assert server.say("Send", thread="t").choices[0].message.content.startswith("It costs 2.\n\nThis waits")
+    for _ in range(2):
+        assert server.http("POST", "/v1/threads/t/finish", headers=key, json={"approve": True}).status_code == 200
+    assert effects() == ["send_abroad 5"]
+    with pytest.raises(openai.BadRequestError, match="needs an X-Thread-Id"):
+        server.say("Hi", headers=key)

@@ -95,6 +95,7 @@ def finish(
     approve: Annotated[bool, Option("--approve", help="Say yes to the calls that are pending.")] = False,
     deny: Annotated[bool, Option("--deny", help="Say no to them.")] = False,
     reason: Annotated[str, Option(metavar="TEXT", help="With --deny, tell the agent why.")] = "",
+    answer: Annotated[str | None, Option(metavar="TEXT", help="Answer a tool's question.")] = None,
     team: Team = None,
     model: Model = None,
     db: Db = None,
@@ -113,8 +114,9 @@ def finish(
 
         flags = _flags(team, model, db, routing, fast_routing, None, as_json)
         session = Session(output(), flags, store, store.find(thread).thread_id)
-        decisions = {call["id"]: approve or reason or False for call in session.chat.pending if approve or deny}
-        turn = session.converse(session.chat.stream_finish(decisions=decisions))
+        gated = [call["id"] for call in session.chat.pending if "question" not in call]
+        decisions = dict.fromkeys(gated if approve or deny else (), approve or reason or False)
+        turn = session.converse(session.chat.stream_finish(decisions=decisions, answer=answer))
     raise Exit(EXIT_CODES[turn.status])
 
 

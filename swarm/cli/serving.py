@@ -31,7 +31,7 @@ def serve(
         raise UsageError("--grace is a number of seconds.")
     if not (find_spec("starlette") and find_spec("uvicorn")):
         raise UsageError(f"The server needs the server extra. Install it with: {extra_command('server')}")
-    from swarm.chat import Chat
+    from swarm.runtime import Runtime
     from swarm.server import main
     from swarm.server.access import Access
     from swarm.server.app import Service
@@ -40,8 +40,8 @@ def serve(
 
     with open_store(db) as store:
         access = Access.from_settings(host, allow_host or [], allow_origin or [])
-        setup = Chat._open(store, team, None, model, routing, fast_routing)._setup
-        fetch_models(setup)
-        setup.engine()
-        service = Service(setup, store, access, RunningTurns(max_turns))
-        main.serve(service, port, grace, lambda url: out.note(f'Serving the model "{setup.team.name}" at {url}'))
+        with Runtime(team, model=model, db=store, routing=routing, fast_routing=fast_routing) as runtime:
+            fetch_models(runtime)
+            runtime.compile()
+            service = Service(runtime, access, RunningTurns(max_turns))
+            main.serve(service, port, grace, lambda url: out.note(f'Serving the model "{runtime.team.name}" at {url}'))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 from swarm import background
@@ -27,12 +28,13 @@ def compare(
 ) -> dict[str, Any]:
     """What `swarm compare --json` prints. It blocks; from async code, call it through `asyncio.to_thread`."""
     plan = Plan(cases, team, routings, models, fast_routing, threads, db, repeat, limit, route_only, concurrency)
-    job = plan.job()
-    cache = ResultCache(job, fresh=False)
-    running = background.start(job.run(cache, lambda: None))
-    try:
-        report = report_of(job, running.result())
-    finally:
-        running.cancel()
+    with closing(plan):
+        job = plan.job()
+        cache = ResultCache(job, fresh=False)
+        running = background.start(job.run(cache, lambda: None))
+        try:
+            report = report_of(job, running.result())
+        finally:
+            running.cancel()
     cache.discard()
     return report | {"notes": plan.notes}

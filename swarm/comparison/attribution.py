@@ -1,6 +1,6 @@
 """Which members of a team served a turn."""
 
-from swarm.record import MAIN, Entry
+from swarm.log.entries import MAIN, AssistantMessage, Entry, Started, Task, ToolResult
 
 
 def served_by(turn: list[Entry]) -> tuple[list[str], list[str]]:
@@ -13,16 +13,19 @@ def served_by(turn: list[Entry]) -> tuple[list[str], list[str]]:
     def member(agent: str | None) -> str:
         return (agent or "").split("/")[0]
 
-    main = [entry for entry in turn if entry.line == MAIN]
-    caller = {call.id: entry.id for entry in main for call in entry.calls}
-    tasks = [e for e in turn if e.kind == "task" and e.line in caller and "/" not in (e.agent or "")]
+    main = [entry for entry in turn if entry.branch == MAIN]
+    caller = {call.id: entry.id for entry in main if isinstance(entry, AssistantMessage) for call in entry.calls}
+    tasks = [e for e in turn if isinstance(e, Task) and e.branch in caller and "/" not in (e.agent or "")]
     if tasks:
         everyone = [member(task.holder) for task in tasks]
-        last = [member(task.holder) for task in tasks if caller[task.line] == caller[tasks[-1].line]]
+        last = [member(task.holder) for task in tasks if caller[task.branch] == caller[tasks[-1].branch]]
     else:
         last = [member(entry.agent) for entry in main if entry.answers]
-        work = [entry for entry in turn if entry.kind in ("started", "task") or entry.answers]
+        work = [entry for entry in turn if isinstance(entry, Started | Task) or entry.answers]
         if work and not work[-1].answers:
-            last += [member(work[-1].agent), *(member(e.data["target"]) for e in main if e.data.get("queued"))]
+            last += [
+                member(work[-1].agent),
+                *(member(e.target) for e in main if isinstance(e, ToolResult) and e.queued),
+            ]
         everyone = last
     return list(dict.fromkeys(everyone)), list(dict.fromkeys(last))

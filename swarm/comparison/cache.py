@@ -53,7 +53,7 @@ def _key(variant: str, case: Case, repeat: int) -> str:
 
 def _path_for(job: Job) -> Path | None:
     """None for a team or a model made in Python, where a change cannot be told from no change."""
-    choices = [(name, setup.choices()) for name, setup in job.variants.items()]
+    choices = [(name, runtime.choices()) for name, runtime in job.variants.items()]
     if job.team.source is None or any(choice.chat_model for _, chosen in choices for choice in chosen):
         return None
     digest = hashlib.sha256(repr((choices, job.route_only, job.cases[0])).encode(errors="replace"))

@@ -10,12 +10,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from swarm.chat import check_message
 from swarm.comparison.attribution import served_by
 from swarm.comparison.sheets import rows_of
 from swarm.errors import UsageError
 from swarm.files import read_text
-from swarm.graph.run_tool import changed
+from swarm.log.entries import SetValues, ToolResult
+from swarm.log.state import changes
+from swarm.requests import check_message
 from swarm.team.spec import require
 from swarm.threads.reading import last_end, turns_in
 from swarm.threads.store import Store
@@ -74,7 +75,7 @@ class Names:
     tools: Collection[str]
 
     def check(self, case: Case) -> None:
-        changed({}, case.values)  # refuses what a thread cannot hold
+        changes({}, case.values)  # refuses what a thread cannot hold
         for said in case.history:
             if said.agent is not None and said.role == "assistant":
                 require(said.agent, self.agents, "history", "an agent")
@@ -124,13 +125,13 @@ def case_of_thread(store: Store, prefix: str, names: Names) -> Case:
     turns = []
     known: dict[str, str] = {}
     for turn in turns_in(rows):
-        calls = [entry for entry in turn if entry.kind == "tool" and entry.tool in names.tools]
+        calls = [entry for entry in turn if isinstance(entry, ToolResult) and entry.tool in names.tools]
         ran = [entry for entry in calls if entry.outcome in ("ok", "error", "unknown")]
-        results = {str(call.tool): "\n".join(e.text for e in ran if e.tool == call.tool) for call in ran}
+        results = {call.tool: "\n".join(e.text for e in ran if e.tool == call.tool) for call in ran}
         known = results | known
         expected = Expected(user=turn[0].text, results=results)
-        if last_end(turn).get("status") == "done":
-            expected.tools = list(dict.fromkeys(str(call.tool) for call in calls if call.outcome != "refused"))
+        if last_end(turn).status == "done":
+            expected.tools = list(dict.fromkeys(call.tool for call in calls if call.outcome != "refused"))
             served = [agent for agent in served_by(turn)[0] if agent in names.agents]
             expected.agent = served if row.routing != "single" else None
         turns.append(expected)
@@ -138,9 +139,8 @@ def case_of_thread(store: Store, prefix: str, names: Names) -> Case:
         raise UsageError(f'The thread "{row.thread_id}" has no turns.')
     for expected in turns:  # another routing may make a call a turn sooner or later, and it must not happen again
         expected.results = known | expected.results
-    values = {
-        key: value for r in rows if r.stored["kind"] == "set" for key, value in r.stored["data"]["values"].items()
-    }
+    given = (entry for entry in (one.entry for one in rows) if isinstance(entry, SetValues))
+    values = {key: value for entry in given for key, value in entry.values.items()}
     return Case(id=row.thread_id, labels="taken from saved threads", values=values, turns=turns)
 
 

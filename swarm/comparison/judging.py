@@ -4,7 +4,7 @@ from typing import Any
 
 from swarm.comparison.attribution import served_by
 from swarm.comparison.cases import Expected
-from swarm.record import Entry
+from swarm.log.entries import Entry, Task, ToolResult, Transfer
 from swarm.team.tool import TRANSFER
 
 CHECKS = ("routed_right", "tools_right", "contains_right")
@@ -25,8 +25,8 @@ def judge(
     """Each check is True, False, or None where it does not apply. A failed turn fails all that apply."""
     everyone, last = served_by(turn)
     # A denied call was still the model's choice.
-    tried = (e for e in turn if e.kind == "tool" and e.outcome not in ("handoff", "report", "refused"))
-    called = list(dict.fromkeys(str(e.tool) for e in tried if not str(e.tool).startswith(TRANSFER)))
+    tried = (e for e in turn if isinstance(e, ToolResult) and e.outcome not in ("handoff", "report", "refused"))
+    called = list(dict.fromkeys(e.tool for e in tried if not e.tool.startswith(TRANSFER)))
     right = {
         "routed_right": set(expected.agents) == set(last if len(expected.agents) == 1 else everyone),
         "tools_right": set(expected.tools) <= set(called) if expected.tools else not called,
@@ -36,7 +36,7 @@ def judge(
     applies = checks_of(expected, routing, route_only)
     checks = {name: right[name] and not failed if applies[name] else None for name in CHECKS}
     applied = [verdict for verdict in checks.values() if verdict is not None]
-    moves = [e for e in turn if e.kind in ("transfer", "task") and e.data.get("reason") != "hand_back"]
+    moves = [e for e in turn if isinstance(e, Task) or (isinstance(e, Transfer) and e.reason != "hand_back")]
     return checks | {
         "passed": False if failed else all(applied) if applied else None,
         "served": everyone if len(expected.agents) > 1 else last,

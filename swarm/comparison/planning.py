@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
-from swarm.chat import Setup
 from swarm.comparison.cases import Case, Names, case_of_thread, read_cases
 from swarm.comparison.running import Job
 from swarm.errors import UsageError
 from swarm.files import load_env
-from swarm.graph.routings import seat_team
+from swarm.graph.compile import compile_team
 from swarm.models import local
+from swarm.runtime import Runtime
 from swarm.secrets import remember_keys
 from swarm.team.load import as_team
+from swarm.team.mcp import McpServers
 from swarm.team.settings import Routing, routing_named
 from swarm.team.spec import Team
 from swarm.threads.sqlite import MEMORY
@@ -40,6 +41,13 @@ class Plan:
     route_only: bool = False
     concurrency: int | None = None
     notes: list[str] = field(default_factory=list)
+    servers: McpServers = field(default_factory=McpServers)
+    runtimes: list[Runtime] = field(default_factory=list)
+
+    def close(self) -> None:
+        for runtime in self.runtimes:
+            runtime.close()
+        self.servers.close()
 
     def job(self) -> Job:
         for name in ("repeat", "limit", "concurrency"):
@@ -56,14 +64,14 @@ class Plan:
             team = as_team(self.team or (store.find(self.threads[0]).team if self.threads else None))
             cases = self._cases(team, store)[: self.limit]
         variants = self.variants(team)
-        embedded = any(setup.embedded for setup in variants.values())
+        embedded = any(runtime.embedded for runtime in variants.values())
         if embedded:  # loading it is no part of the first case's time
             local.prepare()
             local.chat_model().warm()
         # The embedded model takes one request at a time, so running more would only measure its queue.
         return Job(variants, cases, self.repeat, self.route_only, self.concurrency or (1 if embedded else CONCURRENCY))
 
-    def variants(self, team: Team) -> dict[str, Setup]:
+    def variants(self, team: Team) -> dict[str, Runtime]:
         names = list(dict.fromkeys(self.routings or get_args(Routing)))
         fast = self.fast_routing or (self.fast_routing is None and team.fast_routing and "swarm" in names)
         if fast and FAST not in names:
@@ -72,21 +80,22 @@ class Plan:
         for name in names:
             routing = routing_named("swarm" if name == FAST else name)
             try:
-                seat_team(team, routing, with_models=False)
+                compile_team(team, routing, with_models=False, servers=self.servers)
             except UsageError as error:
                 if self.routings:
                     raise
                 self.notes.append(str(error))
                 continue
             for place, model in enumerate(self.models or [None], 1):
-                setup = Setup(team, routing, model, name == FAST)
-                setup.engine()
-                label = model if isinstance(model, str) else f"{setup.choices()[0].name} {place}"
-                variants[f"{name} @ {label}" if len(self.models) > 1 else name] = setup
+                runtime = Runtime(team, model=model, db=MEMORY, routing=routing, fast_routing=name == FAST)
+                self.runtimes.append(runtime)
+                runtime.compile()
+                label = model if isinstance(model, str) else f"{runtime.choices()[0].name} {place}"
+                variants[f"{name} @ {label}" if len(self.models) > 1 else name] = runtime
         return variants
 
     def _cases(self, team: Team, store: Store) -> list[Case]:
-        seats = seat_team(team, "swarm", with_models=False).seats.values()
+        seats = compile_team(team, "swarm", with_models=False, servers=self.servers).seats.values()
         names = Names([agent.name for agent in team.agents], sorted({tool for seat in seats for tool in seat.tools}))
         if self.threads:
             return list(

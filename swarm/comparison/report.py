@@ -30,12 +30,12 @@ def report_of(job: Job, runs: Runs) -> dict[str, Any]:
 
     by_case = {name: [[r for run in of(name, case) for r in run] for case in job.cases] for name in job.variants}
     routings = {}
-    for name, setup in job.variants.items():
-        model = ", ".join(choice.name for choice in setup.choices())
+    for name, runtime in job.variants.items():
+        model = ", ".join(choice.name for choice in runtime.choices())
         alike = [_alike(turn) for case in job.cases for turn in zip(*of(name, case), strict=True)]
         stability = sum(alike) / len(alike) if job.repeat > 1 else None
         totals = _totals(by_case[name], job.repeat)
-        routings[name] = {"routing": setup.routing, "model": model, **totals, "stability": stability}
+        routings[name] = {"routing": runtime.routing, "model": model, **totals, "stability": stability}
     differences = list(_differences(job, by_case))
     return {
         "team": job.team.name,

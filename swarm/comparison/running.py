@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from swarm import events
-from swarm.chat import Chat, Setup
+from swarm.chat import Chat, rehearse
 from swarm.comparison.cases import Case, Expected
 from swarm.comparison.judging import checks_of, judge
-from swarm.engine import Rehearsal
+from swarm.graph.journal import Rehearsal
+from swarm.requests import Send
+from swarm.runtime import Runtime
 from swarm.team.spec import Team
-from swarm.threads.sqlite import MEMORY
-from swarm.threads.store import Store, new_thread_id
 from swarm.threads.trace import traces_in
 
 Result = dict[str, Any]
@@ -31,7 +31,7 @@ class Cache(Protocol):
 
 @dataclass
 class Job:
-    variants: dict[str, Setup]
+    variants: dict[str, Runtime]
     cases: Sequence[Case]
     repeat: int
     route_only: bool
@@ -48,7 +48,7 @@ class Job:
     @property
     def judges(self) -> bool:
         """Whether any check applies to any turn."""
-        routings = {setup.routing for setup in self.variants.values()}
+        routings = {runtime.routing for runtime in self.variants.values()}
         turns = (turn for case in self.cases for turn in case.turns)
         return any(any(checks_of(turn, name, self.route_only).values()) for turn in turns for name in routings)
 
@@ -81,22 +81,24 @@ class Job:
             await asyncio.wait(workers)
         return runs
 
-    async def _run_case(self, setup: Setup, case: Case) -> list[Result]:
+    async def _run_case(self, runtime: Runtime, case: Case) -> list[Result]:
         history = [said.model_dump() for said in case.history]
-        with Chat(setup, Store(MEMORY), new_thread_id(), case.values) as chat:
+        async with runtime.scratch() as scratch:
+            chat = scratch.chat(values=case.values)
             return [
-                await rehearse(chat, turn, history if place == 0 else (), self.route_only)
+                await measure(scratch, chat, turn, history if place == 0 else (), self.route_only)
                 for place, turn in enumerate(case.turns)
             ]
 
 
-async def rehearse(
-    chat: Chat, turn: Expected, history: Sequence[dict[str, Any]] = (), route_only: bool = False
+async def measure(
+    runtime: Runtime, chat: Chat, turn: Expected, history: Sequence[dict[str, Any]] = (), route_only: bool = False
 ) -> Result:
     """One measured turn: its trace, its times, and the verdicts on it."""
-    chat._rehearsal = Rehearsal(turn.results, route_only)
     began, first, writing = time.monotonic(), None, None
-    async with aclosing(chat._send(turn.user, history)) as stream:
+    async with aclosing(
+        rehearse(chat, Send(turn.user, history=history), Rehearsal(turn.results, route_only))
+    ) as stream:
         async for event in stream:
             # Only the answer's own first token counts, not that of "one moment" beside a call.
             match event:
@@ -107,8 +109,8 @@ async def rehearse(
                 case events.Message(branch="") | events.Retry(branch=""):
                     writing = None
     times = {"seconds": time.monotonic() - began, "first_token_seconds": first and first - began}
-    rows = chat._store.entries(chat.thread_id, last_turns=1)
+    rows = runtime.store.entries(chat.thread_id, last_turns=1)
     [trace] = traces_in(chat.thread_id, rows)
-    verdicts = judge(turn, [row.entry for row in rows], trace, chat._setup.routing, route_only)
+    verdicts = judge(turn, [row.entry for row in rows], trace, runtime.routing, route_only)
     kept = ("status", "error", "reply", "path", "model_calls", "input_tokens", "output_tokens", "cost", "steps")
     return {key: trace[key] for key in kept} | verdicts | times

@@ -1,12 +1,14 @@
 """Everything that can be found wrong with a team without calling a model."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Literal, get_args
 
 from swarm.errors import UsageError
-from swarm.graph.routings import seat_team
+from swarm.graph.compile import compile_team
 from swarm.models.choose import LOCAL, choose
 from swarm.team.edges import paths_from
+from swarm.team.mcp import McpServers
 from swarm.team.settings import Routing, routing_named
 from swarm.team.spec import Team, members
 
@@ -14,11 +16,15 @@ Finding = tuple[Literal["error", "warning", "note"], str]
 
 
 def audit(team: Team, routing: str | None, model: str | None) -> list[Finding]:
-    chosen = routing_named(routing or team.routing)
+    with closing(McpServers()) as servers:
+        return _audit(team, routing_named(routing or team.routing), model, servers)
+
+
+def _audit(team: Team, chosen: Routing, model: str | None, servers: McpServers) -> list[Finding]:
     findings = list(_shape(team, chosen, ""))
     for name in get_args(Routing):
         try:
-            seat_team(team, name, with_models=False)
+            compile_team(team, name, with_models=False, servers=servers)
         except UsageError as error:
             if name == chosen:
                 raise
@@ -26,7 +32,7 @@ def audit(team: Team, routing: str | None, model: str | None) -> list[Finding]:
     try:
         # A team is often checked where its keys are not, so this is only a warning.
         if any(choose(agent.model, (team,), model).provider != LOCAL for agent in team.agents):
-            seat_team(team, chosen, model)
+            compile_team(team, chosen, model, servers=servers)
     except UsageError as error:
         findings.append(("warning", str(error)))
     return findings

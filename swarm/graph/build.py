@@ -1,28 +1,26 @@
 """Wiring the nodes into one flat StateGraph."""
 
-from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph import END, START, StateGraph
-from langgraph.runtime import get_runtime
+from langgraph.types import interrupt
 from langgraph_swarm import add_active_agent_router
 
 from swarm import background
-from swarm.graph.approval import await_decisions
-from swarm.graph.join import APPROVAL, JOIN, TOOL, join
-from swarm.graph.journal import Journal
-from swarm.graph.routings import seat_team
+from swarm.graph.channels import ChannelJournal, Output, State
+from swarm.graph.compile import compile_team
+from swarm.graph.journal import Journal, Node
 from swarm.graph.run_tool import run_tool
-from swarm.graph.seats import Roster, Seat
-from swarm.graph.state import Output, State
-from swarm.graph.step import take_step
+from swarm.graph.scheduler import PAUSE, SCHEDULER, TOOL, schedule
+from swarm.graph.seats import Roster
+from swarm.graph.step import agent_node
+from swarm.log.closing import answer
+from swarm.log.entries import Pause
 from swarm.team.load import as_team
 from swarm.team.spec import Team
-
-Node = Callable[[Any, Journal], Awaitable[Any]]
 
 
 def build_graph(
@@ -33,43 +31,65 @@ def build_graph(
     Its state has `messages`, `active_agent`, `notes` and `values`. A call that needs approval pauses it with
     `interrupt({"pending": [...]})`; resume with `{call_id: verdict}`.
     """
-    return wire(seat_team(as_team(team), routing, model, fast_routing), _standalone)
+    roster = compile_team(as_team(team), routing, model, fast_routing)
+    return wire(roster, partial(_on_channels, roster))
 
 
 def wire(roster: Roster, adapt: Callable[[Node], Any]) -> StateGraph[Any, Any, Any, Any]:
+    """`adapt` gives each node its journal."""
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(State, output_schema=Output)
-
-    async def tool(job: Any, journal: Journal) -> Any:
-        return await run_tool(roster.seats[job["seat"]], job, journal)
-
     for name, seat in roster.seats.items():
-        graph.add_node(name, adapt(partial(_agent, seat))).add_edge(name, JOIN)
-    graph.add_node(TOOL, adapt(tool)).add_edge(TOOL, JOIN)
-    graph.add_node(APPROVAL, adapt(await_decisions)).add_edge(APPROVAL, JOIN)
-    graph.add_node(JOIN, adapt(partial(join, roster)), destinations=(*roster.seats, TOOL, APPROVAL, END))
+        graph.add_node(name, adapt(partial(agent_node, roster, seat))).add_edge(name, SCHEDULER)
+    graph.add_node(TOOL, adapt(partial(run_tool, roster))).add_edge(TOOL, SCHEDULER)
+    graph.add_node(PAUSE, adapt(_await_answers)).add_edge(PAUSE, SCHEDULER)
+    graph.add_node(SCHEDULER, adapt(partial(schedule, roster)), destinations=(*roster.seats, TOOL, PAUSE, END))
     add_active_agent_router(graph, route_to=list(roster.seats), default_active_agent=roster.entry)
-    # The router raises KeyError for a saved agent that has left the team.
     for name, router in graph.branches[START].items():
-        graph.branches[START][name] = router._replace(ends=defaultdict(lambda: roster.entry, router.ends or {}))
+        path = cast(Any, router.path)
+        path.afunc = partial(_on_this_loop, path.func)
+        starts = _Starts({seat: roster.starter(seat) for seat in roster.seats}, roster.entry)
+        graph.branches[START][name] = router._replace(ends=starts)
     return graph
 
 
-def journalled(node: Node) -> Any:
-    """A node for a run whose context is its journal."""
+class _Starts(dict[Any, str]):
+    """The router would raise KeyError for a saved agent that has left the team."""
 
-    async def run(state: Any) -> Any:
-        return await node(state, cast(Journal, get_runtime().context))
+    def __init__(self, known: Mapping[str, str], entry: str) -> None:
+        super().__init__(known)
+        self._entry = entry
 
-    return run
-
-
-def _standalone(node: Node) -> Any:
-    async def run(state: Any) -> Any:
-        return await node(state, Journal())
-
-    return RunnableLambda(lambda state: background.start(run(state)).result(), run, name="step")
+    def __missing__(self, agent: Any) -> str:
+        return self._entry
 
 
-async def _agent(seat: Seat, state: Any, journal: Journal) -> dict[str, Any]:
-    # Coming from START, the turn may be new, paused or half done. The join node knows which.
-    return await take_step(seat, state, journal) if "swarm_line" in state else {}
+async def _on_this_loop(route: Callable[[Any], str], state: Any) -> str:
+    """LangGraph would run the router in the loop's executor, which tools can fill."""
+    return route(state)
+
+
+def _on_channels(roster: Roster, node: Node) -> Any:
+    async def run(given: Any) -> Any:
+        journal = ChannelJournal(given)
+        if isinstance(node, partial) and node.func is agent_node and "swarm_line" not in given:
+            journal.take_in(given.get("messages", []), roster, node.args[1].name)
+        return await node(given, journal)
+
+    return RunnableLambda(lambda given: background.start(run(given)).result(), run, name="step")
+
+
+async def _await_answers(job: dict[str, Any], journal: Journal) -> dict[str, Any]:
+    """Resume with an answer for each call id, or with one for all. Calls that are left out are asked about again."""
+    given = interrupt({"pending": [{key: call[key] for key in call if key != "line"} for call in job["pending"]]})
+    ids = {call["id"] for call in job["pending"]}
+    only_questions = all("question" in call for call in job["pending"])
+    by_id = isinstance(given, Mapping) and (bool(given.keys() & ids) or not only_questions)
+    for call in job["pending"]:
+        about = {"agent": call["agent"], "branch": call["line"], "call": call["id"], "tool": call["tool"]}
+        pause = Pause(arguments=call["arguments"], needs="input" if "question" in call else "approval", **about)
+        if by_id and given.get(pause.call) is not None:
+            journal.add(answer(pause, given[pause.call]))
+        elif not by_id and (only_questions or pause.needs == "approval"):
+            journal.add(answer(pause, given if only_questions else given is True))
+    await journal.commit()
+    return journal.update()

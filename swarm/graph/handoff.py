@@ -1,82 +1,120 @@
 """The team's own tools: handoffs, delegations, and passing text on word for word."""
 
+from langchain_core.messages import ToolMessage
 from langgraph.types import Command
 
-from swarm.graph.progress import Line, Progress
-from swarm.graph.seats import Edge, Seat
-from swarm.record import Call, Entry, clip
-from swarm.team.tool import FORWARD
+from swarm.graph.run_tool import Returned, read_result
+from swarm.graph.seats import Seat
+from swarm.log.closing import work_done
+from swarm.log.entries import AssistantMessage, Entry, Failure, Stop, Task, ToolResult
+from swarm.log.turn_state import Branch
+from swarm.record import Call, clip
+from swarm.team.tool import FORWARD, TRANSFER, Arguments, Thread, Tool
+
+_TASK = {
+    "type": "object",
+    "properties": {"task": {"type": "string", "description": "What the agent is to do, with the details it needs."}},
+}
 
 
-def task_of(call: Call) -> str:
-    return str(call.arguments.get("task") or "").strip()
+def handoff_tool(source: str, name: str, description: str) -> Tool:
+    """`transfer_to_<name>`. Like a user's own handoff tool, it returns a Command, and its `goto` decides the way."""
+
+    async def run(arguments: Arguments, thread: Thread) -> Command[str]:
+        said = ToolMessage(f"{source} transferred the conversation to {name}.", tool_call_id="")
+        return Command(goto=name, update={"messages": [said]})
+
+    return Tool(TRANSFER + name, description, _TASK, run)
 
 
-def transfer(line: Line, call: Call, edge: Edge) -> Command[str]:
-    """What `transfer_to_<agent>` returns."""
-    task = task_of(call)
-    text = f"{line.holder} transferred the conversation to {edge.target}." + (f" Its task: {task}" if task else "")
-    result = line.result(call, "handoff", text, target=edge.target)
-    moved = line.entry("transfer", task, holder=edge.target, call=call.id, data={"reason": "handoff"})
-    return Command(goto=edge.target, update=[result, moved])
+async def transfer(seat: Seat, branch: Branch, calls: list[Call]) -> list[Entry]:
+    """A result for each of one reply's handoffs, and then the transfer that the first of them makes."""
+    entries: list[Entry] = []
+    first: Entry | None = None
+    asked: set[tuple[str, str]] = set()
+    for call in calls:
+        (text, target), task = await _destination(seat, call), _task_of(call)
+        if target is None:
+            entries.append(branch.result(call, "ok", text))
+        elif (target, task) in asked:
+            entries.append(branch.result(call, "refused", "Not run. This repeats another call of the same reply."))
+        elif branch.handoffs + len(asked) >= seat.limits["handoffs"] and first:
+            entries.append(branch.result(call, "refused", "Not run. This turn has used all its handoffs."))
+        elif first:
+            text = f"Queued: {target} will do its part afterwards, so leave that part to it."
+            entries.append(branch.result(call, "handoff", text, target=target, queued=True, task=task))
+            asked.add((target, task))
+        else:
+            entries.append(branch.result(call, "handoff", f"{text} Its task: {task}" if task else text, target=target))
+            first = branch.transfer(target, "handoff", text=task, call=call.id)
+            asked.add((target, task))
+    return [*entries, first] if first else entries
 
 
-def enqueue(line: Line, call: Call, edge: Edge) -> Entry:
-    text = f"Queued: {edge.target} will do its part afterwards, so leave that part to it."
-    return line.result(call, "handoff", text, target=edge.target, queued=True, task=task_of(call))
-
-
-def serve(line: Line, promise: Entry) -> Command[str]:
-    """A queued handoff goes along its issuer's edge, whoever holds the thread by now."""
-    target, data = promise.data["target"], {"reason": "queued"}
-    moved = line.entry(
-        "transfer", promise.data["task"], agent=promise.agent, holder=target, call=promise.call, data=data
+async def delegate(seat: Seat, branch: Branch, call: Call) -> Entry:
+    """Under a supervisor, a handoff opens a branch for its worker."""
+    text, worker = await _destination(seat, call)
+    if worker is None:
+        return branch.result(call, "ok", text)
+    mapped = branch.reply is not None and sum(other.name == call.name for other in branch.reply.calls) > 1
+    return Task(
+        text=_task_of(call), agent=branch.holder, branch=call.id, holder=worker, parent=branch.id, mapped=mapped
     )
-    return Command(goto=target, update=[moved])
 
 
-def drop(line: Line, promise: Entry, reason: str) -> Entry:
-    task = f' ("{clip(promise.data["task"], 200)}")' if promise.data["task"] else ""
-    text = f"The queued handoff to {promise.data['target']}{task} was dropped: {reason}"
-    return line.entry("notice", text, call=promise.call, data={"dropped": True})
-
-
-def delegate(line: Line, call: Call, edge: Edge) -> Entry:
-    siblings = sum(other.name == call.name for other in line.reply.calls) if line.reply else 1
-    data = {"parent": line.id} | ({"mapped": True} if siblings > 1 else {})
-    return line.entry("task", task_of(call), line=call.id, holder=edge.target, data=data)
-
-
-def report(progress: Progress, seat: Seat, line: Line, call: Call) -> Entry:
+def report(seat: Seat, branch: Branch, call: Call, work: Branch) -> ToolResult:
     """A finished branch, as the result of the delegation that opened it."""
-    branch = progress.lines[call.id]
-    worker = seat.edges[call.name].name if call.name in seat.edges else branch.holder
-    assert branch.ending
-    if branch.ending.kind == "failure":
-        text = f"{worker} failed: {branch.ending.text}\n{progress.work_done(branch)}".strip()
-        return line.result(call, "error", clip(text, seat.limits["result_characters"]), worker=worker)
-    answer = "\n\n".join(entry.text for entry in branch.entries if entry.answers)
-    whole = branch.ending.kind == "stop" or (seat.supervision and seat.supervision["report"] == "history")
-    steps = progress.work_done(branch) if whole else ""
-    text = clip(f"{steps}\nIts answer:\n{answer}" if steps else answer, seat.limits["result_characters"])
-    data = {"answer": answer} if text != answer else {}
-    cut = any(entry.kind == "stop" or entry.data.get("cut") for entry in branch.entries)
-    return line.result(call, "report", text, worker=worker, author=branch.ending.speaker, cut=cut, **data)
+    worker, longest = (
+        seat.edges[call.name].name if call.name in seat.edges else work.holder,
+        seat.limits["result_characters"],
+    )
+    assert work.ending
+    if isinstance(work.ending, Failure):
+        text = f"{worker} failed: {work.ending.text}\n{work_done(work)}".strip()
+        return branch.result(call, "error", clip(text, longest), worker=worker)
+    answer = "\n\n".join(entry.text for entry in work.entries if entry.answers)
+    whole = isinstance(work.ending, Stop) or (seat.supervision and seat.supervision["report"] == "history")
+    steps = work_done(work) if whole else ""
+    text = clip(f"{steps}\nIts answer:\n{answer}" if steps else answer, longest)
+    cut = any(isinstance(e, Stop) or (isinstance(e, AssistantMessage | ToolResult) and e.cut) for e in work.entries)
+    more = {"worker": worker, "author": work.ending.speaker, "cut": cut, "answer": answer if text != answer else None}
+    return branch.result(call, "report", text, **more)
 
 
-def relay(seat: Seat, line: Line, call: Call, notes: dict[str, str]) -> list[Entry]:
-    """Answer with a worker's report or with a note."""
-    name = str(call.arguments.get("agent" if call.name == FORWARD else "name"))
+def relay(seat: Seat, branch: Branch, calls: list[Call], notes: dict[str, str], complete: bool) -> list[Entry]:
+    """Answer with workers' reports and with notes. They end the turn, so either all of them are sent, or none.
+
+    `complete` is false if a guard has already refused another such call of the same reply.
+    """
+    found = {call.id: _relayed(seat, branch, call, notes) for call in calls}
+    if complete and all(isinstance(message, AssistantMessage) for message in found.values()):
+        once = {message.relayed: message for message in found.values() if isinstance(message, AssistantMessage)}
+        return [*(branch.result(call, "handoff", "Sent.") for call in calls), *once.values()]
+    held_back = "Another call of the same reply was refused, and nothing was sent."
+    reasons = {name: problem if isinstance(problem, str) else held_back for name, problem in found.items()}
+    return [branch.result(call, "refused", f"Not run. {reasons[call.id]}") for call in calls]
+
+
+def _relayed(seat: Seat, branch: Branch, call: Call, notes: dict[str, str]) -> AssistantMessage | str:
+    """The answer that a call stands for, or why there is none."""
+    message = AssistantMessage(agent=branch.holder, branch=branch.id)
     if call.name == FORWARD:
-        reports = line.reports.get(name, [])
-        text = "\n\n".join(report.data.get("answer", report.text) for report in reports)
-        what, there = f"the report of {name}", list(line.reports)
-        data = {"author": reports[-1].data["author"], "cut": any(r.data["cut"] for r in reports)} if reports else {}
+        name, there = str(call.arguments.get("agent")), list(branch.reports)
+        message.relayed = f"the report of {name}"
+        for result in branch.reports.get(name, ()):
+            message.author, message.cut = result.author, message.cut or result.cut
+        message.text = "\n\n".join(result.answer or result.text for result in branch.reports.get(name, ()))
     else:
-        there = [note for note in seat.agent.sends if notes.get(note)]
-        text, what, data = notes[name] if name in there else "", f'the note "{name}"', {}
-    if not text:
-        return [
-            line.result(call, "refused", f"Not run. You cannot send {what}. There is: {', '.join(there) or 'none'}.")
-        ]
-    return [line.result(call, "handoff", "Sent."), line.entry("assistant", text, data={"relayed": what, **data})]
+        name, there = str(call.arguments.get("name")), [note for note in seat.agent.sends if notes.get(note)]
+        message.relayed, message.text = f'the note "{name}"', notes[name] if name in there else ""
+    return message if message.text else f"You cannot send {message.relayed}. There is: {', '.join(there) or 'none'}."
+
+
+async def _destination(seat: Seat, call: Call) -> Returned:
+    """Run a handoff tool, and give the seat that its `goto` names."""
+    text, goto = read_result(await seat.edges[call.name].tool.run(call.arguments, Thread()))
+    return Returned(text, goto and seat.edges[seat.handoff_tool(goto)].target)
+
+
+def _task_of(call: Call) -> str:
+    return str(call.arguments.get("task") or "").strip()

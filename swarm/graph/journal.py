@@ -1,69 +1,118 @@
-"""Where nodes put what has happened, before they return it as an update."""
+"""Where nodes read the thread's state and add to its log, and how a run keeps its journal to itself."""
 
-from collections.abc import Collection, Iterator
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import Context, copy_context
+from copy import deepcopy
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Any, cast
 
-from langgraph.config import get_config, get_stream_writer
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.runtime import Runtime, get_runtime
 
 from swarm import events
-from swarm.graph.history import Known
-from swarm.graph.state import Stored, as_messages, changes
-from swarm.record import Entry
+from swarm.log.entries import Entry, Stored, dump, load
+from swarm.log.state import ThreadState
+from swarm.record import clean
+from swarm.team.tool import Thread
 
 
-class Journal:
-    """The journal of a graph that is run directly: events go to LangGraph's "custom" stream, and `messages` is kept."""
+@dataclass(frozen=True)
+class Rehearsal:
+    """A turn that is only measured, in which every gated call is denied.
 
-    keeps_messages = True
-    # Calls that were put to the user. They wait for the answer even if the team has since dropped their gate.
-    asked: Collection[str] = ()
+    `results` stand in for tools, and `route_only` ends the turn where the first work would start.
+    """
 
-    @property
-    def thread_id(self) -> str:
-        return str(get_config().get("configurable", {}).get("thread_id", ""))
-
-    def emit(self, event: events.Event) -> None:
-        get_stream_writer()(event)
-
-    async def save(self, entries: list[Stored]) -> None:
-        """The checkpointer of whoever compiled the graph does that."""
-
-    def known_turns(self) -> Known:
-        """Nothing is kept here: a caller chooses its messages' ids, which need not be unique."""
-        return {}
-
-    async def stand_in(self, tool: str) -> str | None:
-        """A result to use in place of running a tool."""
-        return None
-
-    async def record(self, entries: list[Entry], known: int = 0) -> dict[str, Any]:
-        """Save and announce entries, and return the state's update. The first `known` came from `messages`."""
-        stored = [entry.dump() for entry in entries]
-        if stored:
-            await self.save(stored)
-        for entry in stored[known:]:
-            for event in events_of(Entry.load(entry)):
-                self.emit(event)
-        update = changes(stored)
-        return {**update, "messages": as_messages(stored[known:])} if self.keeps_messages else update
+    results: Mapping[str, str] = field(default_factory=dict)
+    route_only: bool = False
 
 
-def events_of(entry: Entry) -> Iterator[events.Event]:
-    agent, branch = entry.agent or "", entry.line
-    if entry.kind in ("assistant", "stop") and entry.text:
-        yield events.Message(agent=entry.speaker or "", text=entry.text, answer=entry.answers, branch=branch)
-    elif entry.kind in ("transfer", "task") and entry.data.get("reason") != "user":
-        reason = entry.data.get("reason", "delegation")
-        yield events.Handoff(source=agent, target=entry.holder or "", task=entry.text, reason=reason, branch=branch)
-    elif entry.kind == "tool" and entry.outcome != "handoff":
-        yield events.ToolResult(
-            id=entry.call or "",
-            agent=agent,
-            tool=entry.tool or "",
-            text=entry.text,
-            outcome=entry.outcome or "ok",
-            seconds=entry.seconds or 0,
-            branch=branch,
-        )
-    elif entry.kind == "notice":
-        yield events.Notice(text=entry.text)
+class Journal(ABC):
+    """An entry is applied to the state when it is added, and announced only once it is saved.
+
+    Entries are saved in the order in which they were added, so the live state is the one that a replay gives.
+    """
+
+    rehearsal: Rehearsal | None = None
+    stopped = Event()  # set once the turn has been cancelled, so that no further tool starts
+    in_graph_state = False  # the log lives in the graph's channels, so a pause must be LangGraph's interrupt
+
+    def __init__(self, thread_id: str, state: ThreadState, seq: int = 0) -> None:
+        self.thread_id, self.state, self.seq = thread_id, state, seq
+        self._unsaved: list[Stored] = []
+        self._unannounced: list[events.Event] = []
+
+    def add(self, *entries: Entry, announce: bool = True) -> None:
+        for given in entries:
+            # The state takes the entry as it will be stored: without keys, and with nothing that JSON would change.
+            self._unsaved.append(stored := clean(dump(given)))
+            self.state.apply(entry := load(stored))
+            self.seq += 1
+            if announce:
+                self._unannounced += self.state.events_of(entry, self.seq)
+
+    async def commit(self, status: str | None = None, checkpoint: str | None = None) -> None:
+        """Save what has been added, in one transaction."""
+        entries, news = self._unsaved, self._unannounced
+        self._unsaved, self._unannounced = [], []
+        if entries or status:
+            await self.save(entries, status, checkpoint)
+        for event in news:
+            self.emit(event)
+
+    async def record(self, *entries: Entry) -> None:
+        self.add(*entries)
+        await self.commit()
+
+    def thread(self) -> Thread:
+        """A copy, for a tool or a condition to read and change."""
+        return Thread(self.thread_id, deepcopy(self.state.values), dict(self.state.notes), self.state.conversation())
+
+    @abstractmethod
+    def emit(self, event: events.Event) -> None: ...
+
+    @abstractmethod
+    async def save(self, entries: list[Stored], status: str | None, checkpoint: str | None) -> None: ...
+
+    @abstractmethod
+    def update(self, last: bool = False) -> dict[str, Any]:
+        """What a node returns for the graph's channels. `last` is true for the node that ends the run."""
+
+    def job(self, **details: Any) -> dict[str, Any]:
+        """The input of a node that is reached by Send."""
+        return details
+
+
+Node = Callable[[Any, Journal], Awaitable[Any]]
+
+
+def with_run_journal(node: Node) -> Any:
+    """A node for a run whose context is its journal."""
+
+    async def run(given: Any) -> Any:
+        return await node(given, cast(Journal, get_runtime().context))
+
+    return run
+
+
+def isolated(**configurable: Any) -> Context:
+    """A context that keeps the current run's tracing, store and stream, but not its journal or its checkpointer.
+
+    Without it, a graph that is started inside a run would become a subgraph of that run.
+    """
+    config, context = ensure_config(), copy_context()
+    own = {key: value for key, value in config.get("configurable", {}).items() if _is_callers(key, value)}
+    kept = RunnableConfig(
+        callbacks=config.get("callbacks"), tags=config.get("tags", []), configurable=own | configurable
+    )
+    context.run(var_child_runnable_config.set, kept)
+    return context
+
+
+def _is_callers(key: str, value: Any) -> bool:
+    if isinstance(value, Runtime):
+        return not isinstance(value.context, Journal)
+    return key == "checkpoint_ns" or not key.startswith(("__", "checkpoint_"))  # the stream is labelled with it

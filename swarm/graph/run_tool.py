@@ -1,90 +1,112 @@
 """Running one tool call, as a task of its own."""
 
 import asyncio
-import json
 import time
-from typing import Any
+from itertools import count
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Command
 from pydantic_core import to_jsonable_python
 
-from swarm import events
 from swarm.errors import ToolError, UsageError
-from swarm.graph.apart import apart
-from swarm.graph.journal import Journal
-from swarm.graph.seats import Seat
-from swarm.graph.state import thread_of
-from swarm.record import Call, Entry, Outcome, check_depth, clip, to_json
+from swarm.graph.journal import Journal, isolated
+from swarm.graph.seats import Roster, Seat
+from swarm.log.entries import Entry, Outcome, Pause, Started, ToolResult
+from swarm.log.state import changes
+from swarm.log.turn_state import Branch
+from swarm.record import Call, clip, to_json
 from swarm.secrets import redact, redact_error
 from swarm.team.tool import OutcomeUnknown, Thread
 
-MAX_VALUES_CHARACTERS = 1_000_000
 _CAUTION = "It may have taken effect, so do not repeat it unasked."
 
 
-async def run_tool(seat: Seat, job: dict[str, Any], journal: Journal) -> dict[str, Any]:
-    call, line = Call(**job["call"]), job["swarm_line"]
-    thread = thread_of(job, journal.thread_id)
-    about: dict[str, Any] = {"agent": seat.name, "line": line, "call": call.id, "tool": call.name}
-    await journal.record([Entry("started", **about)])
-    journal.emit(events.ToolCall(id=call.id, agent=seat.name, tool=call.name, arguments=call.arguments, branch=line))
+class Returned(NamedTuple):
+    """What a tool gave: the text for the model, and the agent that it hands off to, if any."""
+
+    text: str
+    goto: str | None = None
+
+
+class Question(NamedTuple):
+    """The tool called `interrupt`."""
+
+    text: str
+
+
+async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dict[str, Any]:
+    seat, call, branch = roster.seats[job["seat"]], Call(**job["call"]), journal.state.turn.branches[job["swarm_line"]]
+    before, thread = (journal.state.values, journal.state.notes), journal.thread()
+    about: dict[str, Any] = {"agent": seat.name, "branch": branch.id, "call": call.id, "tool": call.name}
+    await journal.record(Started(**about))
+    if journal.stopped.is_set():
+        raise asyncio.CancelledError
     began = time.monotonic()
-    stand_in = await journal.stand_in(call.name)
-    outcome, text = await _run(seat, call, thread) if stand_in is None else ("ok", stand_in)
-    text = clip(redact(text), seat.limits["result_characters"])
-    data = {}
-    if outcome != "unknown":  # a tool that timed out may still be changing them
-        try:
-            data = _changes(job, thread)
-        except UsageError as error:
-            text += f"\n[The tool's changes to the thread were not saved. {error}]"
-    if job["edited"]:
+    stand_in = journal.rehearsal.results.get(call.name) if journal.rehearsal else None
+    outcome, given = await _run(seat, branch, call, thread) if stand_in is None else ("ok", Returned(stand_in))
+    entry: Entry
+    if isinstance(given, Question) and not journal.rehearsal:
+        entry = Pause(text=given.text, arguments=call.arguments, needs="input", on_message="answer", **about)
+    elif isinstance(given, Question):
+        entry = ToolResult(text=f"Not finished: nobody is there to answer. {given.text}", outcome="error", **about)
+    else:
+        entry = _result(seat, branch, call, outcome, given)
+        entry.seconds = round(time.monotonic() - began, 3)
+        # A tool that timed out may still be changing its copy of the thread.
+        if outcome != "unknown" and seat.tools[call.name].access == "write":
+            _note_changes(entry, thread, *before)
+    await journal.record(entry)
+    return journal.update()
+
+
+def read_result(result: Any) -> Returned:
+    """Any tool's return value, the team's own handoff tools' too."""
+    if not isinstance(result, Command):
+        return Returned(_as_text(result))
+    update = result.update if isinstance(result.update, dict) else {}
+    said = [message.text for message in update.get("messages", ()) if getattr(message, "type", None) == "tool"]
+    return Returned(str(said[-1]) if said else "Done.", result.goto if isinstance(result.goto, str) else None)
+
+
+def _result(seat: Seat, branch: Branch, call: Call, outcome: Outcome, given: Returned) -> ToolResult:
+    text, goto = clip(redact(given.text), seat.limits["result_characters"]), given.goto
+    if call.id in branch.edited:
         text = f"[The user changed the arguments to {to_json(call.arguments)}]\n{text}"
-    seconds = round(time.monotonic() - began, 3)
-    return await journal.record([Entry("tool", text, outcome=outcome, seconds=seconds, data=data, **about)])
+    if goto and any(other.name in seat.edges for other in branch.open.values()):
+        text, goto = f"{text}\n[Its handoff to {goto} was not made, since this reply makes one of its own.]", None
+    return branch.result(call, outcome, text, goto=goto)
 
 
-def _changes(job: dict[str, Any], thread: Thread) -> dict[str, Any]:
-    data = {key: found for key in ("values", "notes") if (found := changed(job[key], getattr(thread, key)))}
-    if not all(isinstance(text, str | None) for text in data.get("notes", {}).values()):
-        raise UsageError("A note must be text.")
-    return data
-
-
-def changed(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
-    """What turns `before` into `after`, as plain JSON data. None stands for a removed key."""
-
-    def whole(digits: str) -> int:
-        if abs(int(digits)) >= 2**63:
-            raise ValueError(f"{digits} does not fit in 64 bits")
-        return int(digits)
-
+def _note_changes(result: ToolResult, thread: Thread, values: dict[str, Any], notes: dict[str, str]) -> None:
     try:
-        check_depth(after)
-        text = json.dumps(dict(after), allow_nan=False)
-        after = json.loads(text, parse_int=whole)
-    except (TypeError, ValueError) as error:
-        raise UsageError(f"A thread's values must be JSON data: {error}.") from None
-    if len(text) > MAX_VALUES_CHARACTERS:
-        raise UsageError(f"A thread's values, like its notes, may take {MAX_VALUES_CHARACTERS:,} characters at most.")
-    return {key: after.get(key) for key in (*before, *after) if before.get(key) != after.get(key)}
+        changed = changes(values, thread.values), changes(notes, thread.notes)
+        if not all(isinstance(text, str | None) for text in changed[1].values()):
+            raise UsageError("A note must be text.")
+        result.values, result.notes = changed
+    except UsageError as error:
+        result.text += f"\n[The tool's changes to the thread were not saved. {error}]"
 
 
-async def _run(seat: Seat, call: Call, thread: Thread) -> tuple[Outcome, str]:
-    async def guarded() -> tuple[Outcome, str]:
+async def _run(seat: Seat, branch: Branch, call: Call, thread: Thread) -> tuple[Outcome, Returned | Question]:
+    async def guarded() -> tuple[Outcome, Returned | Question]:
         try:
-            return "ok", _as_text(await seat.tools[call.name].run(call.arguments, thread))
+            return "ok", read_result(await seat.tools[call.name].run(call.arguments, thread))
+        except GraphInterrupt as pause:
+            return "ok", Question(_as_text(pause.args[0][0].value))
         except OutcomeUnknown as error:
-            return "unknown", f"{error} {_CAUTION}"
+            return "unknown", Returned(f"{error} {_CAUTION}")
         except ToolError as error:
-            return "error", redact_error(f"Error: {error}")
+            return "error", Returned(redact_error(f"Error: {error}"))
         except asyncio.CancelledError:
             raise
         except BaseException as error:
-            return "error", redact_error(f"Error: {type(error).__name__}: {error}")
+            return "error", Returned(redact_error(f"Error: {type(error).__name__}: {error}"))
 
     seconds = seat.agent.timeouts.get(call.name, seat.limits["tool_seconds"])
     # A task of its own, and not awaited once cancelled: a tool may ignore cancellation.
-    task = asyncio.create_task(guarded(), context=apart())
+    task = asyncio.create_task(guarded(), context=isolated(**_answering(branch.answers.get(call.id, []))))
     try:
         done, _ = await asyncio.wait([task], timeout=seconds)
     finally:
@@ -92,7 +114,13 @@ async def _run(seat: Seat, call: Call, thread: Thread) -> tuple[Outcome, str]:
     if done and not task.cancelled():
         return task.result()
     cause = "was cancelled" if done else f"timed out after {seconds:g} seconds"
-    return "unknown", f"The call {cause}: outcome unknown. {_CAUTION}"
+    return "unknown", Returned(f"The call {cause}: outcome unknown. {_CAUTION}")
+
+
+def _answering(answers: list[Any]) -> dict[str, Any]:
+    """What LangGraph's `interrupt` reads from the config. The answers come from the log, and not from a checkpoint."""
+    given = SimpleNamespace(interrupt_counter=count().__next__, resume=list(answers), get_null_resume=lambda _: None)
+    return {"__pregel_scratchpad": given, "__pregel_send": lambda writes: None}
 
 
 def _as_text(result: Any) -> str:

@@ -5,10 +5,14 @@ from typing import Any
 
 from swarm.models.base import Model
 from swarm.models.briefing import Profile
+from swarm.record import Call
 from swarm.team.edges import Guard
 from swarm.team.settings import Limits, Routing, Supervision
 from swarm.team.spec import Agent, Team
-from swarm.team.tool import Tool
+from swarm.team.tool import FORWARD, SEND_NOTE, TRANSFER, WRITE_NOTE, Tool
+
+READ_NOTE = "read_note"
+_OPEN = Guard()
 
 
 @dataclass(frozen=True)
@@ -17,15 +21,21 @@ class Edge:
 
     name: str
     target: str
-    description: str
+    tool: Tool
     guard: Guard
 
 
 @dataclass
 class Seat:
-    """`name` shows the nesting, as in "newsroom/writer". `edges` and `guards` are keyed by tool name.
+    """One agent, or under single routing a whole team.
 
-    `holds` says whether a turn may start here. `supervision` is set on a seat that delegates.
+    name         Shows the nesting, as in "newsroom/writer".
+    budgets      The limits of its team and of those around it, whose tokens and cost all hold.
+    guards       By tool name, as `edges` are.
+    note_guards  By what is done to which note. Under single routing they stand for the guards on its owners.
+    note_tools   For a guarded note, its owners' tools. A yes to one of them opens the note for that turn.
+    holds        Whether a turn may start here.
+    supervision  Set on a seat that delegates.
     """
 
     name: str
@@ -33,9 +43,12 @@ class Seat:
     profile: Profile
     prompt: str
     limits: Limits
+    budgets: tuple[Limits, ...]
     models: list[Model]
     tools: dict[str, Tool] = field(default_factory=dict)
     guards: dict[str, Guard] = field(default_factory=dict)
+    note_guards: dict[tuple[str, str], Guard] = field(default_factory=dict)
+    note_tools: dict[str, set[str]] = field(default_factory=dict)
     edges: dict[str, Edge] = field(default_factory=dict)
     colleagues: tuple[Profile, ...] = ()
     holds: bool = False
@@ -43,8 +56,19 @@ class Seat:
     fallback: str | None = None
     graph: Any = None
 
-    def guard(self, tool: str) -> Guard:
-        return self.edges[tool].guard if tool in self.edges else self.guards.get(tool, Guard())
+    def has(self, tool: str) -> bool:
+        return tool in self.tools or tool in self.edges or tool in (FORWARD, SEND_NOTE)
+
+    def guard(self, call: Call) -> Guard:
+        if call.name in self.edges:
+            return self.edges[call.name].guard
+        if call.name in (WRITE_NOTE, SEND_NOTE):
+            return self.note_guards.get((call.name, str(call.arguments.get("name"))), _OPEN)
+        return self.guards.get(call.name, _OPEN)
+
+    def handoff_tool(self, member: str) -> str:
+        """The name of the tool that leads to a member, or would if there were an edge."""
+        return next((name for name, edge in self.edges.items() if edge.name == member), TRANSFER + member)
 
 
 @dataclass

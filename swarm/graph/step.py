@@ -1,185 +1,200 @@
-"""An agent's step: one reply from its model."""
+"""An agent's node: one reply from its model."""
 
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from swarm import events
 from swarm.errors import ContextOverflow, ModelError
-from swarm.graph import prompt, view
-from swarm.graph.decision import Decision
-from swarm.graph.history import History
+from swarm.graph.allowed_calls import AllowedCalls, allowed_calls, refusals, spent_budget, stop
+from swarm.graph.context import prompt, view
+from swarm.graph.context.briefing import briefing
+from swarm.graph.context.summary import compact
 from swarm.graph.journal import Journal
-from swarm.graph.member import run_member
-from swarm.graph.offer import Offer, offer_to, refusals
-from swarm.graph.progress import Line, Progress
-from swarm.graph.seats import Seat
-from swarm.graph.summary import compact
+from swarm.graph.routing.similarity import fast_path
+from swarm.graph.routing.structured import Decision
+from swarm.graph.seats import Roster, Seat
+from swarm.graph.subgraph_agent import run_subgraph
+from swarm.log.entries import MAIN, AssistantMessage, Entry, Failure, Notice, Partial, Spent, UserMessage
+from swarm.log.turn_state import Branch
 from swarm.models.base import Model, Reply, Request
-from swarm.models.retry import Asker, Refused, Unusable
-from swarm.record import MAIN, Entry, clean, estimate_tokens, to_json
+from swarm.models.retry import OverBudget, Rejected, Retrier, Unusable
+from swarm.record import clean, estimate_tokens, to_json
 from swarm.secrets import Screen
 
 SMALLEST_WINDOW = 400
 _CUT = {"length": "at the model's length limit", "filter": "by the provider's content filter"}
+Validator = Callable[[Reply], str | None]
 
 
-async def take_step(seat: Seat, state: Any, journal: Journal) -> dict[str, Any]:
-    history = History.of(state["swarm_log"], journal.known_turns())
-    line = Progress(history.current.entries).lines[state["swarm_line"]]
-    step = _Step(seat, line, offer_to(seat, line), history, state["notes"], journal)
-    try:
-        entries = await (run_member(seat, line, history, journal) if seat.graph is not None else step.reply())
-    except ModelError as error:
-        failure = line.entry("failure", str(error), usage=step.asker.usage)
-        entries = [failure, *step.fall_back(str(error))]
-        if len(entries) == 1 and isinstance(error, Unusable) and step.offer.last:
-            entries = [line.entry("spent", usage=step.asker.usage), stop(seat, line, step.notes, step.offer.last)]
-        elif len(entries) == 1 and line.id == MAIN:
-            await journal.record([*step.before, failure])
-            raise
-    except BaseException:
-        if step.before or step.asker.usage.calls:  # Ctrl-C must not lose count of what was paid for
-            usage = step.asker.usage
-            usage.input = usage.output = usage.cached = usage.cost = None
-            with suppress(Exception):
-                await journal.record([*step.before, line.entry("spent", usage=step.asker.usage)])
-        raise
-    return await journal.record([*step.before, *entries])
+async def agent_node(roster: Roster, seat: Seat, given: Any, journal: Journal) -> dict[str, Any]:
+    """The router starts a new turn here. The scheduler names the branch for every later step."""
+    branch = journal.state.turn.branches[given.get("swarm_line", MAIN)]
+    if "swarm_line" in given or await _takes_first_step(roster, seat, branch, journal):
+        await _Step(seat, branch, allowed_calls(seat, branch), journal).take()
+    await journal.commit()
+    return journal.update()
 
 
-def stop(seat: Seat, line: Line, notes: dict[str, str], reason: str) -> Entry:
-    """The end of a line that a limit has cut short, with whatever there is to show."""
-    reports = [report.text for reports in line.reports.values() for report in reports]
-    so_far = reports or [notes[name] for name in seat.agent.sends if name in notes]
-    return line.entry("stop", "\n\n".join([f"{seat.name} stopped before finishing: {reason}.", *so_far]))
+async def _takes_first_step(roster: Roster, seat: Seat, branch: Branch, journal: Journal) -> bool:
+    """If the turn is half done, or fast routing moves it, the scheduler knows what comes next."""
+    new = all(isinstance(entry, UserMessage | Notice) for entry in branch.entries)
+    if not new or roster.starter(branch.holder) != branch.holder or (journal.rehearsal and seat.graph is not None):
+        return False
+    if roster.fast_routing:
+        holder = branch.holder
+        journal.add(*await fast_path(roster, branch, journal))
+        await journal.commit()
+        return branch.holder == holder
+    return True
 
 
 @dataclass
 class _Step:
-    """`before` collects the entries that precede the reply: summaries and notices."""
+    """`shown` is the text that the user has seen of the reply that is under way."""
 
     seat: Seat
-    line: Line
-    offer: Offer
-    history: History
-    notes: dict[str, str]
+    branch: Branch
+    allowed: AllowedCalls
     journal: Journal
-    before: list[Entry] = field(default_factory=list)
-    asker: Asker = field(default_factory=Asker)
+    retrier: Retrier = field(default_factory=Retrier)
     screen: Screen = field(default_factory=Screen)
+    shown: list[str] = field(default_factory=list)
 
-    async def reply(self) -> list[Entry]:
-        seat, line, began = self.seat, self.line, time.monotonic()
-        self.asker.retrying, self.screen = self._announce_retry, Screen(self._label)
-        model, reply, data = await self._ask_any()
+    async def take(self) -> None:
+        seat, branch, journal = self.seat, self.branch, self.journal
+        try:
+            entries = await (run_subgraph(seat, branch, journal) if seat.graph is not None else self._reply())
+        except OverBudget:  # the scheduler stops the branch
+            entries = self._unfinished()
+        except ModelError as error:
+            about: dict[str, Any] = {"agent": branch.holder, "branch": branch.id, "usage": self.retrier.take_usage()}
+            entries = [*self._unfinished(), Failure(text=str(error), **about)]
+            if fallback := self._fall_back(str(error)):
+                entries.append(fallback)
+            elif isinstance(error, Unusable) and self.allowed.withdrawn:
+                entries = [Spent(**about), stop(seat, branch, journal.state.notes, self.allowed.withdrawn)]
+            elif branch.id == MAIN:
+                await journal.record(*entries)
+                raise
+        except BaseException:
+            # What the user saw and what was paid for are kept. The cost of the last request will never be known.
+            self.retrier.usage = replace(self.retrier.usage, input=None, output=None, cached=None, cost=None)
+            with suppress(Exception):
+                await journal.record(*self._unfinished())
+            raise
+        journal.add(*entries)
+
+    async def _reply(self) -> list[Entry]:
+        seat, branch, began = self.seat, self.branch, time.monotonic()
+        self.screen = Screen(self._label)
+        self.retrier.on_retry = self._announce_retry
+        self.retrier.over_budget = lambda used: bool(spent_budget(seat, branch, self.journal.state.turn.usage + used))
+        model, reply, entry = await self._ask_any_model()
         self._announce(self.screen.rest())
-        text = self._words(reply)
+        entry.text, entry.calls = self._words(reply), reply.calls
+        entry.usage, entry.seconds = self.retrier.take_usage(), round(time.monotonic() - began, 3)
         if reply.finish != "stop":
-            text, data["cut"] = f"{text}\n\n[This reply was cut off {_CUT[reply.finish]}.]", True
+            entry.text, entry.cut = f"{entry.text}\n\n[This reply was cut off {_CUT[reply.finish]}.]", True
         if reply.extra or any(call.extra for call in reply.calls):
-            data |= {"origin": model.origin, "extra": reply.extra}
-        seconds = round(time.monotonic() - began, 3)
-        entry = line.entry("assistant", text, calls=reply.calls, usage=self.asker.usage, seconds=seconds, data=data)
-        taken = (old.id for turn in self.history.turns for old in turn.entries)
-        if self.journal.keeps_messages and reply.id and reply.id not in taken:
+            entry.origin, entry.extra = model.origin, reply.extra
+        taken = (old.id for turn in self.journal.state.turns for old in turn.entries)
+        if self.journal.in_graph_state and reply.id and reply.id not in taken:
             entry.id = reply.id  # or LangGraph would stream the message a second time
-        line.add(entry)
-        entries = [entry, *refusals(seat, line, self.offer)]
-        if self.offer.last and entry.calls:
-            entries += self.fall_back(self.offer.last) or [stop(seat, line, self.notes, self.offer.last)]
+        entries: list[Entry] = [entry, *refusals(seat, branch, self.allowed, entry.calls)]
+        if (reason := self.allowed.withdrawn) and entry.calls:
+            entries.append(self._fall_back(reason, 1) or stop(seat, branch, self.journal.state.notes, reason))
         return entries
 
-    def fall_back(self, cause: str) -> list[Entry]:
-        target = self.seat.fallback
-        if target is None or target in self.line.gave_up or self.line.replies >= self.seat.limits["model_calls"]:
-            return []
-        return [self.line.entry("transfer", holder=target, data={"reason": "fallback", "cause": cause})]
+    def _fall_back(self, cause: str, more_replies: int = 0) -> Entry | None:
+        target, replies = self.seat.fallback, self.branch.replies + more_replies
+        if target is None or target in self.branch.gave_up or replies >= self.seat.limits["model_calls"]:
+            return None
+        return self.branch.transfer(target, "fallback", cause=cause)
 
-    async def _ask_any(self) -> tuple[Model, Reply, dict[str, Any]]:
-        *spares, last = self.seat.models
-        for model in spares:
+    def _unfinished(self) -> list[Entry]:
+        about: dict[str, Any] = {"agent": self.branch.holder, "branch": self.branch.id}
+        text, usage = "".join(self.shown), self.retrier.take_usage()
+        entries: list[Entry] = [Partial(text=text, **about)] if text.strip() and self.branch.id == MAIN else []
+        return [*entries, Spent(usage=usage, **about)] if usage.calls else entries
+
+    async def _ask_any_model(self) -> tuple[Model, Reply, AssistantMessage]:
+        *earlier, last = self.seat.models
+        for model in earlier:
             try:
                 return model, *await self._decide(model)
             except ModelError as error:
                 self._announce_retry(f"{error} Its fallback model takes over", 0)
         return last, *await self._decide(last)
 
-    async def _decide(self, model: Model) -> tuple[Reply, dict[str, Any]]:
-        supervision = self.seat.supervision
+    async def _decide(self, model: Model) -> tuple[Reply, AssistantMessage]:
+        entry, supervision = AssistantMessage(agent=self.branch.holder, branch=self.branch.id), self.seat.supervision
         if not (supervision and supervision["decide"] == "structured" and model.takes_response_format):
-            return await self._ask_within_window(model, None, self._object_to, self.offer.must_route), {}
-        decision = Decision(self.seat, self.line, self.offer)
-        if self.offer.tools:
+            return await self._ask(model, None, self._validate, quiet=self.allowed.must_route), entry
+        decision = Decision(self.seat, self.branch, self.allowed)
+        if self.allowed.tools:
             try:
-                reply = await self._ask_within_window(model, decision, decision.object_to, quiet=True)
-                return reply, decision.apply(reply)
-            except (Unusable, Refused):
+                return decision.apply(await self._ask(model, decision, decision.validate, quiet=True), entry)
+            except (Unusable, Rejected):
                 self._announce_retry("no structured decision came, so it is asked for as a tool call", 0)
 
         # A model that has seen its own decisions may go on writing them, and the user must not be given one.
-        def object_to(reply: Reply) -> str | None:
-            return decision.object_to(reply) if decision.attempted(reply) else self._object_to(reply)
+        def validate(reply: Reply) -> str | None:
+            return decision.validate(reply) if decision.attempted(reply) else self._validate(reply)
 
-        reply = await self._ask_within_window(model, None, object_to, quiet=True)
-        return reply, decision.apply(reply)
+        return decision.apply(await self._ask(model, None, validate, quiet=True), entry)
 
-    async def _ask_within_window(
-        self, model: Model, decision: Decision | None, object_to: Callable[[Reply], str | None], quiet: bool
-    ) -> Reply:
-        self.asker.hear = (lambda text: None) if quiet else lambda text: self._announce(self.screen.add(text))
+    async def _ask(self, model: Model, decision: Decision | None, validate: Validator, quiet: bool) -> Reply:
+        """A request that is too long is shortened, for this thread alone, and sent again."""
+        self.retrier.on_text = (lambda text: None) if quiet else lambda text: self._announce(self.screen.add(text))
+        thread, limit = self.journal.thread_id, self.seat.limits["context_tokens"]
+        window = min(limit, model.window or limit, model.thread_windows.get(thread, limit))
         while True:
-            # Read before asking, since branches that overflow side by side must not each shrink it further.
-            window = min(self.seat.limits["context_tokens"], model.window or self.seat.limits["context_tokens"])
             request = await self._request(model, decision, window)
             try:
-                return await self.asker.ask(model, request, object_to)
+                return await self.retrier.ask(model, request, validate)
             except ContextOverflow:
-                smaller = min(view.size(request.messages) + estimate_tokens(to_json(request.tools)), window) * 2 // 3
-                if smaller < SMALLEST_WINDOW:
-                    model.window = model.settings.get("window")  # its size was not the trouble
+                window = min(view.size(request.messages) + estimate_tokens(to_json(request.tools)), window) * 2 // 3
+                if window < SMALLEST_WINDOW:
+                    model.thread_windows.pop(thread, None)  # Shortening did not help, so restore the configured window.
                     raise
-                model.window = min(smaller, model.window or smaller)
+                if thread:
+                    model.remember_window(thread, window)
                 self._announce_retry("the request was too long for the model, so it is being shortened", 0)
 
     async def _request(self, model: Model, decision: Decision | None, window: int) -> Request:
-        seat, line, offer = self.seat, self.line.id, self.offer
-        system = prompt.system_prompt(seat, line, offer, decision is not None)
-        tools = decision.tools if decision else list(offer.tools.values())
+        seat, branch, allowed, state = self.seat, self.branch.id, self.allowed, self.journal.state
+        system = prompt.system_prompt(seat, branch, allowed, decision is not None)
+        tools = decision.tools if decision else list(allowed.tools.values())
+        notes = await prompt.readable_notes(seat, self.journal)
 
         def room() -> tuple[str, int]:
-            preface = prompt.preface(seat, self.history.summary, self.notes, window)
+            preface = prompt.preface(seat, state.summary, notes, window)
             return preface, max(window - estimate_tokens(system + preface + to_json(tools)), window // 4)
 
         preface, budget = room()
-        if line == MAIN and (entry := await compact(self.history, model, budget)):
-            self._note(entry)
+        if branch == MAIN and sum(turn.tokens for turn in state.turns) > budget:
+            await compact(self.journal, self.retrier, model, budget)
             preface, budget = room()
-        turns, current = self.history.turns, self.history.current.entries
-        rendered = [turn.seen_by(seat, line, model.origin) for turn in turns]
-        asked = current[0]
-        if line == MAIN and estimate_tokens(asked.text) > budget and not any(e.data.get("clipped") for e in current):
-            notice = "The message is longer than the context (limits.context_tokens), so agents see its start and end."
-            self._note(Entry("notice", notice, data={"clipped": True}))
+            told = any(isinstance(entry, Notice) and entry.clipped for entry in state.entries)
+            if estimate_tokens(state.entries[0].text) > budget and not told:
+                text = (
+                    "The message is longer than the context (limits.context_tokens), so agents see its start and end."
+                )
+                await self.journal.record(Notice(text=text, clipped=True))
         return Request(
             agent=seat.name,
-            messages=view.assemble(system, preface, rendered, budget),
+            messages=view.assemble(system, preface, view.newest_first(state, seat, branch, model.origin), budget),
             tools=tools,
-            must_call=offer.must_route and not decision,
+            must_call=allowed.must_route and not decision,
             response_format=decision.response_format if decision else None,
-            briefing=lambda: prompt.briefing(
-                seat, line, offer, [view.visible(turn.entries, seat, line) for turn in turns], self.notes
-            ),
+            briefing=lambda: briefing(seat, branch, allowed, state, notes),
         )
 
-    def _note(self, entry: Entry) -> None:
-        self.before.append(entry)
-        self.history.add(entry)
-
-    def _object_to(self, reply: Reply) -> str | None:
-        if self.offer.must_route and not reply.calls:
+    def _validate(self, reply: Reply) -> str | None:
+        if self.allowed.must_route and not reply.calls:
             return f"{self.seat.name} answered, though it may only route. Call a transfer tool."
         if not reply.calls and view.FILLER.fullmatch(reply.text.strip()):
             return "it only copied a placeholder from the history. Answer the user now."
@@ -196,8 +211,9 @@ class _Step:
 
     def _announce(self, text: str) -> None:
         if text:
-            self.journal.emit(events.Text(agent=self.seat.name, text=clean(text), branch=self.line.id))
+            self.shown.append(text)
+            self.journal.emit(events.Text(agent=self.seat.name, text=clean(text), branch=self.branch.id))
 
     def _announce_retry(self, reason: str, wait: float) -> None:
-        self.screen = Screen(self._label)
-        self.journal.emit(events.Retry(agent=self.seat.name, reason=reason, wait=wait, branch=self.line.id))
+        self.screen, self.shown = Screen(self._label), []
+        self.journal.emit(events.Retry(agent=self.seat.name, reason=reason, wait=wait, branch=self.branch.id))

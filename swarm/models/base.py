@@ -13,6 +13,7 @@ from swarm.team.settings import ModelSettings
 
 Wire = dict[str, Any]  # a message in the chat-completions format
 Listener = Callable[[str], None]
+REMEMBERED_WINDOWS = 4096
 MAX_REPLY_CHARACTERS = 4_000_000
 
 
@@ -58,13 +59,14 @@ class Reply:
 class Model(ABC):
     """`origin` tells providers apart, so that each gets back only its own reasoning and signatures.
 
-    `window` starts as the stated one, and shrinks when the provider refuses a request as too long.
+    `thread_windows` holds a smaller window for each thread that has had a request refused as too long.
     """
 
     name: str
     origin: str
     settings: ModelSettings
     window: int | None = None
+    thread_windows: dict[str, int] = field(default_factory=dict, init=False)
     prices: Prices | None = None
     binding: Binding = field(default_factory=Binding)
     usual_key: str = "its API key, and api_key_env in the model's settings"
@@ -74,8 +76,13 @@ class Model(ABC):
     calls_come: Literal["parsed", "as text"] | None = field(default=None, init=False)
 
     @abstractmethod
-    async def attempt(self, request: Request, hear: Listener) -> Reply:
-        """Make one request. `hear` gets each piece of text, or "" as a sign of life. Raises Fault."""
+    async def attempt(self, request: Request, on_text: Listener) -> Reply:
+        """Make one request. `on_text` gets each piece of text, or "" as a sign of life. Raises Fault."""
+
+    def remember_window(self, thread_id: str, tokens: int) -> None:
+        self.thread_windows[thread_id] = min(tokens, self.thread_windows.pop(thread_id, tokens))
+        if len(self.thread_windows) > REMEMBERED_WINDOWS:
+            del self.thread_windows[next(iter(self.thread_windows))]
 
 
 def parse_call(name: Any, arguments: Any, extra: dict[str, Any] | None = None) -> Call:

@@ -63,12 +63,12 @@ class Wrapped(Model):
         if not self.settings.get("stream", True):
             self.chat_model = self.chat_model.model_copy(update={"disable_streaming": True})
 
-    async def attempt(self, request: Request, hear: Listener) -> Reply:
+    async def attempt(self, request: Request, on_text: Listener) -> Reply:
         pieces, parts, client = [], self._optional_parts(request), self.chat_model
         try:
             async for piece in self._bound(request).astream(as_messages(self._messages(request)), run_config(request)):
                 pieces.append(piece)
-                hear(str(piece.text))
+                on_text(str(piece.text))
         except Fault:
             raise
         except Exception as error:

@@ -31,34 +31,45 @@ class Unusable(ModelError):
     """The provider works, but the model kept giving replies that cannot be used."""
 
 
-class Refused(ModelError):
+class Rejected(ModelError):
     """The provider will not take this request, however often it is sent."""
 
 
+class OverBudget(Exception):
+    """The turn's tokens or cost are used up, so the next request was not sent."""
+
+
 @dataclass
-class Asker:
+class Retrier:
     """Makes requests for one step, and adds up what they cost, the failed ones too."""
 
-    hear: Listener = lambda text: None
-    retrying: Callable[[str, float], None] = lambda reason, wait: None
+    on_text: Listener = lambda text: None
+    on_retry: Callable[[str, float], None] = lambda reason, wait: None
+    over_budget: Callable[[Usage], bool] = lambda used: False
     usage: Usage = field(default_factory=Usage)
+
+    def take_usage(self) -> Usage:
+        usage, self.usage = self.usage, Usage()
+        return usage
 
     async def ask(
         self,
         model: Model,
         request: Request,
-        object_to: Callable[[Reply], str | None] | None = None,
+        validate: Callable[[Reply], str | None] | None = None,
         patient: bool = True,
     ) -> Reply:
-        """`object_to` may return an instruction, with which the model is then asked again."""
+        """`validate` may return an instruction, with which the model is then asked again."""
         deadline = time.monotonic() + model.settings.get("retry_seconds", RETRY_SECONDS)
         asked, failures, bad, adapted = request, 0, 0, 0
         while True:
+            if self.over_budget(self.usage):
+                raise OverBudget
             try:
                 reply = await self._attempt(model, asked, deadline if failures else None, retried=bad > 0)
             except Fault as fault:
                 if fault.sort == "adapted" and (adapted := adapted + 1) < 10:
-                    self.retrying(str(fault), 0)
+                    self.on_retry(str(fault), 0)
                     continue
                 wait = max(FIRST_WAIT * 2**failures * random.uniform(0.8, 1), fault.wait or 0)
                 failures += 1
@@ -69,10 +80,10 @@ class Asker:
                     or time.monotonic() + wait > deadline
                 ):
                     raise _explain(model, fault, failures) from None
-                self.retrying(str(fault), wait)
+                self.on_retry(str(fault), wait)
                 await asyncio.sleep(wait)
                 continue
-            objection = _objection(reply, request, bad) or (object_to and object_to(reply))
+            objection = _objection(reply, request, bad) or (validate and validate(reply))
             if not objection:
                 return reply
             bad += 1
@@ -81,7 +92,7 @@ class Asker:
                 unparsed = reason == _CALL_AS_TEXT and request.tools and model.calls_come != "parsed"
                 remedy = _TURN_ON_PARSING if unparsed else "Try again or reword it."
                 raise Unusable(f"{model.name} gave no usable reply in {bad} tries: {reason}. {remedy}")
-            self.retrying(reason, 0)
+            self.on_retry(reason, 0)
             # The same request would be likely to get the same reply.
             system = request.messages[0]
             nudge = f"{system['content']}\n\nYour last reply was discarded: {reason}. {advice}"
@@ -92,7 +103,7 @@ class Asker:
         first = patience if deadline is None else min(patience, max(deadline - time.monotonic(), 2))
         loop = asyncio.get_running_loop()
         self.usage.calls += 1
-        draft = Draft(model, request, self.hear, lambda reason: self.retrying(reason, 0))
+        draft = Draft(model, request, self.on_text, lambda reason: self.on_retry(reason, 0))
         pieces: list[str] = []
         reply = None
         try:
@@ -171,4 +182,4 @@ def _explain(model: Model, fault: Fault, attempts: int) -> ModelError:
         tries = f" {attempts} times" if attempts > 1 else ""
         return ModelError(f"{model.name} failed{tries}: {said}.{asked} Check the endpoint, or try again later.")
     advice = " Check the model's name and the base URL." if fault.status == 404 else ""
-    return Refused(f"{model.name} refused the request: {said}.{advice}")
+    return Rejected(f"{model.name} refused the request: {said}.{advice}")

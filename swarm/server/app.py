@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -17,16 +17,16 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from swarm.chat import Chat, Setup
+from swarm.background import in_thread
+from swarm.chat import Chat
 from swarm.errors import NotFound, SwarmError, UsageError
 from swarm.events import Event, Turn
+from swarm.runtime import Runtime
 from swarm.server.access import Access
 from swarm.server.openai_schema import Completion, CompletionWriter, Finish, HttpError, json_response, parse
 from swarm.server.turns import RunningTurns
 from swarm.team.edges import guards_into
 from swarm.threads.rows import ThreadRow
-from swarm.threads.sqlite import MEMORY
-from swarm.threads.store import Store, new_thread_id
 
 MAX_BODY_BYTES = 8_000_000
 BODY_SECONDS = 30
@@ -35,8 +35,7 @@ Handler = Callable[[Request, str], Awaitable[Response]]
 
 @dataclass
 class Service:
-    setup: Setup
-    store: Store
+    runtime: Runtime
     access: Access
     turns: RunningTurns
     started: int = field(default_factory=lambda: int(time.time()))
@@ -61,19 +60,19 @@ class Service:
 
     async def health(self, request: Request, owner: str) -> Response:
         try:
-            await asyncio.to_thread(self.store.recent, 1)
+            await in_thread(lambda: self.runtime.threads(limit=1))
         except SwarmError:  # anyone may ask, so the database is not named
             raise HttpError(503, "storage_unavailable", "The database cannot be reached.") from None
         return json_response({"status": "ok"})
 
     async def models(self, request: Request, owner: str) -> Response:
         self._check_model(name := request.path_params.get("name"))
-        model = {"id": self.setup.team.name, "object": "model", "created": self.started, "owned_by": "ringswarm"}
+        model = {"id": self.runtime.team.name, "object": "model", "created": self.started, "owned_by": "ringswarm"}
         return json_response(model if name else {"object": "list", "data": [model]})
 
     async def threads(self, request: Request, owner: str) -> Response:
         limit, offset = _number(request, "limit", 100, 1, 1000), _number(request, "offset", 0, 0, 10**9)
-        rows = await asyncio.to_thread(self.store.recent, limit + 1, owner, offset)
+        rows = await in_thread(lambda: self.runtime.threads(owner=owner, limit=limit + 1, offset=offset))
         return json_response(
             {"object": "list", "data": [_shown(row) for row in rows[:limit]], "has_more": len(rows) > limit}
         )
@@ -81,27 +80,34 @@ class Service:
     async def thread(self, request: Request, owner: str) -> Response:
         chat, row = await self._saved(request.path_params["thread"], owner)
         return json_response(
-            await asyncio.to_thread(lambda: _shown(row) | {"pending": chat.pending, "messages": chat.history()})
+            await in_thread(lambda: _shown(row.as_dict()) | {"pending": chat.pending, "messages": chat.history()})
         )
 
     async def finish(self, request: Request, owner: str) -> Response:
         body = parse(Finish, await _read(request))
         chat, _ = await self._saved(request.path_params["thread"], owner)
-        stream = chat.stream_finish(approve=body.approve, decisions=body.decisions)
+        stream = chat.stream_finish(
+            approve=body.approve,
+            decisions=body.decisions,
+            answer=body.answer,
+            key=request.headers.get("idempotency-key"),
+        )
         return self._whole(await self.turns.start(chat, stream, request).result(), {})
 
     async def complete(self, request: Request, owner: str) -> Response:
         self.turns.check_capacity()
-        body = parse(Completion, await _read(request))
+        data, key = await _read(request), request.headers.get("idempotency-key")
+        body = await in_thread(lambda: parse(Completion, data))
         self._check_model(body.model)
         if (named := request.headers.get("x-thread-id")) is not None:
-            thread_id = unquote(named.encode("latin-1"))
-            chat = Chat(self.setup, self.store, thread_id, body.values, owner)
-            stream = chat._send(body.text, repeatable=True, key=request.headers.get("idempotency-key"))
-            headers = {"x-thread-id": quote(thread_id)}
+            chat = self.runtime.chat(unquote(named.encode("latin-1")), values=body.values, owner=owner)
+            stream, headers = chat.stream(body.text, key=key, resend=True), {"x-thread-id": quote(chat.thread_id)}
+        elif key:
+            raise UsageError("An Idempotency-Key needs an X-Thread-Id, since a request without a thread is not saved.")
         else:
-            chat = Chat(self.setup, Store(MEMORY), new_thread_id(), body.values, owner)
-            stream, headers = self._unsaved(chat, chat._send(body.text, history=self._believable(body.history))), {}
+            scratch, history = self.runtime.scratch(), await in_thread(lambda: self._believable(body.history))
+            chat = scratch.chat(values=body.values, owner=owner)
+            stream, headers = self._unsaved(scratch, chat.stream(body.text, history=history)), {}
         running = self.turns.start(chat, stream, request)
         if not body.stream:
             return self._whole(await running.result(), headers)
@@ -111,24 +117,23 @@ class Service:
             raise error
         chunks = running.sse_chunks(
             first,
-            CompletionWriter(self.setup.team.name),
+            CompletionWriter(self.runtime.team.name),
             bool(body.stream_options and body.stream_options.include_usage),
         )
         headers |= {"cache-control": "no-store", "x-accel-buffering": "no"}
         return StreamingResponse(chunks, headers=headers, media_type="text/event-stream")
 
-    async def _unsaved(self, chat: Chat, stream: AsyncGenerator[Event, None]) -> AsyncGenerator[Event, None]:
+    async def _unsaved(self, scratch: Runtime, stream: AsyncGenerator[Event, None]) -> AsyncGenerator[Event, None]:
         """A turn without a thread is saved only if it pauses, since the decision may reach another replica."""
-        with chat:
-            async with aclosing(stream):
-                async for event in stream:
-                    if isinstance(event, Turn) and event.pending:
-                        await asyncio.to_thread(chat._store.copy_to, self.store, chat.thread_id)
-                    yield event
+        async with scratch, aclosing(stream):
+            async for event in stream:
+                if isinstance(event, Turn) and event.pending:
+                    await in_thread(partial(scratch.store.copy_to, self.runtime.store, event.thread_id))
+                yield event
 
     @cached_property
     def _unguarded(self) -> set[str]:
-        team = self.setup.team
+        team = self.runtime.team
         return {agent.name for agent in team.agents if not guards_into(team, agent.name)}
 
     def _believable(self, history: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -139,20 +144,20 @@ class Service:
         ]
 
     async def _saved(self, thread_id: str, owner: str) -> tuple[Chat, ThreadRow]:
-        row = await asyncio.to_thread(self.store.get, thread_id)
+        row = await in_thread(lambda: self.runtime.store.get(thread_id))
         if not row or row.owner != owner:
             raise NotFound(f'There is no thread "{thread_id}" of yours.')
-        return Chat(self.setup, self.store, thread_id, owner=owner), row
+        return self.runtime.chat(thread_id, owner=owner), row
 
     def _whole(self, turn: Turn, headers: dict[str, str]) -> Response:
         if error := HttpError.of_turn(turn):
             raise error
         headers = {"x-thread-id": quote(turn.thread_id)} if turn.pending else headers
-        return json_response(CompletionWriter(self.setup.team.name).whole(turn), headers=headers)
+        return json_response(CompletionWriter(self.runtime.team.name).whole(turn), headers=headers)
 
     def _check_model(self, name: str | None) -> None:
-        if name not in (None, self.setup.team.name, "swarm"):
-            raise HttpError(404, "model_not_found", f'The model here is "{self.setup.team.name}", not "{name:.80}".')
+        if name not in (None, self.runtime.team.name, "swarm"):
+            raise HttpError(404, "model_not_found", f'The model here is "{self.runtime.team.name}", not "{name:.80}".')
 
     def _guarded(self, handler: Handler, signed: bool = True) -> Callable[[Request], Awaitable[Response]]:
         async def route(request: Request) -> Response:
@@ -188,8 +193,8 @@ def _number(request: Request, name: str, default: int, least: int, most: int) ->
     return int(text)
 
 
-def _shown(row: ThreadRow) -> dict[str, Any]:
-    return {key: value for key, value in row.as_dict().items() if key != "team"}  # that is a path on the server
+def _shown(row: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in row.items() if key != "team"}  # that is a path on the server
 
 
 def _no_route(request: Request, error: Any) -> Response:

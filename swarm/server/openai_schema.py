@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, StrictBool, ValidationError
 from starlette.responses import Response
 
 from swarm import events
-from swarm.errors import NotFound, SwarmError, ThreadBusy, UsageError
+from swarm.errors import Conflict, NotFound, SwarmError, ThreadBusy, UsageError
 from swarm.record import new_id, to_json
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -28,6 +28,8 @@ class HttpError(Exception):
             return error
         if isinstance(error, NotFound):
             return cls(404, "thread_not_found", str(error))
+        if isinstance(error, Conflict):
+            return cls(409, "thread_moved_on", str(error), _FINAL)
         if isinstance(error, UsageError):
             return cls(400, "invalid_request", str(error))
         if isinstance(error, ThreadBusy):
@@ -107,6 +109,7 @@ class Finish(BaseModel):
 
     approve: StrictBool | None = None
     decisions: dict[str, StrictBool | str | dict[str, Any]] = {}
+    answer: str | None = None
 
 
 def parse(kind: type[Body], data: bytes) -> Body:
@@ -125,11 +128,11 @@ class CompletionWriter:
     id: str = field(default_factory=lambda: f"chatcmpl-{new_id()}")
     created: int = field(default_factory=lambda: int(time.time()))
     _streamed: str = ""
-    _answered: bool = False
+    _said: bool = False
     _gap: str = ""
 
     def whole(self, turn: events.Turn) -> dict[str, Any]:
-        content = "\n\n".join(filter(None, (turn.reply, _waiting(turn))))
+        content = "\n\n".join(filter(None, (turn.text, _waiting(turn))))
         message = {"role": "assistant", "content": content, "name": turn.agent}
         choice = {"index": 0, "message": message, "finish_reason": _reason(turn), "logprobs": None}
         return self._head("chat.completion") | {"choices": [choice], "usage": _usage(turn), "swarm": turn.as_dict()}
@@ -157,13 +160,13 @@ class CompletionWriter:
                 return gap + event.text
             case events.Message(branch=""):
                 said = self._streamed
-                self._streamed, self._gap, self._answered = "", "\n\n", self._answered or event.answer
+                self._streamed, self._gap, self._said = "", "\n\n", True
                 return gap + event.text.removeprefix(said)
             case events.Retry(branch="") if self._streamed:  # what has been sent cannot be taken back
                 self._streamed, self._gap = "", "\n\n"
                 return "\n\n[That reply broke off. It starts again.]"
             case events.Turn():  # a repeated request has only its result to tell
-                rest = "\n\n".join(filter(None, ("" if self._answered else event.reply, _waiting(event))))
+                rest = "\n\n".join(filter(None, ("" if self._said else event.text, _waiting(event))))
                 return rest and gap + rest
         return ""
 
@@ -177,6 +180,8 @@ class CompletionWriter:
 
 
 def _waiting(turn: events.Turn) -> str:
+    if question := next((call["question"] for call in turn.pending if "question" in call), None):
+        return str(question)
     calls = "; ".join(f"{call['tool']} {to_json(call['arguments'])}" for call in turn.pending)
     return calls and f"This waits for approval in thread {turn.thread_id}: {calls}"
 

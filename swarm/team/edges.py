@@ -29,7 +29,7 @@ class Guard:
     def covers(self, other: "Guard") -> bool:
         return set(other.conditions) <= set(self.conditions) and self.approve >= other.approve
 
-    async def refusal(self, thread: Thread) -> str | None:
+    async def why_closed(self, thread: Thread) -> str | None:
         """Why the way is closed, if it is. A condition that raises closes it."""
         for condition in self.conditions:
             name = getattr(condition, "__name__", "of this edge")

@@ -44,4 +44,5 @@ def _note_writer(names: Sequence[str]) -> Tool:
 
     properties = {"name": {"type": "string", "enum": list(names)}, "text": {"type": "string"}}
     description = "Save a note, in place of any earlier one of that name, for the colleagues who read it."
-    return Tool(WRITE_NOTE, description, {"type": "object", "properties": properties, "required": [*properties]}, run)
+    parameters = {"type": "object", "properties": properties, "required": [*properties]}
+    return Tool(WRITE_NOTE, description, parameters, run, access="write")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
@@ -39,7 +39,10 @@ class Thread:
 
 @dataclass(frozen=True)
 class Tool:
-    """`parameters` is a JSON schema. `checker` replaces it as the test of arguments, and raises ToolError."""
+    """`parameters` is a JSON schema. `checker` replaces it as the test of arguments, and raises ToolError.
+
+    `access` says whether it may read, or also change, the thread's values and notes.
+    """
 
     name: str
     description: str
@@ -47,6 +50,7 @@ class Tool:
     run: Callable[[Arguments, Thread], Awaitable[Any]]
     checker: Callable[[Arguments], Any] | None = None
     source: Any = None
+    access: Literal["read", "write"] | None = None
 
     def check(self, arguments: Arguments) -> None:
         if self.checker:
@@ -119,7 +123,8 @@ def _from_function(function: Callable[..., Any]) -> Tool:
         return await call_anywhere(partial(function, *leading, **given))
 
     description = inspect.getdoc(inner) or name.replace("_", " ")
-    return Tool(name, description, _untitled(model.model_json_schema()), run, partial(_parse, model), function)
+    parameters = _untitled(model.model_json_schema())
+    return Tool(name, description, parameters, run, partial(_parse, model), function, "write" if injected else None)
 
 
 def _from_langchain(tool: Any, where: str) -> Tool:
@@ -149,7 +154,20 @@ def _from_langchain(tool: Any, where: str) -> Tool:
             f'{where}: "{unmet[0]}" of the tool {tool.name} is injected by a ToolNode, which a team does not use. '
             "Take a RunnableConfig, whose configurable holds the thread's values, or write a function of a Thread."
         )
-    return Tool(tool.name, tool.description, parameters, run, partial(_parse, model) if typed else None, tool)
+    checker = partial(_parse, model) if typed else None
+    return Tool(tool.name, tool.description, parameters, run, checker, tool, "read" if _takes_config(tool) else None)
+
+
+def _takes_config(tool: Any) -> bool:
+    """Whether a LangChain tool is given the config, which holds the thread's values."""
+    functions = [getattr(tool, name) for name in ("func", "coroutine") if hasattr(tool, name)] or [
+        tool._run,
+        tool._arun,
+    ]
+    parameters = (
+        one for function in filter(None, functions) for one in inspect.signature(function).parameters.values()
+    )
+    return any("RunnableConfig" in str(parameter.annotation) for parameter in parameters)
 
 
 def _injected(tool: Any, shown: type[BaseModel]) -> list[str]:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from swarm.chat import Chat
 from swarm.errors import UsageError, nearest
 from swarm.files import write_new
+from swarm.log.entries import Started
 from swarm.team.spec import members
 from swarm.terminal.export import as_markdown
 from swarm.terminal.listings import print_messages, print_traces, table, thread_table, usage_table
@@ -15,7 +15,6 @@ from swarm.terminal.session import Session
 from swarm.threads.paths import path_named
 from swarm.threads.reading import messages_in
 from swarm.threads.rows import ThreadRow
-from swarm.threads.store import new_thread_id
 from swarm.threads.trace import traces_in
 
 Action = Callable[[Session, str], None]
@@ -73,7 +72,7 @@ def _agents(session: Session, _: str) -> None:
             ", ".join([*m.tools, *m.agent.mcp]),
             ", ".join(m.edges),
         )
-        for name, m in members(session.chat._setup.team).items()
+        for name, m in members(session.runtime.team).items()
     )
     session.console.print(table(["  agent", "does", "tools", "hands off to"], rows))
 
@@ -81,8 +80,8 @@ def _agents(session: Session, _: str) -> None:
 @_command("/agent", "NAME")
 def _agent(session: Session, name: str) -> None:
     """Give the thread to an agent."""
-    if name:
-        session.chat.switch(name)
+    for notice in session.chat.switch(name) if name else ():
+        session.output.note(notice, "yellow")
     session.output.note(f"{session.chat.agent} holds the thread.")
 
 
@@ -91,7 +90,7 @@ def _new(session: Session, name: str) -> None:
     """Start a new thread with the same team."""
     if name and session.store.get(name):
         raise UsageError(f'The thread "{name}" exists. /resume opens it.')
-    session.enter(Chat(session.chat._setup, session.store, name or new_thread_id(), session.flags.values))
+    session.enter(session.runtime.chat(name or None, values=session.flags.values))
     session.output.note(f"New thread {session.chat.thread_id}.")
 
 
@@ -106,7 +105,7 @@ def _threads(session: Session, words: str) -> None:
 def _resume(session: Session, prefix: str) -> None:
     """Open a saved thread, by the start of its id or from a list."""
     row = session.store.find(prefix or session.pick_thread())
-    session.enter(session.flags.open(session.store, row.thread_id))
+    session.resume(row.thread_id)
 
 
 @_command("/history", "[N]")
@@ -199,7 +198,7 @@ def _saved(session: Session) -> ThreadRow:
 
 def _tools_run(session: Session) -> str:
     entries = (row.entry for row in session.store.entries(_saved(session).thread_id, last_turns=1))
-    return ", ".join(dict.fromkeys(str(entry.tool or entry.agent) for entry in entries if entry.kind == "started"))
+    return ", ".join(dict.fromkeys(str(entry.tool or entry.agent) for entry in entries if isinstance(entry, Started)))
 
 
 def _number(text: str, least: int) -> int | None:

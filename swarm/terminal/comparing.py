@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Coroutine
+from contextlib import closing
 from typing import Any, TypeVar
 
 from rich.console import Group
@@ -11,20 +12,19 @@ from rich.progress import Progress as Bar
 from rich.table import Table
 from rich.text import Text
 
-from swarm.chat import Chat, Setup, check_message
 from swarm.comparison.cache import ResultCache
 from swarm.comparison.cases import Expected
 from swarm.comparison.planning import Plan
-from swarm.comparison.running import Job, Result, Runs, rehearse
+from swarm.comparison.running import Job, Result, Runs, measure
 from swarm.comparison.table import heading, table_rows
 from swarm.errors import UsageError
+from swarm.requests import check_message
+from swarm.runtime import Runtime
 from swarm.terminal.listings import count, plural, table
 from swarm.terminal.markdown import Prose
 from swarm.terminal.output import Output, safe
 from swarm.terminal.session import Session
 from swarm.terminal.turns import event_loop, fetch_models, on_signals
-from swarm.threads.sqlite import MEMORY
-from swarm.threads.store import Store
 
 T = TypeVar("T")
 
@@ -52,22 +52,21 @@ def compare_message(session: Session, text: str) -> None:
     if not text:
         raise UsageError("/compare takes a message.")
     check_message(text)
-    chat = session.chat
-    fetch_models(chat._setup)
-    plan = Plan(models=[chat._setup.model], fast_routing=chat._setup.fast_routing)
-    variants = plan.variants(chat._setup.team)
+    thread, runtime = session.chat.thread_id, session.runtime
+    fetch_models(runtime)
 
-    async def run(setup: Setup) -> Result:
-        with Chat(setup, Store(MEMORY), chat.thread_id, chat._values) as copy:
-            if session.store.get(chat.thread_id):
-                session.store.copy_to(copy._store, chat.thread_id)
-            return await rehearse(copy, Expected(user=text))
+    async def run(variant: Runtime) -> Result:
+        if session.store.get(thread):
+            session.store.copy_to(variant.store, thread)
+        return await measure(variant, variant.chat(thread, values=session.chat.values), Expected(user=text))
 
     async def run_all() -> list[Result]:
-        return [await run(setup) for setup in variants.values()]  # one at a time, so that their times are their own
+        return [await run(variant) for variant in variants.values()]  # one at a time, so that their times are their own
 
-    with session.console.status("Comparing · Ctrl-C cancels"):
-        results = _until_interrupted(run_all())
+    with closing(Plan(models=[runtime.model], fast_routing=runtime.fast_routing)) as plan:
+        variants = plan.variants(runtime.team)
+        with session.console.status("Comparing · Ctrl-C cancels"):
+            results = _until_interrupted(run_all())
     columns = Table(*variants, expand=True)
     for column in columns.columns:
         column.ratio, column.overflow = 1, "fold"

@@ -71,6 +71,12 @@ class Display:
                 self._line(f"! {event.text}", "", "yellow", 1000)
             case events.Turn() if self._as_json:
                 self._output.json(event.as_dict())
+            case events.Turn():
+                for call in [call for call in event.pending if "question" in call][:1]:
+                    self._ask(call["agent"], call["question"])
+
+    def _ask(self, agent: str, question: str) -> None:
+        self._output.write(question)
 
     def _line(self, text: str, branch: str = "", style: str = "dim", width: int = 160) -> None:
         self._output.note("  " + one_line(self._branches.get(branch, "") + text, width), style)
@@ -117,7 +123,7 @@ class LiveDisplay(Display):
     def show(self, event: events.Event) -> None:
         match event:
             case events.Text(branch=""):
-                self._hear(event.agent, event.text)
+                self._add_text(event.agent, event.text)
             case events.Message(branch=""):
                 self._conclude(event.agent, event.text)
             case _:
@@ -129,7 +135,10 @@ class LiveDisplay(Display):
                     self._working.discard(event.id)
                 super().show(event)
 
-    def _hear(self, agent: str, text: str) -> None:
+    def _ask(self, agent: str, question: str) -> None:
+        print_answer(self._console, agent, question)
+
+    def _add_text(self, agent: str, text: str) -> None:
         self._introduce(agent)
         tail = self._tail + text
         if "\n" in tail[-len(text) - 1 :] and (end := settled(tail)):
@@ -154,7 +163,7 @@ class LiveDisplay(Display):
         if self._speaking:
             tail, self._speaking, self._printed, self._tail = self._tail, False, "", ""
             self._console.print(Prose(tail))
-            self._console.print("  (unfinished, and not saved)", style="yellow")
+            self._console.print("  (unfinished)", style="yellow")
 
     def _line(self, text: str, branch: str = "", style: str = "dim", width: int = 160) -> None:
         line = "  " + one_line(self._branches.get(branch, "") + text, width)

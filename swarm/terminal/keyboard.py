@@ -140,7 +140,7 @@ class _Completer(Completer):
         if name.startswith("/") and not space:
             typed, options = name, [(known, command.does) for known, command in COMMANDS.items()]
         elif name == "/agent":
-            options = [(agent.name, agent.description) for agent in self._session.chat._setup.team.agents]
+            options = [(agent.name, agent.description) for agent in self._session.runtime.team.agents]
         elif name == "/resume":
             store = self._session.store
             with suppress(SwarmError):

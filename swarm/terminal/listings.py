@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from swarm.record import Entry, Usage
+from swarm.log.entries import Entry
+from swarm.record import Usage
 from swarm.terminal.output import one_line, safe
 from swarm.threads.rows import ThreadRow, fold
 from swarm.threads.trace import describe, show_arguments
@@ -49,6 +50,7 @@ def money(cost: float | None) -> str:
 def thread_table(rows: Iterable[ThreadRow]) -> Table:
     states = {
         "needs_approval": " (paused)",
+        "needs_input": " (paused)",
         "failed": " (failed)",
         "running": " (unfinished)",
         "cancelled": " (unfinished)",

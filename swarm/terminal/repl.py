@@ -23,7 +23,7 @@ from swarm.terminal.output import Output, one_line, safe
 from swarm.terminal.session import Flags, Session
 from swarm.terminal.turns import fetch_models
 from swarm.threads.reading import messages_in
-from swarm.threads.rows import CLOSED
+from swarm.threads.rows import CLOSED, PAUSED
 from swarm.threads.store import Store
 
 SHOWN_ON_RESUME = 3
@@ -47,7 +47,7 @@ class Repl(Session):
 
     def loop(self) -> None:
         self._greet()
-        fetch_models(self.chat._setup)
+        fetch_models(self.runtime)
         with suppress(KeyboardInterrupt, EOFError):
             self.enter(self.chat)
         while not self.ended:
@@ -69,7 +69,7 @@ class Repl(Session):
     def enter(self, chat: Chat) -> None:
         super().enter(chat)
         self._used = self.usage_by_turn()
-        self._models = ", ".join(choice.name for choice in chat._setup.choices())
+        self._models = ", ".join(choice.name for choice in self.runtime.choices())
         row = self.store.get(chat.thread_id)
         if not row or not row.turns:
             return
@@ -78,15 +78,19 @@ class Repl(Session):
         print_messages(self.console, messages_in(self.store.entries(row.thread_id, SHOWN_ON_RESUME)), tools=False)
         if row.status == "needs_approval":
             self._decide(chat.pending)
-        elif row.status not in CLOSED:
+        elif row.status not in (*CLOSED, *PAUSED):
             self._offer_to_finish()
 
     def converse(self, stream: AsyncGenerator[Event, None]) -> Turn:
         turn = self.run(stream)
         self._used |= self.usage_by_turn(last_turns=1)
-        if turn.pending:
+        if turn.status == "needs_approval":
             self._decide(turn.pending)
-        elif turn.status not in CLOSED and (row := self.store.get(turn.thread_id)) and row.status == turn.status:
+        elif (
+            turn.status not in (*CLOSED, *PAUSED)
+            and (row := self.store.get(turn.thread_id))
+            and row.status == turn.status
+        ):
             self._offer_to_finish()
         return turn
 
@@ -114,10 +118,10 @@ class Repl(Session):
         self.output.note("The last turn is unfinished. /finish carries it on, and a new message leaves it.")
 
     def _greet(self) -> None:
-        setup, choices = self.chat._setup, self.chat._setup.choices()
-        about = f" · team {setup.team.name} · {setup.routing} routing · model {', '.join(c.name for c in choices)}"
+        runtime, choices = self.runtime, self.runtime.choices()
+        about = f" · team {runtime.team.name} · {runtime.routing} routing · model {', '.join(c.name for c in choices)}"
         self.console.print(Text.assemble(("ringswarm", "bold"), safe(about)))
-        if setup.embedded:
+        if runtime.embedded:
             self.console.print(
                 "This embedded model is small, and makes mistakes. For a better one, set OPENAI_API_KEY, "
                 "or OPENAI_BASE_URL and SWARM_MODEL.",
@@ -141,16 +145,16 @@ class Repl(Session):
 
     def _warm(self) -> None:
         """Load LangGraph and the model while the user types."""
-        setup = self.chat._setup
+        runtime = self.runtime
 
         def load() -> None:
             with suppress(SwarmError):  # the first turn meets the same error, and shows it
-                setup.engine()
-                if setup.embedded:
+                runtime.compile()
+                if runtime.embedded:
                     local.chat_model().warm()
 
-        if self._warmed is not setup:
-            self._warmed = setup
+        if self._warmed is not runtime:
+            self._warmed = runtime
             # The pause lets the prompt be drawn first.
             timer = threading.Timer(0.05, load)
             timer.name, timer.daemon = WARMING, True

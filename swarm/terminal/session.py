@@ -9,7 +9,7 @@ from swarm.chat import Chat
 from swarm.errors import ModelError, UsageError
 from swarm.events import Event, Turn
 from swarm.record import Usage
-from swarm.team.load import reference_to
+from swarm.runtime import Runtime, runtime_for
 from swarm.terminal.output import Output, exact_json
 from swarm.threads.store import Store
 
@@ -29,8 +29,8 @@ class Flags:
     values: Mapping[str, Any] = field(default_factory=dict)
     as_json: bool = False
 
-    def open(self, store: Store, thread: str | None) -> Chat:
-        return Chat._open(store, self.team, thread, self.model, self.routing, self.fast_routing, self.values)
+    def runtime(self, store: Store, thread: str | None) -> Runtime:
+        return runtime_for(store, thread, self.team, self.model, self.routing, self.fast_routing)
 
 
 class Session:
@@ -38,7 +38,8 @@ class Session:
 
     def __init__(self, output: Output, flags: Flags, store: Store, thread: str | None) -> None:
         self.output, self.flags, self.store = output, flags, store
-        self.chat = flags.open(store, thread)
+        self.runtime = flags.runtime(store, thread)
+        self.chat = self.runtime.chat(thread, values=flags.values)
         self.turns: list[str] = []
         self.ended = False
 
@@ -49,11 +50,17 @@ class Session:
     def enter(self, chat: Chat) -> None:
         self.chat = chat
 
+    def resume(self, thread: str) -> None:
+        """Enter a saved thread, which may have another team."""
+        before, self.runtime = self.runtime, self.flags.runtime(self.store, thread)
+        before.close()
+        self.enter(self.runtime.chat(thread, values=self.flags.values))
+
     def run(self, stream: AsyncGenerator[Event, None]) -> Turn:
         from swarm.terminal.turns import fetch_models, run_turn
 
         try:
-            fetch_models(self.chat._setup)
+            fetch_models(self.runtime)
         except ModelError as error:
             stream = _failing(self.chat.thread_id, str(error))
         turn = run_turn(self.output, self.chat, stream, self.flags.as_json)
@@ -63,21 +70,24 @@ class Session:
     def converse(self, stream: AsyncGenerator[Event, None]) -> Turn:
         turn = self.run(stream)
         for call in turn.pending:
-            asked = f"{call['tool']} {exact_json(call['arguments'])}"
-            self.output.note(f"{call['agent']} waits for approval of {asked}", "yellow")
-        if turn.pending:
+            if "question" not in call:
+                asked = f"{call['tool']} {exact_json(call['arguments'])}"
+                self.output.note(f"{call['agent']} waits for approval of {asked}", "yellow")
+        if turn.status == "needs_input":
+            self.output.note(f"The next message answers, and so does `{self.command('finish', '--answer', 'TEXT')}`.")
+        elif turn.pending:
             self.output.note(f"Decide with `{self.command('finish', '--approve')}`, or --deny.")
         return turn
 
     def command(self, *verb: str) -> str:
         """The command that acts on this thread, with the flags that it does not remember, and without a password."""
-        flags, setup, name = self.flags, self.chat._setup, self.chat.thread_id
+        flags, runtime, name = self.flags, self.runtime, self.chat.thread_id
         row = self.store.get(name)
         needed = {
             "--db": flags.db and self.store.database.label,
             "--model": flags.model,
-            "--team": flags.team if row and row.team != reference_to(setup.team) else None,
-            "--routing": flags.routing if row and row.routing != setup.routing else None,
+            "--team": flags.team if row and row.team != runtime.reference else None,
+            "--routing": flags.routing if row and row.routing != runtime.routing else None,
         }
         options = [word for flag, value in needed.items() if value for word in (flag, value)]
         if flags.fast_routing is not None:
@@ -94,8 +104,8 @@ class Session:
         """Undone turns count too: they were paid for."""
         used: dict[int, Usage] = {}
         for row in self.store.entries(self.chat.thread_id, last_turns, undone=True):
-            if "usage" in row.stored:
-                used[row.turn] = used.get(row.turn, Usage()) + Usage(*row.stored["usage"])
+            if "usage" in row.stored and (usage := row.entry.usage):
+                used[row.turn] = used.get(row.turn, Usage()) + usage
         return used
 
 

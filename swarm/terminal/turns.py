@@ -8,18 +8,19 @@ from contextlib import aclosing, contextmanager
 from functools import cache
 
 from swarm.background import new_loop
-from swarm.chat import Chat, Setup
+from swarm.chat import Chat
 from swarm.errors import StorageError
 from swarm.events import Event, Turn
 from swarm.models import local
+from swarm.runtime import Runtime
 from swarm.terminal.output import Output
 
-EXIT_CODES = {"done": 0, "limited": 0, "failed": 1, "needs_approval": 3, "cancelled": 130}
+EXIT_CODES = {"done": 0, "limited": 0, "failed": 1, "needs_approval": 3, "needs_input": 3, "cancelled": 130}
 
 
-def fetch_models(setup: Setup) -> None:
+def fetch_models(runtime: Runtime) -> None:
     """Download the embedded model now, under its progress bar, if the team uses it."""
-    if setup.embedded:
+    if runtime.embedded:
         local.prepare()
 
 

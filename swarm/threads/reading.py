@@ -1,10 +1,28 @@
-"""A transcript as turns, and as the messages that are exported."""
+"""A transcript as turns, as events, and as the messages that are exported."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, cast
 
-from swarm.events import Status, Turn
-from swarm.record import MAIN, Entry, total_usage
+from swarm.events import Event, Status, Turn
+from swarm.log.entries import (
+    MAIN,
+    Answer,
+    AssistantMessage,
+    End,
+    Entry,
+    Notice,
+    Partial,
+    Pause,
+    Stop,
+    Task,
+    ToolResult,
+    Transfer,
+    UserMessage,
+    holder_of,
+    total_usage,
+)
+from swarm.log.state import ThreadState
+from swarm.record import to_json
 from swarm.threads.rows import EntryRow, timestamp
 
 
@@ -20,76 +38,101 @@ def turns_in(rows: Iterable[EntryRow]) -> list[list[Entry]]:
     return [[row.entry for row in turn] for turn in by_turn(rows)]
 
 
-def last_end(turn: list[Entry]) -> dict[str, Any]:
-    """The status, error and pending calls with which the turn last stopped. Empty if it never has."""
-    return next((entry.data for entry in reversed(turn) if entry.kind == "end"), {})
+def last_end(turn: list[Entry]) -> End:
+    """How the turn last stopped. One that never has, because its process died, counts as cancelled."""
+    return next((entry for entry in reversed(turn) if isinstance(entry, End)), End())
 
 
-def finished_as(turn: list[Entry]) -> Status:
-    cut = (
-        e.kind == "stop" or e.data.get("dropped") or (e.answers and e.data.get("cut")) for e in turn if e.line == MAIN
-    )
-    return "limited" if any(cut) else "done"
+def finished_as(turn: list[Entry], pending: list[dict[str, Any]]) -> Status:
+    if pending:
+        return "needs_input" if any("question" in call for call in pending) else "needs_approval"
+    for entry in (entry for entry in turn if entry.branch == MAIN):
+        match entry:
+            case Stop() | Notice(dropped=True) | AssistantMessage(cut=True, calls=[]):
+                return "limited"
+    return "done"
 
 
-def outcome_of(thread_id: str, turn: list[Entry]) -> Turn:
+def outcome_of(thread_id: str, turn: list[Entry], seq: int = 0) -> Turn:
     end, usage = last_end(turn), total_usage(turn)
+    main = [entry for entry in turn if entry.branch == MAIN]
+    said = [entry for entry in main if isinstance(entry, AssistantMessage | Stop | Partial)]
     return Turn(
         thread_id=thread_id,
-        status=end.get("status", "cancelled"),
-        agent=next((entry.holder for entry in reversed(turn) if entry.holder and entry.line == MAIN), None),
-        reply="\n\n".join(entry.text for entry in turn if entry.answers and entry.line == MAIN),
+        status=cast(Status, end.status),
+        agent=next(filter(None, map(holder_of, reversed(main))), None),
+        reply="\n\n".join(entry.text for entry in said if entry.answers),
+        text="\n\n".join(e.text for e in said if e.text and (e is said[-1] or not isinstance(e, Partial))),
         path=path_of(turn),
         model_calls=usage.calls,
         input_tokens=usage.input,
         output_tokens=usage.output,
         cached_tokens=usage.cached,
         cost=round(usage.cost, 10) if usage.cost is not None and usage.counted else None,
-        pending=end.get("pending", []),
-        error=end.get("error"),
-        notices=[entry.text for entry in turn if entry.kind == "notice"],
+        pending=end.pending,
+        error=end.error,
+        notices=[entry.text for entry in turn if isinstance(entry, Notice)],
+        seq=seq,
     )
 
 
 def path_of(turn: Iterable[Entry]) -> list[str]:
     """The agents in the order in which they took the floor."""
     path: list[str] = []
-    waiting = set()
+    heard_a_worker = set()
     for entry in turn:
-        if entry.holder and entry.data.get("reason") not in ("hand_back", "user"):
-            if entry.kind == "task" or path[-1:] != [entry.holder]:
-                path.append(entry.holder)
-        elif entry.kind == "tool" and "worker" in entry.data:
-            waiting.add(entry.line)
-        elif entry.kind == "assistant" and entry.line in waiting:
-            waiting.remove(entry.line)
+        if isinstance(entry, Transfer) and entry.reason in ("hand_back", "user"):
+            continue
+        if holder := holder_of(entry):
+            path += [holder] if isinstance(entry, Task) or path[-1:] != [holder] else []
+        elif isinstance(entry, ToolResult) and entry.worker:
+            heard_a_worker.add(entry.branch)
+        elif isinstance(entry, AssistantMessage) and entry.branch in heard_a_worker:
+            heard_a_worker.remove(entry.branch)
             path.append(entry.agent or "")
     return path
 
 
-def entry_of(message: Mapping[str, Any]) -> Entry:
-    agent = message.get("agent") if message["role"] == "assistant" else None
-    return Entry(message["role"], message["content"], agent, holder=agent)
+def events_in(thread_id: str, rows: Iterable[EntryRow], after: int) -> list[Event]:
+    """The events that a reader of the live turns was given, but for provisional ones. `rows` start with a turn."""
+    state, found = ThreadState(), list[Event]()
+    for row in rows:
+        state.apply(entry := row.entry)
+        if row.seq > after and isinstance(entry, End):
+            found.append(outcome_of(thread_id, [*state.entries, entry], row.seq))
+        elif row.seq > after:
+            found += state.events_of(entry, row.seq)
+    return found
 
 
 def messages_in(rows: Iterable[EntryRow]) -> list[dict[str, Any]]:
     messages, number = [], 0
     for row in rows:
         entry = row.entry
-        if entry.kind not in ("user", "assistant", "stop", "tool"):
-            continue
-        number += entry.kind == "user"
-        role = "assistant" if entry.kind == "stop" else entry.kind
-        agent = entry.agent if entry.kind == "tool" else entry.speaker
-        message: dict[str, Any] = {"role": role, "content": entry.text, "agent": agent, "turn": number}
-        if entry.calls:
-            message["tool_calls"] = [
-                {"id": call.id, "name": call.name, "arguments": call.arguments if call.raw is None else call.raw}
-                for call in entry.calls
-            ]
-        if entry.kind == "tool":
-            message |= {"tool_call_id": entry.call, "tool": entry.tool, "outcome": entry.outcome}
-        if entry.line != MAIN:
-            message["branch"] = entry.line
-        messages.append(message | {"time": timestamp(row.at)})
+        number += isinstance(entry, UserMessage)
+        if message := _as_message(entry):
+            branch = {"branch": entry.branch} if entry.branch != MAIN else {}
+            head = {"role": "assistant", "content": entry.text, "agent": entry.speaker, "turn": number}
+            messages.append(head | message | branch | {"time": timestamp(row.at)})
     return messages
+
+
+def _as_message(entry: Entry) -> dict[str, Any] | None:
+    match entry:
+        case UserMessage():
+            return {"role": "user"}
+        case AssistantMessage(calls=[_, *_]):
+            made = ((call, call.arguments if call.raw is None else call.raw) for call in entry.calls)
+            return {"tool_calls": [{"id": call.id, "name": call.name, "arguments": given} for call, given in made]}
+        case AssistantMessage() | Stop():
+            return {"role": "assistant"}
+        case Partial():
+            return {"partial": True}
+        case Pause(needs="input"):
+            return {"question": entry.call}
+        case Answer() if entry.value is not None:
+            text = entry.value if isinstance(entry.value, str) else to_json(entry.value)
+            return {"role": "user", "content": text, "agent": None, "answer": entry.call}
+        case ToolResult():
+            return {"role": "tool", "tool_call_id": entry.call, "tool": entry.tool, "outcome": entry.outcome}
+    return None

@@ -10,7 +10,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from swarm.errors import StorageError, UsageError
-from swarm.record import Entry, clean, to_json
+from swarm.log.entries import Entry, load
+from swarm.record import clean, to_json
 from swarm.secrets import redact
 from swarm.threads.database import Sql
 
@@ -19,6 +20,7 @@ MAX_KEY_CHARACTERS = 200
 TITLE_CHARACTERS = 60
 # A thread in one of these has nothing to finish. "abandoned" is a fork's last turn, when the original's was still open.
 CLOSED = ("done", "limited", "abandoned")
+PAUSED = ("needs_approval", "needs_input")
 
 
 @dataclass
@@ -58,7 +60,7 @@ class EntryRow:
 
     @property
     def entry(self) -> Entry:
-        return Entry.load(self.stored)
+        return load(self.stored)
 
 
 THREAD_COLUMNS = ", ".join(column.name for column in fields(ThreadRow))
@@ -96,6 +98,11 @@ def fold(text: str) -> str:
 
 
 _ACCENTS = dict.fromkeys(range(0x300, 0x370)) | {ord("ı"): "i", ord("’"): "'"}
+
+
+def read_thread(sql: Sql, thread_id: str) -> ThreadRow | None:
+    found = sql(f"SELECT {THREAD_COLUMNS} FROM swarm_threads WHERE thread_id = ?", thread_id)
+    return ThreadRow(*found[0]) if found else None
 
 
 def insert_thread(sql: Sql, row: ThreadRow) -> None:

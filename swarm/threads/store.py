@@ -26,10 +26,12 @@ from swarm.threads.rows import (
     insert_entries,
     insert_thread,
     read_entry,
+    read_thread,
 )
 from swarm.threads.sqlite import Sqlite
 
 LOCK_SECONDS = 0.2
+LAST = 2**31 - 1
 MAX_SEARCH_WORDS = 32
 MAX_TITLE_CHARACTERS = 500
 
@@ -86,9 +88,12 @@ class Store:
         advice = advice if advice.startswith("Did") else "`swarm threads list` shows those that there are."
         raise UsageError(f'There is no thread "{prefix}" in {self.database.label}. {advice}')
 
-    def entries(self, thread_id: str, last_turns: int | None = None, undone: bool = False) -> list[EntryRow]:
+    def entries(
+        self, thread_id: str, last_turns: int | None = None, undone: bool = False, after: int = 0
+    ) -> list[EntryRow]:
+        """With `after`, they start with the turn that the entry at that position is in."""
         with self.database.transaction() as sql:
-            return read_entries(sql, thread_id, last_turns, undone)
+            return read_entries(sql, thread_id, last_turns, undone, after)
 
     def blob(self, thread_id: str, digest: str) -> bytes | None:
         """The bytes of an attachment, if this thread uses them."""
@@ -103,7 +108,7 @@ class Store:
         if not 0 < len(words) <= MAX_SEARCH_WORDS:
             raise UsageError(f"Search for 1 to {MAX_SEARCH_WORDS} words.")
         holds = (
-            "undone = 0 AND kind IN ('user', 'assistant', 'tool', 'stop') AND "
+            "undone = 0 AND kind IN ('user', 'assistant', 'tool', 'stop', 'partial') AND "
             f"{self.database.position}(coalesce(words, lower(text)), ?) > 0"
         )
         with self.database.transaction() as sql:
@@ -207,16 +212,16 @@ def _exists(sql: Sql, thread_id: str) -> bool:
 
 
 def _read_thread(sql: Sql, thread_id: str) -> tuple[ThreadRow, list[EntryRow]]:
-    for row in sql(f"SELECT {THREAD_COLUMNS} FROM swarm_threads WHERE thread_id = ?", thread_id):
-        return ThreadRow(*row), read_entries(sql, thread_id, None, True)
+    if row := read_thread(sql, thread_id):
+        return row, read_entries(sql, thread_id, None, True)
     raise UsageError(f'The thread "{thread_id}" has no turns yet.')
 
 
-def read_entries(sql: Sql, thread_id: str, last_turns: int | None, undone: bool) -> list[EntryRow]:
+def read_entries(sql: Sql, thread_id: str, last_turns: int | None, undone: bool, after: int = 0) -> list[EntryRow]:
     mine, start = "FROM swarm_entries WHERE thread_id = ?" + ("" if undone else " AND undone = 0"), 0
-    if last_turns:
-        query = f"SELECT seq {mine} AND kind = 'user' ORDER BY seq DESC LIMIT 1 OFFSET ?"
-        start = next((seq for (seq,) in sql(query, thread_id, last_turns - 1)), 0)
+    if last_turns or after:
+        query = f"SELECT seq {mine} AND kind = 'user' AND seq <= ? ORDER BY seq DESC LIMIT 1 OFFSET ?"
+        start = next((seq for (seq,) in sql(query, thread_id, min(after or LAST, LAST), (last_turns or 1) - 1)), 0)
     return [
         read_entry(row) for row in sql(f"SELECT {ENTRY_COLUMNS} {mine} AND seq >= ? ORDER BY seq", thread_id, start)
     ]

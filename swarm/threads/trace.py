@@ -2,7 +2,23 @@
 
 from typing import Any
 
-from swarm.record import MAIN, Entry, to_json
+from swarm.log.entries import (
+    MAIN,
+    Answer,
+    AssistantMessage,
+    Entry,
+    Failure,
+    Notice,
+    Partial,
+    Pause,
+    Stop,
+    Summary,
+    Task,
+    ToolResult,
+    Transfer,
+    calls_in,
+)
+from swarm.record import Call, to_json
 from swarm.threads.reading import by_turn, outcome_of
 from swarm.threads.rows import EntryRow
 
@@ -21,44 +37,51 @@ def traces_in(thread_id: str, rows: list[EntryRow], first: int = 1) -> list[dict
 
 def _trace(thread_id: str, rows: list[EntryRow]) -> dict[str, Any]:
     entries = [row.entry for row in rows]
-    calls = {call.id: call for entry in entries for call in entry.calls}
-    for edit in (entry for entry in entries if entry.kind == "approval" and "arguments" in entry.data):
-        calls[edit.call or ""].arguments = edit.data["arguments"]
+    calls = calls_in(entries)
+    for entry in entries:
+        if isinstance(entry, Answer) and entry.arguments is not None:
+            calls[entry.call].arguments = entry.arguments
     steps: dict[str, list[dict[str, Any]]] = {MAIN: []}
     for entry in entries:
         if not (step := _step(entry, calls)):
             continue
-        if entry.kind == "task":  # a worker's steps stay together, under its task
-            steps[entry.data["parent"]].append(step | {"steps": steps.setdefault(entry.line, [])})
+        if isinstance(entry, Task):  # a worker's steps stay together, under its task
+            steps[entry.parent].append(step | {"steps": steps.setdefault(entry.branch, [])})
         else:
-            steps[entry.line].append(step)
+            steps[entry.branch].append(step)
     # What closes an abandoned turn is written when the next one starts, and is no part of its time.
     ended = next((row for row in reversed(rows) if row.stored["kind"] == "end"), rows[-1])
     outcome = outcome_of(thread_id, entries).as_dict()
     return {**outcome, "user": entries[0].text, "seconds": round(ended.at - rows[0].at, 3), "steps": steps[MAIN]}
 
 
-def _step(entry: Entry, calls: dict[str, Any]) -> dict[str, Any] | None:
+def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:
     step: dict[str, Any] = {"kind": entry.kind, "agent": entry.speaker, "text": entry.text}
     if entry.usage:
         step |= {"input_tokens": entry.usage.input, "output_tokens": entry.usage.output}
-    if entry.seconds is not None:
+    if isinstance(entry, AssistantMessage | ToolResult) and entry.seconds is not None:
         step["seconds"] = entry.seconds
-    if entry.kind == "assistant":
-        return step | {"kind": "answer" if entry.answers else "model", "calls": [call.name for call in entry.calls]}
-    if entry.kind in ("transfer", "task"):
-        why = entry.text or entry.data.get("cause", "")
-        return step | {
-            "kind": "handoff",
-            "to": entry.holder,
-            "reason": entry.data.get("reason", "delegation"),
-            "text": why,
-        }
-    if entry.kind == "tool" and entry.outcome not in ("handoff", "report") and entry.call in calls:
-        return step | {"tool": entry.tool, "arguments": calls[entry.call].arguments, "outcome": entry.outcome}
-    if entry.kind == "approval":
-        return step | {"tool": entry.tool, **entry.data}
-    return step if entry.kind in ("stop", "failure", "notice", "summary") else None
+    match entry:
+        case AssistantMessage():
+            return step | {"kind": "answer" if entry.answers else "model", "calls": [call.name for call in entry.calls]}
+        case Transfer():
+            return step | {
+                "kind": "handoff",
+                "to": entry.holder,
+                "reason": entry.reason,
+                "text": entry.text or entry.cause,
+            }
+        case Task():
+            return step | {"kind": "handoff", "to": entry.holder, "reason": "delegation"}
+        case ToolResult() if entry.outcome not in ("handoff", "report") and entry.call in calls:
+            return step | {"tool": entry.tool, "arguments": calls[entry.call].arguments, "outcome": entry.outcome}
+        case Answer() if entry.value is not None:
+            return step | {"kind": "input", "tool": entry.tool, "text": to_json(entry.value)}
+        case Answer():
+            return step | {"tool": entry.tool} | ({} if entry.arguments is None else {"arguments": entry.arguments})
+        case Stop() | Failure() | Notice() | Summary() | Partial() | Pause(needs="input"):
+            return step
+    return None
 
 
 def describe(step: dict[str, Any]) -> tuple[str, str]:
@@ -74,8 +97,9 @@ def describe(step: dict[str, Any]) -> tuple[str, str]:
         return f"{step['tool']} approved", f"with {show_arguments(step['arguments'])}" if "arguments" in step else ""
     if kind == "model":
         return f"{agent} calls {', '.join(dict.fromkeys(step['calls']))}", step["text"]
-    verb = {"answer": "answers", "stop": "is stopped", "failure": "fails"}.get(kind, kind)
-    return f"{agent} {verb}".strip(), step["text"]
+    verbs = {"answer": "answers", "stop": "is stopped", "failure": "fails"}
+    verbs |= {"partial": "breaks off", "pause": "asks", "input": "is told"}
+    return f"{agent} {verbs.get(kind, kind)}".strip(), step["text"]
 
 
 def show_arguments(arguments: dict[str, Any]) -> str:

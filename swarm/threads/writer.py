@@ -1,18 +1,34 @@
-"""The one writer of a thread."""
+"""The one writer of a thread's entries and of its checkpoint."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from swarm.errors import StorageError, UsageError
-from swarm.record import Entry
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint, CheckpointTuple
+
+from swarm.errors import StorageError
+from swarm.log.entries import Entry, Stored, Undo, dump
+from swarm.log.state import ThreadState
+from swarm.record import new_id
 from swarm.threads.database import Sql
-from swarm.threads.rows import EntryRow, ThreadRow, holder_after, insert_entries, insert_thread, title_from
-from swarm.threads.store import Store, busy, read_entries
+from swarm.threads.rows import (
+    ENTRY_COLUMNS,
+    EntryRow,
+    ThreadRow,
+    find_request,
+    holder_after,
+    insert_entries,
+    insert_thread,
+    read_entry,
+    read_thread,
+    title_from,
+)
+from swarm.threads.store import Store, busy
 
 WAIT_SECONDS = 3
 T = TypeVar("T")
@@ -36,72 +52,101 @@ class Writer:
     """Its work runs in order on a thread of its own, and a write that was asked for happens even after Ctrl-C."""
 
     def __init__(self, store: Store, new: ThreadRow) -> None:
-        self.store, self.row, self.exists = store, new, False
+        self.store, self.database, self.row, self.exists = store, store.database, new, False
         self._worker = ThreadPoolExecutor(1, "swarm-writer")
         self._release: Callable[[], None] | None = None
+        self._turn: int | None = None
 
     async def do(self, work: Callable[[], T]) -> T:
         return await asyncio.shield(asyncio.wrap_future(self._worker.submit(work)))
 
+    async def settle(self) -> None:
+        """Wait for the writes that have been asked for."""
+        await self.do(lambda: None)
+
     def begin(self) -> bool:
-        self._release = self.store.database.try_lock(self.row.thread_id)
-        if self._release and (row := self.store.get(self.row.thread_id)):
-            self.row, self.exists = row, True
+        self._release = self.database.try_lock(self.row.thread_id)
+        if self._release:
+            with self.database.transaction() as sql:
+                if row := read_thread(sql, self.row.thread_id):
+                    self.row, self.exists = row, True
         return self._release is not None
 
     async def end(self) -> None:
         try:
             await self.do(lambda: self._release and self._release())
+        except asyncio.CancelledError:  # the work is over, and its result still counts
+            await self.settle()
+            if not self.exists or self._turn is None:
+                raise
         finally:
             self._worker.shutdown(wait=False)
 
-    async def entries(self, last_turns: int | None = None) -> list[EntryRow]:
-        return await self.do(lambda: self.store.entries(self.row.thread_id, last_turns))
+    async def entries(self) -> list[EntryRow]:
+        return await self.do(lambda: self.store.entries(self.row.thread_id))
 
-    async def append(
-        self, entries: list[dict[str, Any]], status: str | None = None, between: bool = False, keep: str | None = None
-    ) -> None:
-        """Add to the transcript. With a `status`, every checkpoint but `keep` goes, in the same transaction."""
+    async def load(self) -> ThreadState:
+        """The state in the checkpoint that matches the transcript, or else the one that a replay gives."""
+        return await self.do(lambda: self._checkpointed() or self._replayed()) if self.exists else ThreadState()
+
+    async def turn_with_key(self, key: str) -> tuple[Entry, list[Entry] | None] | None:
+        """The entry that has this idempotency key, and its turn unless that was undone."""
+
+        def read() -> tuple[Entry, list[Entry] | None] | None:
+            with self.database.transaction() as sql:
+                if not (found := find_request(sql, self.row.thread_id, key)):
+                    return None
+                query = f"SELECT {ENTRY_COLUMNS} FROM swarm_entries WHERE thread_id = ? AND turn = ? ORDER BY seq"
+                rows = [] if found.undone else sql(query, self.row.thread_id, found.turn)
+                return found.entry, [read_entry(row).entry for row in rows] or None
+
+        return await self.do(read) if self.exists else None
+
+    async def append(self, entries: list[Stored], status: str | None, checkpoint: str | None) -> None:
+        """Add to the transcript. When a turn ends, every checkpoint but this one goes, in the same transaction."""
 
         def write() -> None:
-            row = replace(self.row, status=status or self.row.status, checkpoint=keep)
-            with self.store.database.transaction(write=True) as sql:
-                self._write(sql, row, entries, between)
+            row = replace(self.row, status=status or self.row.status, checkpoint=checkpoint)
+            with self.database.transaction(write=True) as sql:
+                turn = self._write(sql, row, entries)
                 if status not in (None, "running"):
-                    self.store.database.prune(sql, row.thread_id, keep)
-            self.row, self.exists = row, True
+                    self.database.prune(sql, row.thread_id, checkpoint)
+            self.row, self.exists, self._turn = row, True, turn
 
         await self.do(write)
 
-    async def undo(self) -> list[Entry]:
-        """Mark the last turn as withdrawn, and return its entries."""
+    async def undo(self, turn: int, others: list[int], kept: list[Stored]) -> None:
+        """Mark a turn as withdrawn, and the entries at the positions `others`. `kept` is all that remains."""
 
-        def write() -> list[Entry]:
-            row = replace(self.row, turns=self.row.turns - 1, status="done", checkpoint=None)
-            with self.store.database.transaction(write=True) as sql:
-                rows = read_entries(sql, row.thread_id, None, False)
-                last = max((old.turn for old in rows), default=0)
-                if not last:
-                    raise UsageError("There is no turn to undo.")
-                sql("UPDATE swarm_entries SET undone = 1 WHERE thread_id = ? AND turn = ?", row.thread_id, last)
-                row.agent = holder_after(old.stored for old in rows if old.turn != last)
-                self._write(sql, row, [Entry("undo", data={"turn": last}).dump()], between=True)
-                self.store.database.prune(sql, row.thread_id, None)
+        def write() -> None:
+            row = replace(self.row, turns=self.row.turns - 1, status="done", checkpoint=None, agent=holder_after(kept))
+            with self.database.transaction(write=True) as sql:
+                for column, value in (("turn", turn), *(("seq", seq) for seq in others)):
+                    sql(
+                        f"UPDATE swarm_entries SET undone = 1 WHERE thread_id = ? AND {column} = ?",
+                        row.thread_id,
+                        value,
+                    )
+                self._write(sql, row, [dump(Undo(turn=turn))])
+                self.database.prune(sql, row.thread_id, None)
             self.row = row
-            return [old.entry for old in rows if old.turn == last]
 
-        return await self.do(write)
+        await self.do(write)
 
-    def _write(self, sql: Sql, row: ThreadRow, entries: list[dict[str, Any]], between: bool) -> None:
-        self.store.database.confirm_lock(sql, row.thread_id)
+    def _write(self, sql: Sql, row: ThreadRow, entries: list[Stored]) -> int | None:
+        """Returns the number of the turn that later entries belong to, if it had to be known."""
+        self.database.confirm_lock(sql, row.thread_id)
         row.updated, row.agent = time.time(), holder_after(entries, row.agent)
-        rows = []
+        rows, turn = [], self._turn
         for entry in entries:
             if entry["kind"] == "user":
                 row.turns, row.last_turn = row.turns + 1, row.last_turn + 1
-                row.title = row.title or title_from(entry.get("text", ""))
+                row.title, turn = row.title or title_from(entry.get("text", "")), row.last_turn
+            between = entry["kind"] in ("set", "undo") or entry.get("data", {}).get("reason") == "user"
+            if turn is None and not between:
+                turn = self._last_turn(sql)
             row.last_seq += 1
-            rows.append(EntryRow(row.last_seq, 0 if between else row.last_turn, 0, row.updated, entry))
+            rows.append(EntryRow(row.last_seq, 0 if between else turn or 0, 0, row.updated, entry))
         if not self.exists:
             insert_thread(sql, row)
         # Had another writer come between, which takes a lost lock, the row would no longer be the one that was read.
@@ -114,3 +159,60 @@ class Writer:
         ):
             raise StorageError(f'Another writer has taken over the thread "{row.thread_id}", so this one has stopped.')
         insert_entries(sql, row.thread_id, rows)
+        return turn
+
+    def _last_turn(self, sql: Sql) -> int:
+        """After an undo or in a fork, that is not the highest number that has been given out."""
+        query = "SELECT turn FROM swarm_entries WHERE thread_id = ? AND kind = 'user' AND undone = 0 ORDER BY seq DESC"
+        return next((turn for (turn,) in sql(f"{query} LIMIT 1", self.row.thread_id)), 0)
+
+    def _checkpointed(self) -> ThreadState | None:
+        if not self.row.checkpoint:
+            return None
+        where = {"thread_id": self.row.thread_id, "checkpoint_ns": "", "checkpoint_id": self.row.checkpoint}
+        try:
+            with self.database.checkpointer() as saver:
+                channels = saver.get_tuple({"configurable": where}).checkpoint["channel_values"]
+            return ThreadState.restore(channels) if channels["swarm_log"] else None
+        except StorageError:
+            raise
+        except Exception:  # a checkpoint that is gone, or that this LangGraph cannot read, costs only a replay
+            return None
+
+    def _replayed(self) -> ThreadState:
+        return ThreadState.replay(row.stored for row in self.store.entries(self.row.thread_id))
+
+
+class TurnSaver(BaseCheckpointSaver[str]):
+    """LangGraph's checkpointer for one run: the database's own saver, on the writer's thread.
+
+    A run starts from the state that its journal was given, so it is offered no checkpoint, and needs no pending writes.
+    """
+
+    def __init__(self, writer: Writer) -> None:
+        super().__init__()
+        self._writer = writer
+        self.latest: str | None = None
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return None
+
+    async def aput(self, config: RunnableConfig, checkpoint: Checkpoint, *more: Any) -> RunnableConfig:
+        def put() -> RunnableConfig:
+            with self._writer.database.checkpointer() as saver:
+                return saver.put(config, checkpoint, *more)  # type: ignore[no-any-return]
+
+        if not checkpoint["channel_values"].get("swarm_log"):  # the run did not reach its end
+            return config
+        saved = await self._writer.do(put)
+        self.latest = checkpoint["id"]
+        return saved
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        return None
+
+    def get_next_version(self, current: str | None, channel: None) -> str:
+        # Postgres keys a channel's value by its version, so one from an earlier run must never be reused.
+        return f"{int((current or '0').split('.')[0]) + 1:016}.{new_id()}"

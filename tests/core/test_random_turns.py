@@ -1,4 +1,4 @@
-"""Random teams, replies, failures, decisions and cancellations never break a promise.
+"""Random teams, replies, failures, decisions, cancellations, undos, forks and switches never break a promise.
 
 RANDOM_TURNS sets the number of examples for each routing.
 """
@@ -7,16 +7,21 @@ import asyncio
 import os
 import random
 from collections import Counter
+from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import count
 
+import pytest
 from hypothesis import HealthCheck, assume, event, given, settings
 from hypothesis import strategies as st
+from langgraph.types import interrupt
 from provider import Answer, hand, refuse, tool
 
 from core.rig import ROUTINGS, agent, watch
-from swarm import Agent, Team, Thread, events, open_chat
+from swarm import Agent, Runtime, Team, Thread, events
 from swarm.errors import UsageError
+from swarm.log.state import ThreadState
+from swarm.turn import StoredJournal
 
 FAULTS = [
     *(refuse(500, "Busy"), refuse(400, "No"), refuse(400, "Too much", "context_length_exceeded")),
@@ -36,12 +41,15 @@ class World:
 
     def tool(self, name):
         async def work(n: int, thread: Thread):
+            if n % 11 == 0:
+                interrupt(f"Is {n} right?")
             self.ran.append((name, n))
+            trail = thread.values.get("trail", [])
             await asyncio.sleep(0.002 * (n % 3))
             if n % 7 == 0:
                 raise RuntimeError("It broke.")
-            thread.values["last"] = n
-            return "result " * (400 if n % 5 == 0 else 1)
+            thread.values |= {"last": n, "trail": [*trail, n]}
+            return f"did {n}: " + "result " * (400 if n % 5 == 0 else 1)
 
         work.__name__ = name
         return work
@@ -134,6 +142,7 @@ class Chaos:
 
 @dataclass
 class User:
+    runtime: Runtime
     chat: object
     world: World
     chaos: Chaos
@@ -142,23 +151,52 @@ class User:
     heard: list = field(default_factory=list)
     allowed: set = field(default_factory=set)
     unfinished: bool = False
+    withdrawn: list = field(default_factory=list)
 
     def act(self, finish, patience):
         if finish and self.unfinished:
             stream = self.chat.stream_finish(decisions={call["id"]: self.decide(call) for call in self.chat.pending})
         else:
-            self.sent.append(f"Message {len(self.sent)} " + "word " * self.dice.choice([0, 0, 600]))
-            stream = self.chat.stream(self.sent[-1])
+            text = f"Message {len(self.sent)} " + "word " * self.dice.choice([0, 0, 600])
+            self.sent += [] if self.status == "needs_input" else [text]
+            stream = self.chat.stream(text)
         # The first event may be a notice from before the message is saved.
         left = count(patience, -1)
         seen = watch(stream, lambda one: not isinstance(one, events.Notice) and not next(left) and self.chat.cancel())
         self.heard += seen
         turn = seen[-1]
-        self.unfinished = self.chat._store.get(turn.thread_id).status not in ("done", "limited")
-        assert {"failed": turn.error, "needs_approval": turn.pending, "cancelled": True}.get(turn.status, turn.reply)
+        self.unfinished = self.status not in ("done", "limited")
+        assert {"failed": turn.error, "cancelled": True}.get(turn.status, turn.pending or turn.reply)
+        saved = [one for one in seen[:-1] if not isinstance(one, events.Text | events.Retry)]
+        positions = {one.seq for one in saved}
+        assert saved == [one for one in self.chat.events(min(positions, default=1) - 1) if one.seq in positions]
         return turn
 
+    @property
+    def status(self):
+        row = self.runtime.store.get(self.chat.thread_id)
+        return row and row.status
+
+    def rearrange(self, how):
+        """Undo, fork or switch. What an undo withdraws stays done in the world."""
+        before = self.chat.history()
+        if how == "fork" and self.sent:
+            values, self.chat = self.chat.values, self.chat.fork()
+            assert (self.chat.history(), self.chat.values) == (before, values)
+        elif how == "undo" and self.sent:
+            assert self.chat.undo() == self.sent.pop()
+            self.withdrawn += before[len(self.chat.history()) :]
+        elif how == "switch":
+            try:
+                self.chat.switch(self.dice.choice(self.runtime.team.agents).name)
+            except UsageError:  # a guard, a nested team, or a routing in which nobody else can hold the thread
+                assert self.chat.history() == before
+                return
+        self.unfinished = self.status not in (None, "done", "limited", "abandoned")
+
     def decide(self, call):
+        if "question" in call:
+            return "Yes."
         edited = {"n": next(self.chaos.numbers)} if "n" in call["arguments"] else {"task": "Edited"}
         verdict = self.dice.choice([True, True, False, "No.", edited])
         if verdict is True or verdict is edited:
@@ -176,14 +214,44 @@ def check_transfers(world, user):
 
 def check_transcript(world, user):
     history = user.chat.history()
-    assert [message["content"] for message in history if message["role"] == "user"] == user.sent
+    assert [m["content"] for m in history if m["role"] == "user" and "answer" not in m] == user.sent
+    trail = [
+        int(m["content"].partition("did ")[2].partition(":")[0])
+        for m in history
+        if "did " in m["content"][:80] and m.get("outcome") == "ok"
+    ]
+    assert user.chat.values.get("trail", []) == trail
     shown = Counter(one.text for one in user.heard if isinstance(one, events.Message | events.ToolResult))
-    assert shown <= Counter(message["content"] for message in history)
+    assert shown <= Counter(message["content"] for message in (*history, *user.withdrawn))
     calls = {call["id"]: call for message in history for call in message.get("tool_calls", ())}
     answers = [message for message in history if message["role"] == "tool"]
     assert sorted(calls) == sorted(message["tool_call_id"] for message in answers)
-    work = Counter(message["outcome"] for message in answers if message["tool"].startswith(("free_", "gated_")))
-    assert work["ok"] + work["error"] <= len(world.ran) <= work["ok"] + work["error"] + work["unknown"]
+    work = Counter(
+        m["outcome"]
+        for m in answers
+        if m["tool"].startswith(("free_", "gated_")) and "its question" not in m["content"]
+    )
+    assert work["ok"] + work["error"] <= len(world.ran)
+    assert user.withdrawn or len(world.ran) <= work["ok"] + work["error"] + work["unknown"]
+
+
+@pytest.fixture(autouse=True)
+def live_equals_replayed(monkeypatch):
+    """Whenever entries have been saved, the state in memory is the one that the transcript gives."""
+    save, differences = StoredJournal.save, []
+
+    async def checked(journal, *arguments):
+        live, upto = deepcopy(journal.state), journal.seq
+        await save(journal, *arguments)
+        rows = journal._writer.store.entries(journal.thread_id)
+        for other in (
+            ThreadState.replay(row.stored for row in rows if row.seq <= upto),
+            ThreadState.restore(live.channels()),
+        ):
+            differences.extend([(live, other)] * (live != other or vars(live.turn) != vars(other.turn)))
+
+    monkeypatch.setattr(StoredJournal, "save", checked)
+    return differences
 
 
 @settings(
@@ -195,25 +263,34 @@ def check_transcript(world, user):
 )
 @given(
     seed=st.integers(0, 2**32),
-    acts=st.lists(st.tuples(st.integers(0, 3).map(bool), st.integers(-25, 15)), min_size=3, max_size=8),
+    acts=st.lists(
+        st.tuples(
+            st.integers(0, 3).map(bool), st.integers(-25, 15), st.sampled_from([None, None, "undo", "fork", "switch"])
+        ),
+        min_size=3,
+        max_size=8,
+    ),
 )
-def test_no_run_of_luck_breaks_a_promise(provider, routing, seed, acts):
+def test_no_run_of_luck_breaks_a_promise(provider, routing, live_equals_replayed, seed, acts):
     dice, world = random.Random(seed), World()
     provider.rule = chaos = Chaos(seed)
     try:
-        chat = open_chat(random_team(dice, world, routing), db=":memory:")
+        runtime = Runtime(random_team(dice, world, routing), db=":memory:")
+        runtime.compile()
     except UsageError:  # a guard that has no clear meaning under this routing
         assume(False)
-    with chat:
-        user = User(chat, world, chaos, dice)
-        for finish, patience in acts:
+    with runtime:
+        user = User(runtime, runtime.chat(), world, chaos, dice)
+        for finish, patience, how in acts:
             user.act(finish, patience)
+            user.rearrange(how)
         chaos.calm = True
         turn = user.act(finish=False, patience=-1)
         for _ in range(20):  # a route-only agent may have nothing but gated edges
             turn = user.act(finish=True, patience=-1) if turn.pending else turn
         assert turn.status in ("done", "limited"), turn
         assert not provider.complaints
+        assert not live_equals_replayed
         assert len(set(world.ran)) == len(world.ran)
         assert {run for run in world.ran if run[0] in world.gated} <= user.allowed
         check_transfers(world, user)

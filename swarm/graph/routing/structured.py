@@ -5,12 +5,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from swarm.graph.offer import Offer
-from swarm.graph.progress import Line
+from swarm.graph.allowed_calls import AllowedCalls
 from swarm.graph.seats import Seat
+from swarm.log.entries import AssistantMessage
+from swarm.log.turn_state import Branch
 from swarm.models.base import Reply
 from swarm.record import Call
-from swarm.team.tool import FORWARD, TRANSFER
+from swarm.team.tool import FORWARD
 
 FINISH = "FINISH"
 _OPENING = re.compile(r'\s*(```(json)?\s*)?\{\s*"(next|message)"\s*:')
@@ -19,18 +20,18 @@ _OPENING = re.compile(r'\s*(```(json)?\s*)?\{\s*"(next|message)"\s*:')
 @dataclass
 class Decision:
     seat: Seat
-    line: Line
-    offer: Offer
+    branch: Branch
+    allowed: AllowedCalls
 
     @property
     def choices(self) -> list[str]:
-        workers = [edge.name for name, edge in self.seat.edges.items() if name in self.offer.tools]
-        return workers if self.offer.must_route else [*workers, FINISH]
+        workers = [edge.name for name, edge in self.seat.edges.items() if name in self.allowed.tools]
+        return workers if self.allowed.must_route else [*workers, FINISH]
 
     @property
     def tools(self) -> list[dict[str, Any]]:
         """The supervisor's own tools, which it still calls as usual."""
-        return [tool for name, tool in self.offer.tools.items() if name not in self.seat.edges and name != FORWARD]
+        return [tool for name, tool in self.allowed.tools.items() if name not in self.seat.edges and name != FORWARD]
 
     @property
     def response_format(self) -> dict[str, Any]:
@@ -41,22 +42,27 @@ class Decision:
     def attempted(self, reply: Reply) -> bool:
         return bool(_OPENING.match(reply.text))
 
-    def object_to(self, reply: Reply) -> str | None:
+    def validate(self, reply: Reply) -> str | None:
         if reply.calls or self._read(reply):
             return None
         return f'it was not a decision. Give only the JSON object, with "next" one of: {", ".join(self.choices)}.'
 
-    def apply(self, reply: Reply) -> dict[str, Any]:
-        """Turn the reply into the call or the answer that it stands for, and return what to note on its entry."""
+    def apply(self, reply: Reply, entry: AssistantMessage) -> tuple[Reply, AssistantMessage]:
+        """Turn the reply into the call or the answer that it stands for, and mark its entry."""
         if reply.calls or not (decision := self._read(reply)):
-            return {}
+            return reply, entry
         choice, message = decision
         if choice != FINISH:
-            reply.text, reply.calls = "", [Call(TRANSFER + choice, {"task": message})]
-            return {"structured": True}
-        reports = [] if message else [report for reports in self.line.reports.values() for report in reports]
-        reply.text = message or "\n\n".join(report.data.get("answer", report.text) for report in reports)
-        return {"cut": True} if any(report.data["cut"] for report in reports) else {}
+            reply.text, reply.calls, entry.structured = (
+                "",
+                [Call(self.seat.handoff_tool(choice), {"task": message})],
+                True,
+            )
+            return reply, entry
+        reports = [] if message else [report for reports in self.branch.reports.values() for report in reports]
+        reply.text = message or "\n\n".join(report.answer or report.text for report in reports)
+        entry.cut = any(report.cut for report in reports)
+        return reply, entry
 
     def _read(self, reply: Reply) -> tuple[str, str] | None:
         text = reply.text.strip().removeprefix("```json").strip("`")
@@ -65,7 +71,7 @@ class Decision:
             choice, message = decision["next"], (decision.get("message") or "").strip()
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
             return None
-        says_nothing = choice == FINISH and not message and not self.line.reports
+        says_nothing = choice == FINISH and not message and not self.branch.reports
         # A worker that is no longer offered is refused as its tool would be, which ends a loop in the same way.
         known = choice in (*self.choices, *(edge.name for edge in self.seat.edges.values()))
         return (choice, message) if known and not says_nothing else None

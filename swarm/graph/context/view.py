@@ -2,12 +2,26 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from swarm.graph.seats import Seat
+from swarm.log.entries import (
+    MAIN,
+    AssistantMessage,
+    Entry,
+    Partial,
+    Stop,
+    Task,
+    ToolResult,
+    Transfer,
+    UserMessage,
+    holder_of,
+)
+from swarm.log.state import ThreadState
 from swarm.models.base import Wire
-from swarm.record import MAIN, Call, Entry, clip, code_block, estimate_tokens, to_json
+from swarm.record import Call, clip, code_block, estimate_tokens, to_json
 from swarm.team.tool import NOTE_PLACEHOLDER, TRANSFER, WRITE_NOTE
 
 SHORTEST_CLIP = 200
@@ -28,53 +42,90 @@ class Rendered(NamedTuple):
     tokens: int
 
 
-def visible(turn: list[Entry], seat: Seat, line: str) -> list[Entry]:
-    """The entries of one turn that an agent sees when it works in `line`."""
+def newest_first(state: ThreadState, seat: Seat, branch: str, origin: str) -> Iterator[Rendered]:
+    """The turns as one agent sees them. Only those that are asked for are rendered, and a finished one only once."""
+    yield render(visible(state.entries, seat, branch), seat.name, origin, past=False)
+    key = (seat.name, branch == MAIN, origin)
+    for turn in reversed(state.turns[:-1]):
+        if key not in turn.cache:
+            turn.cache[key] = render(visible(turn.entries, seat, branch), seat.name, origin, past=True)
+        yield turn.cache[key]
+
+
+def visible(turn: list[Entry], seat: Seat, branch: str) -> list[Entry]:
+    """The entries of one turn that an agent sees when it works in `branch`."""
     me, context = seat.name, seat.agent.context
-    if line != MAIN:
+    if branch != MAIN:
         # A worker remembers its finished tasks, but not its share of a fan-out, or each item would see all the others.
-        finished = {entry.call for entry in turn if entry.kind == "tool"}
-        past = {e.line for e in turn if e.kind == "task" and e.line in finished and not e.data.get("mapped")}
-        past &= {entry.line for entry in turn if entry.holder == me}
+        finished = {entry.call for entry in turn if isinstance(entry, ToolResult)}
+        past = {e.branch for e in turn if isinstance(e, Task) and e.branch in finished and not e.mapped}
+        past &= {entry.branch for entry in turn if holder_of(entry) == me}
         turn = [
             entry
             for entry in turn
-            if entry.line == line
-            or (entry.line in past and (entry.kind == "task" or me in (entry.agent, entry.holder)))
-            or (entry.line == MAIN and (entry.kind == "user" or (entry.answers and context != "task")))
+            if entry.branch == branch
+            or (entry.branch in past and (isinstance(entry, Task) or me in (entry.agent, holder_of(entry))))
+            or (entry.branch == MAIN and (isinstance(entry, UserMessage) or (entry.answers and context != "task")))
         ]
     else:
-        turn = [entry for entry in turn if entry.line == MAIN]
+        turn = [entry for entry in turn if entry.branch == MAIN]
     if context == "all":
         return turn
     if context == "messages":
-        return [e for e in turn if e.agent == me or not (e.calls or e.kind == "tool")]
-    untasked = any(entry.kind in ("transfer", "task") and entry.holder == me and not entry.text for entry in turn)
-    return [e for e in turn if me in (e.agent, e.holder) or (untasked and e.kind in ("user", "task"))]
+        return without_calls(turn, but_of=me)
+    untasked = any(isinstance(e, Transfer | Task) and e.holder == me and not e.text for e in turn)
+    return [e for e in turn if me in (e.agent, holder_of(e)) or (untasked and isinstance(e, UserMessage | Task))]
 
 
-def render(turn: list[Entry], me: str, origin: str) -> Rendered:
-    results = {entry.call: entry for entry in turn if entry.kind == "tool"}
+def without_calls(turn: list[Entry], but_of: str | None = None) -> list[Entry]:
+    """Words that were said beside a call stay, since the user has read them."""
+    kept = []
+    for entry in turn:
+        if but_of is not None and entry.agent == but_of:
+            kept.append(entry)
+        elif isinstance(entry, AssistantMessage) and entry.calls:
+            kept += [replace(entry, calls=[], origin=None)] if entry.text else []
+        elif not isinstance(entry, ToolResult):
+            kept.append(entry)
+    return kept
+
+
+def render(turn: list[Entry], me: str, origin: str, past: bool) -> Rendered:
+    results = {entry.call: entry for entry in turn if isinstance(entry, ToolResult)}
+    last_said = next((e for e in reversed(turn) if isinstance(e, AssistantMessage | Partial | Stop)), None)
     messages: list[Wire] = []
     for entry in turn:
-        if entry.kind == "user":
-            messages.append({"role": "user", "content": _users_words(entry.text)})
-        elif entry.kind in ("assistant", "stop"):
-            # A worker whose report was forwarded has just said this itself.
-            if not (entry.speaker == me != entry.agent and messages and messages[-1]["content"] == entry.text):
+        match entry:
+            case UserMessage():
+                messages.append({"role": "user", "content": _users_words(entry.text)})
+            case AssistantMessage() if (
+                entry.speaker == me != entry.agent and messages and messages[-1]["content"] == entry.text
+            ):
+                pass  # a worker whose report was forwarded has just said this itself
+            case AssistantMessage():
                 messages += _reply(entry, results, me, origin)
-        elif (entry.kind == "task" or entry.holder == me) and (note := _handed(entry, results)):
-            messages.append({"role": "note", "content": note})
+            case Stop():
+                messages.append(_said(entry, me))
+            case Partial() if past and entry is last_said:  # while its turn goes on, the reply is made again instead
+                messages.append(_said(replace(entry, text=f"{entry.text}\n\n[This reply broke off here.]"), me))
+            case Task() | Transfer() if note := _handed(entry, results, me):
+                messages.append({"role": "note", "content": note})
     return Rendered(messages, size(messages))
 
 
-def assemble(system: str, preface: str, turns: list[Rendered], budget: int) -> list[Wire]:
-    """One system message, then alternating roles, ending where a model may reply, within `budget` tokens."""
-    total, first = sum(turn.tokens for turn in turns), 0
-    while total > budget and first < len(turns) - 1:
-        total -= turns[first].tokens
-        first += 1
-    body = [message for turn in turns[first:] for message in turn.messages]
+def assemble(system: str, preface: str, turns: Iterable[Rendered], budget: int) -> list[Wire]:
+    """One system message, then alternating roles, ending where a model may reply, within `budget` tokens.
+
+    `turns` has the newest first.
+    """
+    kept: list[Rendered] = []
+    total = 0
+    for turn in turns:
+        if kept and total + turn.tokens > budget:
+            break
+        kept.append(turn)
+        total += turn.tokens
+    body = [message for turn in reversed(kept) for message in turn.messages]
     if total > budget:
         body = _squeezed(body, budget)
     messages: list[Wire] = [{"role": "system", "content": system}]
@@ -106,15 +157,19 @@ def _users_words(text: str) -> str:
     return text or "(empty message)"
 
 
-def _reply(entry: Entry, results: dict[str | None, Entry], me: str, origin: str) -> Iterator[Wire]:
-    own = entry.agent == me or entry.agent is None
-    text = entry.text if own or entry.speaker == me or not entry.text else f"[{entry.speaker}] {entry.text}"
-    if own and entry.data.get("relayed"):
-        text = f"(The user was given {entry.data['relayed']}, word for word.)"
-    extra = entry.data.get("extra", {}) if entry.data.get("origin") == origin else None
+def _said(entry: Entry, me: str) -> Wire:
+    mine = entry.agent in (me, None) or entry.speaker == me
+    return {"role": "assistant", "content": entry.text if mine or not entry.text else f"[{entry.speaker}] {entry.text}"}
+
+
+def _reply(entry: AssistantMessage, results: dict[str, ToolResult], me: str, origin: str) -> Iterator[Wire]:
+    own, text = entry.agent in (me, None), _said(entry, me)["content"]
+    if own and entry.relayed:
+        text = f"(The user was given {entry.relayed}, word for word.)"
+    extra = entry.extra if entry.origin == origin else None
     if not entry.calls:
         yield {"role": "assistant", "content": text or "(no reply)", **(extra or {})}
-    elif entry.data.get("structured"):  # the model made no call, so it is shown none
+    elif entry.structured:  # the model made no call, so it is shown none
         [call] = entry.calls
         decision = {"next": call.name.removeprefix(TRANSFER), "message": call.arguments.get("task", "")}
         yield {"role": "assistant", "content": to_json(decision) if own else f"[{entry.agent}] {to_json(decision)}"}
@@ -135,24 +190,25 @@ def _call(call: Call, signed: bool) -> Wire:
     return {"id": call.id, "type": "function", "function": function, **(call.extra or {} if signed else {})}
 
 
-def _result(result: Entry | None, own: bool, me: str) -> str:
+def _result(result: ToolResult | None, own: bool, me: str) -> str:
     if result is None:
         return "Outcome unknown: the turn was interrupted, and this call may or may not have run."
-    if result.data.get("queued") and result.data["target"] == me:
+    if result.queued and result.target == me:
         return "Queued for you, after the other agents' parts."
     text = result.text if result.text.strip() else "(no output)"
     return text if own or result.outcome == "handoff" else f"[called by {result.agent}] {text}"
 
 
-def _handed(entry: Entry, results: dict[str | None, Entry]) -> str | None:
+def _handed(entry: Task | Transfer, results: dict[str, ToolResult], me: str) -> str | None:
     """Tell the receiver why it has the floor, unless it can read that in the handoff's own result."""
-    reason = entry.data.get("reason")
     task = entry.text or "Deal with the user's latest message."
-    if entry.kind == "task":
+    if isinstance(entry, Task):
         return f"[Task from {entry.agent}] {task}"
-    if reason == "fallback":
+    if entry.holder != me:
+        return None
+    if entry.reason == "fallback":
         return f"[{entry.agent} could not go on. Take over.]"
-    if reason == "queued" or (reason == "handoff" and entry.call not in results):
+    if entry.reason == "queued" or (entry.reason == "handoff" and entry.call not in results):
         return f"[{entry.agent} hands the conversation to you. Your task:] {task}"
     return None
 

@@ -7,34 +7,32 @@ from typing import Any
 from langchain_core.messages import AIMessage
 
 from swarm.errors import ModelError
-from swarm.graph import view
-from swarm.graph.apart import apart
-from swarm.graph.history import History
-from swarm.graph.journal import Journal
-from swarm.graph.progress import Line
+from swarm.graph.context import view
+from swarm.graph.journal import Journal, isolated
 from swarm.graph.seats import Seat
+from swarm.log.entries import AssistantMessage, Entry, Started
+from swarm.log.turn_state import Branch
 from swarm.models.langchain import as_messages
-from swarm.record import Entry, Usage, new_id
+from swarm.record import Usage, new_id
 from swarm.secrets import redact_error
 
 
-async def run_member(seat: Seat, line: Line, history: History, journal: Journal) -> list[Entry]:
+async def run_subgraph(seat: Seat, branch: Branch, journal: Journal) -> list[Entry]:
     """Run the graph on the conversation's text. Like a tool, it may have side effects, so it is started only once."""
-    turns = [
-        view.render(
-            [e for e in view.visible(turn.entries, seat, line.id) if not e.calls and e.kind != "tool"], seat.name, ""
-        )
-        for turn in history.turns
-    ]
+    turns = (
+        view.render(view.without_calls(view.visible(turn.entries, seat, branch.id)), seat.name, "", past=back > 0)
+        for back, turn in enumerate(reversed(journal.state.turns))
+    )
     given = as_messages(view.assemble("", "", turns, seat.limits["context_tokens"])[1:])
     for message in given:  # the graph may trim them, so its own are told apart by id and not by place
         message.id = new_id()
     old = {message.id for message in given}
     config = {"configurable": {"thread_id": new_id()}, "recursion_limit": seat.limits["model_calls"] * 4}
-    await journal.record([line.entry("started", data={"member": True})])
+    about: dict[str, Any] = {"agent": branch.holder, "branch": branch.id}
+    await journal.record(Started(member=True, **about))
     began = time.monotonic()
     try:
-        result = await asyncio.create_task(seat.graph.ainvoke({"messages": given}, config), context=apart()) or {}
+        result = await asyncio.create_task(seat.graph.ainvoke({"messages": given}, config), context=isolated()) or {}
     except Exception as error:
         raise ModelError(redact_error(f"The graph {seat.name} failed: {type(error).__name__}: {error}")) from error
     if result.get("__interrupt__"):
@@ -43,7 +41,8 @@ async def run_member(seat: Seat, line: Line, history: History, journal: Journal)
     if not replies or not replies[-1].text.strip():
         raise ModelError(f'The graph {seat.name} added no answer to "messages".')
     usage = sum((_usage(reply.usage_metadata) for reply in replies), Usage())
-    return [line.entry("assistant", str(replies[-1].text), usage=usage, seconds=round(time.monotonic() - began, 3))]
+    seconds = round(time.monotonic() - began, 3)
+    return [AssistantMessage(text=str(replies[-1].text), usage=usage, seconds=seconds, **about)]
 
 
 def _usage(said: Any) -> Usage:

@@ -1,35 +1,37 @@
 """Routing a message by its likeness to the agents' examples, without a model call."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import pairwise
 
 from swarm.background import in_thread
 from swarm.errors import SwarmError
-from swarm.graph.progress import Line
+from swarm.graph.allowed_calls import why_closed
+from swarm.graph.journal import Journal
 from swarm.graph.seats import Roster
-from swarm.record import Entry
-from swarm.team.edges import Guard, shortest_paths
+from swarm.log.entries import Entry, Notice
+from swarm.log.turn_state import Branch
+from swarm.team.edges import shortest_paths
 
 # The likeness that an agent needs, and its lead over the holder and over the runner-up.
 LIKENESS, OVER_HOLDER, OVER_NEXT = 0.45, 0.15, 0.05
 
 
-async def fast_path(roster: Roster, line: Line, refusal: Callable[[Guard], Awaitable[str | None]]) -> list[Entry]:
+async def fast_path(roster: Roster, branch: Branch, journal: Journal) -> list[Entry]:
     """The transfers that take the thread to the agent that should clearly have it, if there is one and a way."""
-    seat = roster.seat(line.holder)
+    seat = roster.seat(branch.holder)
     try:
-        target = await in_thread(partial(_clear_winner, roster, seat.name, line.entries[0].text))
+        target = await in_thread(partial(_clear_winner, roster, seat.name, branch.entries[0].text))
     except SwarmError as error:
-        return [Entry("notice", f"Fast routing was skipped. {error}")]
+        return [Notice(text=f"Fast routing was skipped. {error}")]
     if target is None:
         return []
     # An edge that needs a yes is left to the agents, who ask for it as usual.
+    thread = journal.thread()
     ways = {
         here.name: [
             edge.target
             for edge in sorted(here.edges.values(), key=lambda edge: edge.target != roster.entry)
-            if not (edge.guard.approve or await refusal(edge.guard))
+            if not (edge.guard.approve or await why_closed(edge.guard, seat, thread))
         ]
         for here in roster.seats.values()
         if here.holds
@@ -37,10 +39,7 @@ async def fast_path(roster: Roster, line: Line, refusal: Callable[[Guard], Await
     path = shortest_paths(seat.name, lambda here: ways.get(here, ())).get(target, [])
     if len(path) > seat.limits["handoffs"]:
         return []
-    return [
-        line.entry("transfer", agent=source, holder=holder, data={"reason": "fast"})
-        for source, holder in pairwise([seat.name, *path])
-    ]
+    return [branch.transfer(holder, "fast", agent=source) for source, holder in pairwise([seat.name, *path])]
 
 
 def _clear_winner(roster: Roster, holder: str, text: str) -> str | None:

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from swarm.errors import UsageError
-from swarm.graph.seats import Edge, Roster, Seat
+from swarm.graph.handoff import handoff_tool
+from swarm.graph.seats import READ_NOTE, Edge, Roster, Seat
 from swarm.models.base import Model
 from swarm.models.briefing import Profile, Sample
 from swarm.models.choose import build, choose, require_prices
@@ -14,7 +17,7 @@ from swarm.team.equipment import tools_of
 from swarm.team.mcp import McpServers
 from swarm.team.settings import DEFAULT_LIMITS, Limits, Routing, routing_named
 from swarm.team.spec import Agent, Member, Team, members
-from swarm.team.tool import TRANSFER
+from swarm.team.tool import SEND_NOTE, TRANSFER, WRITE_NOTE
 
 _ALONE = (
     "You do the work of a whole team yourself. Each role below applies to the requests that it describes. "
@@ -22,7 +25,7 @@ _ALONE = (
 )
 
 
-def seat_team(
+def compile_team(
     team: Team,
     routing: str | None = None,
     model: Any = None,
@@ -35,7 +38,7 @@ def seat_team(
     entry = seating.add((team,), "", chosen)
     fast = chosen == "swarm" and (team.fast_routing if fast_routing is None else fast_routing)
     roster = Roster(team, chosen, entry, seating.seats, fast)
-    limited = [seat for seat in roster.seats.values() if "cost" in team.limits or "cost" in seat.limits]
+    limited = [seat for seat in roster.seats.values() if any("cost" in limits for limits in seat.budgets)]
     for seat in limited:
         require_prices(seat.models)
     return roster
@@ -85,6 +88,7 @@ class _Seating:
             profile=_profile(member),
             prompt=agent.prompt,
             limits=Limits(**{**DEFAULT_LIMITS, **teams[0].limits}),
+            budgets=tuple(team.limits for team in reversed(teams)),
             models=self._models(agent, teams) if member.graph is None and self.with_models else [],
             tools=tools_of(teams[0], member, self.servers),
             guards=dict.fromkeys(agent.approve, Guard(approve=True)),
@@ -112,6 +116,7 @@ class _Seating:
         )
         seat = self._add_agent(teams, prefix, Member(agent, {}, (), {}, None, None))
         ways_in: dict[str, list[Guard]] = {}
+        ways_to_notes: dict[tuple[str, str], list[Guard]] = {}
         for owner, member, way_in in everyone:
             tools = tools_of(owner, replace(member, agent=replace(member.agent, writes=())), self.servers)
             if way_in and not tools:
@@ -120,11 +125,21 @@ class _Seating:
                 held = seat.tools.setdefault(name, tool)
                 if (held.source or held) != (tool.source or tool):
                     raise _refused("single", f'two different tools are called "{name}"')
-                seat.guards[name] = seat.guard(name) | Guard(approve=name in member.agent.approve)
+                seat.guards[name] = seat.guards.get(name, Guard()) | Guard(approve=name in member.agent.approve)
                 ways_in.setdefault(name, []).append(way_in)
+            own = member.agent
+            for use, notes in (
+                (READ_NOTE, (*own.reads, *own.writes)),
+                (WRITE_NOTE, own.writes),
+                (SEND_NOTE, own.sends),
+            ):
+                for note in notes:
+                    ways_to_notes.setdefault((use, note), []).append(way_in)
+                    seat.note_tools.setdefault(note, set()).update(tools)
+        # What an unguarded agent also has needs no guard.
         for name, guards in ways_in.items():
-            for guard in guards if all(guards) else ():  # an unguarded agent already had this tool
-                seat.guards[name] |= guard
+            seat.guards[name] = reduce(or_, guards if all(guards) else [], seat.guards[name])
+        seat.note_guards = {key: reduce(or_, guards) for key, guards in ways_to_notes.items() if all(guards)}
         return seat.name
 
     def _models(self, agent: Agent, teams: tuple[Team, ...]) -> list[Model]:
@@ -149,7 +164,8 @@ def _give_edges(seat: Seat, team: Team, places: dict[str, str]) -> None:
         ]
         if beyond:
             description += f" It can also pass the conversation on to: {'; '.join(beyond)}."
-        seat.edges[TRANSFER + target] = Edge(target, places[target], description, edge_guard(team, name, target))
+        tool = handoff_tool(seat.name, target, description)
+        seat.edges[tool.name] = Edge(target, places[target], tool, edge_guard(team, name, target))
     seat.colleagues = tuple(
         _profile(member, TRANSFER + ways[other][0] if other in ways else None)
         for other, member in everyone.items()
@@ -169,7 +185,8 @@ def _give_workers(seat: Seat, team: Team, places: dict[str, str]) -> None:
     for worker in workers:
         name = worker.agent.name
         description = f"Give {name} a task and get its report. {worker.agent.description}".strip()
-        seat.edges[TRANSFER + name] = Edge(name, places[name], description, _way_in(team, name, "supervisor"))
+        tool = handoff_tool(seat.name, name, description)
+        seat.edges[tool.name] = Edge(name, places[name], tool, _way_in(team, name, "supervisor"))
     seat.colleagues = tuple(_profile(worker, TRANSFER + worker.agent.name) for worker in workers)
     seat.supervision = {"decide": "tools", "report": "last", **team.supervisor}
 

@@ -1,0 +1,123 @@
+"""The graph's channels, and the journal of a graph that its user runs directly and whose log lives in them."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, NotRequired
+
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
+from langgraph.channels import EphemeralValue
+from langgraph.config import get_config, get_stream_writer
+from langgraph_swarm import SwarmState
+
+from swarm import events
+from swarm.errors import UsageError
+from swarm.graph.journal import Journal
+from swarm.graph.seats import Roster
+from swarm.log.closing import MOVED_ON
+from swarm.log.entries import MAIN, AssistantMessage, Entry, Stop, Stored, ToolResult, UserMessage, load
+from swarm.log.state import ThreadState, merge
+from swarm.record import Call, new_id
+
+
+def extend_log(log: list[Stored], added: list[Stored]) -> list[Stored]:
+    """Append, and let a summary take the place of the turns that it stands for."""
+    if log and any(entry["kind"] == "summary" for entry in added):
+        return ThreadState.replay([*log, *added]).channels()["swarm_log"]  # type: ignore[no-any-return]
+    return [*log, *added]
+
+
+class Output(SwarmState):
+    notes: Annotated[dict[str, str], merge]
+    values: Annotated[dict[str, Any], merge]
+
+
+class State(Output):
+    """`swarm_line` names the branch to work in. It is there only in the step for which the scheduler sets it."""
+
+    swarm_log: Annotated[list[Stored], extend_log]
+    swarm_line: NotRequired[Annotated[str, EphemeralValue]]
+
+
+class ChannelJournal(Journal):
+    """One node's journal. Its entries are saved by the user's checkpointer, and its events go to the custom stream."""
+
+    in_graph_state = True
+
+    def __init__(self, given: Any) -> None:
+        super().__init__(str(get_config().get("configurable", {}).get("thread_id", "")), ThreadState.restore(given))
+        self._holder = self.state.holder
+        self._added: list[Stored] = []
+        self._from_messages: set[str] = set()
+
+    def emit(self, event: events.Event) -> None:
+        get_stream_writer()(event)
+
+    async def save(self, entries: list[Stored], status: str | None, checkpoint: str | None) -> None:
+        self._added += entries
+
+    def update(self, last: bool = False) -> dict[str, Any]:
+        entries = [load(stored) for stored in self._added]
+        update: dict[str, Any] = {"swarm_log": [_without_changes(stored) for stored in self._added]}
+        update["messages"] = as_messages(entry for entry in entries if entry.id not in self._from_messages)
+        for result in (entry for entry in entries if isinstance(entry, ToolResult)):
+            for key, changed in (("values", result.values), ("notes", result.notes)):
+                update |= {key: update.get(key, {}) | changed} if changed else {}
+        return update | ({"active_agent": self.state.holder} if self.state.holder != self._holder else {})
+
+    def job(self, **details: Any) -> dict[str, Any]:
+        return self.state.channels() | details
+
+    def take_in(self, messages: list[AnyMessage], roster: Roster, holder: str) -> None:
+        """Add the messages that a caller or an enclosing graph has added since the graph last ran."""
+        known = {entry.id for turn in self.state.turns for entry in turn.entries}
+        start = next((at + 1 for at in range(len(messages) - 1, -1, -1) if messages[at].id in known), 0)
+        arrived = _as_entries(messages[start:], holder)
+        if any(isinstance(entry, UserMessage) for entry in arrived):
+            arrived[:0] = [
+                branch.result(call, "denied", MOVED_ON)
+                for branch in self.state.turn.branches.values()
+                for call in branch.open.values()
+                if roster.seat(branch.holder).guard(call).approve and call.id not in branch.approved
+            ]
+        self._from_messages = {entry.id for entry in arrived}
+        self.add(*arrived, announce=False)
+        if MAIN not in self.state.turn.branches:
+            raise UsageError('The graph needs a message from the user in "messages".')
+
+
+def _without_changes(stored: Stored) -> Stored:
+    if stored["kind"] != "tool" or "data" not in stored:
+        return stored
+    return stored | {"data": {key: value for key, value in stored["data"].items() if key not in ("values", "notes")}}
+
+
+def _as_entries(messages: list[AnyMessage], holder: str) -> list[Entry]:
+    entries: list[Entry] = []
+    call_ids: dict[str | None, str] = {}
+    for message in messages:
+        about: dict[str, Any] = {"text": str(message.text), "id": message.id or new_id()}
+        if isinstance(message, HumanMessage):
+            entries.append(UserMessage(holder=holder, **about))
+        elif isinstance(message, AIMessage):
+            calls = [Call(call["name"], call["args"]) for call in message.tool_calls]
+            call_ids |= {old["id"]: new.id for old, new in zip(message.tool_calls, calls, strict=True)}
+            entries.append(AssistantMessage(agent=message.name, calls=calls, **about))
+        elif isinstance(message, ToolMessage):
+            about |= {"tool": message.name or "", "call": call_ids.get(message.tool_call_id, "")}
+            entries.append(ToolResult(outcome="error" if message.status == "error" else "ok", **about))
+    return entries
+
+
+def as_messages(entries: Iterable[Entry]) -> list[AnyMessage]:
+    """The conversation itself as LangChain messages."""
+    messages: list[AnyMessage] = []
+    for entry in (entry for entry in entries if entry.branch == MAIN):
+        if isinstance(entry, AssistantMessage | Stop):
+            made = entry.calls if isinstance(entry, AssistantMessage) else []
+            calls = [{"id": call.id, "name": call.name, "args": call.arguments} for call in made]
+            messages.append(AIMessage(entry.text, id=entry.id, name=entry.speaker, tool_calls=calls))
+        elif isinstance(entry, ToolResult):
+            status = "success" if entry.outcome in ("ok", "handoff", "report") else "error"
+            messages.append(
+                ToolMessage(entry.text, id=entry.id, name=entry.tool, tool_call_id=entry.call, status=status)
+            )
+    return messages

@@ -1,0 +1,45 @@
+"""The team and the conversation as data, for the embedded model."""
+
+from dataclasses import replace
+from typing import Literal
+
+from swarm.graph.allowed_calls import AllowedCalls
+from swarm.graph.context import view
+from swarm.graph.seats import Seat
+from swarm.log.entries import Entry, Task, ToolResult, Transfer, UserMessage, calls_in
+from swarm.log.state import ThreadState
+from swarm.models.briefing import Briefing, Exchange, Step
+
+_KINDS: dict[str, Literal["result", "handoff", "report"]] = {"ok": "result", "handoff": "handoff", "report": "report"}
+
+
+def briefing(seat: Seat, branch: str, allowed: AllowedCalls, state: ThreadState, notes: dict[str, str]) -> Briefing:
+    turns = [view.visible(turn.entries, seat, branch) for turn in state.turns]
+    moves = [entry for entry in turns[-1] if isinstance(entry, Transfer | Task) and entry.branch == branch]
+    handed = [move for move in moves if move.holder == seat.name]
+    task = next((move.text for move in (*handed[-1:], *(m for m in moves if isinstance(m, Task))) if move.text), None)
+    *history, turn = (_exchange(turn, seat) for turn in turns)
+    return Briefing(
+        me=seat.profile,
+        prompt=seat.prompt,
+        colleagues=tuple(
+            other if other.via in allowed.tools else replace(other, via=None) for other in seat.colleagues
+        ),
+        history=tuple(exchange for exchange in history if exchange.user),
+        turn=Exchange(turn.user or task or "", turn.steps),
+        task=task,
+        supervises=seat.supervision is not None,
+        notes=notes,
+    )
+
+
+def _exchange(turn: list[Entry], seat: Seat) -> Exchange:
+    """The model knows the agents of its own team by their short names."""
+    prefix, calls, steps = seat.name.removesuffix(seat.agent.name), calls_in(turn), []
+    for entry in turn:
+        if entry.answers:
+            steps.append(Step((entry.speaker or "").removeprefix(prefix), "answer", entry.text))
+        elif isinstance(entry, ToolResult) and entry.call in calls:
+            agent, kind = (entry.author or entry.agent or "").removeprefix(prefix), _KINDS.get(entry.outcome)
+            steps.append(Step(agent, kind or "failure", entry.text, entry.tool, calls[entry.call].arguments))
+    return Exchange(next((entry.text for entry in turn if isinstance(entry, UserMessage)), ""), tuple(steps))

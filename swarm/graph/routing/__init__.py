@@ -1,0 +1,1 @@
+"""Ways to choose the next agent other than by a handoff tool."""

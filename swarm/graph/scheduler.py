@@ -1,0 +1,220 @@
+"""The node that every step returns to. It checks guards, follows handoffs, and decides what runs next."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from langgraph.graph import END
+from langgraph.types import Command, Send
+
+from swarm.graph import handoff
+from swarm.graph.allowed_calls import allowed_calls, fault_in, refusals, spent_budget, stop, why_closed
+from swarm.graph.journal import Journal
+from swarm.graph.seats import Roster, Seat
+from swarm.log.closing import answer, as_pending, drop
+from swarm.log.entries import MAIN, AssistantMessage, Failure, Notice, Pause, Started, Task
+from swarm.log.turn_state import Branch
+from swarm.record import Call
+from swarm.team.tool import FORWARD, SEND_NOTE
+
+# These names are in the checkpoints of graphs that users run directly.
+SCHEDULER, TOOL, PAUSE = "swarm.join", "swarm.tool", "swarm.approval"
+
+
+@dataclass(frozen=True)
+class AskModel:
+    seat: Seat
+    branch: Branch
+
+
+@dataclass(frozen=True)
+class RunTool:
+    seat: Seat
+    branch: Branch
+    call: Call
+
+
+async def schedule(roster: Roster, given: Any, journal: Journal) -> Command[str]:
+    plan = _Plan(roster, journal)
+    await plan.make()
+    steps = plan.steps
+    if journal.rehearsal and journal.rehearsal.route_only and plan.starts_work():
+        steps = []
+    elif not steps:  # a pause waits until nothing else can run, so that one decision never holds up the rest
+        journal.add(*plan.pauses)
+    await journal.commit()
+    match steps:
+        case [AskModel(seat, branch)] if branch.id == MAIN:
+            return Command(update={**journal.update(), "swarm_line": MAIN}, goto=seat.name)
+        case [_, *_]:
+            return Command(update=journal.update(), goto=[_send(step, journal) for step in steps])
+    if journal.in_graph_state and (pauses := journal.state.turn.pauses.values()):
+        pending = [as_pending(pause) | {"line": pause.branch} for pause in pauses]
+        return Command(update=journal.update(), goto=Send(PAUSE, {"pending": pending}))
+    return Command(update=journal.update(last=True), goto=END)
+
+
+def _send(step: AskModel | RunTool, journal: Journal) -> Send:
+    if isinstance(step, AskModel):
+        return Send(step.seat.name, journal.job(swarm_line=step.branch.id))
+    return Send(TOOL, journal.job(swarm_line=step.branch.id, seat=step.seat.name, call=asdict(step.call)))
+
+
+@dataclass
+class _Plan:
+    """Adds the entries that need neither a model nor a tool, and collects the steps that do."""
+
+    roster: Roster
+    journal: Journal
+    steps: list[AskModel | RunTool] = field(default_factory=list)
+    pauses: list[Pause] = field(default_factory=list)
+    writing: bool = False  # one of the steps may change the thread's values or notes
+
+    async def make(self) -> None:
+        main = self.journal.state.turn.main
+        if await self._advance(main):
+            seat = self.roster.seat(main.holder)
+            if (seat.agent.hand_back or not seat.holds) and seat.name != self.roster.entry:
+                self.journal.add(main.transfer(self.roster.entry, "hand_back"))
+
+    def starts_work(self) -> bool:
+        """Whether a tool, a worker or a compiled graph is next. If so, it is noted as started."""
+        for step in self.steps:
+            about: dict[str, Any] = {"agent": step.seat.name, "branch": step.branch.id}
+            if isinstance(step, RunTool):
+                self.journal.add(Started(call=step.call.id, tool=step.call.name, **about), announce=False)
+            elif step.seat.graph is not None and step.branch.id == MAIN:
+                self.journal.add(Started(member=True, **about))
+        return any(isinstance(entry, Started | Task) for entry in self.journal.state.entries)
+
+    async def _advance(self, branch: Branch) -> bool:
+        """True if the branch has finished."""
+        while True:
+            seat = self.roster.seat(branch.holder)
+            if branch.open:
+                if not await self._answer_calls(seat, branch):
+                    return False
+            elif branch.requested:
+                self._call_handoffs(seat, branch)
+            elif branch.ending and branch.queue and not isinstance(branch.ending, Failure):
+                await self._serve_queue(seat, branch)
+            elif branch.ending:
+                return True
+            elif reason := spent_budget(seat, branch, self.journal.state.turn.usage):
+                self.journal.add(stop(seat, branch, self.journal.state.notes, reason))
+            elif branch.holder != seat.name:
+                self._replace_holder(seat, branch)
+            else:
+                self.steps.append(AskModel(seat, branch))
+                return False
+
+    async def _answer_calls(self, seat: Seat, branch: Branch) -> bool:
+        """True once every call has its result. Tools go first, then handoffs, then what would end the branch."""
+        workers = self.journal.state.turn.branches
+        relays = [call for call in branch.open.values() if call.name in (FORWARD, SEND_NOTE)]
+        moves = [call for call in branch.open.values() if call.name in seat.edges or call.id in workers]
+        others = {call.id for call in (*relays, *moves)}
+        tools = [call for call in branch.open.values() if call.id not in others]
+        await self._start_tools(seat, branch, tools)
+        if any(call.id in branch.open for call in tools):
+            return False
+        if moves:
+            self.journal.add(
+                *(branch.result(c, "refused", "Not run. This ends the turn, so call it alone.") for c in relays)
+            )
+            # A turn that began under a supervisor may be finished under another routing.
+            delegates = seat.supervision or any(call.id in workers for call in moves)
+            await (self._delegate if delegates else self._hand_off)(seat, branch, moves)
+        elif (cleared := await self._all_cleared(seat, branch, relays)) is not None:
+            self.journal.add(
+                *handoff.relay(seat, branch, cleared, self.journal.state.notes, len(cleared) == len(relays))
+            )
+        return not branch.open
+
+    async def _start_tools(self, seat: Seat, branch: Branch, calls: list[Call]) -> None:
+        """While one call may be changing the thread, no later call that reads it, or whose guard does, is started."""
+        room = seat.limits["concurrency"]
+        for call in calls:
+            access = seat.tools[call.name].access if call.name in seat.tools else None
+            if self.writing and (access or seat.guard(call).conditions):
+                continue
+            if room and await self._cleared(seat, branch, call):
+                self.steps.append(RunTool(seat, branch, call))
+                self.writing |= access == "write"
+                room -= 1
+
+    async def _cleared(self, seat: Seat, branch: Branch, call: Call) -> bool:
+        """Whether a call may run now. If not, it has been refused, or it waits for an answer."""
+        guard = seat.guard(call)
+        if not seat.has(call.name):
+            self.journal.add(
+                branch.result(call, "refused", "Not run. The team has changed, and no longer allows this.")
+            )
+        elif call.id in branch.edited and (problem := fault_in(seat, call)):
+            self.journal.add(branch.result(call, "refused", f"Not run. {problem}"))
+        elif guard.conditions and (reason := await why_closed(guard, seat, self.journal.thread())):
+            self.journal.add(branch.result(call, "refused", f"Refused. {reason}", guarded=True))
+        elif guard.approve and call.id not in branch.approved and call.id not in branch.pauses:
+            pause = Pause(agent=seat.name, branch=branch.id, call=call.id, tool=call.name, arguments=call.arguments)
+            if self.journal.rehearsal:
+                self.journal.add(answer(pause, False))
+            else:
+                self.pauses.append(pause)
+        else:  # a call that was put to the user waits for the answer, even if its gate has since been removed
+            return call.id not in branch.pauses
+        return False
+
+    async def _all_cleared(self, seat: Seat, branch: Branch, calls: list[Call]) -> list[Call] | None:
+        """The calls that were not refused, or None while any of them waits for an answer."""
+        cleared = [call for call in calls if await self._cleared(seat, branch, call)]
+        return cleared if len(cleared) == len(branch.open) else None
+
+    async def _hand_off(self, seat: Seat, branch: Branch, calls: list[Call]) -> None:
+        """The first handoff is followed now, and the others are queued."""
+        if cleared := await self._all_cleared(seat, branch, calls):
+            self.journal.add(*await handoff.transfer(seat, branch, cleared))
+
+    async def _delegate(self, seat: Seat, branch: Branch, calls: list[Call]) -> None:
+        workers, running = self.journal.state.turn.branches, 0
+        for call in sorted(calls, key=lambda call: call.id not in workers):
+            if call.id not in workers:
+                if running >= seat.limits["concurrency"] or not await self._cleared(seat, branch, call):
+                    continue
+                self.journal.add(await handoff.delegate(seat, branch, call))
+                if call.id not in workers:
+                    continue
+            if await self._advance(workers[call.id]):
+                self.journal.add(handoff.report(seat, branch, call, workers[call.id]))
+            else:
+                running += 1
+
+    def _call_handoffs(self, seat: Seat, branch: Branch) -> None:
+        """A handoff that a tool returned becomes a call of that edge's own tool, so it meets every guard and limit."""
+        calls = [Call(seat.handoff_tool(target)) for target in dict.fromkeys(branch.requested)]
+        reply = AssistantMessage(agent=branch.holder, branch=branch.id, calls=calls, implied=True)
+        self.journal.add(reply, *refusals(seat, branch, allowed_calls(seat, branch, asking_model=False), calls))
+
+    async def _serve_queue(self, seat: Seat, branch: Branch) -> None:
+        """A queued handoff goes along its issuer's edge, whoever holds the thread by now."""
+        promise = branch.queue[0]
+        issuer = self.roster.seats.get(promise.agent or "")
+        edge = issuer.edges.get(promise.tool) if issuer else None
+        if spent := spent_budget(seat, branch, self.journal.state.turn.usage):
+            self.journal.add(drop(branch, promise, f"{spent}."))
+        elif edge is None:
+            self.journal.add(drop(branch, promise, "the team no longer has that edge."))
+        elif reason := await why_closed(edge.guard, seat, self.journal.thread()):
+            self.journal.add(drop(branch, promise, reason))
+        else:
+            target = promise.target or edge.target
+            self.journal.add(
+                branch.transfer(target, "queued", text=promise.task, agent=promise.agent, call=promise.call)
+            )
+
+    def _replace_holder(self, seat: Seat, branch: Branch) -> None:
+        """The branch's holder has left the team since the turn began."""
+        gone = f"{branch.holder} is not in the team any more"
+        if branch.id == MAIN:
+            notice = Notice(text=f"{gone}, so {seat.name} answers.")
+            self.journal.add(notice, branch.transfer(seat.name, "fallback", cause=gone))
+        else:
+            self.journal.add(Failure(text=f"{gone}.", agent=branch.holder, branch=branch.id))

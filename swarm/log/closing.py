@@ -1,0 +1,88 @@
+"""The entries that answer a pause, or that close what an interrupted turn left open."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from swarm.log.entries import MAIN, Answer, AssistantMessage, Entry, Notice, Pause, Stop, ToolResult, calls_in
+from swarm.log.turn_state import Branch, TurnState
+from swarm.record import clip, to_json
+from swarm.team.tool import WRITE_NOTE
+
+# True is yes, False is no, a string is no with a reason, and a mapping is yes with these arguments.
+Verdict = bool | str | Mapping[str, Any]
+MOVED_ON = "Not run: the user did not approve it, and moved on."
+_UNANSWERED = "Not finished: the user did not answer its question, and moved on."
+_UNKNOWN = (
+    "The turn was interrupted while this ran: outcome unknown. It may have taken effect; do not repeat it unasked."
+)
+
+
+def as_pending(pause: Pause) -> dict[str, Any]:
+    """A pause as a caller is shown it."""
+    shown = {"id": pause.call, "agent": pause.agent, "tool": pause.tool, "arguments": pause.arguments}
+    return shown | {"question": pause.text} if pause.needs == "input" else shown
+
+
+def answer(pause: Pause, given: Any) -> Entry:
+    """`given` is a Verdict for an approval, and any JSON data for a question."""
+    about: dict[str, Any] = {"agent": pause.agent, "branch": pause.branch, "call": pause.call, "tool": pause.tool}
+    if pause.needs == "input":
+        return Answer(value=given, **about)
+    if isinstance(given, Mapping):
+        return Answer(arguments=None if given == pause.arguments else dict(given), **about)
+    if given is True:
+        return Answer(**about)
+    reason = f" The reason: {given}" if given else ""
+    return ToolResult(text=f"Not run: the user said no.{reason}", outcome="denied", **about)
+
+
+def unknown_outcomes(turn: TurnState) -> list[Entry]:
+    """Results for what was started and never finished, so that it is not run again."""
+    entries: list[Entry] = []
+    for branch in turn.branches.values():
+        entries += [
+            branch.result(call, "unknown", _UNKNOWN) for call in branch.open.values() if call.id in branch.running
+        ]
+        if "" in branch.running and not branch.ending:
+            text = f"{branch.holder} did not finish: outcome unknown."
+            entries.append(Stop(text=text, agent=branch.holder, branch=branch.id))
+    return entries
+
+
+def abandon(turn: TurnState, branch: Branch) -> list[Entry]:
+    """Results for the open calls of a branch that the user has moved on from. Its workers must be closed first."""
+    entries: list[Entry] = []
+    for call in branch.open.values():
+        if worker := turn.branches.get(call.id):
+            said = worker.ending.text if worker.ending else "The turn ended before this task was finished."
+            entries.append(branch.result(call, "error", f"{said}\n{work_done(worker)}".strip()))
+        elif call.id in branch.answers or (call.id in branch.pauses and branch.pauses[call.id].needs == "input"):
+            entries.append(branch.result(call, "error", _UNANSWERED))
+        else:
+            unstarted = "Not run: the turn ended before this call started."
+            entries.append(branch.result(call, "denied", MOVED_ON if call.id in branch.pauses else unstarted))
+    return entries
+
+
+def drop(branch: Branch, promise: ToolResult, reason: str) -> Notice:
+    task = f' ("{clip(promise.task, 200)}")' if promise.task else ""
+    text = f"The queued handoff to {promise.target}{task} was dropped: {reason}"
+    return Notice(text=text, agent=branch.holder, branch=branch.id, call=promise.call, dropped=True)
+
+
+def dropped_queue(turn: TurnState, reason: str) -> list[Notice]:
+    """A notice for each handoff that the turn promised the user and never served."""
+    main = turn.branches.get(MAIN)
+    return [drop(main, promise, reason) for promise in main.queue] if main else []
+
+
+def work_done(branch: Branch) -> str:
+    """What a branch's tools did, for when its own account is missing or more than its last word is wanted."""
+    calls, steps = calls_in(branch.entries), []
+    for entry in branch.entries:
+        if isinstance(entry, ToolResult) and entry.call in calls and entry.outcome not in ("handoff", "refused"):
+            arguments = "" if entry.tool == WRITE_NOTE else clip(to_json(calls[entry.call].arguments), 500)
+            steps.append(f"- {entry.agent} called {entry.tool}{arguments}: {clip(entry.text, 4000)}")
+        elif isinstance(entry, AssistantMessage) and entry.calls and entry.text:
+            steps.append(f"- {entry.agent} said: {entry.text}")
+    return "\n".join(["Its steps:", *steps]) if steps else ""

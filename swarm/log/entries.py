@@ -1,0 +1,340 @@
+"""The entries: each is one thing that happened in a thread. All that is known of a thread is computed from them.
+
+This is the stored format, so a field or a kind may be added, but never renamed or given a new meaning. Fields that
+have their default are not stored, and fields and kinds that this release does not know are passed over.
+"""
+
+from collections.abc import Iterable
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, ClassVar, Literal
+
+from swarm.record import Call, Usage, new_id
+
+Stored = dict[str, Any]
+MAIN = ""
+# "unknown": it was started and its result never came. "handoff" and "report" answer the team's own tools.
+Outcome = Literal["ok", "error", "refused", "denied", "unknown", "handoff", "report"]
+Reason = Literal["handoff", "queued", "fast", "fallback", "hand_back", "user"]
+
+
+@dataclass(slots=True, kw_only=True)
+class Part:
+    """Content that is not text. Its bytes are stored once, outside the entry, under their SHA-256 `digest`."""
+
+    digest: str
+    media_type: str
+    name: str = ""
+
+
+@dataclass(slots=True, kw_only=True)
+class Entry:
+    """`branch` is MAIN, or the id of the delegation whose worker this belongs to."""
+
+    kind: ClassVar[str] = "unknown"
+    text: str = ""
+    agent: str | None = None
+    branch: str = MAIN
+    id: str = field(default_factory=new_id)
+    usage: Usage | None = None
+
+    @property
+    def answers(self) -> bool:
+        """Whether this is a branch's last word, unless a queued handoff follows."""
+        return False
+
+    @property
+    def speaker(self) -> str | None:
+        return self.agent
+
+
+@dataclass(slots=True, kw_only=True)
+class UserMessage(Entry):
+    """Starts a turn at `holder`. `key` is the caller's idempotency key."""
+
+    kind = "user"
+    holder: str | None = None
+    key: str | None = None
+    parts: list[Part] = field(default_factory=list)
+
+
+@dataclass(slots=True, kw_only=True)
+class AssistantMessage(Entry):
+    """A reply: calls, or without them an answer.
+
+    extra       What the provider wants back with it, and only the model that `origin` names gets.
+    cut         It, or the report that it passes on, was cut short.
+    structured  Its call stands for a supervisor's JSON decision.
+    relayed     What it passes on word for word, in which case `author` wrote it.
+    implied     Its call stands for the handoff that a tool returned.
+    holder      Set in a history that a caller gave, whose last agent holds the thread.
+    """
+
+    kind = "assistant"
+    calls: list[Call] = field(default_factory=list)
+    seconds: float | None = None
+    origin: str | None = None
+    extra: dict[str, Any] = field(default_factory=dict)
+    cut: bool = False
+    structured: bool = False
+    relayed: str | None = None
+    author: str | None = None
+    implied: bool = False
+    holder: str | None = None
+
+    @property
+    def answers(self) -> bool:
+        return not self.calls
+
+    @property
+    def speaker(self) -> str | None:
+        return self.author or self.agent
+
+
+@dataclass(slots=True, kw_only=True)
+class Partial(Entry):
+    """Text that the user saw of a reply that never ended."""
+
+    kind = "partial"
+
+
+@dataclass(slots=True, kw_only=True)
+class Started(Entry):
+    """A call, or a `member` that is a compiled graph, is about to run. It is never started a second time."""
+
+    kind = "started"
+    call: str = ""
+    tool: str = ""
+    member: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class ToolResult(Entry):
+    """The one result of a call.
+
+    values, notes  The keys that the tool changed. None removes one.
+    goto           The agent that a user's tool asked to hand off to.
+    target         The agent that a handoff leads to; with `queued`, later on, for `task`.
+    worker         Whose report this is. `answer` is the worker's last word, where the text holds more or less.
+    guarded        A condition refused it.
+    overdrawn      It was a handoff beyond the turn's limit.
+    """
+
+    kind = "tool"
+    call: str = ""
+    tool: str = ""
+    outcome: Outcome = "ok"
+    seconds: float | None = None
+    parts: list[Part] = field(default_factory=list)
+    values: dict[str, Any] = field(default_factory=dict)
+    notes: dict[str, Any] = field(default_factory=dict)
+    goto: str | None = None
+    target: str | None = None
+    queued: bool = False
+    task: str = ""
+    worker: str | None = None
+    author: str | None = None
+    answer: str | None = None
+    cut: bool = False
+    guarded: bool = False
+    overdrawn: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class Transfer(Entry):
+    """`holder` takes over from `agent`. The text is its task, and `cause` what made an agent fall back."""
+
+    kind = "transfer"
+    holder: str = ""
+    reason: Reason = "handoff"
+    call: str | None = None
+    cause: str = ""
+
+
+@dataclass(slots=True, kw_only=True)
+class Task(Entry):
+    """Opens a branch in which `holder` works for `agent`. It is `mapped` if it is one item of a fan-out."""
+
+    kind = "task"
+    holder: str = ""
+    parent: str = MAIN
+    mapped: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class Pause(Entry):
+    """A call waits, for as long as it takes. The text is its question, if it has one.
+
+    `answerer` says who may answer. `on_message` says what the user's next message does: it denies the call and
+    starts a new turn, or it is the answer.
+    """
+
+    kind = "pause"
+    call: str = ""
+    tool: str = ""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    needs: Literal["approval", "input"] = "approval"
+    answerer: Literal["user", "operator"] = "user"
+    on_message: Literal["deny", "answer"] = "deny"
+
+
+@dataclass(slots=True, kw_only=True)
+class Answer(Entry):
+    """Lets a paused call go on: a yes, with `arguments` if they were edited, or the `value` that it asked for.
+
+    A no is the call's result instead.
+    """
+
+    kind = "approval"
+    call: str = ""
+    tool: str = ""
+    arguments: dict[str, Any] | None = None
+    value: Any = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Resumed(Entry):
+    """A request to finish the turn came with an idempotency key. `digest` tells it from other requests."""
+
+    kind = "resumed"
+    key: str = ""
+    digest: str = ""
+
+
+@dataclass(slots=True, kw_only=True)
+class Stop(Entry):
+    """A limit ended the work. The text says so to the user."""
+
+    kind = "stop"
+
+    @property
+    def answers(self) -> bool:
+        return True
+
+
+@dataclass(slots=True, kw_only=True)
+class Failure(Entry):
+    """A model gave no usable reply."""
+
+    kind = "failure"
+
+
+@dataclass(slots=True, kw_only=True)
+class Spent(Entry):
+    """The usage of a step that ended with no reply."""
+
+    kind = "spent"
+
+
+@dataclass(slots=True, kw_only=True)
+class Notice(Entry):
+    """Something that the user was told.
+
+    dropped       The queued handoff `call` will not be served.
+    clipped       The message is longer than the context.
+    unsummarised  A summary could not be had.
+    carried       It arose between two turns, so the next turn tells it again.
+    """
+
+    kind = "notice"
+    call: str | None = None
+    dropped: bool = False
+    clipped: bool = False
+    unsummarised: bool = False
+    carried: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class Summary(Entry):
+    """Stands for every turn before the one that starts with the entry `upto`."""
+
+    kind = "summary"
+    upto: str = ""
+
+
+@dataclass(slots=True, kw_only=True)
+class SetValues(Entry):
+    """The caller changed the thread's values."""
+
+    kind = "set"
+    values: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(slots=True, kw_only=True)
+class End(Entry):
+    """How a turn stood when it stopped running. `pending` is what the caller was shown of its pauses."""
+
+    kind = "end"
+    status: str = "cancelled"
+    error: str | None = None
+    pending: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(slots=True, kw_only=True)
+class Undo(Entry):
+    kind = "undo"
+    turn: int = 0
+
+
+_KINDS: tuple[type[Entry], ...] = (
+    *(Entry, UserMessage, AssistantMessage, Partial, Started, ToolResult, Transfer, Task, Pause, Answer),
+    *(Resumed, Stop, Failure, Spent, Notice, Summary, SetValues, End, Undo),
+)
+_CLASSES = {cls.kind: cls for cls in _KINDS}
+_DEFAULTS: dict[type[Entry], dict[str, Any]] = {
+    cls: {f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(cls)} | {"id": ""}
+    for cls in _KINDS
+}
+# The stored names of the fields that stand at the top of an entry. All others stand under "data".
+_TOP = {
+    name: name for name in ("text", "agent", "id", "calls", "call", "tool", "outcome", "holder", "usage", "seconds")
+}
+_TOP["branch"] = "line"
+# Format 1 stores these even where they have their default, and its readers rely on that.
+_ALWAYS = ("outcome", "reason", "status")
+
+
+def dump(entry: Entry) -> Stored:
+    stored: Stored = {"kind": entry.kind}
+    for name, default in _DEFAULTS[type(entry)].items():
+        value = getattr(entry, name)
+        if value == default and name not in _ALWAYS:
+            continue
+        if name == "usage":
+            value = [getattr(value, part) for part in Usage.__slots__]
+        elif name in ("calls", "parts"):
+            value = [_present(item) for item in value]
+        if name in _TOP:
+            stored[_TOP[name]] = value
+        else:
+            stored.setdefault("data", {})[name] = value
+    return stored
+
+
+def load(stored: Stored) -> Entry:
+    cls = _CLASSES.get(stored["kind"], Entry)
+    given = {**stored.get("data", {}), **stored, "branch": stored.get("line", MAIN)}
+    known = {name: given[name] for name in _DEFAULTS[cls].keys() & given.keys()}
+    if "usage" in known:
+        known["usage"] = Usage(*known["usage"][: len(Usage.__slots__)])
+    for name, part in (("calls", Call), ("parts", Part)):
+        if name in known:
+            known[name] = [part(**{key: item[key] for key in item.keys() & part.__slots__}) for item in known[name]]
+    return cls(**known)
+
+
+def _present(item: Call | Part) -> dict[str, Any]:
+    values = ((name, getattr(item, name)) for name in item.__slots__)
+    return {name: value for name, value in values if value or isinstance(value, str)}
+
+
+def holder_of(entry: Entry) -> str | None:
+    """Who has the floor in the entry's branch from this entry on, if it changes that."""
+    return entry.holder if isinstance(entry, UserMessage | AssistantMessage | Transfer | Task) else None
+
+
+def calls_in(entries: Iterable[Entry]) -> dict[str, Call]:
+    return {call.id: call for entry in entries if isinstance(entry, AssistantMessage) for call in entry.calls}
+
+
+def total_usage(entries: Iterable[Entry]) -> Usage:
+    return sum((entry.usage for entry in entries if entry.usage), Usage())

@@ -1,0 +1,204 @@
+"""The one reducer. A live thread and a replayed one get their state here, from the same entries in the same order."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from swarm import events
+from swarm.errors import UsageError
+from swarm.log.entries import (
+    MAIN,
+    AssistantMessage,
+    End,
+    Entry,
+    Notice,
+    Partial,
+    Pause,
+    Resumed,
+    SetValues,
+    Started,
+    Stop,
+    Stored,
+    Summary,
+    Task,
+    ToolResult,
+    Transfer,
+    Undo,
+    UserMessage,
+    dump,
+    holder_of,
+    load,
+)
+from swarm.log.turn_state import TurnState
+from swarm.record import check_depth, estimate_tokens, to_json
+
+MAX_VALUES_CHARACTERS = 1_000_000
+
+
+@dataclass
+class TurnLog:
+    """The entries of one turn. A finished turn never changes, so `cache` keeps what has been computed from it."""
+
+    entries: list[Entry] = field(default_factory=list)
+    tokens: int = 0
+    cache: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
+
+
+@dataclass
+class ThreadState:
+    """All that the next step needs. It is bounded: `turns` holds only those that the summary does not stand for."""
+
+    holder: str | None = None
+    values: dict[str, Any] = field(default_factory=dict)
+    notes: dict[str, str] = field(default_factory=dict)
+    summary: str = ""
+    turns: list[TurnLog] = field(default_factory=lambda: [TurnLog()])
+    _turn: TurnState | None = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def replay(cls, transcript: Iterable[Stored]) -> "ThreadState":
+        state = cls()
+        for stored in transcript:
+            state.apply(load(stored))
+        return state
+
+    @classmethod
+    def restore(cls, channels: Mapping[str, Any]) -> "ThreadState":
+        """The state that `channels` gave."""
+        state = cls.replay(channels.get("swarm_log", ()))
+        state.holder = channels.get("active_agent")
+        state.values, state.notes = dict(channels.get("values", {})), dict(channels.get("notes", {}))
+        return state
+
+    def channels(self) -> dict[str, Any]:
+        """The state as the values of the graph's channels, which is how a checkpoint holds it."""
+        for turn in self.turns[:-1]:
+            if "stored" not in turn.cache:
+                turn.cache["stored"] = [dump(entry) for entry in turn.entries]
+        log = [*(stored for turn in self.turns[:-1] for stored in turn.cache["stored"]), *map(dump, self.entries)]
+        return {"swarm_log": log, "active_agent": self.holder, "values": self.values, "notes": self.notes}
+
+    @property
+    def entries(self) -> list[Entry]:
+        """Those of the last turn."""
+        return self.turns[-1].entries
+
+    @property
+    def turn(self) -> TurnState:
+        """How far the last turn has come. A replay works that out for no other turn."""
+        self._turn = self._turn or TurnState(self.entries)
+        return self._turn
+
+    def apply(self, entry: Entry) -> None:
+        if entry.branch == MAIN:
+            self.holder = holder_of(entry) or self.holder
+        match entry:
+            case UserMessage():
+                self.turns += [TurnLog()] if self.entries else []
+                self._turn = None
+            case SetValues():
+                self.values = merge(self.values, entry.values)
+            case ToolResult() if entry.values or entry.notes:
+                self.values, self.notes = merge(self.values, entry.values), merge(self.notes, entry.notes)
+                entry = replace(entry, values={}, notes={})  # or the state would keep every version of a value
+            case Summary():
+                starts = [turn.entries[0].id for turn in self.turns if turn.entries]
+                del self.turns[: starts.index(entry.upto) if entry.upto in starts else 0]
+                self.summary = entry.text
+            case End(status="needs_approval"):
+                self._add_implied_pauses(entry)
+        if not isinstance(entry, SetValues | Resumed | End | Undo) and type(entry) is not Entry:
+            self.entries.append(entry)
+            self.turns[-1].tokens += tokens_of(entry)
+            if self._turn:
+                self._turn.add(entry)
+
+    def events_of(self, entry: Entry, seq: int) -> Iterator[events.Event]:
+        """What an entry that has just been applied tells a reader."""
+        agent, branch = entry.agent or "", entry.branch
+        match entry:
+            case AssistantMessage() | Stop() if entry.text:
+                speaker = entry.speaker or ""
+                yield events.Message(agent=speaker, text=entry.text, answer=entry.answers, branch=branch, seq=seq)
+            case Transfer(reason="user") | ToolResult(outcome="handoff") | Started(member=True):
+                pass
+            case Transfer() | Task():
+                reason = entry.reason if isinstance(entry, Transfer) else "delegation"
+                target, task = entry.holder, entry.text
+                yield events.Handoff(source=agent, target=target, task=task, reason=reason, branch=branch, seq=seq)
+            case Started():
+                arguments = self.turn.branches[branch].open[entry.call].arguments
+                yield events.ToolCall(
+                    id=entry.call, agent=agent, tool=entry.tool, arguments=arguments, branch=branch, seq=seq
+                )
+            case ToolResult():
+                yield events.ToolResult(
+                    id=entry.call,
+                    agent=agent,
+                    tool=entry.tool,
+                    text=entry.text,
+                    outcome=entry.outcome,
+                    seconds=entry.seconds or 0,
+                    branch=branch,
+                    seq=seq,
+                )
+            case Notice():
+                yield events.Notice(text=entry.text, seq=seq)
+
+    def conversation(self) -> list[dict[str, Any]]:
+        """The user's messages and the answers to them."""
+        return [
+            {"role": "user", "content": entry.text, "agent": None}
+            if isinstance(entry, UserMessage)
+            else {"role": "assistant", "content": entry.text, "agent": entry.speaker}
+            for turn in self.turns
+            for entry in turn.entries
+            if entry.branch == MAIN and (isinstance(entry, UserMessage) or entry.answers)
+        ]
+
+    def _add_implied_pauses(self, end: End) -> None:
+        """Format 1 has no entry for a pause. It only lists the calls that waited when the turn ended."""
+        shown = {call["id"]: call for call in end.pending}
+        for branch in self.turn.branches.values():
+            for name in [name for name in branch.open if name in shown and name not in branch.pauses]:
+                about = {key: shown[name][key] for key in ("agent", "tool", "arguments")}
+                self.apply(Pause(id=f"{name}-pause", branch=branch.id, call=name, **about))
+
+
+def tokens_of(entry: Entry) -> int:
+    """Never less than the entry takes in a view, or views would drop turns that no summary has."""
+    if isinstance(entry, Summary | Started | Pause):
+        return 0
+    tokens = estimate_tokens(entry.text) + 16 * (1 + isinstance(entry, UserMessage | Partial))
+    if isinstance(entry, AssistantMessage):
+        # Sealed reasoning is far longer than what the model reads of it, but the state must not hold it without end.
+        readable = len(entry.extra.get("reasoning_content", ""))
+        tokens += max(readable // 4, len(to_json(entry.extra)) // 16) if entry.extra else 0
+        tokens += sum(24 + estimate_tokens(call.raw or to_json(call.arguments)) for call in entry.calls)
+    return tokens
+
+
+def merge(held: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """None removes a key."""
+    return {key: value for key, value in {**held, **changes}.items() if value is not None}
+
+
+def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
+    """What `merge` needs to turn `before` into `after`, as plain JSON data."""
+
+    def whole(digits: str) -> int:
+        if abs(int(digits)) >= 2**63:
+            raise ValueError(f"{digits} does not fit in 64 bits")
+        return int(digits)
+
+    try:
+        check_depth(after)
+        text = json.dumps(dict(after), allow_nan=False)
+        plain = json.loads(text, parse_int=whole)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"A thread's values must be JSON data: {error}.") from None
+    if len(text) > MAX_VALUES_CHARACTERS:
+        raise UsageError(f"A thread's values, like its notes, may take {MAX_VALUES_CHARACTERS:,} characters at most.")
+    # As JSON, since in Python True equals 1.
+    return {key: plain.get(key) for key in (*before, *plain) if to_json(before.get(key)) != to_json(plain.get(key))}

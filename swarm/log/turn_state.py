@@ -1,0 +1,179 @@
+"""How far a turn has come. It is computed from the turn's entries alone, so any process can carry a turn on."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from swarm.log.entries import (
+    MAIN,
+    Answer,
+    AssistantMessage,
+    Entry,
+    Failure,
+    Notice,
+    Outcome,
+    Pause,
+    Reason,
+    Started,
+    Stop,
+    Task,
+    ToolResult,
+    Transfer,
+    UserMessage,
+)
+from swarm.record import Call, Usage, to_json
+
+REPEATS = 3
+
+
+@dataclass
+class Branch:
+    """The conversation itself, or the branch in which a worker does one task.
+
+    open       The calls of `reply` that have no result yet.
+    running    Those of them that have started; "" stands for a compiled graph.
+    pauses     Those that wait for an answer. `answers` holds what their questions have been told.
+    requested  The agents that the reply's tools asked to hand off to.
+    queue      The results that promised a handoff for later.
+    taken      The edges taken since the last text or real result.
+    ending     The answer or failure that ended it, unless a queued handoff follows.
+    """
+
+    id: str
+    holder: str
+    entries: list[Entry] = field(default_factory=list)
+    reply: AssistantMessage | None = None
+    open: dict[str, Call] = field(default_factory=dict)
+    running: set[str] = field(default_factory=set)
+    pauses: dict[str, Pause] = field(default_factory=dict)
+    answers: dict[str, list[Any]] = field(default_factory=dict)
+    approved: set[str] = field(default_factory=set)
+    edited: set[str] = field(default_factory=set)
+    requested: list[str] = field(default_factory=list)
+    queue: list[ToolResult] = field(default_factory=list)
+    taken: set[tuple[str | None, str]] = field(default_factory=set)
+    repeats: Counter[str] = field(default_factory=Counter)
+    reports: dict[str, list[ToolResult]] = field(default_factory=dict)
+    gave_up: set[str | None] = field(default_factory=set)
+    replies: int = 0
+    handoffs: int = 0
+    ending: Entry | None = None
+    over_handoff_limit: bool = False
+    guard_refused: bool = False
+    _counted: set[str] = field(default_factory=set)
+
+    @property
+    def looping(self) -> bool:
+        return any(count >= REPEATS for count in self.repeats.values())
+
+    def result(self, call: Call, outcome: Outcome, text: str, **more: Any) -> ToolResult:
+        caller = self.reply.agent if self.reply and call.id in self.open else self.holder
+        return ToolResult(
+            text=text, agent=caller, branch=self.id, call=call.id, tool=call.name, outcome=outcome, **more
+        )
+
+    def transfer(self, holder: str, reason: Reason, **more: Any) -> Transfer:
+        return Transfer(**{"agent": self.holder, **more}, branch=self.id, holder=holder, reason=reason)
+
+    def add(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        match entry:
+            case AssistantMessage():
+                self._add_reply(entry)
+            case Started():
+                self.running.add(entry.call)
+            case ToolResult() if entry.call in self.open:
+                self._add_result(self.open.pop(entry.call), entry)
+            case Pause() if entry.call in self.open:
+                self.pauses[entry.call] = entry
+                self.running.discard(entry.call)
+            case Answer() if entry.call in self.open:
+                self._add_answer(entry)
+            case Transfer():
+                self._add_transfer(entry)
+        if isinstance(entry, Transfer | Notice):
+            self.queue = [promise for promise in self.queue if promise.call != entry.call]
+        if isinstance(entry, AssistantMessage | Transfer | Stop):
+            self.running.discard("")
+        if entry.answers or (isinstance(entry, Failure) and self.id != MAIN):
+            self.ending, self.over_handoff_limit = entry, False
+            self.repeats.clear()
+
+    def first_since_reply(self, key: str) -> bool:
+        new = key not in self._counted
+        self._counted.add(key)
+        return new
+
+    def _add_reply(self, entry: AssistantMessage) -> None:
+        self.replies += not (entry.relayed or entry.implied)
+        self.reply, self.open = entry, {call.id: call for call in entry.calls}
+        self.requested, self._counted = [], set()
+        if entry.text:
+            self.taken.clear()
+
+    def _add_answer(self, entry: Answer) -> None:
+        pause = self.pauses.pop(entry.call, None)
+        if pause and pause.needs == "input":
+            self.answers.setdefault(entry.call, []).append(entry.value)
+            return
+        self.approved.add(entry.call)
+        if entry.arguments is not None:
+            self.edited.add(entry.call)
+            self.open[entry.call] = replace(self.open[entry.call], arguments=entry.arguments)
+
+    def _add_result(self, call: Call, entry: ToolResult) -> None:
+        self.running.discard(call.id)
+        self.pauses.pop(call.id, None)
+        if entry.outcome == "handoff":
+            self.handoffs += entry.target is not None
+            self.queue += [entry] if entry.queued else []
+            return
+        signature = to_json([call.name, call.raw or sorted(call.arguments.items()), entry.text])
+        self.repeats[signature] += self.first_since_reply(signature)
+        self.over_handoff_limit |= entry.overdrawn
+        self.guard_refused |= entry.outcome == "denied" or entry.guarded
+        if entry.goto:
+            self.requested.append(entry.goto)
+        elif entry.outcome not in ("refused", "denied"):
+            self.taken.clear()
+        if entry.outcome == "report" and entry.worker:
+            earlier = [] if self.first_since_reply(f"report of {entry.worker}") else self.reports[entry.worker]
+            self.reports[entry.worker] = [*earlier, entry]
+
+    def _add_transfer(self, entry: Transfer) -> None:
+        self.holder, self.requested = entry.holder or self.holder, []
+        self.taken.add((entry.agent, entry.holder))
+        self.handoffs += entry.reason == "fast"
+        if entry.reason == "fallback":
+            self.gave_up.add(entry.agent)
+            self.repeats.clear()
+        if entry.reason not in ("hand_back", "user"):
+            self.ending = None
+
+
+class TurnState:
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.branches: dict[str, Branch] = {}
+        self.usage = Usage()
+        for entry in entries:
+            self.add(entry)
+
+    @property
+    def main(self) -> Branch:
+        return self.branches[MAIN]
+
+    @property
+    def pauses(self) -> dict[str, Pause]:
+        """What waits for an answer, by call id."""
+        return {call: pause for branch in self.branches.values() for call, pause in branch.pauses.items()}
+
+    def add(self, entry: Entry) -> None:
+        if isinstance(entry, UserMessage | Task):
+            self.branches[entry.branch] = Branch(entry.branch, entry.holder or "")
+        if isinstance(entry, Task) and (parent := self.branches.get(entry.parent)):
+            parent.handoffs += parent.first_since_reply("round")
+        if entry.usage:
+            self.usage += entry.usage
+        if branch := self.branches.get(entry.branch):
+            branch.add(entry)

@@ -1,0 +1,61 @@
+"""What a caller may ask of a thread."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from swarm.errors import UsageError
+from swarm.record import clean
+
+MAX_MESSAGE_CHARACTERS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Send:
+    """`history` is put before the message as if it had happened, and its last agent holds the thread.
+
+    With `resend`, the text of an unfinished last turn is taken for a second try, and carries that turn on.
+    """
+
+    text: str
+    key: str | None = None
+    history: Sequence[Mapping[str, Any]] = ()
+    resend: bool = False
+
+
+@dataclass(frozen=True)
+class Finish:
+    """`approve` and `answer` hold only for `shown`: the calls that were waiting when the caller asked."""
+
+    approve: bool | None = None
+    decisions: Mapping[str, Any] = field(default_factory=dict)
+    answer: str | None = None
+    key: str | None = None
+    shown: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Switch:
+    agent: str
+
+
+@dataclass(frozen=True)
+class UndoTurn:
+    pass
+
+
+def digest_of(request: Send | Finish) -> str:
+    """What tells one request from another under the same idempotency key."""
+    asked = clean(request.text) if isinstance(request, Send) else [request.approve, request.decisions, request.answer]
+    return hashlib.sha256(json.dumps(asked, sort_keys=True, default=repr).encode()).hexdigest()[:32]
+
+
+def check_message(text: object) -> None:
+    if not isinstance(text, str):
+        raise UsageError(f"A message is text, not {type(text).__name__}.")
+    if not text.strip():
+        raise UsageError("The message is empty.")
+    if len(text) > MAX_MESSAGE_CHARACTERS:
+        raise UsageError(f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")

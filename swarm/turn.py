@@ -1,0 +1,275 @@
+"""Serving one request on a thread, under its lock, with the transcript as the write-ahead log."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from swarm import events
+from swarm.background import in_thread
+from swarm.engine import Compiled, Engine
+from swarm.errors import Conflict, ModelError, StorageError, UsageError
+from swarm.graph.allowed_calls import fault_in, why_closed
+from swarm.graph.journal import Journal, Rehearsal, isolated
+from swarm.log import closing
+from swarm.log.entries import (
+    AssistantMessage,
+    End,
+    Entry,
+    Notice,
+    Pause,
+    Resumed,
+    SetValues,
+    Stored,
+    Transfer,
+    UserMessage,
+    holder_of,
+)
+from swarm.log.state import ThreadState, changes, merge
+from swarm.record import Call, clean
+from swarm.requests import Finish, Send, Switch, UndoTurn, digest_of
+from swarm.team.edges import guards_into
+from swarm.team.spec import require
+from swarm.team.tool import Thread
+from swarm.threads.reading import finished_as, outcome_of
+from swarm.threads.rows import CLOSED, PAUSED
+from swarm.threads.writer import TurnSaver, Writer
+
+# The team's own limits end a turn. LangGraph's would end it with an exception.
+STEPS = 10**9
+REMEMBERED_THREADS = 128
+
+
+class StoredJournal(Journal):
+    """The one journal of a run. Its state goes into the graph's channels only at the end, for the checkpoint."""
+
+    def __init__(self, writer: Writer, state: ThreadState, listener: Callable[[events.Event], None]) -> None:
+        super().__init__(writer.row.thread_id, state, writer.row.last_seq)
+        self._writer, self._listener = writer, listener
+
+    def emit(self, event: events.Event) -> None:
+        self._listener(event)
+
+    async def save(self, entries: list[Stored], status: str | None, checkpoint: str | None) -> None:
+        await self._writer.append(entries, status, checkpoint)
+
+    def update(self, last: bool = False) -> dict[str, Any]:
+        return self.state.channels() if last else {}
+
+
+@dataclass
+class Run:
+    """`values` are the caller's. They are saved once, and then cleared, so that tools may change them."""
+
+    engine: Engine
+    compiled: Compiled
+    writer: Writer
+    values: dict[str, Any]
+    listener: Callable[[events.Event], None]
+    stopped: threading.Event
+    rehearsal: Rehearsal | None = None
+    journal: Journal = field(init=False)
+
+    async def serve(self, request: Send | Finish | Switch | UndoTurn) -> Any:
+        if isinstance(request, UndoTurn):
+            return await self._undo()
+        known_as, state = self.engine.states.pop(self.writer.row.thread_id, (None, None))
+        if state is None or known_as != self.writer.row.checkpoint:
+            state = await self.writer.load()
+        self.journal = StoredJournal(self.writer, state, self.listener)
+        self.journal.rehearsal, self.journal.stopped = self.rehearsal, self.stopped
+        if isinstance(request, Switch):
+            return await self._switch(request.agent)
+        if request.key and (earlier := await self.writer.turn_with_key(request.key)):
+            return await self._repeat(request, *earlier)
+        return await (self._send(request) if isinstance(request, Send) else self._finish(request))
+
+    async def _send(self, request: Send) -> events.Turn:
+        journal, status = self.journal, self.writer.row.status
+        questions = [pause.call for pause in journal.state.turn.pauses.values() if pause.on_message == "answer"]
+        if status in PAUSED and questions:
+            return await self._finish(Finish(answer=request.text, shown=frozenset(questions)), request)
+        if request.resend and status not in (*CLOSED, *PAUSED) and self._last_message_is(request):
+            return await self._finish(Finish())
+        told = [entry.text for entry in journal.state.entries if isinstance(entry, Notice) and entry.carried]
+        told += [notice.text for notice in self._close_turn("a new message came first.")]
+        self._set_values()
+        if request.history:
+            await in_thread(lambda: journal.add(*map(_entry_of, request.history), announce=False))
+        holder, why = await self._starter()
+        journal.add(UserMessage(text=request.text, holder=holder, key=request.key))
+        journal.add(*(Notice(text=text) for text in (*told, *why)))
+        return await self._run_graph()
+
+    async def _finish(self, request: Finish, asked_as: Send | None = None) -> events.Turn:
+        if self.writer.row.status in CLOSED:
+            raise UsageError(f'The thread "{self.journal.thread_id}" has no interrupted or paused turn to finish.')
+        answers = self._answers(request)
+        if key := (asked_as or request).key:
+            self.journal.add(Resumed(key=key, digest=digest_of(asked_as or request)))
+        self._set_values()
+        self.journal.add(*closing.unknown_outcomes(self.journal.state.turn), *answers)
+        return await self._run_graph()
+
+    async def _run_graph(self) -> events.Turn:
+        journal, saver, end = self.journal, TurnSaver(self.writer), End(status="failed")
+        graph = self.compiled.graph.copy({"checkpointer": saver})
+        config = {"configurable": {"thread_id": journal.thread_id}, "recursion_limit": STEPS}
+        try:
+            await journal.commit("running")
+            self.values.clear()
+            # Every step is in the transcript before it counts, so the checkpoint is needed only at the end.
+            running = graph.ainvoke({"active_agent": journal.state.holder}, config, context=journal, durability="exit")
+            await asyncio.create_task(running, context=isolated())
+            end.pending = [closing.as_pending(pause) for pause in journal.state.turn.pauses.values()]
+            end.status = finished_as(journal.state.entries, end.pending)
+        except (ModelError, StorageError) as error:
+            end.error = str(error)
+        except asyncio.CancelledError:
+            end.status = "cancelled"
+        finally:
+            await self._end(end, saver.latest if end.status in (*CLOSED, *PAUSED) else None)
+        return outcome_of(journal.thread_id, [*journal.state.entries, end], journal.seq)
+
+    async def _end(self, end: End, checkpoint: str | None) -> None:
+        # Without the end, all that matters is saved, and the next request reads this turn as interrupted.
+        with suppress(StorageError, asyncio.CancelledError):
+            if end.status == "cancelled":
+                await self.writer.settle()
+            if self.writer.row.status == "running":  # otherwise not even the message could be saved
+                self.journal.add(end)
+                await self.journal.commit(end.status, checkpoint)
+                if checkpoint:
+                    self.engine.states[self.journal.thread_id] = checkpoint, self.journal.state
+                    for name in list(self.engine.states)[:-REMEMBERED_THREADS]:
+                        self.engine.states.pop(name, None)
+
+    async def _repeat(self, request: Send | Finish, first: Entry, turn: list[Entry] | None) -> events.Turn:
+        """A request whose key has been seen does nothing new. Its turn is carried on, or its result is given again."""
+        digest = first.digest if isinstance(first, Resumed) else digest_of(Send(first.text))
+        if digest != digest_of(request):
+            raise UsageError("That idempotency key has been used with another message or decision.")
+        if turn is None:
+            raise Conflict("The turn that had this idempotency key has been undone. Send it with a new key.")
+        last, status = turn[0].id == self.journal.state.entries[0].id, self.writer.row.status
+        if last and status not in (*CLOSED, *PAUSED):
+            return await self._finish(Finish())
+        outcome = outcome_of(self.journal.thread_id, turn)
+        if outcome.status not in CLOSED and not (last and status in PAUSED):
+            raise Conflict("The turn that had this idempotency key was left unfinished, and the thread has moved on.")
+        return outcome
+
+    def _answers(self, request: Finish) -> list[Entry]:
+        """A yes or an answer covers only the calls that were shown, never one that has come up since."""
+        turn = self.journal.state.turn
+        waiting, given = turn.pauses, dict[str, Any]()
+        for needs, value in (("approval", request.approve), ("input", request.answer)):
+            if value is None:
+                continue
+            alike = [call for call, pause in waiting.items() if pause.needs == needs]
+            shown = [call for call in alike if call in request.shown]
+            if alike and not shown and self.writer.row.status in PAUSED:
+                raise Conflict("What waits now is not what was shown. Read the pending calls, and decide on those.")
+            if not alike and (needs == "input" or waiting):
+                raise UsageError(f"Nothing waits for {'an answer' if needs == 'input' else 'approval'} in this thread.")
+            given |= dict.fromkeys(shown[:1] if needs == "input" else shown, value)
+        # After a crash, the same decisions may come again for calls that already have theirs.
+        decided = {entry.call for entry in self.journal.state.entries if isinstance(entry, Pause)} - waiting.keys()
+        for call, verdict in request.decisions.items():
+            if call not in decided or self.writer.row.status != "running":
+                require(call, waiting, "The decision", "a call that waits for one")
+                given[call] = self._checked(waiting[call], verdict)
+        return [closing.answer(waiting[call], value) for call, value in given.items()]
+
+    def _checked(self, pause: Pause, verdict: Any) -> Any:
+        if pause.needs == "input":
+            return changes({}, {"answer": verdict}).get("answer")
+        if isinstance(verdict, Mapping):
+            verdict = changes({}, verdict) | {name: None for name in verdict if verdict[name] is None}
+            if problem := fault_in(self.compiled.roster.seat(pause.agent), Call(pause.tool, verdict)):
+                raise UsageError(f"{pause.tool} cannot be called like that. {problem}")
+        elif not isinstance(verdict, bool | str):
+            raise UsageError(f"A decision is true, false, a reason or edited arguments, not {verdict!r:.80}.")
+        return verdict
+
+    async def _switch(self, name: str) -> list[str]:
+        journal, roster = self.journal, self.compiled.roster
+        if roster.routing != "swarm":
+            raise UsageError(f"Under {roster.routing} routing, every turn starts at {roster.entry}.")
+        require(name, [seat.name for seat in roster.seats.values() if seat.holds], "That", "an agent to talk to")
+        paused, cause = list(journal.state.turn.pauses.values()), f"the thread was given to {name}."
+        notices = [Notice(text=f"{pause.tool} waited for you, and was given up: {cause}") for pause in paused]
+        notices += self._close_turn(cause)
+        journal.add(*(replace(notice, carried=True) for notice in notices))
+        self._set_values()
+        if reason := await self._why_closed(name, journal.thread()):
+            raise UsageError(f"The way to {name} is closed. {reason}")
+        journal.add(Transfer(agent=journal.state.holder, holder=name, reason="user"))
+        await journal.commit("done")
+        self.values.clear()
+        return [notice.text for notice in notices]
+
+    async def _undo(self) -> str:
+        """A switch by hand that came after the turn goes with it, if it passed a condition that no longer holds."""
+        rows = await self.writer.entries()
+        first = next((row for row in reversed(rows) if row.stored["kind"] == UserMessage.kind), None)
+        if first is None:
+            raise UsageError("There is no turn to undo.")
+        kept = [row for row in rows if row.turn != first.turn]
+        state = await in_thread(lambda: ThreadState.replay(row.stored for row in kept))
+        thread = Thread(self.writer.row.thread_id, merge(state.values, self.values), state.notes, state.conversation())
+        withdrawn = [
+            row.seq
+            for row in kept
+            if row.seq > first.seq and (name := holder_of(row.entry)) and await self._why_closed(name, thread)
+        ]
+        await self.writer.undo(first.turn, withdrawn, [row.stored for row in kept if row.seq not in withdrawn])
+        return first.entry.text
+
+    async def _starter(self) -> tuple[str, list[str]]:
+        """Who takes the next message, and why, if that is not who held the thread."""
+        roster, state = self.compiled.roster, self.journal.state
+        holder = roster.starter(state.holder)
+        if state.holder not in (None, *roster.seats):
+            return holder, [f"{state.holder} is not in the team any more, so {holder} answers."]
+        # The values or the team may have changed since a switch by hand, which no turn has yet made use of.
+        switched = any(isinstance(entry, Transfer) and entry.reason == "user" for entry in state.entries)
+        if switched and (reason := await self._why_closed(holder, self.journal.thread())):
+            return roster.entry, [f"The way to {holder} has closed, so {roster.entry} answers. {reason}"]
+        return holder, []
+
+    async def _why_closed(self, name: str, thread: Thread) -> str | None:
+        """A switch by hand is the user's own yes, but it meets no condition."""
+        roster = self.compiled.roster
+        if name not in roster.seats or not roster.seats[name].holds:
+            return None
+        return await why_closed(guards_into(roster.team, name), roster.seats[name], thread)
+
+    def _close_turn(self, cause: str) -> list[Notice]:
+        """Give every open call of the last turn its result, and return what the user should be told."""
+        turn = self.journal.state.turn
+        if not any(branch.open or branch.running or branch.queue for branch in turn.branches.values()):
+            return []
+        self.journal.add(*closing.unknown_outcomes(turn), announce=False)
+        for branch in reversed(turn.branches.values()):
+            self.journal.add(*closing.abandon(turn, branch), announce=False)
+        return closing.dropped_queue(turn, cause)
+
+    def _set_values(self) -> None:
+        held = self.journal.state.values
+        if self.values and (changed := changes(held, held | self.values)):
+            self.journal.add(SetValues(values=changed))
+
+    def _last_message_is(self, request: Send) -> bool:
+        last = next(iter(self.journal.state.entries), None)
+        return isinstance(last, UserMessage) and (last.text, last.key) == (clean(request.text), request.key)
+
+
+def _entry_of(message: Mapping[str, Any]) -> Entry:
+    if message.get("role") not in ("user", "assistant") or not isinstance(message.get("content"), str):
+        raise UsageError('Each message of a history needs a "role" of "user" or "assistant", and text as "content".')
+    if message["role"] == "user":
+        return UserMessage(text=message["content"])
+    return AssistantMessage(text=message["content"], agent=message.get("agent"), holder=message.get("agent"))
