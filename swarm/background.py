@@ -23,6 +23,11 @@ async def in_thread(function: Callable[[], T]) -> T:
     return await asyncio.wrap_future(_threads.submit(contextvars.copy_context().run, function))
 
 
+async def on_this_loop(function: Callable[..., T], *arguments: Any) -> T:
+    """For a function that is too quick to be worth a thread."""
+    return function(*arguments)
+
+
 async def call_anywhere(function: Callable[[], Any]) -> Any:
     """The result of a user's function, whether it is sync or async."""
     result = function() if inspect.iscoroutinefunction(function) else await in_thread(function)

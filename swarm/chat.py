@@ -11,13 +11,14 @@ from swarm.engine import Engine, Running
 from swarm.errors import NotFound, UsageError
 from swarm.events import Event, Turn
 from swarm.log.state import ThreadState, merge
-from swarm.requests import Finish, Send, Switch, UndoTurn, check_message
+from swarm.requests import Finish, Send, Switch, UndoTurn
 from swarm.threads.reading import events_in, last_end, messages_in
 from swarm.threads.rows import PAUSED, EntryRow, ThreadRow, check_id
 
 if TYPE_CHECKING:
     from swarm.graph.journal import Rehearsal
 
+MAX_MESSAGE_CHARACTERS = 1_000_000
 Decisions = Mapping[str, bool | str | Mapping[str, Any]]
 T = TypeVar("T")
 
@@ -38,7 +39,7 @@ class Chat:
         self._values = dict(values or {})  # until they have been saved
         self._shown: frozenset[str] = frozenset()  # the pending calls that this object last gave its caller
         self._running: set[Running] = set()
-        self._closed = False
+        self._closings = 0
 
     @property
     def agent(self) -> str:
@@ -79,7 +80,7 @@ class Chat:
         With `resend`, the text of an unfinished last turn carries that turn on.
         """
         check_message(text)
-        return self._events(Send(text, _checked(key), history, resend))
+        return self._events(Send(text, _checked(key), history, resend), self._closings)
 
     def stream_finish(
         self,
@@ -98,7 +99,7 @@ class Chat:
             raise UsageError(f"approve is True or False, not {approve!r:.80}.")
         if answer is not None:
             check_message(answer)
-        return self._events(Finish(approve, decisions or {}, answer, _checked(key)))
+        return self._events(Finish(approve, decisions or {}, answer, _checked(key)), self._closings)
 
     async def asend(self, text: str, *, key: str | None = None) -> Turn:
         return await _last(self.stream(text, key=key))
@@ -145,8 +146,8 @@ class Chat:
         return Chat(self._engine, self._store.fork(self.thread_id, at, to).thread_id, self._values, self._owner)
 
     def close(self) -> None:
-        """Cancel the running turn. The thread can still be read, but runs no further turn through this object."""
-        self._closed, running = True, tuple(self._running)
+        """Cancel the running turn, and any whose stream has not been read yet. Later use opens the database again."""
+        self._closings, running = self._closings + 1, tuple(self._running)
         self.cancel()
         for turn in running:
             turn.wait()
@@ -169,9 +170,11 @@ class Chat:
             await asyncio.wait(tasks)
 
     async def _events(
-        self, request: Send | Finish, rehearsal: "Rehearsal | None" = None
+        self, request: Send | Finish, closings: int, rehearsal: "Rehearsal | None" = None
     ) -> AsyncGenerator[Event, None]:
         """The turn runs in a task of its own, so that it is always tidied up, whatever its reader does."""
+        if closings != self._closings:
+            raise UsageError("The chat was closed before this turn began, so nothing was sent.")
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
         running = Running()
         running.task = asyncio.create_task(self._serve(request, running, queue.put_nowait, rehearsal))
@@ -179,8 +182,11 @@ class Chat:
             holder.add(running)
 
         def ended(_: object) -> None:
-            self._running.discard(running)
-            self._engine.forget(running)
+            for holder in (self._running, self._engine.running):
+                holder.discard(running)
+            if self._engine.release_wanted:
+                self._engine.release()
+            running.ended.set()
             queue.put_nowait(None)
 
         running.task.add_done_callback(ended)
@@ -204,8 +210,8 @@ class Chat:
         listener: Callable[[Event], None] = lambda event: None,
         rehearsal: "Rehearsal | None" = None,
     ) -> Any:
-        if self._closed or self._engine.closed:
-            raise UsageError(f'This chat is closed. Open the thread "{self.thread_id}" again to go on with it.')
+        if self._engine.closed:
+            raise UsageError(f'This runtime is closed. Open the thread "{self.thread_id}" with another.')
         if isinstance(request, Finish):
             # Read before the wait for the lock: whatever pauses in the meantime is something that nobody has seen.
             waiting = frozenset(call["id"] for call in await background.in_thread(self._pending))
@@ -256,7 +262,16 @@ class Chat:
 
 def rehearse(chat: Chat, message: Send, rehearsal: "Rehearsal") -> AsyncGenerator[Event, None]:
     """A turn that is only measured."""
-    return chat._events(message, rehearsal)
+    return chat._events(message, chat._closings, rehearsal)
+
+
+def check_message(text: object) -> None:
+    if not isinstance(text, str):
+        raise UsageError(f"A message is text, not {type(text).__name__}.")
+    if not text.strip():
+        raise UsageError("The message is empty.")
+    if len(text) > MAX_MESSAGE_CHARACTERS:
+        raise UsageError(f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")
 
 
 def _checked(key: object) -> str | None:

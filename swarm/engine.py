@@ -66,7 +66,7 @@ class Engine(ForkAware):
         self.running: set[Running] = set()
         self.compiled: Compiled | None = None
         self.closed = False
-        self.owns_store, self._release_wanted = owns_store, False
+        self.owns_store, self.release_wanted = owns_store, False
         self._servers, self._compiling = McpServers(), threading.Lock()
         self.watch_forks()
 
@@ -91,26 +91,20 @@ class Engine(ForkAware):
             if self.compiled is None:
                 from swarm.graph.build import wire
                 from swarm.graph.compile import compile_team
-                from swarm.graph.journal import with_run_journal
+                from swarm.graph.journal import Snapshot, with_run_journal
 
                 roster = compile_team(self.team, self.routing, self.model, self.fast_routing, servers=self._servers)
-                self.compiled = Compiled(roster, wire(roster, with_run_journal).compile(name=self.team.name))
+                self.compiled = Compiled(roster, wire(roster, Snapshot, with_run_journal).compile(name=self.team.name))
         return self.compiled
 
     def release(self) -> None:
         """Close the connections, as soon as no turn needs them. Reading a thread afterwards opens one again."""
-        self._release_wanted = bool(self.running)
-        if not self._release_wanted:
+        self.release_wanted = bool(self.running)
+        if not self.release_wanted:
             self.states.clear()
             self._servers.close()
             if self.owns_store:
                 self.store.database.close()
-
-    def forget(self, running: Running) -> None:
-        self.running.discard(running)
-        if self._release_wanted:
-            self.release()
-        running.ended.set()
 
     def after_fork(self) -> None:
         self._compiling, self.running = threading.Lock(), set()

@@ -6,10 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from swarm.errors import UsageError
 from swarm.record import clean
-
-MAX_MESSAGE_CHARACTERS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -50,12 +47,3 @@ def digest_of(request: Send | Finish) -> str:
     """What tells one request from another under the same idempotency key."""
     asked = clean(request.text) if isinstance(request, Send) else [request.approve, request.decisions, request.answer]
     return hashlib.sha256(json.dumps(asked, sort_keys=True, default=repr).encode()).hexdigest()[:32]
-
-
-def check_message(text: object) -> None:
-    if not isinstance(text, str):
-        raise UsageError(f"A message is text, not {type(text).__name__}.")
-    if not text.strip():
-        raise UsageError("The message is empty.")
-    if len(text) > MAX_MESSAGE_CHARACTERS:
-        raise UsageError(f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")

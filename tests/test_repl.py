@@ -65,7 +65,7 @@ def test_an_answer_is_visible_before_it_is_whole_and_ctrl_c_returns_to_the_promp
     terminal.enter("Talk")
     terminal.see("front\nSlowly Slowly")
     terminal.press("\x03")
-    assert "(unfinished, and not saved)" in terminal.prompt()
+    assert "(unfinished)" in terminal.prompt()
     terminal.enter("/finish")
     terminal.until(effects)
     terminal.press("\x03")

@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
+from swarm.chat import check_message
 from swarm.comparison.attribution import served_by
 from swarm.comparison.sheets import rows_of
 from swarm.errors import UsageError
 from swarm.files import read_text
 from swarm.log.entries import SetValues, ToolResult
 from swarm.log.state import changes
-from swarm.requests import check_message
 from swarm.team.spec import require
 from swarm.threads.reading import last_end, turns_in
 from swarm.threads.store import Store

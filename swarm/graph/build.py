@@ -32,12 +32,12 @@ def build_graph(
     `interrupt({"pending": [...]})`; resume with `{call_id: verdict}`.
     """
     roster = compile_team(as_team(team), routing, model, fast_routing)
-    return wire(roster, partial(_on_channels, roster))
+    return wire(roster, State, partial(_on_channels, roster))
 
 
-def wire(roster: Roster, adapt: Callable[[Node], Any]) -> StateGraph[Any, Any, Any, Any]:
+def wire(roster: Roster, channels: Any, adapt: Callable[[Node], Any]) -> StateGraph[Any, Any, Any, Any]:
     """`adapt` gives each node its journal."""
-    graph: StateGraph[Any, Any, Any, Any] = StateGraph(State, output_schema=Output)
+    graph: StateGraph[Any, Any, Any, Any] = StateGraph(channels, output_schema=Output if channels is State else None)
     for name, seat in roster.seats.items():
         graph.add_node(name, adapt(partial(agent_node, roster, seat))).add_edge(name, SCHEDULER)
     graph.add_node(TOOL, adapt(partial(run_tool, roster))).add_edge(TOOL, SCHEDULER)
@@ -46,7 +46,7 @@ def wire(roster: Roster, adapt: Callable[[Node], Any]) -> StateGraph[Any, Any, A
     add_active_agent_router(graph, route_to=list(roster.seats), default_active_agent=roster.entry)
     for name, router in graph.branches[START].items():
         path = cast(Any, router.path)
-        path.afunc = partial(_on_this_loop, path.func)
+        path.afunc = partial(background.on_this_loop, path.func)  # and not in an executor, which tools can fill
         starts = _Starts({seat: roster.starter(seat) for seat in roster.seats}, roster.entry)
         graph.branches[START][name] = router._replace(ends=starts)
     return graph
@@ -61,11 +61,6 @@ class _Starts(dict[Any, str]):
 
     def __missing__(self, agent: Any) -> str:
         return self._entry
-
-
-async def _on_this_loop(route: Callable[[Any], str], state: Any) -> str:
-    """LangGraph would run the router in the loop's executor, which tools can fill."""
-    return route(state)
 
 
 def _on_channels(roster: Roster, node: Node) -> Any:

@@ -6,11 +6,13 @@ from contextvars import Context, copy_context
 from copy import deepcopy
 from dataclasses import dataclass, field
 from threading import Event
-from typing import Any, cast
+from typing import Annotated, Any, NotRequired, cast
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.channels import EphemeralValue
 from langgraph.runtime import Runtime, get_runtime
+from langgraph_swarm import SwarmState
 
 from swarm import events
 from swarm.log.entries import Entry, Stored, dump, load
@@ -84,6 +86,15 @@ class Journal(ABC):
     def job(self, **details: Any) -> dict[str, Any]:
         """The input of a node that is reached by Send."""
         return details
+
+
+class Snapshot(SwarmState):
+    """The channels of a run whose context is its journal. The last node fills them, for the checkpoint."""
+
+    swarm_log: list[Stored]
+    notes: dict[str, str]
+    values: dict[str, Any]
+    swarm_line: NotRequired[Annotated[str, EphemeralValue]]
 
 
 Node = Callable[[Any, Journal], Awaitable[Any]]

@@ -12,13 +12,13 @@ from rich.progress import Progress as Bar
 from rich.table import Table
 from rich.text import Text
 
+from swarm.chat import check_message
 from swarm.comparison.cache import ResultCache
 from swarm.comparison.cases import Expected
 from swarm.comparison.planning import Plan
 from swarm.comparison.running import Job, Result, Runs, measure
 from swarm.comparison.table import heading, table_rows
 from swarm.errors import UsageError
-from swarm.requests import check_message
 from swarm.runtime import Runtime
 from swarm.terminal.listings import count, plural, table
 from swarm.terminal.markdown import Prose

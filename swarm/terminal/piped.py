@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TextIO
 
+from swarm.chat import MAX_MESSAGE_CHARACTERS
 from swarm.errors import SwarmError, UsageError
 from swarm.files import open_text
-from swarm.requests import MAX_MESSAGE_CHARACTERS
 from swarm.terminal.commands import handle
 from swarm.terminal.session import Session
 from swarm.terminal.turns import EXIT_CODES

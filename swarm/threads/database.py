@@ -49,6 +49,7 @@ class Database(ForkAware, ABC):
     @abstractmethod
     def write_format(self, sql: Sql) -> None: ...
 
+    @abstractmethod
     def confirm_lock(self, sql: Sql, thread_id: str) -> None:
         """Raise if the lock has been lost, where that can happen to a living process."""
 

@@ -79,6 +79,9 @@ class Sqlite(Database):
             self._saver = self._saver or SqliteSaver(connection)
             yield self._saver
 
+    def confirm_lock(self, sql: Sql, thread_id: str) -> None:
+        """A file's lock is lost only when its process dies."""
+
     def prune(self, sql: Sql, thread_id: str, keep: str | None) -> None:
         if sql("SELECT 1 FROM sqlite_master WHERE name = 'writes'"):
             sql("DELETE FROM checkpoints WHERE thread_id = ? AND checkpoint_id != ?", thread_id, keep or "")

@@ -162,8 +162,10 @@ def test_closing_a_chat_ends_its_turn(provider, effects, closer):
     provider.script(front=[hand("money")], money=[tool("linger"), tool("pay", euros=1)])
     chat = open_chat(thread="t")
     assert watch(chat.stream("Go"), close)[-1].status == "cancelled"
+    unread = chat.stream_finish()
+    chat.close()
     with pytest.raises(UsageError, match="closed"):
-        chat.finish()
+        watch(unread)
     assert "pay 1" not in effects()
     assert chat.history()[0]["content"] == "Go"
     chat.close()
