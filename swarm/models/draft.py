@@ -1,10 +1,14 @@
 """A reply as it is being written: which of its text is the answer, and which is reasoning or a call."""
 
+import re
 from collections.abc import Callable
 
 from swarm.models.base import Listener, Model, Reply, Request
 from swarm.models.text_calls import looks_like_call, may_open_call, read_calls
 from swarm.models.thoughts import Thoughts
+
+# Every reasoning tag, and every form of a call written as text, has one of these. Text without them needs no parsing.
+_MARKUP_SIGN = re.compile(r"[<\[{`]")
 
 
 class Draft:
@@ -12,11 +16,39 @@ class Draft:
 
     def __init__(self, model: Model, request: Request, on_text: Listener, withdraw: Callable[[str], None]) -> None:
         self._model, self._request, self._on_text, self._withdraw = model, request, on_text, withdraw
-        self._thoughts = Thoughts(model.thinks_first)
+        self._thoughts = Thoughts(expected=True) if model.thinks_first else None
+        self._plain = ""  # the text before the first sign of markup
         self._held = ""
         self._shown = 0
 
     def add(self, piece: str) -> None:
+        if self._thoughts or _MARKUP_SIGN.search(piece):
+            self._add_parsed(piece)
+            return
+        self._plain += piece
+        if not self._plain.isspace():  # markup may yet follow blank lines
+            self._show(self._plain[self._shown :])
+
+    def finish(self, reply: Reply, retried: bool) -> Reply:
+        """Leave only the answer in the reply's text. `retried` says that an earlier reply was discarded."""
+        if reply.calls:
+            self._model.calls_come = "parsed"
+        if self._model.thinks_first or _MARKUP_SIGN.search(reply.text):
+            self._drop_reasoning(reply)
+            if not reply.calls and reply.finish == "stop":
+                self._take_calls(reply, retried)
+        if (rest := reply.text[self._shown :]) and not has_unread_call(reply, self._request):
+            self._show(rest)
+        return reply
+
+    def _show(self, text: str) -> None:
+        self._on_text(text)
+        self._held, self._shown = "", self._shown + len(text)
+
+    def _add_parsed(self, piece: str) -> None:
+        if self._thoughts is None:
+            self._thoughts = Thoughts()
+            self._thoughts.add(self._plain)  # what this returns has been shown already
         known = self._thoughts.unopened
         text = self._thoughts.add(piece)
         if self._thoughts.unopened and not known:
@@ -25,23 +57,14 @@ class Draft:
             self._held, self._shown = "", 0
         self._held += text
         if self._held and (self._shown or not (self._request.tools and may_open_call(self._held))):
-            self._on_text(self._held)
-            self._held, self._shown = "", self._shown + len(self._held)
+            self._show(self._held)
 
-    def finish(self, reply: Reply, retried: bool) -> Reply:
-        """Leave only the answer in the reply's text. `retried` says that an earlier reply was discarded."""
+    def _drop_reasoning(self, reply: Reply) -> None:
         model = self._model
         thoughts = Thoughts(model.thinks_first)
         thoughts.add(reply.text)
         reply.text = thoughts.answer(cut=reply.finish != "stop")
         model.thinks_first = model.thinks_first or thoughts.unopened
-        if reply.calls:
-            model.calls_come = "parsed"
-        elif reply.finish == "stop":
-            self._take_calls(reply, retried)
-        if (rest := reply.text[self._shown :]) and (reply.calls or not looks_like_call(reply.text, self._request)):
-            self._on_text(rest)
-        return reply
 
     def _take_calls(self, reply: Reply, retried: bool) -> None:
         model = self._model
@@ -57,3 +80,8 @@ class Draft:
             self._withdraw("the text so far was a tool call")
         reply.text, reply.calls = "", calls
         model.calls_come = model.calls_come or "as text"
+
+
+def has_unread_call(reply: Reply, request: Request) -> bool:
+    """Whether the reply made no call, but has text that looks like one."""
+    return bool(not reply.calls and _MARKUP_SIGN.search(reply.text) and looks_like_call(reply.text, request))

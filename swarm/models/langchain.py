@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import (
     AIMessage,
@@ -15,8 +14,7 @@ from langchain_core.messages import (
     SystemMessage,
     ToolMessage,
 )
-from langchain_core.messages.ai import UsageMetadata, add_ai_message_chunks
-from langchain_core.messages.tool import tool_call_chunk
+from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from swarm.files import setting
@@ -27,7 +25,6 @@ from swarm.models.clients.reply import read_reply, restored
 from swarm.models.clients.request import call_options, can_force_call, shaped, takes_cache_marks
 from swarm.models.faults import Fault
 from swarm.models.openai_address import wants_other_api
-from swarm.record import to_json
 from swarm.secrets import remember_keys
 
 # Nothing is stored at the provider, so reasoning must come back in the reply.
@@ -134,12 +131,6 @@ def run_config(request: Request) -> RunnableConfig:
     return config
 
 
-def is_observed() -> bool:
-    """Whether a tracer or a stream handler is listening to the run that this is part of."""
-    callbacks = ensure_config().get("callbacks")
-    return bool(callbacks.handlers if isinstance(callbacks, BaseCallbackManager) else callbacks)
-
-
 def as_messages(view: list[Wire]) -> list[BaseMessage]:
     messages: list[BaseMessage] = []
     for message in view:
@@ -157,16 +148,3 @@ def as_messages(view: list[Wire]) -> list[BaseMessage]:
         else:
             messages.append(SystemMessage(content) if role == "system" else HumanMessage(content))
     return messages
-
-
-def as_chunk(reply: Reply) -> AIMessageChunk:
-    """The calls and the usage of a reply, as the last chunk of a stream."""
-    calls = [
-        tool_call_chunk(name=call.name, args=call.raw or to_json(call.arguments), id=call.id, index=index)
-        for index, call in enumerate(reply.calls)
-    ]
-    chunk = AIMessageChunk(content="", tool_call_chunks=calls, response_metadata={"finish_reason": reply.finish})
-    if reply.tokens:
-        used, written = reply.tokens[:2]
-        chunk.usage_metadata = UsageMetadata(input_tokens=used, output_tokens=written, total_tokens=used + written)
-    return chunk

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from swarm.errors import ContextOverflow, ModelError
 from swarm.models.base import Listener, Model, Reply, Request, Tokens
-from swarm.models.draft import Draft
+from swarm.models.draft import Draft, has_unread_call
 from swarm.models.faults import Fault
 from swarm.models.reasoning import STAMP, stamp_of
-from swarm.models.text_calls import looks_like_call
 from swarm.record import Usage, estimate_tokens, to_json
 
 SILENCE_SECONDS = 55
@@ -130,15 +129,18 @@ class Retrier:
 async def _send(model: Model, request: Request, on_text: Listener) -> Reply:
     """One request, with only the earlier reasoning that the provider will take."""
     enforced = model.binding.enforced
-    messages, kept = model.binding.sendable(request.messages, request.tools)
+    kept: list[str] = []
+    if enforced or any(STAMP in message for message in request.messages):
+        messages, kept = model.binding.sendable(request.messages, request.tools)
+        request = replace(request, messages=messages)
     try:
-        reply = await model.attempt(replace(request, messages=messages), on_text)
+        reply = await model.attempt(request, on_text)
     except Fault as fault:
         if model.binding.learn(fault.said, enforced, kept):
             raise Fault("adapted", "the model refuses reasoning from before the prompt changed") from None
         raise
     if reply.extra:
-        reply.extra[STAMP] = stamp_of(messages, request.tools)
+        reply.extra[STAMP] = stamp_of(request.messages, request.tools)
     return reply
 
 
@@ -150,7 +152,7 @@ def _objection(reply: Reply, request: Request, tries: int) -> str | None:
         return f"it was {cause[reply.finish]}. Answer the user now."
     if reply.finish == "length" and not tries and request.agent:
         return "it was cut off at the length limit. Answer more briefly."
-    if not reply.calls and looks_like_call(reply.text, request):
+    if has_unread_call(reply, request):
         return f"{_CALL_AS_TEXT}. Make a real call to an offered tool, or answer in words."
     return None
 

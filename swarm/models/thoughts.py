@@ -1,4 +1,4 @@
-"""Reasoning that a model writes into its text. `Asker` takes it out for every kind of model."""
+"""Reasoning that a model writes into its text. `Draft` takes it out for every kind of model."""
 
 import re
 

@@ -8,7 +8,6 @@ from provider import TOKENS_IN, Answer, delta, hand, tool
 from core.rig import desk_team, watch
 from swarm import events
 from swarm.models import retry
-from swarm.models.openai import chat_reply
 
 
 def fragment(arguments, name=None, **keys):
@@ -141,7 +140,7 @@ def test_a_reply_that_trickles_has_a_total_deadline(opened, provider, monkeypatc
 
 
 def test_a_reply_without_end_is_given_up_on(chat, provider, monkeypatch):
-    monkeypatch.setattr(chat_reply, "MAX_REPLY_CHARACTERS", 100)
+    monkeypatch.setattr("swarm.models.openai.chat.MAX_REPLY_CHARACTERS", 100)
     provider.script(front=["word " * 50])
     assert "ran past 100 characters" in chat.send("Hi").error
 

@@ -1,21 +1,31 @@
-"""Any OpenAI-compatible endpoint, on the wire that its model needs."""
+"""Any OpenAI-compatible endpoint: sending a request on the wire that its model needs, and reading what comes back."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx2
 import openai
+from langchain_core.callbacks import BaseCallbackManager
+from langchain_core.messages import AIMessageChunk, BaseMessage
+from langchain_core.messages.ai import UsageMetadata
+from langchain_core.messages.tool import tool_call_chunk
+from langchain_core.outputs import ChatGenerationChunk
+from langchain_core.runnables import ensure_config
+from langchain_openai import ChatOpenAI
+from pydantic import SecretStr
 
 from swarm.models.base import Listener, Model, Reply, Request
-from swarm.models.faults import Fault
-from swarm.models.langchain import as_messages, is_observed, run_config
-from swarm.models.openai.chat_request import ChatDialect
-from swarm.models.openai.responses_request import ResponsesDialect
-from swarm.models.openai.transport import Client, Exchange
-from swarm.models.openai.wire import Dialect
+from swarm.models.faults import Fault, classify
+from swarm.models.langchain import as_messages, run_config
+from swarm.models.openai.chat import ChatDialect
+from swarm.models.openai.responses import ResponsesDialect
+from swarm.models.openai.wire import Assembly, Dialect
 from swarm.models.openai_address import Address, Api, is_azure, is_pro, usual_api, wants_other_api
-from swarm.network import connection_advice
+from swarm.models.thoughts import Thoughts
+from swarm.network import client_options, connection_advice
+from swarm.record import to_json
 
 PRO_SILENCE_SECONDS = 600
 _TITLES: dict[Api, str] = {"chat": "chat completions", "responses": "the Responses API"}
@@ -59,12 +69,12 @@ class Endpoint(Model):
         self._left_for = None
         return reply
 
-    async def _send(self, request: Request, exchange: Exchange, url: str) -> Reply:
+    async def _send(self, request: Request, exchange: "Exchange", url: str) -> Reply:
         client = self._client(url)
         try:
             # LangChain's copies of the messages cost more than all else in a turn, and only a tracer reads them.
             streamed_as = None
-            if is_observed():
+            if _is_observed():
                 messages = as_messages(request.messages)
                 async for piece in client.astream(messages, run_config(request), exchange=exchange):
                     streamed_as = piece.id
@@ -98,7 +108,7 @@ class Endpoint(Model):
             return {"Authorization": openai.omit, self.key_header: self.key}
         return {"api-key": self.key} if self.key and is_azure(self.base_url) else {}
 
-    def _client(self, url: str) -> Client:
+    def _client(self, url: str) -> "Client":
         """Connections belong to the loop that opened them."""
         place = (asyncio.get_running_loop(), url)
         if (client := self._clients.get(place)) is None:
@@ -107,3 +117,105 @@ class Endpoint(Model):
             self._clients = {old: kept for old, kept in self._clients.items() if not old[0].is_closed()}
             self._clients[place] = client
         return client
+
+
+@dataclass(repr=False)
+class Exchange:
+    """One request and its reply. It is opaque, so that a trace holds no key and does not hold the messages twice."""
+
+    api: Api
+    body: dict[str, Any]
+    headers: dict[str, Any]
+    query: dict[str, str]
+    assembly: Assembly
+    on_text: Listener
+    thinks_first: bool
+
+
+class Client(ChatOpenAI):
+    """ChatOpenAI for its client and its callbacks. Its own parsing completes cut arguments and drops reasoning."""
+
+    @classmethod
+    def to(cls, url: str, name: str, key: str | None, follow_redirects: bool) -> "Client":
+        options: dict[str, Any] = client_options() | {"follow_redirects": follow_redirects}
+        return cls(
+            model=name,
+            base_url=url,
+            api_key=SecretStr(key or "none"),
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=10),
+            http_client=openai.DefaultHttpxClient(**options),
+            http_async_client=openai.DefaultAsyncHttpxClient(**options),
+        )
+
+    async def exchange(self, exchange: Exchange) -> AsyncIterator[str]:
+        # As `extra_body`, the request skips the SDK's slow walk over every message.
+        parts = {"extra_body": exchange.body, "extra_headers": exchange.headers, "extra_query": exchange.query}
+        sdk = self.root_async_client
+        if exchange.api == "responses":
+            sending = sdk.responses.with_streaming_response.create(**parts)
+        else:
+            sending = sdk.chat.completions.with_streaming_response.create(model=self.model_name, messages=[], **parts)
+        try:
+            async with sending as response:
+                async for data in _payloads(response.iter_bytes()):
+                    if (text := exchange.assembly.add(data)) is not None:
+                        exchange.on_text(text)
+                        yield text
+        except openai.APIStatusError as error:  # a tracer would record its body, which may quote the key
+            raise classify(error.status_code, error.response.text, error.response.headers) from None
+
+    async def _astream(self, messages: list[BaseMessage], *_: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
+        exchange = kwargs["exchange"]
+        thoughts, shown = Thoughts(exchange.thinks_first), False
+        async for piece in self.exchange(exchange):
+            if text := thoughts.add(piece):
+                shown = True
+                yield ChatGenerationChunk(message=AIMessageChunk(content=text))
+        reply = exchange.assembly.reply()
+        if not shown and (held := thoughts.answer(cut=reply.finish != "stop")):
+            yield ChatGenerationChunk(message=AIMessageChunk(content=held))
+        yield ChatGenerationChunk(message=_as_chunk(reply))
+
+
+async def _payloads(body: AsyncIterator[bytes]) -> AsyncIterator[str]:
+    """The data of each server-sent event, or the whole body if it is not a stream, whatever its content type says."""
+    rest, plain, streaming = b"", [], False
+    async for block in _ending_in_newline(body):
+        # Split as bytes: in text, U+2028 inside a reply would end a line too.
+        *lines, rest = (rest + block).replace(b"\r", b"\n").split(b"\n")
+        for line in lines:
+            if line.startswith(b"data:"):
+                streaming, data = True, line[5:].strip()
+                if data and data != b"[DONE]":
+                    yield data.decode(errors="replace")
+            elif line.strip() and not line.startswith((b":", b"event:", b"id:", b"retry:")):
+                plain.append(line)
+    text = b"\n".join(plain).decode(errors="replace")
+    if text and (not streaming or '"error"' in text):
+        yield text
+
+
+async def _ending_in_newline(body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    async for block in body:
+        yield block
+    yield b"\n"
+
+
+def _is_observed() -> bool:
+    """Whether a tracer or a stream handler is listening to the run that this is part of."""
+    callbacks = ensure_config().get("callbacks")
+    return bool(callbacks.handlers if isinstance(callbacks, BaseCallbackManager) else callbacks)
+
+
+def _as_chunk(reply: Reply) -> AIMessageChunk:
+    """The calls and the usage of a reply, as the last chunk of a stream."""
+    calls = [
+        tool_call_chunk(name=call.name, args=call.raw or to_json(call.arguments), id=call.id, index=index)
+        for index, call in enumerate(reply.calls)
+    ]
+    chunk = AIMessageChunk(content="", tool_call_chunks=calls, response_metadata={"finish_reason": reply.finish})
+    if reply.tokens:
+        used, written = reply.tokens[:2]
+        chunk.usage_metadata = UsageMetadata(input_tokens=used, output_tokens=written, total_tokens=used + written)
+    return chunk

@@ -1,14 +1,20 @@
-"""A request to the Responses API. Nothing is stored there, so each one carries the conversation and its reasoning."""
+"""The Responses API: writing a request, and putting its reply together from events.
+
+Nothing is stored at the provider, so each request carries the conversation and its reasoning.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from swarm.models.base import Request, Wire
+from swarm.models.base import MAX_REPLY_CHARACTERS, Reply, Request, Wire, parse_call
 from swarm.models.complaint import Complaint
-from swarm.models.openai.responses_reply import BETWEEN_MESSAGES, Item, ResponsesAssembly
-from swarm.models.openai.wire import ITEMS, Dialect
+from swarm.models.faults import Fault, classify
+from swarm.models.openai.wire import ITEMS, Assembly, Dialect, read_usage, rejoined
 
+Item = dict[str, Any]
+_BETWEEN_MESSAGES = "\n\n"
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 _UNREADABLE = r"invalid_encrypted_content|encrypted[_ ]content|decrypt\w*|rs_\w+|reasoning item|type 'reasoning'"
 
 
@@ -41,7 +47,7 @@ class ResponsesDialect(Dialect):
             body["instructions"], messages = messages[0]["content"], messages[1:]
         return body | {"input": [item for message in messages for item in self._items(message)]}
 
-    def assembly(self) -> ResponsesAssembly:
+    def assembly(self) -> "ResponsesAssembly":
         return ResponsesAssembly()
 
     def _add_settings(self, body: dict[str, Any]) -> None:
@@ -124,7 +130,7 @@ def _call(call: Wire, place: Item) -> Item:
 
 def _split(text: str, lengths: list[int]) -> list[str]:
     """The messages that a reply's text was joined from. Text that has changed since then all goes in the last."""
-    gap = len(BETWEEN_MESSAGES)
+    gap = len(_BETWEEN_MESSAGES)
     if sum(lengths) + gap * (len(lengths) - 1) != len(text):
         return [*[""] * (len(lengths) - 1), text]
     parts = []
@@ -136,3 +142,92 @@ def _split(text: str, lengths: list[int]) -> list[str]:
 
 def _fingerprint(reasoning: Item) -> int:
     return hash((reasoning.get("id"), reasoning.get("encrypted_content")))
+
+
+class ResponsesAssembly(Assembly):
+    """Deltas are only shown. The reply is made of finished items, so half a call can never be part of it."""
+
+    format = "Responses"
+
+    def __init__(self) -> None:
+        super().__init__(MAX_REPLY_CHARACTERS)
+        self._begun = 0
+        self._done: list[Item] = []
+        self._pieces: list[str] = []
+        self._writing: Any = None
+        self._reply: Reply | None = None
+
+    def reply(self) -> Reply:
+        if self._reply is None:
+            raise Fault("transient", "the reply was cut off before its end")
+        return self._reply
+
+    def _add(self, chunk: Any) -> str:
+        if isinstance(chunk, list) or chunk.get("error") or chunk.get("type") == "error":
+            raise classify(None, chunk)
+        kind = chunk.get("type") or ""
+        if kind in _ENDINGS or "output" in chunk:
+            return self._end(chunk.get("response", chunk), kind.removeprefix("response."))
+        if kind == "response.output_item.added":
+            self._begun += 1
+            self._size += 1
+        elif kind == "response.output_item.done":
+            self._done.append(chunk["item"])
+            self._size += 1
+        elif kind.endswith(".delta"):
+            self._size += len(chunk["delta"])
+            if kind in ("response.output_text.delta", "response.refusal.delta") and chunk["delta"]:
+                return self._write(chunk["delta"], chunk.get("output_index"))
+        return ""
+
+    def _write(self, text: str, index: Any) -> str:
+        gap = _BETWEEN_MESSAGES if self._pieces and index != self._writing else ""
+        self._writing = index
+        self._pieces.append(gap + text)
+        return self._pieces[-1]
+
+    def _end(self, response: dict[str, Any], event: str) -> str:
+        status = response.get("status") or event or "completed"
+        if response.get("error"):
+            raise classify(None, {"error": response["error"]})
+        if status not in ("completed", "incomplete"):
+            raise Fault("transient", f'the reply ended with "{status}"')
+        output = response.get("output") or []
+        items = output if len(output) > len(self._done) else self._done  # some servers send only one of the two
+        reply = _read(items)
+        reply.tokens = read_usage(response.get("usage") or {}, "input_tokens", "output_tokens")
+        streamed = rejoined("".join(self._pieces))
+        if status == "incomplete" or any(item.get("status") == "incomplete" for item in items):
+            reason = (response.get("incomplete_details") or {}).get("reason")
+            reply.finish = "filter" if reason == "content_filter" else "length"
+        elif len(items) < self._begun:
+            raise Fault("transient", "the reply was cut off before its end")
+        reply.text = reply.text or streamed
+        self._reply = reply
+        unseen = reply.text[len(streamed) :] if reply.text.startswith(streamed) else ""
+        self._size += len(unseen)
+        return unseen
+
+
+def _read(items: list[Item]) -> Reply:
+    reply, texts = Reply(), []
+    layout: list[Item] = []
+    for item in items:
+        place = {"type": item["type"], "id": item.get("id")}
+        if item["type"] == "reasoning":
+            kept = {key: item[key] for key in ("id", "encrypted_content", "content") if item.get(key)}
+            layout.append({"type": "reasoning", "summary": item.get("summary") or [], **kept})
+        elif item["type"] == "function_call":
+            reply.calls.append(parse_call(item["name"], item["arguments"]))
+            layout.append(place)
+        elif item["type"] == "message" and (text := _text(item)):
+            texts.append(text)
+            layout.append(place | {"phase": item.get("phase"), "length": len(text)})
+    reply.text = _BETWEEN_MESSAGES.join(texts)
+    if any(place["type"] == "reasoning" or place.get("phase") for place in layout):
+        reply.extra = {ITEMS: layout}
+    return reply
+
+
+def _text(message: Item) -> str:
+    return rejoined("".join(part.get("text") or part.get("refusal") or "" for part in message.get("content") or ()))
