@@ -68,6 +68,8 @@ def _on_channels(roster: Roster, node: Node) -> Any:
         journal = ChannelJournal(given)
         if isinstance(node, partial) and node.func is agent_node and "swarm_line" not in given:
             journal.take_in(given.get("messages", []), roster, node.args[1].name)
+        elif isinstance(node, partial) and node.func is schedule:  # a run that was stopped may be carried on from here
+            journal.take_in(given.get("messages", []), roster, roster.starter(journal.state.holder))
         return await node(given, journal)
 
     return RunnableLambda(lambda given: background.start(run(given)).result(), run, name="step")

@@ -1,6 +1,6 @@
 """The graph's channels, and the journal of a graph that its user runs directly and whose log lives in them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, NotRequired
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
@@ -12,9 +12,10 @@ from swarm import events
 from swarm.errors import UsageError
 from swarm.graph.journal import Journal
 from swarm.graph.seats import Roster
-from swarm.log.closing import MOVED_ON
+from swarm.log.closing import MOVED_ON, abandon
 from swarm.log.entries import MAIN, AssistantMessage, Entry, Stop, Stored, ToolResult, UserMessage, load
 from swarm.log.state import ThreadState, merge
+from swarm.log.turn_state import TurnState
 from swarm.record import Call, new_id
 
 
@@ -72,16 +73,22 @@ class ChannelJournal(Journal):
         start = next((at + 1 for at in range(len(messages) - 1, -1, -1) if messages[at].id in known), 0)
         arrived = _as_entries(messages[start:], holder)
         if any(isinstance(entry, UserMessage) for entry in arrived):
-            arrived[:0] = [
-                branch.result(call, "denied", MOVED_ON)
-                for branch in self.state.turn.branches.values()
-                for call in branch.open.values()
-                if roster.seat(branch.holder).guard(call).approve and call.id not in branch.approved
-            ]
+            arrived[:0] = _given_up(self.state.turn, roster)
         self._from_messages = {entry.id for entry in arrived}
         self.add(*arrived, announce=False)
         if MAIN not in self.state.turn.branches:
             raise UsageError('The graph needs a message from the user in "messages".')
+
+
+def _given_up(turn: TurnState, roster: Roster) -> Iterator[Entry]:
+    """Results for the open calls that are known not to be under way. Any other may have run without a checkpoint."""
+    for branch in turn.branches.values():
+        seat = roster.seat(branch.holder)
+        for call, result in zip(branch.open.values(), abandon(turn, branch), strict=True):
+            if seat.guard(call).approve and call.id not in branch.approved:
+                yield branch.result(call, "denied", MOVED_ON)
+            elif call.id in branch.pauses or (call.name in seat.edges and call.id not in turn.branches):
+                yield result
 
 
 def _without_changes(stored: Stored) -> Stored:

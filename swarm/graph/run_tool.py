@@ -37,7 +37,10 @@ class Question(NamedTuple):
 
 
 async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dict[str, Any]:
-    seat, call, branch = roster.seats[job["seat"]], Call(**job["call"]), journal.state.turn.branches[job["swarm_line"]]
+    seat, call = roster.seats[job["seat"]], Call(**job["call"])
+    branch = journal.state.turn.branches.get(job["swarm_line"])
+    if branch is None or call.id not in branch.open:
+        return {}  # A job in a checkpoint of format 1 has only part of the log. The scheduler sends it again, whole.
     before, thread = (journal.state.values, journal.state.notes), journal.thread()
     about: dict[str, Any] = {"agent": seat.name, "branch": branch.id, "call": call.id, "tool": call.name}
     await journal.record(Started(**about))

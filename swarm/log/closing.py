@@ -1,6 +1,7 @@
 """The entries that answer a pause, or that close what an interrupted turn left open."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 from swarm.log.entries import MAIN, Answer, AssistantMessage, Entry, Notice, Pause, Stop, ToolResult, calls_in
@@ -18,8 +19,8 @@ _UNKNOWN = (
 
 
 def as_pending(pause: Pause) -> dict[str, Any]:
-    """A pause as a caller is shown it."""
-    shown = {"id": pause.call, "agent": pause.agent, "tool": pause.tool, "arguments": pause.arguments}
+    """A pause as a caller is shown it. The arguments are a copy, which the caller may edit and send back."""
+    shown = {"id": pause.call, "agent": pause.agent, "tool": pause.tool, "arguments": deepcopy(pause.arguments)}
     return shown | {"question": pause.text} if pause.needs == "input" else shown
 
 

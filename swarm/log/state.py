@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -128,7 +129,7 @@ class ThreadState:
                 target, task = entry.holder, entry.text
                 yield events.Handoff(source=agent, target=target, task=task, reason=reason, branch=branch, seq=seq)
             case Started():
-                arguments = self.turn.branches[branch].open[entry.call].arguments
+                arguments = deepcopy(self.turn.branches[branch].open[entry.call].arguments)  # a reader may change them
                 yield events.ToolCall(
                     id=entry.call, agent=agent, tool=entry.tool, arguments=arguments, branch=branch, seq=seq
                 )
