@@ -4,14 +4,40 @@ from collections.abc import Callable
 from typing import Any
 
 from swarm.tools.calculator import calculate
-from swarm.tools.clock import get_time
+from swarm.tools.clock import convert_time, get_time
+from swarm.tools.dates import days_between, get_date
 from swarm.tools.files import search_files
 from swarm.tools.linter import check_code
+from swarm.tools.units import convert_units
 from swarm.tools.weather import get_weather
 from swarm.tools.web_search import search
 
-__all__ = ["BUILT_IN", "calculate", "check_code", "get_time", "get_weather", "search", "search_files"]
+__all__ = [
+    "BUILT_IN",
+    "calculate",
+    "check_code",
+    "convert_time",
+    "convert_units",
+    "days_between",
+    "get_date",
+    "get_time",
+    "get_weather",
+    "search",
+    "search_files",
+]
 
 BUILT_IN: dict[str, Callable[..., Any]] = {
-    tool.__name__: tool for tool in (get_time, get_weather, search, check_code, calculate, search_files)
+    tool.__name__: tool
+    for tool in (
+        get_time,
+        get_weather,
+        search,
+        check_code,
+        calculate,
+        search_files,
+        convert_time,
+        days_between,
+        get_date,
+        convert_units,
+    )
 }
