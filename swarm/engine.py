@@ -1,6 +1,7 @@
 """What all the threads of one loaded team share: its models, its MCP sessions, its graph and its store."""
 
 import asyncio
+import sys
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,8 +9,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from swarm.background import ForkAware
+from swarm.errors import ModelError
 from swarm.log.state import ThreadState
-from swarm.models.choose import LOCAL, Choice, choose
+from swarm.models import local
+from swarm.models.choose import Choice, choices_in, choose
 from swarm.team.load import reference_to
 from swarm.team.mcp import McpServers
 from swarm.team.settings import Routing
@@ -66,6 +69,7 @@ class Engine(ForkAware):
         self.running: set[Running] = set()
         self.compiled: Compiled | None = None
         self.closed = False
+        self._unavailable: set[local.Weights] = set()
         self.owns_store, self.release_wanted = owns_store, False
         self._servers, self._compiling = McpServers(), threading.Lock()
         self.watch_forks()
@@ -82,9 +86,35 @@ class Engine(ForkAware):
         return list({choice.name: choice for choice in found}.values())
 
     @cached_property
-    def embedded(self) -> bool:
-        """Whether any of those is the embedded model."""
-        return any(choice.provider == LOCAL for choice in self.choices())
+    def embedded(self) -> list[local.Weights]:
+        """The embedded model's weights that the team may run, with those of fallbacks and nested teams."""
+        return list(dict.fromkeys(choice.weights for choice in choices_in(self.team, self.model) if choice.weights))
+
+    @cached_property
+    def first_choices(self) -> list[Choice]:
+        """The models that answer while none fails, with those of nested teams."""
+        return choices_in(self.team, self.model, fallbacks=False)
+
+    @property
+    def only_embedded(self) -> bool:
+        return bool(self.embedded) and all(choice.weights for choice in self.first_choices)
+
+    def prepare_models(self) -> None:
+        """Download the embedded weights now, under a progress bar. The team can start without a fallback's."""
+        for weights in self.embedded:
+            try:
+                if weights not in self._unavailable:
+                    local.prepare(weights)
+            except ModelError as error:
+                if any(choice.weights == weights for choice in self.first_choices):
+                    raise
+                self._unavailable.add(weights)
+                print(f"The fallback model {weights.name} is not set up. {error}", file=sys.stderr)
+
+    def warm_models(self) -> None:
+        """Load the embedded weights that are in the cache, ahead of the first request."""
+        for weights in self.embedded:
+            local.chat_model(weights).warm()
 
     def compile(self) -> Compiled:
         with self._compiling:

@@ -44,7 +44,9 @@ def scratch(tmp_path, monkeypatch, request):
             del os.environ[name]
     os.environ |= {"XDG_DATA_HOME": str(tmp_path / "data"), "EFFECTS": str(tmp_path / "effects")}
     if not request.node.get_closest_marker("real_model"):
-        os.environ["HF_HUB_OFFLINE"] = "1"
+        # What the machine has cached would decide which weights "local" means.
+        empty = {"SWARM_CACHE": str(tmp_path / "no-models"), "HF_HUB_CACHE": str(tmp_path / "no-hub")}
+        os.environ |= {"HF_HUB_OFFLINE": "1", **empty}
     monkeypatch.chdir(tmp_path)
     yield
     os.environ.clear()  # also what a .env file has set

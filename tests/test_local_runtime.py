@@ -14,6 +14,7 @@ from swarm.errors import ModelError
 from swarm.models.local import decoder, install
 from swarm.models.local.convert import convert, quantise, widen
 from swarm.models.local.decoder import Decoder
+from swarm.models.local.weights import SMOLLM2, SMOLLM3
 
 WIDTH, HEADS, LAYERS, VOCABULARY = 64, 2, 2, 96
 CONFIG = {
@@ -53,6 +54,10 @@ def weights():
 
 @pytest.fixture(scope="module")
 def checkpoint(weights):
+    return safetensors(weights)
+
+
+def safetensors(weights):
     index, data = {}, b""
     for name, tensor in weights.items():
         raw = (tensor.view(np.uint32) >> 16).astype(np.uint16).tobytes()
@@ -67,11 +72,11 @@ def checkpoint(weights):
 def folder(checkpoint, tmp_path):
     (tmp_path / "source").write_bytes(checkpoint)
     (tmp_path / "config.json").write_text(json.dumps(CONFIG))
-    convert(tmp_path / "source", tmp_path)
+    convert([tmp_path / "source"], tmp_path)
     return tmp_path
 
 
-def reference(weights, tokens):
+def reference(weights, tokens, unrotated=()):
     """Llama, written out in numpy."""
     size = WIDTH // HEADS
     angles = np.outer(np.arange(len(tokens)), 10000.0 ** (-np.arange(0, size, 2) / size))
@@ -87,9 +92,11 @@ def reference(weights, tokens):
     for layer in (f"layers.{number}" for number in range(LAYERS)):
         x = norm(state, f"{layer}.input_layernorm")
         q, k, v = (
-            (x @ weights[f"{layer}.self_attn.{p}_proj"].T).reshape(-1, HEADS, size).swapaxes(0, 1) for p in "qkv"
+            (x @ weights[f"{layer}.self_attn.{p}_proj"].T).reshape(len(x), -1, size).swapaxes(0, 1) for p in "qkv"
         )
-        attention = np.tril(np.exp(rotate(q) @ rotate(k).swapaxes(1, 2) / np.sqrt(size)))
+        k, v = (part.repeat(HEADS // len(part), axis=0) for part in (k, v))
+        q, k = (q, k) if layer in unrotated else (rotate(q), rotate(k))
+        attention = np.tril(np.exp(q @ k.swapaxes(1, 2) / np.sqrt(size)))
         mixed = (attention / attention.sum(-1, keepdims=True) @ v).swapaxes(0, 1).reshape(-1, WIDTH)
         state = state + mixed @ weights[f"{layer}.self_attn.o_proj"].T
         x = norm(state, f"{layer}.post_attention_layernorm")
@@ -107,6 +114,18 @@ def test_the_converted_graph_computes_what_llama_does(folder, weights):
     model = Decoder(folder)
     assert agree(model.logits(TOKENS), reference(weights, TOKENS))
     assert not agree(model.logits(TOKENS[1:]), reference(weights, TOKENS[:-1]))
+
+
+def test_shards_shared_keys_and_a_layer_without_positions_are_installed_and_computed(hub, weights):
+    grouped = {name: t[: WIDTH // HEADS] if name.endswith(("k_proj", "v_proj")) else t for name, t in weights.items()}
+    for start, shard in enumerate(SMOLLM3.shards):
+        hub.files[shard] = safetensors(dict(list(grouped.items())[start::2]))
+    hub.files["config.json"] = json.dumps(CONFIG | {"num_key_value_heads": 1, "no_rope_layers": [1, 0]}).encode()
+    errors = start_preparing(weights="SMOLLM3").communicate()[1]
+    assert (install.ready(SMOLLM3), install.ready(SMOLLM2)) == (True, False), errors
+    logits = Decoder(install.model_folder(SMOLLM3)).logits(TOKENS)
+    assert agree(logits, reference(grouped, TOKENS, unrotated=["layers.1"]))
+    assert not agree(logits, reference(grouped, TOKENS))
 
 
 def test_going_back_and_branching_gives_what_a_fresh_start_does(folder, weights):
@@ -210,9 +229,12 @@ def hub(checkpoint, tmp_path, monkeypatch):
         server.shutdown()
 
 
-def start_preparing(setup="install.KEPT_GB = install.DOWNLOAD_GB = 0.01"):
+def start_preparing(setup="", weights="SMOLLM2", kept_gb=0.01):
     """In a process of its own, since the hub's client reads its address at import."""
-    script = f"from swarm.models.local import install\n{setup}\ninstall.prepare()"
+    script = (
+        f"from dataclasses import replace\nfrom swarm.models.local import install, weights\n{setup}\n"
+        f"install.prepare(replace(weights.{weights}, download_gb=0.01, kept_gb={kept_gb}))"
+    )
     return subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
@@ -222,14 +244,14 @@ def test_two_processes_share_one_download_and_later_ones_need_none(hub):
     assert [out for out, _ in outputs] == ["", ""]
     assert "".join(err for _, err in outputs).count("0.01 GB, once") == 1
     assert hub.fetched.count("model.safetensors") == 1
-    assert Decoder(install.model_folder()).logits(TOKENS).shape == (VOCABULARY,)
+    assert Decoder(install.model_folder(SMOLLM2)).logits(TOKENS).shape == (VOCABULARY,)
     assert not list(install.cache_folder().rglob("*.safetensors"))
     assert start_preparing().communicate() == ("", "")
 
 
 def test_a_kill_during_conversion_leaves_no_half_model_and_keeps_the_download(hub):
     kill = "import os, swarm.models.local.convert as c; c.save_model = lambda *_: os._exit(9)"
-    start_preparing(f"install.KEPT_GB = install.DOWNLOAD_GB = 0.01; {kill}").communicate()
+    start_preparing(kill).communicate()
     assert not install.ready()
     start_preparing().communicate()
     assert install.ready()
@@ -248,7 +270,7 @@ def test_a_failed_download_names_its_cause_and_can_be_tried_again(hub, checkpoin
 
 
 def test_a_disk_that_is_too_small_is_refused_before_any_download(hub):
-    assert "set SWARM_CACHE" in start_preparing("install.KEPT_GB = 1e9").communicate()[1]
+    assert "set SWARM_CACHE" in start_preparing(kept_gb=1e9).communicate()[1]
     assert not hub.fetched
 
 

@@ -228,4 +228,4 @@ def test_with_no_settings_it_says_what_it_will_download(repl):
     )
     assert terminal.exit_code() == 1  # tests are offline
     shown = " ".join(terminal.text.split())
-    assert re.search("model SmolLM2.* is small.* set OPENAI_API_KEY.* GB.* Error: ", shown)
+    assert re.search("model SmolLM3.* is small.* set OPENAI_API_KEY.* GB.* Error: ", shown)

@@ -11,7 +11,6 @@ from swarm.comparison.running import Job
 from swarm.errors import UsageError
 from swarm.files import load_env
 from swarm.graph.compile import compile_team
-from swarm.models import local
 from swarm.runtime import Runtime
 from swarm.secrets import remember_keys
 from swarm.team.load import as_team
@@ -64,10 +63,10 @@ class Plan:
             team = as_team(self.team or (store.find(self.threads[0]).team if self.threads else None))
             cases = self._cases(team, store)[: self.limit]
         variants = self.variants(team)
-        embedded = any(runtime.embedded for runtime in variants.values())
-        if embedded:  # loading it is no part of the first case's time
-            local.prepare()
-            local.chat_model().warm()
+        for runtime in variants.values():  # loading a model is no part of the first case's time
+            runtime.prepare_models()
+            runtime.warm_models()
+        embedded = any(choice.weights for runtime in variants.values() for choice in runtime.first_choices)
         # The embedded model takes one request at a time, so running more would only measure its queue.
         return Job(variants, cases, self.repeat, self.route_only, self.concurrency or (1 if embedded else CONCURRENCY))
 

@@ -16,7 +16,7 @@ from swarm.secrets import redact_error, remember_keys
 from swarm.team.settings import ModelSettings
 from swarm.team.spec import Team, members
 
-LOCAL = "local"
+LOCAL = local.LOCAL
 OPENAI_URL = "https://api.openai.com/v1"
 OPENAI_DEFAULT = "gpt-5.4-mini"
 
@@ -29,10 +29,12 @@ class Choice:
     provider: str
     settings: ModelSettings
     chat_model: Any = None
+    weights: local.Weights | None = None  # the embedded model's
 
     def as_table(self) -> ModelSettings:
         """Settings that mean this model, whatever the environment's default is."""
-        return {**self.settings, "name": LOCAL if self.provider == LOCAL else self.name, "provider": self.provider}
+        name = f"{LOCAL}:{self.weights.key}" if self.weights else self.name
+        return {**self.settings, "name": name, "provider": self.provider}
 
 
 def choose(wanted: Any, teams: tuple[Team, ...], chosen: Any = None) -> Choice:
@@ -51,14 +53,15 @@ def choose(wanted: Any, teams: tuple[Team, ...], chosen: Any = None) -> Choice:
     return _read(wanted, teams)
 
 
-def choices_in(team: Team, chosen: Any = None, around: tuple[Team, ...] = ()) -> list[Choice]:
+def choices_in(team: Team, chosen: Any = None, around: tuple[Team, ...] = (), fallbacks: bool = True) -> list[Choice]:
     """Every model that a team may call, once each: the entry's first, with nested teams' and fallbacks."""
     teams, found = (team, *around), []
     for member in sorted(members(team).values(), key=lambda member: member.agent.name != team.entry):
         if member.team:
-            found += choices_in(member.team, chosen, teams)
+            found += choices_in(member.team, chosen, teams, fallbacks)
         elif member.graph is None:
-            found += _with_fallbacks(choose(member.agent.model, teams, chosen), teams)
+            own = choose(member.agent.model, teams, chosen)
+            found += _with_fallbacks(own, teams) if fallbacks else [own]
     return [choice for at, choice in enumerate(found) if choice not in found[:at]]
 
 
@@ -111,8 +114,9 @@ def _read(wanted: Any, teams: tuple[Team, ...]) -> Choice:
     shared_url = setting("OPENAI_BASE_URL") or setting("OPENAI_API_BASE")
     url = settings.get("base_url", shared_url)
     name = settings.get("name", name) or _default_name(url)
-    if name == LOCAL:
-        return Choice(local.NAME, LOCAL, settings)
+    if name.partition(":")[0] == LOCAL:
+        weights = local.weights_for(name)
+        return Choice(weights.name, LOCAL, settings, weights=weights)
     provider, name = _provider_and_name(name, settings, url)
     if provider == keys.AZURE:
         provider, url = "openai", settings.get("base_url") or keys.azure_url(name)
@@ -196,7 +200,7 @@ def _build(choice: Choice) -> Model:
     if choice.provider == LOCAL:
         # Requests queue for the one processor, and the first may wait for the download.
         settings = {"timeout": 7200, "input_price": 0, "output_price": 0, **settings}
-        return Wrapped(name, origin, settings, local.WINDOW, chat_model=local.chat_model(), briefed=True)
+        return Wrapped(name, origin, settings, local.WINDOW, chat_model=local.chat_model(choice.weights), briefed=True)
     if choice.chat_model is not None:
         return Wrapped(name, origin, settings, chat_model=choice.chat_model)
     from swarm.models.providers import connect

@@ -24,7 +24,7 @@ from swarm.terminal.listings import count, plural, table
 from swarm.terminal.markdown import Prose
 from swarm.terminal.output import Output, safe
 from swarm.terminal.session import Session
-from swarm.terminal.turns import event_loop, fetch_models, on_signals
+from swarm.terminal.turns import event_loop, on_signals
 
 T = TypeVar("T")
 
@@ -53,7 +53,7 @@ def compare_message(session: Session, text: str) -> None:
         raise UsageError("/compare takes a message.")
     check_message(text)
     thread, runtime = session.chat.thread_id, session.runtime
-    fetch_models(runtime)
+    runtime.prepare_models()
 
     async def run(variant: Runtime) -> Result:
         if session.store.get(thread):

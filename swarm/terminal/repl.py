@@ -21,7 +21,6 @@ from swarm.terminal.commands import handle
 from swarm.terminal.listings import count, money, plural, print_messages
 from swarm.terminal.output import Output, one_line, safe
 from swarm.terminal.session import Flags, Session
-from swarm.terminal.turns import fetch_models
 from swarm.threads.reading import messages_in
 from swarm.threads.rows import CLOSED, PAUSED
 from swarm.threads.store import Store
@@ -47,7 +46,7 @@ class Repl(Session):
 
     def loop(self) -> None:
         self._greet()
-        fetch_models(self.runtime)
+        self.runtime.prepare_models()
         with suppress(KeyboardInterrupt, EOFError):
             self.enter(self.chat)
         while not self.ended:
@@ -121,12 +120,14 @@ class Repl(Session):
         runtime, choices = self.runtime, self.runtime.choices()
         about = f" · team {runtime.team.name} · {runtime.routing} routing · model {', '.join(c.name for c in choices)}"
         self.console.print(Text.assemble(("ringswarm", "bold"), safe(about)))
-        if runtime.embedded:
+        if embedded := [choice.weights for choice in runtime.first_choices if choice.weights]:
             self.console.print(
                 "This embedded model is small, and makes mistakes. For a better one, set OPENAI_API_KEY, "
                 "or OPENAI_BASE_URL and SWARM_MODEL.",
                 style="yellow",
             )
+            if hint := local.upgrade_hint(embedded[0]):
+                self.console.print(safe(hint), style="yellow", soft_wrap=True)
             if found := unused_keys():
                 self.console.print(safe(found), style="yellow", soft_wrap=True)
         self.console.print("/help lists the commands. Ctrl-D leaves.", style="dim")
@@ -150,8 +151,7 @@ class Repl(Session):
         def load() -> None:
             with suppress(SwarmError):  # the first turn meets the same error, and shows it
                 runtime.compile()
-                if runtime.embedded:
-                    local.chat_model().warm()
+                runtime.warm_models()
 
         if self._warmed is not runtime:
             self._warmed = runtime

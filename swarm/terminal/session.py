@@ -57,10 +57,10 @@ class Session:
         self.enter(self.runtime.chat(thread, values=self.flags.values))
 
     def run(self, stream: AsyncGenerator[Event, None]) -> Turn:
-        from swarm.terminal.turns import fetch_models, run_turn
+        from swarm.terminal.turns import run_turn
 
         try:
-            fetch_models(self.runtime)
+            self.runtime.prepare_models()
         except ModelError as error:
             stream = _failing(self.chat.thread_id, str(error))
         turn = run_turn(self.output, self.chat, stream, self.flags.as_json)

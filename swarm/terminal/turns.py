@@ -11,17 +11,9 @@ from swarm.background import new_loop
 from swarm.chat import Chat
 from swarm.errors import StorageError
 from swarm.events import Event, Turn
-from swarm.models import local
-from swarm.runtime import Runtime
 from swarm.terminal.output import Output
 
 EXIT_CODES = {"done": 0, "limited": 0, "failed": 1, "needs_approval": 3, "needs_input": 3, "cancelled": 130}
-
-
-def fetch_models(runtime: Runtime) -> None:
-    """Download the embedded model now, under its progress bar, if the team uses it."""
-    if runtime.embedded:
-        local.prepare()
 
 
 def run_turn(output: Output, chat: Chat, stream: AsyncGenerator[Event, None], as_json: bool = False) -> Turn:

@@ -10,8 +10,6 @@ from platformdirs import user_cache_path
 from swarm.errors import ModelError
 from swarm.network import client_options, connection_advice
 
-NAME = "SmolLM2-1.7B-Instruct"
-
 # What a converted model's folder holds.
 CONFIG = "config.json"
 TOKENIZER = "tokenizer.json"

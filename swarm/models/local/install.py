@@ -5,32 +5,41 @@ import shutil
 import sys
 from pathlib import Path
 
-from swarm.errors import ModelError
+from swarm.errors import ModelError, UsageError
 from swarm.models.local.files import CONFIG, GRAPH, TOKENIZER, cache_folder, download, unwritable
 from swarm.models.local.libraries import require_libraries
+from swarm.models.local.weights import ALL, Weights
 
-REPO = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-REVISION = "31b70e2e869a7173562077fd711b654946d38674"
-CHECKPOINT = "model.safetensors"
-DOWNLOAD_GB = 3.5
-KEPT_GB = 1.4
+LOCAL = "local"
+NAMES = {f"{LOCAL}:{weights.key}": weights for weights in ALL}
 # Raise this when convert.py's output changes.
 FORMAT = 1
 
 
-def model_folder() -> Path:
+def weights_for(name: str | None = None) -> Weights:
+    """The weights that a model's name means. Plain "local" prefers any in the cache, so that it works offline."""
+    if not name or name == LOCAL:
+        return next(filter(ready, ALL), ALL[0])
+    if name.lower() not in NAMES:
+        raise UsageError(f'"{name}" is not an embedded model. The valid names are {", ".join([LOCAL, *NAMES])}.')
+    return NAMES[name.lower()]
+
+
+def model_folder(weights: Weights) -> Path:
     """Where the converted model is. The folder gets this name only once it is complete."""
-    return cache_folder() / f"{REPO.replace('/', '--')}-int4-v{FORMAT}"
+    return cache_folder() / f"{weights.repo.replace('/', '--')}-int4-v{FORMAT}"
 
 
-def ready() -> bool:
+def ready(weights: Weights | None = None) -> bool:
     """Whether the model can run without the network."""
-    return (model_folder() / GRAPH).is_file()
+    # Unlike Path's, this does not raise for a cache that cannot be read. `prepare` explains that.
+    return os.path.isfile(model_folder(weights or weights_for()) / GRAPH)  # noqa: PTH113
 
 
-def prepare() -> None:
+def prepare(weights: Weights | None = None) -> None:
     """Download and convert the model unless that is done, with progress on standard error."""
-    if ready():
+    weights = weights or weights_for()
+    if ready(weights):
         return
     from filelock import FileLock, Timeout
 
@@ -45,31 +54,32 @@ def prepare() -> None:
             print("Another process is setting up the embedded model. Waiting for it.", file=sys.stderr)
             lock.acquire()
         try:
-            if not ready():
-                _install(model_folder())
+            if not ready(weights):
+                _install(weights)
         finally:
             lock.release()
     except OSError as error:
         raise unwritable(cache, error) from error
 
 
-def _install(folder: Path) -> None:
+def _install(weights: Weights) -> None:
     from swarm.models.local.embedding import fetch
 
+    folder = model_folder(weights)
     downloads, draft = folder.with_name(f"{folder.name}.download"), folder.with_name(f"{folder.name}.draft")
     # A killed process leaves these behind, and neither can be carried on with.
     shutil.rmtree(draft, ignore_errors=True)
     for partial in downloads.rglob("*.incomplete"):
         partial.unlink()
-    _announce(downloads / CHECKPOINT)
-    small = [download(REPO, name, downloads, REVISION) for name in (CONFIG, TOKENIZER)]
+    _announce(weights, downloads)
+    small = [download(weights.repo, name, downloads, weights.revision) for name in (CONFIG, TOKENIZER)]
     fetch()
-    checkpoint = download(REPO, CHECKPOINT, downloads, REVISION)
+    shards = [download(weights.repo, name, downloads, weights.revision) for name in weights.shards]
     draft.mkdir()
     try:
         for path in small:
             shutil.copyfile(path, draft / path.name)
-        _convert(checkpoint, draft)
+        _convert(shards, draft)
         for path in draft.iterdir():
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
@@ -77,29 +87,32 @@ def _install(folder: Path) -> None:
         draft.rename(folder)
     except (ValueError, KeyError) as error:
         shutil.rmtree(downloads, ignore_errors=True)
-        raise ModelError(f"The download of {REPO} was damaged ({error}). Try again.") from error
+        raise ModelError(f"The download of {weights.repo} was damaged ({error}). Try again.") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     shutil.rmtree(downloads, ignore_errors=True)
 
 
-def _announce(checkpoint: Path) -> None:
+def _announce(weights: Weights, downloads: Path) -> None:
     cache = cache_folder()
-    needed = KEPT_GB + (0 if checkpoint.is_file() else DOWNLOAD_GB)
+    held = [downloads / name for name in weights.shards if (downloads / name).is_file()]
+    complete = len(held) == len(weights.shards)
+    missing_gb = 0 if complete else weights.download_gb - sum(path.stat().st_size for path in held) / 1e9
+    needed = weights.kept_gb + missing_gb
     if (free := shutil.disk_usage(cache).free / 1e9) < needed:
         raise ModelError(
             f"Setting up the embedded model takes {needed:.1f} GB in {cache}, which has {free:.1f} GB free. "
             "Make room there, or set SWARM_CACHE to another folder."
         )
-    if not checkpoint.is_file():
+    if not complete:
         print(
-            f"Downloading the embedded model, {REPO}: {DOWNLOAD_GB} GB, once. "
-            f"{KEPT_GB} GB is kept in {cache}. Ctrl-C is safe.",
+            f"Downloading the embedded model, {weights.repo}: {weights.download_gb} GB, once. "
+            f"{weights.kept_gb} GB is kept in {cache}. Ctrl-C is safe.",
             file=sys.stderr,
         )
 
 
-def _convert(checkpoint: Path, draft: Path) -> None:
+def _convert(shards: list[Path], draft: Path) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
@@ -107,4 +120,4 @@ def _convert(checkpoint: Path, draft: Path) -> None:
 
     with Progress(console=Console(stderr=True), redirect_stdout=False) as progress:
         bar = progress.add_task("Converting to 4 bits")
-        convert(checkpoint, draft, lambda done, total: progress.update(bar, completed=done, total=total))
+        convert(shards, draft, lambda done, total: progress.update(bar, completed=done, total=total))
