@@ -1,11 +1,14 @@
 """Threads that a release has stored open, whole, in every later one. The fixtures are never made again."""
 
 import json
+import shutil
+from dataclasses import replace
 
 import pytest
+from langgraph.types import interrupt
 from old_databases import FIXTURES, format_1, query
 
-from swarm import Agent, Team, Thread, open_chat
+from swarm import Agent, Runtime, Team, Thread, open_chat
 from swarm.testing import ScriptedModel, call
 
 
@@ -70,3 +73,25 @@ def test_a_killed_supervisor_s_turn_is_finished_without_running_anything_again(d
         assert (chat.finish().reply, paid) == ("All told.", [])
     assert "outcome unknown" in model.requests[0].text
     assert "It is in Oslo." in model.requests[1].text
+
+
+def asking_shop(paid):
+    def ask_size() -> str:
+        """Ask for a size."""
+        return f"size {interrupt('Which size?')}"
+
+    front, money, parcels = shop(paid).agents
+    return Team([front, replace(money, tools=[*money.tools, ask_size]), parcels], ring=["money", "parcels"])
+
+
+def test_format_2_opens_whole_with_its_keys_values_and_pauses():
+    shutil.copyfile(FIXTURES / "format-2.db", "two.db")
+    paid, model = [], ScriptedModel(money=[lambda request: request.messages[-1].text], parcels=["Found."])
+    with Runtime(asking_shop(paid), db="two.db", model=model) as runtime:
+        for expected in json.loads((FIXTURES / "format-2.json").read_text("utf-8")):
+            for old, new in zip(expected["messages"], runtime.chat(expected["thread_id"]).history(), strict=True):
+                assert old.items() <= new.items()
+        assert runtime.chat("keyed").values == {"customer": "c-1", "total": 5}
+        assert runtime.chat("keyed").send("Pay 5", key="k-1").text == "One moment.\n\nPaid."
+        assert runtime.chat("asked").send("M").reply == "size M"
+        assert (runtime.chat("paused").finish(approve=True).reply, paid) == ("Found.", [900])

@@ -261,3 +261,10 @@ def test_keys_hold_on_every_route_and_words_beside_a_call_reach_every_client(ser
     assert effects() == ["send_abroad 5"]
     with pytest.raises(openai.BadRequestError, match="needs an X-Thread-Id"):
         server.say("Hi", headers=key)
+
+
+def test_a_very_long_history_is_read_from_its_start_to_its_end(serve, provider):
+    before = [{"role": ("user", "assistant")[n % 2], "content": f"line-{n}."} for n in range(3000)]
+    assert serve().say("And now?", before=before).swarm["status"] == "done"
+    assert "line-0." in provider.to(None)[0].text
+    assert "line-2999." in provider.requests[-1].text

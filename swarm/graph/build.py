@@ -70,6 +70,7 @@ def _on_channels(roster: Roster, node: Node) -> Any:
             journal.take_in(given.get("messages", []), roster, node.args[1].name)
         elif isinstance(node, partial) and node.func is schedule:  # a run that was stopped may be carried on from here
             journal.take_in(given.get("messages", []), roster, roster.starter(journal.state.holder))
+        await journal.commit()
         return await node(given, journal)
 
     return RunnableLambda(lambda given: background.start(run(given)).result(), run, name="step")

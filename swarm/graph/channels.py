@@ -12,8 +12,8 @@ from swarm import events
 from swarm.errors import UsageError
 from swarm.graph.journal import Journal
 from swarm.graph.seats import Roster
-from swarm.log.closing import MOVED_ON, abandon
-from swarm.log.entries import MAIN, AssistantMessage, Entry, Stop, Stored, ToolResult, UserMessage, load
+from swarm.log.closing import MOVED_ON, abandon, dropped_queue
+from swarm.log.entries import MAIN, AssistantMessage, Entry, Notice, Stop, Stored, ToolResult, UserMessage, load
 from swarm.log.state import ThreadState, merge
 from swarm.log.turn_state import TurnState
 from swarm.record import Call, new_id
@@ -72,10 +72,13 @@ class ChannelJournal(Journal):
         known = {entry.id for turn in self.state.turns for entry in turn.entries}
         start = next((at + 1 for at in range(len(messages) - 1, -1, -1) if messages[at].id in known), 0)
         arrived = _as_entries(messages[start:], holder)
+        dropped = []
         if any(isinstance(entry, UserMessage) for entry in arrived):
             arrived[:0] = _given_up(self.state.turn, roster)
+            dropped = dropped_queue(self.state.turn, "a new message came first.")
         self._from_messages = {entry.id for entry in arrived}
         self.add(*arrived, announce=False)
+        self.add(*(Notice(text=notice.text) for notice in dropped))
         if MAIN not in self.state.turn.branches:
             raise UsageError('The graph needs a message from the user in "messages".')
 

@@ -30,6 +30,8 @@ from swarm.threads.rows import ThreadRow
 
 MAX_BODY_BYTES = 8_000_000
 BODY_SECONDS = 30
+# A client's older messages are joined into one. Only a summary would read them, and an entry for each takes seconds.
+SEPARATE_MESSAGES = 2000
 Handler = Callable[[Request, str], Awaitable[Response]]
 
 
@@ -138,10 +140,12 @@ class Service:
 
     def _believable(self, history: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """A client writes its own history, so a name in it must not put the thread past a guard."""
-        return [
+        recent = [
             message | {"agent": message["agent"] if message["agent"] in self._unguarded else None}
-            for message in history
+            for message in history[-SEPARATE_MESSAGES:]
         ]
+        older = "\n".join(f"{message['role']}: {message['content']}" for message in history[:-SEPARATE_MESSAGES])
+        return [{"role": "user", "content": older}, *recent] if older else recent
 
     async def _saved(self, thread_id: str, owner: str) -> tuple[Chat, ThreadRow]:
         row = await in_thread(lambda: self.runtime.store.get(thread_id))

@@ -6,8 +6,11 @@ import pytest
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, Send, interrupt
+from provider import hand, tool
 
+from core.rig import desk_team
 from swarm import Agent, Team, build_graph, events, open_chat
+from swarm.errors import UsageError
 from swarm.testing import ScriptedModel, call, transfer
 
 CONFIG = {"configurable": {"thread_id": "t"}}
@@ -88,3 +91,21 @@ def test_a_tools_job_of_format_1_runs_once(team, paid):
     graph.update_state(CONFIG, None, as_node="swarm.join")
     assert graph.invoke(Command(goto=Send("swarm.tool", job)), CONFIG)["messages"][-1].text == "Done."
     assert paid == [5]
+
+
+def test_a_turn_that_was_asked_for_just_before_a_close_never_starts(chat, provider):
+    async def hasty():
+        sending = asyncio.create_task(chat.asend("Hello"))
+        chat.close()
+        await sending
+
+    with pytest.raises(UsageError, match="closed"):
+        asyncio.run(hasty())
+    assert not provider.requests
+
+
+def test_a_graph_that_is_run_directly_tells_of_a_handoff_that_it_drops(provider):
+    provider.script(front=[[hand("money"), hand("shop")]], money=[tool("send_abroad", euros=1)])
+    graph, config = build_graph(desk_team()).compile(InMemorySaver()), {"configurable": {"thread_id": "t"}}
+    graph.invoke({"messages": ["Two things"]}, config)
+    assert "handoff to shop was dropped" in next(graph.stream({"messages": ["No"]}, config, stream_mode="custom")).text
