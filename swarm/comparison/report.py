@@ -8,6 +8,7 @@ from typing import Any
 from swarm.comparison.judging import CHECKS
 from swarm.comparison.running import Job, Result, Runs
 from swarm.comparison.statistics import paired_interval, rate_interval, spread
+from swarm.runtime import Runtime
 
 ALPHA = 0.05
 RATES = (*CHECKS, "passed")
@@ -21,6 +22,9 @@ MEASURES = {
     "cost": "costs less",
     "seconds": "is faster",
 }
+SHARED_CHOOSER = (
+    "On the embedded model, swarm and supervisor share one chooser, so their accuracy says nothing about routings."
+)
 ByCase = list[list[Result]]
 
 
@@ -45,7 +49,10 @@ def report_of(job: Job, runs: Runs) -> dict[str, Any]:
         "route_only": job.route_only,
         "routings": routings,
         "differences": differences,
-        "verdict": [_verdict(a, b, own) for (a, b), own in groupby(differences, itemgetter("a", "b"))],
+        "verdict": [
+            _verdict(a, b, own, share_a_chooser([job.variants[a], job.variants[b]]))
+            for (a, b), own in groupby(differences, itemgetter("a", "b"))
+        ],
         "results": [
             {
                 "id": case.id,
@@ -59,6 +66,11 @@ def report_of(job: Job, runs: Runs) -> dict[str, Any]:
             for case in job.cases
         ],
     }
+
+
+def share_a_chooser(variants: Iterable[Runtime]) -> bool:
+    """Whether these include a swarm and a supervisor that both run on the embedded model."""
+    return {"swarm", "supervisor"} <= {runtime.routing for runtime in variants if runtime.only_embedded}
 
 
 def _totals(cases: ByCase, repeat: int) -> dict[str, Any]:
@@ -127,13 +139,16 @@ def _differences(job: Job, by_case: dict[str, ByCase]) -> Iterator[dict[str, Any
                 yield {"a": a, "b": b, "measure": name, "difference": mean, "low": low, "high": high, "better": better}
 
 
-def _verdict(a: str, b: str, differences: Iterable[dict[str, Any]]) -> str:
+def _verdict(a: str, b: str, differences: Iterable[dict[str, Any]], shared_chooser: bool) -> str:
     own = list(differences)
     claims = [f"{found['better']} {MEASURES[found['measure']]} ({_by(found)})" for found in own if found["better"]]
     checked = [found for found in own if found["measure"] in CHECKS]
+    few = " There are too few cases to tell." if all(found["low"] is None for found in own) else ""
+    if shared_chooser:
+        costs = "no clear difference in calls, tokens or time" if len(checked) < len(own) else "no figure to compare"
+        return f"{a} against {b}: {'; '.join(claims) or costs}.{few} {SHARED_CHOOSER}"
     if claims and checked and not any(found["better"] for found in checked):
         claims.insert(0, "no clear difference in accuracy")
-    few = " There are too few cases to tell." if all(found["low"] is None for found in own) else ""
     return f"{a} against {b}: {'; '.join(claims) or 'no clear difference'}.{few}"
 
 

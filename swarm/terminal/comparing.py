@@ -16,6 +16,7 @@ from swarm.chat import check_message
 from swarm.comparison.cache import ResultCache
 from swarm.comparison.cases import Expected
 from swarm.comparison.planning import Plan
+from swarm.comparison.report import SHARED_CHOOSER, share_a_chooser
 from swarm.comparison.running import Job, Result, Runs, measure
 from swarm.comparison.table import heading, table_rows
 from swarm.errors import UsageError
@@ -74,6 +75,8 @@ def compare_message(session: Session, text: str) -> None:
     columns.add_section()
     columns.add_row(*(_account(result) for result in results))
     session.console.print(columns)
+    if share_a_chooser(variants.values()):
+        session.output.note(SHARED_CHOOSER)
     for note in plan.notes:
         session.output.note(note)
 
