@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swarm.models.briefing import Sample
+from swarm.models.briefing import Sample, Step
 from swarm.models.local import quoting
-from swarm.models.local.answering import faithful
+from swarm.models.local.answering import as_it_stands, faithful
 from swarm.models.local.embedding import clauses, joined
 from swarm.models.local.language import looping
 from swarm.models.local.tool import Tool
@@ -81,15 +81,6 @@ def test_only_values_that_were_said_count_as_mentioned(value, known):
 
 
 @pytest.mark.parametrize(
-    ("message", "lines"),
-    [("the second one", ["B2"]), ("the Heron, please", ["C3"]), ("an inn on the second of May", ["A1", "B2", "C3"])],
-)
-def test_a_request_picks_a_line_of_a_list_by_place_or_name(message, lines):
-    shown = quoting.singled_out("Hotels:\nA1 Lantern Inn\nB2 Juniper Inn\nC3 Grand Heron", message)
-    assert [code for code in ("A1", "B2", "C3") if code in shown] == lines
-
-
-@pytest.mark.parametrize(
     ("written", "told"),
     [
         ("It is 5,895 m, or 2.50 units.", "It is 5,895 m, or 2.50 units."),
@@ -117,14 +108,27 @@ def test_a_repeating_text_is_noticed_and_a_short_echo_is_not():
 
 
 @pytest.mark.parametrize(
-    ("user", "value", "material", "looks_up"),
+    ("user", "value", "material", "quotes"),
     [
         ("Weather in Oslo?", "oslo", False, True),
         ("six times two", "6 * 2", False, False),
-        ("Lint: x = 1", "x = 1", True, False),
+        ("Lint: x = 1", "x = 1", True, True),
     ],
 )
-def test_examples_show_what_kind_of_value_a_tool_takes(user, value, material, looks_up):
+def test_examples_show_what_kind_of_value_a_tool_takes(user, value, material, quotes):
     schema = {"properties": {"value": {"type": "string"}}, "required": ["value"]}
     tool = Tool("any", "", schema, (Sample(user, "any", {"value": value}),))
-    assert (tool.takes_material, tool.looks_up) == (material, looks_up)
+    assert (tool.takes_material, tool.quotes("value")) == (material, quotes)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "result", "told"),
+    [
+        ({"sum": "6 * 2"}, "12", "`6 * 2` = 12"),
+        ({"order": "A-1002"}, "59.9", None),
+        ({}, "The desk opens at nine.", "The desk opens at nine."),
+        ({}, '{"opens": "at nine on weekdays"}', None),
+    ],
+)
+def test_only_a_sentence_or_a_sum_is_given_as_it_stands(arguments, result, told):
+    assert as_it_stands(Step("desk", "result", result, "any", arguments)) == told

@@ -27,14 +27,18 @@ class Profile:
 class Step:
     """Something that an agent did: a call with its result, or an answer (`tool` is None).
 
-    A `report` is a worker's answer to a delegation. A `failure` is any call that has no proper result.
+    A `report` is a worker's answer to a delegation. A `closed` call was refused by a condition, and a `failure` is
+    any other that has no proper result: it is `mendable` if other arguments might help. Calls of one reply share a
+    `round`.
     """
 
     agent: str
-    kind: Literal["result", "failure", "handoff", "report", "answer"]
+    kind: Literal["result", "failure", "closed", "handoff", "report", "answer"]
     text: str
     tool: str | None = None
     arguments: dict[str, Any] = field(default_factory=dict)
+    round: int = 0
+    mendable: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,3 +64,4 @@ class Briefing:
     task: str | None = None
     supervises: bool = False
     notes: dict[str, str] = field(default_factory=dict)
+    summary: str = ""

@@ -6,11 +6,15 @@ from typing import Literal
 from swarm.graph.allowed_calls import AllowedCalls
 from swarm.graph.context import view
 from swarm.graph.seats import Seat
-from swarm.log.entries import Entry, Task, ToolResult, Transfer, UserMessage, calls_in
+from swarm.log.entries import AssistantMessage, Entry, Task, ToolResult, Transfer, UserMessage
 from swarm.log.state import ThreadState
 from swarm.models.briefing import Briefing, Exchange, Step
 
-_KINDS: dict[str, Literal["result", "handoff", "report"]] = {"ok": "result", "handoff": "handoff", "report": "report"}
+_KINDS: dict[str, Literal["result", "failure", "handoff", "report"]] = {
+    "ok": "result",
+    "handoff": "handoff",
+    "report": "report",
+}
 
 
 def briefing(seat: Seat, branch: str, allowed: AllowedCalls, state: ThreadState, notes: dict[str, str]) -> Briefing:
@@ -30,16 +34,22 @@ def briefing(seat: Seat, branch: str, allowed: AllowedCalls, state: ThreadState,
         task=task,
         supervises=seat.supervision is not None,
         notes=notes,
+        summary=state.summary if seat.agent.context != "task" else "",
     )
 
 
 def _exchange(turn: list[Entry], seat: Seat) -> Exchange:
     """The model knows the agents of its own team by their short names."""
-    prefix, calls, steps = seat.name.removesuffix(seat.agent.name), calls_in(turn), []
+    prefix, steps = seat.name.removesuffix(seat.agent.name), []
+    replies = (entry for entry in turn if isinstance(entry, AssistantMessage))
+    calls = {call.id: (call.arguments, number) for number, reply in enumerate(replies) for call in reply.calls}
     for entry in turn:
         if entry.answers:
             steps.append(Step((entry.speaker or "").removeprefix(prefix), "answer", entry.text))
         elif isinstance(entry, ToolResult) and entry.call in calls:
-            agent, kind = (entry.author or entry.agent or "").removeprefix(prefix), _KINDS.get(entry.outcome)
-            steps.append(Step(agent, kind or "failure", entry.text, entry.tool, calls[entry.call].arguments))
+            agent, kind = (entry.author or entry.agent or "").removeprefix(prefix), _KINDS.get(entry.outcome, "failure")
+            mendable = entry.outcome in ("error", "refused") and not entry.guarded
+            steps.append(
+                Step(agent, "closed" if entry.guarded else kind, entry.text, entry.tool, *calls[entry.call], mendable)
+            )
     return Exchange(next((entry.text for entry in turn if isinstance(entry, UserMessage)), ""), tuple(steps))

@@ -1,146 +1,112 @@
-"""Which of an agent's own tools a request needs, and with what."""
+"""One ReAct step: which calls to make now, if any."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from swarm.models.briefing import Briefing, Sample, Step
-from swarm.models.local import quoting
-from swarm.models.local.arguments import REMEMBERED, Arguments, Filler
-from swarm.models.local.choosing import (
-    DECISIVE,
-    FAMILIAR,
-    PLEASANT,
-    STANDS_ALONE,
-    Chooser,
-    Option,
-    Situation,
-    is_pleasantry,
-    nearest,
-)
+from swarm.models.briefing import Briefing, Step
+from swarm.models.local.answering import as_it_stands
+from swarm.models.local.arguments import Filler
+from swarm.models.local.conversation import Conversation, opened, written
 from swarm.models.local.embedding import Embedder
-from swarm.models.local.language import Language
-from swarm.models.local.tool import Tool
+from swarm.models.local.judging import Judge
+from swarm.models.local.language import CALL, Language, Prompt
+from swarm.models.local.needs import Need
+from swarm.models.local.tool import Call, Tool
 
-# No tool can have this name, since providers allow no space in one.
-NO_TOOL = "plain answer"
-# Below this, a request has nothing to do with a tool.
-RELATED = 0.2
-AGAIN = ("Try again.", "Please retry that.", "One more time.")
+MOST_CALLS = 6
 
 
 @dataclass(frozen=True)
-class Intent:
-    """What to do about one part of a request: call `tool`, ask for what is `missing`, or with no tool, just reply.
+class Plan:
+    """The calls to make now, or else the required arguments that must first be asked for."""
 
-    `result` is an earlier one that the reply should be drawn from.
-    """
-
-    text: str
-    tool: Tool | None = None
-    arguments: Arguments = field(default_factory=dict)
-    result: Step | None = None
-
-    @property
-    def missing(self) -> list[str]:
-        return [name for name in self.tool.required if name not in self.arguments] if self.tool else []
+    calls: list[Call] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
 
 
+@dataclass
 class Caller:
-    """Plans one agent's tool calls."""
+    """`conversation` shows the tools of `need`."""
 
-    def __init__(self, embedder: Embedder, language: Language, briefing: Briefing, tools: Sequence[Tool]) -> None:
-        self._embedder = embedder
-        self._language = language
-        self._history = briefing.history
-        self._message = briefing.turn.user
-        self._tools = {tool.name: tool for tool in tools}
-        options = self._options(briefing.me.examples)
-        self._chooser = Chooser(embedder, language, options, "tool")
+    embedder: Embedder
+    language: Language
+    judge: Judge
+    briefing: Briefing
+    conversation: Conversation
+    need: Need
 
-    def plan(self, request: str, must_call: bool = False) -> list[Intent]:
-        """An intent for each part of the request."""
-        if not must_call and is_pleasantry(self._embedder, request, max(self._chooser.scores(request).values())):
-            return [Intent(request)]
-        holder = self._in_use()
-        said = self._history[-1].user if self._history else ""
-        intents: list[Intent] = []
-        for name, text in self._chooser.assign(request, Situation(holder, None, said, [NO_TOOL] * must_call)):
-            aside = self._message[: max(self._message.find(text), 0)] if quoting.points_back(text) else ""
-            intents += [Intent(text)] if name == NO_TOOL else self._fill(self._tools[name], text, aside, name == holder)
-        return intents
+    def plan(self, steps: Sequence[Step], must_call: bool) -> Plan:
+        """What to do after the calls in `steps`."""
+        if not self.need.tools or len(steps) >= MOST_CALLS or not self._wants_a_tool(steps):
+            return Plan()
+        turns = self.need.turns
+        tool, calls, missing = self._write_calls(self.conversation.prompt(steps, turns), steps)
+        earlier = len(self.briefing.history) > (turns or 0) or self.briefing.summary
+        if missing and turns is not None and earlier:  # it may have been said longer ago
+            tool, calls, missing = self._write_calls(self.conversation.prompt(steps), steps)
+        if missing:
+            return Plan(missing=missing if not steps and self._is_wanted(tool) else [])
+        return Plan([call for tool, call in calls if must_call or self._is_wanted(tool)])
 
-    def _fill(self, tool: Tool, text: str, aside: str, in_use: bool) -> list[Intent]:
-        scores = self._chooser.scores(text)
-        score = scores[tool.name]
-        # Earlier material is taken up again only for a request that is plainly for this tool.
-        afresh = tool.takes_material and not in_use and score < scores.get(NO_TOOL, 0) + DECISIVE
-        evident = self._chooser.evident(text) == tool.name
-        # Earlier turns cost time, and lead a small model astray on a request that is complete.
-        alone = afresh or (evident and not (in_use or tool.takes_material or quoting.points_back(text)))
-        calls = Filler(self._language, tool, () if alone else self._history, aside).fill(text)
-        if alone and not afresh and self._history and Intent(text, tool, calls[0]).missing:
-            calls = Filler(self._language, tool, self._history, aside).fill(text)
-        intent = Intent(text, tool, calls[0])
-        if intent.missing and not in_use and (first := self._comes_first(tool, scores)):
-            return self._fill(first, text, aside, in_use=False)
-        if intent.missing:
-            wanted = not afresh if tool.takes_material else tool.looks_up and (in_use or score >= RELATED / 2)
-            return [intent if evident or wanted else Intent(text)]
-        if evident or not tool.looks_up or self._is_news(intent, in_use, score):
-            return [Intent(text, tool, arguments) for arguments in calls]
-        best = max(scores, key=scores.__getitem__)
-        if in_use and best not in (tool.name, NO_TOOL) and scores[best] >= max(FAMILIAR, score + DECISIVE):
-            return self._fill(self._tools[best], text, aside, in_use=False)
-        steps = [step for past in self._history[-REMEMBERED:] for step in past.steps]
-        return [Intent(text, result=next((step for step in reversed(steps) if step.kind == "result"), None))]
+    def worth_telling(self, steps: Sequence[Step]) -> list[Step]:
+        """The steps less the failures that were mended, and those of a tool that the request never needed."""
+        last_round = {step.tool: step.round for step in steps}
+        kept = [step for step in steps if step.kind != "failure" or step.round == last_round[step.tool]]
+        if not kept or not all(step.mendable for step in kept):
+            return kept
+        acted = any(self.judge.changes_something(tool) for tool in self.need.tools if tool.name in last_round)
+        return kept if acted or self.judge.needs_tool(self.conversation.request) > 0 else []
 
-    def _comes_first(self, tool: Tool, scores: dict[str, float]) -> Tool | None:
-        """For a tool that needs a code, a search that fits the request almost as well and has not been made yet."""
-        if not (tool.examples and tool.looks_up and tool.takes_codes):
-            return None
-        used = {step.tool for past in self._history[-REMEMBERED:] for step in past.steps}
-        searches = [one for one in self._tools.values() if one.looks_up and not (one.takes_codes or one.name in used)]
-        best = max(searches, key=lambda one: scores[one.name], default=None)
-        return best if best and scores[best.name] >= max(FAMILIAR, scores[tool.name] - 2 * DECISIVE) else None
-
-    def _is_news(self, intent: Intent, in_use: bool, score: float) -> bool:
-        """Whether a request that is not plainly for a tool adds enough to call it. A mere remark must book nothing."""
-        assert intent.tool
-        calls = [step for past in self._history for step in past.steps if step.tool == intent.tool.name]
-        if in_use and calls and calls[-1].kind == "failure" and nearest(self._embedder, intent.text, AGAIN) > PLEASANT:
+    def _wants_a_tool(self, steps: Sequence[Step]) -> bool:
+        if not steps:
+            # After turns without a call, the model tends to go on without one, so it is also asked afresh.
+            views = (None, 0) if self.briefing.history else (None,)
+            return self.need.certain or any(self._leans(steps, turns) for turns in views)
+        # After an error, a call may be mended once. A refusal and an unknown outcome are final.
+        failures = [step for step in steps if step.kind != "result"]
+        if len({step.round for step in failures}) > 1 or not all(step.mendable for step in failures):
+            return False
+        if steps[-1].kind == "failure":
             return True
-        before = calls[-1].arguments if in_use and calls else {}
-        changed = [value for name, value in intent.arguments.items() if before.get(name) != value]
-        if any(quoting.mentioned(value, intent.text) for value in changed):
+        all_called = {tool.name for tool in self.need.tools} <= {step.tool for step in steps}
+        return not (all_called and all(map(as_it_stands, steps))) and self._leans(steps, self.need.turns)
+
+    def _leans(self, steps: Sequence[Step], turns: int | None) -> bool:
+        return self.language.lean(self.conversation.prompt(steps, turns), CALL) > 0
+
+    def _write_calls(self, prompt: Prompt, steps: Sequence[Step]) -> tuple[Tool, list[tuple[Tool, Call]], list[str]]:
+        """The last tool that was chosen, the new calls, and what the first of them lacks."""
+        language, made = self.language, [Call(step.tool or "", step.arguments) for step in steps]
+        calls: list[tuple[Tool, Call]] = []
+        while True:
+            tool = self._choose(prompt)
+            filler = Filler(
+                self.embedder, language, self.briefing, tool, prompt.then(language.encode(opened(tool.name)))
+            )
+            arguments, draft = filler.fill(self.conversation.request)
+            if missing := [name for name in tool.required if name not in arguments]:
+                return tool, calls, [] if calls else missing
+            if (call := Call(tool.name, arguments)) in made:
+                return tool, calls, []
+            made.append(call)
+            calls.append((tool, call))
+            # Its own words are read back, and not the checked ones, since it has only just computed them.
+            prompt = prompt.then(language.encode(written(Call(tool.name, draft))))
+            if len(made) >= MOST_CALLS or language.lean(prompt, "\n") < 0:
+                return tool, calls, []
+            prompt = prompt.then(language.encode("\n"))
+
+    def _choose(self, prompt: Prompt) -> Tool:
+        tools = self.need.tools
+        if len(tools) == 1:
+            return tools[0]
+        head, _, _ = opened("\0").partition("\0")
+        odds = self.language.odds(prompt.then(self.language.encode(head)), [f'{tool.name}",' for tool in tools])
+        return tools[odds.index(max(odds))]
+
+    def _is_wanted(self, tool: Tool) -> bool:
+        """A question, a refusal or a what-if must not set off a tool that changes something."""
+        if not self.judge.changes_something(tool):
             return True
-        return not in_use and score >= (STANDS_ALONE if intent.tool.examples and intent.tool.required else RELATED)
-
-    def _in_use(self) -> str | None:
-        """The tool that the conversation is about: the last one called, or one that still lacks an argument."""
-        for past in reversed(self._history[-REMEMBERED:]):
-            if called := [step.tool for step in past.steps if step.tool and step.tool in self._tools]:
-                # New material brings its own request with it.
-                return None if self._tools[called[-1]].takes_material else called[-1]
-            answer = past.steps[-1].text if past.steps else ""
-            if asked := [tool.name for tool in self._tools.values() if tool.purpose in answer]:
-                return asked[-1]
-            if evident := self._chooser.evident(past.user):
-                return evident
-        return None
-
-    def _options(self, examples: Sequence[Sample]) -> list[Option]:
-        shown = {name: [sample.user for sample in tool.examples] for name, tool in self._tools.items()}
-        options = [Option(name, tool.description, tuple(shown[name])) for name, tool in self._tools.items()]
-        alone = Chooser(self._embedder, self._language, options, "tool")
-        spoken = []
-        # An example that names no tool may still be meant for one. Taking it for talk would invite a made-up answer.
-        for sample in examples:
-            if sample.tool is None:
-                scores = alone.scores(sample.user)
-                best = max(scores, key=scores.__getitem__)
-                if self._tools[best].looks_up and scores[best] >= FAMILIAR:
-                    shown[best].append(sample.user)
-                elif all(tool.examples for tool in self._tools.values()):
-                    spoken.append(sample.user)
-        options = [Option(name, tool.description, tuple(shown[name])) for name, tool in self._tools.items()]
-        return [*options, Option(NO_TOOL, "Talks, writes or explains.", tuple(spoken))] if spoken else options
+        before = [step.text for past in self.briefing.history[-1:] for step in past.steps if step.kind == "answer"]
+        return self.judge.is_ordered(tool, self.conversation.request, "".join(before[-1:])) > 0

@@ -16,23 +16,25 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from pydantic import PrivateAttr
 
 from swarm.errors import ModelError, SwarmError
-from swarm.models.local.answering import ANSWER_TOKENS, reading_lesson
-from swarm.models.local.arguments import LESSON
-from swarm.models.local.decoder import CONTEXT
+from swarm.models.local.answering import ANSWER_TOKENS
 from swarm.models.local.embedding import embedder
-from swarm.models.local.files import NAME
 from swarm.models.local.install import model_folder, prepare, ready
+from swarm.models.local.judging import Judge
 from swarm.models.local.language import Language, Prompt
-from swarm.models.local.responder import Call, Responder
+from swarm.models.local.responder import Responder
 from swarm.models.local.routing import Router
+from swarm.models.local.tool import Call
+from swarm.models.local.weights import Weights
 from swarm.models.local.worker import Worker
 
+MESSAGE_TOKENS = 1024
 _ROLES = {"system": "system", "ai": "assistant"}
 
 
 class EmbeddedChat(BaseChatModel):
     """With the keyword `briefing` it serves as one of a team's agents. Without, it is a plain chat model."""
 
+    weights: Weights
     _worker: Worker = PrivateAttr(default_factory=Worker)
 
     @property
@@ -41,22 +43,25 @@ class EmbeddedChat(BaseChatModel):
 
     @cached_property
     def _language(self) -> Language:
-        return Language(model_folder(), self._worker.check)
+        return Language(model_folder(self.weights), self.weights, self._worker.check)
 
     @cached_property
     def _router(self) -> Router:
         return Router(embedder(), self._language)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self._language)
 
     def warm(self) -> None:
         """Load the weights ahead of the first request. Whatever goes wrong is left for that request to report."""
 
         def load() -> list[None]:
             embedder()
-            for lesson in (reading_lesson(self._language), self._language.encode(LESSON)):
-                self._language.begin(Prompt([lesson]))
+            self._judge.warm()
             return []
 
-        if ready():
+        if ready(self.weights):
             with suppress(SwarmError):
                 list(self._worker.run(load))
 
@@ -81,14 +86,14 @@ class EmbeddedChat(BaseChatModel):
         return await agenerate_from_stream(self._astream(messages, **kwargs))
 
     def _reply(self, messages: list[BaseMessage], options: dict[str, Any]) -> Iterator[ChatGenerationChunk]:
-        prepare()
+        prepare(self.weights)
         language = self._language
         language.read = language.written = 0
         tools = options.get("tools") or ()
         items: Iterator[str | Call]
         if briefing := options.get("briefing"):
             must_call = options.get("tool_choice") == "required"
-            items = Responder(embedder(), language, self._router, briefing, tools, must_call).respond()
+            items = Responder(embedder(), language, self._router, self._judge, briefing, tools, must_call).respond()
         elif tools:
             raise ModelError(
                 "The embedded model calls tools only as an agent of a team. Give this agent another model."
@@ -106,14 +111,14 @@ class EmbeddedChat(BaseChatModel):
             calls += 1
         read, written = language.read, language.written
         usage = UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
-        details = {"finish_reason": "tool_calls" if calls else "stop", "model_name": NAME}
+        details = {"finish_reason": "tool_calls" if calls else "stop", "model_name": self.weights.name}
         last = AIMessageChunk(content="", usage_metadata=usage, response_metadata=details, chunk_position="last")
         yield ChatGenerationChunk(message=last)
 
 
 def _chat(language: Language, messages: Sequence[BaseMessage], limit: int) -> Iterator[str]:
     """A reply to the opening system message and as many of the last messages as fit."""
-    limit = min(limit, CONTEXT // 2)
+    limit = min(limit, MESSAGE_TOKENS)
     opening: list[int] = []
     if messages and messages[0].type == "system":
         opening = language.message("system", language.clip(messages[0].text, 400))
@@ -121,7 +126,7 @@ def _chat(language: Language, messages: Sequence[BaseMessage], limit: int) -> It
     rest = language.message("assistant")
     for message in reversed(messages):
         # The margin is for the message's own markers, and for the seam that clipping leaves.
-        if (room := CONTEXT // 2 - len(opening) - len(rest) - 16) < 32:
+        if (room := MESSAGE_TOKENS - len(opening) - len(rest) - 16) < 32:
             break
         rest = language.message(_ROLES.get(message.type, "user"), language.clip(message.text, room)) + rest
     return language.write(Prompt([], opening + rest), limit)

@@ -24,13 +24,6 @@ FOLLOW_UPS = (
     *("On the 5th of next month.", "At half past 6 in the evening.", "From Monday until Friday.", "For three people."),
     *("In Port Moresby.", "What about Kirkwall?", "Why is that?", "Tell me more about it."),
 )
-# These stay with the agent, but may need another of its tools.
-NEXT_STEPS = (
-    "Go ahead and reserve it.",
-    "Book the second one for Friday.",
-    "Book it from tomorrow.",
-    "I'll take the first.",
-)
 REQUEST_OR_REMARK = """A request asks for something. A remark only comments or gives background.
 
 Where is my parcel -> request
@@ -106,7 +99,6 @@ class Chooser:
         # In one order for every agent, so that a team shares one saved prompt.
         self._options = sorted(options, key=lambda option: option.name)
         self._noun = noun
-        self._follow_ups = FOLLOW_UPS + NEXT_STEPS if noun == "agent" else FOLLOW_UPS
 
     def assign(self, request: str, situation: Situation) -> list[tuple[str, str]]:
         """The option for each part of a request, with that part. Most requests are one part."""
@@ -137,7 +129,7 @@ class Chooser:
         scores = {name: score for name, score in self.scores(text).items() if name not in barred}
         best = max(scores, key=scores.__getitem__)
         rivals = [score for name, score in scores.items() if name != best]
-        rivals += [nearest(self._embedder, text, PLEASANTRIES), nearest(self._embedder, text, self._follow_ups)]
+        rivals += [nearest(self._embedder, text, PLEASANTRIES), nearest(self._embedder, text, FOLLOW_UPS)]
         return best if scores[best] >= max(floor, max(rivals) + DECISIVE) else None
 
     def choose(self, text: str, situation: Situation) -> str:
@@ -147,7 +139,7 @@ class Chooser:
         taught = all(len(o.examples) >= ENOUGH_EXAMPLES for o in self._options if o.name != situation.host)
         doubt = 1 if taught else 2
         if situation.holder in scores:
-            follows = nearest(self._embedder, text, self._follow_ups)
+            follows = nearest(self._embedder, text, FOLLOW_UPS)
             floor = max(follows, FAMILIAR) if taught or follows >= STANDS_ALONE else 0
             own = max(scores[situation.holder], floor)
             scores[situation.holder] = own + HOLDERS_LEAD
@@ -166,7 +158,7 @@ class Chooser:
             return True
         language = self._language
         rest = language.encode(f"\n{language.clip(flatten(clause), 40)} ->")
-        request, remark = language.odds(Prompt([language.encode(REQUEST_OR_REMARK)], rest), [" request", " remark"])
+        request, remark = language.odds(Prompt(language.encode(REQUEST_OR_REMARK), rest), [" request", " remark"])
         return request > remark
 
     def scores(self, text: str) -> dict[str, float]:
@@ -196,4 +188,4 @@ class Chooser:
         rest = f"\n\nMessage: {language.clip(flatten(text), 80)}\n{label}:"
         if situation.holder and situation.said:
             rest = f"\n\nMessage: {language.clip(flatten(situation.said), 30)}\n{label}: {situation.holder}{rest}"
-        return Prompt([language.encode("\n".join(lines))], language.encode(rest))
+        return Prompt(language.encode("\n".join(lines)), language.encode(rest))

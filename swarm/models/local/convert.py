@@ -1,7 +1,7 @@
-"""A Llama checkpoint in safetensors, rewritten as a 4-bit ONNX graph with numpy and onnx alone."""
+"""A Llama or SmolLM3 checkpoint in safetensors, rewritten as a 4-bit ONNX graph with numpy and onnx alone."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,6 +12,7 @@ from onnx import TensorProto, helper, save_model
 from swarm.models.local.files import CONFIG, GRAPH, TOKEN_VECTORS, WEIGHTS
 
 BLOCK = 32
+POSITIONS = 8192
 ROWS_AT_ONCE = 256
 # onnxruntime maps external data only from offsets that every platform's pages divide.
 ALIGNMENT = 65536
@@ -42,23 +43,23 @@ def quantise(weights: Floats, bits: int) -> tuple[NDArray[np.uint8], Floats]:
 
 
 class Checkpoint:
-    """The tensors of a bfloat16 safetensors file, read one at a time so that memory stays low."""
+    """The tensors of bfloat16 safetensors files, read one at a time so that memory stays low."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with path.open("rb") as file:
-            size = int.from_bytes(file.read(8), "little")
-            if size > path.stat().st_size:
-                raise ValueError("it is not a safetensors file")
-            self._index = json.loads(file.read(size))
-        self._start = 8 + size
+    def __init__(self, shards: Sequence[Path]) -> None:
+        self._index: dict[str, tuple[Path, int, dict[str, Any]]] = {}
+        for path in shards:
+            with path.open("rb") as file:
+                size = int.from_bytes(file.read(8), "little")
+                if size > path.stat().st_size:
+                    raise ValueError("it is not a safetensors file")
+                self._index |= {name: (path, 8 + size, entry) for name, entry in json.loads(file.read(size)).items()}
 
     def __getitem__(self, name: str) -> Bfloat16:
-        entry = self._index[f"model.{name}.weight"]
+        path, start, entry = self._index[f"model.{name}.weight"]
         if entry["dtype"] != "BF16":
             raise ValueError(f"{name} is {entry['dtype']}, not BF16")
         first, last = entry["data_offsets"]
-        flat = np.fromfile(self._path, np.uint16, (last - first) // 2, offset=self._start + first)
+        flat = np.fromfile(path, np.uint16, (last - first) // 2, offset=start + first)
         return flat.reshape(entry["shape"])
 
 
@@ -104,21 +105,32 @@ class _Graph:
     def rotations(self) -> tuple[str, str]:
         width = self.config["hidden_size"] // self.config["num_attention_heads"]
         speeds = float(self.config["rope_theta"]) ** (-np.arange(0, width, 2) / width)
-        angles = np.outer(np.arange(self.config["max_position_embeddings"]), speeds)
+        angles = np.outer(np.arange(min(self.config["max_position_embeddings"], POSITIONS)), speeds)
         return self.store(np.cos(angles).astype(np.float32)), self.store(np.sin(angles).astype(np.float32))
 
     def layer(self, state: str, number: int, rotations: tuple[str, str]) -> str:
         name = f"layers.{number}"
         normed = self.norm(state, f"{name}.input_layernorm")
         packed = self.project(normed, *(f"{name}.self_attn.{part}_proj" for part in "qkv"))
+        # Every fourth layer of SmolLM3 has no positions. The list's name says the opposite of its values.
+        rotates = self.config["no_rope_layers"][number] if "no_rope_layers" in self.config else 1
         attended = self.add(
             "GroupQueryAttention",
-            *(packed, "", "", f"past{2 * number}", f"past{2 * number + 1}", "last", "total", *rotations),
+            *(
+                packed,
+                "",
+                "",
+                f"past{2 * number}",
+                f"past{2 * number + 1}",
+                "last",
+                "total",
+                *(rotations if rotates else ()),
+            ),
             also=(f"present{2 * number}", f"present{2 * number + 1}"),
             domain=MICROSOFT,
             num_heads=self.config["num_attention_heads"],
             kv_num_heads=self.config["num_key_value_heads"],
-            do_rotary=1,
+            do_rotary=rotates,
         )
         state = self.add("Add", state, self.project(attended, f"{name}.self_attn.o_proj"))
         normed = self.norm(state, f"{name}.post_attention_layernorm")
@@ -151,10 +163,12 @@ class _Graph:
         save_model(helper.make_model(graph, opset_imports=opsets, ir_version=10), path)
 
 
-def convert(source: Path, folder: Path, report: Callable[[int, int], object] = lambda done, total: None) -> None:
-    """Write the graph of `source`, a checkpoint with a tied head, beside its config.json in `folder`."""
+def convert(
+    shards: Sequence[Path], folder: Path, report: Callable[[int, int], object] = lambda done, total: None
+) -> None:
+    """Write the graph of a checkpoint with a tied head, beside its config.json in `folder`."""
     config = json.loads((folder / CONFIG).read_text(encoding="utf-8"))
-    checkpoint = Checkpoint(source)
+    checkpoint = Checkpoint(shards)
     layers = config["num_hidden_layers"]
     # Looked up outside the graph, only the rows of tokens that occur are ever read into memory.
     np.save(folder / TOKEN_VECTORS, checkpoint["embed_tokens"])

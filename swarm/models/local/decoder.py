@@ -14,12 +14,12 @@ from swarm.errors import ModelError
 from swarm.models.local.files import CONFIG, GRAPH, TOKEN_VECTORS
 from swarm.models.local.onnx_session import open_session
 
-# Keys and values take 393 kB a token.
-CONTEXT = 2048
 # A request can be cancelled between batches.
 BATCH = 48
 SAVED_BYTES = 1_500_000_000
 WORTH_SAVING = 24
+# For the conversations that follow openings, so that going back to an agent reads only what is new.
+TAIL_BYTES = 300_000_000
 
 Logits = NDArray[np.float32]
 
@@ -27,8 +27,8 @@ Logits = NDArray[np.float32]
 class Decoder:
     """Not safe to share between threads. `check` is called between batches, and may raise to stop the work."""
 
-    def __init__(self, folder: Path, check: Callable[[], None] = lambda: None) -> None:
-        self._check = check
+    def __init__(self, folder: Path, check: Callable[[], None] = lambda: None, context: int = 2048) -> None:
+        self._check, self._context = check, context
         self._saved = folder / "prompts"
         self._session = open_session(folder / GRAPH)
         try:
@@ -37,10 +37,12 @@ class Decoder:
         except (OSError, ValueError, EOFError) as error:
             raise ModelError(f"Could not load the model in {folder}: {error}. Delete that folder.") from error
         width = config["hidden_size"] // config["num_attention_heads"]
-        shape = (2 * config["num_hidden_layers"], 1, config["num_key_value_heads"], CONTEXT, width)
+        shape = (2 * config["num_hidden_layers"], 1, config["num_key_value_heads"], context, width)
         self._cache = np.zeros(shape, np.float32)
         self._logits = np.zeros((1, 1, config["vocab_size"]), np.float32)
         self._held: list[int] = []
+        self._opening: tuple[int, ...] = ()
+        self._tails: dict[tuple[int, ...], tuple[list[int], NDArray[np.float16]]] = {}
         self._binding = self._session.io_binding()
         self._binding.bind_output("logits", "cpu", 0, np.float32, self._logits.shape, self._logits.ctypes.data)
         for number, part in enumerate(self._cache):
@@ -50,23 +52,39 @@ class Decoder:
 
     def logits(self, tokens: Sequence[int]) -> Logits:
         """The scores of the token after `tokens`. Only what differs from the last call is computed."""
-        if not 0 < len(tokens) <= CONTEXT:
-            raise ValueError(f"A prompt must have 1 to {CONTEXT} tokens, not {len(tokens)}.")
-        del self._held[min(self._shared(tokens), len(tokens) - 1) :]
+        if not 0 < len(tokens) <= self._context:
+            raise ValueError(f"A prompt must have 1 to {self._context} tokens, not {len(tokens)}.")
+        del self._held[min(self.shared(tokens), len(tokens) - 1) :]
         while len(self._held) < len(tokens):
             self._check()
             self._feed(tokens[len(self._held) : len(self._held) + BATCH])
         return self._logits.ravel().copy()
+
+    def switch(self, opening: Sequence[int]) -> None:
+        """Begin with a fixed opening, and with what followed it the last time, if that is still in memory."""
+        if (wanted := tuple(opening)) == self._opening and self.shared(wanted) == len(wanted):
+            return
+        start = len(self._opening)
+        if self.shared(self._opening) == start and len(self._held) - start >= WORTH_SAVING:
+            kept = self._cache[:, :, :, start : len(self._held)].astype(np.float16)
+            self._tails[self._opening] = self._held[start:], kept
+            while sum(tail.nbytes for _, tail in self._tails.values()) > TAIL_BYTES:
+                del self._tails[next(iter(self._tails))]
+        self._opening = wanted
+        self.recall(wanted)
+        if (tail := self._tails.pop(wanted, None)) and self.shared(wanted) == len(wanted):
+            self._held[len(wanted) :] = tail[0]
+            self._cache[:, :, :, len(wanted) : len(self._held)] = tail[1]
 
     def recall(self, tokens: Sequence[int], start: int = 0) -> None:
         """Begin with a fixed opening of many prompts, which is computed once and then read from disk.
 
         The first `start` tokens are an opening that has just been recalled, and are not saved again.
         """
-        if len(tokens) - max(self._shared(tokens), start) < WORTH_SAVING:
+        if len(tokens) - max(self.shared(tokens), start) < WORTH_SAVING:
             return
         path = self._saved / f"{hashlib.sha256(np.array([start, *tokens], np.int32).tobytes()).hexdigest()[:32]}.npy"
-        if self._shared(tokens) < start:
+        if self.shared(tokens) < start:
             self.logits(tokens[:start])
         if self._restore(path, tokens, start):
             return
@@ -75,7 +93,8 @@ class Decoder:
         with suppress(OSError):
             self._save(path, start, len(tokens))
 
-    def _shared(self, tokens: Sequence[int]) -> int:
+    def shared(self, tokens: Sequence[int]) -> int:
+        """How many of these tokens, from the first on, have already been computed."""
         pairs = enumerate(zip(self._held, tokens, strict=False))
         return next((at for at, (held, wanted) in pairs if held != wanted), min(len(self._held), len(tokens)))
 

@@ -11,8 +11,6 @@ _POSTSCRIPT = re.compile(r"\n\s*(?<=\n)(?:[A-Z][\w ,'’]*[.!?]|[A-Z][a-z]+(?: [
 _SIGN = re.compile(r"""[][(){}<>=+*/\\|&%#@$^~_;"]|\w\.\w""")
 _IDENTIFIER = re.compile(r"\b[a-z]+-?\d[a-z\d]*\b")
 _LINE_OF_CODE = re.compile(r"\n[ \t]*(?![A-Z][^\n]*[.?!:]\s*\n)\S")
-_PLACES = {"first": 0, "second": 1, "third": 2, "fourth": 3, "fifth": 4, "last": -1}
-_ORDINAL = re.compile(rf"(?<!on )(?<!from )\bthe ({'|'.join(_PLACES)})\b(?! of)", re.IGNORECASE)
 _POINTER = re.compile(
     r"\b(?:that|this|these|those|there|its?|s?he|they|them|his|him|her|their|one|same|result|answer)\b", re.IGNORECASE
 )
@@ -99,14 +97,3 @@ def mentioned(value: object, text: str) -> bool:
         return False
     own = {word.lstrip("0") or "0" for word in _WORD.findall(spelt)}
     return bool(own) and 2 * len(own & words(text)) >= len(own)
-
-
-def singled_out(listing: str, request: str) -> str:
-    """The one line of a list that a request names by its place or by a word of its own, or else the whole list."""
-    lines = [line for line in listing.splitlines() if line.strip() and not line.endswith(":")]
-    if (ordinal := _ORDINAL.search(request)) and (place := _PLACES[ordinal[1].lower()]) < len(lines) and lines:
-        return lines[place]
-    names = [word for word in words(request) if len(word) > 3]
-    holders = ([line for line in lines if name in words(line)] for name in names)
-    named = {found[0] for found in holders if len(found) == 1}
-    return named.pop() if len(named) == 1 else listing

@@ -1,0 +1,122 @@
+"""Small questions that the model answers from a few worked examples, apart from the conversation."""
+
+from functools import lru_cache
+
+from swarm.models.local.choosing import flatten
+from swarm.models.local.language import Language, Prompt
+from swarm.models.local.tool import Tool
+
+_EFFECT = """A function either reads (it only finds, shows or works out information) or acts (it changes something).
+
+track_parcel: Say where a parcel is. -> reads
+send_invoice: Email an invoice to a client. -> acts
+loan_cost: Compute the monthly cost of a loan. -> reads
+set_alarm: Set an alarm. -> acts
+verify_pin: Check who the caller is from their PIN. -> reads
+close_account: Close the account. -> acts
+list_shifts: The shifts of one worker. -> reads
+reserve_desk: Reserve a desk. -> acts
+spell_check: Report the mistakes in a text. -> reads
+rename_file: Give a file another name. -> acts"""
+
+_ORDER = """Is the user telling the assistant to do the action now? A request, a wish or a yes is an order. \
+A question for information, a refusal or a what-if is not.
+
+Action: Close the account.
+User: Please shut my account down.
+Order: yes
+
+Action: Close the account.
+User: What would happen to my points if I closed it?
+Order: no
+
+Action: Set an alarm.
+User: Can you wake me at six?
+Order: yes
+
+Action: Set an alarm.
+User: How many alarms do I have?
+Order: no
+
+Action: Email an invoice to a client.
+User: Don't send it yet, is the total right?
+Order: no
+
+Action: Reserve a desk.
+Assistant: Could you give me the day?
+User: Tuesday
+Order: yes
+
+Action: Reserve a desk.
+User: Is desk 4 free on Tuesday?
+Order: no
+
+Action: Reserve a desk.
+Assistant: Desk 4 is by the window.
+User: I'd like that one.
+Order: yes
+
+Action: Reserve a desk.
+Assistant: Desk 4 is yours.
+User: Lovely, thanks.
+Order: no
+
+Action: Give a file another name.
+User: I might rename it one day.
+Order: no
+
+Action: Order a meal.
+User: I want two portions of soup, no bread.
+Order: yes"""
+
+_SOURCE = """What does the assistant need for each message? "words" if it can write the reply from its own knowledge \
+or from the chat. "tool" if it needs live or private data, exact figures, or an action.
+
+Make this sound friendlier: the rent is due. -> words
+Is the number 12 bus on time? -> tool
+No wait, the 14. -> tool
+Say "good luck" in Italian. -> words
+What's 4,180 split between 11? -> tool
+What did you tell me a moment ago? -> words
+Switch the heating off. -> tool
+Give me a script that renames photos. -> words
+Where is my order? -> tool
+Why do leaves turn red? -> words
+¿Cuántas onzas son 3,2 kilos? -> tool
+I live in Leeds and have two dogs. -> words
+Who was Ibn Battuta? -> tool
+Any mistakes in this query? SELECT FROM users -> tool
+È aperta la farmacia adesso? -> tool
+Where did I say that I work? -> words"""
+
+
+class Judge:
+    def __init__(self, language: Language) -> None:
+        self._language = language
+        self._acts = lru_cache(maxsize=1024)(lambda line: self._ask(_EFFECT, f"\n{line} ->", " acts", " reads") > 0)
+
+    def warm(self) -> None:
+        for lesson in (_EFFECT, _SOURCE):
+            self._language.begin(Prompt(self._language.encode(lesson)))
+
+    def changes_something(self, tool: Tool) -> bool:
+        return self._acts(f"{tool.name}: {self._line(tool.description, 40)}")
+
+    def is_ordered(self, tool: Tool, request: str, said_before: str) -> float:
+        """The log-odds that the user wants the tool's action done now."""
+        before = f"\nAssistant: {self._line(said_before, 40)}" if said_before else ""
+        case = f"\n\nAction: {self._line(tool.description, 40)}{before}\nUser: {self._line(request, 150)}\nOrder:"
+        return self._ask(_ORDER, case, " yes", " no")
+
+    def needs_tool(self, request: str, before: str = "", needed_one: bool = False) -> float:
+        """The log-odds that words alone cannot serve a request, which may follow the message `before`."""
+        earlier = f"\n{self._line(before, 30)} -> {'tool' if needed_one else 'words'}" if before else ""
+        return self._ask(_SOURCE, f"{earlier}\n{self._line(request, 60)} ->", " tool", " words")
+
+    def _ask(self, lesson: str, case: str, yes: str, no: str) -> float:
+        language = self._language
+        first, second = language.odds(Prompt(language.encode(lesson), language.encode(case)), [yes, no])
+        return first - second
+
+    def _line(self, text: str, limit: int) -> str:
+        return self._language.clip(flatten(text[:4000]), limit)
