@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Command
-from pydantic_core import to_jsonable_python
 
 from swarm.errors import ToolError, UsageError
 from swarm.graph.journal import Journal, isolated
@@ -18,6 +17,7 @@ from swarm.log.state import changes
 from swarm.log.turn_state import Branch
 from swarm.record import Call, clip, to_json
 from swarm.secrets import redact, redact_error
+from swarm.team.results import as_text
 from swarm.team.tool import OutcomeUnknown, Thread
 
 _CAUTION = "It may have taken effect, so do not repeat it unasked."
@@ -67,7 +67,7 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
 def read_result(result: Any) -> Returned:
     """Any tool's return value, the team's own handoff tools' too."""
     if not isinstance(result, Command):
-        return Returned(_as_text(result))
+        return Returned(as_text(result))
     update = result.update if isinstance(result.update, dict) else {}
     said = [message.text for message in update.get("messages", ()) if getattr(message, "type", None) == "tool"]
     return Returned(str(said[-1]) if said else "Done.", result.goto if isinstance(result.goto, str) else None)
@@ -97,7 +97,7 @@ async def _run(seat: Seat, branch: Branch, call: Call, thread: Thread) -> tuple[
         try:
             return "ok", read_result(await seat.tools[call.name].run(call.arguments, thread))
         except GraphInterrupt as pause:
-            return "ok", Question(_as_text(pause.args[0][0].value))
+            return "ok", Question(as_text(pause.args[0][0].value))
         except OutcomeUnknown as error:
             return "unknown", Returned(f"{error} {_CAUTION}")
         except ToolError as error:
@@ -124,14 +124,3 @@ def _answering(answers: list[Any]) -> dict[str, Any]:
     """What LangGraph's `interrupt` reads from the config. The answers come from the log, and not from a checkpoint."""
     given = SimpleNamespace(interrupt_counter=count().__next__, resume=list(answers), get_null_resume=lambda _: None)
     return {"__pregel_scratchpad": given, "__pregel_send": lambda writes: None}
-
-
-def _as_text(result: Any) -> str:
-    if isinstance(result, str):
-        return result
-    if isinstance(result, bytes):
-        return result.decode(errors="replace")
-    try:
-        return "Done." if result is None else to_json(to_jsonable_python(result, fallback=str))
-    except Exception:  # the tool has run, and must not look as if it had failed
-        return repr(result)

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
@@ -38,10 +39,22 @@ class Thread:
 
 
 @dataclass(frozen=True)
+class CallScope:
+    """What LangChain's conventions may ask about the call that is running. `state` builds a LangGraph-style state."""
+
+    id: str = "call"
+    state: Callable[[], dict[str, Any]] = lambda: {"messages": []}
+
+
+current_call: ContextVar[CallScope] = ContextVar("current_call", default=CallScope())  # noqa: B039 - it is frozen
+
+
+@dataclass(frozen=True)
 class Tool:
     """`parameters` is a JSON schema. `checker` replaces it as the test of arguments, and raises ToolError.
 
     `access` says whether it may read, or also change, the thread's values and notes.
+    With `direct`, its result is the agent's answer.
     """
 
     name: str
@@ -51,6 +64,7 @@ class Tool:
     checker: Callable[[Arguments], Any] | None = None
     source: Any = None
     access: Literal["read", "write"] | None = None
+    direct: bool = False
 
     def check(self, arguments: Arguments) -> None:
         if self.checker:
