@@ -11,7 +11,7 @@ from swarm.engine import Engine, Running
 from swarm.errors import NotFound, UsageError
 from swarm.events import Event, Turn
 from swarm.log.state import ThreadState, merge
-from swarm.requests import Finish, Send, Switch, UndoTurn
+from swarm.requests import Assign, Finish, Send, Switch, UndoTurn
 from swarm.threads.reading import events_in, last_end, messages_in
 from swarm.threads.rows import PAUSED, EntryRow, ThreadRow, check_id
 
@@ -101,18 +101,18 @@ class Chat:
             check_message(answer)
         return self._events(Finish(approve, decisions or {}, answer, _checked(key)), self._closings)
 
-    async def asend(self, text: str, *, key: str | None = None) -> Turn:
-        return await _last(self.stream(text, key=key))
+    def asend(self, text: str, *, key: str | None = None) -> Coroutine[Any, Any, Turn]:
+        return _last(self.stream(text, key=key))
 
-    async def afinish(
+    def afinish(
         self,
         *,
         approve: bool | None = None,
         decisions: Decisions | None = None,
         answer: str | None = None,
         key: str | None = None,
-    ) -> Turn:
-        return await _last(self.stream_finish(approve=approve, decisions=decisions, answer=answer, key=key))
+    ) -> Coroutine[Any, Any, Turn]:
+        return _last(self.stream_finish(approve=approve, decisions=decisions, answer=answer, key=key))
 
     def send(self, text: str, *, key: str | None = None) -> Turn:
         return self._wait(self.asend(text, key=key))
@@ -205,7 +205,7 @@ class Chat:
 
     async def _serve(
         self,
-        request: Send | Finish | Switch | UndoTurn,
+        request: Send | Finish | Switch | Assign | UndoTurn,
         running: Running,
         listener: Callable[[Event], None] = lambda event: None,
         rehearsal: "Rehearsal | None" = None,
@@ -263,6 +263,16 @@ class Chat:
 def rehearse(chat: Chat, message: Send, rehearsal: "Rehearsal") -> AsyncGenerator[Event, None]:
     """A turn that is only measured."""
     return chat._events(message, chat._closings, rehearsal)
+
+
+def assign(chat: Chat, values: Mapping[str, Any]) -> None:
+    """Save values now, without a turn. None removes one."""
+    chat._wait(chat._serve(Assign(values), Running()))
+
+
+def moved_to(engine: Engine, chat: Chat) -> Chat:
+    """The same thread on another engine, with the values that are not saved yet."""
+    return Chat(engine, chat.thread_id, chat._values, chat._owner)
 
 
 def check_message(text: object) -> None:

@@ -39,6 +39,13 @@ class Switch:
 
 
 @dataclass(frozen=True)
+class Assign:
+    """Change the thread's values, and leave its last turn as it stands. None removes a value."""
+
+    values: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
 class UndoTurn:
     pass
 

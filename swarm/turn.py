@@ -29,7 +29,7 @@ from swarm.log.entries import (
 )
 from swarm.log.state import ThreadState, changes, merge
 from swarm.record import Call, clean
-from swarm.requests import Finish, Send, Switch, UndoTurn, digest_of
+from swarm.requests import Assign, Finish, Send, Switch, UndoTurn, digest_of
 from swarm.team.edges import guards_into
 from swarm.team.spec import require
 from swarm.team.tool import Thread
@@ -72,7 +72,7 @@ class Run:
     rehearsal: Rehearsal | None = None
     journal: Journal = field(init=False)
 
-    async def serve(self, request: Send | Finish | Switch | UndoTurn) -> Any:
+    async def serve(self, request: Send | Finish | Switch | Assign | UndoTurn) -> Any:
         if isinstance(request, UndoTurn):
             return await self._undo()
         known_as, state = self.engine.states.pop(self.writer.row.thread_id, (None, None))
@@ -82,6 +82,8 @@ class Run:
         self.journal.rehearsal, self.journal.stopped = self.rehearsal, self.stopped
         if isinstance(request, Switch):
             return await self._switch(request.agent)
+        if isinstance(request, Assign):
+            return await self._assign(request.values)
         if request.key and (earlier := await self.writer.turn_with_key(request.key)):
             return await self._repeat(request, *earlier)
         return await (self._send(request) if isinstance(request, Send) else self._finish(request))
@@ -210,6 +212,12 @@ class Run:
         await journal.commit("done")
         self.values.clear()
         return [notice.text for notice in notices]
+
+    async def _assign(self, values: Mapping[str, Any]) -> None:
+        held = self.journal.state.values
+        if changed := changes(held, {**held, **self.values, **values}):
+            await self.journal.record(SetValues(values=changed))
+        self.values.clear()
 
     async def _undo(self) -> str:
         """A switch by hand that came after the turn goes with it, if it passed a condition that no longer holds."""

@@ -36,12 +36,11 @@ def serve(
     from swarm.server.access import Access
     from swarm.server.app import Service
     from swarm.server.turns import RunningTurns
-    from swarm.terminal.turns import fetch_models
 
     with open_store(db) as store:
         access = Access.from_settings(host, allow_host or [], allow_origin or [])
         with Runtime(team, model=model, db=store, routing=routing, fast_routing=fast_routing) as runtime:
-            fetch_models(runtime)
+            runtime.prepare_models()
             runtime.compile()
             service = Service(runtime, access, RunningTurns(max_turns))
             main.serve(service, port, grace, lambda url: out.note(f'Serving the model "{runtime.team.name}" at {url}'))

@@ -5,11 +5,15 @@ import importlib
 import os
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from swarm.errors import UsageError, nearest
+
+_PREFIX = "swarm_team_"
 
 
 def resolve(reference: Any, folder: Path, where: str) -> Any:
@@ -42,10 +46,37 @@ def resolve(reference: Any, folder: Path, where: str) -> Any:
     return getattr(module, name)
 
 
+@contextmanager
+def fresh_imports(folder: Path) -> Iterator[None]:
+    """Have teams' Python files, and the modules beside them or in `folder`, run again. An error undoes that."""
+    modules = {name: module for name, module in sys.modules.copy().items() if isinstance(module, ModuleType)}
+    files = {name: Path(file) for name, module in modules.items() if (file := vars(module).get("__file__"))}
+    folders = {folder, *(file.parent for name, file in files.items() if name.startswith(_PREFIX))}
+
+    def is_stale(name: str) -> bool:
+        # Going by the name leaves out the libraries of a virtual environment that lies in the team's folder.
+        top = name.partition(".")[0]
+        beside = any(files[name] == at / f"{top}.py" or files[name].is_relative_to(at / top) for at in folders)
+        return name.startswith(_PREFIX) or (beside and top not in ("swarm", "__main__"))
+
+    stale = {name: sys.modules.pop(name) for name in files if is_stale(name)}
+    for module in stale.values():
+        # Bytecode is checked by size and whole seconds, which can miss a quick edit.
+        if bytecode := vars(module).get("__cached__"):
+            with suppress(OSError):
+                Path(bytecode).unlink()
+    importlib.invalidate_caches()
+    try:
+        yield
+    except BaseException:
+        sys.modules.update(stale)
+        raise
+
+
 def _load_file(path: Path) -> ModuleType:
     # Many teams have a tools.py, and a file that was edited is loaded afresh.
     source = path.read_bytes()
-    name = f"swarm_team_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
+    name = f"{_PREFIX}{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
     if name in sys.modules:
         return sys.modules[name]
     module = ModuleType(name)

@@ -1,16 +1,17 @@
 """The slash commands."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from swarm.chat import assign
 from swarm.errors import UsageError, nearest
 from swarm.files import write_new
 from swarm.log.entries import Started
 from swarm.team.spec import members
 from swarm.terminal.export import as_markdown
-from swarm.terminal.listings import print_messages, print_traces, table, thread_table, usage_table
-from swarm.terminal.output import exact_json, one_line
+from swarm.terminal.listings import plural, print_messages, print_traces, table, thread_table, usage_table
+from swarm.terminal.output import exact_json, one_line, safe
 from swarm.terminal.session import Session
 from swarm.threads.paths import path_named
 from swarm.threads.reading import messages_in
@@ -183,10 +184,56 @@ def _compare(session: Session, text: str) -> None:
     compare_message(session, text)
 
 
+@_command("/set", "NAME=TEXT")
+def _set(session: Session, pair: str) -> None:
+    """Save a value in the thread, for tools and conditions to read. No text removes it."""
+    name, equals, text = (part.strip() for part in pair.partition("="))
+    if not (name and equals):
+        raise UsageError("/set takes NAME=TEXT, or NAME= to remove a value.")
+    if not text and name not in (values := session.chat.values):
+        raise UsageError(
+            f'This thread has no value "{one_line(name)}". {nearest(name, values) if values else ""}'.strip()
+        )
+    assign(session.chat, {name: text or None})
+    session.output.note(f"{'Set' if text else 'Removed'} {one_line(name)}.")
+
+
+@_command("/values")
+def _values(session: Session, _: str) -> None:
+    """Show the thread's values."""
+    rows = [(name, exact_json(value)) for name, value in session.chat.values.items()]
+    session.console.print(table(["name", "value"], rows) if rows else "No values.")
+
+
+@_command("/model", "[NAME]")
+def _model(session: Session, name: str) -> None:
+    """Show the model, or change it for this session."""
+    if name:
+        session.change_model(name)
+    session.console.print(safe(f"Model: {session.model_names()}"), soft_wrap=True)
+    if name and (own := [agent.name for agent in session.runtime.team.agents if _names_a_model(agent.model)]):
+        session.output.note(f"These agents keep the model that the team file gives them: {', '.join(own)}.")
+
+
+@_command("/reload")
+def _reload(session: Session, _: str) -> None:
+    """Read the team file and its Python files again."""
+    try:
+        session.reload()
+    except UsageError as error:
+        raise UsageError(f"{error}\nThe team stays as it was.") from error
+    team, routing = session.runtime.team, session.runtime.routing
+    session.output.note(f"Reloaded {team.name}: {plural(len(team.agents), 'agent')}, {routing} routing.")
+
+
 @_command("/quit")
 def _quit(session: Session, _: str) -> None:
     """Leave."""
     session.ended = True
+
+
+def _names_a_model(model: object) -> bool:
+    return "name" in model if isinstance(model, Mapping) else bool(model)
 
 
 def _saved(session: Session) -> ThreadRow:

@@ -21,6 +21,7 @@ from prompt_toolkit.styles import Style
 
 from swarm.errors import SwarmError
 from swarm.files import data_folder
+from swarm.models import local
 from swarm.record import clean
 from swarm.terminal.commands import COMMANDS
 from swarm.terminal.listings import ago
@@ -141,6 +142,12 @@ class _Completer(Completer):
             typed, options = name, [(known, command.does) for known, command in COMMANDS.items()]
         elif name == "/agent":
             options = [(agent.name, agent.description) for agent in self._session.runtime.team.agents]
+        elif name == "/set":
+            with suppress(SwarmError):
+                options = [(f"{known}=", exact_json(value)) for known, value in self._session.chat.values.items()]
+        elif name == "/model":
+            options = [(known, "in the team file") for known in self._session.runtime.team.models]
+            options += [(local.LOCAL, "embedded"), *((known, weights.name) for known, weights in local.NAMES.items())]
         elif name == "/resume":
             store = self._session.store
             with suppress(SwarmError):

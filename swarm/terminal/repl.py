@@ -16,6 +16,7 @@ from swarm.events import Event, Turn
 from swarm.models import local
 from swarm.models.keys import unused_keys
 from swarm.record import Usage
+from swarm.runtime import Runtime
 from swarm.terminal import WARMING, keyboard
 from swarm.terminal.commands import handle
 from swarm.terminal.listings import count, money, plural, print_messages
@@ -68,7 +69,7 @@ class Repl(Session):
     def enter(self, chat: Chat) -> None:
         super().enter(chat)
         self._used = self.usage_by_turn()
-        self._models = ", ".join(choice.name for choice in self.runtime.choices())
+        self._models = self.model_names()
         row = self.store.get(chat.thread_id)
         if not row or not row.turns:
             return
@@ -92,6 +93,10 @@ class Repl(Session):
         ):
             self._offer_to_finish()
         return turn
+
+    def _adopt(self, runtime: Runtime) -> None:
+        super()._adopt(runtime)
+        self._models = self.model_names()
 
     def confirm(self, question: str) -> bool:
         return keyboard.confirm(one_line(question, 300))
@@ -117,8 +122,8 @@ class Repl(Session):
         self.output.note("The last turn is unfinished. /finish carries it on, and a new message leaves it.")
 
     def _greet(self) -> None:
-        runtime, choices = self.runtime, self.runtime.choices()
-        about = f" · team {runtime.team.name} · {runtime.routing} routing · model {', '.join(c.name for c in choices)}"
+        runtime = self.runtime
+        about = f" · team {runtime.team.name} · {runtime.routing} routing · model {self.model_names()}"
         self.console.print(Text.assemble(("ringswarm", "bold"), safe(about)))
         if embedded := [choice.weights for choice in runtime.first_choices if choice.weights]:
             self.console.print(

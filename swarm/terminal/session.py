@@ -2,14 +2,17 @@
 
 import shlex
 from collections.abc import AsyncGenerator, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from swarm.chat import Chat
-from swarm.errors import ModelError, UsageError
+from swarm.chat import Chat, moved_to
+from swarm.errors import ModelError, SwarmError, UsageError
 from swarm.events import Event, Turn
 from swarm.record import Usage
 from swarm.runtime import Runtime, runtime_for
+from swarm.team.load import load_team
+from swarm.team.references import fresh_imports
 from swarm.terminal.output import Output, exact_json
 from swarm.threads.store import Store
 
@@ -56,6 +59,41 @@ class Session:
         before.close()
         self.enter(self.runtime.chat(thread, values=self.flags.values))
 
+    def model_names(self) -> str:
+        return ", ".join(choice.name for choice in self.runtime.choices())
+
+    def change_model(self, name: str) -> None:
+        """As if the command line had named this model. If it cannot be used, nothing changes."""
+        old = self.runtime
+        self._adopt(Runtime(old.team, model=name, db=self.store, routing=old.routing, fast_routing=old.fast_routing))
+        self.flags = replace(self.flags, model=name)
+
+    def reload(self) -> None:
+        """Read the team's files again. If they are broken, the old team stays."""
+        old = self.runtime
+        if not (source := old.team.source):
+            raise UsageError("This team has no file to read again.")
+        with suppress(SwarmError):  # This waits for the warm-up, which may still be starting MCP servers.
+            old.compile()
+        with fresh_imports(source.parent):
+            team = load_team(source)
+            # The thread keeps its routing, unless that is what was edited.
+            routing = self.flags.routing or (old.routing if team.routing == old.team.routing else team.routing)
+            new = Runtime(team, model=old.model, db=self.store, routing=routing, fast_routing=old.fast_routing)
+            # Equal settings share a session, so an edited server restarts only if the old team lets go first.
+            old.release()
+            self._adopt(new)
+
+    def _adopt(self, runtime: Runtime) -> None:
+        try:
+            runtime.compile()
+            runtime.prepare_models()
+        except BaseException:
+            runtime.close()
+            raise
+        before, self.runtime, self.chat = self.runtime, runtime, moved_to(runtime, self.chat)
+        before.close()
+
     def run(self, stream: AsyncGenerator[Event, None]) -> Turn:
         from swarm.terminal.turns import run_turn
 
@@ -87,7 +125,7 @@ class Session:
             "--db": flags.db and self.store.database.label,
             "--model": flags.model,
             "--team": flags.team if row and row.team != runtime.reference else None,
-            "--routing": flags.routing if row and row.routing != runtime.routing else None,
+            "--routing": runtime.routing if row and row.routing != runtime.routing else None,
         }
         options = [word for flag, value in needed.items() if value for word in (flag, value)]
         if flags.fast_routing is not None:
