@@ -66,6 +66,18 @@ STEPS = (
             "INSERT INTO swarm_blob_lock VALUES (1)",
         ),
     ),
+    # What tools keep in LangGraph's store. `namespace`, `name` (the item's key) and `value` are JSON. `path` is the
+    # start of the namespace, and `digest` stands for namespace and name. `words` is NULL if the item is not indexed.
+    Step(
+        "swarm_items",
+        (
+            """CREATE TABLE swarm_items (
+                owner TEXT {binary} NOT NULL, path TEXT {binary} NOT NULL, digest TEXT {binary} NOT NULL,
+                namespace TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, words TEXT,
+                created DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL,
+                PRIMARY KEY (owner, path, digest))""",
+        ),
+    ),
 )
 
 

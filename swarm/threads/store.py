@@ -178,6 +178,22 @@ class Store:
                     blobs.put(sql, thread_id, data)
         return True
 
+    def copy_items_to(self, target: "Store") -> tuple[int, int]:
+        """Copy what tools have stored, for every owner. Returns how many items were copied, and how many there are.
+
+        An item that the target already has keeps the value that it has there.
+        """
+        columns = "owner, path, digest, namespace, name, value, words, created, updated"
+        with self.database.transaction() as sql:
+            if "swarm_items" not in self.database.tables(sql):
+                return 0, 0
+            rows = sql(f"SELECT {columns} FROM swarm_items ORDER BY owner, path, digest")
+        if not rows:
+            return 0, 0
+        insert = f"INSERT INTO swarm_items ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        with target.database.transaction(write=True) as sql:
+            return sum(len(sql(f"{insert} RETURNING 1", *row)) for row in rows), len(rows)
+
     def _insert(self, sql: Sql, row: ThreadRow, rows: list[EntryRow]) -> None:
         if _exists(sql, row.thread_id):
             raise UsageError(f'{self.database.label} already has a thread "{row.thread_id}". It was not changed.')
