@@ -1,6 +1,7 @@
 """The commands for writing a team."""
 
 import shlex
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -52,9 +53,14 @@ def check(
     out = output()
     from swarm.graph.audit import audit
     from swarm.team.load import as_team
+    from swarm.team.mcp import McpServers
+    from swarm.team.mcp_audit import server_warnings
 
     loaded = as_team(named or team)
-    findings = audit(loaded, routing, model)
+    with closing(McpServers()) as servers:  # held open, so that the audit does not start each server again
+        warnings = list(server_warnings(loaded, servers))
+        findings = audit(loaded, routing, model)
+    findings += [("warning", text) for text in warnings]
     for level, text in findings:
         out.write(f"{level}: {text}")
     if any(level == "error" for level, _ in findings):

@@ -1,38 +1,161 @@
 """Every tool that an agent runs: its own, its MCP servers', and the one that writes notes."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from swarm.errors import ToolError, UsageError
 from swarm.team.mcp import McpServers
-from swarm.team.settings import McpServer
+from swarm.team.mcp_tools import Offer, safe_names, with_hash
 from swarm.team.spec import Member, Team
-from swarm.team.tool import NOTE_PLACEHOLDER, PROTOCOL_TOOLS, TRANSFER, WRITE_NOTE, Arguments, Thread, Tool
+from swarm.team.tool import NOTE_PLACEHOLDER, WRITE_NOTE, Arguments, Thread, Tool
 from swarm.team.validate import check_tool_names
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ServerTool:
+    """An MCP tool as one agent has it. `name` differs from the tool's own where that would clash."""
+
+    server: str
+    tool: Tool
+    name: str
+    destructive: bool
+    gated: bool
+
+    def renamed(self) -> Tool:
+        if self.name == self.tool.name:
+            return self.tool
+        # Two servers of one kind describe their tools in the same words.
+        return replace(self.tool, name=self.name, description=f"On {self.server}: {self.tool.description}")
 
 
 def tools_of(team: Team, member: Member, servers: McpServers) -> dict[str, Tool]:
-    agent, tools = member.agent, dict(member.tools)
-    where = f"{team.source}: agents.{agent.name}" if team.source else f"agents.{agent.name}"
-    for server in agent.mcp:
-        for tool in servers.tools(server, _settings(team, server)):
-            if tool.name in tools or tool.name in PROTOCOL_TOOLS or tool.name.startswith(TRANSFER):
-                raise UsageError(
-                    f'{where}: the name of the tool "{tool.name}" from mcp.{server} is taken. '
-                    f"List the tools to keep in mcp.{server}.tools."
-                )
-            tools[tool.name] = tool
-    if agent.mcp:
-        check_tool_names(member, tools, where)
-    if agent.writes:
-        tools[WRITE_NOTE] = _note_writer(agent.writes)
+    served = server_tools(team, member, servers)
+    tools = member.tools | {one.name: one.renamed() for one in served}
+    if member.agent.mcp:
+        _check_names(team, member, served)
+    if member.agent.writes:
+        tools[WRITE_NOTE] = _note_writer(member.agent.writes)
     return tools
 
 
-def _settings(team: Team, server: str) -> McpServer:
-    settings = team.mcp[server].copy()
-    if "command" in settings:
-        settings["cwd"] = str(team._folder / settings.get("cwd", "."))
-    return settings
+def instructions_of(team: Team, member: Member, servers: McpServers) -> str:
+    """What the agent's MCP servers say about using them, to follow its prompt. It may be empty."""
+    return "\n\n".join(_instructions(team, member, servers, server_tools(team, member, servers)))
+
+
+def gated_by_servers(team: Team, member: Member, servers: McpServers) -> set[str]:
+    """The agent's MCP tools that need a yes, under the names that it has them by."""
+    return {one.name for one in server_tools(team, member, servers) if one.gated}
+
+
+def server_tools(team: Team, member: Member, servers: McpServers) -> list[ServerTool]:
+    approve, offers = member.agent.approve, _offers(team, member, servers)
+    names = _distinct_names([(server, tool) for server in offers for tool in offers[server].tools], member.tools)
+    served = []
+    for server, offer in offers.items():
+        rule = team.mcp[server].get("approve")
+        for tool in offer.tools:
+            name, destructive = names[tool.source], tool.name in offer.destructive
+            by_rule = {"all": True, "writes": tool.name not in offer.read_only, "destructive": destructive, None: False}
+            # A name that clashes stands for every tool that has it.
+            gated = by_rule[rule] or name in approve or tool.name in approve
+            served.append(ServerTool(server, tool, name, destructive, gated))
+    return served
+
+
+def equip_as_one(everyone: Iterable[tuple[Team, Member, T]], servers: McpServers) -> list[tuple[Team, Member, T]]:
+    """The members with their servers' tools as their own, named so that a single agent can hold them all.
+
+    Their prompts gain the servers' instructions, and their `approve`, `timeouts` and `examples` follow the names.
+    """
+    rows = [(team, member, rest, server_tools(team, member, servers)) for team, member, rest in everyone]
+    names = _distinct_names(
+        [(one.server, one.tool) for *_, served in rows for one in served],
+        [name for _, member, *_ in rows for name in member.tools],
+    )
+    equipped, told = [], set[str]()
+    for team, member, rest, served in rows:
+        if member.agent.mcp:
+            _check_names(team, member, served)
+            shared = {one.name: replace(one, name=names[one.tool.source]) for one in served}
+            texts = [text for text in _instructions(team, member, servers, list(shared.values())) if text not in told]
+            told.update(texts)
+            equipped.append((team, _absorb(member, shared, texts), rest))
+        else:
+            equipped.append((team, member, rest))
+    return equipped
+
+
+def _absorb(member: Member, served: dict[str, ServerTool], instructions: list[str]) -> Member:
+    """`served` is keyed by the names that the agent's settings use."""
+
+    def new(name: str) -> str:
+        return served[name].name if name in served else name
+
+    agent = member.agent
+    theirs = {*served, *(one.tool.name for one in served.values())} - set(member.tools)
+    gated = [one.name for one in served.values() if one.gated]
+    examples: list[Any] = [
+        {**example, "tool": new(example["tool"])} if not isinstance(example, str) and "tool" in example else example
+        for example in agent.examples
+    ]
+    agent = replace(
+        agent,
+        mcp=(),
+        prompt="\n\n".join(filter(None, [agent.prompt, *instructions])),
+        approve=[*(name for name in agent.approve if name not in theirs), *gated],
+        timeouts={new(name): seconds for name, seconds in agent.timeouts.items()},
+        examples=examples,
+    )
+    return replace(member, agent=agent, tools=member.tools | {one.name: one.renamed() for one in served.values()})
+
+
+def _offers(team: Team, member: Member, servers: McpServers) -> dict[str, Offer]:
+    return {server: servers.offer(server, team.mcp[server], team._folder) for server in member.agent.mcp}
+
+
+def _distinct_names(offered: list[tuple[str, Tool]], own: Iterable[str]) -> dict[Any, str]:
+    """A name for each tool's source. Only a name that clashes gains its server's, and an agent's own tools never do."""
+    sources: dict[str, set[Any]] = defaultdict(set, {name: {None} for name in own})
+    for _, tool in offered:
+        sources[tool.name].add(tool.source)
+    names = {tool.source: tool.name for _, tool in offered if len(sources[tool.name]) == 1}
+    taken = set(sources)
+    for server, tool in sorted(offered, key=lambda pair: (pair[0], pair[1].name)):
+        if tool.source not in names:
+            [name] = safe_names([f"{server}_{tool.name}"]).values()
+            while name in taken:
+                name = with_hash(name, server + name)
+            names[tool.source] = name
+            taken.add(name)
+    return names
+
+
+def _check_names(team: Team, member: Member, served: list[ServerTool]) -> None:
+    agent = member.agent
+    where = f"{team.source}: agents.{agent.name}" if team.source else f"agents.{agent.name}"
+    tools = [*member.tools, *(one.name for one in served)]
+    clashing = {one.tool.name for one in served} - set(tools)
+    in_examples = [example.get("tool") for example in agent.examples if not isinstance(example, str)]
+    for key, named in (("timeouts", list(agent.timeouts)), ("examples", in_examples)):
+        for name in sorted(clashing.intersection(named)):
+            choices = " or ".join(f'"{one.name}"' for one in served if one.tool.name == name)
+            raise UsageError(f'{where}.{key} names "{name}", which several of its servers have. Write {choices}.')
+    check_tool_names(member, [*tools, *clashing.intersection(agent.approve)], where)
+
+
+def _instructions(team: Team, member: Member, servers: McpServers, served: list[ServerTool]) -> list[str]:
+    texts = []
+    for server, offer in _offers(team, member, servers).items():
+        if offer.instructions:
+            changed = [one for one in served if one.server == server and one.name != one.tool.name]
+            names = "".join(f"\nIts tool {one.tool.name} is called {one.name} here." for one in changed)
+            texts.append(f'The MCP server "{server}" says this about its tools:\n{offer.instructions}{names}')
+    return texts
 
 
 def _note_writer(names: Sequence[str]) -> Tool:

@@ -2,29 +2,30 @@
 
 import asyncio
 import atexit
-import hashlib
 import json
 import os
-import re
 import threading
-from collections import Counter
 from collections.abc import Coroutine, Iterable
 from contextlib import suppress
 from functools import cache, partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
 
 from swarm.errors import ToolError, UsageError, nearest
 from swarm.install import extra_command
+from swarm.team.mcp_settings import prepare
+from swarm.team.mcp_tools import Offer, is_destructive, is_read_only, safe_names, text_of
 from swarm.team.settings import McpServer
-from swarm.team.tool import PROTOCOL_TOOLS, TOOL_NAME, TRANSFER, Arguments, OutcomeUnknown, Thread, Tool
+from swarm.team.tool import Arguments, OutcomeUnknown, Thread, Tool
 
 if TYPE_CHECKING:
     from mcp import Client, types
 
     from swarm.team.mcp_session import Session
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _connections: dict[str, "_Connection"] = {}
 _inherited: list["Session"] = []
 _loop_lock = threading.Lock()
@@ -34,22 +35,25 @@ class McpServers:
     """One owner's share in MCP sessions. A session ends when its last owner closes, or else at exit."""
 
     def __init__(self) -> None:
-        self._tools: dict[str, list[Tool]] = {}
+        self._offers: dict[str, Offer] = {}
         self._used: set[_Connection] = set()
 
-    def tools(self, name: str, server: McpServer) -> list[Tool]:
+    def offer(self, name: str, server: McpServer, folder: Path) -> Offer:
         """Start or reach a server and list its tools, blocking until then. Equal settings share one session."""
-        key = json.dumps([name, server], sort_keys=True)
-        if key not in self._tools:
-            connection = _connection_to(name, server)
+        key = json.dumps([name, server, str(folder)], sort_keys=True)
+        if key not in self._offers:
+            connection = _connection_to(name, server, folder)
             self._used.add(connection)
             listed = asyncio.run_coroutine_threadsafe(connection.list_tools(self), _loop()).result()
-            self._tools[key] = _as_tools(name, server, connection, listed)
-        return self._tools[key]
+            self._offers[key] = _as_offer(name, server, connection, listed)
+        return self._offers[key]
+
+    def tools(self, name: str, server: McpServer) -> list[Tool]:
+        return self.offer(name, server, Path.cwd()).tools
 
     def close(self) -> None:
         """End the sessions that have no other owner, and wait for that. A tool called afterwards connects again."""
-        self._tools = {}
+        self._offers = {}
         _wait_for(connection.release(self) for connection in list(self._used))
 
 
@@ -58,31 +62,40 @@ def connect(name: str, server: McpServer) -> list[Tool]:
     return McpServers().tools(name, server)
 
 
-def _connection_to(name: str, server: McpServer) -> "_Connection":
+def _connection_to(name: str, server: McpServer, folder: Path) -> "_Connection":
     if find_spec("mcp") is None:
         raise UsageError(f"mcp.{name} needs the mcp extra. Install it with: {extra_command('mcp')}")
-    settings, secrets = _expand(name, server)
+    settings, secrets = prepare(name, server, folder)
     identity = json.dumps([name, settings], sort_keys=True)
-    return _connections.setdefault(identity, _Connection(name, settings, secrets))
+    connection = _connections.setdefault(identity, _Connection(name, settings))
+    connection.secrets = sorted({*connection.secrets, *secrets}, key=len, reverse=True)
+    return connection
 
 
-def _as_tools(name: str, server: McpServer, connection: "_Connection", listed: "dict[str, types.Tool]") -> list[Tool]:
-    names = _safe_names(list(listed))
+def _as_offer(name: str, server: McpServer, connection: "_Connection", listed: "dict[str, types.Tool]") -> Offer:
+    names = safe_names(list(listed))
     wanted = server.get("tools", list(listed))
     for tool in wanted:
         if tool not in (*names, *names.values()):
             raise UsageError(f'mcp.{name}.tools names "{tool}", which the server does not have. {nearest(tool, names)}')
-    return [
+    kept = {names[tool.name]: tool for tool in listed.values() if tool.name in wanted or names[tool.name] in wanted}
+    tools = [
         Tool(
-            names[tool.name],
+            safe,
             tool.description or tool.title or tool.name,
             # Some providers refuse an object's schema that has no properties.
             {"type": "object", "properties": {}} | tool.input_schema,
             partial(_run, connection, tool.name),
+            source=(connection, tool.name),
         )
-        for tool in listed.values()
-        if tool.name in wanted or names[tool.name] in wanted
+        for safe, tool in kept.items()
     ]
+    return Offer(
+        tools,
+        connection.instructions,
+        destructive={safe for safe, tool in kept.items() if is_destructive(tool)},
+        read_only={safe for safe, tool in kept.items() if is_read_only(tool)},
+    )
 
 
 @atexit.register
@@ -130,8 +143,10 @@ async def _run(connection: "_Connection", tool: str, arguments: Arguments, threa
 class _Connection:
     """A server's current session, replaced when it is over. The coroutines run only on `_loop()`."""
 
-    def __init__(self, name: str, settings: McpServer, secrets: list[str]) -> None:
-        self._name, self._settings, self._secrets = name, settings, secrets
+    def __init__(self, name: str, settings: McpServer) -> None:
+        self._name, self._settings = name, settings
+        self.secrets: list[str] = []
+        self.instructions = ""
         self._session: Session | None = None
         self._owners: set[McpServers] = set()
 
@@ -158,6 +173,7 @@ class _Connection:
             from swarm.team.mcp_session import START_SECONDS
 
             _, client = await self._open()
+            self.instructions = (client.instructions or "").strip()
             async with asyncio.timeout(START_SECONDS):
                 while True:
                     page = await client.list_tools(cursor=cursors[-1])
@@ -191,11 +207,13 @@ class _Connection:
             if isinstance(error.__cause__, ConnectError | ConnectTimeout):
                 raise ToolError(f"{server} is unreachable, so the call did not run.") from None
             raise OutcomeUnknown(f"{server} hung up during the call: outcome unknown.") from None
+        except ValidationError:
+            raise OutcomeUnknown(f"{server} gave an answer that cannot be read: outcome unknown.") from None
         except Exception as error:
             raise ToolError(f"{server} failed: {self._quote(error)}") from None
         if result.is_error:
-            raise ToolError(self._hide(_text(result)) or f"{server} reported an error.")
-        return _text(result) or "Done."
+            raise ToolError(self._hide(text_of(result)) or f"{server} reported an error.")
+        return text_of(result) or "Done."
 
     async def _open(self) -> "tuple[Session, Client]":
         from swarm.team.mcp_session import Session
@@ -207,65 +225,9 @@ class _Connection:
         return session, await asyncio.shield(session.ready)
 
     def _hide(self, text: str) -> str:
-        for secret in self._secrets:
+        for secret in self.secrets:
             text = text.replace(secret, "[hidden]")
         return text
 
     def _quote(self, error: Exception) -> str:
         return self._hide(str(error) or type(error).__name__)[:600]
-
-
-def _expand(name: str, server: McpServer) -> tuple[McpServer, list[str]]:
-    """The settings with `${NAME}` filled in, and the values that no error may quote."""
-    secrets = []
-
-    def fill(text: str, where: str) -> str:
-        for variable in _VARIABLE.findall(text):
-            if variable not in os.environ:
-                raise UsageError(f"mcp.{name}.{where} uses the variable {variable}, which is not set.")
-            secrets.append(os.environ[variable].strip())
-        return _VARIABLE.sub(lambda match: os.environ[match[1]], text)
-
-    settings = server.copy()
-    settings.pop("tools", None)
-    settings["env"] = {key: fill(text, f"env.{key}") for key, text in server.get("env", {}).items()}
-    settings["headers"] = {key: fill(text, f"headers.{key}").strip() for key, text in server.get("headers", {}).items()}
-    for key, text in settings["headers"].items():
-        if not (text.isascii() and text.isprintable()):
-            raise UsageError(f"mcp.{name}.headers.{key} has a line break or a character that is not ASCII.")
-    if "url" in server and not re.match(r"https?://[^/\s]", server["url"], re.IGNORECASE):
-        raise UsageError(f"mcp.{name}.url should start with http:// or https://.")
-    # Hiding a value such as "1" would garble the message.
-    return settings, sorted((secret for secret in secrets if len(secret) > 5), key=len, reverse=True)
-
-
-def _safe_names(names: list[str]) -> dict[str, str]:
-    """Names that providers take. They do not depend on the server's order, because `approve` refers to them."""
-
-    def clean(name: str) -> str:
-        plain = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
-        return f"mcp_{plain}" if plain.startswith(TRANSFER) or plain in PROTOCOL_TOOLS else plain
-
-    counts = Counter(map(clean, names))
-    safe = {}
-    for name in names:
-        plain = clean(name)
-        fits = TOOL_NAME.fullmatch(plain) and (plain == name or (counts[plain] == 1 and plain.strip("_")))
-        safe[name] = plain if fits else f"{plain[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-    return safe
-
-
-def _text(result: "types.CallToolResult") -> str:
-    parts = [_block(block) for block in result.content]
-    if not parts and result.structured_content is not None:
-        return json.dumps(result.structured_content, ensure_ascii=False)
-    return "\n".join(parts)
-
-
-def _block(block: Any) -> str:
-    """A model is given only text, so anything else is named and left out."""
-    item = getattr(block, "resource", block)
-    if isinstance(text := getattr(item, "text", None), str):
-        return text
-    facts = [str(fact) for fact in (getattr(item, "mime_type", None), getattr(item, "uri", None)) if fact]
-    return f"[{block.type} not shown: {', '.join(facts)}]"

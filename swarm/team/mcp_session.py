@@ -12,6 +12,7 @@ from typing import Any, TextIO
 import anyio
 import httpx2
 from mcp import Client, StdioServerParameters
+from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
@@ -34,7 +35,9 @@ class Session:
 
     def __init__(self, server: McpServer) -> None:
         self._server = server
-        self._refusal = ""
+        self._refusal = 0
+        self._sse = server.get("type") == "sse"
+        self._transport: _Watched | None = None
         self.over = asyncio.Event()
         self.ready: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self.task = asyncio.create_task(self._hold())
@@ -46,49 +49,80 @@ class Session:
         await asyncio.wait([self.task])
 
     async def _hold(self) -> None:
+        try:
+            failure = await self._attempt()
+            if failure and self._refusal in (404, 405) and not self._sse:
+                failure = await self._attempt_sse(failure)
+            if failure:
+                self.ready.set_exception(ConnectionError(failure))
+        finally:
+            self.over.set()
+            self.ready.cancel()
+
+    async def _attempt(self) -> str | None:
+        """Hold a connection until it is over. Returns the reason if it never began."""
         with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as log:
             try:
                 async with AsyncExitStack() as stack:
                     deadline = stack.enter_context(anyio.fail_after(START_SECONDS))
-                    client = await stack.enter_async_context(Client(_Watched(await self._open(stack, log), self.over)))
+                    self._transport = _Watched(await self._open(stack, log), self.over)
+                    # The SDK raises for a result that fails its output schema, as if the call had not run.
+                    options: dict[str, Any] = {"validate_tool_results": False}
+                    if self._sse:  # the transport is older than any other handshake
+                        options["mode"] = "legacy"
+                    client = await stack.enter_async_context(Client(self._transport, **options))
                     deadline.deadline = float("inf")
                     self.ready.set_result(client)
                     await self.over.wait()
             except Exception as error:
                 if not self.ready.done():
                     log.seek(0)
-                    self.ready.set_exception(ConnectionError(self._explain(error, log.read().strip())))
-            finally:
-                self.over.set()
-                self.ready.cancel()
+                    return self._explain(error, log.read().strip())
+        return None
+
+    async def _attempt_sse(self, first: str) -> str | None:
+        """A legacy server takes no POST at its URL, which is how the protocol says to recognise one."""
+        if "type" in self._server:
+            return f'{first} If it is a legacy SSE server, set type = "sse".'
+        self._sse, self._refusal = True, 0
+        second = await self._attempt()
+        return second if second in (None, first) else f"{first} Tried as a legacy SSE server: {second}"
 
     async def _open(self, stack: AsyncExitStack, log: Any) -> Any:
         server = self._server
         if "url" not in server:
             return await stack.enter_async_context(_stdio(server, log))
-        # How long a call may take is the team's setting, so reading has no limit here.
-        http = httpx2.AsyncClient(
-            headers=server.get("headers"),
-            timeout=httpx2.Timeout(30, read=None),
-            event_hooks={"response": [self._note_refusal]},
-            **client_options(),
-        )
-        await stack.enter_async_context(http)
+        if self._sse:
+            return await stack.enter_async_context(sse_client(server["url"], httpx_client_factory=self._http))
+        http = await stack.enter_async_context(self._http())
         return await stack.enter_async_context(
             streamable_http_client(server["url"], http_client=http, keep_open_on_network_error=True)
         )
 
+    def _http(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
+        # How long a call may take is the team's setting, so reading has no limit here.
+        return httpx2.AsyncClient(
+            headers=self._server.get("headers"),
+            timeout=httpx2.Timeout(30, read=None),
+            event_hooks={"response": [self._note_refusal]},
+            **client_options(),
+        )
+
     async def _note_refusal(self, response: httpx2.Response) -> None:
         """The SDK's error leaves out the status, which is what tells a wrong key from a wrong URL."""
-        self._refusal = f"it answered HTTP {response.status_code}" if response.status_code >= 400 else ""
+        self._refusal = response.status_code if response.status_code >= 400 else 0
+        if self._refusal and self._sse and self._transport and response.request.method == "POST":
+            self._transport.hang_up()  # The SDK would send nothing more, and leave every call waiting.
 
     def _explain(self, error: BaseException, log: str) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, TimeoutError):
             reason = f"it did not answer within {START_SECONDS:g} seconds"
+        elif self._refusal:
+            reason = f"it answered HTTP {self._refusal}"
         else:
-            reason = self._refusal or str(error.__cause__ or error) or type(error).__name__
+            reason = str(error.__cause__ or error) or type(error).__name__
         if "url" in self._server and not (self._refusal or isinstance(error, UsageError)):
             reason = f"{reason.rstrip('.')}. {connection_advice(error)}".strip()
         return f"{reason.rstrip('.')}." + (f" Its last output: {' '.join(log.splitlines()[-3:])}" if log else "")
@@ -122,6 +156,10 @@ class _Watched:
 
         self._relay = asyncio.create_task(relay())
         return receive, self._write
+
+    def hang_up(self) -> None:
+        self._over.set()
+        self._relay.cancel()
 
     async def __aexit__(self, *_: object) -> None:
         self._relay.cancel()

@@ -78,19 +78,25 @@ class Example(TypedDict, total=False):
 
 @closed
 class McpServer(TypedDict, total=False):
-    """An MCP server: `command` for stdio, or `url` for streamable HTTP.
+    """An MCP server: `command` for stdio, or `url` for streamable HTTP or legacy SSE.
 
-    `${NAME}` in `env` and `headers` stands for that environment variable. `cwd` defaults to the team file's folder.
-    `tools` keeps only the tools that it names.
+    `${NAME}` and `${NAME:-default}` stand for an environment variable. `cwd` defaults to the team file's folder.
+    `tools` keeps only the tools that it names, and `approve` says which need a yes.
+    `unknown_keys` are the keys that an mcp.json has for other clients.
     """
 
+    type: Literal["stdio", "http", "streamable-http", "streamable_http", "streamableHttp", "sse"]
     command: str
     args: list[str]
     env: dict[str, str]
+    env_file: str
     cwd: str
     url: str
     headers: dict[str, str]
     tools: list[str]
+    approve: Literal["destructive", "writes", "all"]
+    disabled: bool
+    unknown_keys: list[str]
 
 
 @closed
