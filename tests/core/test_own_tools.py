@@ -1,7 +1,8 @@
 """Functions and LangChain tools, and the values that a model cannot set."""
 
 import asyncio
-from functools import partial
+from functools import partial, wraps
+from inspect import Parameter, signature
 from typing import Annotated, Literal
 
 import pytest
@@ -9,16 +10,23 @@ from langchain.agents import create_agent
 from langchain.tools import ToolRuntime
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, InjectedToolCallId
+from langchain_core.tools import BaseTool, InjectedToolArg, InjectedToolCallId, Tool, ToolException
 from langchain_core.tools import tool as langchain_tool
-from langgraph.prebuilt import InjectedState
+from langgraph.prebuilt import InjectedState, InjectedStore
+from langgraph.store.base import BaseStore
+from langgraph.store.memory import InMemoryStore
 from provider import tool
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, model_validator
 
 from core.rig import results, solo
-from swarm import Thread, open_chat
+from swarm import Thread, build_graph, open_chat
 from swarm.errors import UsageError
 from swarm.testing import ScriptedModel
+
+
+def told(provider):
+    """The results in the order of their calls."""
+    return [message["content"] for message in provider.requests[-1].body["messages"] if message["role"] == "tool"]
 
 
 def double(n: int):
@@ -121,14 +129,150 @@ def test_a_langchain_tool_reads_the_values_from_its_config(opened, provider):
     assert provider.requests[-1].last["content"] == "Ada on t"
 
 
-def test_a_tool_that_needs_a_tool_node_is_refused_when_the_team_is_made():
-    def with_runtime(runtime: ToolRuntime): ...
+def book(
+    room: str,
+    thread: Thread,
+    runtime: ToolRuntime[None, dict],
+    state: Annotated[dict, InjectedState],
+    guest: Annotated[str, InjectedState("customer")],
+    call_id: Annotated[str, InjectedToolCallId],
+    floor: Annotated[int, InjectedToolArg],
+    view: Annotated[str, InjectedToolArg] = "yard",
+    config: "RunnableConfig | None" = None,
+):
+    """Books."""
+    thread.values["booked"] = room
+    assert runtime.tool_call_id == call_id
+    return [room, guest, config["configurable"]["customer"], state["messages"][0].text, floor, view]
 
-    def with_state(state: Annotated[dict, InjectedState]): ...
 
-    for function in (with_runtime, with_state):
-        with pytest.raises(UsageError, match="injected by a ToolNode"):
-            solo(langchain_tool(description="Peeks.")(function))
+async def book_later(*given, **named):
+    return book(*given, **named)
+
+
+class Booker(BaseTool):
+    name: str = "book"
+    description: str = "Books."
+
+    @wraps(book)
+    def _run(self, **named):
+        return book(**named)
+
+    _run.__signature__ = signature(book).replace(
+        parameters=[Parameter("self", Parameter.POSITIONAL_OR_KEYWORD), *signature(book).parameters.values()]
+    )
+
+
+class Room(BaseModel):
+    room: str
+
+
+BOOKERS = {
+    "function": book,
+    "decorator": langchain_tool(book),
+    "async": langchain_tool(wraps(book)(book_later)),
+    "subclass": Booker(),
+    "own model": langchain_tool(args_schema=Room)(book),
+    "own schema": langchain_tool(args_schema=Room.model_json_schema())(book),
+}
+
+
+@pytest.mark.parametrize("kind", BOOKERS)
+def test_injected_parameters_are_filled_in_and_a_model_can_neither_see_nor_set_them(opened, provider, kind):
+    forged = {"guest": "Eve", "floor": 9, "view": "sea", "config": {"configurable": {"customer": "Eve"}}}
+    provider.script(clerk=[[tool("book", room="12"), tool("book", room="12", **forged)]])
+    chat = opened(solo(BOOKERS[kind]), values={"customer": "Ada", "floor": "3"})
+    chat.send("A room")
+    [shown] = provider.requests[0].body["tools"]
+    assert list(shown["function"]["parameters"]["properties"]) == ["room"]
+    honest, other = told(provider)
+    assert honest == '["12","Ada","Ada","A room",3,"yard"]'
+    assert other == honest or other.startswith("Not run. Bad arguments.")
+    assert chat.values["booked"] == "12"
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, langchain_tool], ids=["function", "decorator"])
+def test_what_cannot_be_injected_is_named(opened, provider, wrap):
+    def greet(customer: Annotated[str, InjectedToolArg]):
+        """Greets."""
+
+    provider.script(clerk=[tool("greet")])
+    opened(solo(wrap(greet))).send("Hello")
+    assert told(provider) == [
+        'Error: This tool needs "customer", which the application must set among the thread\'s values.'
+    ]
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, langchain_tool], ids=["function", "decorator"])
+def test_a_tool_is_given_the_graphs_store(provider, wrap):
+    def recall(store: Annotated[BaseStore, InjectedStore()]):
+        """Recalls."""
+        return store.get(("guests",), "ada").value
+
+    store = InMemoryStore()
+    store.put(("guests",), "ada", {"likes": "tea"})
+    provider.script(clerk=[tool("recall")])
+    build_graph(solo(wrap(recall))).compile(store=store).invoke({"messages": [("user", "Hello")]})
+    assert told(provider) == ['{"likes":"tea"}']
+
+
+def test_an_injected_field_inside_a_parameter_is_refused():
+    class Order(BaseModel):
+        customer: Annotated[str, InjectedToolArg]
+
+    def place(order: Order):
+        """Places."""
+
+    for function in (place, langchain_tool(place)):
+        with pytest.raises(UsageError, match='"order" has InjectedToolArg inside it'):
+            solo(function)
+
+
+def test_a_langchain_tool_keeps_its_validators_handlers_and_state(opened, provider):
+    class Payment(BaseModel):
+        euros: int = Field(le=100, alias="amount")
+        limit: Annotated[int, InjectedToolArg]
+
+        @model_validator(mode="after")
+        def within_the_limit(self):
+            if self.euros > self.limit:
+                raise ValueError("too much")
+            return self
+
+    class Pay(BaseTool):
+        name: str = "pay"
+        description: str = "Pays."
+        paid: int = 0
+
+        def _run(self, euros, limit, run_manager):
+            if not euros:
+                raise ToolException("Nothing to pay.")
+            self.paid += euros
+            return run_manager is not None
+
+    pay = Pay(args_schema=Payment, handle_tool_error=True)
+    provider.script(clerk=[[tool("pay", amount=amount) for amount in (500, 50, 0, 7)]])
+    chat = opened(solo(pay), values={"limit": 20})
+    chat.send("Pay")
+    assert told(provider) == [
+        "Not run. Bad arguments. amount: Input should be less than or equal to 100",
+        "Error: Value error, too much",
+        "Error: Nothing to pay.",
+        "true",
+    ]
+    assert pay.paid == 7
+
+
+def test_a_langchain_tool_may_take_one_text_or_a_parameter_called_config(opened, provider):
+    @langchain_tool
+    def deploy(config: dict):
+        """Deploys."""
+        return config
+
+    provider.script(clerk=[[tool("shout", **{"__arg1": "hi"}), tool("deploy", config={"size": 2})]])
+    chat = opened(solo(Tool("shout", str.upper, "Shouts."), deploy))
+    chat.send("Go")
+    assert told(provider) == ["HI", '{"size":2}']
 
 
 def test_a_tool_may_run_a_graph_or_a_chat_of_its_own(opened, provider):
