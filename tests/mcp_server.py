@@ -1,15 +1,18 @@
-"""A real MCP server for the tests: `python mcp_server.py [PORT]`. It logs calls to calls.txt in its folder."""
+"""A real MCP server for the tests: `python mcp_server.py [PORT [sse]]`. It logs calls to calls.txt in its folder."""
 
 import os
 import sys
 import time
 from pathlib import Path
+from typing import Annotated
 
 import anyio
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from pydantic import BaseModel
 
-server = MCPServer("shop", log_level="CRITICAL")
+server = MCPServer("shop", instructions="Prices are in cents.", log_level="CRITICAL")
 
 
 def log(line):
@@ -17,7 +20,7 @@ def log(line):
         print(line, file=file)
 
 
-@server.tool()
+@server.tool(annotations=ToolAnnotations(read_only_hint=True))
 def add(a: int, b: int) -> int:
     """Add two numbers."""
     return a + b
@@ -64,6 +67,35 @@ def picture() -> Image:
     return Image(data=b"pixels", format="png")
 
 
+@server.tool(annotations=ToolAnnotations(destructive_hint=True))
+def wipe() -> str:
+    log("wipe")
+    return "Wiped."
+
+
+@server.tool()
+def sizes() -> list[str]:
+    return ["S", "M"]
+
+
+@server.tool()
+def order() -> CallToolResult:
+    return CallToolResult(content=[TextContent(type="text", text="One order.")], structured_content={"id": 7})
+
+
+class Receipt(BaseModel):
+    total: int
+
+
+@server.tool()
+def pay() -> Annotated[CallToolResult, Receipt]:
+    return CallToolResult(content=[], structured_content={"total": 5})
+
+
+# The server checks results against the model, and lists this schema, which they do not fit.
+server._tool_manager.get_tool("pay").fn_metadata.output_schema["required"] = ["total", "currency"]
+
+
 def echo(name):
     return lambda: name
 
@@ -73,7 +105,7 @@ for name in ("files.read", "files_read", "orders/list", "transfer_to_bank", "x" 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        server.run("streamable-http", port=int(sys.argv[1]))
+        server.run("sse" if sys.argv[2:] else "streamable-http", port=int(sys.argv[1]))
     else:
         print("A banner that is not JSON", flush=True)
         server.run()

@@ -41,7 +41,8 @@ class Shop:
         self.settings = {"command": sys.executable, "args": [SERVER], "cwd": str(folder)}
         if transport != "stdio":
             self.port = free_port()
-            self.settings = {"url": f"http://127.0.0.1:{self.port}/mcp"}
+            self.path = "sse" if transport == "sse" else "mcp"
+            self.settings = {"url": f"http://127.0.0.1:{self.port}/{self.path}"}
             self.start()
 
     def start(self):
@@ -51,7 +52,8 @@ class Shop:
 
         if "url" in self.settings:
             self.stop()
-            self.process = subprocess.Popen([sys.executable, SERVER, str(self.port)], cwd=self.folder)
+            legacy = ["sse"] if self.path == "sse" else []
+            self.process = subprocess.Popen([sys.executable, SERVER, str(self.port), *legacy], cwd=self.folder)
             until(listening)
 
     def stop(self):
@@ -71,7 +73,7 @@ class Shop:
         return path.read_text().split() if path.exists() else []
 
 
-@pytest.fixture(params=["stdio", "http", "http with sessions"])
+@pytest.fixture(params=["stdio", "http", "http with sessions", "sse"])
 def shop(request, tmp_path, monkeypatch):
     if request.param == "http with sessions":  # as servers from before the 2026 protocol work
         monkeypatch.setattr(mcp_session, "Client", partial(mcp_session.Client, mode="legacy"))
@@ -93,6 +95,9 @@ def test_tools_are_described_and_run_from_any_loop(shop):
         return await asyncio.gather(*(add.run({"a": n, "b": n}, Thread()) for n in range(3)))
 
     assert asyncio.run(side_by_side()) == ["0", "2", "4"]
+    assert shop.call("sizes") == "S\nM"
+    assert shop.call("order") == 'One order.\n{"id": 7}'
+    assert shop.call("pay") == '{"total": 5}'  # although it fails its output schema
     assert shop.call("picture") == "[image not shown: image/png]"
     with pytest.raises(ToolError, match="out of stock"):
         shop.call("refuse", reason="out of stock")
@@ -149,6 +154,14 @@ def test_variables_reach_the_server_and_no_error(shop, monkeypatch):
         shop.call("refuse", reason="bad key open-sesame")
 
 
+@pytest.mark.parametrize("shop", ["sse"], indirect=True)
+def test_a_declared_type_is_obeyed(shop):
+    shop.connect(type="sse")
+    assert shop.call("add", a=1, b=2) == "3"
+    with pytest.raises(UsageError, match=r'HTTP 405\. If it is a legacy SSE server, set type = "sse"'):
+        shop.connect(type="http")
+
+
 @only_stdio
 def test_names_are_made_safe_and_still_reach_their_tools(shop):
     names = list(shop.connect())[-5:]
@@ -194,6 +207,8 @@ asyncio.run(freeze())
         ({"command": sys.executable, "args": ["-c", "exit('set SHOP_KEY first')"]}, "last output: set SHOP_KEY first"),
         ({"command": sys.executable, "cwd": "no-such-folder"}, "no-such-folder"),
         ({"command": sys.executable, "env": {"A": "${SWARM_UNSET}"}}, "env.A uses the variable SWARM_UNSET"),
+        ({"command": "x", "args": ["${SWARM_UNSET}"]}, r"args\[0\] uses the variable SWARM_UNSET"),
+        ({"command": "x", "type": "sse"}, 'the type "sse", which needs a url'),
         ({"url": "127.0.0.1/mcp"}, "should start with http"),
         ({"url": "unused", "headers": {"A": "one\ntwo"}}, "headers.A has a line break"),
     ],

@@ -102,7 +102,7 @@ def _place_of(name: str) -> Path | None:
         spec = importlib.util.find_spec(name)
     except (ImportError, ValueError):
         return None
-    place = spec and next(iter(spec.submodule_search_locations or [spec.origin]), None)
+    place = spec and next(iter(spec.submodule_search_locations or [spec.origin or ""]), None)
     return Path(place).parent.resolve() / Path(place).name if place else None
 
 

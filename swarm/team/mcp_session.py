@@ -65,13 +65,14 @@ class Session:
             try:
                 async with AsyncExitStack() as stack:
                     deadline = stack.enter_context(anyio.fail_after(START_SECONDS))
-                    self._transport = _Watched(await self._open(stack, log), self.over)
+                    self._transport = _Watched(await self._open(stack, log))
                     # The SDK raises for a result that fails its output schema, as if the call had not run.
                     options: dict[str, Any] = {"validate_tool_results": False}
                     if self._sse:  # the transport is older than any other handshake
                         options["mode"] = "legacy"
                     client = await stack.enter_async_context(Client(self._transport, **options))
                     deadline.deadline = float("inf")
+                    self._transport.relay.add_done_callback(lambda _: self.over.set())
                     self.ready.set_result(client)
                     await self.over.wait()
             except Exception as error:
@@ -112,7 +113,7 @@ class Session:
         """The SDK's error leaves out the status, which is what tells a wrong key from a wrong URL."""
         self._refusal = response.status_code if response.status_code >= 400 else 0
         if self._refusal and self._sse and self._transport and response.request.method == "POST":
-            self._transport.hang_up()  # The SDK would send nothing more, and leave every call waiting.
+            self._transport.relay.cancel()  # The SDK would send nothing more, and leave every call waiting.
 
     def _explain(self, error: BaseException, log: str) -> str:
         while isinstance(error, BaseExceptionGroup):
@@ -139,11 +140,10 @@ def _stdio(server: McpServer, log: TextIO) -> Any:
 
 
 class _Watched:
-    """A transport that tells when the server hangs up, which the SDK tells only by failing the next call."""
+    """A transport whose `relay` ends when the server hangs up, which the SDK tells only by failing the next call."""
 
-    def __init__(self, streams: Any, over: asyncio.Event) -> None:
+    def __init__(self, streams: Any) -> None:
         self._read, self._write = streams
-        self._over = over
 
     async def __aenter__(self) -> Any:
         send, receive = anyio.create_memory_object_stream[Any]()
@@ -152,14 +152,9 @@ class _Watched:
             with send, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 async for message in self._read:
                     await send.send(message)
-            self._over.set()
 
-        self._relay = asyncio.create_task(relay())
+        self.relay = asyncio.create_task(relay())
         return receive, self._write
 
-    def hang_up(self) -> None:
-        self._over.set()
-        self._relay.cancel()
-
     async def __aexit__(self, *_: object) -> None:
-        self._relay.cancel()
+        self.relay.cancel()
