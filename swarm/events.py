@@ -7,7 +7,19 @@ Later releases may add events and fields, so ignore those that you do not know.
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-__all__ = ["Event", "Handoff", "Message", "Notice", "Retry", "Status", "Text", "ToolCall", "ToolResult", "Turn"]
+__all__ = [
+    "Event",
+    "Handoff",
+    "Message",
+    "Notice",
+    "Progress",
+    "Retry",
+    "Status",
+    "Text",
+    "ToolCall",
+    "ToolResult",
+    "Turn",
+]
 
 Status = Literal["done", "limited", "failed", "needs_approval", "needs_input", "cancelled"]
 
@@ -62,7 +74,10 @@ class ToolCall(_Saved):
 
 @dataclass(frozen=True, kw_only=True)
 class ToolResult(_Saved):
-    """`outcome` is "ok", "error", "refused", "denied" or "unknown"; or "report", for a worker's answer."""
+    """`outcome` is "ok", "error", "refused", "denied" or "unknown"; or "report", for a worker's answer.
+
+    `artifact` is what a LangChain tool gave beside its text, as JSON data.
+    """
 
     id: str
     agent: str
@@ -70,6 +85,18 @@ class ToolResult(_Saved):
     text: str
     outcome: str
     seconds: float = 0
+    branch: str = ""
+    artifact: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """What a running tool or a compiled agent wrote to LangGraph's stream writer, as `data` and as text. Not saved."""
+
+    agent: str
+    tool: str
+    text: str
+    data: Any = None
     branch: str = ""
 
 
@@ -119,4 +146,4 @@ class Turn(_Saved):
         return {key: value for key, value in asdict(self).items() if key != "seq"}
 
 
-Event = Text | Message | Handoff | ToolCall | ToolResult | Retry | Notice | Turn
+Event = Text | Message | Handoff | ToolCall | ToolResult | Progress | Retry | Notice | Turn

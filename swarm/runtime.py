@@ -55,7 +55,7 @@ class Runtime(Engine):
         """The same compiled team on a database in memory, all of which is gone when it is closed."""
         copy = object.__new__(Runtime)
         Engine.__init__(copy, self.team, Store(MEMORY), self.routing, self.model, self.fast_routing, True)
-        copy.compiled, copy.reference = self.compile(), self.reference
+        copy.compiled, copy.reference, copy.items_in = self.compile(), self.reference, self.items_in
         return copy
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ from pydantic import PrivateAttr
 from swarm.errors import ModelError
 from swarm.models.pricing import UNMETERED
 from swarm.record import estimate_tokens, new_id
-from swarm.team.tool import TRANSFER
+from swarm.team.names import transfer_name
 
 __all__ = ["Request", "ScriptedModel", "call", "transfer"]
 
@@ -52,7 +52,7 @@ def call(tool: str, /, **arguments: Any) -> _Call:
 
 def transfer(agent: str, task: str = "") -> _Call:
     """A reply that hands off, or under a supervisor delegates, to an agent."""
-    return _Call(f"{TRANSFER}{agent}", {"task": task} if task else {})
+    return _Call(transfer_name(agent), {"task": task} if task else {})
 
 
 class ScriptedModel(BaseChatModel):

@@ -33,6 +33,7 @@ from swarm.requests import Assign, Finish, Send, Switch, UndoTurn, digest_of
 from swarm.team.edges import guards_into
 from swarm.team.spec import require
 from swarm.team.tool import Thread
+from swarm.threads.items import ItemStore
 from swarm.threads.reading import finished_as, outcome_of
 from swarm.threads.rows import CLOSED, PAUSED
 from swarm.threads.writer import TurnSaver, Writer
@@ -80,6 +81,7 @@ class Run:
             state = await self.writer.load()
         self.journal = StoredJournal(self.writer, state, self.listener)
         self.journal.rehearsal, self.journal.stopped = self.rehearsal, self.stopped
+        self.journal.store = ItemStore(self.engine.items_in, self.writer.row.owner)
         if isinstance(request, Switch):
             return await self._switch(request.agent)
         if isinstance(request, Assign):

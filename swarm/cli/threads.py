@@ -180,6 +180,9 @@ def copy(
                 clashes.append(str(error))
         there = len(rows) - copied - len(clashes)
         output().note(f"Copied {copied} of {len(rows)} threads to {target.database.label}; {there} were there already.")
+        items, total = (0, 0) if threads else store.copy_items_to(target)
+        if total:
+            output().note(f"Copied {items} of {total} items that tools stored; {total - items} were there already.")
     if clashes:
         raise UsageError("\n".join(dict.fromkeys(clashes)))
 

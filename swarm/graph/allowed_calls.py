@@ -34,7 +34,9 @@ def allowed_calls(seat: Seat, branch: Branch, asking_model: bool = True) -> Allo
     edges = {
         name: schema(name, edge.tool.description, edge.tool.parameters)
         for name, edge in seat.edges.items()
-        if branch.handoffs < seat.limits["handoffs"] and (seat.name, edge.target) not in branch.taken
+        if branch.handoffs < seat.limits["handoffs"]
+        and (seat.name, edge.target) not in branch.taken
+        and (edge.offered or not asking_model)
     }
     if seat.supervision and seat.edges:
         description = "End the turn with a worker's latest report as the answer, word for word. Prefer it to repeating."

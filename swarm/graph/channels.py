@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, NotRequired
 
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 from langgraph.channels import EphemeralValue
 from langgraph.config import get_config, get_stream_writer
 from langgraph_swarm import SwarmState
@@ -13,7 +13,18 @@ from swarm.errors import UsageError
 from swarm.graph.journal import Journal
 from swarm.graph.seats import Roster
 from swarm.log.closing import MOVED_ON, abandon, dropped_queue
-from swarm.log.entries import MAIN, AssistantMessage, Entry, Notice, Stop, Stored, ToolResult, UserMessage, load
+from swarm.log.entries import (
+    MAIN,
+    AssistantMessage,
+    Changed,
+    Entry,
+    Notice,
+    Stop,
+    Stored,
+    ToolResult,
+    UserMessage,
+    load,
+)
 from swarm.log.state import ThreadState, merge
 from swarm.log.turn_state import TurnState
 from swarm.record import Call, new_id
@@ -46,6 +57,8 @@ class ChannelJournal(Journal):
     def __init__(self, given: Any) -> None:
         super().__init__(str(get_config().get("configurable", {}).get("thread_id", "")), ThreadState.restore(given))
         self._holder = self.state.holder
+        told = [str(message.text) for message in given.get("messages", ()) if isinstance(message, SystemMessage)]
+        self.instructions = list(dict.fromkeys(told or given.get("swarm_instructions", ())))
         self._added: list[Stored] = []
         self._from_messages: set[str] = set()
 
@@ -59,18 +72,22 @@ class ChannelJournal(Journal):
         entries = [load(stored) for stored in self._added]
         update: dict[str, Any] = {"swarm_log": [_without_changes(stored) for stored in self._added]}
         update["messages"] = as_messages(entry for entry in entries if entry.id not in self._from_messages)
-        for result in (entry for entry in entries if isinstance(entry, ToolResult)):
+        for result in (entry for entry in entries if isinstance(entry, ToolResult | Changed)):
             for key, changed in (("values", result.values), ("notes", result.notes)):
                 update |= {key: update.get(key, {}) | changed} if changed else {}
         return update | ({"active_agent": self.state.holder} if self.state.holder != self._holder else {})
 
     def job(self, **details: Any) -> dict[str, Any]:
-        return self.state.channels() | details
+        return self.state.channels() | details | {"swarm_instructions": self.instructions}
 
     def take_in(self, messages: list[AnyMessage], roster: Roster, holder: str) -> None:
         """Add the messages that a caller or an enclosing graph has added since the graph last ran."""
         known = {entry.id for turn in self.state.turns for entry in turn.entries}
         start = next((at + 1 for at in range(len(messages) - 1, -1, -1) if messages[at].id in known), 0)
+        if self.state.holder is None:  # An enclosing graph may keep nothing but the messages.
+            names = (message.name for message in reversed(messages) if isinstance(message, AIMessage))
+            last = roster.seats.get(next(names, None) or "")
+            holder = roster.starter(last.name) if last and not last.agent.hand_back else holder
         arrived = _as_entries(messages[start:], holder)
         dropped = []
         if any(isinstance(entry, UserMessage) for entry in arrived):
@@ -95,9 +112,10 @@ def _given_up(turn: TurnState, roster: Roster) -> Iterator[Entry]:
 
 
 def _without_changes(stored: Stored) -> Stored:
-    if stored["kind"] != "tool" or "data" not in stored:
+    """The other channels have these."""
+    if stored["kind"] not in (ToolResult.kind, Changed.kind) or "data" not in stored:
         return stored
-    return stored | {"data": {key: value for key, value in stored["data"].items() if key not in ("values", "notes")}}
+    return stored | {"data": {k: v for k, v in stored["data"].items() if k not in ("values", "notes", "artifact")}}
 
 
 def _as_entries(messages: list[AnyMessage], holder: str) -> list[Entry]:
@@ -117,17 +135,26 @@ def _as_entries(messages: list[AnyMessage], holder: str) -> list[Entry]:
     return entries
 
 
-def as_messages(entries: Iterable[Entry]) -> list[AnyMessage]:
+def as_messages(entries: Iterable[Entry], with_user: bool = False) -> list[AnyMessage]:
     """The conversation itself as LangChain messages."""
     messages: list[AnyMessage] = []
     for entry in (entry for entry in entries if entry.branch == MAIN):
-        if isinstance(entry, AssistantMessage | Stop):
+        if isinstance(entry, UserMessage) and with_user:
+            messages.append(HumanMessage(entry.text, id=entry.id))
+        elif isinstance(entry, AssistantMessage | Stop):
             made = entry.calls if isinstance(entry, AssistantMessage) else []
             calls = [{"id": call.id, "name": call.name, "args": call.arguments} for call in made]
             messages.append(AIMessage(entry.text, id=entry.id, name=entry.speaker, tool_calls=calls))
         elif isinstance(entry, ToolResult):
             status = "success" if entry.outcome in ("ok", "handoff", "report") else "error"
             messages.append(
-                ToolMessage(entry.text, id=entry.id, name=entry.tool, tool_call_id=entry.call, status=status)
+                ToolMessage(
+                    entry.text,
+                    id=entry.id,
+                    name=entry.tool,
+                    tool_call_id=entry.call,
+                    status=status,
+                    artifact=entry.artifact,
+                )
             )
     return messages

@@ -13,11 +13,12 @@ from swarm.models.base import Model
 from swarm.models.briefing import Profile, Sample
 from swarm.models.choose import build, choose, require_prices
 from swarm.team.edges import Guard, edge_guard, first_steps, guards_into, paths_from
-from swarm.team.equipment import tools_of
+from swarm.team.equipment import gated_by_servers, instructions_of, tools_of
 from swarm.team.mcp import McpServers
+from swarm.team.names import transfer_name
 from swarm.team.settings import DEFAULT_LIMITS, Limits, Routing, routing_named
 from swarm.team.spec import Agent, Member, Team, members
-from swarm.team.tool import SEND_NOTE, TRANSFER, WRITE_NOTE
+from swarm.team.tool import SEND_NOTE, TRANSFER, WRITE_NOTE, Tool
 
 _ALONE = (
     "You do the work of a whole team yourself. Each role below applies to the requests that it describes. "
@@ -73,10 +74,13 @@ class _Seating:
                 seat.fallback = seat.fallback or places.get(member.agent.fallback or "")
             if member.team:
                 continue
-            seat.holds = not prefix and routing == "swarm" and member.graph is None
+            # A graph with no way out would keep the thread for ever.
+            seat.holds = not prefix and routing == "swarm" and (member.graph is None or bool(member.edges))
             if routing == "swarm":
                 _give_edges(seat, team, places)
-            elif name == team.entry:
+                continue
+            seat.tools = _without_handoffs(member, seat.tools)
+            if name == team.entry:
                 _give_workers(seat, team, places)
         return places[team.entry]
 
@@ -86,12 +90,14 @@ class _Seating:
             name=prefix + agent.name,
             agent=agent,
             profile=_profile(member),
-            prompt=agent.prompt,
+            prompt="\n\n".join(filter(None, [agent.prompt, instructions_of(teams[0], member, self.servers)])),
             limits=Limits(**{**DEFAULT_LIMITS, **teams[0].limits}),
             budgets=tuple(team.limits for team in reversed(teams)),
             models=self._models(agent, teams) if member.graph is None and self.with_models else [],
             tools=tools_of(teams[0], member, self.servers),
-            guards=dict.fromkeys(agent.approve, Guard(approve=True)),
+            guards=dict.fromkeys(
+                [*agent.approve, *gated_by_servers(teams[0], member, self.servers)], Guard(approve=True)
+            ),
             graph=member.graph,
         )
         self.seats[seat.name] = seat
@@ -114,18 +120,22 @@ class _Seating:
             model=members(team)[team.entry].agent.model,
             **merged,
         )
-        seat = self._add_agent(teams, prefix, Member(agent, {}, (), {}, None, None))
+        seat = self._add_agent(teams, prefix, Member(agent))
         ways_in: dict[str, list[Guard]] = {}
         ways_to_notes: dict[tuple[str, str], list[Guard]] = {}
         for owner, member, way_in in everyone:
             tools = tools_of(owner, replace(member, agent=replace(member.agent, writes=())), self.servers)
+            tools = _without_handoffs(member, tools)
             if way_in and not tools:
                 raise _refused("single", f"{member.agent.name} is guarded, but has no tool to carry the guard")
+            gated = {*member.agent.approve, *gated_by_servers(owner, member, self.servers)}
+            if (told := instructions_of(owner, member, self.servers)) not in seat.prompt:
+                seat.prompt += f"\n\n{told}"
             for name, tool in tools.items():
                 held = seat.tools.setdefault(name, tool)
                 if (held.source or held) != (tool.source or tool):
                     raise _refused("single", f'two different tools are called "{name}"')
-                seat.guards[name] = seat.guards.get(name, Guard()) | Guard(approve=name in member.agent.approve)
+                seat.guards[name] = seat.guards.get(name, Guard()) | Guard(approve=name in gated)
                 ways_in.setdefault(name, []).append(way_in)
             own = member.agent
             for use, notes in (
@@ -152,42 +162,44 @@ class _Seating:
         return models
 
 
+def _without_handoffs(member: Member, tools: dict[str, Tool]) -> dict[str, Tool]:
+    return {name: tool for name, tool in tools.items() if name not in member.own_handoffs.values()}
+
+
 def _give_edges(seat: Seat, team: Team, places: dict[str, str]) -> None:
     name, everyone = seat.agent.name, members(team)
-    ways = first_steps(team, name)
-    for target in everyone[name].edges:
-        description = f"Transfer the conversation to {target}. {everyone[target].agent.description}".strip()
+    ways, me = first_steps(team, name), everyone[name]
+    for target in me.edges:
+        about = everyone[target].agent.description
+        description = me.described.get(target) or f"Transfer the conversation to {target}. {about}".strip()
         beyond = [
-            _signpost(everyone[far].agent, steps, target)
+            f"{far} ({everyone[far].agent.description})"
+            if steps[0] == target
+            # Only the best way carries the description, which is what draws a request.
+            else f"{far} (but prefer {me.way_to(steps[0])} for that)"
             for far, steps in ways.items()
             if far != target and target in steps
         ]
         if beyond:
             description += f" It can also pass the conversation on to: {'; '.join(beyond)}."
-        tool = handoff_tool(seat.name, target, description)
-        seat.edges[tool.name] = Edge(target, places[target], tool, edge_guard(team, name, target))
+        offered = target not in me.own_handoffs
+        called = me.way_to(target) if offered else transfer_name(target).replace(TRANSFER, "handoff_to_")
+        tool = handoff_tool(seat.name, target, called, description)
+        seat.edges[called] = Edge(target, places[target], tool, edge_guard(team, name, target), offered)
     seat.colleagues = tuple(
-        _profile(member, TRANSFER + ways[other][0] if other in ways else None)
+        _profile(member, me.way_to(ways[other][0]), ways[other][0]) if other in ways else _profile(member)
         for other, member in everyone.items()
         if other != name
     )
 
 
-def _signpost(far: Agent, steps: list[str], via: str) -> str:
-    """Only the best way carries the description, which is what draws a request."""
-    if via != steps[0]:
-        return f"{far.name} (but prefer {TRANSFER}{steps[0]} for that)"
-    return f"{far.name} ({far.description})"
-
-
 def _give_workers(seat: Seat, team: Team, places: dict[str, str]) -> None:
-    workers = [members(team)[name] for name in paths_from(team, team.entry)]
-    for worker in workers:
-        name = worker.agent.name
+    workers = {name: members(team)[name] for name in paths_from(team, team.entry)}
+    for name, worker in workers.items():
         description = f"Give {name} a task and get its report. {worker.agent.description}".strip()
-        tool = handoff_tool(seat.name, name, description)
+        tool = handoff_tool(seat.name, name, transfer_name(name), description)
         seat.edges[tool.name] = Edge(name, places[name], tool, _way_in(team, name, "supervisor"))
-    seat.colleagues = tuple(_profile(worker, TRANSFER + worker.agent.name) for worker in workers)
+    seat.colleagues = tuple(_profile(worker, transfer_name(name), name) for name, worker in workers.items())
     seat.supervision = {"decide": "tools", "report": "last", **team.supervisor}
 
 
@@ -210,10 +222,10 @@ def _refused(routing: Routing, reason: str) -> UsageError:
     return UsageError(f"This team cannot run under {routing} routing: {reason}. Change that, or use swarm routing.")
 
 
-def _profile(member: Member, via: str | None = None) -> Profile:
+def _profile(member: Member, via: str | None = None, through: str = "") -> Profile:
     agent = member.agent
     samples = [Sample(example) if isinstance(example, str) else Sample(**example) for example in agent.examples]
     if member.team:
         inner = (_profile(colleague) for colleague in members(member.team).values())
         samples += [Sample(sample.user) for profile in inner for sample in profile.examples]
-    return Profile(agent.name, agent.description, tuple(samples), via)
+    return Profile(agent.name, agent.description, tuple(samples), via, through)

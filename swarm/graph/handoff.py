@@ -3,13 +3,13 @@
 from langchain_core.messages import ToolMessage
 from langgraph.types import Command
 
-from swarm.graph.run_tool import Returned, read_result
+from swarm.graph.returned import read_result
 from swarm.graph.seats import Seat
 from swarm.log.closing import work_done
 from swarm.log.entries import AssistantMessage, Entry, Failure, Stop, Task, ToolResult
 from swarm.log.turn_state import Branch
 from swarm.record import Call, clip
-from swarm.team.tool import FORWARD, TRANSFER, Arguments, Thread, Tool
+from swarm.team.tool import FORWARD, Arguments, Thread, Tool
 
 _TASK = {
     "type": "object",
@@ -17,14 +17,14 @@ _TASK = {
 }
 
 
-def handoff_tool(source: str, name: str, description: str) -> Tool:
-    """`transfer_to_<name>`. Like a user's own handoff tool, it returns a Command, and its `goto` decides the way."""
+def handoff_tool(source: str, name: str, called: str, description: str) -> Tool:
+    """Like a user's own handoff tool, it returns a Command, and its `goto` decides the way."""
 
     async def run(arguments: Arguments, thread: Thread) -> Command[str]:
         said = ToolMessage(f"{source} transferred the conversation to {name}.", tool_call_id="")
         return Command(goto=name, update={"messages": [said]})
 
-    return Tool(TRANSFER + name, description, _TASK, run)
+    return Tool(called, description, _TASK, run)
 
 
 async def transfer(seat: Seat, branch: Branch, calls: list[Call]) -> list[Entry]:
@@ -34,9 +34,7 @@ async def transfer(seat: Seat, branch: Branch, calls: list[Call]) -> list[Entry]
     asked: set[tuple[str, str]] = set()
     for call in calls:
         (text, target), task = await _destination(seat, call), _task_of(call)
-        if target is None:
-            entries.append(branch.result(call, "ok", text))
-        elif (target, task) in asked:
+        if (target, task) in asked:
             entries.append(branch.result(call, "refused", "Not run. This repeats another call of the same reply."))
         elif branch.handoffs + len(asked) >= seat.limits["handoffs"] and first:
             entries.append(branch.result(call, "refused", "Not run. This turn has used all its handoffs."))
@@ -53,9 +51,7 @@ async def transfer(seat: Seat, branch: Branch, calls: list[Call]) -> list[Entry]
 
 async def delegate(seat: Seat, branch: Branch, call: Call) -> Entry:
     """Under a supervisor, a handoff opens a branch for its worker."""
-    text, worker = await _destination(seat, call)
-    if worker is None:
-        return branch.result(call, "ok", text)
+    _, worker = await _destination(seat, call)
     mapped = branch.reply is not None and sum(other.name == call.name for other in branch.reply.calls) > 1
     return Task(
         text=_task_of(call), agent=branch.holder, branch=call.id, holder=worker, parent=branch.id, mapped=mapped
@@ -95,6 +91,12 @@ def relay(seat: Seat, branch: Branch, calls: list[Call], notes: dict[str, str], 
     return [branch.result(call, "refused", f"Not run. {reasons[call.id]}") for call in calls]
 
 
+def direct_answer(branch: Branch) -> AssistantMessage:
+    """The results of tools that have `return_direct`, as the agent's answer."""
+    text, tools = "\n\n".join(one.text for one in branch.direct), ", ".join(one.tool for one in branch.direct)
+    return AssistantMessage(text=text, agent=branch.holder, branch=branch.id, relayed=f"the result of {tools}")
+
+
 def _relayed(seat: Seat, branch: Branch, call: Call, notes: dict[str, str]) -> AssistantMessage | str:
     """The answer that a call stands for, or why there is none."""
     message = AssistantMessage(agent=branch.holder, branch=branch.id)
@@ -110,10 +112,10 @@ def _relayed(seat: Seat, branch: Branch, call: Call, notes: dict[str, str]) -> A
     return message if message.text else f"You cannot send {message.relayed}. There is: {', '.join(there) or 'none'}."
 
 
-async def _destination(seat: Seat, call: Call) -> Returned:
-    """Run a handoff tool, and give the seat that its `goto` names."""
-    text, goto = read_result(await seat.edges[call.name].tool.run(call.arguments, Thread()))
-    return Returned(text, goto and seat.edges[seat.handoff_tool(goto)].target)
+async def _destination(seat: Seat, call: Call) -> tuple[str, str]:
+    """Run a handoff tool, and give its text and the seat that its `goto` names."""
+    returned = read_result(await seat.edges[call.name].tool.run(call.arguments, Thread()))
+    return returned.text, seat.edges[seat.handoff_tool(returned.goto[0])].target
 
 
 def _task_of(call: Call) -> str:

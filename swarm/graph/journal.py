@@ -1,7 +1,7 @@
 """Where nodes read the thread's state and add to its log, and how a run keeps its journal to itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import Context, copy_context
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -39,6 +39,8 @@ class Journal(ABC):
     """
 
     rehearsal: Rehearsal | None = None
+    store: Any = None  # LangGraph's BaseStore, for tools
+    instructions: Sequence[str] = ()  # the system messages that the graph's caller gave
     stopped = Event()  # set once the turn has been cancelled, so that no further tool starts
     in_graph_state = False  # the log lives in the graph's channels, so a pause must be LangGraph's interrupt
 

@@ -7,27 +7,22 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from langgraph.errors import GraphInterrupt
-from langgraph.types import Command
 
 from swarm.errors import ToolError, UsageError
-from swarm.graph.journal import Journal, isolated
+from swarm.graph.ambient import RUNTIME, graph_state, runtime_for, surroundings
+from swarm.graph.journal import Journal
+from swarm.graph.returned import Returned, read_result
 from swarm.graph.seats import Roster, Seat
+from swarm.log.closing import unanswered
 from swarm.log.entries import Entry, Outcome, Pause, Started, ToolResult
 from swarm.log.state import changes
 from swarm.log.turn_state import Branch
 from swarm.record import Call, clip, to_json
 from swarm.secrets import redact, redact_error
 from swarm.team.results import as_text
-from swarm.team.tool import OutcomeUnknown, Thread
+from swarm.team.tool import CallScope, OutcomeUnknown, Thread, current_call
 
 _CAUTION = "It may have taken effect, so do not repeat it unasked."
-
-
-class Returned(NamedTuple):
-    """What a tool gave: the text for the model, and the agent that it hands off to, if any."""
-
-    text: str
-    goto: str | None = None
 
 
 class Question(NamedTuple):
@@ -48,38 +43,31 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
         raise asyncio.CancelledError
     began = time.monotonic()
     stand_in = journal.rehearsal.results.get(call.name) if journal.rehearsal else None
-    outcome, given = await _run(seat, branch, call, thread) if stand_in is None else ("ok", Returned(stand_in))
+    outcome, given = await _run(seat, branch, call, thread, journal) if stand_in is None else ("ok", Returned(stand_in))
     entry: Entry
-    if isinstance(given, Question) and not journal.rehearsal:
-        entry = Pause(text=given.text, arguments=call.arguments, needs="input", on_message="answer", **about)
-    elif isinstance(given, Question):
-        entry = ToolResult(text=f"Not finished: nobody is there to answer. {given.text}", outcome="error", **about)
+    if isinstance(given, Question):
+        pause = Pause(text=given.text, arguments=call.arguments, needs="input", on_message="answer", **about)
+        entry = unanswered(pause) if journal.rehearsal else pause
     else:
         entry = _result(seat, branch, call, outcome, given)
         entry.seconds = round(time.monotonic() - began, 3)
         # A tool that timed out may still be changing its copy of the thread.
-        if outcome != "unknown" and seat.tools[call.name].access == "write":
+        if outcome != "unknown" and (seat.tools[call.name].access == "write" or given.values or given.notes):
+            thread.values, thread.notes = {**thread.values, **given.values}, {**thread.notes, **given.notes}
             _note_changes(entry, thread, *before)
     await journal.record(entry)
     return journal.update()
 
 
-def read_result(result: Any) -> Returned:
-    """Any tool's return value, the team's own handoff tools' too."""
-    if not isinstance(result, Command):
-        return Returned(as_text(result))
-    update = result.update if isinstance(result.update, dict) else {}
-    said = [message.text for message in update.get("messages", ()) if getattr(message, "type", None) == "tool"]
-    return Returned(str(said[-1]) if said else "Done.", result.goto if isinstance(result.goto, str) else None)
-
-
 def _result(seat: Seat, branch: Branch, call: Call, outcome: Outcome, given: Returned) -> ToolResult:
     text, goto = clip(redact(given.text), seat.limits["result_characters"]), given.goto
-    if call.id in branch.edited:
+    direct = outcome == "ok" and (seat.tools[call.name].direct or given.ends) and bool(text.strip())
+    if call.id in branch.edited and not direct:
         text = f"[The user changed the arguments to {to_json(call.arguments)}]\n{text}"
     if goto and any(other.name in seat.edges for other in branch.open.values()):
-        text, goto = f"{text}\n[Its handoff to {goto} was not made, since this reply makes one of its own.]", None
-    return branch.result(call, outcome, text, goto=goto)
+        text, goto = f"{text}\n[Its handoff to {goto[0]} was not made, since this reply makes one of its own.]", []
+    more = {"goto": next(iter(goto), None), "then": goto[1:], "artifact": given.artifact, "direct": direct}
+    return branch.result(call, outcome, text, **more)
 
 
 def _note_changes(result: ToolResult, thread: Thread, values: dict[str, Any], notes: dict[str, str]) -> None:
@@ -92,10 +80,14 @@ def _note_changes(result: ToolResult, thread: Thread, values: dict[str, Any], no
         result.text += f"\n[The tool's changes to the thread were not saved. {error}]"
 
 
-async def _run(seat: Seat, branch: Branch, call: Call, thread: Thread) -> tuple[Outcome, Returned | Question]:
+async def _run(
+    seat: Seat, branch: Branch, call: Call, thread: Thread, journal: Journal
+) -> tuple[Outcome, Returned | Question]:
     async def guarded() -> tuple[Outcome, Returned | Question]:
         try:
-            return "ok", read_result(await seat.tools[call.name].run(call.arguments, thread))
+            tool = seat.tools[call.name]
+            current_call.set(CallScope(call.id, lambda: graph_state(journal, entries, seat.agent.name)))
+            return "ok", read_result(await tool.run(tool.mended(call.arguments), thread), {e.id for e in entries})
         except GraphInterrupt as pause:
             return "ok", Question(as_text(pause.args[0][0].value))
         except OutcomeUnknown as error:
@@ -108,8 +100,11 @@ async def _run(seat: Seat, branch: Branch, call: Call, thread: Thread) -> tuple[
             return "error", Returned(redact_error(f"Error: {type(error).__name__}: {error}"))
 
     seconds = seat.agent.timeouts.get(call.name, seat.limits["tool_seconds"])
+    entries = [entry for turn in journal.state.turns for entry in turn.entries] if seat.tools[call.name].access else []
+    runtime = runtime_for(journal, seat.name, call.name, branch.id)
+    context = surroundings(journal, **{RUNTIME: runtime}, **_answering(branch.answers.get(call.id, [])))
     # A task of its own, and not awaited once cancelled: a tool may ignore cancellation.
-    task = asyncio.create_task(guarded(), context=isolated(**_answering(branch.answers.get(call.id, []))))
+    task = asyncio.create_task(guarded(), context=context)
     try:
         done, _ = await asyncio.wait([task], timeout=seconds)
     finally:

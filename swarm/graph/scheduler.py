@@ -10,7 +10,7 @@ from swarm.graph import handoff
 from swarm.graph.allowed_calls import allowed_calls, fault_in, refusals, spent_budget, stop, why_closed
 from swarm.graph.journal import Journal
 from swarm.graph.seats import Roster, Seat
-from swarm.log.closing import answer, as_pending, drop
+from swarm.log.closing import as_pending, drop, unanswered
 from swarm.log.entries import MAIN, AssistantMessage, Failure, Notice, Pause, Started, Task
 from swarm.log.turn_state import Branch
 from swarm.record import Call
@@ -90,11 +90,16 @@ class _Plan:
         """True if the branch has finished."""
         while True:
             seat = self.roster.seat(branch.holder)
+            if branch.suspended and seat.graph is not None:
+                self.steps += [] if branch.pauses else [AskModel(seat, branch)]
+                return False
             if branch.open:
                 if not await self._answer_calls(seat, branch):
                     return False
             elif branch.requested:
                 self._call_handoffs(seat, branch)
+            elif branch.reply and branch.direct and len(branch.direct) == len(branch.reply.calls):
+                self.journal.add(handoff.direct_answer(branch))
             elif branch.ending and branch.queue and not isinstance(branch.ending, Failure):
                 await self._serve_queue(seat, branch)
             elif branch.ending:
@@ -156,7 +161,7 @@ class _Plan:
         elif guard.approve and call.id not in branch.approved and call.id not in branch.pauses:
             pause = Pause(agent=seat.name, branch=branch.id, call=call.id, tool=call.name, arguments=call.arguments)
             if self.journal.rehearsal:
-                self.journal.add(answer(pause, False))
+                self.journal.add(unanswered(pause))
             else:
                 self.pauses.append(pause)
         else:  # a call that was put to the user waits for the answer, even if its gate has since been removed
@@ -180,8 +185,6 @@ class _Plan:
                 if running >= seat.limits["concurrency"] or not await self._cleared(seat, branch, call):
                     continue
                 self.journal.add(await handoff.delegate(seat, branch, call))
-                if call.id not in workers:
-                    continue
             if await self._advance(workers[call.id]):
                 self.journal.add(handoff.report(seat, branch, call, workers[call.id]))
             else:
@@ -197,7 +200,7 @@ class _Plan:
         """A queued handoff goes along its issuer's edge, whoever holds the thread by now."""
         promise = branch.queue[0]
         issuer = self.roster.seats.get(promise.agent or "")
-        edge = issuer.edges.get(promise.tool) if issuer else None
+        edge = issuer.edges[promise.tool] if issuer and promise.tool in issuer.edges else None
         if spent := spent_budget(seat, branch, self.journal.state.turn.usage):
             self.journal.add(drop(branch, promise, f"{spent}."))
         elif edge is None:

@@ -17,12 +17,28 @@ _OPEN = Guard()
 
 @dataclass(frozen=True)
 class Edge:
-    """`name` is the member that it leads to, and `target` that member's seat: for a nested team, its entry's."""
+    """`name` is the member that it leads to, and `target` that member's seat: for a nested team, its entry's.
+
+    It is not `offered` to the model if the agent has a tool of its own that hands off along it.
+    """
 
     name: str
     target: str
     tool: Tool
     guard: Guard
+    offered: bool = True
+
+
+class Edges(dict[str, Edge]):
+    """By tool name. `transfer_to_<member>` also finds an edge whose tool is called something else."""
+
+    def __contains__(self, tool: object) -> bool:
+        return super().__contains__(tool) or any(
+            edge.offered and TRANSFER + edge.name == tool for edge in self.values()
+        )
+
+    def __missing__(self, tool: str) -> Edge:
+        return {TRANSFER + edge.name: edge for edge in self.values()}[tool]
 
 
 @dataclass
@@ -49,7 +65,7 @@ class Seat:
     guards: dict[str, Guard] = field(default_factory=dict)
     note_guards: dict[tuple[str, str], Guard] = field(default_factory=dict)
     note_tools: dict[str, set[str]] = field(default_factory=dict)
-    edges: dict[str, Edge] = field(default_factory=dict)
+    edges: Edges = field(default_factory=Edges)
     colleagues: tuple[Profile, ...] = ()
     holds: bool = False
     supervision: Supervision | None = None

@@ -16,7 +16,7 @@ from swarm.graph.journal import Journal
 from swarm.graph.routing.similarity import fast_path
 from swarm.graph.routing.structured import Decision
 from swarm.graph.seats import Roster, Seat
-from swarm.graph.subgraph_agent import run_subgraph
+from swarm.graph.subgraph_agent import SubgraphRun
 from swarm.log.entries import MAIN, AssistantMessage, Entry, Failure, Notice, Partial, Spent, UserMessage
 from swarm.log.turn_state import Branch
 from swarm.models.base import Model, Reply, Request
@@ -41,7 +41,11 @@ async def agent_node(roster: Roster, seat: Seat, given: Any, journal: Journal) -
 async def _takes_first_step(roster: Roster, seat: Seat, branch: Branch, journal: Journal) -> bool:
     """If the turn is half done, or fast routing moves it, the scheduler knows what comes next."""
     new = all(isinstance(entry, UserMessage | Notice) for entry in branch.entries)
-    if not new or roster.starter(branch.holder) != branch.holder or (journal.rehearsal and seat.graph is not None):
+    if (
+        not new
+        or not roster.starter(branch.holder) == branch.holder == seat.name
+        or (journal.rehearsal and seat.graph is not None)
+    ):
         return False
     if roster.fast_routing:
         holder = branch.holder
@@ -66,7 +70,7 @@ class _Step:
     async def take(self) -> None:
         seat, branch, journal = self.seat, self.branch, self.journal
         try:
-            entries = await (run_subgraph(seat, branch, journal) if seat.graph is not None else self._reply())
+            entries = await (self._run_subgraph() if seat.graph is not None else self._reply())
         except OverBudget:  # the scheduler stops the branch
             entries = self._unfinished()
         except ModelError as error:
@@ -87,6 +91,15 @@ class _Step:
             raise
         journal.add(*entries)
 
+    async def _run_subgraph(self) -> list[Entry]:
+        def on_text(text: str) -> None:
+            self._announce(self.screen.add(text))
+
+        def on_saved() -> None:
+            self.screen, self.shown = Screen(), []
+
+        return await SubgraphRun(self.seat, self.branch, self.allowed, self.journal, on_text, on_saved).take()
+
     async def _reply(self) -> list[Entry]:
         seat, branch, began = self.seat, self.branch, time.monotonic()
         self.screen = Screen(self._label)
@@ -94,6 +107,8 @@ class _Step:
         self.retrier.over_budget = lambda used: bool(spent_budget(seat, branch, self.journal.state.turn.usage + used))
         model, reply, entry = await self._ask_any_model()
         self._announce(self.screen.rest())
+        for call in reply.calls:
+            call.name = seat.edges[call.name].tool.name if call.name in seat.edges else call.name
         entry.text, entry.calls = self._words(reply), reply.calls
         entry.usage, entry.seconds = self.retrier.take_usage(), round(time.monotonic() - began, 3)
         if reply.finish != "stop":
@@ -166,7 +181,7 @@ class _Step:
 
     async def _request(self, model: Model, decision: Decision | None, window: int) -> Request:
         seat, branch, allowed, state = self.seat, self.branch.id, self.allowed, self.journal.state
-        system = prompt.system_prompt(seat, branch, allowed, decision is not None)
+        system = prompt.system_prompt(seat, branch, allowed, decision is not None, self.journal.instructions)
         tools = decision.tools if decision else list(allowed.tools.values())
         notes = await prompt.readable_notes(seat, self.journal)
 

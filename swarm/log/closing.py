@@ -37,6 +37,14 @@ def answer(pause: Pause, given: Any) -> Entry:
     return ToolResult(text=f"Not run: the user said no.{reason}", outcome="denied", **about)
 
 
+def unanswered(pause: Pause) -> Entry:
+    """The result of a call that would wait, in a turn that is only measured."""
+    if pause.needs == "approval":
+        return answer(pause, False)
+    about: dict[str, Any] = {"agent": pause.agent, "branch": pause.branch, "call": pause.call, "tool": pause.tool}
+    return ToolResult(text=f"Not finished: nobody is there to answer. {pause.text}", outcome="error", **about)
+
+
 def unknown_outcomes(turn: TurnState) -> list[Entry]:
     """Results for what was started and never finished, so that it is not run again."""
     entries: list[Entry] = []

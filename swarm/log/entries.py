@@ -66,6 +66,7 @@ class AssistantMessage(Entry):
     structured  Its call stands for a supervisor's JSON decision.
     relayed     What it passes on word for word, in which case `author` wrote it.
     implied     Its call stands for the handoff that a tool returned.
+    inner       A compiled agent made its calls, and ran them itself.
     holder      Set in a history that a caller gave, whose last agent holds the thread.
     """
 
@@ -79,6 +80,7 @@ class AssistantMessage(Entry):
     relayed: str | None = None
     author: str | None = None
     implied: bool = False
+    inner: bool = False
     holder: str | None = None
 
     @property
@@ -112,7 +114,9 @@ class ToolResult(Entry):
     """The one result of a call.
 
     values, notes  The keys that the tool changed. None removes one.
-    goto           The agent that a user's tool asked to hand off to.
+    goto           The agent that a user's tool asked to hand off to, and `then` any others after it.
+    artifact       Data for the caller, which no model sees.
+    direct         It is the agent's answer.
     target         The agent that a handoff leads to; with `queued`, later on, for `task`.
     worker         Whose report this is. `answer` is the worker's last word, where the text holds more or less.
     guarded        A condition refused it.
@@ -128,6 +132,9 @@ class ToolResult(Entry):
     values: dict[str, Any] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
     goto: str | None = None
+    then: list[str] = field(default_factory=list)
+    artifact: Any = None
+    direct: bool = False
     target: str | None = None
     queued: bool = False
     task: str = ""
@@ -137,6 +144,29 @@ class ToolResult(Entry):
     cut: bool = False
     guarded: bool = False
     overdrawn: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class Changed(Entry):
+    """Code other than a tool changed the thread's values or notes, as part of a turn."""
+
+    kind = "changed"
+    values: dict[str, Any] = field(default_factory=dict)
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(slots=True, kw_only=True)
+class Suspended(Entry):
+    """A compiled agent was interrupted. It goes on from `checkpoint` once the pauses that follow are answered.
+
+    Each of `interrupts` names the calls that stand for it. `told` and `done` are ids of its own messages.
+    """
+
+    kind = "suspended"
+    checkpoint: str = ""
+    interrupts: list[dict[str, Any]] = field(default_factory=list)
+    told: list[str] = field(default_factory=list)
+    done: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -277,7 +307,7 @@ class Undo(Entry):
 
 _KINDS: tuple[type[Entry], ...] = (
     *(Entry, UserMessage, AssistantMessage, Partial, Started, ToolResult, Transfer, Task, Pause, Answer),
-    *(Resumed, Stop, Failure, Spent, Notice, Summary, SetValues, End, Undo),
+    *(Resumed, Stop, Failure, Spent, Notice, Summary, SetValues, End, Undo, Changed, Suspended),
 )
 _CLASSES = {cls.kind: cls for cls in _KINDS}
 _DEFAULTS: dict[type[Entry], dict[str, Any]] = {

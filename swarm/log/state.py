@@ -11,6 +11,7 @@ from swarm.errors import UsageError
 from swarm.log.entries import (
     MAIN,
     AssistantMessage,
+    Changed,
     End,
     Entry,
     Notice,
@@ -22,6 +23,7 @@ from swarm.log.entries import (
     Stop,
     Stored,
     Summary,
+    Suspended,
     Task,
     ToolResult,
     Transfer,
@@ -100,7 +102,7 @@ class ThreadState:
                 self._turn = None
             case SetValues():
                 self.values = merge(self.values, entry.values)
-            case ToolResult() if entry.values or entry.notes:
+            case ToolResult() | Changed() if entry.values or entry.notes:
                 self.values, self.notes = merge(self.values, entry.values), merge(self.notes, entry.notes)
                 entry = replace(entry, values={}, notes={})  # or the state would keep every version of a value
             case Summary():
@@ -109,6 +111,8 @@ class ThreadState:
                 self.summary = entry.text
             case End(status="needs_approval"):
                 self._add_implied_pauses(entry)
+        if isinstance(entry, ToolResult) and entry.artifact is not None:
+            entry = replace(entry, artifact=None)
         if not isinstance(entry, SetValues | Resumed | End | Undo) and type(entry) is not Entry:
             self.entries.append(entry)
             self.turns[-1].tokens += tokens_of(entry)
@@ -141,6 +145,7 @@ class ThreadState:
                     text=entry.text,
                     outcome=entry.outcome,
                     seconds=entry.seconds or 0,
+                    artifact=entry.artifact,
                     branch=branch,
                     seq=seq,
                 )
@@ -171,6 +176,8 @@ def tokens_of(entry: Entry) -> int:
     """Never less than the entry takes in a view, or views would drop turns that no summary has."""
     if isinstance(entry, Summary | Started | Pause):
         return 0
+    if isinstance(entry, Suspended):  # No view has it, but the state must not hold it without end.
+        return len(entry.checkpoint) // 64
     tokens = estimate_tokens(entry.text) + 16 * (1 + isinstance(entry, UserMessage | Partial))
     if isinstance(entry, AssistantMessage):
         # Sealed reasoning is far longer than what the model reads of it, but the state must not hold it without end.

@@ -17,6 +17,7 @@ from swarm.log.entries import (
     Reason,
     Started,
     Stop,
+    Suspended,
     Task,
     ToolResult,
     Transfer,
@@ -35,6 +36,8 @@ class Branch:
     running    Those of them that have started; "" stands for a compiled graph.
     pauses     Those that wait for an answer. `answers` holds what their questions have been told.
     requested  The agents that the reply's tools asked to hand off to.
+    direct     The reply's results that are to be the answer.
+    suspended  Where a compiled graph goes on, once nothing waits.
     queue      The results that promised a handoff for later.
     taken      The edges taken since the last text or real result.
     ending     The answer or failure that ended it, unless a queued handoff follows.
@@ -51,6 +54,8 @@ class Branch:
     approved: set[str] = field(default_factory=set)
     edited: set[str] = field(default_factory=set)
     requested: list[str] = field(default_factory=list)
+    direct: list[ToolResult] = field(default_factory=list)
+    suspended: Suspended | None = None
     queue: list[ToolResult] = field(default_factory=list)
     taken: set[tuple[str | None, str]] = field(default_factory=set)
     repeats: Counter[str] = field(default_factory=Counter)
@@ -83,6 +88,9 @@ class Branch:
                 self._add_reply(entry)
             case Started():
                 self.running.add(entry.call)
+                self.suspended = None
+            case Suspended():
+                self.suspended = entry
             case ToolResult() if entry.call in self.open:
                 self._add_result(self.open.pop(entry.call), entry)
             case Pause() if entry.call in self.open:
@@ -94,7 +102,7 @@ class Branch:
                 self._add_transfer(entry)
         if isinstance(entry, Transfer | Notice):
             self.queue = [promise for promise in self.queue if promise.call != entry.call]
-        if isinstance(entry, AssistantMessage | Transfer | Stop):
+        if isinstance(entry, AssistantMessage | Transfer | Stop) and not getattr(entry, "inner", False):
             self.running.discard("")
         if entry.answers or (isinstance(entry, Failure) and self.id != MAIN):
             self.ending, self.over_handoff_limit = entry, False
@@ -108,7 +116,7 @@ class Branch:
     def _add_reply(self, entry: AssistantMessage) -> None:
         self.replies += not (entry.relayed or entry.implied)
         self.reply, self.open = entry, {call.id: call for call in entry.calls}
-        self.requested, self._counted = [], set()
+        self.requested, self.direct, self._counted = [], [], set()
         if entry.text:
             self.taken.clear()
 
@@ -133,8 +141,9 @@ class Branch:
         self.repeats[signature] += self.first_since_reply(signature)
         self.over_handoff_limit |= entry.overdrawn
         self.guard_refused |= entry.outcome == "denied" or entry.guarded
+        self.direct += [entry] if entry.direct else []
         if entry.goto:
-            self.requested.append(entry.goto)
+            self.requested += [entry.goto, *entry.then]
         elif entry.outcome not in ("refused", "denied"):
             self.taken.clear()
         if entry.outcome == "report" and entry.worker:
@@ -142,7 +151,7 @@ class Branch:
             self.reports[entry.worker] = [*earlier, entry]
 
     def _add_transfer(self, entry: Transfer) -> None:
-        self.holder, self.requested = entry.holder or self.holder, []
+        self.holder, self.requested, self.direct = entry.holder or self.holder, [], []
         self.taken.add((entry.agent, entry.holder))
         self.handoffs += entry.reason == "fast"
         if entry.reason == "fallback":

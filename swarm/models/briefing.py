@@ -15,12 +15,13 @@ class Sample:
 
 @dataclass(frozen=True)
 class Profile:
-    """What is known of an agent. `via` is the offered handoff tool that leads towards it, if one does."""
+    """What is known of an agent. `via` is the offered handoff tool that leads towards it, `through` an agent."""
 
     name: str
     description: str
     examples: tuple[Sample, ...] = ()
     via: str | None = None
+    through: str = ""
 
 
 @dataclass(frozen=True)

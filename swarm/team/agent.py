@@ -1,16 +1,14 @@
 """An agent as data. Each field is also a key of the team file."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 from swarm.errors import UsageError
+from swarm.team.names import LONGEST, is_agent_name
 from swarm.team.settings import Amount, Example, ModelSettings, check, check_fields
 from swarm.team.tool import Thread
 
-# Providers allow 64 characters in a tool's name, and "transfer_to_" takes 12.
-AGENT_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_-]{0,51}")
 Condition = Callable[[Thread], Any]
 
 
@@ -37,6 +35,7 @@ class Agent:
     sends        Notes that it may give as its answer, word for word, with `send_note(name)`.
     team         Another team (a Team, a bundled name or a file), which is this member.
     graph        A compiled LangGraph agent, or a reference to one, which is this member.
+    timeout      Seconds that a compiled agent may take.
     """
 
     name: str
@@ -60,12 +59,13 @@ class Agent:
     sends: Sequence[str] = ()
     team: Any = None
     graph: Any = None
+    timeout: Amount | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not AGENT_NAME.fullmatch(self.name):
+        if not is_agent_name(self.name):
             raise UsageError(
                 f"agents.{self.name} has a name that providers refuse. "
-                "Use up to 52 ASCII letters, digits, _ and -, and start with a letter or digit."
+                f"Use up to {LONGEST} letters and digits of any script, _ and -, and start with a letter or digit."
             )
         check_fields(self, f"agents.{self.name}.")
         check_model(self.model, f"agents.{self.name}.model")

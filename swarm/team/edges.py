@@ -8,7 +8,7 @@ from functools import partial
 from swarm.background import call_anywhere
 from swarm.team.agent import Condition
 from swarm.team.resolved import ResolvedTeam
-from swarm.team.tool import TRANSFER, Thread
+from swarm.team.tool import Thread
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def fallback_only(team: ResolvedTeam) -> set[str]:
 def edge_guard(team: ResolvedTeam, source: str, target: str) -> Guard:
     member = team._members[source]
     condition = member.conditions.get(target)
-    return Guard((condition,) if condition else (), TRANSFER + target in member.agent.approve)
+    return Guard((condition,) if condition else (), not member.spellings(target).isdisjoint(member.agent.approve))
 
 
 def guards_into(team: ResolvedTeam, name: str) -> Guard:

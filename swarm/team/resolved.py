@@ -4,24 +4,39 @@
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from swarm.errors import UsageError, nearest
 from swarm.team.agent import Agent, Condition
-from swarm.team.settings import McpServer
-from swarm.team.tool import Tool
+from swarm.team.names import transfer_name
+from swarm.team.tool import TRANSFER, Tool
 
 
 @dataclass(frozen=True)
 class ResolvedAgent:
-    """An agent with its references followed."""
+    """An agent with its references followed.
+
+    named, described  By target, the name and any description of a tool made by `create_handoff_tool`.
+    own_handoffs      By target, the name of one of `tools` that hands off to it.
+    """
 
     agent: Agent
-    tools: dict[str, Tool]
-    edges: tuple[str, ...]
-    conditions: dict[str, Condition]
-    graph: Any
+    tools: dict[str, Tool] = field(default_factory=dict)
+    edges: tuple[str, ...] = ()
+    conditions: dict[str, Condition] = field(default_factory=dict)
+    graph: Any = None
+    named: dict[str, str] = field(default_factory=dict)
+    described: dict[str, str] = field(default_factory=dict)
+    own_handoffs: dict[str, str] = field(default_factory=dict)
+
+    def way_to(self, target: str) -> str:
+        """The name of the tool that its model calls to hand off."""
+        return self.own_handoffs.get(target) or self.named.get(target) or transfer_name(target)
+
+    def spellings(self, target: str) -> set[str]:
+        """The names by which `approve` may mean that handoff."""
+        return {TRANSFER + target, self.way_to(target)}
 
     @property
     def is_nested(self) -> bool:
@@ -33,7 +48,7 @@ class ResolvedTeam(Protocol):
     agents: Sequence[Agent]
     entry: str
     ring: Sequence[str]
-    mcp: Mapping[str, McpServer]
+    mcp: Any
 
     @property
     def _members(self) -> Mapping[str, ResolvedAgent]: ...

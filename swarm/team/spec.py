@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from swarm.errors import UsageError, nearest
-from swarm.team.agent import AGENT_NAME, Agent, Condition, check_model
-from swarm.team.references import resolve
+from swarm.team.agent import Agent, Condition, check_model
+from swarm.team.mcp_file import servers_from
+from swarm.team.resolve_agent import resolve_agent
 from swarm.team.resolved import ResolvedAgent, require
 from swarm.team.settings import Limits, McpServer, ModelSettings, Routing, Supervision, check_fields
 from swarm.team.team_file import find_team_file, read_team_file
-from swarm.team.tool import TRANSFER, Tool, as_tool, handoff_target
 from swarm.team.validate import validate
 
-__all__ = ["AGENT_NAME", "Agent", "Condition", "Member", "Team", "members", "require", "team_from_tables"]
+__all__ = ["Agent", "Condition", "Member", "Team", "members", "require", "team_from_tables"]
 
 
 @dataclass
@@ -51,6 +51,8 @@ class Team:
             raise UsageError("agents should be a list of Agent objects.")
         if not self.agents:
             raise UsageError("The team has no agents. Add a table such as [agents.helper].")
+        if isinstance(given := cast(object, self.mcp), str | os.PathLike):
+            self.mcp = servers_from(given, self._folder)
         check_fields(self, "", skip="agents")
         check_model(self.model, "model")
         self.entry = self.entry or self.agents[0].name
@@ -69,7 +71,7 @@ class Team:
 class Member(ResolvedAgent):
     """A resolved agent, with the team that it stands for, if any."""
 
-    team: Team | None
+    team: Team | None = None
 
 
 def members(team: Team) -> dict[str, Member]:
@@ -97,38 +99,9 @@ def _known_keys(table: dict[str, Any], kind: type, prefix: str, hidden: str) -> 
 
 
 def _member(team: Team, agent: Agent) -> Member:
-    where, names = f"agents.{agent.name}", [member.name for member in team.agents]
-    tools: dict[str, Tool] = {}
-    edges = []
-    if agent.name in team.ring:
-        place = team.ring.index(agent.name)
-        edges = [name for name in (team.ring[place - 1], team.ring[(place + 1) % len(team.ring)]) if name != agent.name]
-    for target in agent.handoffs:
-        require(target, names, f"{where}.handoffs", "an agent")
-        edges.append(target)
-    for item in agent.tools:
-        found = resolve(item, team._folder, f"{where}.tools")
-        if declared := handoff_target(found):
-            require(declared, names, f"{where}.tools", "an agent")
-            edges.append(declared)
-            continue
-        tool = as_tool(found, f"{where}.tools")
-        if tool.name in tools:
-            raise UsageError(f'{where}.tools has two tools called "{tool.name}". Rename or remove one.')
-        if tool.name.startswith(TRANSFER):
-            raise UsageError(f'{where}.tools: names that start with "{TRANSFER}" are kept for handoffs.')
-        tools[tool.name] = tool
-    if agent.name in edges:
-        raise UsageError(f"{where}.handoffs names the agent itself. Remove it.")
-    conditions = {
-        target: resolve(condition, team._folder, f"{where}.conditions.{target}")
-        for target, condition in agent.conditions.items()
-    }
+    where = f"agents.{agent.name}"
     nested = None if agent.team is None else _nested_team(agent.team, team._folder, f"{where}.team")
-    graph = resolve(agent.graph, team._folder, f"{where}.graph")
-    if nested or graph is not None:
-        edges = []  # it holds no handoff tools, and gives the thread back to the entry when it has answered
-    return Member(agent, tools, tuple(dict.fromkeys(edges)), conditions, graph, nested)
+    return Member(**vars(resolve_agent(agent, team, team._folder, where)), team=nested)
 
 
 def _nested_team(team: Any, folder: Path, where: str) -> Team:

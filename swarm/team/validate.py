@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from swarm.errors import UsageError
 from swarm.team.edges import fallback_only, guards_into
 from swarm.team.resolved import ResolvedAgent, ResolvedTeam, require
-from swarm.team.tool import PROTOCOL_TOOLS, TRANSFER
+from swarm.team.tool import PROTOCOL_TOOLS
 
 # A nested team or a compiled graph brings these itself.
 _OWN_KEYS = ("prompt", "tools", "mcp", "handoffs", "model", "route_only", "writes", "reads", "sends", "approve")
@@ -30,7 +30,7 @@ def check_tool_names(member: ResolvedAgent, tools: Iterable[str], where: str) ->
     """Refuse keys that name a tool which the agent does not have."""
     agent, tools = member.agent, list(tools)
     for name in agent.approve:
-        valid = [*tools, *(TRANSFER + target for target in member.edges)]
+        valid = [*tools, *(name for target in member.edges for name in sorted(member.spellings(target)))]
         require(name, valid, f"{where}.approve", "one of its tools or handoffs")
     for name in agent.timeouts:
         require(name, tools, f"{where}.timeouts", "one of its tools")
@@ -47,8 +47,12 @@ def _validate_member(team: ResolvedTeam, member: ResolvedAgent, where: str) -> N
         raise UsageError(f"{where}.graph is not a compiled graph. Name the result of .compile().")
     if member.is_nested:
         for key in _OWN_KEYS:
-            if getattr(agent, key):
+            if getattr(agent, key) and not (member.graph is not None and key in ("handoffs", "approve")):
                 raise UsageError(f"{where}.{key} has no effect on a member that is a team or a graph. Remove it.")
+    if agent.timeout and member.graph is None:
+        raise UsageError(
+            f"{where}.timeout is for a compiled agent. For a tool, use timeouts; for a model, its timeout."
+        )
     for name in agent.mcp:
         require(name, team.mcp, f"{where}.mcp", "an MCP server of this team")
     if not agent.mcp:  # a server's tools are known only once it runs

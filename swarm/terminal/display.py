@@ -35,6 +35,7 @@ class Display:
     def __init__(self, output: Output, as_json: bool = False) -> None:
         self._output, self._as_json = output, as_json
         self._branches: dict[str, str] = {}
+        self._workers: dict[str, str] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -52,13 +53,19 @@ class Display:
             case events.Handoff():
                 if event.reason == "delegation":  # workers are numbered, so that their lines can be told apart
                     self._branches[event.branch] = f"[{len(self._branches) + 1}] "
+                    self._workers[event.branch] = event.target.removeprefix(
+                        event.source.rpartition("/")[0] + "/"
+                    ).split("/")[0]
                 step = {"kind": "handoff", "agent": event.source, "to": event.target, "reason": event.reason}
                 what, task = describe(step | {"text": event.task})
                 self._line(f"{what}: {task}" if task else what, event.branch)
             case events.ToolCall():
                 self._line(f"• {event.tool}({show_arguments(event.arguments)})", event.branch)
             case events.ToolResult(outcome="report"):
-                self._line(f"✓ {event.tool.removeprefix(TRANSFER)} reports: {event.text}", event.id)
+                worker = self._workers.get(event.id) or event.tool.removeprefix(TRANSFER)
+                self._line(f"✓ {worker} reports: {event.text}", event.id)
+            case events.Progress():
+                self._line(f"… {event.tool or event.agent}: {event.text}", event.branch)
             case events.ToolResult(outcome="ok"):
                 self._line(f"✓ {event.tool}: {event.text}", event.branch)
             case events.ToolResult():

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from rich.cells import cell_len
+
 from swarm.team.edges import Guard, edge_guard, guards_into, paths_from
 from swarm.team.spec import Team, members
 
@@ -34,7 +36,7 @@ def _text(team: Team, routing: str) -> Iterator[str]:
         return
     if routing == "swarm" and len(team.ring) > 2:
         ring = f"╭─▶ {' ◀─▶ '.join(team.ring)} ◀─╮"
-        yield from ("", ring, f"╰{'─' * (len(ring) - 2)}╯")
+        yield from ("", ring, f"╰{'─' * (cell_len(ring) - 2)}╯")
     edges = edges_of(team, routing)
     yield ""
     for name, member in members(team).items():

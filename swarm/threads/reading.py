@@ -1,6 +1,7 @@
 """A transcript as turns, as events, and as the messages that are exported."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, cast
 
 from swarm.events import Event, Status, Turn
@@ -106,11 +107,15 @@ def events_in(thread_id: str, rows: Iterable[EntryRow], after: int) -> list[Even
 
 
 def messages_in(rows: Iterable[EntryRow]) -> list[dict[str, Any]]:
-    messages, number = [], 0
+    """The calls that a compiled agent runs itself are its own business. The trace has them."""
+    messages, number, inner = [], 0, set[str]()
     for row in rows:
         entry = row.entry
         number += isinstance(entry, UserMessage)
-        if message := _as_message(entry):
+        if isinstance(entry, AssistantMessage) and entry.inner:
+            inner |= {call.id for call in entry.calls}
+            entry = replace(entry, calls=[]) if entry.text else Entry()
+        if (message := _as_message(entry)) and message.get("tool_call_id") not in inner:
             branch = {"branch": entry.branch} if entry.branch != MAIN else {}
             head = {"role": "assistant", "content": entry.text, "agent": entry.speaker, "turn": number}
             messages.append(head | message | branch | {"time": timestamp(row.at)})
@@ -134,5 +139,6 @@ def _as_message(entry: Entry) -> dict[str, Any] | None:
             text = entry.value if isinstance(entry.value, str) else to_json(entry.value)
             return {"role": "user", "content": text, "agent": None, "answer": entry.call}
         case ToolResult():
-            return {"role": "tool", "tool_call_id": entry.call, "tool": entry.tool, "outcome": entry.outcome}
+            told = {"role": "tool", "tool_call_id": entry.call, "tool": entry.tool, "outcome": entry.outcome}
+            return told if entry.artifact is None else told | {"artifact": entry.artifact}
     return None

@@ -72,7 +72,7 @@ class _Unit(NamedTuple):
         return first
 
     def label(self, plural: bool = True) -> str:
-        words = []
+        words: list[str] = []
         for name, power in self.factors:
             word = f"US {name}" if name in _US_MEASURES else name.replace("hundred_km", "100 km")
             word = _plural(word) if plural and not words else word

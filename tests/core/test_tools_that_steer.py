@@ -2,13 +2,19 @@
 
 import pytest
 from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import tool as langchain_tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import Command, interrupt
+from langgraph.config import get_store, get_stream_writer
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, Send, interrupt
+from langgraph_swarm import create_handoff_tool
 from provider import hand, tool
 
-from core.rig import agent, outcomes, results, solo
-from swarm import Team, build_graph
+from core.rig import agent, outcomes, results, solo, watch
+from swarm import Team, build_graph, events, open_chat
 from swarm.errors import UsageError
+from swarm.testing import ScriptedModel, transfer
 
 
 def escalate(to: str):
@@ -84,3 +90,102 @@ def test_a_question_interrupts_a_graph_that_is_run_directly(provider):
     graph.invoke({"messages": ["Move me"]}, config)
     [call] = graph.invoke(Command(resume="23"), config)["__interrupt__"][0].value["pending"]
     assert graph.invoke(Command(resume={call["id"]: "A"}), config)["messages"][-2].text == "seat 23A"
+
+
+def test_a_commands_update_is_saved_in_the_threads_values(desk):
+    def sign_in():
+        return Command(update={"customer": "c-7", "notes": {"memo": "Signed in."}, "messages": [("ai", "Welcome.")]})
+
+    chat = desk.open({"tools": [sign_in], "approve": []})
+    desk.plan(tool("sign_in"))
+    chat.send("Hello")
+    assert (results(chat), chat.values, chat.fork().values) == ([("ok", "Welcome.")], *[{"customer": "c-7"}] * 2)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [Command(goto=["back"]), Command(goto=Send("back", {})), Command(update={"active_agent": "back"})],
+    ids=["list", "Send", "active_agent"],
+)
+def test_every_way_to_name_the_next_agent_hands_off(opened, provider, command):
+    def onward():
+        return command
+
+    provider.script(desk=[tool("onward")])
+    assert opened(Team([agent("desk", tools=[onward], handoffs=["back"]), agent("back")])).send("Hi").agent == "back"
+
+
+def test_a_direct_tool_gives_the_answer_with_its_artifact_kept_from_the_model(desk):
+    @langchain_tool(return_direct=True, response_format="content_and_artifact")
+    def terms():
+        """The terms."""
+        get_stream_writer()({"step": 1})
+        return "Clause 9 applies.", {"page": 41234}
+
+    desk.plan(tool("terms"))
+    seen = watch(desk.open({"tools": [terms], "approve": []}).stream("Terms?"))
+    assert (seen[-1].reply, len(desk.seen)) == ("Clause 9 applies.", 1)
+    assert [one.data for one in seen if isinstance(one, events.Progress)] == [{"step": 1}]
+    assert [m["artifact"] for m in desk.chat.history() if "artifact" in m] == [{"page": 41234}]
+    desk.still_works()
+    assert "41234" not in str(desk.seen[-1].body)
+
+
+def test_a_tools_store_outlasts_its_thread(opened, provider):
+    def count():
+        seen = get_store().get(("visits",), "all")
+        get_store().put(("visits",), "all", {"n": seen.value["n"] + 1 if seen else 1})
+        return get_store().get(("visits",), "all").value
+
+    provider.script(clerk=[tool("count"), "One.", tool("count")])
+    opened(solo(count)).send("Hi")
+    opened(solo(count), thread="other").send("Hi")
+    assert provider.requests[-1].last["content"] == '{"n":2}'
+
+
+@pytest.mark.parametrize("called", ["call_ben", "transfer_to_Ben"])
+def test_a_handoff_tool_keeps_its_name_and_description_and_the_usual_name_works_too(opened, provider, called):
+    declared = create_handoff_tool(agent_name="Ben", name="call_ben", description="For complaints.")
+    team = Team([agent("Ann", tools=[declared], approve=[called]), agent("Ben")])
+    provider.script(Ann=[tool(called)])
+    assert opened(team).send("Hi").status == "needs_approval"
+    assert opened(team).finish(approve=True).agent == "Ben"
+    [offered] = [one["function"] for one in provider.requests[0].body["tools"]]
+    assert (offered["name"], offered["description"]) == ("call_ben", "For complaints.")
+
+
+def test_a_handoff_tool_of_ones_own_declares_its_edge(opened, provider):
+    def transfer_to_ben(why: str):
+        return Command(goto="Ben", update={"why": why})
+
+    provider.script(Ann=[tool("transfer_to_ben", why="cross")])
+    chat = opened(Team([agent("Ann", tools=[transfer_to_ben]), agent("Ben")]))
+    assert (chat.send("Hi").agent, chat.values) == ("Ben", {"why": "cross"})
+    assert list(provider.requests[0].tools) == ["transfer_to_ben"]
+
+
+@pytest.mark.parametrize("name", ["售后", "बिक्री", "café"])
+@pytest.mark.parametrize("routing", ["swarm", "supervisor"])
+def test_an_agent_may_be_named_in_any_script(name, routing):
+    team = Team([agent("desk", handoffs=[name], approve=[f"transfer_to_{name}"]), agent(name)])
+    model = ScriptedModel({"desk": [transfer(name), "Told."], name: ["Here."]})
+    with open_chat(team, model=model, db=":memory:", routing=routing) as chat:
+        chat.send("Hi")
+        assert chat.finish(approve=True).path[:2] == ["desk", name]
+    assert model.requests[0].tools[0].isascii()
+
+
+def test_a_graph_sees_its_callers_system_message_and_config_and_keeps_its_agent_by_the_messages(provider):
+    def guest(config: RunnableConfig):
+        return config["configurable"]["guest"]
+
+    inner = build_graph(Team([agent("desk", handoffs=["back"]), agent("back", tools=[guest])])).compile()
+    graph = StateGraph(MessagesState).add_node("team", inner).add_edge(START, "team").compile(InMemorySaver())
+    config = {"configurable": {"thread_id": "t", "guest": "g7"}}
+    provider.script(desk=[hand("back")], back=["Hello.", tool("guest")])
+    graph.invoke({"messages": [("system", "Be formal."), ("user", "Hi")]}, config)
+    assert [message.text for message in graph.invoke({"messages": ["Who?"]}, config)["messages"][-2:]] == [
+        "g7",
+        "back speaking",
+    ]
+    assert all("Be formal." in seen.body["messages"][0]["content"] for seen in provider.requests)

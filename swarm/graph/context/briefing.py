@@ -9,6 +9,7 @@ from swarm.graph.seats import Seat
 from swarm.log.entries import AssistantMessage, Entry, Task, ToolResult, Transfer, UserMessage
 from swarm.log.state import ThreadState
 from swarm.models.briefing import Briefing, Exchange, Step
+from swarm.team.tool import TRANSFER
 
 _KINDS: dict[str, Literal["result", "failure", "handoff", "report"]] = {
     "ok": "result",
@@ -49,7 +50,8 @@ def _exchange(turn: list[Entry], seat: Seat) -> Exchange:
         elif isinstance(entry, ToolResult) and entry.call in calls:
             agent, kind = (entry.author or entry.agent or "").removeprefix(prefix), _KINDS.get(entry.outcome, "failure")
             mendable = entry.outcome in ("error", "refused") and not entry.guarded
+            tool = TRANSFER + entry.worker if entry.worker else entry.tool
             steps.append(
-                Step(agent, "closed" if entry.guarded else kind, entry.text, entry.tool, *calls[entry.call], mendable)
+                Step(agent, "closed" if entry.guarded else kind, entry.text, tool, *calls[entry.call], mendable)
             )
     return Exchange(next((entry.text for entry in turn if isinstance(entry, UserMessage)), ""), tuple(steps))

@@ -1,5 +1,7 @@
 """What an agent is told besides the conversation."""
 
+from collections.abc import Sequence
+
 from swarm.graph.allowed_calls import AllowedCalls, why_closed
 from swarm.graph.journal import Journal
 from swarm.graph.seats import READ_NOTE, Seat
@@ -10,8 +12,8 @@ from swarm.team.tool import FORWARD, SEND_NOTE, TRANSFER, WRITE_NOTE
 EXAMPLES_PER_WORKER = 8
 
 
-def system_prompt(seat: Seat, branch: str, allowed: AllowedCalls, structured: bool = False) -> str:
-    parts = [seat.prompt]
+def system_prompt(seat: Seat, branch: str, allowed: AllowedCalls, structured: bool, callers: Sequence[str]) -> str:
+    parts = [seat.prompt, *callers]
     if seat.colleagues or branch != MAIN:
         parts.append(
             f'You are "{seat.name}", one agent of a team. Text that starts with another agent\'s name in square '

@@ -171,7 +171,8 @@ def _reply(entry: AssistantMessage, results: dict[str, ToolResult], me: str, ori
         yield {"role": "assistant", "content": text or "(no reply)", **(extra or {})}
     elif entry.structured:  # the model made no call, so it is shown none
         [call] = entry.calls
-        decision = {"next": call.name.removeprefix(TRANSFER), "message": call.arguments.get("task", "")}
+        worker = results[call.id].worker if call.id in results else None
+        decision = {"next": worker or call.name.removeprefix(TRANSFER), "message": call.arguments.get("task", "")}
         yield {"role": "assistant", "content": to_json(decision) if own else f"[{entry.agent}] {to_json(decision)}"}
         yield {"role": "note", "content": f"[From {decision['next']}] {_result(results.get(call.id), True, me)}"}
     else:

@@ -99,6 +99,7 @@ class Conversation:
                 parts.append("Examples of arguments:\n" + "\n".join(examples))
         elif len(duties) > 1:
             parts.append(clip(f"What you and your team can do: {' '.join(duties)}", 200))
+        parts[:0] = [] if tools else ["## Custom Instructions"]
         return "\n\n".join(["Reasoning Mode: /no_think", *parts, _CALLING if tools else _TALKING, ""])
 
     def _past(self, room: int, only: int | None) -> list[int]:
@@ -115,9 +116,12 @@ class Conversation:
             f"Today is {date.today():%A %Y-%m-%d}.",
             summary and f"Summary of the earlier conversation: {language.clip(summary, share)}",
             said and f"The user's earlier messages, in order:\n{language.clip(said, share)}",
+            not (self._tools or older or summary) and "That ends the instructions. The user's first message follows.",
             notes and language.clip(notes[:40_000], min(NOTES, room // 6)),
         ]
-        return language.ending("\n\n".join(filter(None, parts))) + [token for turn in turns[first:] for token in turn]
+        return language.ending("\n\n".join(part for part in parts if part)) + [
+            token for turn in turns[first:] for token in turn
+        ]
 
     def _turn(self, past: Exchange) -> list[int]:
         """Calls of tools that are not shown are left out. The answer has what came of them."""

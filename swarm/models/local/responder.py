@@ -42,7 +42,7 @@ class Responder:
                 tuple(sample for sample in briefing.me.examples if sample.tool == name),
             )
             for name, function in self._offered.items()
-            if not name.startswith(TRANSFER) and name != FORWARD
+            if name != FORWARD and all(name != one.via for one in briefing.colleagues)
         ]
         self._ways = {one.name: one.via for one in briefing.colleagues if one.via and one.via in self._offered}
 
@@ -109,9 +109,11 @@ class Responder:
             bound.setdefault(self._ways[name], []).append((name, text))
         for way, group in bound.items():
             task = joined([text for _, text in group])
-            self._router.expect(self._briefing, way.removeprefix(TRANSFER), task, group)
-            takes_task = "task" in self._offered[way].get("parameters", {}).get("properties", {})
-            yield Call(way, {"task": task} if takes_task else {})
+            receiver = next(one.through for one in self._briefing.colleagues if one.via == way)
+            self._router.expect(self._briefing, receiver, task, group)
+            parameters = self._offered[way].get("parameters", {})  # a user's own handoff tool may name them otherwise
+            names = ["task"] if "task" in parameters.get("properties", {}) else parameters.get("required", ())
+            yield Call(way, dict.fromkeys(names, task))
 
 
 def _paragraphs(texts: Iterable[Iterable[str]]) -> Iterator[str]:

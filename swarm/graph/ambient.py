@@ -1,0 +1,62 @@
+"""What a user's LangChain and LangGraph code finds around it: the config, the runtime and the state."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import Context
+from copy import deepcopy
+from typing import Any
+
+from langchain_core.runnables import ensure_config
+from langgraph.runtime import Runtime
+
+from swarm import events
+from swarm.graph.channels import as_messages
+from swarm.graph.journal import Journal, isolated
+from swarm.log.entries import Entry
+from swarm.record import clean, clip
+from swarm.team.results import as_text
+
+RUNTIME = "__pregel_runtime"
+
+
+def callers_runtime() -> Runtime[Any]:
+    """That of whoever runs `build_graph`'s graph, or else an empty one."""
+    found = ensure_config().get("configurable", {}).get(RUNTIME)
+    return found if isinstance(found, Runtime) and not isinstance(found.context, Journal) else Runtime()
+
+
+def runtime_for(journal: Journal, agent: str, tool: str, branch: str) -> Runtime[Any]:
+    """In a chat, what is written to its stream becomes a Progress event."""
+    if journal.in_graph_state:
+        return callers_runtime()
+    return Runtime(store=journal.store, stream_writer=_progress(journal, agent, tool, branch))
+
+
+def surroundings(journal: Journal, **configurable: Any) -> Context:
+    """The caller's `configurable` outranks the thread's values, which tools can change."""
+    callers = ensure_config().get("configurable", {})
+    own = {name: value for name, value in journal.state.values.items() if name not in callers and _is_free(name)}
+    return isolated(**{**deepcopy(own), "thread_id": journal.thread_id, **configurable})
+
+
+def graph_state(journal: Journal, entries: list[Entry], agent: str) -> dict[str, Any]:
+    """The thread as a LangGraph state. Each of its values is also a key of its own."""
+    values, notes = deepcopy(journal.state.values), dict(journal.state.notes)
+    messages = as_messages(entries, with_user=True)
+    return {**values, "messages": messages, "active_agent": agent, "values": values, "notes": notes}
+
+
+def _is_free(name: str) -> bool:
+    return not name.startswith(("__", "checkpoint_"))
+
+
+def _progress(journal: Journal, agent: str, tool: str, branch: str) -> Callable[[Any], None]:
+    loop = asyncio.get_running_loop()
+
+    def write(data: Any) -> None:
+        event = events.Progress(agent=agent, tool=tool, text=clean(clip(as_text(data), 4000)), data=data, branch=branch)
+        with suppress(RuntimeError):  # a tool that timed out may outlive the loop
+            loop.call_soon_threadsafe(journal.emit, event)
+
+    return write
