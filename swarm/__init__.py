@@ -1,6 +1,6 @@
 """Teams of LangGraph agents that hand a conversation around a ring.
 
-The names here, `swarm.events` and `swarm.testing` are the public API. Everything else is private.
+The names here, `swarm.events`, `swarm.guardrails` and `swarm.testing` are the public API. Everything else is private.
 """
 
 from importlib import import_module
@@ -50,7 +50,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("events", "testing"):
+    if name in ("events", "guardrails", "testing"):
         return import_module(f"swarm.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'swarm' has no attribute {name!r}")
@@ -58,4 +58,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "events", "testing"]
+    return [*__all__, "events", "guardrails", "testing"]

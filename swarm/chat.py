@@ -33,7 +33,9 @@ class Chat:
         values: Mapping[str, Any] | None = None,
         owner: str | None = None,
         owns_engine: bool = False,
+        dependencies: Any = None,
     ) -> None:
+        self._dependencies = engine.dependencies if dependencies is None else dependencies
         self.thread_id = check_id(thread_id)
         self._engine, self._store, self._owner, self._owns_engine = engine, engine.store, owner, owns_engine
         self._values = dict(values or {})  # until they have been saved
@@ -58,9 +60,9 @@ class Chat:
         """A copy of the thread's values."""
         return merge(ThreadState.replay(row.stored for row in self._rows()).values, self._values)
 
-    def history(self) -> list[dict[str, Any]]:
-        """Every message of the thread, as `swarm threads export` gives them."""
-        return messages_in(self._rows())
+    def history(self, staff: bool = True) -> list[dict[str, Any]]:
+        """Every message, as `swarm threads export` gives them. With `staff=False`, what the user said and was told."""
+        return messages_in(self._rows(), staff)
 
     def events(self, after: int = 0) -> list[Event]:
         """The saved events whose `seq` is greater than `after`, whichever process made them."""
@@ -143,7 +145,8 @@ class Chat:
     def fork(self, at: int | None = None, to: str | None = None) -> "Chat":
         """A new thread with the first `at` turns, or all of them. It shares this chat's database connection."""
         self._row()
-        return Chat(self._engine, self._store.fork(self.thread_id, at, to).thread_id, self._values, self._owner)
+        fork = self._store.fork(self.thread_id, at, to).thread_id
+        return Chat(self._engine, fork, self._values, self._owner, dependencies=self._dependencies)
 
     def close(self) -> None:
         """Cancel the running turn, and any whose stream has not been read yet. Later use opens the database again."""
@@ -224,9 +227,9 @@ class Chat:
         new = ThreadRow(self.thread_id, team=engine.reference, routing=engine.routing, owner=self._owner or "")
         async with writing(self._store, new) as writer:
             self._check_owner(writer.row)
-            return await Run(engine, compiled, writer, self._values, listener, running.stopped, rehearsal).serve(
-                request
-            )
+            return await Run(
+                engine, compiled, writer, self._values, listener, running.stopped, rehearsal, self._dependencies
+            ).serve(request)
 
     def _row(self) -> ThreadRow | None:
         if row := self._store.get(self.thread_id):

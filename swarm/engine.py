@@ -65,6 +65,7 @@ class Engine(ForkAware):
         self, team: Team, store: Store, routing: Routing, model: Any, fast_routing: bool | None, owns_store: bool
     ) -> None:
         self.team, self.store, self.routing, self.model, self.fast_routing = team, store, routing, model, fast_routing
+        self.dependencies: Any = None  # the caller's, in place of the team's own
         self.items_in = store.database  # where tools' items are kept, also for a scratch copy
         self.states: dict[str, tuple[str, ThreadState]] = {}
         self.running: set[Running] = set()

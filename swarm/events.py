@@ -4,7 +4,7 @@
 Later releases may add events and fields, so ignore those that you do not know.
 """
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 __all__ = [
@@ -21,7 +21,7 @@ __all__ = [
     "Turn",
 ]
 
-Status = Literal["done", "limited", "failed", "needs_approval", "needs_input", "cancelled"]
+Status = Literal["done", "limited", "blocked", "failed", "needs_approval", "needs_input", "cancelled"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +124,8 @@ class Turn(_Saved):
     `reply` is its answers. `text` also has the words beside calls, and a reply that broke off.
     `cached_tokens` are the part of `input_tokens` that came from a prompt cache. `output_tokens` include thinking.
     Each of `pending` has the `id`, `agent`, `tool` and `arguments` of a call that waits for a decision, or
-    that waits for the answer to its `question`.
+    that waits for the answer to its `question`. It may have a `description`.
+    `output` is the validated answer of an agent that declares its type.
     """
 
     thread_id: str
@@ -141,9 +142,13 @@ class Turn(_Saved):
     pending: list[dict[str, Any]] = field(default_factory=list)
     error: str | None = None
     notices: list[str] = field(default_factory=list)
+    output: Any = None
 
     def as_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "seq"}
+        from pydantic_core import to_jsonable_python
+
+        plain = replace(self, output=to_jsonable_python(self.output))
+        return {key: value for key, value in asdict(plain).items() if key != "seq"}
 
 
 Event = Text | Message | Handoff | ToolCall | ToolResult | Progress | Retry | Notice | Turn

@@ -34,18 +34,25 @@ class Runtime(Engine):
         db: Place | Store | None = None,
         routing: str | None = None,
         fast_routing: bool | None = None,
+        dependencies: Any = None,
     ) -> None:
         loaded = as_team(team)
         remember_keys()
         store = db if isinstance(db, Store) else Store(db)
         super().__init__(loaded, store, routing_named(routing or loaded.routing), model, fast_routing, store is not db)
+        self.dependencies = dependencies
         self.choices()
 
     def chat(
-        self, thread: str | None = None, *, values: Mapping[str, Any] | None = None, owner: str | None = None
+        self,
+        thread: str | None = None,
+        *,
+        values: Mapping[str, Any] | None = None,
+        owner: str | None = None,
+        dependencies: Any = None,
     ) -> Chat:
         """A saved thread, or a new one. With an `owner`, a new thread is theirs, and another's is not found."""
-        return Chat(self, new_thread_id() if thread is None else thread, values, owner)
+        return Chat(self, new_thread_id() if thread is None else thread, values, owner, dependencies=dependencies)
 
     def threads(self, *, owner: str | None = None, limit: int = 100, offset: int = 0) -> list[dict[str, Any]]:
         """The latest threads, of one owner or of all, as `swarm threads list --json` gives them."""
@@ -56,6 +63,7 @@ class Runtime(Engine):
         copy = object.__new__(Runtime)
         Engine.__init__(copy, self.team, Store(MEMORY), self.routing, self.model, self.fast_routing, True)
         copy.compiled, copy.reference, copy.items_in = self.compile(), self.reference, self.items_in
+        copy.dependencies = self.dependencies
         return copy
 
     def close(self) -> None:
@@ -92,10 +100,12 @@ def open_chat(
     routing: str | None = None,
     fast_routing: bool | None = None,
     values: Mapping[str, Any] | None = None,
+    dependencies: Any = None,
 ) -> Chat:
     """Open a saved thread, or a new one. What is left out comes from the thread, the settings or the team file.
 
     `db` is a SQLite file, a postgresql:// URL or ":memory:". `values` are for tools and conditions to read.
+    `dependencies` is any object that they need, and is never stored.
     """
     load_env()
     store, runtime = Store(db), None
@@ -103,7 +113,7 @@ def open_chat(
         runtime = runtime_for(store, thread, team, model, routing, fast_routing)
         runtime.owns_store = True
         runtime.compile()
-        return Chat(runtime, thread or new_thread_id(), values, owns_engine=True)
+        return Chat(runtime, thread or new_thread_id(), values, owns_engine=True, dependencies=dependencies)
     except BaseException:
         if runtime:
             runtime.close()

@@ -12,9 +12,12 @@ from swarm.background import in_thread
 from swarm.engine import Compiled, Engine
 from swarm.errors import Conflict, ModelError, StorageError, UsageError
 from swarm.graph.allowed_calls import fault_in, why_closed
+from swarm.graph.entering import enter
+from swarm.graph.guardrails import checked_message
 from swarm.graph.journal import Journal, Rehearsal, isolated
 from swarm.log import closing
 from swarm.log.entries import (
+    Answer,
     AssistantMessage,
     End,
     Entry,
@@ -22,19 +25,20 @@ from swarm.log.entries import (
     Pause,
     Resumed,
     SetValues,
+    Spent,
     Stored,
     Transfer,
     UserMessage,
     holder_of,
 )
 from swarm.log.state import ThreadState, changes, merge
-from swarm.record import Call, clean
+from swarm.record import Call, clean, to_json
 from swarm.requests import Assign, Finish, Send, Switch, UndoTurn, digest_of
 from swarm.team.edges import guards_into
 from swarm.team.spec import require
 from swarm.team.tool import Thread
 from swarm.threads.items import ItemStore
-from swarm.threads.reading import finished_as, outcome_of
+from swarm.threads.reading import finished_as, outcome_of, typed_answer
 from swarm.threads.rows import CLOSED, PAUSED
 from swarm.threads.writer import TurnSaver, Writer
 
@@ -71,9 +75,12 @@ class Run:
     listener: Callable[[events.Event], None]
     stopped: threading.Event
     rehearsal: Rehearsal | None = None
+    dependencies: Any = None
     journal: Journal = field(init=False)
 
     async def serve(self, request: Send | Finish | Switch | Assign | UndoTurn) -> Any:
+        if self.dependencies is None:
+            self.dependencies = await self.compiled.roster.dependencies.get()
         if isinstance(request, UndoTurn):
             return await self._undo()
         known_as, state = self.engine.states.pop(self.writer.row.thread_id, (None, None))
@@ -81,6 +88,7 @@ class Run:
             state = await self.writer.load()
         self.journal = StoredJournal(self.writer, state, self.listener)
         self.journal.rehearsal, self.journal.stopped = self.rehearsal, self.stopped
+        self.journal.dependencies = self.dependencies
         self.journal.store = ItemStore(self.engine.items_in, self.writer.row.owner)
         if isinstance(request, Switch):
             return await self._switch(request.agent)
@@ -95,27 +103,60 @@ class Run:
         questions = [pause.call for pause in journal.state.turn.pauses.values() if pause.on_message == "answer"]
         if status in PAUSED and questions:
             return await self._finish(Finish(answer=request.text, shown=frozenset(questions)), request)
-        if request.resend and status not in (*CLOSED, *PAUSED) and self._last_message_is(request):
+        if request.resend and status not in (*CLOSED, *PAUSED) and await self._last_message_is(request):
             return await self._finish(Finish())
         told = [entry.text for entry in journal.state.entries if isinstance(entry, Notice) and entry.carried]
         told += [notice.text for notice in self._close_turn("a new message came first.")]
         self._set_values()
         if request.history:
-            await in_thread(lambda: journal.add(*map(_entry_of, request.history), announce=False))
+            history = await in_thread(lambda: [_entry_of(message) for message in request.history])
+            history = [await self._checked_message(e) if isinstance(e, UserMessage) else e for e in history]
+            await in_thread(lambda: journal.add(*history, announce=False))
         holder, why = await self._starter()
-        journal.add(UserMessage(text=request.text, holder=holder, key=request.key))
+        journal.add(await self._checked_message(UserMessage(text=request.text, holder=holder, key=request.key)))
         journal.add(*(Notice(text=text) for text in (*told, *why)))
         return await self._run_graph()
 
     async def _finish(self, request: Finish, asked_as: Send | None = None) -> events.Turn:
         if self.writer.row.status in CLOSED:
             raise UsageError(f'The thread "{self.journal.thread_id}" has no interrupted or paused turn to finish.')
-        answers = self._answers(request)
+        answers, rewritten = await self._checked_answers(self._answers(request))
         if key := (asked_as or request).key:
-            self.journal.add(Resumed(key=key, digest=digest_of(asked_as or request)))
+            self.journal.add(Resumed(key=key, digest="" if rewritten else digest_of(asked_as or request)))
         self._set_values()
         self.journal.add(*closing.unknown_outcomes(self.journal.state.turn), *answers)
         return await self._run_graph()
+
+    async def _checked_message(self, message: UserMessage) -> UserMessage:
+        return await checked_message(self.compiled.roster, self.journal, message)
+
+    async def _checked_answers(self, answers: list[Entry]) -> tuple[list[Entry], bool]:
+        """An answer and a reason for saying no are the user's words too. Also says whether any was rewritten."""
+        kept, rewritten = list[Entry](), False
+        for entry in answers:
+            said = entry.value if isinstance(entry, Answer) else closing.reason_in(entry)
+            if not (said and self.compiled.roster.input_guardrails):
+                kept.append(entry)
+                continue
+            text = said if isinstance(said, str) else to_json(said)
+            checked = await self._checked_message(UserMessage(text=text, holder=entry.agent))
+            rewritten |= checked.rewritten
+            kept += [Spent(usage=checked.usage)] if checked.usage else []
+            if checked.blocked_by:  # the question goes on waiting, and a no stays a no
+                refusal = checked.barred[self.compiled.roster.seat(entry.agent).name]
+                kept.append(Notice(text=refusal, withheld=checked.withheld, blocked_by=checked.blocked_by))
+            if not isinstance(entry, Answer):
+                kept.append(replace(entry, text=closing.said_no("" if checked.blocked_by else checked.text)))
+            elif not checked.blocked_by:
+                kept.append(replace(entry, value=checked.text) if checked.rewritten else entry)
+        return kept, rewritten
+
+    def _outcome(self, turn: list[Entry], seq: int = 0) -> events.Turn:
+        outcome, typed = outcome_of(self.journal.thread_id, turn, seq), typed_answer(turn)
+        if outcome.output is not None and typed and (declared := self.compiled.roster.seat(typed.agent).output):
+            with suppress(ValueError):  # the type may have changed since a turn that is told again
+                return replace(outcome, output=declared.instance(typed.text))
+        return outcome
 
     async def _run_graph(self) -> events.Turn:
         journal, saver, end = self.journal, TurnSaver(self.writer), End(status="failed")
@@ -135,7 +176,7 @@ class Run:
             end.status = "cancelled"
         finally:
             await self._end(end, saver.latest if end.status in (*CLOSED, *PAUSED) else None)
-        return outcome_of(journal.thread_id, [*journal.state.entries, end], journal.seq)
+        return self._outcome([*journal.state.entries, end], journal.seq)
 
     async def _end(self, end: End, checkpoint: str | None) -> None:
         # Without the end, all that matters is saved, and the next request reads this turn as interrupted.
@@ -152,15 +193,16 @@ class Run:
 
     async def _repeat(self, request: Send | Finish, first: Entry, turn: list[Entry] | None) -> events.Turn:
         """A request whose key has been seen does nothing new. Its turn is carried on, or its result is given again."""
-        digest = first.digest if isinstance(first, Resumed) else digest_of(Send(first.text))
-        if digest != digest_of(request):
+        # Nothing is kept of a text that a guardrail rewrote, not even a digest, so then the key alone decides.
+        digest = first.digest if isinstance(first, Resumed) else digest_of(Send(first.withheld or first.text))
+        if digest not in ("", digest_of(request)) and not getattr(first, "rewritten", False):
             raise UsageError("That idempotency key has been used with another message or decision.")
         if turn is None:
             raise Conflict("The turn that had this idempotency key has been undone. Send it with a new key.")
         last, status = turn[0].id == self.journal.state.entries[0].id, self.writer.row.status
         if last and status not in (*CLOSED, *PAUSED):
             return await self._finish(Finish())
-        outcome = outcome_of(self.journal.thread_id, turn)
+        outcome = self._outcome(turn)
         if outcome.status not in CLOSED and not (last and status in PAUSED):
             raise Conflict("The turn that had this idempotency key was left unfinished, and the thread has moved on.")
         return outcome
@@ -211,6 +253,11 @@ class Run:
         if reason := await self._why_closed(name, journal.thread()):
             raise UsageError(f"The way to {name} is closed. {reason}")
         journal.add(Transfer(agent=journal.state.holder, holder=name, reason="user"))
+        for role in (role for role in roster.seats[name].roles if role.on_enter):
+            try:
+                journal.add(SetValues(values=(await enter(roster.seats[name], role, journal)).values))
+            except ModelError as error:
+                raise UsageError(str(error)) from error
         await journal.commit("done")
         self.values.clear()
         return [notice.text for notice in notices]
@@ -229,14 +276,20 @@ class Run:
             raise UsageError("There is no turn to undo.")
         kept = [row for row in rows if row.turn != first.turn]
         state = await in_thread(lambda: ThreadState.replay(row.stored for row in kept))
-        thread = Thread(self.writer.row.thread_id, merge(state.values, self.values), state.notes, state.conversation())
+        thread = Thread(
+            self.writer.row.thread_id,
+            merge(state.values, self.values),
+            state.notes,
+            state.conversation(),
+            self.dependencies,
+        )
         withdrawn = [
             row.seq
             for row in kept
             if row.seq > first.seq and (name := holder_of(row.entry)) and await self._why_closed(name, thread)
         ]
         await self.writer.undo(first.turn, withdrawn, [row.stored for row in kept if row.seq not in withdrawn])
-        return first.entry.text
+        return first.entry.withheld or first.entry.text
 
     async def _starter(self) -> tuple[str, list[str]]:
         """Who takes the next message, and why, if that is not who held the thread."""
@@ -272,9 +325,11 @@ class Run:
         if self.values and (changed := changes(held, held | self.values)):
             self.journal.add(SetValues(values=changed))
 
-    def _last_message_is(self, request: Send) -> bool:
-        last = next(iter(self.journal.state.entries), None)
-        return isinstance(last, UserMessage) and (last.text, last.key) == (clean(request.text), request.key)
+    async def _last_message_is(self, request: Send) -> bool:
+        last, text = next(iter(self.journal.state.entries), None), request.text
+        if isinstance(last, UserMessage) and last.rewritten:
+            text = (await self._checked_message(UserMessage(text=text, holder=last.holder))).text
+        return isinstance(last, UserMessage) and (last.text, last.key) == (clean(text), request.key)
 
 
 def _entry_of(message: Mapping[str, Any]) -> Entry:

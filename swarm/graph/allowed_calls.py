@@ -1,11 +1,12 @@
 """What an agent may do next: the calls that it is offered, the guards on them, and its budgets."""
 
-import asyncio
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
 from swarm.errors import ToolError
-from swarm.graph.journal import isolated
+from swarm.graph.journal import Journal
+from swarm.graph.seam import HookFailed, call_hook, consult, tell_if_written
 from swarm.graph.seats import Seat
 from swarm.log.entries import Stop, ToolResult
 from swarm.log.turn_state import REPEATS, Branch
@@ -38,7 +39,7 @@ def allowed_calls(seat: Seat, branch: Branch, asking_model: bool = True) -> Allo
         and (seat.name, edge.target) not in branch.taken
         and (edge.offered or not asking_model)
     }
-    if seat.supervision and seat.edges:
+    if seat.supervision and seat.edges and not seat.output:
         description = "End the turn with a worker's latest report as the answer, word for word. Prefer it to repeating."
         tools[FORWARD] = schema(FORWARD, description, _one_of("agent", [edge.name for edge in seat.edges.values()]))
     if seat.agent.sends:
@@ -81,15 +82,40 @@ def fault_in(seat: Seat, call: Call) -> str | None:
     return None
 
 
-async def why_closed(guard: Guard, seat: Seat, thread: Thread) -> str | None:
-    """The reason that one of a guard's conditions gives. One that gives no answer in time closes the way too."""
-    if not guard.conditions:
-        return None
-    seconds = seat.limits["tool_seconds"]
-    try:
-        return await asyncio.wait_for(asyncio.create_task(guard.why_closed(thread), context=isolated()), seconds)
-    except TimeoutError:
-        return f"Its condition gave no answer in {seconds:g} seconds."
+async def why_closed(guard: Guard, seat: Seat, thread: Thread, journal: Journal | None = None) -> str | None:
+    """The reason that one of a guard's conditions gives. One that raises or times out closes the way too."""
+    for condition in guard.conditions:
+        name, before = getattr(condition, "__name__", "of this edge"), (deepcopy(thread.values), dict(thread.notes))
+        try:
+            verdict = await call_hook(condition, [thread], seat.limits["tool_seconds"])
+        except HookFailed as error:
+            return f"The condition {error}"
+        if journal:
+            tell_if_written(journal, thread, before, condition)
+        if isinstance(verdict, str) or not verdict:
+            return verdict or f"The condition {name} is not met."
+    return None
+
+
+async def approval_needed(seat: Seat, call: Call, journal: Journal) -> str | None:
+    """None if a call needs no yes, and otherwise its description, which may be empty. A gate that fails asks."""
+    guard = seat.guard(call)
+    needed, descriptions = guard.approve, []
+    for gate in guard.approve_if:
+        try:
+            verdict = await consult(journal, gate, seat.limits["tool_seconds"], _with_defaults(seat, call))
+        except HookFailed as error:
+            verdict = f"It could not be judged, since {error}."
+        needed |= verdict is not False
+        descriptions += [verdict] if isinstance(verdict, str) else []
+    return " ".join(descriptions) if needed else None
+
+
+def _with_defaults(seat: Seat, call: Call) -> dict[str, Any]:
+    tool = seat.tools[call.name]
+    properties = tool.parameters.get("properties", {}).items()
+    defaults = {name: one["default"] for name, one in properties if isinstance(one, dict) and "default" in one}
+    return deepcopy(defaults | tool.mended(call.arguments))
 
 
 def spent_budget(seat: Seat, branch: Branch, usage: Usage) -> str | None:

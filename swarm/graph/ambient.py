@@ -29,8 +29,10 @@ def callers_runtime() -> Runtime[Any]:
 def runtime_for(journal: Journal, agent: str, tool: str, branch: str) -> Runtime[Any]:
     """In a chat, what is written to its stream becomes a Progress event."""
     if journal.in_graph_state:
-        return callers_runtime()
-    return Runtime(store=journal.store, stream_writer=_progress(journal, agent, tool, branch))
+        return callers_runtime().override(context=journal.dependencies)
+    return Runtime(
+        context=journal.dependencies, store=journal.store, stream_writer=_progress(journal, agent, tool, branch)
+    )
 
 
 def surroundings(journal: Journal, **configurable: Any) -> Context:

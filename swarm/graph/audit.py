@@ -1,5 +1,6 @@
 """Everything that can be found wrong with a team without calling a model."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Literal, get_args
@@ -13,6 +14,8 @@ from swarm.team.settings import Routing, routing_named
 from swarm.team.spec import Team, members
 
 Finding = tuple[Literal["error", "warning", "note"], str]
+_REFERENCE = re.compile(r"[\w./\\~-]+(\.(md|txt|j2|jinja2?|prompt)|:[\w.]+)")
+_BLANK = re.compile(r"\{\{? ?[^\W\d][\w.]* ?\}\}?")
 
 
 def audit(team: Team, routing: str | None, model: str | None) -> list[Finding]:
@@ -49,6 +52,11 @@ def _shape(team: Team, routing: Routing, prefix: str) -> Iterator[Finding]:
         leaves = member.edges or agent.hand_back or member.team or member.graph is not None
         if not leaves and len(team.agents) > 1 and routing == "swarm" and not prefix:
             yield "warning", f"{who} is a dead end: a thread cannot leave it. Give it handoffs, or hand_back = true."
+        if isinstance(agent.prompt, str) and _REFERENCE.fullmatch(text := agent.prompt.strip()):
+            key = "function" if ":" in text else "file"
+            yield "warning", f'The prompt of {who} is sent as it stands. Did you mean {{ {key} = "{text}" }}?'
+        elif isinstance(agent.prompt, str) and (blank := _BLANK.search(agent.prompt)):
+            yield "warning", f"The prompt of {who} has {blank[0]}, which nothing fills in. Use {{ function = ... }}."
         if not agent.description and name != team.entry:
             yield "warning", f"{who} has no description, so other agents cannot tell when to hand off to it."
         if team.fast_routing and not agent.examples and name != team.entry and not member.team:

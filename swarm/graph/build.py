@@ -10,6 +10,7 @@ from langgraph.types import interrupt
 from langgraph_swarm import add_active_agent_router
 
 from swarm import background
+from swarm.graph.ambient import callers_runtime
 from swarm.graph.channels import ChannelJournal, Output, State
 from swarm.graph.compile import compile_team
 from swarm.graph.journal import Journal, Node
@@ -65,11 +66,12 @@ class _Starts(dict[Any, str]):
 
 def _on_channels(roster: Roster, node: Node) -> Any:
     async def run(given: Any) -> Any:
-        journal = ChannelJournal(given)
+        journal, context = ChannelJournal(given), callers_runtime().context
+        journal.dependencies = await roster.dependencies.get() if context is None else context
         if isinstance(node, partial) and node.func is agent_node and "swarm_line" not in given:
-            journal.take_in(given.get("messages", []), roster, node.args[1].name)
+            await journal.take_in(given.get("messages", []), roster, node.args[1].name)
         elif isinstance(node, partial) and node.func is schedule:  # a run that was stopped may be carried on from here
-            journal.take_in(given.get("messages", []), roster, roster.starter(journal.state.holder))
+            await journal.take_in(given.get("messages", []), roster, roster.starter(journal.state.holder))
         await journal.commit()
         return await node(given, journal)
 

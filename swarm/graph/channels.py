@@ -10,6 +10,7 @@ from langgraph_swarm import SwarmState
 
 from swarm import events
 from swarm.errors import UsageError
+from swarm.graph.guardrails import checked_message
 from swarm.graph.journal import Journal
 from swarm.graph.seats import Roster
 from swarm.log.closing import MOVED_ON, abandon, dropped_queue
@@ -61,6 +62,7 @@ class ChannelJournal(Journal):
         self.instructions = list(dict.fromkeys(told or given.get("swarm_instructions", ())))
         self._added: list[Stored] = []
         self._from_messages: set[str] = set()
+        self._replaced: list[AnyMessage] = []  # the caller's messages that a guardrail changed
 
     def emit(self, event: events.Event) -> None:
         get_stream_writer()(event)
@@ -71,7 +73,9 @@ class ChannelJournal(Journal):
     def update(self, last: bool = False) -> dict[str, Any]:
         entries = [load(stored) for stored in self._added]
         update: dict[str, Any] = {"swarm_log": [_without_changes(stored) for stored in self._added]}
-        update["messages"] = as_messages(entry for entry in entries if entry.id not in self._from_messages)
+        update["messages"] = self._replaced + as_messages(
+            entry for entry in entries if entry.id not in self._from_messages
+        )
         for result in (entry for entry in entries if isinstance(entry, ToolResult | Changed)):
             for key, changed in (("values", result.values), ("notes", result.notes)):
                 update |= {key: update.get(key, {}) | changed} if changed else {}
@@ -80,7 +84,7 @@ class ChannelJournal(Journal):
     def job(self, **details: Any) -> dict[str, Any]:
         return self.state.channels() | details | {"swarm_instructions": self.instructions}
 
-    def take_in(self, messages: list[AnyMessage], roster: Roster, holder: str) -> None:
+    async def take_in(self, messages: list[AnyMessage], roster: Roster, holder: str) -> None:
         """Add the messages that a caller or an enclosing graph has added since the graph last ran."""
         known = {entry.id for turn in self.state.turns for entry in turn.entries}
         start = next((at + 1 for at in range(len(messages) - 1, -1, -1) if messages[at].id in known), 0)
@@ -89,6 +93,13 @@ class ChannelJournal(Journal):
             last = roster.seats.get(next(names, None) or "")
             holder = roster.starter(last.name) if last and not last.agent.hand_back else holder
         arrived = _as_entries(messages[start:], holder)
+        for place, entry in enumerate(arrived):
+            if (
+                isinstance(entry, UserMessage)
+                and (checked := await checked_message(roster, self, entry)).text != entry.text
+            ):
+                self._replaced.append(HumanMessage(checked.text, id=entry.id))
+            arrived[place] = checked if isinstance(entry, UserMessage) else entry
         dropped = []
         if any(isinstance(entry, UserMessage) for entry in arrived):
             arrived[:0] = _given_up(self.state.turn, roster)
@@ -113,7 +124,7 @@ def _given_up(turn: TurnState, roster: Roster) -> Iterator[Entry]:
 
 def _without_changes(stored: Stored) -> Stored:
     """The other channels have these."""
-    if stored["kind"] not in (ToolResult.kind, Changed.kind) or "data" not in stored:
+    if "data" not in stored:
         return stored
     return stored | {"data": {k: v for k, v in stored["data"].items() if k not in ("values", "notes", "artifact")}}
 

@@ -1,5 +1,7 @@
 """The team's own tools: handoffs, delegations, and passing text on word for word."""
 
+from typing import Any
+
 from langchain_core.messages import ToolMessage
 from langgraph.types import Command
 
@@ -91,10 +93,14 @@ def relay(seat: Seat, branch: Branch, calls: list[Call], notes: dict[str, str], 
     return [branch.result(call, "refused", f"Not run. {reasons[call.id]}") for call in calls]
 
 
-def direct_answer(branch: Branch) -> AssistantMessage:
-    """The results of tools that have `return_direct`, as the agent's answer."""
+def direct_answer(seat: Seat, branch: Branch) -> AssistantMessage | None:
+    """The results of tools that have `return_direct`, as the agent's answer. None if they do not make one."""
+    if not (branch.reply and branch.direct and len(branch.direct) == len(branch.reply.calls)):
+        return None
     text, tools = "\n\n".join(one.text for one in branch.direct), ", ".join(one.tool for one in branch.direct)
-    return AssistantMessage(text=text, agent=branch.holder, branch=branch.id, relayed=f"the result of {tools}")
+    output, problem = seat.output.read(text) if seat.output else (None, None)
+    about: dict[str, Any] = {"agent": branch.holder, "branch": branch.id, "relayed": f"the result of {tools}"}
+    return None if problem else AssistantMessage(text=text, output=output, **about)
 
 
 def _relayed(seat: Seat, branch: Branch, call: Call, notes: dict[str, str]) -> AssistantMessage | str:

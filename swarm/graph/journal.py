@@ -39,6 +39,7 @@ class Journal(ABC):
     """
 
     rehearsal: Rehearsal | None = None
+    dependencies: Any = None
     store: Any = None  # LangGraph's BaseStore, for tools
     instructions: Sequence[str] = ()  # the system messages that the graph's caller gave
     stopped = Event()  # set once the turn has been cancelled, so that no further tool starts
@@ -73,7 +74,10 @@ class Journal(ABC):
 
     def thread(self) -> Thread:
         """A copy, for a tool or a condition to read and change."""
-        return Thread(self.thread_id, deepcopy(self.state.values), dict(self.state.notes), self.state.conversation())
+        state = self.state
+        return Thread(
+            self.thread_id, deepcopy(state.values), dict(state.notes), state.conversation(), self.dependencies
+        )
 
     @abstractmethod
     def emit(self, event: events.Event) -> None: ...

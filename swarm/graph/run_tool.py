@@ -2,20 +2,25 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
+from copy import deepcopy
 from itertools import count
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphInterrupt
 
 from swarm.errors import ToolError, UsageError
 from swarm.graph.ambient import RUNTIME, graph_state, runtime_for, surroundings
+from swarm.graph.guardrails import checked_entries
 from swarm.graph.journal import Journal
 from swarm.graph.returned import Returned, read_result
+from swarm.graph.seam import wrapped
 from swarm.graph.seats import Roster, Seat
 from swarm.log.closing import unanswered
 from swarm.log.entries import Entry, Outcome, Pause, Started, ToolResult
-from swarm.log.state import changes
+from swarm.log.state import thread_changes
 from swarm.log.turn_state import Branch
 from swarm.record import Call, clip, to_json
 from swarm.secrets import redact, redact_error
@@ -55,7 +60,7 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
         if outcome != "unknown" and (seat.tools[call.name].access == "write" or given.values or given.notes):
             thread.values, thread.notes = {**thread.values, **given.values}, {**thread.notes, **given.notes}
             _note_changes(entry, thread, *before)
-    await journal.record(entry)
+    await journal.record(*await checked_entries(seat, journal, [entry]))
     return journal.update()
 
 
@@ -72,10 +77,7 @@ def _result(seat: Seat, branch: Branch, call: Call, outcome: Outcome, given: Ret
 
 def _note_changes(result: ToolResult, thread: Thread, values: dict[str, Any], notes: dict[str, str]) -> None:
     try:
-        changed = changes(values, thread.values), changes(notes, thread.notes)
-        if not all(isinstance(text, str | None) for text in changed[1].values()):
-            raise UsageError("A note must be text.")
-        result.values, result.notes = changed
+        result.values, result.notes = thread_changes(values, notes, thread.values, thread.notes)
     except UsageError as error:
         result.text += f"\n[The tool's changes to the thread were not saved. {error}]"
 
@@ -83,11 +85,23 @@ def _note_changes(result: ToolResult, thread: Thread, values: dict[str, Any], no
 async def _run(
     seat: Seat, branch: Branch, call: Call, thread: Thread, journal: Journal
 ) -> tuple[Outcome, Returned | Question]:
+    async def proceed(given: Mapping[str, Any]) -> Any:
+        tool = seat.tools[call.name]
+        if hooks:  # they may have changed the arguments
+            tool.check(given["arguments"])
+        return await tool.run(tool.mended(given["arguments"]), thread)
+
     async def guarded() -> tuple[Outcome, Returned | Question]:
         try:
-            tool = seat.tools[call.name]
             current_call.set(CallScope(call.id, lambda: graph_state(journal, entries, seat.agent.name)))
-            return "ok", read_result(await tool.run(tool.mended(call.arguments), thread), {e.id for e in entries})
+            shown = {
+                "agent": seat.name,
+                "tool": call.name,
+                "arguments": deepcopy(seat.tools[call.name].mended(call.arguments)),
+            }
+            result = await wrapped(journal, hooks, shown, proceed)
+            failed = isinstance(result, ToolMessage) and result.status == "error"
+            return "error" if failed else "ok", read_result(result, {entry.id for entry in entries})
         except GraphInterrupt as pause:
             return "ok", Question(as_text(pause.args[0][0].value))
         except OutcomeUnknown as error:
@@ -101,6 +115,7 @@ async def _run(
 
     seconds = seat.agent.timeouts.get(call.name, seat.limits["tool_seconds"])
     entries = [entry for turn in journal.state.turns for entry in turn.entries] if seat.tools[call.name].access else []
+    hooks = seat.tool_hooks.get(call.name, seat.hooks.around_tool)
     runtime = runtime_for(journal, seat.name, call.name, branch.id)
     context = surroundings(journal, **{RUNTIME: runtime}, **_answering(branch.answers.get(call.id, [])))
     # A task of its own, and not awaited once cancelled: a tool may ignore cancellation.

@@ -1,17 +1,32 @@
 """The node that every step returns to. It checks guards, follows handoffs, and decides what runs next."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, cast
 
 from langgraph.graph import END
 from langgraph.types import Command, Send
 
+from swarm.errors import ModelError
 from swarm.graph import handoff
-from swarm.graph.allowed_calls import allowed_calls, fault_in, refusals, spent_budget, stop, why_closed
+from swarm.graph.allowed_calls import allowed_calls, approval_needed, fault_in, refusals, spent_budget, stop, why_closed
+from swarm.graph.entering import due_roles, enter
+from swarm.graph.guardrails import checked_entries
 from swarm.graph.journal import Journal
 from swarm.graph.seats import Roster, Seat
-from swarm.log.closing import as_pending, drop, unanswered
-from swarm.log.entries import MAIN, AssistantMessage, Failure, Notice, Pause, Started, Task
+from swarm.log.closing import abandon, as_pending, drop, unanswered
+from swarm.log.entries import (
+    MAIN,
+    AssistantMessage,
+    Entry,
+    Failure,
+    Notice,
+    Pause,
+    Started,
+    Stop,
+    Task,
+    Transfer,
+    UserMessage,
+)
 from swarm.log.turn_state import Branch
 from swarm.record import Call
 from swarm.team.tool import FORWARD, SEND_NOTE
@@ -35,12 +50,17 @@ class RunTool:
 
 async def schedule(roster: Roster, given: Any, journal: Journal) -> Command[str]:
     plan = _Plan(roster, journal)
-    await plan.make()
+    try:
+        await plan.make()
+    except ModelError as error:  # an on_enter hook failed
+        await journal.record(Failure(text=str(error), agent=journal.state.turn.main.holder))
+        raise
     steps = plan.steps
     if journal.rehearsal and journal.rehearsal.route_only and plan.starts_work():
         steps = []
     elif not steps:  # a pause waits until nothing else can run, so that one decision never holds up the rest
-        journal.add(*plan.pauses)
+        for pause in plan.pauses:
+            journal.add(*await checked_entries(roster.seat(pause.agent), journal, [pause]))
     await journal.commit()
     match steps:
         case [AskModel(seat, branch)] if branch.id == MAIN:
@@ -67,14 +87,36 @@ class _Plan:
     journal: Journal
     steps: list[AskModel | RunTool] = field(default_factory=list)
     pauses: list[Pause] = field(default_factory=list)
+    barred: Seat | None = None  # the turn has come to an agent whose guardrails blocked its message
     writing: bool = False  # one of the steps may change the thread's values or notes
 
     async def make(self) -> None:
         main = self.journal.state.turn.main
-        if await self._advance(main):
-            seat = self.roster.seat(main.holder)
-            if (seat.agent.hand_back or not seat.holds) and seat.name != self.roster.entry:
-                self.journal.add(main.transfer(self.roster.entry, "hand_back"))
+        finished = await self._advance(main)
+        if self.barred:
+            self._block(self.barred)
+        elif finished:
+            seat, entry = self.roster.seat(main.holder), self.roster.entry
+            sender = self.roster.starter(main.came_from) if seat.agent.hand_back == "sender" else entry
+            handed_back = isinstance(last := main.entries[-1], Transfer) and last.reason == "hand_back"
+            if (seat.agent.hand_back or not seat.holds) and seat.name != sender and not handed_back:
+                self.journal.add(main.transfer(sender, "hand_back"))
+
+    def _block(self, seat: Seat) -> None:
+        """The whole turn ends, also if it is only a worker whose guardrail blocked the message."""
+        turn, message = self.journal.state.turn, self._message
+        self.steps, self.pauses = [], []
+        for branch in reversed(turn.branches.values()):
+            self.journal.add(*abandon(turn, branch), announce=False)
+        cause = message.blocked_by or f"a guardrail of {seat.name}"
+        self.journal.add(Stop(text=message.barred[seat.name], agent=turn.main.holder, barred=True, blocked_by=cause))
+
+    @property
+    def _message(self) -> UserMessage:
+        return cast(UserMessage, self.journal.state.turn.main.entries[0])
+
+    async def _say(self, seat: Seat, *entries: Entry) -> None:
+        self.journal.add(*await checked_entries(seat, self.journal, entries))
 
     def starts_work(self) -> bool:
         """Whether a tool, a worker or a compiled graph is next. If so, it is noted as started."""
@@ -98,16 +140,24 @@ class _Plan:
                     return False
             elif branch.requested:
                 self._call_handoffs(seat, branch)
-            elif branch.reply and branch.direct and len(branch.direct) == len(branch.reply.calls):
-                self.journal.add(handoff.direct_answer(branch))
-            elif branch.ending and branch.queue and not isinstance(branch.ending, Failure):
+            elif direct := handoff.direct_answer(seat, branch):
+                await self._say(seat, direct)
+            elif (
+                branch.ending and branch.queue and not (isinstance(branch.ending, Failure) or branch.ending.blocked_by)
+            ):
                 await self._serve_queue(seat, branch)
             elif branch.ending:
                 return True
+            elif seat.name in self._message.barred:
+                self.barred = seat
+                return False
             elif reason := spent_budget(seat, branch, self.journal.state.turn.usage):
-                self.journal.add(stop(seat, branch, self.journal.state.notes, reason))
+                await self._say(seat, stop(seat, branch, self.journal.state.notes, reason))
             elif branch.holder != seat.name:
                 self._replace_holder(seat, branch)
+            elif roles := await due_roles(seat, branch, self.journal):
+                await self.journal.commit()  # the hook may have effects, so the handoff is saved before it
+                await self.journal.record(replace(await enter(seat, roles[0], self.journal), branch=branch.id))
             else:
                 self.steps.append(AskModel(seat, branch))
                 return False
@@ -130,8 +180,8 @@ class _Plan:
             delegates = seat.supervision or any(call.id in workers for call in moves)
             await (self._delegate if delegates else self._hand_off)(seat, branch, moves)
         elif (cleared := await self._all_cleared(seat, branch, relays)) is not None:
-            self.journal.add(
-                *handoff.relay(seat, branch, cleared, self.journal.state.notes, len(cleared) == len(relays))
+            await self._say(
+                seat, *handoff.relay(seat, branch, cleared, self.journal.state.notes, len(cleared) == len(relays))
             )
         return not branch.open
 
@@ -140,7 +190,7 @@ class _Plan:
         room = seat.limits["concurrency"]
         for call in calls:
             access = seat.tools[call.name].access if call.name in seat.tools else None
-            if self.writing and (access or seat.guard(call).conditions):
+            if self.writing and (access or seat.guard(call).conditions or seat.guard(call).approve_if):
                 continue
             if room and await self._cleared(seat, branch, call):
                 self.steps.append(RunTool(seat, branch, call))
@@ -150,16 +200,24 @@ class _Plan:
     async def _cleared(self, seat: Seat, branch: Branch, call: Call) -> bool:
         """Whether a call may run now. If not, it has been refused, or it waits for an answer."""
         guard = seat.guard(call)
+        undecided = call.id not in branch.approved and call.id not in branch.pauses and call.id not in branch.answers
         if not seat.has(call.name):
             self.journal.add(
                 branch.result(call, "refused", "Not run. The team has changed, and no longer allows this.")
             )
         elif call.id in branch.edited and (problem := fault_in(seat, call)):
             self.journal.add(branch.result(call, "refused", f"Not run. {problem}"))
-        elif guard.conditions and (reason := await why_closed(guard, seat, self.journal.thread())):
+        elif guard.conditions and (reason := await why_closed(guard, seat, self.journal.thread(), self.journal)):
             self.journal.add(branch.result(call, "refused", f"Refused. {reason}", guarded=True))
-        elif guard.approve and call.id not in branch.approved and call.id not in branch.pauses:
-            pause = Pause(agent=seat.name, branch=branch.id, call=call.id, tool=call.name, arguments=call.arguments)
+        elif undecided and (description := await approval_needed(seat, call, self.journal)) is not None:
+            pause = Pause(
+                text=description,
+                agent=seat.name,
+                branch=branch.id,
+                call=call.id,
+                tool=call.name,
+                arguments=call.arguments,
+            )
             if self.journal.rehearsal:
                 self.journal.add(unanswered(pause))
             else:
@@ -205,7 +263,7 @@ class _Plan:
             self.journal.add(drop(branch, promise, f"{spent}."))
         elif edge is None:
             self.journal.add(drop(branch, promise, "the team no longer has that edge."))
-        elif reason := await why_closed(edge.guard, seat, self.journal.thread()):
+        elif reason := await why_closed(edge.guard, seat, self.journal.thread(), self.journal):
             self.journal.add(drop(branch, promise, reason))
         else:
             target = promise.target or edge.target

@@ -1,12 +1,17 @@
 """Agents as the graph runs them. A routing only decides which tools, edges and prompt each seat has."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from swarm.graph.typed_answer import TypedAnswer
+from swarm.guardrails import Rule
 from swarm.models.base import Model
 from swarm.models.briefing import Profile
 from swarm.record import Call
+from swarm.team.dependencies import Dependencies
 from swarm.team.edges import Guard
+from swarm.team.hooks import Function, Guardrail, Hooks, unique
 from swarm.team.settings import Limits, Routing, Supervision
 from swarm.team.spec import Agent, Team
 from swarm.team.tool import FORWARD, SEND_NOTE, TRANSFER, WRITE_NOTE, Tool
@@ -41,6 +46,17 @@ class Edges(dict[str, Edge]):
         return {TRANSFER + edge.name: edge for edge in self.values()}[tool]
 
 
+@dataclass(frozen=True)
+class Role:
+    """An agent's prompt and `on_enter`. A single agent has several roles, each with a heading and its way in."""
+
+    name: str
+    prompt: str | Function = ""
+    on_enter: Function | None = None
+    heading: str = ""
+    guard: Guard | None = None
+
+
 @dataclass
 class Seat:
     """One agent, or under single routing a whole team.
@@ -50,6 +66,9 @@ class Seat:
     guards       By tool name, as `edges` are.
     note_guards  By what is done to which note. Under single routing they stand for the guards on its owners.
     note_tools   For a guarded note, its owners' tools. A yes to one of them opens the note for that turn.
+    prompt       What comes before its roles' prompts.
+    hooks        Its own and those of the teams around it. `tool_hooks` stands in for `around_tool`, by tool name.
+    judges       The models for each of the team's rules.
     holds        Whether a turn may start here.
     supervision  Set on a seat that delegates.
     """
@@ -71,6 +90,12 @@ class Seat:
     supervision: Supervision | None = None
     fallback: str | None = None
     graph: Any = None
+    roles: list[Role] = field(default_factory=list)
+    server_instructions: list[str] = field(default_factory=list)
+    hooks: Hooks = field(default_factory=Hooks)
+    tool_hooks: dict[str, tuple[Function, ...]] = field(default_factory=dict)
+    judges: dict[Rule, list[Model]] = field(default_factory=dict)
+    output: TypedAnswer | None = None
 
     def has(self, tool: str) -> bool:
         return tool in self.tools or tool in self.edges or tool in (FORWARD, SEND_NOTE)
@@ -94,6 +119,11 @@ class Roster:
     entry: str
     seats: dict[str, Seat]
     fast_routing: bool = False
+    dependencies: Dependencies = field(default_factory=Dependencies)
+
+    @cached_property
+    def input_guardrails(self) -> tuple[Guardrail, ...]:
+        return unique(guardrail for seat in self.seats.values() for guardrail in seat.hooks.input)
 
     def seat(self, name: str | None) -> Seat:
         """The entry stands in for an agent that has left the team."""

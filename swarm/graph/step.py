@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from swarm import events
@@ -12,7 +13,10 @@ from swarm.graph.allowed_calls import AllowedCalls, allowed_calls, refusals, spe
 from swarm.graph.context import prompt, view
 from swarm.graph.context.briefing import briefing
 from swarm.graph.context.summary import compact
+from swarm.graph.entering import due_roles, own_prompt
+from swarm.graph.guardrails import checked_entries
 from swarm.graph.journal import Journal
+from swarm.graph.model_hooks import through_hooks
 from swarm.graph.routing.similarity import fast_path
 from swarm.graph.routing.structured import Decision
 from swarm.graph.seats import Roster, Seat
@@ -46,6 +50,8 @@ async def _takes_first_step(roster: Roster, seat: Seat, branch: Branch, journal:
         or not roster.starter(branch.holder) == branch.holder == seat.name
         or (journal.rehearsal and seat.graph is not None)
     ):
+        return False
+    if seat.name in getattr(branch.entries[0], "barred", ()) or await due_roles(seat, branch, journal):
         return False
     if roster.fast_routing:
         holder = branch.holder
@@ -89,7 +95,7 @@ class _Step:
             with suppress(Exception):
                 await journal.record(*self._unfinished())
             raise
-        journal.add(*entries)
+        journal.add(*await checked_entries(seat, journal, entries))
 
     async def _run_subgraph(self) -> list[Entry]:
         def on_text(text: str) -> None:
@@ -111,12 +117,16 @@ class _Step:
             call.name = seat.edges[call.name].tool.name if call.name in seat.edges else call.name
         entry.text, entry.calls = self._words(reply), reply.calls
         entry.usage, entry.seconds = self.retrier.take_usage(), round(time.monotonic() - began, 3)
+        if self.shown and self.seat.hooks.around_model and "".join(self.shown).strip() != clean(entry.text).strip():
+            self._announce_retry("a hook changed its reply", 0)
+        if seat.output and not reply.calls:
+            entry.output, _ = seat.output.read(entry.text)
         if reply.finish != "stop":
             entry.text, entry.cut = f"{entry.text}\n\n[This reply was cut off {_CUT[reply.finish]}.]", True
         if reply.extra or any(call.extra for call in reply.calls):
             entry.origin, entry.extra = model.origin, reply.extra
         taken = (old.id for turn in self.journal.state.turns for old in turn.entries)
-        if self.journal.in_graph_state and reply.id and reply.id not in taken:
+        if self.journal.in_graph_state and not self._held_back and reply.id and reply.id not in taken:
             entry.id = reply.id  # or LangGraph would stream the message a second time
         entries: list[Entry] = [entry, *refusals(seat, branch, self.allowed, entry.calls)]
         if (reason := self.allowed.withdrawn) and entry.calls:
@@ -146,7 +156,8 @@ class _Step:
 
     async def _decide(self, model: Model) -> tuple[Reply, AssistantMessage]:
         entry, supervision = AssistantMessage(agent=self.branch.holder, branch=self.branch.id), self.seat.supervision
-        if not (supervision and supervision["decide"] == "structured" and model.takes_response_format):
+        structured = supervision and supervision["decide"] == "structured" and not self.seat.output
+        if not (structured and model.takes_response_format):
             return await self._ask(model, None, self._validate, quiet=self.allowed.must_route), entry
         decision = Decision(self.seat, self.branch, self.allowed)
         if self.allowed.tools:
@@ -169,7 +180,10 @@ class _Step:
         while True:
             request = await self._request(model, decision, window)
             try:
-                return await self.retrier.ask(model, request, validate)
+                reply = await through_hooks(self.seat, self.journal, request, partial(self._send, model, validate))
+                if self.seat.hooks.around_model and (problem := validate(reply)):
+                    raise Unusable(f"An around_model hook gave no usable reply: {problem.partition('. ')[0]}.")
+                return reply
             except ContextOverflow:
                 window = min(view.size(request.messages) + estimate_tokens(to_json(request.tools)), window) * 2 // 3
                 if window < SMALLEST_WINDOW:
@@ -179,9 +193,19 @@ class _Step:
                     model.remember_window(thread, window)
                 self._announce_retry("the request was too long for the model, so it is being shortened", 0)
 
+    async def _send(self, model: Model, validate: Validator, request: Request) -> Reply:
+        try:
+            return await self.retrier.ask(model, request, validate)
+        except Rejected:
+            if not (self.seat.output and request.response_format):
+                raise
+        self._announce_retry("the provider does not take the answer's schema, so only the prompt gives it", 0)
+        return await self.retrier.ask(model, replace(request, response_format=None), validate)
+
     async def _request(self, model: Model, decision: Decision | None, window: int) -> Request:
         seat, branch, allowed, state = self.seat, self.branch.id, self.allowed, self.journal.state
-        system = prompt.system_prompt(seat, branch, allowed, decision is not None, self.journal.instructions)
+        own = [await own_prompt(seat, self.journal), *self.journal.instructions]
+        system = prompt.system_prompt(seat, branch, allowed, decision is not None, own)
         tools = decision.tools if decision else list(allowed.tools.values())
         notes = await prompt.readable_notes(seat, self.journal)
 
@@ -204,8 +228,9 @@ class _Step:
             messages=view.assemble(system, preface, view.newest_first(state, seat, branch, model.origin), budget),
             tools=tools,
             must_call=allowed.must_route and not decision,
-            response_format=decision.response_format if decision else None,
-            briefing=lambda: briefing(seat, branch, allowed, state, notes),
+            response_format=decision.response_format if decision else seat.output and seat.output.response_format,
+            briefing=lambda: briefing(seat, branch, allowed, state, notes, "\n\n".join(own)),
+            unstreamed=self._held_back,
         )
 
     def _validate(self, reply: Reply) -> str | None:
@@ -213,7 +238,14 @@ class _Step:
             return f"{self.seat.name} answered, though it may only route. Call a transfer tool."
         if not reply.calls and view.FILLER.fullmatch(reply.text.strip()):
             return "it only copied a placeholder from the history. Answer the user now."
+        if self.seat.output and not reply.calls and (problem := self.seat.output.read(self._words(reply))[1]):
+            return f"{problem}. Give only the JSON."
         return None if reply.calls or self._words(reply) else "it was empty. Answer the user now."
+
+    @property
+    def _held_back(self) -> bool:
+        """Whether its text must be checked whole before any of it is shown."""
+        return bool(self.seat.hooks.output or self.seat.output)
 
     @property
     def _label(self) -> str:
@@ -225,7 +257,7 @@ class _Step:
         return text if text.strip() else ""
 
     def _announce(self, text: str) -> None:
-        if text:
+        if text and not self._held_back:
             self.shown.append(text)
             self.journal.emit(events.Text(agent=self.seat.name, text=clean(text), branch=self.branch.id))
 

@@ -13,12 +13,14 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import ParentCommand
 from langgraph.pregel import Pregel
 from langgraph.types import Command, Interrupt
+from pydantic_core import to_jsonable_python
 
 from swarm.errors import ModelError, SwarmError, UsageError
 from swarm.graph import subgraph_pauses
 from swarm.graph.allowed_calls import AllowedCalls, refusals, stop
 from swarm.graph.ambient import RUNTIME, runtime_for, surroundings
 from swarm.graph.context import prompt, view
+from swarm.graph.guardrails import checked_entries
 from swarm.graph.journal import Journal
 from swarm.graph.returned import Returned, read_result
 from swarm.graph.seats import Seat
@@ -77,7 +79,8 @@ class SubgraphRun:
             text = str(final.text)  # its tool has return_direct
         if not text.strip():
             raise ModelError(f'The graph {seat.name} added no answer to "messages".')
-        return [*entries, self._reply(self._untold(), text=text)]
+        output = to_jsonable_python(self.state.get("structured_response"), fallback=str)
+        return [*entries, self._reply(self._untold(), text=text, output=output)]
 
     @property
     def _about(self) -> dict[str, Any]:
@@ -126,6 +129,8 @@ class SubgraphRun:
         # The thread is its memory, so a checkpointer of its own would give it every message twice.
         graph = graph.copy({"checkpointer": saver, "store": graph.store or runtime.store})
         config: Any = {"recursion_limit": self.seat.limits["model_calls"] * max(len(graph.nodes), 4)}
+        if self.seat.hooks.output:
+            config["tags"] = ["nostream"]
         modes: Any = ["messages", "custom", "values", "updates"]
         try:
             async for mode, data in graph.astream(
@@ -169,7 +174,8 @@ class SubgraphRun:
                 continue
             untold = [] if message.id in self.told else [message]
             calls = [Call(call["name"], call["args"]) for call in made]
-            self.journal.add(self._reply(untold, text=str(message.text) if untold else "", calls=calls, inner=True))
+            reply = self._reply(untold, text=str(message.text) if untold else "", calls=calls, inner=True)
+            self.journal.add(*await checked_entries(self.seat, self.journal, [reply]))
             for call, theirs in zip(calls, made, strict=True):
                 result, about = results[theirs["id"] or ""], {"call": call.id, "tool": call.name, **self._about}
                 text = clip(str(result.text), self.seat.limits["result_characters"])

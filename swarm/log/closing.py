@@ -12,6 +12,7 @@ from swarm.team.tool import WRITE_NOTE
 # True is yes, False is no, a string is no with a reason, and a mapping is yes with these arguments.
 Verdict = bool | str | Mapping[str, Any]
 MOVED_ON = "Not run: the user did not approve it, and moved on."
+_REASON = " The reason: "
 _UNANSWERED = "Not finished: the user did not answer its question, and moved on."
 _UNKNOWN = (
     "The turn was interrupted while this ran: outcome unknown. It may have taken effect; do not repeat it unasked."
@@ -21,7 +22,9 @@ _UNKNOWN = (
 def as_pending(pause: Pause) -> dict[str, Any]:
     """A pause as a caller is shown it. The arguments are a copy, which the caller may edit and send back."""
     shown = {"id": pause.call, "agent": pause.agent, "tool": pause.tool, "arguments": deepcopy(pause.arguments)}
-    return shown | {"question": pause.text} if pause.needs == "input" else shown
+    if pause.needs == "input":
+        return shown | {"question": pause.text}
+    return shown | {"description": pause.text} if pause.text else shown
 
 
 def answer(pause: Pause, given: Any) -> Entry:
@@ -33,8 +36,15 @@ def answer(pause: Pause, given: Any) -> Entry:
         return Answer(arguments=None if given == pause.arguments else dict(given), **about)
     if given is True:
         return Answer(**about)
-    reason = f" The reason: {given}" if given else ""
-    return ToolResult(text=f"Not run: the user said no.{reason}", outcome="denied", **about)
+    return ToolResult(text=said_no(str(given or "")), outcome="denied", **about)
+
+
+def said_no(reason: str) -> str:
+    return f"Not run: the user said no.{_REASON if reason else ''}{reason}"
+
+
+def reason_in(denial: Entry) -> str:
+    return denial.text.partition(_REASON)[2]
 
 
 def unanswered(pause: Pause) -> Entry:

@@ -12,6 +12,7 @@ from swarm.record import Call, Usage, new_id
 
 Stored = dict[str, Any]
 MAIN = ""
+BLOCKED_MESSAGE = "(A message was blocked here.)"
 # "unknown": it was started and its result never came. "handoff" and "report" answer the team's own tools.
 Outcome = Literal["ok", "error", "refused", "denied", "unknown", "handoff", "report"]
 Reason = Literal["handoff", "queued", "fast", "fallback", "hand_back", "user"]
@@ -28,7 +29,11 @@ class Part:
 
 @dataclass(slots=True, kw_only=True)
 class Entry:
-    """`branch` is MAIN, or the id of the delegation whose worker this belongs to."""
+    """`branch` is MAIN, or the id of the delegation whose worker this belongs to.
+
+    `withheld` is text that only staff may read, in whose place `text` stands. `blocked_by` names the guardrail, if one
+    withheld it.
+    """
 
     kind: ClassVar[str] = "unknown"
     text: str = ""
@@ -36,6 +41,8 @@ class Entry:
     branch: str = MAIN
     id: str = field(default_factory=new_id)
     usage: Usage | None = None
+    withheld: str = ""
+    blocked_by: str = ""
 
     @property
     def answers(self) -> bool:
@@ -49,9 +56,14 @@ class Entry:
 
 @dataclass(slots=True, kw_only=True)
 class UserMessage(Entry):
-    """Starts a turn at `holder`. `key` is the caller's idempotency key."""
+    """Starts a turn at `holder`. `key` is the caller's idempotency key.
+
+    `barred` has the refusal for each agent whose guardrails blocked it. It is `rewritten` if one changed its text.
+    """
 
     kind = "user"
+    barred: dict[str, str] = field(default_factory=dict)
+    rewritten: bool = False
     holder: str | None = None
     key: str | None = None
     parts: list[Part] = field(default_factory=list)
@@ -67,6 +79,7 @@ class AssistantMessage(Entry):
     relayed     What it passes on word for word, in which case `author` wrote it.
     implied     Its call stands for the handoff that a tool returned.
     inner       A compiled agent made its calls, and ran them itself.
+    output      The answer as JSON data, if its agent declares a type.
     holder      Set in a history that a caller gave, whose last agent holds the thread.
     """
 
@@ -81,6 +94,7 @@ class AssistantMessage(Entry):
     author: str | None = None
     implied: bool = False
     inner: bool = False
+    output: Any = None
     holder: str | None = None
 
     @property
@@ -148,9 +162,13 @@ class ToolResult(Entry):
 
 @dataclass(slots=True, kw_only=True)
 class Changed(Entry):
-    """Code other than a tool changed the thread's values or notes, as part of a turn."""
+    """Code other than a tool changed the thread's values or notes, as part of a turn.
+
+    `entered` names the agent whose `on_enter` has run.
+    """
 
     kind = "changed"
+    entered: str = ""
     values: dict[str, Any] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
 
@@ -192,7 +210,7 @@ class Task(Entry):
 
 @dataclass(slots=True, kw_only=True)
 class Pause(Entry):
-    """A call waits, for as long as it takes. The text is its question, if it has one.
+    """A call waits, for as long as it takes. The text is its question, or a description for its approver.
 
     `answerer` says who may answer. `on_message` says what the user's next message does: it denies the call and
     starts a new turn, or it is the answer.
@@ -232,9 +250,10 @@ class Resumed(Entry):
 
 @dataclass(slots=True, kw_only=True)
 class Stop(Entry):
-    """A limit ended the work. The text says so to the user."""
+    """A limit ended the work, or the turn came to an agent that has `barred` its message. The user is told."""
 
     kind = "stop"
+    barred: bool = False
 
     @property
     def answers(self) -> bool:

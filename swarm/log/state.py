@@ -9,6 +9,7 @@ from typing import Any
 from swarm import events
 from swarm.errors import UsageError
 from swarm.log.entries import (
+    BLOCKED_MESSAGE,
     MAIN,
     AssistantMessage,
     Changed,
@@ -109,8 +110,12 @@ class ThreadState:
                 starts = [turn.entries[0].id for turn in self.turns if turn.entries]
                 del self.turns[: starts.index(entry.upto) if entry.upto in starts else 0]
                 self.summary = entry.text
+            case Stop(barred=True):
+                self.turns[-1].entries, self._turn = [without_request(old) for old in self.entries], None
             case End(status="needs_approval"):
                 self._add_implied_pauses(entry)
+        if entry.withheld:
+            entry = replace(entry, withheld="")
         if isinstance(entry, ToolResult) and entry.artifact is not None:
             entry = replace(entry, artifact=None)
         if not isinstance(entry, SetValues | Resumed | End | Undo) and type(entry) is not Entry:
@@ -172,6 +177,19 @@ class ThreadState:
                 self.apply(Pause(id=f"{name}-pause", branch=branch.id, call=name, **about))
 
 
+def without_request(entry: Entry) -> Entry:
+    """An entry of a turn whose message was blocked. Tasks retell the message, so they go with it."""
+    match entry:
+        case UserMessage():
+            return replace(entry, text=BLOCKED_MESSAGE)
+        case Transfer() | Task() | ToolResult(outcome="handoff"):
+            return replace(entry, text="")
+        case AssistantMessage(calls=[_, *_]):
+            calls = [replace(call, arguments={}) if "task" in call.arguments else call for call in entry.calls]
+            return replace(entry, calls=calls, extra={})
+    return entry
+
+
 def tokens_of(entry: Entry) -> int:
     """Never less than the entry takes in a view, or views would drop turns that no summary has."""
     if isinstance(entry, Summary | Started | Pause):
@@ -210,3 +228,12 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, An
         raise UsageError(f"A thread's values, like its notes, may take {MAX_VALUES_CHARACTERS:,} characters at most.")
     # As JSON, since in Python True equals 1.
     return {key: plain.get(key) for key in (*before, *plain) if to_json(before.get(key)) != to_json(plain.get(key))}
+
+
+def thread_changes(
+    values: Mapping[str, Any], notes: Mapping[str, Any], new_values: Mapping[str, Any], new_notes: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    changed = changes(values, new_values), changes(notes, new_notes)
+    if not all(isinstance(text, str | None) for text in changed[1].values()):
+        raise UsageError("A note must be text.")
+    return changed

@@ -9,6 +9,7 @@ from swarm.log.entries import (
     MAIN,
     Answer,
     AssistantMessage,
+    Changed,
     Entry,
     Failure,
     Notice,
@@ -40,6 +41,7 @@ class Branch:
     suspended  Where a compiled graph goes on, once nothing waits.
     queue      The results that promised a handoff for later.
     taken      The edges taken since the last text or real result.
+    came_from  Who handed over to the holder in this turn. `entered` names the `on_enter` hooks that have run since.
     ending     The answer or failure that ended it, unless a queued handoff follows.
     """
 
@@ -61,6 +63,8 @@ class Branch:
     repeats: Counter[str] = field(default_factory=Counter)
     reports: dict[str, list[ToolResult]] = field(default_factory=dict)
     gave_up: set[str | None] = field(default_factory=set)
+    came_from: str | None = None
+    entered: set[str] = field(default_factory=set)
     replies: int = 0
     handoffs: int = 0
     ending: Entry | None = None
@@ -89,6 +93,10 @@ class Branch:
             case Started():
                 self.running.add(entry.call)
                 self.suspended = None
+            case Changed() if entry.entered:
+                self.entered.add(entry.entered)
+            case Task():
+                self.came_from = entry.agent
             case Suspended():
                 self.suspended = entry
             case ToolResult() if entry.call in self.open:
@@ -158,7 +166,7 @@ class Branch:
             self.gave_up.add(entry.agent)
             self.repeats.clear()
         if entry.reason not in ("hand_back", "user"):
-            self.ending = None
+            self.ending, self.came_from, self.entered = None, entry.agent, set()
 
 
 class TurnState:

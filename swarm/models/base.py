@@ -19,6 +19,8 @@ MAX_REPLY_CHARACTERS = 4_000_000
 
 @dataclass(frozen=True)
 class Request:
+    """`unstreamed` keeps the reply out of LangGraph's stream of messages. `one_word` says that no more is needed."""
+
     agent: str | None
     messages: list[Wire]
     tools: list[dict[str, Any]] = field(default_factory=list)
@@ -26,6 +28,8 @@ class Request:
     response_format: dict[str, Any] | None = None
     max_tokens: int | None = None
     briefing: Callable[[], Briefing] | None = None
+    unstreamed: bool = False
+    one_word: bool = False
 
 
 class Tokens(NamedTuple):
@@ -67,6 +71,7 @@ class Model(ABC):
     settings: ModelSettings
     window: int | None = None
     thread_windows: dict[str, int] = field(default_factory=dict, init=False)
+    verdicts: dict[int, bool] = field(default_factory=dict, init=False)  # those that it gave as a guardrail's judge
     prices: Prices | None = None
     binding: Binding = field(default_factory=Binding)
     usual_key: str = "its API key, and api_key_env in the model's settings"

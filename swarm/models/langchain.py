@@ -112,7 +112,7 @@ class Wrapped(Model):
             options = {
                 "tools": request.tools,
                 "tool_choice": "required" if request.must_call else None,
-                "max_tokens": request.max_tokens,
+                "max_tokens": 4 if request.one_word else request.max_tokens,
                 "briefing": request.briefing and request.briefing(),
             }
             return self.chat_model.bind(**{key: value for key, value in options.items() if value})
@@ -126,8 +126,8 @@ class Wrapped(Model):
 def run_config(request: Request) -> RunnableConfig:
     inherited = ensure_config().get("metadata", {})
     config = RunnableConfig(run_name=request.agent or "summary", metadata={**inherited, "swarm_agent": request.agent})
-    if request.agent is None:
-        config["tags"] = ["nostream"]  # a summary is not part of what LangGraph streams to a user
+    if request.agent is None or request.unstreamed:
+        config["tags"] = ["nostream"]
     return config
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from swarm.errors import UsageError
 from swarm.team.names import LONGEST, is_agent_name
-from swarm.team.settings import Amount, Example, ModelSettings, check, check_fields
+from swarm.team.settings import Amount, Example, Guardrails, ModelSettings, check, check_fields
 from swarm.team.tool import Thread
 
 Condition = Callable[[Thread], Any]
@@ -17,18 +17,19 @@ class Agent:
     """One member of a team.
 
     description  What other agents see.
-    prompt       Its instructions.
+    prompt       Its instructions: text, {"file": path}, or a function of the Thread.
     tools        Functions, LangChain tools, or references: "get_time", "tools.py:refund", "package.module:lookup".
     mcp          Names of the team's MCP servers, whose tools it also gets.
     handoffs     One-way edges, added to the ring's.
     conditions   For an edge's target, a function of the Thread: True opens the edge, a string is the refusal.
     approve      Tools, and `transfer_to_*` handoffs, that need a yes.
+    approve_if   For a tool, f(arguments, thread): False needs no yes, True needs one, and text also describes the call.
     timeouts     Seconds for each tool that should not have `limits.tool_seconds`.
     examples     Requests that it should serve.
     model        A name, a table of model settings, or a LangChain chat model.
     fallback     The agent that takes over when this one keeps failing.
     route_only   It must hand off, and may not answer.
-    hand_back    The thread returns to the entry once it has answered.
+    hand_back    The thread returns to the entry, or to the "sender" who handed over, once it has answered.
     context      It sees "all" of the thread, the "messages" without colleagues' tool traffic, or only its "task".
     writes       Notes that it may save with `write_note(name, text)`. It also reads these.
     reads        Notes that are shown to it.
@@ -36,12 +37,16 @@ class Agent:
     team         Another team (a Team, a bundled name or a file), which is this member.
     graph        A compiled LangGraph agent, or a reference to one, which is this member.
     timeout      Seconds that a compiled agent may take.
+    on_enter     f(thread), run when the conversation is handed to it. What it changes is saved.
+    guardrails   Checks on the user's messages ("input") and on its own words ("output").
+    around_model, around_tool  Hooks f(request, thread, proceed) around each of its model calls and tool calls.
+    output       The type of its answer.
     """
 
     name: str
     _: KW_ONLY
     description: str = ""
-    prompt: str = ""
+    prompt: Any = ""
     tools: Sequence[Any] = ()
     mcp: Sequence[str] = ()
     handoffs: Sequence[str] = ()
@@ -52,7 +57,7 @@ class Agent:
     model: Any = None
     fallback: str | None = None
     route_only: bool = False
-    hand_back: bool = False
+    hand_back: bool | Literal["sender"] = False
     context: Literal["all", "messages", "task"] = "all"
     writes: Sequence[str] = ()
     reads: Sequence[str] = ()
@@ -60,6 +65,12 @@ class Agent:
     team: Any = None
     graph: Any = None
     timeout: Amount | None = None
+    approve_if: Mapping[str, Any] = field(default_factory=dict)
+    on_enter: Any = None
+    guardrails: Guardrails = field(default_factory=Guardrails)
+    around_model: Sequence[Any] = ()
+    around_tool: Sequence[Any] = ()
+    output: Any = None
 
     def __post_init__(self) -> None:
         if not is_agent_name(self.name):

@@ -3,43 +3,34 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
-from swarm.background import call_anywhere
 from swarm.team.agent import Condition
 from swarm.team.resolved import ResolvedTeam
-from swarm.team.tool import Thread
 
 
 @dataclass(frozen=True)
 class Guard:
-    """What stands before an edge or a tool. `ambiguous` names an agent whose ways in have differing conditions."""
+    """What stands before an edge or a tool. `ambiguous` names an agent whose ways in have differing conditions.
+
+    Each of `approve_if` says whether one call needs a yes, and may describe it.
+    """
 
     conditions: tuple[Condition, ...] = ()
     approve: bool = False
     ambiguous: str | None = None
+    approve_if: tuple[Callable[..., Any], ...] = ()
 
     def __bool__(self) -> bool:
         return bool(self.conditions or self.approve)
 
     def __or__(self, other: "Guard") -> "Guard":
         conditions = tuple(dict.fromkeys(self.conditions + other.conditions))
-        return Guard(conditions, self.approve or other.approve, self.ambiguous or other.ambiguous)
+        gates = self.approve_if + tuple(gate for gate in other.approve_if if gate not in self.approve_if)
+        return Guard(conditions, self.approve or other.approve, self.ambiguous or other.ambiguous, gates)
 
     def covers(self, other: "Guard") -> bool:
         return set(other.conditions) <= set(self.conditions) and self.approve >= other.approve
-
-    async def why_closed(self, thread: Thread) -> str | None:
-        """Why the way is closed, if it is. A condition that raises closes it."""
-        for condition in self.conditions:
-            name = getattr(condition, "__name__", "of this edge")
-            try:
-                verdict = await call_anywhere(partial(condition, thread))
-            except (Exception, SystemExit) as error:
-                return f"The condition {name} failed: {type(error).__name__}: {error}"
-            if isinstance(verdict, str) or not verdict:
-                return verdict or f"The condition {name} is not met."
-        return None
 
 
 def shortest_paths(start: str, neighbours: Callable[[str], Iterable[str]]) -> dict[str, list[str]]:

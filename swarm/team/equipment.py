@@ -70,7 +70,7 @@ def server_tools(team: Team, member: Member, servers: McpServers) -> list[Server
 def equip_as_one(everyone: Iterable[tuple[Team, Member, T]], servers: McpServers) -> list[tuple[Team, Member, T]]:
     """The members with their servers' tools as their own, named so that a single agent can hold them all.
 
-    Their prompts gain the servers' instructions, and their `approve`, `timeouts` and `examples` follow the names.
+    They keep the servers' instructions, and their `approve`, `timeouts` and `examples` follow the names.
     """
     rows = [(team, member, rest, server_tools(team, member, servers)) for team, member, rest in everyone]
     names = _distinct_names(
@@ -106,12 +106,13 @@ def _absorb(member: Member, served: dict[str, ServerTool], instructions: list[st
     agent = replace(
         agent,
         mcp=(),
-        prompt="\n\n".join(filter(None, [agent.prompt, *instructions])),
         approve=[*(name for name in agent.approve if name not in theirs), *gated],
         timeouts={new(name): seconds for name, seconds in agent.timeouts.items()},
         examples=examples,
     )
-    return replace(member, agent=agent, tools=member.tools | {one.name: one.renamed() for one in served.values()})
+    tools = member.tools | {one.name: one.renamed() for one in served.values()}
+    code = replace(member.code, approve_if={new(name): gate for name, gate in member.code.approve_if.items()})
+    return replace(member, agent=agent, tools=tools, code=code, server_instructions=tuple(instructions))
 
 
 def _offers(team: Team, member: Member, servers: McpServers) -> dict[str, Offer]:
@@ -141,7 +142,11 @@ def _check_names(team: Team, member: Member, served: list[ServerTool]) -> None:
     tools = [*member.tools, *(one.name for one in served)]
     clashing = {one.tool.name for one in served} - set(tools)
     in_examples = [example.get("tool") for example in agent.examples if not isinstance(example, str)]
-    for key, named in (("timeouts", list(agent.timeouts)), ("examples", in_examples)):
+    for key, named in (
+        ("timeouts", list(agent.timeouts)),
+        ("approve_if", list(agent.approve_if)),
+        ("examples", in_examples),
+    ):
         for name in sorted(clashing.intersection(named)):
             choices = " or ".join(f'"{one.name}"' for one in served if one.tool.name == name)
             raise UsageError(f'{where}.{key} names "{name}", which several of its servers have. Write {choices}.')

@@ -40,7 +40,10 @@ def prepare(name: str, server: McpServer, folder: Path) -> tuple[McpServer, list
     else:
         settings["env"] = env
         settings["command"] = variables.fill(server["command"], "command")
-        settings["args"] = [variables.fill(text, f"args[{n}]") for n, text in enumerate(server.get("args", []))]
+        args = server.get("args", [])
+        # A shell's script may have variables of its own.
+        script = args.index("-c") + 1 if "-c" in args and Path(settings["command"]).name.endswith("sh") else None
+        settings["args"] = [variables.fill(text, f"args[{n}]", leave_unset=n == script) for n, text in enumerate(args)]
         settings["cwd"] = str(_path(folder, variables.fill(server.get("cwd", "."), "cwd")))
     # Hiding a value such as "1" would garble the message.
     values = [value.strip() for value in variables.used if len(value.strip()) > 5]
@@ -53,8 +56,12 @@ class _Variables:
         self.known: Mapping[str, str] = os.environ
         self.used: list[str] = []
 
-    def fill(self, text: str, key: str) -> str:
-        return _VARIABLE.sub(lambda found: self._value(found, key), text)
+    def fill(self, text: str, key: str, leave_unset: bool = False) -> str:
+        def value(found: re.Match[str]) -> str:
+            unset = found["name"] and found["name"] not in self.known and not found["escaped"]
+            return found[0] if leave_unset and unset else self._value(found, key)
+
+        return _VARIABLE.sub(value, text)
 
     def _value(self, found: re.Match[str], key: str) -> str:
         if found["escaped"]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from swarm.errors import UsageError
 from swarm.team.agent import Agent
+from swarm.team.hooks import hooks_of, own_code_of
 from swarm.team.own_tools import as_tool
 from swarm.team.references import resolve
 from swarm.team.resolved import ResolvedAgent, ResolvedTeam, require
@@ -52,6 +53,8 @@ def resolve_agent(agent: Agent, team: ResolvedTeam, folder: Path, where: str) ->
             if target in names
         },
         own,
+        hooks_of(agent, folder, f"{where}."),
+        own_code_of(agent, folder, where),
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from swarm.errors import UsageError, nearest
 from swarm.team.agent import Agent, Condition
+from swarm.team.hooks import Hooks, OwnCode
 from swarm.team.names import transfer_name
 from swarm.team.tool import TRANSFER, Tool
 
@@ -29,6 +30,9 @@ class ResolvedAgent:
     named: dict[str, str] = field(default_factory=dict)
     described: dict[str, str] = field(default_factory=dict)
     own_handoffs: dict[str, str] = field(default_factory=dict)
+    hooks: Hooks = field(default_factory=Hooks)
+    code: OwnCode = field(default_factory=OwnCode)
+    server_instructions: tuple[str, ...] = ()
 
     def way_to(self, target: str) -> str:
         """The name of the tool that its model calls to hand off."""

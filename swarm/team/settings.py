@@ -1,6 +1,6 @@
 """The tables of a team file, other than its agents, and the check that every value has its type."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from functools import cache
 from typing import Annotated, Any, Literal, Required, cast, get_args, get_type_hints
@@ -107,7 +107,23 @@ class Supervision(TypedDict, total=False):
     report: Literal["last", "history"]
 
 
+@closed
+class Guardrails(TypedDict, total=False):
+    """Functions f(text, thread), references to them, "redact", or rules."""
+
+    input: Sequence[Any]
+    output: Sequence[Any]
+
+
+@closed
+class RuleSettings(TypedDict, total=False):
+    rule: Required[str]
+    refusal: str
+    model: str
+
+
 _TABLES: dict[str, Any] = {
+    "guardrails": Guardrails,
     "limits": Limits,
     "model": ModelSettings,
     "models": ModelSettings,

@@ -9,10 +9,12 @@ from typing import Any, cast
 
 from swarm.errors import UsageError, nearest
 from swarm.team.agent import Agent, Condition, check_model
+from swarm.team.hooks import function_at, hooks_of
 from swarm.team.mcp_file import servers_from
+from swarm.team.references import resolve
 from swarm.team.resolve_agent import resolve_agent
 from swarm.team.resolved import ResolvedAgent, require
-from swarm.team.settings import Limits, McpServer, ModelSettings, Routing, Supervision, check_fields
+from swarm.team.settings import Guardrails, Limits, McpServer, ModelSettings, Routing, Supervision, check_fields
 from swarm.team.team_file import find_team_file, read_team_file
 from swarm.team.validate import validate
 
@@ -28,6 +30,8 @@ class Team:
     models        Settings for each model name that needs some.
     mcp           MCP servers by name.
     fast_routing  Route by embedding similarity, without a model call, where that is clear.
+    guardrails, around_model, around_tool  As on an agent, for all of them.
+    dependencies  An object for `Thread.dependencies`, or a function that makes it once.
     source        The file that the team came from. References are relative to its folder.
     """
 
@@ -45,6 +49,10 @@ class Team:
     embedding_model: str | None = None
     name: str = "team"
     source: Path | None = None
+    guardrails: Guardrails = field(default_factory=Guardrails)
+    around_model: Sequence[Any] = ()
+    around_tool: Sequence[Any] = ()
+    dependencies: Any = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.agents, list | tuple) or not all(isinstance(a, Agent) for a in self.agents):
@@ -56,6 +64,10 @@ class Team:
         check_fields(self, "", skip="agents")
         check_model(self.model, "model")
         self.entry = self.entry or self.agents[0].name
+        self._hooks = hooks_of(self, self._folder, "")
+        self._dependencies = resolve(self.dependencies, self._folder, "dependencies")
+        if callable(self._dependencies):
+            function_at(self._dependencies, self._folder, "dependencies")
         validate(self)
 
     @property

@@ -25,13 +25,14 @@ class Thread:
     """What a tool or a condition knows of its thread. A model can neither see nor set it.
 
     What a tool changes in `values` or `notes` is saved with its result. `messages` holds the user's messages and the
-    answers that are still in context, each with `role`, `content` and `agent`.
+    answers that are still in context, each with `role`, `content` and `agent`. `dependencies` is never stored.
     """
 
     id: str = ""
     values: dict[str, Any] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
     messages: list[dict[str, Any]] = field(default_factory=list)
+    dependencies: Any = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

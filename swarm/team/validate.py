@@ -9,7 +9,20 @@ from swarm.team.resolved import ResolvedAgent, ResolvedTeam, require
 from swarm.team.tool import PROTOCOL_TOOLS
 
 # A nested team or a compiled graph brings these itself.
-_OWN_KEYS = ("prompt", "tools", "mcp", "handoffs", "model", "route_only", "writes", "reads", "sends", "approve")
+_OWN_KEYS = (
+    "output",
+    "approve_if",
+    "prompt",
+    "tools",
+    "mcp",
+    "handoffs",
+    "model",
+    "route_only",
+    "writes",
+    "reads",
+    "sends",
+    "approve",
+)
 
 
 def validate(team: ResolvedTeam) -> None:
@@ -32,6 +45,8 @@ def check_tool_names(member: ResolvedAgent, tools: Iterable[str], where: str) ->
     for name in agent.approve:
         valid = [*tools, *(name for target in member.edges for name in sorted(member.spellings(target)))]
         require(name, valid, f"{where}.approve", "one of its tools or handoffs")
+    for name in agent.approve_if:
+        require(name, tools, f"{where}.approve_if", "one of its tools")
     for name in agent.timeouts:
         require(name, tools, f"{where}.timeouts", "one of its tools")
     for example in agent.examples:
@@ -49,6 +64,10 @@ def _validate_member(team: ResolvedTeam, member: ResolvedAgent, where: str) -> N
         for key in _OWN_KEYS:
             if getattr(agent, key) and not (member.graph is not None and key in ("handoffs", "approve")):
                 raise UsageError(f"{where}.{key} has no effect on a member that is a team or a graph. Remove it.")
+    if member.graph is not None and (agent.around_model or agent.around_tool):
+        raise UsageError(f"{where} makes its own calls, so hooks cannot wrap them. Give the graph middleware instead.")
+    if agent.output is not None and (agent.sends or agent.route_only):
+        raise UsageError(f"{where}.output cannot hold for an agent that has sends or route_only. Remove one.")
     if agent.timeout and member.graph is None:
         raise UsageError(
             f"{where}.timeout is for a compiled agent. For a tool, use timeouts; for a model, its timeout."

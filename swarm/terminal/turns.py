@@ -13,7 +13,15 @@ from swarm.errors import StorageError
 from swarm.events import Event, Turn
 from swarm.terminal.output import Output
 
-EXIT_CODES = {"done": 0, "limited": 0, "failed": 1, "needs_approval": 3, "needs_input": 3, "cancelled": 130}
+EXIT_CODES = {
+    "done": 0,
+    "limited": 0,
+    "blocked": 0,
+    "failed": 1,
+    "needs_approval": 3,
+    "needs_input": 3,
+    "cancelled": 130,
+}
 
 
 def run_turn(output: Output, chat: Chat, stream: AsyncGenerator[Event, None], as_json: bool = False) -> Turn:

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from swarm.events import Event, Status, Turn
 from swarm.log.entries import (
+    BLOCKED_MESSAGE,
     MAIN,
     Answer,
     AssistantMessage,
@@ -47,6 +48,8 @@ def last_end(turn: list[Entry]) -> End:
 def finished_as(turn: list[Entry], pending: list[dict[str, Any]]) -> Status:
     if pending:
         return "needs_input" if any("question" in call for call in pending) else "needs_approval"
+    if any(entry.blocked_by and entry.answers for entry in turn):
+        return "blocked"
     for entry in (entry for entry in turn if entry.branch == MAIN):
         match entry:
             case Stop() | Notice(dropped=True) | AssistantMessage(cut=True, calls=[]):
@@ -73,8 +76,13 @@ def outcome_of(thread_id: str, turn: list[Entry], seq: int = 0) -> Turn:
         pending=end.pending,
         error=end.error,
         notices=[entry.text for entry in turn if isinstance(entry, Notice)],
+        output=typed.output if end.status == "done" and (typed := typed_answer(turn)) else None,
         seq=seq,
     )
+
+
+def typed_answer(turn: list[Entry]) -> AssistantMessage | None:
+    return next((e for e in reversed(turn) if isinstance(e, AssistantMessage) and e.output is not None), None)
 
 
 def path_of(turn: Iterable[Entry]) -> list[str]:
@@ -106,8 +114,8 @@ def events_in(thread_id: str, rows: Iterable[EntryRow], after: int) -> list[Even
     return found
 
 
-def messages_in(rows: Iterable[EntryRow]) -> list[dict[str, Any]]:
-    """The calls that a compiled agent runs itself are its own business. The trace has them."""
+def messages_in(rows: Iterable[EntryRow], staff: bool = True) -> list[dict[str, Any]]:
+    """With `staff` false, only what the user said and was told. A compiled agent's own calls are left to the trace."""
     messages, number, inner = [], 0, set[str]()
     for row in rows:
         entry = row.entry
@@ -118,8 +126,21 @@ def messages_in(rows: Iterable[EntryRow]) -> list[dict[str, Any]]:
         if (message := _as_message(entry)) and message.get("tool_call_id") not in inner:
             branch = {"branch": entry.branch} if entry.branch != MAIN else {}
             head = {"role": "assistant", "content": entry.text, "agent": entry.speaker, "turn": number}
-            messages.append(head | message | branch | {"time": timestamp(row.at)})
+            message = head | message | branch | {"time": timestamp(row.at)}
+            messages += _for_staff(message, entry) if staff else _for_the_user(message)
     return messages
+
+
+def _for_staff(message: dict[str, Any], entry: Entry) -> list[dict[str, Any]]:
+    if not entry.withheld:
+        return [message]
+    blocked = message | {"content": entry.withheld, "blocked": entry.blocked_by}
+    return [blocked] if message["role"] == "user" else [blocked, message]
+
+
+def _for_the_user(message: dict[str, Any]) -> list[dict[str, Any]]:
+    said = message["role"] != "tool" and "branch" not in message and message["content"]
+    return [{key: value for key, value in message.items() if key != "tool_calls"}] if said else []
 
 
 def _as_message(entry: Entry) -> dict[str, Any] | None:
@@ -131,6 +152,8 @@ def _as_message(entry: Entry) -> dict[str, Any] | None:
             return {"tool_calls": [{"id": call.id, "name": call.name, "arguments": given} for call, given in made]}
         case AssistantMessage() | Stop():
             return {"role": "assistant"}
+        case Notice() if entry.withheld:
+            return {"role": "user", "content": BLOCKED_MESSAGE}
         case Partial():
             return {"partial": True}
         case Pause(needs="input"):

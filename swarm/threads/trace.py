@@ -16,6 +16,7 @@ from swarm.log.entries import (
     Task,
     ToolResult,
     Transfer,
+    UserMessage,
     calls_in,
 )
 from swarm.record import Call, to_json
@@ -57,6 +58,8 @@ def _trace(thread_id: str, rows: list[EntryRow]) -> dict[str, Any]:
 
 def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:
     step: dict[str, Any] = {"kind": entry.kind, "agent": entry.speaker, "text": entry.text}
+    if entry.blocked_by:
+        step |= {"blocked_by": entry.blocked_by, "withheld": entry.withheld}
     if entry.usage:
         step |= {"input_tokens": entry.usage.input, "output_tokens": entry.usage.output}
     if isinstance(entry, AssistantMessage | ToolResult) and entry.seconds is not None:
@@ -79,6 +82,8 @@ def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:
             return step | {"kind": "input", "tool": entry.tool, "text": to_json(entry.value)}
         case Answer():
             return step | {"tool": entry.tool} | ({} if entry.arguments is None else {"arguments": entry.arguments})
+        case UserMessage() if entry.blocked_by:
+            return step | {"kind": "blocked"}
         case Stop() | Failure() | Notice() | Summary() | Partial() | Pause(needs="input"):
             return step
     return None
@@ -87,6 +92,8 @@ def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:
 def describe(step: dict[str, Any]) -> tuple[str, str]:
     """A step in words: what happened, and the detail."""
     kind, agent = step["kind"], step["agent"] or ""
+    if step.get("withheld") and step.get("blocked_by"):
+        return f"{agent or 'the message'} is blocked by {step['blocked_by']}", step["withheld"]
     if kind == "handoff":
         reason = _REASONS.get(step["reason"], step["reason"])
         return f"{agent} → {step['to']}" + (f" ({reason})" if reason else ""), step["text"]

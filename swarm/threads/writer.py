@@ -141,7 +141,8 @@ class Writer:
         for entry in entries:
             if entry["kind"] == "user":
                 row.turns, row.last_turn = row.turns + 1, row.last_turn + 1
-                row.title, turn = row.title or title_from(entry.get("text", "")), row.last_turn
+                said = "" if entry.get("data", {}).get("blocked_by") else entry.get("text", "")
+                row.title, turn = row.title or title_from(said), row.last_turn
             between = entry["kind"] in ("set", "undo") or entry.get("data", {}).get("reason") == "user"
             if turn is None and not between:
                 turn = self._last_turn(sql)

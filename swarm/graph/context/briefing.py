@@ -18,7 +18,9 @@ _KINDS: dict[str, Literal["result", "failure", "handoff", "report"]] = {
 }
 
 
-def briefing(seat: Seat, branch: str, allowed: AllowedCalls, state: ThreadState, notes: dict[str, str]) -> Briefing:
+def briefing(
+    seat: Seat, branch: str, allowed: AllowedCalls, state: ThreadState, notes: dict[str, str], prompt: str
+) -> Briefing:
     turns = [view.visible(turn.entries, seat, branch) for turn in state.turns]
     moves = [entry for entry in turns[-1] if isinstance(entry, Transfer | Task) and entry.branch == branch]
     handed = [move for move in moves if move.holder == seat.name]
@@ -26,7 +28,7 @@ def briefing(seat: Seat, branch: str, allowed: AllowedCalls, state: ThreadState,
     *history, turn = (_exchange(turn, seat) for turn in turns)
     return Briefing(
         me=seat.profile,
-        prompt=seat.prompt,
+        prompt=prompt,
         colleagues=tuple(
             other if other.via in allowed.tools else replace(other, via=None) for other in seat.colleagues
         ),

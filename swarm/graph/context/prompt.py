@@ -1,6 +1,7 @@
 """What an agent is told besides the conversation."""
 
 from collections.abc import Sequence
+from datetime import date
 
 from swarm.graph.allowed_calls import AllowedCalls, why_closed
 from swarm.graph.journal import Journal
@@ -12,8 +13,9 @@ from swarm.team.tool import FORWARD, SEND_NOTE, TRANSFER, WRITE_NOTE
 EXAMPLES_PER_WORKER = 8
 
 
-def system_prompt(seat: Seat, branch: str, allowed: AllowedCalls, structured: bool, callers: Sequence[str]) -> str:
-    parts = [seat.prompt, *callers]
+def system_prompt(seat: Seat, branch: str, allowed: AllowedCalls, structured: bool, own: Sequence[str]) -> str:
+    """`own` is the agent's prompt, and any system messages of the caller's."""
+    parts = [*own]
     if seat.colleagues or branch != MAIN:
         parts.append(
             f'You are "{seat.name}", one agent of a team. Text that starts with another agent\'s name in square '
@@ -34,7 +36,12 @@ def system_prompt(seat: Seat, branch: str, allowed: AllowedCalls, structured: bo
         parts.append(
             f"You can call no more tools, because {allowed.withdrawn}. Answer now, and say what is left undone."
         )
-    return "\n\n".join(filter(None, parts)) or "You are a helpful assistant."
+    text = "\n\n".join(filter(None, parts)) or "You are a helpful assistant."
+    return "\n\n".join([text, *([seat.output.instruction] if seat.output else []), today()])
+
+
+def today() -> str:
+    return f"Today is {date.today():%A, %Y-%m-%d}."
 
 
 def preface(seat: Seat, summary: str, notes: dict[str, str], budget: int) -> str:
@@ -52,7 +59,7 @@ async def readable_notes(seat: Seat, journal: Journal) -> dict[str, str]:
         guard = seat.note_guards.get((READ_NOTE, name))
         if guard and guard.approve and not _opened_by_a_yes(seat, name, journal):
             continue
-        if not (guard and await why_closed(guard, seat, journal.thread())):
+        if not (guard and await why_closed(guard, seat, journal.thread(), journal)):
             readable[name] = text
     return readable
 
@@ -76,7 +83,8 @@ def _supervising(seat: Seat, structured: bool) -> list[str]:
         "empty to pass on the workers' latest reports word for word."
         if structured
         else f"To hand work on, call its {TRANSFER}* tool: the worker reports back to you. Tasks that do not depend on "
-        f"each other go in one reply, and run side by side. If a report already answers the user, call {FORWARD}."
+        f"each other go in one reply, and run side by side."
+        + ("" if seat.output else f" If a report already answers the user, call {FORWARD}.")
     )
     workers = []
     for worker in seat.colleagues:

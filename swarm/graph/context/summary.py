@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from swarm.background import in_thread
 from swarm.errors import ContextOverflow, ModelError
+from swarm.graph.context.prompt import today
 from swarm.graph.journal import Journal
 from swarm.log.entries import MAIN, AssistantMessage, Entry, Notice, Stop, Summary, ToolResult, UserMessage, calls_in
 from swarm.log.state import tokens_of
@@ -56,7 +57,7 @@ async def compact(journal: Journal, step: Retrier, model: Model, budget: int) ->
 
 
 async def _summarise(retrier: Retrier, model: Model, script: str, budget: int, room: int) -> str:
-    system = {"role": "system", "content": _INSTRUCTIONS.format(words=room // 10)}
+    system = {"role": "system", "content": f"{_INSTRUCTIONS.format(words=room // 10)} {today()}"}
     length = len(script) * budget // max(estimate_tokens(script), budget)
     while True:
         request = Request(None, [system, {"role": "user", "content": clip(script, length)}], max_tokens=room // 24)

@@ -19,7 +19,7 @@ from swarm.log.entries import (
     UserMessage,
     holder_of,
 )
-from swarm.log.state import ThreadState
+from swarm.log.state import ThreadState, without_request
 from swarm.models.base import Wire
 from swarm.record import Call, clip, code_block, estimate_tokens, to_json
 from swarm.team.tool import NOTE_PLACEHOLDER, TRANSFER, WRITE_NOTE
@@ -55,6 +55,8 @@ def newest_first(state: ThreadState, seat: Seat, branch: str, origin: str) -> It
 def visible(turn: list[Entry], seat: Seat, branch: str) -> list[Entry]:
     """The entries of one turn that an agent sees when it works in `branch`."""
     me, context = seat.name, seat.agent.context
+    if turn and isinstance(turn[0], UserMessage) and me in turn[0].barred:
+        turn = [without_request(entry) for entry in turn]
     if branch != MAIN:
         # A worker remembers its finished tasks, but not its share of a fan-out, or each item would see all the others.
         finished = {entry.call for entry in turn if isinstance(entry, ToolResult)}

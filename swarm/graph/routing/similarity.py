@@ -31,7 +31,7 @@ async def fast_path(roster: Roster, branch: Branch, journal: Journal) -> list[En
         here.name: [
             edge.target
             for edge in sorted(here.edges.values(), key=lambda edge: edge.target != roster.entry)
-            if not (edge.guard.approve or await why_closed(edge.guard, seat, thread))
+            if not (edge.guard.approve or await why_closed(edge.guard, seat, thread, journal))
         ]
         for here in roster.seats.values()
         if here.holds

@@ -1,0 +1,47 @@
+"""A model call as `around_model` hooks see it: plain dictionaries in, and plain dictionaries out."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+from swarm.errors import ModelError
+from swarm.graph.journal import Journal
+from swarm.graph.seam import wrapped
+from swarm.graph.seats import Seat
+from swarm.models.base import Reply, Request, parse_call
+from swarm.models.retry import OverBudget
+from swarm.secrets import redact_error
+
+
+async def through_hooks(
+    seat: Seat, journal: Journal, request: Request, ask: Callable[[Request], Awaitable[Reply]]
+) -> Reply:
+    if not seat.hooks.around_model:
+        return await ask(request)
+    replies: list[Reply] = []
+
+    async def proceed(given: Mapping[str, Any]) -> dict[str, Any]:
+        replies.append(await ask(replace(request, messages=list(given["messages"]), tools=list(given["tools"]))))
+        return _plain(replies[-1])
+
+    shown = deepcopy({"agent": seat.name, "messages": request.messages, "tools": request.tools})
+    try:
+        result = await wrapped(journal, seat.hooks.around_model, shown, proceed)
+        if not isinstance(result, str | Mapping):
+            raise TypeError(f"it returned {result!r:.80}, and not a text or what proceed gives")
+        plain = {"text": "", "calls": [], **({"text": result} if isinstance(result, str) else result)}
+        calls = [parse_call(call["name"], call.get("arguments", {})) for call in plain["calls"]]
+    except (ModelError, OverBudget):
+        raise
+    except Exception as error:
+        raise ModelError(redact_error(f"An around_model hook failed: {type(error).__name__}: {error}")) from error
+    # Only a reply that was left alone keeps what its provider has signed.
+    return next(
+        (reply for reply in reversed(replies) if _plain(reply) == plain), Reply(str(plain["text"] or ""), calls)
+    )
+
+
+def _plain(reply: Reply) -> dict[str, Any]:
+    calls = [{"name": call.name, "arguments": call.raw or deepcopy(call.arguments)} for call in reply.calls]
+    return {"text": reply.text, "calls": calls}

@@ -1,0 +1,72 @@
+"""An answer that must be of a declared type."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from swarm.record import to_json
+
+_FENCE = re.compile(r"\A\s*```(?:json)?\s*(.*?)\s*```\s*\Z", re.DOTALL)
+# OpenAI's strict mode refuses a schema that has one of these.
+_NOT_STRICT = {"oneOf", "allOf", "not", "prefixItems", "uniqueItems", "patternProperties", "default", "format"}
+
+
+class TypedAnswer:
+    def __init__(self, kind: Any) -> None:
+        self.kind, self._adapter = kind, TypeAdapter[Any](kind)
+        self.schema = self._adapter.json_schema()
+
+    @cached_property
+    def instruction(self) -> str:
+        return f"Your answer must be JSON that fits this schema, and nothing else: {to_json(self.schema)}"
+
+    @cached_property
+    def response_format(self) -> dict[str, Any] | None:
+        """Providers take only an object at the top."""
+        if self.schema.get("type") != "object":
+            return None
+        closed = _closed(self.schema)
+        wanted = {"name": "answer", "strict": closed is not None, "schema": closed or self.schema}
+        return {"type": "json_schema", "json_schema": wanted}
+
+    def read(self, text: str) -> tuple[Any, str | None]:
+        """The answer as JSON data, or else what is wrong with it."""
+        try:
+            value = self._adapter.validate_json(_FENCE.sub(r"\1", text))
+            data = self._adapter.dump_python(value, mode="json", by_alias=True)
+        except ValidationError as error:
+            faults = [f"{'.'.join(map(str, one['loc'])) or 'the answer'}: {one['msg']}" for one in error.errors()[:6]]
+            return None, f"it does not fit the schema ({'; '.join(faults).replace('. ', '; ')})"
+        except Exception as error:  # the type's own validator may raise anything
+            return None, f"it could not be validated ({type(error).__name__})"
+        return data, None if data is not None else "it was null"
+
+    def instance(self, text: str) -> Any:
+        """The value of an answer that has been found valid."""
+        return self._adapter.validate_json(_FENCE.sub(r"\1", text))
+
+
+def _closed(schema: dict[str, Any]) -> dict[str, Any] | None:
+    """The schema with every object closed, or None if strict mode cannot say what it means."""
+    closed = dict(schema)
+    if _NOT_STRICT & schema.keys() or not schema.keys() & {"type", "anyOf", "$ref", "enum"}:
+        return None
+    if "$ref" in schema and len(schema) > 1:
+        return None
+    if schema.get("type") == "object":
+        if schema.get("additionalProperties") or set(schema.get("required", ())) != set(schema.get("properties", ())):
+            return None
+        closed["additionalProperties"] = False
+    inner: list[Any] = []
+    for key in schema.keys() & {"properties", "$defs"}:
+        closed[key] = {name: _closed(one) for name, one in schema[key].items()}
+        inner += closed[key].values()
+    if "anyOf" in schema:
+        closed["anyOf"] = [_closed(one) for one in schema["anyOf"]]
+        inner += closed["anyOf"]
+    if "items" in schema:
+        closed["items"] = _closed(schema["items"])
+        inner.append(closed["items"])
+    return None if None in inner else closed
