@@ -6,7 +6,7 @@ from bundled import tools_of
 from swarm import load_team
 from swarm.team.spec import members
 
-pytestmark = pytest.mark.parametrize("name", ["assistant", "newsroom", "studio", "support", "travel"])
+pytestmark = pytest.mark.parametrize("name", ["airline", "assistant", "newsroom", "studio", "support", "travel"])
 
 
 def test_the_team_s_examples_use_real_parameters(name):

@@ -26,9 +26,9 @@ def send_back(changes):
 
 
 @pytest.mark.parametrize("routing", ROUTINGS)
-@pytest.mark.parametrize("team", ["assistant", "newsroom", "studio", "support", "travel"])
+@pytest.mark.parametrize("team", ["airline", "assistant", "newsroom", "studio", "support", "travel"])
 def test_every_team_runs_under_every_routing(team, routing):
-    model = ScriptedModel(triage="Hello.", researcher="Hello.", producer="Hello.")
+    model = ScriptedModel(triage="Hello.", researcher="Hello.", producer="Hello.", guardrail=lambda request: "PASS")
     with open_chat(team, model=model, db=":memory:", routing=routing) as chat:
         assert chat.send("Hi").reply == "Hello."
 
