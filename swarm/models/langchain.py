@@ -19,6 +19,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 
 from swarm.files import setting
 from swarm.models.base import Listener, Model, Reply, Request, Tokens, Wire
+from swarm.models.clients.answer_schema import RefusedSchemas, answer_schema, takes_schema, with_schema
 from swarm.models.clients.errors import as_fault
 from swarm.models.clients.known import CLIENTS, provider_of
 from swarm.models.clients.reply import read_reply, restored
@@ -49,6 +50,7 @@ class Wrapped(Model):
 
     def __post_init__(self) -> None:
         self._provider = provider_of(self.chat_model)
+        self._schemas = RefusedSchemas()
         if can_force_call(self._provider, self.chat_model):
             self.optional.add("tool_choice")
         if takes_cache_marks(self._provider, self.chat_model):
@@ -61,6 +63,8 @@ class Wrapped(Model):
             self.chat_model = self.chat_model.model_copy(update={"disable_streaming": True})
 
     async def attempt(self, request: Request, on_text: Listener) -> Reply:
+        if request.response_format and not self.briefed:
+            request = self._schemas.sendable(request, takes_schema(self._provider, self.chat_model, request))
         pieces, parts, client = [], self._optional_parts(request), self.chat_model
         try:
             async for piece in self._bound(request).astream(as_messages(self._messages(request)), run_config(request)):
@@ -70,7 +74,8 @@ class Wrapped(Model):
             raise
         except Exception as error:
             fault = as_fault(error)
-            raise self._adapt(fault, parts, client) or fault from error
+            raise self._adapt(fault, parts, client) or self._schemas.learn(request, fault) or fault from error
+        self._schemas.worked(request)
         if not pieces:
             return Reply()
         whole = add_ai_message_chunks(*pieces) if isinstance(pieces[0], AIMessageChunk) else pieces[0]
@@ -114,13 +119,15 @@ class Wrapped(Model):
                 "tool_choice": "required" if request.must_call else None,
                 "max_tokens": 4 if request.one_word else request.max_tokens,
                 "briefing": request.briefing and request.briefing(),
+                "answer_schema": answer_schema(request),
             }
             return self.chat_model.bind(**{key: value for key, value in options.items() if value})
         bound: Any = self.chat_model
         if request.tools:
             forced = "tool_choice" in self._optional_parts(request)
             bound = bound.bind_tools(request.tools, tool_choice="any" if forced else None)
-        return bound.bind(**options) if (options := self._call_options(request)) else bound
+        options = with_schema(self._provider, self.chat_model, request, self._call_options(request))
+        return bound.bind(**options) if options else bound
 
 
 def run_config(request: Request) -> RunnableConfig:

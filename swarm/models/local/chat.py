@@ -93,7 +93,8 @@ class EmbeddedChat(BaseChatModel):
         items: Iterator[str | Call]
         if briefing := options.get("briefing"):
             must_call = options.get("tool_choice") == "required"
-            items = Responder(embedder(), language, self._router, self._judge, briefing, tools, must_call).respond()
+            responder = Responder(embedder(), language, self._router, self._judge, briefing, tools, must_call)
+            items = responder.respond(options.get("answer_schema"))
         elif tools:
             raise ModelError(
                 "The embedded model calls tools only as an agent of a team. Give this agent another model."

@@ -1,11 +1,12 @@
 """One model call: route the request, call tools for it, or answer it."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
 from swarm.models.briefing import Briefing, Step
-from swarm.models.local.answering import Answerer, ask_for
+from swarm.models.local.answering import ANSWER_TOKENS, Answerer, ask_for
 from swarm.models.local.calling import Caller
 from swarm.models.local.conversation import Conversation
 from swarm.models.local.embedding import Embedder, joined
@@ -15,6 +16,8 @@ from swarm.models.local.needs import Need, Needs
 from swarm.models.local.routing import Parts, Router, author
 from swarm.models.local.tool import Call, Tool
 from swarm.team.tool import FORWARD, TRANSFER
+
+_LAYOUT = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False, "lenient": True}
 
 
 class Responder:
@@ -46,8 +49,8 @@ class Responder:
         ]
         self._ways = {one.name: one.via for one in briefing.colleagues if one.via and one.via in self._offered}
 
-    def respond(self) -> Iterator[str | Call]:
-        """Pieces of text, and then any calls."""
+    def respond(self, answer_schema: dict[str, Any] | None = None) -> Iterator[str | Call]:
+        """Pieces of text, and then any calls. With `answer_schema`, the answer is JSON that fits it."""
         briefing, me = self._briefing, self._briefing.me.name
         untold = self._untold()
         if [step.kind for step in untold] == ["report"] and FORWARD in self._offered:
@@ -71,6 +74,11 @@ class Responder:
             return
         if self._must_call and self._ways:
             others = others or self._router.route(briefing, set(self._ways), has_tools=False)
+        elif answer_schema and not (others or plan.missing):  # without a tool's arguments, it could only be made up
+            grammar = f"start: %json {json.dumps(answer_schema | {'x-guidance': _LAYOUT})}"
+            prompt = conversation.prompt(caller.worth_telling(untold), need.turns)
+            if filled := self._language.fill(prompt, grammar, ANSWER_TOKENS):
+                yield filled.text
         else:
             answerer = Answerer(self._language, conversation, need.turns)
             # Words beside a handoff are not the turn's answer, so results are left for the agent that gives it.

@@ -17,6 +17,7 @@ from langchain_openai import ChatOpenAI
 from pydantic import SecretStr
 
 from swarm.models.base import Listener, Model, Reply, Request
+from swarm.models.clients.answer_schema import RefusedSchemas, is_openai_model
 from swarm.models.faults import Fault, classify
 from swarm.models.langchain import as_messages, run_config
 from swarm.models.openai.chat import ChatDialect
@@ -51,9 +52,12 @@ class Endpoint(Model):
         }
         self._left_for: Fault | None = None  # why the other wire was left, until this one has worked
         self._clients: dict[tuple[asyncio.AbstractEventLoop, str], Client] = {}
+        self._schemas = RefusedSchemas()
+        self._schema_with_tools = is_openai_model(self.name) or is_azure(self.base_url) or bool(self.key_header)
 
     async def attempt(self, request: Request, on_text: Listener) -> Reply:
         api = self.api
+        request = self._schemas.sendable(request, self._schema_with_tools or not request.tools)
         dialect, address = self._dialects[api], self._addresses[api]
         body = dialect.body(request)
         exchange = Exchange(api, body, self._headers(), address.query, dialect.assembly(), on_text, self.thinks_first)
@@ -61,12 +65,16 @@ class Endpoint(Model):
             reply = await self._send(request, exchange, address.url)
         except Fault as fault:
             # The advice to change wires may name a part of the request, and a refusal of reasoning may be a 404.
-            if not (api == "chat" and wants_other_api(api, fault)) and (part := dialect.adapt(fault, body)):
-                raise Fault("adapted", f"the endpoint wants {part} handled differently") from None
+            if not (api == "chat" and wants_other_api(api, fault)):
+                if adapted := self._schemas.learn(request, fault):
+                    raise adapted from None
+                if part := dialect.adapt(fault, body):
+                    raise Fault("adapted", f"the endpoint wants {part} handled differently") from None
             if wants_other_api(api, fault):
                 raise self._change_wire(api, fault) from None
             raise
         self._left_for = None
+        self._schemas.worked(request)
         return reply
 
     async def _send(self, request: Request, exchange: "Exchange", url: str) -> Reply:
