@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from swarm import background
 from swarm.engine import Engine, Running
-from swarm.errors import NotFound, UsageError
+from swarm.errors import NotFound, ThreadBusy, UsageError
 from swarm.events import Event, Turn
 from swarm.log.state import ThreadState, merge
-from swarm.requests import Assign, Finish, Send, Switch, UndoTurn
+from swarm.requests import Assign, Finish, Note, Reply, Request, Send, Switch, TakeOver, TurnRequest, UndoTurn
 from swarm.threads.reading import events_in, last_end, messages_in
 from swarm.threads.rows import PAUSED, EntryRow, ThreadRow, check_id
 
@@ -91,17 +91,21 @@ class Chat:
         decisions: Decisions | None = None,
         answer: str | None = None,
         key: str | None = None,
+        operator: str | None = None,
     ) -> AsyncGenerator[Event, None]:
         """Carry an interrupted, failed or paused turn on.
 
         `approve` decides every pending call. `decisions` decides them by id: True, False, a reason for saying no, or
-        the arguments with which to run the call. `answer` answers a tool's question.
+        the arguments with which to run the call. `answer` answers a tool's question. Only with the name of an
+        `operator` can it decide the calls that wait for one.
         """
         if not isinstance(approve, bool | None):
             raise UsageError(f"approve is True or False, not {approve!r:.80}.")
         if answer is not None:
             check_message(answer)
-        return self._events(Finish(approve, decisions or {}, answer, _checked(key)), self._closings)
+        return self._events(
+            Finish(approve, decisions or {}, answer, _checked(key), operator=operator or ""), self._closings
+        )
 
     def asend(self, text: str, *, key: str | None = None) -> Coroutine[Any, Any, Turn]:
         return _last(self.stream(text, key=key))
@@ -113,8 +117,11 @@ class Chat:
         decisions: Decisions | None = None,
         answer: str | None = None,
         key: str | None = None,
+        operator: str | None = None,
     ) -> Coroutine[Any, Any, Turn]:
-        return _last(self.stream_finish(approve=approve, decisions=decisions, answer=answer, key=key))
+        return _last(
+            self.stream_finish(approve=approve, decisions=decisions, answer=answer, key=key, operator=operator)
+        )
 
     def send(self, text: str, *, key: str | None = None) -> Turn:
         return self._wait(self.asend(text, key=key))
@@ -126,8 +133,48 @@ class Chat:
         decisions: Decisions | None = None,
         answer: str | None = None,
         key: str | None = None,
+        operator: str | None = None,
     ) -> Turn:
-        return self._wait(self.afinish(approve=approve, decisions=decisions, answer=answer, key=key))
+        return self._wait(self.afinish(approve=approve, decisions=decisions, answer=answer, key=key, operator=operator))
+
+    def stream_reply(
+        self,
+        text: str = "",
+        *,
+        operator: str,
+        hand_to: str | None = None,
+        task: str = "",
+        after: int | None = None,
+        key: str | None = None,
+    ) -> AsyncGenerator[Event, None]:
+        """Answer as the person who has the thread, hand it on, or both.
+
+        With `after`, the position up to which the thread was read, it is refused if a colleague has answered since.
+        """
+        if text or not hand_to:
+            check_message(text)
+        if task and not hand_to:
+            raise UsageError("A task needs an agent to hand it to.")
+        return self._events(Reply(_named(operator), text, hand_to, task, after, _checked(key)), self._closings)
+
+    def reply(self, text: str = "", *, operator: str, **options: Any) -> Turn:
+        return self._wait(_last(self.stream_reply(text, operator=operator, **options)))
+
+    def note(self, text: str, *, operator: str) -> None:
+        """Leave a note that staff and agents see, and the user does not."""
+        check_message(text)
+        self._require_turns()
+        self._wait(self._serve(Note(_named(operator), text), Running()))
+
+    def take_over(self, *, operator: str) -> bool:
+        """Give the thread to a person, unasked. False if a tool is still running, after which the person gets it."""
+        self._require_turns()
+        self._store.ask_for(self.thread_id, _named(operator))
+        try:
+            self._wait(self._serve(TakeOver(operator), Running()))
+        except ThreadBusy:
+            return False
+        return True
 
     def cancel(self) -> None:
         """End the running turn as "cancelled". Safe from any thread."""
@@ -173,7 +220,7 @@ class Chat:
             await asyncio.wait(tasks)
 
     async def _events(
-        self, request: Send | Finish, closings: int, rehearsal: "Rehearsal | None" = None
+        self, request: TurnRequest, closings: int, rehearsal: "Rehearsal | None" = None
     ) -> AsyncGenerator[Event, None]:
         """The turn runs in a task of its own, so that it is always tidied up, whatever its reader does."""
         if closings != self._closings:
@@ -208,7 +255,7 @@ class Chat:
 
     async def _serve(
         self,
-        request: Send | Finish | Switch | Assign | UndoTurn,
+        request: Request,
         running: Running,
         listener: Callable[[Event], None] = lambda event: None,
         rehearsal: "Rehearsal | None" = None,
@@ -219,6 +266,8 @@ class Chat:
             # Read before the wait for the lock: whatever pauses in the meantime is something that nobody has seen.
             waiting = frozenset(call["id"] for call in await background.in_thread(self._pending))
             request = replace(request, shown=waiting & self._shown if self._shown else waiting)
+        if isinstance(request, Reply) and request.after is None and (row := await background.in_thread(self._row)):
+            request = replace(request, after=row.last_seq)
         engine = self._engine
         compiled = engine.compiled or await background.in_thread(engine.compile)
         from swarm.threads.writer import writing
@@ -235,6 +284,10 @@ class Chat:
         if row := self._store.get(self.thread_id):
             self._check_owner(row)
         return row
+
+    def _require_turns(self) -> None:
+        if not ((row := self._row()) and row.turns):
+            raise UsageError(f'The thread "{self.thread_id}" has no turns yet.')
 
     def _rows(self, last_turns: int | None = None, after: int = 0) -> list[EntryRow]:
         return self._store.entries(self.thread_id, last_turns, after=after) if self._row() else []
@@ -285,6 +338,12 @@ def check_message(text: object) -> None:
         raise UsageError("The message is empty.")
     if len(text) > MAX_MESSAGE_CHARACTERS:
         raise UsageError(f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")
+
+
+def _named(operator: object) -> str:
+    if not isinstance(operator, str) or not 0 < len(operator.strip()) <= 100:
+        raise UsageError("An operator's name is 1 to 100 characters.")
+    return operator
 
 
 def _checked(key: object) -> str | None:

@@ -84,7 +84,9 @@ class Engine(ForkAware):
     def choices(self) -> list[Choice]:
         """The models of the team's own agents, the entry's first."""
         agents = sorted(self.team.agents, key=lambda agent: agent.name != self.team.entry)
-        found = (choose(agent.model, (self.team,), self.model) for agent in agents if agent.graph is None)
+        found = (
+            choose(agent.model, (self.team,), self.model) for agent in agents if agent.graph is None and not agent.human
+        )
         return list({choice.name: choice for choice in found}.values())
 
     @cached_property

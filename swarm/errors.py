@@ -16,6 +16,10 @@ class NotFound(UsageError):
     """No such thread, or none that the caller may see."""
 
 
+class Forbidden(UsageError):
+    """Only an operator may do that."""
+
+
 class Conflict(UsageError):
     """The request was meant for a state that the thread has left."""
 

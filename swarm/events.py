@@ -21,7 +21,7 @@ __all__ = [
     "Turn",
 ]
 
-Status = Literal["done", "limited", "blocked", "failed", "needs_approval", "needs_input", "cancelled"]
+Status = Literal["done", "limited", "blocked", "failed", "needs_approval", "needs_input", "needs_human", "cancelled"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +52,7 @@ class Message(_Saved):
 
 @dataclass(frozen=True, kw_only=True)
 class Handoff(_Saved):
-    """`reason` is "handoff", "queued", "delegation", "fast", "fallback" or "hand_back"."""
+    """`reason` is "handoff", "queued", "delegation", "fast", "fallback", "hand_back" or "takeover"."""
 
     source: str
     target: str
@@ -124,7 +124,7 @@ class Turn(_Saved):
     `reply` is its answers. `text` also has the words beside calls, and a reply that broke off.
     `cached_tokens` are the part of `input_tokens` that came from a prompt cache. `output_tokens` include thinking.
     Each of `pending` has the `id`, `agent`, `tool` and `arguments` of a call that waits for a decision, or
-    that waits for the answer to its `question`. It may have a `description`.
+    that waits for the answer to its `question`. It may have a `description`, and `"approver": "operator"`.
     `output` is the validated answer of an agent that declares its type.
     """
 

@@ -24,13 +24,42 @@ class Send:
 
 @dataclass(frozen=True)
 class Finish:
-    """`approve` and `answer` hold only for `shown`: the calls that were waiting when the caller asked."""
+    """`approve` and `answer` hold only for `shown`: the calls that were waiting when the caller asked.
+
+    `operator` names the member of staff who asks, if it is not the user.
+    """
 
     approve: bool | None = None
     decisions: Mapping[str, Any] = field(default_factory=dict)
     answer: str | None = None
     key: str | None = None
     shown: frozenset[str] = frozenset()
+    operator: str = ""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A person answers, hands the thread on, or both. `after` is the position up to which they had read it."""
+
+    operator: str
+    text: str = ""
+    hand_to: str | None = None
+    task: str = ""
+    after: int | None = None
+    key: str | None = None
+
+
+@dataclass(frozen=True)
+class Note:
+    """For staff and agents only."""
+
+    operator: str
+    text: str
+
+
+@dataclass(frozen=True)
+class TakeOver:
+    operator: str
 
 
 @dataclass(frozen=True)
@@ -50,7 +79,18 @@ class UndoTurn:
     pass
 
 
-def digest_of(request: Send | Finish) -> str:
+TurnRequest = Send | Finish | Reply
+Request = TurnRequest | Switch | Assign | UndoTurn | Note | TakeOver
+
+
+def digest_of(request: TurnRequest) -> str:
     """What tells one request from another under the same idempotency key."""
-    asked = clean(request.text) if isinstance(request, Send) else [request.approve, request.decisions, request.answer]
+    asked: object
+    match request:
+        case Send():
+            asked = clean(request.text)
+        case Finish():
+            asked = [request.approve, request.decisions, request.answer]
+        case Reply():
+            asked = {"reply": [request.text, request.hand_to, request.task]}
     return hashlib.sha256(json.dumps(asked, sort_keys=True, default=repr).encode()).hexdigest()[:32]

@@ -58,6 +58,10 @@ class Runtime(Engine):
         """The latest threads, of one owner or of all, as `swarm threads list --json` gives them."""
         return [row.as_dict() for row in self.store.recent(limit, owner, offset)]
 
+    def inbox(self, *, limit: int = 100, offset: int = 0) -> list[dict[str, Any]]:
+        """The threads that wait for staff, the oldest first."""
+        return self.store.inbox(limit, offset)
+
     def scratch(self) -> "Runtime":
         """The same compiled team on a database in memory, all of which is gone when it is closed."""
         copy = object.__new__(Runtime)

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,29 +12,43 @@ from swarm import events
 from swarm.background import in_thread
 from swarm.engine import Compiled, Engine
 from swarm.errors import Conflict, ModelError, StorageError, UsageError
-from swarm.graph.allowed_calls import fault_in, why_closed
+from swarm.graph import people
+from swarm.graph.allowed_calls import why_closed
+from swarm.graph.answers import answers_in, past_guardrails
 from swarm.graph.entering import enter
 from swarm.graph.guardrails import checked_message
 from swarm.graph.journal import Journal, Rehearsal, isolated
 from swarm.log import closing
 from swarm.log.entries import (
-    Answer,
     AssistantMessage,
     End,
     Entry,
+    HeldMessage,
     Notice,
-    Pause,
+    PersonMessage,
     Resumed,
     SetValues,
-    Spent,
+    StaffNote,
     Stored,
     Transfer,
     UserMessage,
     holder_of,
 )
 from swarm.log.state import ThreadState, changes, merge
-from swarm.record import Call, clean, to_json
-from swarm.requests import Assign, Finish, Send, Switch, UndoTurn, digest_of
+from swarm.record import clean
+from swarm.requests import (
+    Assign,
+    Finish,
+    Note,
+    Reply,
+    Request,
+    Send,
+    Switch,
+    TakeOver,
+    TurnRequest,
+    UndoTurn,
+    digest_of,
+)
 from swarm.team.edges import guards_into
 from swarm.team.spec import require
 from swarm.team.tool import Thread
@@ -45,6 +60,7 @@ from swarm.threads.writer import TurnSaver, Writer
 # The team's own limits end a turn. LangGraph's would end it with an exception.
 STEPS = 10**9
 REMEMBERED_THREADS = 128
+WATCH_SECONDS = 1
 
 
 class StoredJournal(Journal):
@@ -53,6 +69,10 @@ class StoredJournal(Journal):
     def __init__(self, writer: Writer, state: ThreadState, listener: Callable[[events.Event], None]) -> None:
         super().__init__(writer.row.thread_id, state, writer.row.last_seq)
         self._writer, self._listener = writer, listener
+
+    @property
+    def wanted_by(self) -> str | None:
+        return self._writer.wanted_by
 
     def emit(self, event: events.Event) -> None:
         self._listener(event)
@@ -78,7 +98,7 @@ class Run:
     dependencies: Any = None
     journal: Journal = field(init=False)
 
-    async def serve(self, request: Send | Finish | Switch | Assign | UndoTurn) -> Any:
+    async def serve(self, request: Request) -> Any:
         if self.dependencies is None:
             self.dependencies = await self.compiled.roster.dependencies.get()
         if isinstance(request, UndoTurn):
@@ -94,8 +114,15 @@ class Run:
             return await self._switch(request.agent)
         if isinstance(request, Assign):
             return await self._assign(request.values)
+        if isinstance(request, Note):
+            return await self._note(request)
+        if isinstance(request, TakeOver):
+            people.take_over(self.compiled.roster, self.journal, request.operator)
+            return await self._run_graph()
         if request.key and (earlier := await self.writer.turn_with_key(request.key)):
             return await self._repeat(request, *earlier)
+        if isinstance(request, Reply):
+            return await self._reply(request)
         return await (self._send(request) if isinstance(request, Send) else self._finish(request))
 
     async def _send(self, request: Send) -> events.Turn:
@@ -103,6 +130,8 @@ class Run:
         questions = [pause.call for pause in journal.state.turn.pauses.values() if pause.on_message == "answer"]
         if status in PAUSED and questions:
             return await self._finish(Finish(answer=request.text, shown=frozenset(questions)), request)
+        if journal.state.turn.waits_for_staff and status not in CLOSED:
+            return await self._hold(request)
         if request.resend and status not in (*CLOSED, *PAUSED) and await self._last_message_is(request):
             return await self._finish(Finish())
         told = [entry.text for entry in journal.state.entries if isinstance(entry, Notice) and entry.carried]
@@ -120,36 +149,57 @@ class Run:
     async def _finish(self, request: Finish, asked_as: Send | None = None) -> events.Turn:
         if self.writer.row.status in CLOSED:
             raise UsageError(f'The thread "{self.journal.thread_id}" has no interrupted or paused turn to finish.')
-        answers, rewritten = await self._checked_answers(self._answers(request))
+        roster, status = self.compiled.roster, self.writer.row.status
+        answers = answers_in(request, roster, self.journal.state, status in PAUSED, status == "running")
+        answers, rewritten = await past_guardrails(roster, self.journal, answers)
         if key := (asked_as or request).key:
             self.journal.add(Resumed(key=key, digest="" if rewritten else digest_of(asked_as or request)))
         self._set_values()
         self.journal.add(*closing.unknown_outcomes(self.journal.state.turn), *answers)
         return await self._run_graph()
 
+    async def _hold(self, request: Send) -> events.Turn:
+        """A message cannot cancel what waits for staff. It is a no only to the user's own approvals."""
+        journal, turn = self.journal, self.journal.state.turn
+        self._set_values()
+        said = await self._checked_message(UserMessage(text=request.text, holder=turn.main.holder, key=request.key))
+        fields = ("text", "key", "barred", "rewritten", "withheld", "blocked_by", "usage")
+        journal.add(HeldMessage(since=time.time(), **{name: getattr(said, name) for name in fields}))
+        if said.blocked_by:
+            journal.add(
+                Notice(text=said.barred[self.compiled.roster.seat(said.holder).name], blocked_by=said.blocked_by)
+            )
+        own = [pause for pause in turn.pauses.values() if pause.on_message == "deny"]
+        journal.add(*closing.unknown_outcomes(turn), *(closing.answer(pause, False) for pause in own))
+        return await self._run_graph()
+
+    async def _reply(self, request: Reply) -> events.Turn:
+        if self.writer.row.status in CLOSED:
+            raise Conflict("No person has this thread. Somebody may have handed it on; to answer, take it over first.")
+        if request.after is not None and request.after < self.writer.row.last_seq:
+            since = (row.entry for row in await self.writer.entries(request.after) if row.seq > request.after)
+            if other := next((entry.by for entry in since if isinstance(entry, PersonMessage)), None):
+                raise Conflict(f"{other} has answered since you read the thread, so your reply was not sent.")
+        entries = await people.reply(self.compiled.roster, self.journal, request)
+        self.journal.add(*([Resumed(key=request.key, digest=digest_of(request))] if request.key else []), *entries)
+        return await self._run_graph()
+
+    async def _note(self, request: Note) -> None:
+        await self.journal.record(StaffNote(text=request.text, by=request.operator))
+
+    async def _watch_for_operator(self) -> None:
+        """A save also tells of an operator, but a slow model saves nothing for a long time."""
+        with suppress(StorageError):
+            while True:
+                await asyncio.sleep(WATCH_SECONDS)
+                if self.journal.model_calls:
+                    await self.writer.look_for_operator()
+                for deadline in self.journal.model_calls if self.writer.wanted_by else ():
+                    if not deadline.expired():
+                        deadline.reschedule(0)
+
     async def _checked_message(self, message: UserMessage) -> UserMessage:
         return await checked_message(self.compiled.roster, self.journal, message)
-
-    async def _checked_answers(self, answers: list[Entry]) -> tuple[list[Entry], bool]:
-        """An answer and a reason for saying no are the user's words too. Also says whether any was rewritten."""
-        kept, rewritten = list[Entry](), False
-        for entry in answers:
-            said = entry.value if isinstance(entry, Answer) else closing.reason_in(entry)
-            if not (said and self.compiled.roster.input_guardrails):
-                kept.append(entry)
-                continue
-            text = said if isinstance(said, str) else to_json(said)
-            checked = await self._checked_message(UserMessage(text=text, holder=entry.agent))
-            rewritten |= checked.rewritten
-            kept += [Spent(usage=checked.usage)] if checked.usage else []
-            if checked.blocked_by:  # the question goes on waiting, and a no stays a no
-                refusal = checked.barred[self.compiled.roster.seat(entry.agent).name]
-                kept.append(Notice(text=refusal, withheld=checked.withheld, blocked_by=checked.blocked_by))
-            if not isinstance(entry, Answer):
-                kept.append(replace(entry, text=closing.said_no("" if checked.blocked_by else checked.text)))
-            elif not checked.blocked_by:
-                kept.append(replace(entry, value=checked.text) if checked.rewritten else entry)
-        return kept, rewritten
 
     def _outcome(self, turn: list[Entry], seq: int = 0) -> events.Turn:
         outcome, typed = outcome_of(self.journal.thread_id, turn, seq), typed_answer(turn)
@@ -162,6 +212,7 @@ class Run:
         journal, saver, end = self.journal, TurnSaver(self.writer), End(status="failed")
         graph = self.compiled.graph.copy({"checkpointer": saver})
         config = {"configurable": {"thread_id": journal.thread_id}, "recursion_limit": STEPS}
+        watcher = asyncio.create_task(self._watch_for_operator())
         try:
             await journal.commit("running")
             self.values.clear()
@@ -169,12 +220,14 @@ class Run:
             running = graph.ainvoke({"active_agent": journal.state.holder}, config, context=journal, durability="exit")
             await asyncio.create_task(running, context=isolated())
             end.pending = [closing.as_pending(pause) for pause in journal.state.turn.pauses.values()]
-            end.status = finished_as(journal.state.entries, end.pending)
+            end.status = finished_as(journal.state.entries, end.pending, bool(journal.state.turn.with_person))
         except (ModelError, StorageError) as error:
             end.error = str(error)
         except asyncio.CancelledError:
             end.status = "cancelled"
         finally:
+            watcher.cancel()
+            end.wait = people.wait_of(self.compiled.roster, journal.state.turn)
             await self._end(end, saver.latest if end.status in (*CLOSED, *PAUSED) else None)
         return self._outcome([*journal.state.entries, end], journal.seq)
 
@@ -191,7 +244,7 @@ class Run:
                     for name in list(self.engine.states)[:-REMEMBERED_THREADS]:
                         self.engine.states.pop(name, None)
 
-    async def _repeat(self, request: Send | Finish, first: Entry, turn: list[Entry] | None) -> events.Turn:
+    async def _repeat(self, request: TurnRequest, first: Entry, turn: list[Entry] | None) -> events.Turn:
         """A request whose key has been seen does nothing new. Its turn is carried on, or its result is given again."""
         # Nothing is kept of a text that a guardrail rewrote, not even a digest, so then the key alone decides.
         digest = first.digest if isinstance(first, Resumed) else digest_of(Send(first.withheld or first.text))
@@ -206,39 +259,6 @@ class Run:
         if outcome.status not in CLOSED and not (last and status in PAUSED):
             raise Conflict("The turn that had this idempotency key was left unfinished, and the thread has moved on.")
         return outcome
-
-    def _answers(self, request: Finish) -> list[Entry]:
-        """A yes or an answer covers only the calls that were shown, never one that has come up since."""
-        turn = self.journal.state.turn
-        waiting, given = turn.pauses, dict[str, Any]()
-        for needs, value in (("approval", request.approve), ("input", request.answer)):
-            if value is None:
-                continue
-            alike = [call for call, pause in waiting.items() if pause.needs == needs]
-            shown = [call for call in alike if call in request.shown]
-            if alike and not shown and self.writer.row.status in PAUSED:
-                raise Conflict("What waits now is not what was shown. Read the pending calls, and decide on those.")
-            if not alike and (needs == "input" or waiting):
-                raise UsageError(f"Nothing waits for {'an answer' if needs == 'input' else 'approval'} in this thread.")
-            given |= dict.fromkeys(shown[:1] if needs == "input" else shown, value)
-        # After a crash, the same decisions may come again for calls that already have theirs.
-        decided = {entry.call for entry in self.journal.state.entries if isinstance(entry, Pause)} - waiting.keys()
-        for call, verdict in request.decisions.items():
-            if call not in decided or self.writer.row.status != "running":
-                require(call, waiting, "The decision", "a call that waits for one")
-                given[call] = self._checked(waiting[call], verdict)
-        return [closing.answer(waiting[call], value) for call, value in given.items()]
-
-    def _checked(self, pause: Pause, verdict: Any) -> Any:
-        if pause.needs == "input":
-            return changes({}, {"answer": verdict}).get("answer")
-        if isinstance(verdict, Mapping):
-            verdict = changes({}, verdict) | {name: None for name in verdict if verdict[name] is None}
-            if problem := fault_in(self.compiled.roster.seat(pause.agent), Call(pause.tool, verdict)):
-                raise UsageError(f"{pause.tool} cannot be called like that. {problem}")
-        elif not isinstance(verdict, bool | str):
-            raise UsageError(f"A decision is true, false, a reason or edited arguments, not {verdict!r:.80}.")
-        return verdict
 
     async def _switch(self, name: str) -> list[str]:
         journal, roster = self.journal, self.compiled.roster

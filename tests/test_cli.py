@@ -157,7 +157,7 @@ def test_check_finds_unreachable_agents_and_dead_ends_without_a_model(swarm, pro
     assert not provider.requests
 
 
-@pytest.mark.parametrize("team", ["assistant", "support", "travel", "newsroom", "studio"])
+@pytest.mark.parametrize("team", ["assistant", "support", "travel", "newsroom", "studio", "airline"])
 def test_every_bundled_team_checks_clean(swarm, team):
     assert len(swarm("check", team).stdout.splitlines()) == 1
 

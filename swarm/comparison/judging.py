@@ -32,7 +32,7 @@ def judge(
         "tools_right": set(expected.tools) <= set(called) if expected.tools else not called,
         "contains_right": all(text.casefold() in trace["reply"].casefold() for text in expected.texts),
     }
-    failed = trace["status"] not in ("done", "limited", "blocked")
+    failed = trace["status"] not in ("done", "limited", "blocked", "needs_human", "needs_input")
     applies = checks_of(expected, routing, route_only)
     checks = {name: right[name] and not failed if applies[name] else None for name in CHECKS}
     applied = [verdict for verdict in checks.values() if verdict is not None]

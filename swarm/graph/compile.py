@@ -63,6 +63,8 @@ class _Seating:
     def add(self, teams: tuple[Team, ...], prefix: str, routing: Routing, outer: Hooks) -> str:
         """Seat the first of `teams`, which the others enclose, and return its entry's seat."""
         team, hooks = teams[0], outer | teams[0]._hooks
+        if routing != "swarm" and members(team)[team.entry].agent.human:
+            raise UsageError(f"{team.entry} is a person, so it can be the entry only under swarm routing.")
         if routing == "single":
             return self._add_single(teams, prefix, hooks)
         places = {
@@ -88,7 +90,9 @@ class _Seating:
                 _give_edges(seat, team, places)
                 continue
             seat.tools = single.without_handoffs(member, seat.tools)
-            if name == team.entry:
+            if member.agent.human:
+                _lead_back(seat, team, places[team.entry])
+            elif name == team.entry:
                 _give_workers(seat, team, places)
         return places[team.entry]
 
@@ -101,7 +105,9 @@ class _Seating:
             prompt="",
             limits=Limits(**{**DEFAULT_LIMITS, **teams[0].limits}),
             budgets=tuple(team.limits for team in reversed(teams)),
-            models=self._models(agent.model, teams) if member.graph is None and self.with_models else [],
+            models=self._models(agent.model, teams)
+            if member.graph is None and self.with_models and not agent.human
+            else [],
             tools=tools_of(teams[0], member, self.servers),
             guards=single.tool_guards(teams[0], member, self.servers),
             graph=member.graph,
@@ -122,6 +128,18 @@ class _Seating:
         everyone = single.parts_of(teams[0], self.servers)
         seat = self._add_agent(teams, prefix, Member(single.merged_agent(teams[0], everyone)), outer)
         single.equip(seat, everyone, self.servers)
+        for part in (part for part in everyone if part.member.agent.human):
+            person = self._add_agent(
+                teams, prefix + part.name.removesuffix(part.member.agent.name), part.member, part.hooks
+            )
+            name, about = part.member.agent.name, part.member.agent.description
+            tool = handoff_tool(
+                seat.name, name, transfer_name(name), f"Transfer the conversation to {name}, a person. {about}"
+            )
+            seat.edges[tool.name] = Edge(name, person.name, tool, part.way_in)
+            seat.colleagues += (_profile(part.member, tool.name, name),)
+            _lead_back(person, part.owner, seat.name)
+            person.fallback = seat.name
         return seat.name
 
     def give_judges(self) -> None:
@@ -168,6 +186,14 @@ def _give_edges(seat: Seat, team: Team, places: dict[str, str]) -> None:
         for other, member in everyone.items()
         if other != name
     )
+
+
+def _lead_back(person: Seat, team: Team, leader: str) -> None:
+    """Where agents have no edges, a person's all lead to the seat that can pass the work on."""
+    name = person.agent.name
+    for target in dict.fromkeys([*members(team)[name].edges, team.entry]):
+        tool = handoff_tool(person.name, target, transfer_name(target), "")
+        person.edges[tool.name] = Edge(target, leader, tool, edge_guard(team, name, target))
 
 
 def _give_workers(seat: Seat, team: Team, places: dict[str, str]) -> None:

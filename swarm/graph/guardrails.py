@@ -114,7 +114,8 @@ async def checked_entries(seat: Seat, journal: Journal, entries: Sequence[Entry]
     kept: list[Entry] = []
     for entry in entries:
         kept.append(entry)
-        if not (isinstance(entry, AssistantMessage | Stop | Pause) and entry.text) or entry.blocked_by:
+        for_user = isinstance(entry, AssistantMessage | Stop) or (isinstance(entry, Pause) and entry.answerer == "user")
+        if not (for_user and entry.text) or entry.blocked_by:
             continue
         check = Check(journal, "output", entry.text)
         try:

@@ -1,6 +1,7 @@
 """Where nodes read the thread's state and add to its log, and how a run keeps its journal to itself."""
 
 from abc import ABC, abstractmethod
+from asyncio import Timeout
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import Context, copy_context
 from copy import deepcopy
@@ -47,8 +48,14 @@ class Journal(ABC):
 
     def __init__(self, thread_id: str, state: ThreadState, seq: int = 0) -> None:
         self.thread_id, self.state, self.seq = thread_id, state, seq
+        self.model_calls: set[Timeout] = set()  # the deadline of each that is running, by which a takeover ends it
         self._unsaved: list[Stored] = []
         self._unannounced: list[events.Event] = []
+
+    @property
+    def wanted_by(self) -> str | None:
+        """An operator who has asked for the thread while this turn ran."""
+        return None
 
     def add(self, *entries: Entry, announce: bool = True) -> None:
         for given in entries:

@@ -68,7 +68,8 @@ def _result(seat: Seat, branch: Branch, call: Call, outcome: Outcome, given: Ret
     text, goto = clip(redact(given.text), seat.limits["result_characters"]), given.goto
     direct = outcome == "ok" and (seat.tools[call.name].direct or given.ends) and bool(text.strip())
     if call.id in branch.edited and not direct:
-        text = f"[The user changed the arguments to {to_json(call.arguments)}]\n{text}"
+        who = "An operator" if seat.guard(call).by_operator else "The user"
+        text = f"[{who} changed the arguments to {to_json(call.arguments)}]\n{text}"
     if goto and any(other.name in seat.edges for other in branch.open.values()):
         text, goto = f"{text}\n[Its handoff to {goto[0]} was not made, since this reply makes one of its own.]", []
     more = {"goto": next(iter(goto), None), "then": goto[1:], "artifact": given.artifact, "direct": direct}

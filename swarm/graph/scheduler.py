@@ -1,5 +1,6 @@
 """The node that every step returns to. It checks guards, follows handoffs, and decides what runs next."""
 
+import time
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, cast
 
@@ -7,18 +8,19 @@ from langgraph.graph import END
 from langgraph.types import Command, Send
 
 from swarm.errors import ModelError
-from swarm.graph import handoff
+from swarm.graph import handoff, people
 from swarm.graph.allowed_calls import allowed_calls, approval_needed, fault_in, refusals, spent_budget, stop, why_closed
 from swarm.graph.entering import due_roles, enter
 from swarm.graph.guardrails import checked_entries
 from swarm.graph.journal import Journal
-from swarm.graph.seats import Roster, Seat
-from swarm.log.closing import abandon, as_pending, drop, unanswered
+from swarm.graph.seats import Role, Roster, Seat
+from swarm.log.closing import abandon, as_pending, drop, for_operator, unanswered
 from swarm.log.entries import (
     MAIN,
     AssistantMessage,
     Entry,
     Failure,
+    HandOn,
     Notice,
     Pause,
     Started,
@@ -26,6 +28,7 @@ from swarm.log.entries import (
     Task,
     Transfer,
     UserMessage,
+    Wait,
 )
 from swarm.log.turn_state import Branch
 from swarm.record import Call
@@ -50,6 +53,8 @@ class RunTool:
 
 async def schedule(roster: Roster, given: Any, journal: Journal) -> Command[str]:
     plan = _Plan(roster, journal)
+    if operator := journal.wanted_by:
+        people.take_over(roster, journal, operator)
     try:
         await plan.make()
     except ModelError as error:  # an on_enter hook failed
@@ -99,7 +104,8 @@ class _Plan:
             seat, entry = self.roster.seat(main.holder), self.roster.entry
             sender = self.roster.starter(main.came_from) if seat.agent.hand_back == "sender" else entry
             handed_back = isinstance(last := main.entries[-1], Transfer) and last.reason == "hand_back"
-            if (seat.agent.hand_back or not seat.holds) and seat.name != sender and not handed_back:
+            returns = not seat.holds or (seat.agent.hand_back and not isinstance(main.ending, HandOn))
+            if returns and seat.name != sender and not handed_back:
                 self.journal.add(main.transfer(sender, "hand_back"))
 
     def _block(self, seat: Seat) -> None:
@@ -132,6 +138,11 @@ class _Plan:
         """True if the branch has finished."""
         while True:
             seat = self.roster.seat(branch.holder)
+            if branch.wait:
+                if not (fallback := people.give_up_waiting(self.roster, self.journal.state.turn, branch)):
+                    return False
+                self.journal.add(fallback)
+                continue
             if branch.suspended and seat.graph is not None:
                 self.steps += [] if branch.pauses else [AskModel(seat, branch)]
                 return False
@@ -146,7 +157,11 @@ class _Plan:
                 branch.ending and branch.queue and not (isinstance(branch.ending, Failure) or branch.ending.blocked_by)
             ):
                 await self._serve_queue(seat, branch)
-            elif branch.ending:
+            elif isinstance(branch.ending, HandOn) and (roles := await due_roles(seat, branch, self.journal)):
+                await self._enter(seat, branch, roles[0])
+            elif branch.ending and not (
+                branch.unread and isinstance(branch.ending, AssistantMessage) and branch.ending.relayed
+            ):
                 return True
             elif seat.name in self._message.barred:
                 self.barred = seat
@@ -156,11 +171,17 @@ class _Plan:
             elif branch.holder != seat.name:
                 self._replace_holder(seat, branch)
             elif roles := await due_roles(seat, branch, self.journal):
-                await self.journal.commit()  # the hook may have effects, so the handoff is saved before it
-                await self.journal.record(replace(await enter(seat, roles[0], self.journal), branch=branch.id))
+                await self._enter(seat, branch, roles[0])
+            elif seat.agent.human:
+                self.journal.add(Wait(agent=seat.name, branch=branch.id, since=time.time()))
+                return False
             else:
                 self.steps.append(AskModel(seat, branch))
                 return False
+
+    async def _enter(self, seat: Seat, branch: Branch, role: Role) -> None:
+        await self.journal.commit()  # the hook may have effects, so the handoff is saved before it
+        await self.journal.record(replace(await enter(seat, role, self.journal), branch=branch.id))
 
     async def _answer_calls(self, seat: Seat, branch: Branch) -> bool:
         """True once every call has its result. Tools go first, then handoffs, then what would end the branch."""
@@ -221,7 +242,7 @@ class _Plan:
             if self.journal.rehearsal:
                 self.journal.add(unanswered(pause))
             else:
-                self.pauses.append(pause)
+                self.pauses.append(for_operator(pause) if guard.by_operator else pause)
         else:  # a call that was put to the user waits for the answer, even if its gate has since been removed
             return call.id not in branch.pauses
         return False

@@ -122,6 +122,12 @@ class Roster:
     dependencies: Dependencies = field(default_factory=Dependencies)
 
     @cached_property
+    def person(self) -> str:
+        """Who has a thread that an operator takes over: the team's own person, if it has one."""
+        names = (name for name, seat in self.seats.items() if seat.agent.human and "/" not in name)
+        return next(names, "(operator)" if "operator" in self.seats else "operator")
+
+    @cached_property
     def input_guardrails(self) -> tuple[Guardrail, ...]:
         return unique(guardrail for seat in self.seats.values() for guardrail in seat.hooks.input)
 

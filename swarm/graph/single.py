@@ -51,7 +51,7 @@ def _flatten(team: Team, prefix: str, outer: Guard, hooks: Hooks) -> Iterator[Pa
 
 
 def merged_agent(team: Team, parts: list[Part]) -> Agent:
-    agents = [part.member.agent for part in parts if not part.member.team]
+    agents = [part.member.agent for part in parts if not (part.member.team or part.member.agent.human)]
     merged: dict[str, Any] = {
         key: list(dict.fromkeys(name for agent in agents for name in getattr(agent, key)))
         for key in ("writes", "reads", "sends")
@@ -67,6 +67,7 @@ def merged_agent(team: Team, parts: list[Part]) -> Agent:
 
 
 def equip(seat: Seat, parts: list[Part], servers: McpServers) -> None:
+    parts = [part for part in parts if not part.member.agent.human]
     seat.prompt, seat.roles = _ALONE, [_role(part) for part in parts]
     agents, outer = [part for part in parts if not part.member.team], seat.hooks
     seat.hooks = replace(reduce(or_, (part.hooks for part in agents), outer), around_tool=outer.around_tool)
@@ -113,9 +114,11 @@ def _give_tools(seat: Seat, agents: list[Part], servers: McpServers) -> None:
 
 
 def tool_guards(team: Team, member: Member, servers: McpServers) -> dict[str, Guard]:
-    guards = dict.fromkeys([*member.agent.approve, *gated_by_servers(team, member, servers)], Guard(approve=True))
-    gates = member.code.approve_if.items()
-    return guards | {name: guards.get(name, Guard()) | Guard(approve_if=(gate,)) for name, gate in gates}
+    base, gates = Guard(by_operator=member.agent.approver == "operator"), member.code.approve_if.items()
+    guards = dict.fromkeys(
+        [*member.agent.approve, *gated_by_servers(team, member, servers)], replace(base, approve=True)
+    )
+    return guards | {name: guards.get(name, base) | Guard(approve_if=(gate,)) for name, gate in gates}
 
 
 def without_handoffs(member: Member, tools: dict[str, Tool]) -> dict[str, Tool]:

@@ -1,5 +1,6 @@
 """An agent's node: one reply from its model."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -51,6 +52,8 @@ async def _takes_first_step(roster: Roster, seat: Seat, branch: Branch, journal:
         or (journal.rehearsal and seat.graph is not None)
     ):
         return False
+    if journal.wanted_by or seat.agent.human:
+        return False
     if seat.name in getattr(branch.entries[0], "barred", ()) or await due_roles(seat, branch, journal):
         return False
     if roster.fast_routing:
@@ -76,8 +79,15 @@ class _Step:
     async def take(self) -> None:
         seat, branch, journal = self.seat, self.branch, self.journal
         try:
-            entries = await (self._run_subgraph() if seat.graph is not None else self._reply())
-        except OverBudget:  # the scheduler stops the branch
+            async with asyncio.timeout(None) as deadline:
+                journal.model_calls.add(deadline)
+                try:
+                    entries = await (self._run_subgraph() if seat.graph is not None else self._reply())
+                finally:
+                    journal.model_calls.discard(deadline)
+        except (OverBudget, TimeoutError) as error:  # the scheduler stops the branch, or gives it to an operator
+            if isinstance(error, TimeoutError) and not journal.wanted_by:
+                raise
             entries = self._unfinished()
         except ModelError as error:
             about: dict[str, Any] = {"agent": branch.holder, "branch": branch.id, "usage": self.retrier.take_usage()}
@@ -228,7 +238,11 @@ class _Step:
             messages=view.assemble(system, preface, view.newest_first(state, seat, branch, model.origin), budget),
             tools=tools,
             must_call=allowed.must_route and not decision,
-            response_format=decision.response_format if decision else seat.output and seat.output.response_format,
+            response_format=decision.response_format
+            if decision
+            else seat.output.response_format
+            if seat.output
+            else None,
             briefing=lambda: briefing(seat, branch, allowed, state, notes, "\n\n".join(own)),
             unstreamed=self._held_back,
         )

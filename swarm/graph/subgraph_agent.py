@@ -24,7 +24,7 @@ from swarm.graph.guardrails import checked_entries
 from swarm.graph.journal import Journal
 from swarm.graph.returned import Returned, read_result
 from swarm.graph.seats import Seat
-from swarm.log.closing import unanswered
+from swarm.log.closing import for_operator, unanswered
 from swarm.log.entries import MAIN, AssistantMessage, Changed, Entry, Started, Suspended, ToolResult
 from swarm.log.state import changes
 from swarm.log.turn_state import Branch
@@ -240,6 +240,8 @@ class SubgraphRun:
             **self._about,
         )
         pauses = [pause for _, _, pauses in asked for pause in pauses]
+        if self.seat.agent.approver == "operator":
+            pauses = [for_operator(pause) if pause.needs == "approval" else pause for pause in pauses]
         return [reply, suspended, *(map(unanswered, pauses) if self.journal.rehearsal else pauses)]
 
 

@@ -1,7 +1,9 @@
 """The entries that answer a pause, or that close what an interrupted turn left open."""
 
+import time
 from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 from swarm.log.entries import MAIN, Answer, AssistantMessage, Entry, Notice, Pause, Stop, ToolResult, calls_in
@@ -12,6 +14,7 @@ from swarm.team.tool import WRITE_NOTE
 # True is yes, False is no, a string is no with a reason, and a mapping is yes with these arguments.
 Verdict = bool | str | Mapping[str, Any]
 MOVED_ON = "Not run: the user did not approve it, and moved on."
+_OPERATOR_SAID_NO = "Not run: an operator on the staff said no. Tell the user that, and give no reason."
 _REASON = " The reason: "
 _UNANSWERED = "Not finished: the user did not answer its question, and moved on."
 _UNKNOWN = (
@@ -22,20 +25,24 @@ _UNKNOWN = (
 def as_pending(pause: Pause) -> dict[str, Any]:
     """A pause as a caller is shown it. The arguments are a copy, which the caller may edit and send back."""
     shown = {"id": pause.call, "agent": pause.agent, "tool": pause.tool, "arguments": deepcopy(pause.arguments)}
+    shown |= {"approver": "operator"} if pause.answerer == "operator" else {}
     if pause.needs == "input":
         return shown | {"question": pause.text}
     return shown | {"description": pause.text} if pause.text else shown
 
 
-def answer(pause: Pause, given: Any) -> Entry:
-    """`given` is a Verdict for an approval, and any JSON data for a question."""
+def answer(pause: Pause, given: Any, operator: str = "") -> Entry:
+    """`given` is a Verdict for an approval, and any JSON data for a question. An operator's reason is private."""
     about: dict[str, Any] = {"agent": pause.agent, "branch": pause.branch, "call": pause.call, "tool": pause.tool}
+    about["by"] = operator
     if pause.needs == "input":
         return Answer(value=given, **about)
     if isinstance(given, Mapping):
         return Answer(arguments=None if given == pause.arguments else dict(given), **about)
     if given is True:
         return Answer(**about)
+    if pause.answerer == "operator":
+        return ToolResult(text=_OPERATOR_SAID_NO, withheld=str(given or ""), outcome="denied", **about)
     return ToolResult(text=said_no(str(given or "")), outcome="denied", **about)
 
 
@@ -45,6 +52,10 @@ def said_no(reason: str) -> str:
 
 def reason_in(denial: Entry) -> str:
     return denial.text.partition(_REASON)[2]
+
+
+def for_operator(pause: Pause) -> Pause:
+    return replace(pause, answerer="operator", on_message="hold", since=time.time())
 
 
 def unanswered(pause: Pause) -> Entry:
@@ -68,18 +79,20 @@ def unknown_outcomes(turn: TurnState) -> list[Entry]:
     return entries
 
 
-def abandon(turn: TurnState, branch: Branch) -> list[Entry]:
-    """Results for the open calls of a branch that the user has moved on from. Its workers must be closed first."""
+def abandon(turn: TurnState, branch: Branch, because: str = "") -> list[Entry]:
+    """Results for the open calls of a branch, by default because the user moved on. Close its workers first."""
     entries: list[Entry] = []
     for call in branch.open.values():
         if worker := turn.branches.get(call.id):
             said = worker.ending.text if worker.ending else "The turn ended before this task was finished."
             entries.append(branch.result(call, "error", f"{said}\n{work_done(worker)}".strip()))
         elif call.id in branch.answers or (call.id in branch.pauses and branch.pauses[call.id].needs == "input"):
-            entries.append(branch.result(call, "error", _UNANSWERED))
+            entries.append(branch.result(call, "error", because or _UNANSWERED))
         else:
             unstarted = "Not run: the turn ended before this call started."
-            entries.append(branch.result(call, "denied", MOVED_ON if call.id in branch.pauses else unstarted))
+            entries.append(
+                branch.result(call, "denied", because or (MOVED_ON if call.id in branch.pauses else unstarted))
+            )
     return entries
 
 

@@ -15,7 +15,7 @@ MAIN = ""
 BLOCKED_MESSAGE = "(A message was blocked here.)"
 # "unknown": it was started and its result never came. "handoff" and "report" answer the team's own tools.
 Outcome = Literal["ok", "error", "refused", "denied", "unknown", "handoff", "report"]
-Reason = Literal["handoff", "queued", "fast", "fallback", "hand_back", "user"]
+Reason = Literal["handoff", "queued", "fast", "fallback", "hand_back", "user", "takeover"]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -32,7 +32,7 @@ class Entry:
     """`branch` is MAIN, or the id of the delegation whose worker this belongs to.
 
     `withheld` is text that only staff may read, in whose place `text` stands. `blocked_by` names the guardrail, if one
-    withheld it.
+    withheld it. `by` names the operator whose act this is.
     """
 
     kind: ClassVar[str] = "unknown"
@@ -43,6 +43,7 @@ class Entry:
     usage: Usage | None = None
     withheld: str = ""
     blocked_by: str = ""
+    by: str = ""
 
     @property
     def answers(self) -> bool:
@@ -213,7 +214,7 @@ class Pause(Entry):
     """A call waits, for as long as it takes. The text is its question, or a description for its approver.
 
     `answerer` says who may answer. `on_message` says what the user's next message does: it denies the call and
-    starts a new turn, or it is the answer.
+    starts a new turn, it is the answer, or it is held until the call has been decided.
     """
 
     kind = "pause"
@@ -222,7 +223,8 @@ class Pause(Entry):
     arguments: dict[str, Any] = field(default_factory=dict)
     needs: Literal["approval", "input"] = "approval"
     answerer: Literal["user", "operator"] = "user"
-    on_message: Literal["deny", "answer"] = "deny"
+    on_message: Literal["deny", "answer", "hold"] = "deny"
+    since: float = 0
 
 
 @dataclass(slots=True, kw_only=True)
@@ -237,6 +239,48 @@ class Answer(Entry):
     tool: str = ""
     arguments: dict[str, Any] | None = None
     value: Any = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Wait(Entry):
+    """A person has the branch, from the time `since`. It is `unasked` if they took it over."""
+
+    kind = "wait"
+    since: float = 0
+    unasked: bool = False
+
+
+@dataclass(slots=True, kw_only=True)
+class HeldMessage(Entry):
+    """What the user wrote while the turn waited for staff. It starts no turn. The fields are a UserMessage's."""
+
+    kind = "held"
+    since: float = 0
+    key: str | None = None
+    barred: dict[str, str] = field(default_factory=dict)
+    rewritten: bool = False
+    parts: list[Part] = field(default_factory=list)
+
+
+@dataclass(slots=True, kw_only=True)
+class PersonMessage(Entry):
+    """What a person wrote to the user."""
+
+    kind = "person"
+
+
+@dataclass(slots=True, kw_only=True)
+class StaffNote(Entry):
+    """What a person wrote for staff and agents only."""
+
+    kind = "staff_note"
+
+
+@dataclass(slots=True, kw_only=True)
+class HandOn(Entry):
+    """A person has finished, and left nothing for an agent to answer. It ends the branch."""
+
+    kind = "hand_on"
 
 
 @dataclass(slots=True, kw_only=True)
@@ -310,12 +354,16 @@ class SetValues(Entry):
 
 @dataclass(slots=True, kw_only=True)
 class End(Entry):
-    """How a turn stood when it stopped running. `pending` is what the caller was shown of its pauses."""
+    """How a turn stood when it stopped running. `pending` is what the caller was shown of its pauses.
+
+    `wait` is its row in the inbox, if it waits for staff.
+    """
 
     kind = "end"
     status: str = "cancelled"
     error: str | None = None
     pending: list[dict[str, Any]] = field(default_factory=list)
+    wait: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -327,6 +375,7 @@ class Undo(Entry):
 _KINDS: tuple[type[Entry], ...] = (
     *(Entry, UserMessage, AssistantMessage, Partial, Started, ToolResult, Transfer, Task, Pause, Answer),
     *(Resumed, Stop, Failure, Spent, Notice, Summary, SetValues, End, Undo, Changed, Suspended),
+    *(Wait, HeldMessage, PersonMessage, StaffNote, HandOn),
 )
 _CLASSES = {cls.kind: cls for cls in _KINDS}
 _DEFAULTS: dict[type[Entry], dict[str, Any]] = {

@@ -15,9 +15,11 @@ from swarm.log.entries import (
     Changed,
     End,
     Entry,
+    HeldMessage,
     Notice,
     Partial,
     Pause,
+    PersonMessage,
     Resumed,
     SetValues,
     Started,
@@ -131,6 +133,8 @@ class ThreadState:
             case AssistantMessage() | Stop() if entry.text:
                 speaker = entry.speaker or ""
                 yield events.Message(agent=speaker, text=entry.text, answer=entry.answers, branch=branch, seq=seq)
+            case PersonMessage():
+                yield events.Message(agent=agent, text=entry.text, answer=True, seq=seq)
             case Transfer(reason="user") | ToolResult(outcome="handoff") | Started(member=True):
                 pass
             case Transfer() | Task():
@@ -161,11 +165,11 @@ class ThreadState:
         """The user's messages and the answers to them."""
         return [
             {"role": "user", "content": entry.text, "agent": None}
-            if isinstance(entry, UserMessage)
+            if isinstance(entry, UserMessage | HeldMessage)
             else {"role": "assistant", "content": entry.text, "agent": entry.speaker}
             for turn in self.turns
             for entry in turn.entries
-            if entry.branch == MAIN and (isinstance(entry, UserMessage) or entry.answers)
+            if entry.branch == MAIN and (isinstance(entry, UserMessage | HeldMessage | PersonMessage) or entry.answers)
         ]
 
     def _add_implied_pauses(self, end: End) -> None:

@@ -12,10 +12,14 @@ from swarm.log.entries import (
     Changed,
     Entry,
     Failure,
+    HandOn,
+    HeldMessage,
     Notice,
     Outcome,
     Pause,
+    PersonMessage,
     Reason,
+    StaffNote,
     Started,
     Stop,
     Suspended,
@@ -23,6 +27,7 @@ from swarm.log.entries import (
     ToolResult,
     Transfer,
     UserMessage,
+    Wait,
 )
 from swarm.record import Call, Usage, to_json
 
@@ -42,6 +47,8 @@ class Branch:
     queue      The results that promised a handoff for later.
     taken      The edges taken since the last text or real result.
     came_from  Who handed over to the holder in this turn. `entered` names the `on_enter` hooks that have run since.
+    wait       Set while a person has it.
+    unread     The user has written since an agent or a person last did.
     ending     The answer or failure that ended it, unless a queued handoff follows.
     """
 
@@ -65,6 +72,8 @@ class Branch:
     gave_up: set[str | None] = field(default_factory=set)
     came_from: str | None = None
     entered: set[str] = field(default_factory=set)
+    wait: Wait | None = None
+    unread: bool = False
     replies: int = 0
     handoffs: int = 0
     ending: Entry | None = None
@@ -97,6 +106,10 @@ class Branch:
                 self.entered.add(entry.entered)
             case Task():
                 self.came_from = entry.agent
+            case Wait():
+                self.wait, self.replies, self.handoffs = entry, 0, 0
+            case HeldMessage() | PersonMessage():
+                self.unread = isinstance(entry, HeldMessage) and not entry.blocked_by
             case Suspended():
                 self.suspended = entry
             case ToolResult() if entry.call in self.open:
@@ -112,8 +125,8 @@ class Branch:
             self.queue = [promise for promise in self.queue if promise.call != entry.call]
         if isinstance(entry, AssistantMessage | Transfer | Stop) and not getattr(entry, "inner", False):
             self.running.discard("")
-        if entry.answers or (isinstance(entry, Failure) and self.id != MAIN):
-            self.ending, self.over_handoff_limit = entry, False
+        if entry.answers or isinstance(entry, HandOn) or (isinstance(entry, Failure) and self.id != MAIN):
+            self.ending, self.over_handoff_limit, self.wait = entry, False, None
             self.repeats.clear()
 
     def first_since_reply(self, key: str) -> bool:
@@ -122,7 +135,8 @@ class Branch:
         return new
 
     def _add_reply(self, entry: AssistantMessage) -> None:
-        self.replies += not (entry.relayed or entry.implied)
+        if not (entry.relayed or entry.implied):
+            self.replies, self.unread, self.ending = self.replies + 1, False, None
         self.reply, self.open = entry, {call.id: call for call in entry.calls}
         self.requested, self.direct, self._counted = [], [], set()
         if entry.text:
@@ -160,7 +174,8 @@ class Branch:
 
     def _add_transfer(self, entry: Transfer) -> None:
         self.holder, self.requested, self.direct = entry.holder or self.holder, [], []
-        self.taken.add((entry.agent, entry.holder))
+        self.taken = set() if entry.by else self.taken | {(entry.agent, entry.holder)}
+        self.wait = self.suspended = None
         self.handoffs += entry.reason == "fast"
         if entry.reason == "fallback":
             self.gave_up.add(entry.agent)
@@ -173,6 +188,7 @@ class TurnState:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.branches: dict[str, Branch] = {}
         self.usage = Usage()
+        self.unanswered_since: float | None = None  # how long staff have been waited for
         for entry in entries:
             self.add(entry)
 
@@ -185,7 +201,23 @@ class TurnState:
         """What waits for an answer, by call id."""
         return {call: pause for branch in self.branches.values() for call, pause in branch.pauses.items()}
 
+    @property
+    def with_person(self) -> Branch | None:
+        """The branch that a person has, if its delegation is still open."""
+        live = {MAIN, *(call for branch in self.branches.values() for call in branch.open)}
+        return next((branch for branch in self.branches.values() if branch.wait and branch.id in live), None)
+
+    @property
+    def waits_for_staff(self) -> bool:
+        return bool(self.with_person) or any(pause.answerer == "operator" for pause in self.pauses.values())
+
     def add(self, entry: Entry) -> None:
+        if isinstance(entry, Wait | HeldMessage | Pause) and entry.since and not entry.blocked_by:
+            self.unanswered_since = self.unanswered_since or entry.since
+        elif entry.by and not isinstance(entry, StaffNote):
+            self.unanswered_since = None
+        if isinstance(entry, Wait):
+            self.usage = Usage()  # what follows a person is a new request, with budgets of its own
         if isinstance(entry, UserMessage | Task):
             self.branches[entry.branch] = Branch(entry.branch, entry.holder or "")
         if isinstance(entry, Task) and (parent := self.branches.get(entry.parent)):
@@ -194,3 +226,5 @@ class TurnState:
             self.usage += entry.usage
         if branch := self.branches.get(entry.branch):
             branch.add(entry)
+        if entry.by and not self.unanswered_since:  # other calls may still wait
+            self.unanswered_since = min((pause.since for pause in self.pauses.values() if pause.since), default=None)

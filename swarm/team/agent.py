@@ -36,7 +36,9 @@ class Agent:
     sends        Notes that it may give as its answer, word for word, with `send_note(name)`.
     team         Another team (a Team, a bundled name or a file), which is this member.
     graph        A compiled LangGraph agent, or a reference to one, which is this member.
-    timeout      Seconds that a compiled agent may take.
+    human        This member is a person.
+    approver     Who decides its gated calls: the "user" or an "operator".
+    timeout      Seconds that a compiled agent may take, or a person before their fallback takes over.
     on_enter     f(thread), run when the conversation is handed to it. What it changes is saved.
     guardrails   Checks on the user's messages ("input") and on its own words ("output").
     around_model, around_tool  Hooks f(request, thread, proceed) around each of its model calls and tool calls.
@@ -71,6 +73,8 @@ class Agent:
     around_model: Sequence[Any] = ()
     around_tool: Sequence[Any] = ()
     output: Any = None
+    human: bool = False
+    approver: Literal["user", "operator"] = "user"
 
     def __post_init__(self) -> None:
         if not is_agent_name(self.name):

@@ -20,6 +20,7 @@ class Guard:
     approve: bool = False
     ambiguous: str | None = None
     approve_if: tuple[Callable[..., Any], ...] = ()
+    by_operator: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.conditions or self.approve)
@@ -27,10 +28,20 @@ class Guard:
     def __or__(self, other: "Guard") -> "Guard":
         conditions = tuple(dict.fromkeys(self.conditions + other.conditions))
         gates = self.approve_if + tuple(gate for gate in other.approve_if if gate not in self.approve_if)
-        return Guard(conditions, self.approve or other.approve, self.ambiguous or other.ambiguous, gates)
+        return Guard(
+            conditions,
+            self.approve or other.approve,
+            self.ambiguous or other.ambiguous,
+            gates,
+            self.by_operator or other.by_operator,
+        )
 
     def covers(self, other: "Guard") -> bool:
-        return set(other.conditions) <= set(self.conditions) and self.approve >= other.approve
+        return (
+            set(other.conditions) <= set(self.conditions)
+            and self.approve >= other.approve
+            and self.by_operator >= other.by_operator
+        )
 
 
 def shortest_paths(start: str, neighbours: Callable[[str], Iterable[str]]) -> dict[str, list[str]]:
@@ -79,7 +90,10 @@ def fallback_only(team: ResolvedTeam) -> set[str]:
 def edge_guard(team: ResolvedTeam, source: str, target: str) -> Guard:
     member = team._members[source]
     condition = member.conditions.get(target)
-    return Guard((condition,) if condition else (), not member.spellings(target).isdisjoint(member.agent.approve))
+    approve = not member.spellings(target).isdisjoint(member.agent.approve)
+    return Guard(
+        (condition,) if condition else (), approve, by_operator=approve and member.agent.approver == "operator"
+    )
 
 
 def guards_into(team: ResolvedTeam, name: str) -> Guard:

@@ -18,7 +18,7 @@ def resolve_agent(agent: Agent, team: ResolvedTeam, folder: Path, where: str) ->
         require(target, names, f"{where}.handoffs", "an agent")
     graph = resolve(agent.graph, folder, f"{where}.graph")
     found = [resolve(item, folder, f"{where}.tools") for item in agent.tools]
-    declared = {target: item for item in (*found, *tools_in(graph)) if (target := handoff_target(item))}
+    declared = {leads_to: item for item in (*found, *tools_in(graph)) if (leads_to := handoff_target(item))}
     for target in declared if graph is None else ():
         require(target, names, f"{where}.tools", "an agent")
     tools: dict[str, Tool] = {}

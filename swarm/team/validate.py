@@ -68,10 +68,10 @@ def _validate_member(team: ResolvedTeam, member: ResolvedAgent, where: str) -> N
         raise UsageError(f"{where} makes its own calls, so hooks cannot wrap them. Give the graph middleware instead.")
     if agent.output is not None and (agent.sends or agent.route_only):
         raise UsageError(f"{where}.output cannot hold for an agent that has sends or route_only. Remove one.")
-    if agent.timeout and member.graph is None:
-        raise UsageError(
-            f"{where}.timeout is for a compiled agent. For a tool, use timeouts; for a model, its timeout."
-        )
+    if agent.human:
+        _validate_person(member, where)
+    elif agent.timeout and member.graph is None:
+        raise UsageError(f"{where}.timeout is for a compiled agent or a person. For a tool, use timeouts.")
     for name in agent.mcp:
         require(name, team.mcp, f"{where}.mcp", "an MCP server of this team")
     if not agent.mcp:  # a server's tools are known only once it runs
@@ -95,6 +95,17 @@ def _validate_member(team: ResolvedTeam, member: ResolvedAgent, where: str) -> N
                 f"{where}.fallback would enter {agent.fallback} without the condition or approval that guards it. "
                 "Choose an unguarded agent."
             )
+
+
+def _validate_person(member: ResolvedAgent, where: str) -> None:
+    agent = member.agent
+    for key in (*_OWN_KEYS, "team", "graph", "around_model", "around_tool"):
+        if getattr(agent, key) and key != "handoffs":
+            raise UsageError(f"{where}.{key} has no effect on a person. Remove it.")
+    if (agent.timeout is None) != (agent.fallback is None):
+        raise UsageError(
+            f"{where} needs both timeout and fallback, or neither: the fallback follows that many seconds."
+        )
 
 
 def _unique(names: Iterable[str], where: str) -> None:

@@ -20,6 +20,7 @@ EXIT_CODES = {
     "failed": 1,
     "needs_approval": 3,
     "needs_input": 3,
+    "needs_human": 3,
     "cancelled": 130,
 }
 

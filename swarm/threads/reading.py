@@ -12,20 +12,29 @@ from swarm.log.entries import (
     AssistantMessage,
     End,
     Entry,
+    HeldMessage,
     Notice,
     Partial,
     Pause,
+    PersonMessage,
+    StaffNote,
     Stop,
     Task,
     ToolResult,
     Transfer,
     UserMessage,
+    Wait,
     holder_of,
     total_usage,
 )
 from swarm.log.state import ThreadState
 from swarm.record import to_json
 from swarm.threads.rows import EntryRow, timestamp
+
+WAITING = {
+    "approval": "This waits for a decision by a member of staff. The answer will come here.",
+    "human": "A member of staff will answer you here.",
+}
 
 
 def by_turn(rows: Iterable[EntryRow]) -> list[list[EntryRow]]:
@@ -45,7 +54,10 @@ def last_end(turn: list[Entry]) -> End:
     return next((entry for entry in reversed(turn) if isinstance(entry, End)), End())
 
 
-def finished_as(turn: list[Entry], pending: list[dict[str, Any]]) -> Status:
+def finished_as(turn: list[Entry], pending: list[dict[str, Any]], with_person: bool) -> Status:
+    if with_person and not pending:
+        return "needs_human"
+    turn = _since_staff(turn)
     if pending:
         return "needs_input" if any("question" in call for call in pending) else "needs_approval"
     if any(entry.blocked_by and entry.answers for entry in turn):
@@ -57,15 +69,34 @@ def finished_as(turn: list[Entry], pending: list[dict[str, Any]]) -> Status:
     return "done"
 
 
+def _since_staff(turn: list[Entry]) -> list[Entry]:
+    """A turn that waits for staff is several exchanges. This is the last of them."""
+    starts = (
+        at
+        for at in range(len(turn) - 1, 0, -1)
+        if isinstance(turn[at], HeldMessage | PersonMessage) or _taken(turn[at])
+    )
+    return turn[next(starts, 0) :]
+
+
+def _taken(entry: Entry) -> bool:
+    return isinstance(entry, Wait) and entry.unasked
+
+
 def outcome_of(thread_id: str, turn: list[Entry], seq: int = 0) -> Turn:
     end, usage = last_end(turn), total_usage(turn)
     main = [entry for entry in turn if entry.branch == MAIN]
-    said = [entry for entry in main if isinstance(entry, AssistantMessage | Stop | Partial)]
+    kinds = AssistantMessage | Stop | Partial | PersonMessage
+    said: list[Entry] = [entry for entry in _since_staff(turn) if entry.branch == MAIN and isinstance(entry, kinds)]
+    last = next((entry for entry in reversed(turn) if not isinstance(entry, End)), None)
+    if isinstance(last, Notice) and last.blocked_by:  # a blocked answer, or a blocked message to staff
+        said = [Stop(text=last.text)]
+    said += [Stop(text=WAITING[end.wait["kind"]])] if end.wait.get("since") and end.status != "needs_input" else []
     return Turn(
         thread_id=thread_id,
         status=cast(Status, end.status),
         agent=next(filter(None, map(holder_of, reversed(main))), None),
-        reply="\n\n".join(entry.text for entry in said if entry.answers),
+        reply="\n\n".join(entry.text for entry in said if entry.answers or isinstance(entry, PersonMessage)),
         text="\n\n".join(e.text for e in said if e.text and (e is said[-1] or not isinstance(e, Partial))),
         path=path_of(turn),
         model_calls=usage.calls,
@@ -75,7 +106,7 @@ def outcome_of(thread_id: str, turn: list[Entry], seq: int = 0) -> Turn:
         cost=round(usage.cost, 10) if usage.cost is not None and usage.counted else None,
         pending=end.pending,
         error=end.error,
-        notices=[entry.text for entry in turn if isinstance(entry, Notice)],
+        notices=[entry.text for entry in _since_staff(turn) if isinstance(entry, Notice)],
         output=typed.output if end.status == "done" and (typed := typed_answer(turn)) else None,
         seq=seq,
     )
@@ -132,21 +163,26 @@ def messages_in(rows: Iterable[EntryRow], staff: bool = True) -> list[dict[str, 
 
 
 def _for_staff(message: dict[str, Any], entry: Entry) -> list[dict[str, Any]]:
-    if not entry.withheld:
-        return [message]
+    message |= {"by": entry.by} if entry.by else {}
+    if not entry.blocked_by or not entry.withheld:
+        return [message | {"private_reason": entry.withheld} if entry.withheld else message]
     blocked = message | {"content": entry.withheld, "blocked": entry.blocked_by}
     return [blocked] if message["role"] == "user" else [blocked, message]
 
 
 def _for_the_user(message: dict[str, Any]) -> list[dict[str, Any]]:
-    said = message["role"] != "tool" and "branch" not in message and message["content"]
+    said = message["role"] not in ("tool", "note") and "branch" not in message and message["content"]
     return [{key: value for key, value in message.items() if key != "tool_calls"}] if said else []
 
 
 def _as_message(entry: Entry) -> dict[str, Any] | None:
     match entry:
-        case UserMessage():
+        case UserMessage() | HeldMessage():
             return {"role": "user"}
+        case PersonMessage():
+            return {"role": "assistant", "human": True}
+        case StaffNote():
+            return {"role": "note"}
         case AssistantMessage(calls=[_, *_]):
             made = ((call, call.arguments if call.raw is None else call.raw) for call in entry.calls)
             return {"tool_calls": [{"id": call.id, "name": call.name, "arguments": given} for call, given in made]}

@@ -20,7 +20,7 @@ MAX_KEY_CHARACTERS = 200
 TITLE_CHARACTERS = 60
 # A thread in one of these has nothing to finish. "abandoned" is a fork's last turn, when the original's was still open.
 CLOSED = ("done", "limited", "blocked", "abandoned")
-PAUSED = ("needs_approval", "needs_input")
+PAUSED = ("needs_approval", "needs_input", "needs_human")
 
 
 @dataclass

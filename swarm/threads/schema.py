@@ -78,6 +78,19 @@ STEPS = (
                 PRIMARY KEY (owner, path, digest))""",
         ),
     ),
+    # The inbox. `wanted_by` names an operator who asks for a thread whose turn is running, perhaps on another machine.
+    Step(
+        "swarm_waits",
+        (
+            """CREATE TABLE swarm_waits (
+                thread_id TEXT {binary} PRIMARY KEY, kind TEXT NOT NULL, answered INTEGER NOT NULL,
+                since DOUBLE PRECISION NOT NULL, due DOUBLE PRECISION, announced DOUBLE PRECISION NOT NULL,
+                attempts INTEGER NOT NULL, next_try DOUBLE PRECISION NOT NULL)""",
+            "CREATE INDEX swarm_waits_since ON swarm_waits (answered, since)",
+            "CREATE INDEX swarm_waits_due ON swarm_waits (due) WHERE due IS NOT NULL",
+            "ALTER TABLE swarm_threads ADD COLUMN wanted_by TEXT",
+        ),
+    ),
 )
 
 

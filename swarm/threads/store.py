@@ -7,12 +7,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 from swarm.errors import ThreadBusy, UsageError, nearest
 from swarm.files import data_folder, setting
 from swarm.record import clean
-from swarm.threads import blobs
+from swarm.threads import blobs, inbox
 from swarm.threads.database import Database, Sql
 from swarm.threads.rows import (
     CLOSED,
@@ -108,7 +108,8 @@ class Store:
         if not 0 < len(words) <= MAX_SEARCH_WORDS:
             raise UsageError(f"Search for 1 to {MAX_SEARCH_WORDS} words.")
         holds = (
-            "undone = 0 AND kind IN ('user', 'assistant', 'tool', 'stop', 'partial') AND "
+            "undone = 0 AND kind IN ('user', 'assistant', 'tool', 'stop', 'partial', 'held', 'person', 'staff_note') "
+            "AND "
             f"{self.database.position}(coalesce(words, lower(text)), ?) > 0"
         )
         with self.database.transaction() as sql:
@@ -125,6 +126,15 @@ class Store:
                 hits.append((ThreadRow(*row), next((said for (said,) in sql(query, name, words[0])), "")))
             return hits
 
+    def inbox(self, limit: int | None, offset: int = 0) -> list[dict[str, Any]]:
+        with self.database.transaction() as sql:
+            return inbox.waiting(sql, limit or LAST, offset) if "swarm_waits" in self.database.tables(sql) else []
+
+    def ask_for(self, thread_id: str, operator: str) -> None:
+        """Have the turn that is running, in whichever process, give its thread to an operator."""
+        with self.database.transaction(write=True) as sql:
+            sql("UPDATE swarm_threads SET wanted_by = ? WHERE thread_id = ?", clean(operator), thread_id)
+
     def rename(self, thread_id: str, title: str) -> None:
         title = " ".join(clean(title).split())
         if not 0 < len(title) <= MAX_TITLE_CHARACTERS:
@@ -136,6 +146,7 @@ class Store:
         with self._alone(thread_id) as sql:
             self.database.prune(sql, thread_id, None)
             blobs.release(sql, thread_id)
+            inbox.set_wait(sql, thread_id, {})
             sql("DELETE FROM swarm_entries WHERE thread_id = ?", thread_id)
             sql("DELETE FROM swarm_threads WHERE thread_id = ?", thread_id)
         self.database.scrub()
@@ -173,6 +184,8 @@ class Store:
             return False
         with target._alone(thread_id) as sql:
             target._insert(sql, row, rows)
+            if row.status not in CLOSED:
+                inbox.set_wait(sql, thread_id, inbox.wait_in(one.stored for one in rows if not one.undone))
             for data in attachments:
                 if data is not None:
                     blobs.put(sql, thread_id, data)

@@ -8,9 +8,12 @@ from swarm.log.entries import (
     AssistantMessage,
     Entry,
     Failure,
+    HeldMessage,
     Notice,
     Partial,
     Pause,
+    PersonMessage,
+    StaffNote,
     Stop,
     Summary,
     Task,
@@ -29,6 +32,7 @@ _REASONS = {
     "fast": "fast routing, no model call",
     "fallback": "fallback",
     "hand_back": "handed back",
+    "takeover": "taken over",
 }
 
 
@@ -58,6 +62,10 @@ def _trace(thread_id: str, rows: list[EntryRow]) -> dict[str, Any]:
 
 def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:
     step: dict[str, Any] = {"kind": entry.kind, "agent": entry.speaker, "text": entry.text}
+    if entry.by:
+        step["by"] = entry.by
+    if entry.withheld and not entry.blocked_by:
+        step["private_reason"] = entry.withheld
     if entry.blocked_by:
         step |= {"blocked_by": entry.blocked_by, "withheld": entry.withheld}
     if entry.usage:
@@ -84,13 +92,28 @@ def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:
             return step | {"tool": entry.tool} | ({} if entry.arguments is None else {"arguments": entry.arguments})
         case UserMessage() if entry.blocked_by:
             return step | {"kind": "blocked"}
-        case Stop() | Failure() | Notice() | Summary() | Partial() | Pause(needs="input"):
+        case (
+            Stop()
+            | Failure()
+            | Notice()
+            | Summary()
+            | Partial()
+            | Pause(needs="input")
+            | HeldMessage()
+            | PersonMessage()
+            | StaffNote()
+        ):
             return step
     return None
 
 
 def describe(step: dict[str, Any]) -> tuple[str, str]:
     """A step in words: what happened, and the detail."""
+    what, detail = _describe(step)
+    return what + (f" (by {step['by']})" if "by" in step else ""), step.get("private_reason", detail)
+
+
+def _describe(step: dict[str, Any]) -> tuple[str, str]:
     kind, agent = step["kind"], step["agent"] or ""
     if step.get("withheld") and step.get("blocked_by"):
         return f"{agent or 'the message'} is blocked by {step['blocked_by']}", step["withheld"]
@@ -106,6 +129,7 @@ def describe(step: dict[str, Any]) -> tuple[str, str]:
         return f"{agent} calls {', '.join(dict.fromkeys(step['calls']))}", step["text"]
     verbs = {"answer": "answers", "stop": "is stopped", "failure": "fails"}
     verbs |= {"partial": "breaks off", "pause": "asks", "input": "is told"}
+    verbs |= {"held": "the user adds", "person": "answers", "staff_note": "a note"}
     return f"{agent} {verbs.get(kind, kind)}".strip(), step["text"]
 
 

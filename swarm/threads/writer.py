@@ -15,8 +15,10 @@ from swarm.errors import StorageError
 from swarm.log.entries import Entry, Stored, Undo, dump
 from swarm.log.state import ThreadState
 from swarm.record import new_id
+from swarm.threads import inbox
 from swarm.threads.database import Sql
 from swarm.threads.rows import (
+    CLOSED,
     ENTRY_COLUMNS,
     EntryRow,
     ThreadRow,
@@ -56,6 +58,8 @@ class Writer:
         self._worker = ThreadPoolExecutor(1, "swarm-writer")
         self._release: Callable[[], None] | None = None
         self._turn: int | None = None
+        self._maybe_in_inbox = False
+        self.wanted_by: str | None = None  # an operator who has asked for the thread
 
     async def do(self, work: Callable[[], T]) -> T:
         return await asyncio.shield(asyncio.wrap_future(self._worker.submit(work)))
@@ -69,7 +73,7 @@ class Writer:
         if self._release:
             with self.database.transaction() as sql:
                 if row := read_thread(sql, self.row.thread_id):
-                    self.row, self.exists = row, True
+                    self.row, self.exists, self._maybe_in_inbox = row, True, row.status not in CLOSED
         return self._release is not None
 
     async def end(self) -> None:
@@ -82,8 +86,15 @@ class Writer:
         finally:
             self._worker.shutdown(wait=False)
 
-    async def entries(self) -> list[EntryRow]:
-        return await self.do(lambda: self.store.entries(self.row.thread_id))
+    async def entries(self, after: int = 0) -> list[EntryRow]:
+        return await self.do(lambda: self.store.entries(self.row.thread_id, after=after))
+
+    async def look_for_operator(self) -> None:
+        def read() -> None:
+            with self.database.transaction() as sql:
+                [(self.wanted_by,)] = sql("SELECT wanted_by FROM swarm_threads WHERE thread_id = ?", self.row.thread_id)
+
+        await self.do(read)
 
     async def load(self) -> ThreadState:
         """The state in the checkpoint that matches the transcript, or else the one that a replay gives."""
@@ -111,6 +122,10 @@ class Writer:
                 turn = self._write(sql, row, entries)
                 if status not in (None, "running"):
                     self.database.prune(sql, row.thread_id, checkpoint)
+                    if (wait := inbox.wait_in(entries)) or self._maybe_in_inbox:
+                        inbox.set_wait(sql, row.thread_id, wait)
+                    if self.wanted_by and status == "needs_human":
+                        sql("UPDATE swarm_threads SET wanted_by = NULL WHERE thread_id = ?", row.thread_id)
             self.row, self.exists, self._turn = row, True, turn
 
         await self.do(write)
@@ -129,6 +144,7 @@ class Writer:
                     )
                 self._write(sql, row, [dump(Undo(turn=turn))])
                 self.database.prune(sql, row.thread_id, None)
+                inbox.set_wait(sql, row.thread_id, {})
             self.row = row
 
         await self.do(write)
@@ -150,14 +166,15 @@ class Writer:
             rows.append(EntryRow(row.last_seq, 0 if between else turn or 0, 0, row.updated, entry))
         if not self.exists:
             insert_thread(sql, row)
-        # Had another writer come between, which takes a lost lock, the row would no longer be the one that was read.
-        elif not sql(
+        elif updated := sql(
             "UPDATE swarm_threads SET title = CASE title WHEN '' THEN ? ELSE title END, agent = ?, turns = ?,"
             " status = ?, updated = ?, last_seq = ?, last_turn = ?, checkpoint = ?"
-            " WHERE thread_id = ? AND last_seq = ? RETURNING 1",
+            " WHERE thread_id = ? AND last_seq = ? RETURNING wanted_by",
             *(row.title, row.agent, row.turns, row.status, row.updated, row.last_seq, row.last_turn, row.checkpoint),
             *(row.thread_id, self.row.last_seq),
         ):
+            [(self.wanted_by,)] = updated
+        else:  # The row is no longer the one that was read, which takes a lost lock.
             raise StorageError(f'Another writer has taken over the thread "{row.thread_id}", so this one has stopped.')
         insert_entries(sql, row.thread_id, rows)
         return turn

@@ -6,7 +6,16 @@ from typing import Literal
 from swarm.graph.allowed_calls import AllowedCalls
 from swarm.graph.context import view
 from swarm.graph.seats import Seat
-from swarm.log.entries import AssistantMessage, Entry, Task, ToolResult, Transfer, UserMessage
+from swarm.log.entries import (
+    AssistantMessage,
+    Entry,
+    HeldMessage,
+    PersonMessage,
+    Task,
+    ToolResult,
+    Transfer,
+    UserMessage,
+)
 from swarm.log.state import ThreadState
 from swarm.models.briefing import Briefing, Exchange, Step
 from swarm.team.tool import TRANSFER
@@ -47,7 +56,7 @@ def _exchange(turn: list[Entry], seat: Seat) -> Exchange:
     replies = (entry for entry in turn if isinstance(entry, AssistantMessage))
     calls = {call.id: (call.arguments, number) for number, reply in enumerate(replies) for call in reply.calls}
     for entry in turn:
-        if entry.answers:
+        if entry.answers or isinstance(entry, PersonMessage):
             steps.append(Step((entry.speaker or "").removeprefix(prefix), "answer", entry.text))
         elif isinstance(entry, ToolResult) and entry.call in calls:
             agent, kind = (entry.author or entry.agent or "").removeprefix(prefix), _KINDS.get(entry.outcome, "failure")
@@ -56,4 +65,6 @@ def _exchange(turn: list[Entry], seat: Seat) -> Exchange:
             steps.append(
                 Step(agent, "closed" if entry.guarded else kind, entry.text, tool, *calls[entry.call], mendable)
             )
-    return Exchange(next((entry.text for entry in turn if isinstance(entry, UserMessage)), ""), tuple(steps))
+    return Exchange(
+        "\n".join(entry.text for entry in turn if isinstance(entry, UserMessage | HeldMessage)), tuple(steps)
+    )

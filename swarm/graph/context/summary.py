@@ -6,13 +6,27 @@ from swarm.background import in_thread
 from swarm.errors import ContextOverflow, ModelError
 from swarm.graph.context.prompt import today
 from swarm.graph.journal import Journal
-from swarm.log.entries import MAIN, AssistantMessage, Entry, Notice, Stop, Summary, ToolResult, UserMessage, calls_in
+from swarm.log.entries import (
+    MAIN,
+    AssistantMessage,
+    Entry,
+    HeldMessage,
+    Notice,
+    PersonMessage,
+    StaffNote,
+    Stop,
+    Summary,
+    ToolResult,
+    UserMessage,
+    calls_in,
+)
 from swarm.log.state import tokens_of
 from swarm.models.base import Model, Reply, Request
 from swarm.models.retry import Retrier
 from swarm.record import clip, estimate_tokens, to_json
 
 LONGEST_SUMMARY = 6000
+_SAID = UserMessage | HeldMessage | AssistantMessage | PersonMessage | Stop
 _INSTRUCTIONS = (
     "Summarise this conversation between a user and a team of assistants, for the assistants who carry it on. Keep "
     "names, numbers, ids, decisions, preferences, open questions, and every action that was taken or whose outcome "
@@ -75,8 +89,10 @@ def _validate(reply: Reply) -> str | None:
 def _script(earlier: str, entries: list[Entry], budget: int) -> str:
     calls, lines = calls_in(entries), []
     for entry in entries:
-        if isinstance(entry, UserMessage | AssistantMessage | Stop) and entry.text and entry.branch == MAIN:
-            who = "user" if isinstance(entry, UserMessage) else entry.speaker or "assistant"
+        if isinstance(entry, StaffNote):
+            lines.append(f"staff, in a note that the user must not be told: {clip(entry.text, budget)}")
+        elif isinstance(entry, _SAID) and entry.text and entry.branch == MAIN:
+            who = "user" if isinstance(entry, UserMessage | HeldMessage) else entry.speaker or "assistant"
             lines.append(f"{who}: {clip(entry.text, budget)}")
         elif isinstance(entry, ToolResult) and entry.call in calls and entry.outcome not in ("handoff", "refused"):
             arguments = clip(to_json(calls[entry.call].arguments), 300)

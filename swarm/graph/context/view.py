@@ -8,10 +8,14 @@ from typing import Any, NamedTuple
 
 from swarm.graph.seats import Seat
 from swarm.log.entries import (
+    BLOCKED_MESSAGE,
     MAIN,
     AssistantMessage,
     Entry,
+    HeldMessage,
     Partial,
+    PersonMessage,
+    StaffNote,
     Stop,
     Task,
     ToolResult,
@@ -31,7 +35,11 @@ _LIKE_A_NOTE = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 # What a view puts in the assistant's mouth. A model may copy these, and the user must not be given one.
-FILLER = re.compile(r"\((Read\.|The turn ended here\.|no reply|The user was given .*, word for word\.)\)")
+FILLER = re.compile(
+    r"\((Read\.|The turn ended here\.|The user has not been told of this yet\.|no reply"
+    r"|The user was given .*, word for word\.)\)"
+)
+_ALWAYS_SEEN = UserMessage | HeldMessage | PersonMessage | StaffNote
 _NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
 
 
@@ -67,7 +75,7 @@ def visible(turn: list[Entry], seat: Seat, branch: str) -> list[Entry]:
             for entry in turn
             if entry.branch == branch
             or (entry.branch in past and (isinstance(entry, Task) or me in (entry.agent, holder_of(entry))))
-            or (entry.branch == MAIN and (isinstance(entry, UserMessage) or (entry.answers and context != "task")))
+            or (entry.branch == MAIN and (isinstance(entry, _ALWAYS_SEEN) or (entry.answers and context != "task")))
         ]
     else:
         turn = [entry for entry in turn if entry.branch == MAIN]
@@ -76,7 +84,7 @@ def visible(turn: list[Entry], seat: Seat, branch: str) -> list[Entry]:
     if context == "messages":
         return without_calls(turn, but_of=me)
     untasked = any(isinstance(e, Transfer | Task) and e.holder == me and not e.text for e in turn)
-    return [e for e in turn if me in (e.agent, holder_of(e)) or (untasked and isinstance(e, UserMessage | Task))]
+    return [e for e in turn if me in (e.agent, holder_of(e)) or (untasked and isinstance(e, _ALWAYS_SEEN | Task))]
 
 
 def without_calls(turn: list[Entry], but_of: str | None = None) -> list[Entry]:
@@ -100,6 +108,18 @@ def render(turn: list[Entry], me: str, origin: str, past: bool) -> Rendered:
         match entry:
             case UserMessage():
                 messages.append({"role": "user", "content": _users_words(entry.text)})
+            case HeldMessage():
+                if messages and messages[-1]["role"] == "tool":
+                    messages.append({"role": "assistant", "content": "(The user has not been told of this yet.)"})
+                messages.append(
+                    {"role": "user", "content": _users_words(BLOCKED_MESSAGE if me in entry.barred else entry.text)}
+                )
+            case PersonMessage():
+                messages.append({"role": "assistant", "content": f"[{entry.agent}] {entry.text}"})
+            case StaffNote():
+                messages.append(
+                    {"role": "note", "content": f"[From staff, for agents only. Never tell the user.] {entry.text}"}
+                )
             case AssistantMessage() if (
                 entry.speaker == me != entry.agent and messages and messages[-1]["content"] == entry.text
             ):
@@ -205,6 +225,8 @@ def _result(result: ToolResult | None, own: bool, me: str) -> str:
 def _handed(entry: Task | Transfer, results: dict[str, ToolResult], me: str) -> str | None:
     """Tell the receiver why it has the floor, unless it can read that in the handoff's own result."""
     task = entry.text or "Deal with the user's latest message."
+    if entry.by and not entry.text:
+        return None
     if isinstance(entry, Task):
         return f"[Task from {entry.agent}] {task}"
     if entry.holder != me:

@@ -1,0 +1,103 @@
+"""A person's part in a turn: being waited for, taking it over, answering, and handing it on."""
+
+import time
+from typing import Any
+
+from swarm.errors import Conflict, UsageError
+from swarm.graph.allowed_calls import why_closed
+from swarm.graph.guardrails import checked_entries
+from swarm.graph.journal import Journal
+from swarm.graph.seats import Roster, Seat
+from swarm.log import closing
+from swarm.log.entries import MAIN, Entry, Failure, HandOn, PersonMessage, Stop, Wait
+from swarm.log.turn_state import Branch, TurnState
+from swarm.requests import Reply
+from swarm.team.edges import Guard, guards_into
+from swarm.team.resolved import require
+
+
+def take_over(roster: Roster, journal: Journal, operator: str) -> None:
+    """What the agents had not started is given up. Nothing happens if a person has the thread already."""
+    turn = journal.state.turn
+    if turn.with_person:
+        return
+    journal.add(*closing.unknown_outcomes(turn), announce=False)
+    for branch in reversed(turn.branches.values()):
+        journal.add(*closing.abandon(turn, branch, "Not run: a member of staff took the conversation over."))
+    journal.add(*closing.dropped_queue(turn, "a member of staff took over."))
+    journal.add(turn.main.transfer(roster.person, "takeover", by=operator))
+    journal.add(Wait(agent=roster.person, since=time.time(), unasked=True, by=operator))
+
+
+def wait_of(roster: Roster, turn: TurnState) -> dict[str, Any]:
+    """What staff are waited for to do, since when, and when a fallback is due. Empty if nothing waits for them."""
+    if not turn.waits_for_staff:
+        return {}
+    since, branch = turn.unanswered_since, turn.with_person
+    seconds = roster.seats[branch.holder].agent.timeout if branch and branch.holder in roster.seats else None
+    due = since + seconds if since and seconds else None
+    return {"kind": "human" if branch else "approval", "since": since, "due": due}
+
+
+def give_up_waiting(roster: Roster, turn: TurnState, branch: Branch) -> Entry | None:
+    """The fallback, once nobody has answered in time."""
+    if not (due := wait_of(roster, turn).get("due")) or time.time() < due:
+        return None
+    cause, fallback = f"{branch.holder} did not answer in time", roster.seat(branch.holder).fallback
+    if fallback or branch.id == MAIN:
+        return branch.transfer(fallback or roster.entry, "fallback", cause=cause)
+    return Failure(text=f"{cause}.", agent=branch.holder, branch=branch.id)
+
+
+async def reply(roster: Roster, journal: Journal, request: Reply) -> list[Entry]:
+    """The entries for a person's answer and for where the thread goes next."""
+    turn = journal.state.turn
+    if not (branch := turn.with_person):
+        raise Conflict("No person has this thread. Somebody may have handed it on; to answer, take it over first.")
+    seat, entries = roster.seat(branch.holder), list[Entry]()
+    if request.text:
+        *entries, said = await checked_entries(seat, journal, [Stop(text=request.text, agent=branch.holder)])
+        if said.blocked_by:
+            raise UsageError(f"The reply was not sent, since {said.blocked_by} blocked it: {said.text}")
+        entries.append(PersonMessage(text=said.text, agent=branch.holder, by=request.operator))
+    name = request.hand_to
+    if not name and seat.agent.human and seat.agent.hand_back and branch.wait and not branch.wait.unasked:
+        name = (branch.came_from if seat.agent.hand_back == "sender" else None) or roster.entry
+        return [*entries, *_hand_on(roster, turn, branch, roster.seat(name), name, request)]
+    if not name:
+        return entries
+    ways = ways_on(roster, branch)
+    require(name, ways, "The hand-on", f"an agent that {branch.holder} can hand to")
+    target, guard = ways[name]
+    if reason := await why_closed(guard, seat, journal.thread()):
+        raise UsageError(f"The way to {name} is closed. {reason}")
+    return [*entries, *_hand_on(roster, turn, branch, target, name, request)]
+
+
+def ways_on(roster: Roster, branch: Branch) -> dict[str, tuple[Seat, Guard]]:
+    """A person who took the thread unasked may give it to any agent. One with no edge gives it to the entry."""
+    entry, team = roster.seats[roster.entry], roster.team
+    if branch.wait and branch.wait.unasked:
+        seats = {
+            agent.name: roster.seats.get(agent.name, entry) for agent in team.agents if agent.name != branch.holder
+        }
+        return {
+            name: (seat, guards_into(team, name)) if seat.holds else (entry, Guard()) for name, seat in seats.items()
+        }
+    edges = roster.seat(branch.holder).edges.values()
+    return {edge.name: (roster.seats[edge.target], edge.guard) for edge in edges} or {team.entry: (entry, Guard())}
+
+
+def _hand_on(roster: Roster, turn: TurnState, branch: Branch, target: Seat, name: str, request: Reply) -> list[Entry]:
+    """The next agent speaks at once only if it has a task, or if the user's last message has had no answer."""
+    idle = not (request.task or target.agent.human) and bool(request.text or not turn.unanswered_since)
+    about: dict[str, Any] = {"agent": branch.holder, "by": request.operator}
+    task = request.task if target.agent.name == name else f"For {name}: {request.task or 'carry on.'}"
+    parent = next((other for other in turn.branches.values() if branch.id in other.open), None)
+    if parent and (target.name == parent.holder or idle):
+        text = f"{branch.holder} has talked with the user, as follows below, and hands the conversation back."
+        done = parent.result(parent.open[branch.id], "report", f"{text} {task}".strip(), worker=branch.holder)
+        ended = [HandOn(**about)] if idle and parent.id == MAIN and len(parent.open) == 1 else []
+        return [HandOn(branch=branch.id, **about), done, *ended]
+    moved = branch.transfer(target.name, "handoff", text="" if idle else task, by=request.operator)
+    return [moved, HandOn(branch=branch.id, **about)] if idle else [moved]
