@@ -58,8 +58,7 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
         entry.seconds = round(time.monotonic() - began, 3)
         # A tool that timed out may still be changing its copy of the thread.
         if outcome != "unknown" and (seat.tools[call.name].access == "write" or given.values or given.notes):
-            thread.values, thread.notes = {**thread.values, **given.values}, {**thread.notes, **given.notes}
-            _note_changes(entry, thread, *before)
+            _note_changes(entry, thread, given, *before)
     await journal.record(*await checked_entries(seat, journal, [entry]))
     return journal.update()
 
@@ -76,9 +75,15 @@ def _result(seat: Seat, branch: Branch, call: Call, outcome: Outcome, given: Ret
     return branch.result(call, outcome, text, **more)
 
 
-def _note_changes(result: ToolResult, thread: Thread, values: dict[str, Any], notes: dict[str, str]) -> None:
+def _note_changes(
+    result: ToolResult, thread: Thread, given: Returned, values: dict[str, Any], notes: dict[str, str]
+) -> None:
     try:
-        result.values, result.notes = thread_changes(values, notes, thread.values, thread.notes)
+        if not isinstance(thread.values, Mapping) or not isinstance(thread.notes, Mapping):
+            raise UsageError("A thread's values must be JSON data, in a dictionary.")
+        result.values, result.notes = thread_changes(
+            values, notes, {**thread.values, **given.values}, {**thread.notes, **given.notes}
+        )
     except UsageError as error:
         result.text += f"\n[The tool's changes to the thread were not saved. {error}]"
 
