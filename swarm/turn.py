@@ -17,7 +17,7 @@ from swarm.graph.allowed_calls import why_closed
 from swarm.graph.answers import answers_in, past_guardrails
 from swarm.graph.entering import enter
 from swarm.graph.guardrails import checked_message
-from swarm.graph.journal import Journal, Rehearsal, isolated
+from swarm.graph.journal import Rehearsal, isolated
 from swarm.log import closing
 from swarm.log.entries import (
     AssistantMessage,
@@ -29,7 +29,6 @@ from swarm.log.entries import (
     Resumed,
     SetValues,
     StaffNote,
-    Stored,
     Transfer,
     UserMessage,
     holder_of,
@@ -49,6 +48,7 @@ from swarm.requests import (
     UndoTurn,
     digest_of,
 )
+from swarm.stored_journal import StoredJournal
 from swarm.team.edges import guards_into
 from swarm.team.spec import require
 from swarm.team.tool import Thread
@@ -60,28 +60,6 @@ from swarm.threads.writer import TurnSaver, Writer
 # The team's own limits end a turn. LangGraph's would end it with an exception.
 STEPS = 10**9
 REMEMBERED_THREADS = 128
-WATCH_SECONDS = 1
-
-
-class StoredJournal(Journal):
-    """The one journal of a run. Its state goes into the graph's channels only at the end, for the checkpoint."""
-
-    def __init__(self, writer: Writer, state: ThreadState, listener: Callable[[events.Event], None]) -> None:
-        super().__init__(writer.row.thread_id, state, writer.row.last_seq)
-        self._writer, self._listener = writer, listener
-
-    @property
-    def wanted_by(self) -> str | None:
-        return self._writer.wanted_by
-
-    def emit(self, event: events.Event) -> None:
-        self._listener(event)
-
-    async def save(self, entries: list[Stored], status: str | None, checkpoint: str | None) -> None:
-        await self._writer.append(entries, status, checkpoint)
-
-    def update(self, last: bool = False) -> dict[str, Any]:
-        return self.state.channels() if last else {}
 
 
 @dataclass
@@ -96,7 +74,7 @@ class Run:
     stopped: threading.Event
     rehearsal: Rehearsal | None = None
     dependencies: Any = None
-    journal: Journal = field(init=False)
+    journal: StoredJournal = field(init=False)
 
     async def serve(self, request: Request) -> Any:
         if self.dependencies is None:
@@ -187,17 +165,6 @@ class Run:
     async def _note(self, request: Note) -> None:
         await self.journal.record(StaffNote(text=request.text, by=request.operator))
 
-    async def _watch_for_operator(self) -> None:
-        """A save also tells of an operator, but a slow model saves nothing for a long time."""
-        with suppress(StorageError):
-            while True:
-                await asyncio.sleep(WATCH_SECONDS)
-                if self.journal.model_calls:
-                    await self.writer.look_for_operator()
-                for deadline in self.journal.model_calls if self.writer.wanted_by else ():
-                    if not deadline.expired():
-                        deadline.reschedule(0)
-
     async def _checked_message(self, message: UserMessage) -> UserMessage:
         return await checked_message(self.compiled.roster, self.journal, message)
 
@@ -212,7 +179,7 @@ class Run:
         journal, saver, end = self.journal, TurnSaver(self.writer), End(status="failed")
         graph = self.compiled.graph.copy({"checkpointer": saver})
         config = {"configurable": {"thread_id": journal.thread_id}, "recursion_limit": STEPS}
-        watcher = asyncio.create_task(self._watch_for_operator())
+        watcher = asyncio.create_task(journal.watch_for_operator())
         try:
             await journal.commit("running")
             self.values.clear()
@@ -265,6 +232,8 @@ class Run:
         if roster.routing != "swarm":
             raise UsageError(f"Under {roster.routing} routing, every turn starts at {roster.entry}.")
         require(name, [seat.name for seat in roster.seats.values() if seat.holds], "That", "an agent to talk to")
+        if journal.state.turn.waits_for_staff and self.writer.row.status not in CLOSED:
+            raise UsageError("The thread waits for staff, so only an operator can give it to another agent.")
         paused, cause = list(journal.state.turn.pauses.values()), f"the thread was given to {name}."
         notices = [Notice(text=f"{pause.tool} waited for you, and was given up: {cause}") for pause in paused]
         notices += self._close_turn(cause)

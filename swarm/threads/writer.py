@@ -124,7 +124,7 @@ class Writer:
                     self.database.prune(sql, row.thread_id, checkpoint)
                     if (wait := inbox.wait_in(entries)) or self._maybe_in_inbox:
                         inbox.set_wait(sql, row.thread_id, wait)
-                    if self.wanted_by and status == "needs_human":
+                    if self.wanted_by and wait.get("kind") == "human":
                         sql("UPDATE swarm_threads SET wanted_by = NULL WHERE thread_id = ?", row.thread_id)
             self.row, self.exists, self._turn = row, True, turn
 

@@ -1,4 +1,4 @@
-"""Random teams, replies, failures, decisions, cancellations, undos, forks and switches never break a promise.
+"""Random teams, replies, failures, decisions, people, cancellations, undos and forks never break a promise.
 
 RANDOM_TURNS sets the number of examples for each routing.
 """
@@ -14,14 +14,15 @@ from itertools import count
 import pytest
 from hypothesis import HealthCheck, assume, event, given, settings
 from hypothesis import strategies as st
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 from provider import Answer, hand, refuse, tool
 
 from core.rig import ROUTINGS, agent, watch
 from swarm import Agent, Runtime, Team, Thread, events
 from swarm.errors import UsageError
+from swarm.graph.people import ways_on
 from swarm.log.state import ThreadState
-from swarm.turn import StoredJournal
+from swarm.stored_journal import StoredJournal
 
 FAULTS = [
     *(refuse(500, "Busy"), refuse(400, "No"), refuse(400, "Too much", "context_length_exceeded")),
@@ -38,6 +39,8 @@ class World:
     edges: set = field(default_factory=set)
     closed: set = field(default_factory=set)
     asked: set = field(default_factory=set)
+    people: set = field(default_factory=set)
+    checked: bool = False
 
     def tool(self, name):
         async def work(n: int, thread: Thread):
@@ -48,6 +51,8 @@ class World:
             await asyncio.sleep(0.002 * (n % 3))
             if n % 7 == 0:
                 raise RuntimeError("It broke.")
+            if n % 13 == 0:
+                return Command(goto=f"a{n % 4}", update={"jumped": n})
             thread.values |= {"last": n, "trail": [*trail, n]}
             return f"did {n}: " + "result " * (400 if n % 5 == 0 else 1)
 
@@ -63,10 +68,24 @@ def sometimes(thread):
     return thread.values.get("last", 0) % 2 == 1
 
 
+def no_secrets(text, thread):
+    return "secret" not in text or "Blocked."
+
+
+def count_visit(thread):
+    thread.values["visits"] = thread.values.get("visits", 0) + 1
+
+
+async def pass_on(given, thread, proceed):
+    return await proceed(given)
+
+
 def random_team(dice, world, routing, prefix="", letter="a"):
     names = [f"{letter}{n}" for n in range(dice.randint(1, 4))]
     ring = dice.sample(names, dice.randint(0, len(names)))
     nested = names[-1] if len(names) > 1 and letter < "c" and dice.random() < 0.4 else None
+    person = names[-1] if len(names) > 1 and not nested and not prefix and dice.random() < 0.5 else None
+    world.checked |= (checked := not prefix and dice.random() < 0.5)
     condition, agents = dice.choice([never, sometimes]), []
     for name in names:
         others = [other for other in names if other != name]
@@ -76,12 +95,18 @@ def random_team(dice, world, routing, prefix="", letter="a"):
             continue
         handoffs = [other for other in others if dice.random() < (0.9 if name == names[0] else 0.3)]
         beside = [ring[(ring.index(name) + step) % len(ring)] for step in (-1, 1)] if name in ring else []
+        if name == person:
+            world.people.add(name)
+            agents.append(Agent(name, description="A person.", human=True, handoffs=handoffs))
+            continue
         asked, closed = ([other for other in handoffs if dice.random() < 0.15] for _ in range(2))
         world.gated.add(f"gated_{name}")
         if routing == "swarm":
             world.edges |= {(prefix + name, prefix + other) for other in (*handoffs, *beside) if other != name}
         elif routing == "supervisor" and name == names[0]:
             world.edges |= {(prefix + name, prefix + other) for other in others}
+        if routing == "single" and person:
+            world.edges.add((names[0], person))
         world.asked |= {(prefix + name, prefix + other) for other in asked}
         world.closed |= {(prefix + name, prefix + other) for other in closed if condition is never}
         keys = {
@@ -91,7 +116,10 @@ def random_team(dice, world, routing, prefix="", letter="a"):
             "context": dice.choice(["all", "all", "messages", "task"]),
             "fallback": dice.choice(others) if others and dice.random() < 0.2 else None,
             "route_only": bool(handoffs) and dice.random() < 0.15,
-            "hand_back": dice.random() < 0.2,
+            "hand_back": dice.choice([False, False, False, False, True, "sender"]),
+            "approver": dice.choice(["user", "user", "operator"]),
+            "approve_if": {f"free_{name}": lambda arguments, thread: arguments["n"] % 9 == 0 and "A ninth."},
+            "on_enter": count_visit if dice.random() < 0.2 else None,
         }
         agents.append(agent(name, handoffs=handoffs, **keys, **dict.fromkeys(("writes", "sends"), ("memo",))))
     choices = {"model_calls": (2, 5, 25), "handoffs": (0, 2, 8), "context_tokens": (1200, 24000), "concurrency": (1, 8)}
@@ -100,6 +128,8 @@ def random_team(dice, world, routing, prefix="", letter="a"):
         agents,
         ring=ring,
         routing=routing,
+        guardrails=dict.fromkeys(("input", "output") if checked else (), (no_secrets,)),
+        **dict.fromkeys(("around_model", "around_tool") if dice.random() < 0.3 else (), (pass_on,)),
         limits={key: value for key, value in limits.items() if dice.random() < 0.6},
         supervisor={"decide": dice.choice(["tools", "structured"]), "report": dice.choice(["last", "history"])},
     )
@@ -124,7 +154,11 @@ class Chaos:
             return f'{{"next": "{choices[-1] if roll == 1 else dice.choice(choices)}", "message": "Words."}}'
         if roll < 0.75:
             calls = [self.call(dice, sorted(seen.tools), transfers) for _ in range(dice.choice([1, 1, 2, 4]))]
-            return Answer(dice.choice(["", "", "Hm."]), calls, dice.choice([*["stop"] * 12, "length", None]))
+            return Answer(
+                dice.choice(["", "", "", "Hm.", "Hm.", "A secret."]),
+                calls,
+                dice.choice([*["stop"] * 12, "length", None]),
+            )
         return hand(transfers[0]) if "tool_choice" in seen.body else f"Answer {next(self.numbers)}."
 
     def call(self, dice, offered, transfers):
@@ -154,10 +188,16 @@ class User:
     withdrawn: list = field(default_factory=list)
 
     def act(self, finish, patience):
-        if finish and self.unfinished:
-            stream = self.chat.stream_finish(decisions={call["id"]: self.decide(call) for call in self.chat.pending})
+        if finish and self.status == "needs_human":
+            self.chat.note("A note.", operator="kim")
+            task = self.dice.choice(["", "Go on."])
+            stream = self.chat.stream_reply("A person here.", operator="kim", hand_to=self.way_on(), task=task)
+        elif finish and self.unfinished:
+            decisions = {call["id"]: self.decide(call) for call in self.chat.pending}
+            stream = self.chat.stream_finish(decisions=decisions, operator="kim")
         else:
             text = f"Message {len(self.sent)} " + "word " * self.dice.choice([0, 0, 600])
+            text += "secret" * (self.status != "needs_input" and not self.chaos.calm and self.dice.random() < 0.15)
             self.sent += [] if self.status == "needs_input" else [text]
             stream = self.chat.stream(text)
         # The first event may be a notice from before the message is saved.
@@ -165,12 +205,17 @@ class User:
         seen = watch(stream, lambda one: not isinstance(one, events.Notice) and not next(left) and self.chat.cancel())
         self.heard += seen
         turn = seen[-1]
-        self.unfinished = self.status not in ("done", "limited")
+        self.unfinished = self.status not in ("done", "limited", "blocked")
         assert {"failed": turn.error, "cancelled": True}.get(turn.status, turn.pending or turn.reply)
         saved = [one for one in seen[:-1] if not isinstance(one, events.Text | events.Retry)]
         positions = {one.seq for one in saved}
         assert saved == [one for one in self.chat.events(min(positions, default=1) - 1) if one.seq in positions]
         return turn
+
+    def way_on(self):
+        state = ThreadState.replay(row.stored for row in self.runtime.store.entries(self.chat.thread_id))
+        ways = ways_on(self.runtime.compile().roster, state.turn.with_person)
+        return self.dice.choice([name for name, (_, guard) in ways.items() if not guard.conditions])
 
     @property
     def status(self):
@@ -184,15 +229,17 @@ class User:
             values, self.chat = self.chat.values, self.chat.fork()
             assert (self.chat.history(), self.chat.values) == (before, values)
         elif how == "undo" and self.sent:
-            assert self.chat.undo() == self.sent.pop()
+            del self.sent[self.sent.index(self.chat.undo()) :]  # with any messages that were held in its turn
             self.withdrawn += before[len(self.chat.history()) :]
+        elif how == "takeover" and self.sent:
+            assert (self.chat.take_over(operator="kim"), len(self.runtime.inbox()) > 0) == (True, True)
         elif how == "switch":
             try:
                 self.chat.switch(self.dice.choice(self.runtime.team.agents).name)
             except UsageError:  # a guard, a nested team, or a routing in which nobody else can hold the thread
                 assert self.chat.history() == before
                 return
-        self.unfinished = self.status not in (None, "done", "limited", "abandoned")
+        self.unfinished = self.status not in (None, "done", "limited", "blocked", "abandoned")
 
     def decide(self, call):
         if "question" in call:
@@ -206,7 +253,7 @@ class User:
 
 def check_transfers(world, user):
     for move in (one for one in user.heard if isinstance(one, events.Handoff)):
-        if move.reason not in ("fallback", "hand_back"):
+        if move.reason not in ("fallback", "hand_back", "takeover") and move.source not in (*world.people, "operator"):
             edge = (move.source, "/".join(move.target.split("/")[: move.source.count("/") + 1]))
             assert edge in world.edges - world.closed
             assert edge not in world.asked or (f"transfer_to_{edge[1].split('/')[-1]}", None) in user.allowed
@@ -265,7 +312,9 @@ def live_equals_replayed(monkeypatch):
     seed=st.integers(0, 2**32),
     acts=st.lists(
         st.tuples(
-            st.integers(0, 3).map(bool), st.integers(-25, 15), st.sampled_from([None, None, "undo", "fork", "switch"])
+            st.integers(0, 3).map(bool),
+            st.integers(-25, 15),
+            st.sampled_from([None, None, "undo", "fork", "switch", "takeover"]),
         ),
         min_size=3,
         max_size=8,
@@ -287,9 +336,12 @@ def test_no_run_of_luck_breaks_a_promise(provider, routing, live_equals_replayed
         chaos.calm = True
         turn = user.act(finish=False, patience=-1)
         for _ in range(20):  # a route-only agent may have nothing but gated edges
-            turn = user.act(finish=True, patience=-1) if turn.pending else turn
+            turn = user.act(finish=True, patience=-1) if user.unfinished else turn
         assert turn.status in ("done", "limited"), turn
         assert not provider.complaints
+        assert not (world.checked and any("secret" in seen.text for seen in provider.requests))
+        assert not (world.checked and "secret" in str([user.heard, user.chat.history(staff=False)]))
+        assert user.chat.thread_id not in [row["thread_id"] for row in runtime.inbox()]
         assert not live_equals_replayed
         assert len(set(world.ran)) == len(world.ran)
         assert {run for run in world.ran if run[0] in world.gated} <= user.allowed
