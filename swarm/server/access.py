@@ -3,9 +3,9 @@
 import hashlib
 import hmac
 import ipaddress
-from collections.abc import Sequence
-from dataclasses import dataclass
-from urllib.parse import urlsplit
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from urllib.parse import unquote, urlsplit
 
 from starlette.requests import Request
 
@@ -15,30 +15,58 @@ from swarm.secrets import remember
 from swarm.server.openai_schema import HttpError
 
 SHORTEST_TOKEN = 16
+LONGEST_NAME = 100
+UNNAMED = "operator"
+
+
+@dataclass(frozen=True)
+class Caller:
+    """`owner` marks the caller's threads. `operator` is their name, if they act as one in this request."""
+
+    owner: str
+    operator: str | None = None
+    may_operate: bool = False
+
+    def as_operator(self) -> "Caller":
+        return replace(self, operator=self.operator or UNNAMED)
 
 
 @dataclass(frozen=True)
 class Access:
+    """`operators` has the name that goes with each operator's token, or "" if it has none."""
+
     host: str
     tokens: Sequence[str] = ()
     hosts: Sequence[str] = ()
     origins: Sequence[str] = ()
+    operators: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def from_settings(cls, host: str, hosts: Sequence[str], origins: Sequence[str]) -> "Access":
-        tokens = (setting("SWARM_TOKEN") or "").replace(",", " ").split()
-        for token in tokens:
+        tokens, operators = _listed("SWARM_TOKEN"), _operators()
+        every = [*tokens, *operators]
+        for token in every:
             remember(token)
         public = not _is_loopback(host)
-        if public and not tokens:
+        if public and not every:
             raise UsageError(
-                f"Serving on {host or 'every address'} needs a bearer token. Set SWARM_TOKEN to a long secret."
+                f"Serving on {host or 'every address'} needs a bearer token. "
+                "Set SWARM_TOKEN or SWARM_OPERATOR_TOKEN to a long secret."
             )
-        if hosts and not tokens:
+        if hosts and not every:
             raise UsageError("--allow-host opens the server to other machines, so it needs SWARM_TOKEN.")
-        if public and min(map(len, tokens)) < SHORTEST_TOKEN:
-            raise UsageError(f"On {host}, each token in SWARM_TOKEN needs {SHORTEST_TOKEN} characters or more.")
-        return cls(host, tokens, [name.lower() for name in hosts], [origin.rstrip("/") for origin in origins])
+        if "*" in origins and not every:
+            raise UsageError("--allow-origin '*' opens the server to every site, so it needs SWARM_TOKEN.")
+        for name, given in (("SWARM_TOKEN", tokens), ("SWARM_OPERATOR_TOKEN", list(operators))):
+            if public and any(len(token) < SHORTEST_TOKEN for token in given):
+                raise UsageError(f"On {host}, each token in {name} needs {SHORTEST_TOKEN} characters or more.")
+        if operators.keys() & tokens:
+            raise UsageError("A token is in both SWARM_TOKEN and SWARM_OPERATOR_TOKEN. Give operators their own.")
+        return cls(host, tokens, [name.lower() for name in hosts], [one.rstrip("/") for one in origins], operators)
+
+    @property
+    def needs_token(self) -> bool:
+        return bool(self.tokens or self.operators)
 
     def check_source(self, request: Request) -> None:
         """Refuse a page on another site, also one whose name has been pointed at this machine."""
@@ -50,19 +78,50 @@ class Access:
         by_address = _address(name) is not None and not _is_loopback(self.host)
         if "@" in host or not (_is_loopback(name) or by_address or name in (self.host.lower(), *self.hosts)):
             raise HttpError(403, "foreign_host", "This Host is not allowed. The server takes --allow-host.")
-        origin = request.headers.get("origin")
-        if origin is not None and origin not in (f"http://{host}", f"https://{host}", *self.origins):
+        if (origin := request.headers.get("origin")) is not None:
+            allowed = "*" in self.origins or origin in (f"http://{host}", f"https://{host}", *self.origins)
+        else:  # A browser sends no Origin for an image, a script or a link.
+            allowed = self.needs_token or request.headers.get("sec-fetch-site", "none") in ("none", "same-origin")
+        if not allowed:
             raise HttpError(403, "foreign_origin", "This Origin is not allowed. The server takes --allow-origin.")
 
-    def owner(self, request: Request) -> str:
-        """What marks the caller's threads: a digest of its token, or "" where there are no tokens."""
-        if not self.tokens:
-            return ""
+    def caller(self, request: Request) -> Caller:
+        """The owner is a digest of the token, or "" where there are no tokens."""
+        if not self.needs_token:
+            return Caller("", _given_name(request), may_operate=True)
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        for token in self.tokens:
+        for token in (*self.tokens, *self.operators):
             if scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), token.encode()):
-                return hashlib.sha256(f"ringswarm {token}".encode()).hexdigest()[:32]
+                owner = hashlib.sha256(f"ringswarm {token}".encode()).hexdigest()[:32]
+                if token not in self.operators:
+                    return Caller(owner)
+                return Caller(owner, self.operators[token] or _given_name(request) or UNNAMED, may_operate=True)
         raise HttpError(401, "invalid_api_key", "The bearer token is missing or wrong.", {"www-authenticate": "Bearer"})
+
+
+def _listed(name: str) -> list[str]:
+    return (setting(name) or "").replace(",", " ").split()
+
+
+def _operators() -> dict[str, str]:
+    operators = {}
+    for item in _listed("SWARM_OPERATOR_TOKEN"):
+        name, token = item.split(":", 1) if ":" in item else ("", item)
+        if not token or len(name) > LONGEST_NAME:
+            raise UsageError(
+                f"Each of SWARM_OPERATOR_TOKEN is a token, or name:token with a name of up to {LONGEST_NAME} characters."
+            )
+        operators[token] = name
+    return operators
+
+
+def _given_name(request: Request) -> str | None:
+    if (given := request.headers.get("x-operator")) is None:
+        return None
+    name = unquote(given.encode("latin-1")).strip()
+    if len(name) > LONGEST_NAME or not name.isprintable():
+        raise UsageError(f"X-Operator is a percent-encoded name of up to {LONGEST_NAME} printable characters.")
+    return name or UNNAMED
 
 
 def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

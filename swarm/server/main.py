@@ -9,13 +9,14 @@ import uvicorn
 
 from swarm.background import new_loop
 from swarm.errors import UsageError
-from swarm.server.app import Service
+from swarm.server.app import create_app
+from swarm.server.service import Service
 
 
 class _Server(uvicorn.Server):
     def __init__(self, service: Service, grace: float) -> None:
         config = uvicorn.Config(
-            service.app(),
+            create_app(service),
             lifespan="off",
             log_level="warning",
             proxy_headers=False,

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, StrictBool, ValidationError
 from starlette.responses import Response
 
 from swarm import events
-from swarm.errors import Conflict, NotFound, SwarmError, ThreadBusy, UsageError
+from swarm.errors import Conflict, Forbidden, NotFound, SwarmError, ThreadBusy, UsageError
 from swarm.record import new_id, to_json
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -28,6 +28,8 @@ class HttpError(Exception):
             return error
         if isinstance(error, NotFound):
             return cls(404, "thread_not_found", str(error))
+        if isinstance(error, Forbidden):
+            return cls(403, "operator_only", str(error))
         if isinstance(error, Conflict):
             return cls(409, "thread_moved_on", str(error), _FINAL)
         if isinstance(error, UsageError):

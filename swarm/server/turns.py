@@ -20,7 +20,7 @@ KEEP_ALIVE_SECONDS = 15
 class RunningTurn:
     """A turn in a task of its own, so that it is always tidied up, however its request ends."""
 
-    def __init__(self, chat: Chat, stream: AsyncGenerator[Event, None], request: Request) -> None:
+    def __init__(self, chat: Chat, stream: AsyncGenerator[Event, None], request: Request | None) -> None:
         self.chat = chat
         self._queue: asyncio.Queue[Event | HttpError] = asyncio.Queue()
         self.task = asyncio.create_task(self._run(stream, request))
@@ -53,13 +53,13 @@ class RunningTurn:
             self.chat.cancel()
         yield "data: [DONE]\n\n"
 
-    async def _run(self, stream: AsyncGenerator[Event, None], request: Request) -> None:
-        async def watch() -> None:
+    async def _run(self, stream: AsyncGenerator[Event, None], request: Request | None) -> None:
+        async def watch(request: Request) -> None:
             while (await request.receive())["type"] != "http.disconnect":
                 pass
             self.chat.cancel()
 
-        watcher = asyncio.create_task(watch())
+        watcher = asyncio.create_task(watch(request)) if request else None
         try:
             async with aclosing(stream):
                 async for event in stream:
@@ -69,7 +69,8 @@ class RunningTurn:
                 logging.getLogger("uvicorn.error").exception("A turn failed unexpectedly")
             self._queue.put_nowait(HttpError.of(error))
         finally:
-            watcher.cancel()
+            if watcher:
+                watcher.cancel()
 
 
 @dataclass
@@ -82,7 +83,8 @@ class RunningTurns:
             message = f"The server is running its limit of {self.limit} turns. Try again shortly."
             raise HttpError(429, "too_many_turns", message, {"retry-after": "1"})
 
-    def start(self, chat: Chat, stream: AsyncGenerator[Event, None], request: Request) -> RunningTurn:
+    def start(self, chat: Chat, stream: AsyncGenerator[Event, None], request: Request | None = None) -> RunningTurn:
+        """Without a `request`, the turn goes on whatever becomes of any connection."""
         self.check_capacity()
         running = RunningTurn(chat, stream, request)
         self._running.add(running)

@@ -1,0 +1,7 @@
+"""The console's files."""
+
+from starlette.routing import Route
+
+
+def routes() -> list[Route]:
+    return []

@@ -1,0 +1,68 @@
+"""What every route shares: the service, the guard in front of a handler, and reading a request."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from swarm.errors import Forbidden, SwarmError, UsageError
+from swarm.runtime import Runtime
+from swarm.server.access import Access, Caller
+from swarm.server.openai_schema import HttpError
+from swarm.server.turns import RunningTurns
+
+MAX_BODY_BYTES = 8_000_000
+BODY_SECONDS = 30
+Handler = Callable[[Request, Caller], Awaitable[Response]]
+
+
+@dataclass
+class Service:
+    runtime: Runtime
+    access: Access
+    turns: RunningTurns
+    started: int = field(default_factory=lambda: int(time.time()))
+
+    def route(
+        self, path: str, handler: Handler, method: str = "GET", *, signed: bool = True, staff: bool = False
+    ) -> Route:
+        """A route that checks the caller, and answers errors as JSON. With `staff`, it is for operators only."""
+
+        async def guarded(request: Request) -> Response:
+            try:
+                self.access.check_source(request)
+                caller = self.access.caller(request) if signed else Caller("")
+                if staff and not caller.may_operate:
+                    raise Forbidden("This needs an operator's token, one of SWARM_OPERATOR_TOKEN.")
+                return await handler(request, caller.as_operator() if staff else caller)
+            except (HttpError, SwarmError) as error:
+                return HttpError.of(error).response()
+
+        return Route(path, guarded, methods=[method])
+
+
+async def read_body(request: Request) -> bytes:
+    too_large = HttpError(413, "request_too_large", f"A request may be {MAX_BODY_BYTES // 10**6} MB at most.")
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            async for block in request.stream():
+                body += block
+                if len(body) > MAX_BODY_BYTES:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        raise HttpError(408, "request_timeout", f"The request did not arrive within {BODY_SECONDS} seconds.") from None
+    return bytes(body)
+
+
+def query_number(request: Request, name: str, default: int, least: int, most: int) -> int:
+    text = request.query_params.get(name, str(default))
+    if not (text.isdecimal() and len(text) < 12 and least <= int(text) <= most):
+        raise UsageError(f"{name} is a whole number from {least} to {most:,}.")
+    return int(text)
