@@ -1,7 +1,7 @@
 """A conversation with a team: where every turn starts."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -42,6 +42,8 @@ class Chat:
         self._shown: frozenset[str] = frozenset()  # the pending calls that this object last gave its caller
         self._running: set[Running] = set()
         self._closings = 0
+        self._admit: Callable[[ThreadRow], Awaitable[None]] | None = None
+        self._accepted: Callable[[int], None] = lambda seq: None
 
     @property
     def agent(self) -> str:
@@ -185,9 +187,12 @@ class Chat:
         """Give the thread to an agent by hand. Returns notices about what an unfinished turn has to give up."""
         return self._wait(self._serve(Switch(agent), Running()))  # type: ignore[no-any-return]
 
-    def undo(self) -> str:
-        """Withdraw the last turn, and return its message. What its tools did stays done."""
-        return self._wait(self._serve(UndoTurn(), Running()))  # type: ignore[no-any-return]
+    def undo(self, *, at: int | None = None) -> str:
+        """Withdraw the last turn, and return its message. What its tools did stays done.
+
+        With `at`, the position up to which the thread was read, it is refused if anything has happened since.
+        """
+        return self._wait(self._serve(UndoTurn(at), Running()))  # type: ignore[no-any-return]
 
     def fork(self, at: int | None = None, to: str | None = None) -> "Chat":
         """A new thread with the first `at` turns, or all of them. It shares this chat's database connection."""
@@ -276,9 +281,11 @@ class Chat:
         new = ThreadRow(self.thread_id, team=engine.reference, routing=engine.routing, owner=self._owner or "")
         async with writing(self._store, new) as writer:
             self._check_owner(writer.row)
-            return await Run(
-                engine, compiled, writer, self._values, listener, running.stopped, rehearsal, self._dependencies
-            ).serve(request)
+            if self._admit:
+                await self._admit(writer.row)
+            run = Run(engine, compiled, writer, self._values, listener, running.stopped, rehearsal, self._dependencies)
+            run.accepted = self._accepted
+            return await run.serve(request)
 
     def _row(self) -> ThreadRow | None:
         if row := self._store.get(self.thread_id):
@@ -319,6 +326,11 @@ class Chat:
 def rehearse(chat: Chat, message: Send, rehearsal: "Rehearsal") -> AsyncGenerator[Event, None]:
     """A turn that is only measured."""
     return chat._events(message, chat._closings, rehearsal)
+
+
+def observe(chat: Chat, admit: Callable[[ThreadRow], Awaitable[None]] | None, accepted: Callable[[int], None]) -> None:
+    """`admit` may refuse a request once the thread is locked. `accepted` gets the position at which it was saved."""
+    chat._admit, chat._accepted = admit, accepted
 
 
 def assign(chat: Chat, values: Mapping[str, Any]) -> None:

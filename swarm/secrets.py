@@ -13,6 +13,12 @@ def remember_keys(*variables: str) -> None:
     for name, value in os.environ.items():
         if name in variables or name.endswith(("_API_KEY", "_SECRET_ACCESS_KEY", "SWARM_TOKEN")):
             remember(value)
+    for name in ("SWARM_WEBHOOK_URL", "SWARM_WEBHOOK_SECRET"):
+        remember(os.environ.get(name, ""))
+    for token in os.environ.get("SWARM_TOKEN", "").replace(",", " ").split():
+        remember(token)
+    for token in os.environ.get("SWARM_OPERATOR_TOKEN", "").replace(",", " ").split():
+        remember(token.split(":", 1)[-1])  # without the operator's name
 
 
 def remember(secret: str) -> None:

@@ -74,12 +74,15 @@ class Run:
     stopped: threading.Event
     rehearsal: Rehearsal | None = None
     dependencies: Any = None
+    accepted: Callable[[int], None] = lambda seq: None
     journal: StoredJournal = field(init=False)
 
     async def serve(self, request: Request) -> Any:
         if self.dependencies is None:
             self.dependencies = await self.compiled.roster.dependencies.get()
         if isinstance(request, UndoTurn):
+            if request.at not in (None, self.writer.row.last_seq):
+                raise Conflict("The thread has moved on since it was read, so nothing was undone.")
             return await self._undo()
         known_as, state = self.engine.states.pop(self.writer.row.thread_id, (None, None))
         if state is None or known_as != self.writer.row.checkpoint:
@@ -182,6 +185,7 @@ class Run:
         watcher = asyncio.create_task(journal.watch_for_operator())
         try:
             await journal.commit("running")
+            self.accepted(journal.seq)
             self.values.clear()
             # Every step is in the transcript before it counts, so the checkpoint is needed only at the end.
             running = graph.ainvoke({"active_agent": journal.state.holder}, config, context=journal, durability="exit")

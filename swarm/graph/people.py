@@ -34,6 +34,9 @@ def wait_of(roster: Roster, turn: TurnState) -> dict[str, Any]:
     if not turn.waits_for_staff:
         return {}
     since, branch = turn.unanswered_since, turn.with_person
+    # A decision on one call does not answer the others.
+    undecided = (pause.since for pause in turn.pauses.values() if pause.answerer == "operator")
+    since = since if branch else min(undecided)
     seconds = roster.seats[branch.holder].agent.timeout if branch and branch.holder in roster.seats else None
     due = since + seconds if since and seconds else None
     return {"kind": "human" if branch else "approval", "since": since, "due": due}

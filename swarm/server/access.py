@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from starlette.requests import Request
 
-from swarm.errors import UsageError
+from swarm.errors import Forbidden, UsageError
 from swarm.files import setting
 from swarm.secrets import remember
 from swarm.server.openai_schema import HttpError
@@ -28,6 +28,8 @@ class Caller:
     may_operate: bool = False
 
     def as_operator(self) -> "Caller":
+        if not self.may_operate:
+            raise Forbidden("This needs an operator's token, one of SWARM_OPERATOR_TOKEN.")
         return replace(self, operator=self.operator or UNNAMED)
 
 
@@ -109,7 +111,7 @@ def _operators() -> dict[str, str]:
         name, token = item.split(":", 1) if ":" in item else ("", item)
         if not token or len(name) > LONGEST_NAME:
             raise UsageError(
-                f"Each of SWARM_OPERATOR_TOKEN is a token, or name:token with a name of up to {LONGEST_NAME} characters."
+                f"SWARM_OPERATOR_TOKEN takes token or name:token, with a name of up to {LONGEST_NAME} characters."
             )
         operators[token] = name
     return operators

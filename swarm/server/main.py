@@ -7,13 +7,16 @@ from collections.abc import Callable
 
 import uvicorn
 
+from swarm import webhook
 from swarm.background import new_loop
 from swarm.errors import UsageError
 from swarm.server.app import create_app
 from swarm.server.service import Service
+from swarm.server.threads import MAX_FOLLOWERS
+from swarm.server.upkeep import keep_up
 
 
-class _Server(uvicorn.Server):
+class Server(uvicorn.Server):
     def __init__(self, service: Service, grace: float) -> None:
         config = uvicorn.Config(
             create_app(service),
@@ -23,17 +26,26 @@ class _Server(uvicorn.Server):
             server_header=False,
             timeout_keep_alive=75,
             timeout_graceful_shutdown=int(grace) + 10,
-            limit_concurrency=service.turns.limit * 4 + 500,
+            limit_concurrency=service.turns.limit * 4 + 500 + MAX_FOLLOWERS,
         )
         super().__init__(config)
-        self._turns, self._grace = service.turns, grace
+        self._service, self._grace = service, grace
+
+    async def main_loop(self) -> None:
+        upkeep = asyncio.create_task(keep_up(self._service))
+        try:
+            await super().main_loop()
+        finally:
+            upkeep.cancel()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        await asyncio.gather(super().shutdown(sockets), self._turns.drain(self._grace))
+        self._service.turns.live.close()
+        await asyncio.gather(super().shutdown(sockets), self._service.turns.drain(self._grace))
 
 
 def serve(service: Service, port: int, grace: float, announce: Callable[[str], None]) -> None:
     host = service.access.host
+    webhook.configured()  # A mistake in its settings stops the start.
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
@@ -42,7 +54,7 @@ def serve(service: Service, port: int, grace: float, announce: Callable[[str], N
         raise UsageError(f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port.") from error
     # Accepted connections inherit this. Without it, a reply's body waits for its head to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    server = _Server(service, grace)
+    server = Server(service, grace)
     # Uvicorn raises the signal again once it has stopped. An orderly stop should exit with 0.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)

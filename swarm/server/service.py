@@ -4,16 +4,20 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from swarm.errors import Forbidden, SwarmError, UsageError
+from swarm.background import in_thread
+from swarm.errors import NotFound, SwarmError, UsageError
 from swarm.runtime import Runtime
 from swarm.server.access import Access, Caller
 from swarm.server.openai_schema import HttpError
+from swarm.server.own_threads import admit
 from swarm.server.turns import RunningTurns
+from swarm.threads.rows import ThreadRow
 
 MAX_BODY_BYTES = 8_000_000
 BODY_SECONDS = 30
@@ -27,6 +31,16 @@ class Service:
     turns: RunningTurns
     started: int = field(default_factory=lambda: int(time.time()))
 
+    def __post_init__(self) -> None:
+        self.turns.admit = partial(admit, self.runtime)
+
+    async def saved(self, thread_id: str, caller: Caller) -> ThreadRow:
+        """A thread that the caller may see: their own, or any if they act as an operator."""
+        row = await in_thread(partial(self.runtime.store.get, thread_id))
+        if not row or not (caller.operator or row.owner == caller.owner):
+            raise NotFound(f'There is no thread "{thread_id}"{"" if caller.operator else " of yours"}.')
+        return row
+
     def route(
         self, path: str, handler: Handler, method: str = "GET", *, signed: bool = True, staff: bool = False
     ) -> Route:
@@ -36,8 +50,6 @@ class Service:
             try:
                 self.access.check_source(request)
                 caller = self.access.caller(request) if signed else Caller("")
-                if staff and not caller.may_operate:
-                    raise Forbidden("This needs an operator's token, one of SWARM_OPERATOR_TOKEN.")
                 return await handler(request, caller.as_operator() if staff else caller)
             except (HttpError, SwarmError) as error:
                 return HttpError.of(error).response()
@@ -62,7 +74,10 @@ async def read_body(request: Request) -> bytes:
 
 
 def query_number(request: Request, name: str, default: int, least: int, most: int) -> int:
-    text = request.query_params.get(name, str(default))
+    return whole_number(request.query_params.get(name, str(default)), name, least, most)
+
+
+def whole_number(text: str, name: str, least: int, most: int) -> int:
     if not (text.isdecimal() and len(text) < 12 and least <= int(text) <= most):
         raise UsageError(f"{name} is a whole number from {least} to {most:,}.")
     return int(text)

@@ -3,27 +3,46 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
 from starlette.requests import Request
 
-from swarm.chat import Chat
+from swarm.chat import Chat, observe
 from swarm.errors import SwarmError
 from swarm.events import Event, Turn
+from swarm.server.live import Live
 from swarm.server.openai_schema import CompletionWriter, HttpError
+from swarm.threads.rows import ThreadRow
 
 KEEP_ALIVE_SECONDS = 15
+Admit = Callable[[ThreadRow], Awaitable[None]]
 
 
 class RunningTurn:
     """A turn in a task of its own, so that it is always tidied up, however its request ends."""
 
-    def __init__(self, chat: Chat, stream: AsyncGenerator[Event, None], request: Request | None) -> None:
-        self.chat = chat
+    def __init__(
+        self,
+        chat: Chat,
+        stream: AsyncGenerator[Event, None],
+        request: Request | None,
+        live: Live,
+        staff: bool,
+        admit: Admit | None,
+    ) -> None:
+        self.chat, self.staff, self._live = chat, staff, live
         self._queue: asyncio.Queue[Event | HttpError] = asyncio.Queue()
+        self._seq, self._saved = 0, asyncio.get_running_loop().create_future()
+        observe(chat, admit, self._accept)
         self.task = asyncio.create_task(self._run(stream, request))
+
+    async def accepted(self) -> None:
+        """Wait until the request is saved, or is found to have been served before. Raises whatever refused it."""
+        await asyncio.wait([self._saved, self.task], return_when=asyncio.FIRST_COMPLETED)
+        if not self._saved.done() and (error := HttpError.of_turn(await self.result())):
+            raise error
 
     async def next_event(self) -> Event:
         event = await self._queue.get()
@@ -53,6 +72,18 @@ class RunningTurn:
             self.chat.cancel()
         yield "data: [DONE]\n\n"
 
+    def _accept(self, seq: int) -> None:
+        if not self._saved.done():
+            self._saved.set_result(None)
+        self._seq = seq
+        self._live.tell(self.chat.thread_id, seq)
+
+    def _pass_on(self, event: Event) -> None:
+        self._queue.put_nowait(event)
+        seq = getattr(event, "seq", None)
+        self._seq = max(self._seq, seq or 0)
+        self._live.tell(self.chat.thread_id, self._seq, event if seq is None else None)
+
     async def _run(self, stream: AsyncGenerator[Event, None], request: Request | None) -> None:
         async def watch(request: Request) -> None:
             while (await request.receive())["type"] != "http.disconnect":
@@ -63,9 +94,9 @@ class RunningTurn:
         try:
             async with aclosing(stream):
                 async for event in stream:
-                    self._queue.put_nowait(event)
+                    self._pass_on(event)
         except Exception as error:
-            if not isinstance(error, SwarmError):
+            if not isinstance(error, SwarmError | HttpError):
                 logging.getLogger("uvicorn.error").exception("A turn failed unexpectedly")
             self._queue.put_nowait(HttpError.of(error))
         finally:
@@ -76,17 +107,34 @@ class RunningTurn:
 @dataclass
 class RunningTurns:
     limit: int
+    live: Live = field(default_factory=Live)
+    admit: Admit | None = None
     _running: set[RunningTurn] = field(default_factory=set)
 
+    @property
+    def is_full(self) -> bool:
+        return len(self._running) >= self.limit
+
+    def of(self, thread_id: str) -> list[RunningTurn]:
+        return [running for running in self._running if running.chat.thread_id == thread_id]
+
     def check_capacity(self) -> None:
-        if len(self._running) >= self.limit:
+        if self.is_full:
             message = f"The server is running its limit of {self.limit} turns. Try again shortly."
             raise HttpError(429, "too_many_turns", message, {"retry-after": "1"})
 
-    def start(self, chat: Chat, stream: AsyncGenerator[Event, None], request: Request | None = None) -> RunningTurn:
-        """Without a `request`, the turn goes on whatever becomes of any connection."""
+    def start(
+        self,
+        chat: Chat,
+        stream: AsyncGenerator[Event, None],
+        request: Request | None = None,
+        *,
+        staff: bool = False,
+        admit: Admit | None = None,
+    ) -> RunningTurn:
+        """Without a `request`, the turn outlives any connection. An end user cannot cancel one that is `staff`'s."""
         self.check_capacity()
-        running = RunningTurn(chat, stream, request)
+        running = RunningTurn(chat, stream, request, self.live, staff, admit or self.admit)
         self._running.add(running)
         running.task.add_done_callback(lambda _: self._running.discard(running))
         return running

@@ -2,10 +2,22 @@
 
 import time
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from swarm.threads.database import Sql
 from swarm.threads.rows import THREAD_COLUMNS, ThreadRow, timestamp
+
+_THREAD = ", ".join(f"t.{column}" for column in THREAD_COLUMNS.split(", "))
+
+
+class Wait(NamedTuple):
+    """A wait that the webhook is to tell of."""
+
+    thread_id: str
+    kind: str
+    since: float
+    attempts: int
+    agent: str | None
 
 
 def wait_in(entries: Iterable[dict[str, Any]]) -> dict[str, Any]:
@@ -22,16 +34,17 @@ def set_wait(sql: Sql, thread_id: str, wait: dict[str, Any]) -> None:
     sql(
         "INSERT INTO swarm_waits (thread_id, kind, answered, since, due, announced, attempts, next_try)"
         " VALUES (?, ?, ?, ?, ?, 0, 0, 0) ON CONFLICT (thread_id) DO UPDATE"
-        " SET kind = excluded.kind, answered = excluded.answered, since = excluded.since, due = excluded.due",
+        " SET kind = excluded.kind, answered = excluded.answered, since = excluded.since, due = excluded.due,"
+        " attempts = CASE WHEN swarm_waits.since = excluded.since THEN swarm_waits.attempts ELSE 0 END,"
+        " next_try = CASE WHEN swarm_waits.since = excluded.since THEN swarm_waits.next_try ELSE 0 END",
         *(thread_id, wait["kind"], int(not wait["since"]), wait["since"] or time.time(), wait["due"]),
     )
 
 
 def waiting(sql: Sql, limit: int, offset: int) -> list[dict[str, Any]]:
     """The oldest first. Threads that a person holds and has answered come after those that need something."""
-    own = ", ".join(f"t.{column}" for column in THREAD_COLUMNS.split(", "))
     rows = sql(
-        f"SELECT w.kind, w.answered, w.since, {own} FROM"
+        f"SELECT w.kind, w.answered, w.since, {_THREAD} FROM"
         " (SELECT * FROM swarm_waits ORDER BY answered, since LIMIT ? OFFSET ?) w"
         " JOIN swarm_threads t ON t.thread_id = w.thread_id ORDER BY w.answered, w.since",
         *(limit, offset),
@@ -42,6 +55,46 @@ def waiting(sql: Sql, limit: int, offset: int) -> list[dict[str, Any]]:
     ]
 
 
-def overdue(sql: Sql, limit: int) -> list[str]:
-    """The threads whose person has not answered in time."""
-    return [name for (name,) in sql("SELECT thread_id FROM swarm_waits WHERE due <= ? LIMIT ?", time.time(), limit)]
+def holds(sql: Sql, thread_id: str) -> bool:
+    return bool(sql("SELECT 1 FROM swarm_waits WHERE thread_id = ?", thread_id))
+
+
+def overdue(sql: Sql, routing: str) -> list[ThreadRow]:
+    """The threads under a routing whose person has not answered in time."""
+    query = (
+        f"SELECT {_THREAD} FROM swarm_waits w JOIN swarm_threads t ON t.thread_id = w.thread_id"
+        " WHERE w.due <= ? AND t.routing = ? ORDER BY w.due"
+    )
+    return [ThreadRow(*row) for row in sql(query, time.time(), routing)]
+
+
+def claim_overdue(sql: Sql, thread_id: str, until: float) -> bool:
+    """Keep other processes off a fallback until then. The transcript, not this row, decides whether it is due."""
+    query = "UPDATE swarm_waits SET due = ? WHERE thread_id = ? AND due <= ? RETURNING 1"
+    return bool(sql(query, until, thread_id, time.time()))
+
+
+def due_at(sql: Sql, thread_id: str) -> float | None:
+    return next((due for (due,) in sql("SELECT due FROM swarm_waits WHERE thread_id = ?", thread_id)), None)
+
+
+def unannounced(sql: Sql, limit: int) -> list[Wait]:
+    query = (
+        "SELECT thread_id, kind, since, attempts, (SELECT agent FROM swarm_threads t WHERE t.thread_id = w.thread_id)"
+        " FROM swarm_waits w WHERE answered = 0 AND announced <> since AND next_try <= ? ORDER BY next_try LIMIT ?"
+    )
+    return [Wait(*row) for row in sql(query, time.time(), limit)]
+
+
+def claim_announcement(sql: Sql, wait: Wait, until: float) -> bool:
+    """Count an attempt. If its process dies, another may try from `until` on."""
+    query = (
+        "UPDATE swarm_waits SET attempts = attempts + 1, next_try = ?"
+        " WHERE thread_id = ? AND since = ? AND attempts = ? AND announced <> since RETURNING 1"
+    )
+    return bool(sql(query, until, wait.thread_id, wait.since, wait.attempts))
+
+
+def settle_announcement(sql: Sql, wait: Wait, retry_at: float | None) -> None:
+    column, value = ("announced", wait.since) if retry_at is None else ("next_try", retry_at)
+    sql(f"UPDATE swarm_waits SET {column} = ? WHERE thread_id = ? AND since = ?", value, wait.thread_id, wait.since)

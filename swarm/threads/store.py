@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
-from swarm.errors import ThreadBusy, UsageError, nearest
+from swarm.errors import Forbidden, ThreadBusy, UsageError, nearest
 from swarm.files import data_folder, setting
 from swarm.record import clean
 from swarm.threads import blobs, inbox
@@ -21,18 +21,18 @@ from swarm.threads.rows import (
     EntryRow,
     ThreadRow,
     check_id,
-    fold,
     holder_after,
     insert_entries,
     insert_thread,
     read_entry,
     read_thread,
 )
+from swarm.threads.search import Filter, search
 from swarm.threads.sqlite import Sqlite
 
 LOCK_SECONDS = 0.2
 LAST = 2**31 - 1
-MAX_SEARCH_WORDS = 32
+IDS_AT_ONCE = 500
 MAX_TITLE_CHARACTERS = 500
 
 
@@ -68,8 +68,22 @@ class Store:
         return next(iter(self._threads("WHERE thread_id = ?", clean(thread_id))), None)
 
     def recent(self, limit: int | None, owner: str | None = None, offset: int = 0) -> list[ThreadRow]:
-        whose = ("", ()) if owner is None else ("WHERE owner = ?", (owner,))
-        return self._threads(f"{whose[0]} ORDER BY updated DESC LIMIT ? OFFSET ?", *whose[1], limit or 2**31, offset)
+        return self.matching(Filter(owner), limit, offset)
+
+    def matching(self, only: Filter, limit: int | None, offset: int = 0) -> list[ThreadRow]:
+        where, values = only.where()
+        return self._threads(f"{where} ORDER BY updated DESC LIMIT ? OFFSET ?", *values, limit or 2**31, offset)
+
+    def positions(self, thread_ids: list[str]) -> dict[str, tuple[float, int]]:
+        """For those that exist, when each was created and how far it has come."""
+        found = {}
+        with self.database.transaction() as sql:
+            for start in range(0, len(thread_ids), IDS_AT_ONCE):
+                names = thread_ids[start : start + IDS_AT_ONCE]
+                marks = ", ".join("?" * len(names))
+                query = f"SELECT thread_id, created, last_seq FROM swarm_threads WHERE thread_id IN ({marks})"
+                found |= {name: (created, seq) for name, created, seq in sql(query, *names)}
+        return found
 
     def starting_with(self, prefix: str, limit: int) -> list[ThreadRow]:
         prefix = clean(prefix)
@@ -102,29 +116,14 @@ class Store:
                 return None
             return blobs.get(sql, clean(thread_id), clean(digest))
 
-    def search(self, text: str, limit: int | None) -> list[tuple[ThreadRow, str]]:
-        """The newest threads that hold every word somewhere, each with a message that holds the first."""
-        words = list(dict.fromkeys(fold(clean(text)).split()))
-        if not 0 < len(words) <= MAX_SEARCH_WORDS:
-            raise UsageError(f"Search for 1 to {MAX_SEARCH_WORDS} words.")
-        holds = (
-            "undone = 0 AND kind IN ('user', 'assistant', 'tool', 'stop', 'partial', 'held', 'person', 'staff_note') "
-            "AND "
-            f"{self.database.position}(coalesce(words, lower(text)), ?) > 0"
-        )
-        with self.database.transaction() as sql:
-            titles = {name: fold(title) for name, title in sql("SELECT thread_id, title FROM swarm_threads")}
-            matching = set(titles)
-            for word in words:
-                said = {name for (name,) in sql(f"SELECT DISTINCT thread_id FROM swarm_entries WHERE {holds}", word)}
-                matching = {name for name in matching if name in said or word in titles[name]}
-            order = sql("SELECT thread_id FROM swarm_threads ORDER BY updated DESC")
-            hits = []
-            for name in [name for (name,) in order if name in matching][: limit or None]:
-                [row] = sql(f"SELECT {THREAD_COLUMNS} FROM swarm_threads WHERE thread_id = ?", name)
-                query = f"SELECT text FROM swarm_entries WHERE thread_id = ? AND {holds} ORDER BY seq LIMIT 1"
-                hits.append((ThreadRow(*row), next((said for (said,) in sql(query, name, words[0])), "")))
-            return hits
+    def search(
+        self, text: str, limit: int | None, only: Filter | None = None, offset: int = 0, staff: bool = True
+    ) -> list[tuple[ThreadRow, str]]:
+        """The newest threads that hold every word somewhere, each with a message that holds the first.
+
+        With `staff` false, only what the user said and was told is searched.
+        """
+        return search(self.database, text, only or Filter(), limit, offset, staff)
 
     def inbox(self, limit: int | None, offset: int = 0) -> list[dict[str, Any]]:
         with self.database.transaction() as sql:
@@ -142,8 +141,14 @@ class Store:
         with self.database.transaction(write=True) as sql:
             sql("UPDATE swarm_threads SET title = ? WHERE thread_id = ?", title, thread_id)
 
-    def delete(self, thread_id: str) -> None:
+    def move(self, thread_id: str, team: str | None, routing: str) -> None:
+        with self.database.transaction(write=True) as sql:
+            sql("UPDATE swarm_threads SET team = ?, routing = ? WHERE thread_id = ?", team, routing, thread_id)
+
+    def delete(self, thread_id: str, staff: bool = True) -> None:
         with self._alone(thread_id) as sql:
+            if not staff and inbox.holds(sql, thread_id):
+                raise Forbidden("The thread waits for a member of staff, so only an operator can delete it.")
             self.database.prune(sql, thread_id, None)
             blobs.release(sql, thread_id)
             inbox.set_wait(sql, thread_id, {})
@@ -151,7 +156,7 @@ class Store:
             sql("DELETE FROM swarm_threads WHERE thread_id = ?", thread_id)
         self.database.scrub()
 
-    def fork(self, thread_id: str, at: int | None = None, to: str | None = None) -> ThreadRow:
+    def fork(self, thread_id: str, at: int | None = None, to: str | None = None, owner: str | None = None) -> ThreadRow:
         """A new thread with the first `at` turns, and the agent, summary, notes and values of that moment."""
         with self.database.transaction() as sql:
             source, rows = _read_thread(sql, thread_id)
@@ -167,6 +172,7 @@ class Store:
         fork = replace(source, thread_id=check_id(new_thread_id() if to is None else to), turns=len(turns))
         fork.agent, fork.status = holder_after(row.stored for row in rows), "abandoned" if still_open else "done"
         fork.created = fork.updated = time.time()
+        fork.owner = source.owner if owner is None else owner
         with self._alone(fork.thread_id) as sql:
             self._insert(sql, fork, rows)
             if digests := blobs.named_in(rows):

@@ -1,0 +1,136 @@
+"""The routes that act in a thread: a user's messages and decisions, and an operator's replies, notes and takeovers."""
+
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from swarm.background import in_thread
+from swarm.chat import Chat
+from swarm.errors import Forbidden
+from swarm.server.access import Caller
+from swarm.server.feed import for_user
+from swarm.server.openai_schema import CompletionWriter, Finish, HttpError, json_response, parse
+from swarm.server.own_threads import require_ours
+from swarm.server.service import Service, read_body
+from swarm.server.threads import THREAD
+from swarm.server.turns import RunningTurn
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Message(_Body):
+    text: str
+    values: dict[str, Any] | None = None
+
+
+class Decision(Finish):
+    detach: StrictBool = False
+
+
+class Reply(_Body):
+    text: str | None = None
+    hand_to: str | None = None
+    task: str | None = None
+    after: StrictInt | None = Field(None, ge=0)
+
+
+class Note(_Body):
+    text: str
+
+
+def routes(service: Service) -> list[Route]:
+    actions = Actions(service)
+    return [
+        service.route(f"{THREAD}/messages", actions.message, "POST"),
+        service.route(f"{THREAD}/finish", actions.finish, "POST"),
+        service.route(f"{THREAD}/cancel", actions.cancel, "POST"),
+        service.route(f"{THREAD}/reply", actions.reply, "POST", staff=True),
+        service.route(f"{THREAD}/notes", actions.note, "POST", staff=True),
+        service.route(f"{THREAD}/takeover", actions.take_over, "POST", staff=True),
+    ]
+
+
+class Actions:
+    def __init__(self, service: Service) -> None:
+        self.service, self.runtime, self.turns = service, service.runtime, service.turns
+
+    async def message(self, request: Request, caller: Caller) -> Response:
+        """Only a thread's owner writes as its user. An operator replies."""
+        self.turns.check_capacity()
+        body = parse(Message, await read_body(request))
+        chat = self.runtime.chat(request.path_params["thread"], values=body.values, owner=caller.owner)
+        if (row := await in_thread(partial(self.runtime.store.get, chat.thread_id))) and row.owner == caller.owner:
+            require_ours(self.runtime, row)
+        return await _accepted(self.turns.start(chat, chat.stream(body.text, key=_key(request), resend=True)))
+
+    async def finish(self, request: Request, caller: Caller) -> Response:
+        body, chat = parse(Decision, await read_body(request)), await self._chat(request, caller)
+        stream = chat.stream_finish(
+            approve=body.approve,
+            decisions=body.decisions,
+            answer=body.answer,
+            key=_key(request),
+            operator=caller.operator,
+        )
+        running = self.turns.start(chat, stream, None if body.detach else request, staff=bool(caller.operator))
+        if body.detach:
+            return await _accepted(running)
+        turn = await running.result()
+        if error := HttpError.of_turn(turn):
+            raise error
+        reply = CompletionWriter(self.runtime.team.name).whole(turn if caller.operator else for_user(turn))
+        return json_response(reply, headers={"x-thread-id": quote(turn.thread_id)} if turn.pending else {})
+
+    async def cancel(self, request: Request, caller: Caller) -> Response:
+        row = await self.service.saved(request.path_params["thread"], caller)
+        running = self.turns.of(row.thread_id)
+        if not caller.operator and any(turn.staff for turn in running):
+            raise Forbidden("A member of staff started this work, so only an operator can cancel it.")
+        for turn in running:
+            turn.chat.cancel()
+        return json_response({"cancelled": bool(running)})
+
+    async def reply(self, request: Request, caller: Caller) -> Response:
+        body, chat = parse(Reply, await read_body(request)), await self._chat(request, caller)
+        stream = chat.stream_reply(
+            body.text or "",
+            operator=caller.operator or "",
+            hand_to=body.hand_to or None,
+            task=body.task or "",
+            after=body.after,
+            key=_key(request),
+        )
+        return await _accepted(self.turns.start(chat, stream, staff=True))
+
+    async def note(self, request: Request, caller: Caller) -> Response:
+        body, chat = parse(Note, await read_body(request)), await self._chat(request, caller)
+        await in_thread(partial(chat.note, body.text, operator=caller.operator or ""))
+        self.turns.live.tell(chat.thread_id)
+        return json_response({"thread_id": chat.thread_id})
+
+    async def take_over(self, request: Request, caller: Caller) -> Response:
+        chat = await self._chat(request, caller)
+        taken = await in_thread(partial(chat.take_over, operator=caller.operator or ""))
+        self.turns.live.tell(chat.thread_id)
+        return json_response({"taken": taken})
+
+    async def _chat(self, request: Request, caller: Caller) -> Chat:
+        row = await self.service.saved(request.path_params["thread"], caller)
+        require_ours(self.runtime, row)
+        return self.runtime.chat(row.thread_id, owner=row.owner)
+
+
+async def _accepted(running: RunningTurn) -> Response:
+    await running.accepted()
+    return json_response({"thread_id": running.chat.thread_id}, 202)
+
+
+def _key(request: Request) -> str | None:
+    return request.headers.get("idempotency-key")

@@ -1,0 +1,73 @@
+"""Wakes those who follow a thread: at once for a turn that runs here, and otherwise by one poll for all of them."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+
+from swarm.background import in_thread
+from swarm.errors import StorageError
+from swarm.events import Event
+from swarm.threads.store import Store
+
+POLL_SECONDS = 0.5
+MAX_BACKLOG = 2000
+
+
+@dataclass(frozen=True)
+class News:
+    """The transcript has reached `seq`, or has changed in some way if that is None. An `unsaved` event came next."""
+
+    seq: int | None = None
+    unsaved: Event | None = None
+
+
+class Live:
+    def __init__(self) -> None:
+        self.closed = False
+        self._followers: dict[str, set[asyncio.Queue[News]]] = {}
+        self._poller: asyncio.Task[None] | None = None
+
+    @property
+    def followers(self) -> int:
+        return sum(map(len, self._followers.values()))
+
+    @contextmanager
+    def following(self, store: Store, thread_id: str) -> Iterator["asyncio.Queue[News]"]:
+        queue: asyncio.Queue[News] = asyncio.Queue()
+        self._followers.setdefault(thread_id, set()).add(queue)
+        if not self._poller or self._poller.done():
+            self._poller = asyncio.create_task(self._poll(store))
+        try:
+            yield queue
+        finally:
+            self._followers[thread_id].remove(queue)
+            if not self._followers[thread_id]:
+                del self._followers[thread_id]
+
+    def tell(self, thread_id: str, seq: int | None = None, unsaved: Event | None = None) -> None:
+        for queue in self._followers.get(thread_id, ()):
+            if queue.qsize() >= MAX_BACKLOG:  # A reader this slow loses only provisional text.
+                while not queue.empty():
+                    queue.get_nowait()
+                queue.put_nowait(News())
+            queue.put_nowait(News(seq, unsaved))
+
+    def close(self) -> None:
+        """End every stream. Its client goes on from the same position at another replica."""
+        self.closed = True
+        for thread_id in self._followers:
+            self.tell(thread_id)
+
+    async def _poll(self, store: Store) -> None:
+        before: dict[str, tuple[float, int] | None] = {}
+        while self._followers:
+            await asyncio.sleep(POLL_SECONDS)
+            names = list(self._followers)
+            with suppress(StorageError):
+                found = await in_thread(partial(store.positions, names))
+                for name in names:
+                    if name not in before or before[name] != found.get(name):
+                        self.tell(name)
+                before = {name: found.get(name) for name in names}
