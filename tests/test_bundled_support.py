@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from bundled import caller, data_folder  # noqa: F401
 
-from swarm import Thread
-from swarm.errors import ToolError
+from swarm import Thread, open_chat, testing
+from swarm.errors import ToolError, UsageError
 
 call = caller("support")
 
@@ -52,3 +52,24 @@ def test_an_unsent_order_is_cancelled_and_one_on_its_way_must_arrive_first(maya)
     assert call("get_order", maya, order_id=1003) == "Order 1003: Wool blanket, $68.00, cancelled, refunded."
     with pytest.raises(ToolError, match="on its way"):
         call("refund", maya, order_id=1002)
+
+
+@pytest.mark.parametrize("routing", ["swarm", "supervisor", "single"])
+def test_a_stranger_reaches_the_person_who_cannot_hand_them_past_the_sign_in(routing):
+    model = testing.ScriptedModel(triage=[testing.transfer("staff"), "Who are you?"])
+    with open_chat("support", model=model, db=":memory:", routing=routing) as chat:
+        assert chat.send("A person, please.").status == "needs_human"
+        for closed in ("orders", "billing"):
+            with pytest.raises(UsageError, match="not identified"):
+                chat.reply(operator="ann", hand_to=closed)
+        assert chat.reply("Sign in first.", operator="ann", hand_to="triage").status == "done"
+        assert chat.send("Fine.").reply == "Who are you?"
+
+
+@pytest.mark.parametrize("agent", ["orders", "billing"])
+def test_a_known_customer_goes_to_the_person_and_back(agent):
+    model = testing.ScriptedModel({agent: [testing.transfer("staff"), "Here again."]})
+    with open_chat("support", model=model, db=":memory:", values={"customer_id": 1}) as chat:
+        chat.switch(agent)
+        assert chat.send("A person, please.").path == [agent, "staff"]
+        assert chat.reply(operator="ann", hand_to=agent).reply == "Here again."

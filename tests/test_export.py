@@ -121,3 +121,21 @@ def test_a_conditions_name_cannot_leave_its_mermaid_label():
     condition.__name__ = 'a"|\n<b>c'
     team = Team([Agent("one", handoffs=["two"], conditions={"two": condition}), Agent("two")])
     assert as_mermaid(team, "swarm").splitlines()[-1] == '  n0 -.->|"if a#34;#124;#10;#60;b#62;c"| n1'
+
+
+@pytest.mark.parametrize("name", ["note", "staff (a person, by ann)"])
+def test_an_agent_cannot_pass_for_staff(name):
+    assert export(said("Yes.", name)).endswith(" (agent)\n\nYes.")
+
+
+@settings(max_examples=100, deadline=None)
+@given(text=texts)
+def test_what_is_for_staff_stays_text(text):
+    messages = [
+        {"role": "note", "agent": None, "content": text, "by": text},
+        said(text, blocked=text),
+        {"role": "tool", "agent": "desk", "content": text, "by": text, "private_reason": text},
+    ]
+    tokens = list(flattened(PARSERS[1].parse(as_markdown(ThreadRow("t", "Title"), messages, {text: text}))))
+    assert [token.markup for token in tokens if token.type == "heading_open"] == ["#", "##", "##"]
+    assert not {token.type for token in tokens} & {"html_block", "html_inline", "image"}

@@ -7,7 +7,19 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Exit, Option
 
-from swarm.cli.options import Db, Fast, Json, Model, Routing, Team, Values, open_store, parse_values
+from swarm.cli.options import (
+    Db,
+    Fast,
+    Json,
+    Model,
+    Operator,
+    Routing,
+    Team,
+    Values,
+    open_store,
+    operator_name,
+    parse_values,
+)
 from swarm.errors import SwarmError, UsageError
 from swarm.events import Turn
 from swarm.terminal.output import output
@@ -94,8 +106,9 @@ def finish(
     thread: Annotated[str, Argument(metavar="ID", help="The id, or enough of its start.")],
     approve: Annotated[bool, Option("--approve", help="Say yes to the calls that are pending.")] = False,
     deny: Annotated[bool, Option("--deny", help="Say no to them.")] = False,
-    reason: Annotated[str, Option(metavar="TEXT", help="With --deny, tell the agent why.")] = "",
+    reason: Annotated[str, Option(metavar="TEXT", help="With --deny, say why. An operator's reason is private.")] = "",
     answer: Annotated[str | None, Option(metavar="TEXT", help="Answer a tool's question.")] = None,
+    operator: Operator = None,
     team: Team = None,
     model: Model = None,
     db: Db = None,
@@ -109,14 +122,19 @@ def finish(
     if reason and not deny:
         raise UsageError("--reason goes with --deny.")
     with _one_line_at_least(as_json, thread), open_store(db) as store:
+        from swarm.terminal.customer import is_for_operator
         from swarm.terminal.session import Session
         from swarm.terminal.turns import EXIT_CODES
 
         flags = _flags(team, model, db, routing, fast_routing, None, as_json)
         session = Session(output(), flags, store, store.find(thread).thread_id)
-        gated = [call["id"] for call in session.chat.pending if "question" not in call]
-        decisions = dict.fromkeys(gated if approve or deny else (), approve or reason or False)
-        turn = session.converse(session.chat.stream_finish(decisions=decisions, answer=answer))
+        session.shows_operators_calls = True
+        gated = [call for call in session.chat.pending if "question" not in call] if approve or deny else []
+        # The customer's own calls wait: an operator's yes is not theirs, and a private reason would reach the model.
+        for_operator = [call for call in gated if is_for_operator(call)]
+        decisions = {call["id"]: approve or reason or False for call in for_operator or gated}
+        name = operator_name(operator) if for_operator else None
+        turn = session.converse(session.chat.stream_finish(decisions=decisions, answer=answer, operator=name))
     raise Exit(EXIT_CODES[turn.status])
 
 

@@ -18,6 +18,9 @@ Fast = Annotated[
 ]
 Values = Annotated[list[str] | None, Option("--set", metavar="NAME=TEXT", help="A per-thread value for tools to read.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Operator = Annotated[
+    str | None, Option("--operator", metavar="NAME", help="Your name in the log. SWARM_OPERATOR, or your login name.")
+]
 
 # A message, a title or a search may start with a dash.
 ANY_TEXT = {"ignore_unknown_options": True}
@@ -29,6 +32,18 @@ def open_store(db: str | None) -> "Store":
 
     load_env()
     return Store(db)
+
+
+def operator_name(given: str | None) -> str:
+    """Call it after `open_store`, which reads .env."""
+    from getpass import getuser
+
+    from swarm.files import setting
+
+    try:
+        return (given or "").strip() or setting("SWARM_OPERATOR") or getuser()
+    except (KeyError, OSError):
+        raise UsageError("You have no login name. Give your name with --operator or SWARM_OPERATOR.") from None
 
 
 def parse_values(pairs: list[str] | None) -> dict[str, str]:

@@ -113,16 +113,18 @@ def export(
     unused: Unused = None,
 ) -> None:
     """Print a whole thread as JSON or Markdown."""
+    from swarm.log.state import ThreadState
     from swarm.terminal.export import as_markdown
     from swarm.threads.reading import messages_in
 
     with open_store(db) as store:
         row = store.find(thread)
-        messages = messages_in(store.entries(row.thread_id))
+        entries = store.entries(row.thread_id)
+    messages, values = messages_in(entries), ThreadState.replay(entry.stored for entry in entries).values
     if form == "json":
-        output().json(row.as_dict() | {"messages": messages}, indent=2)
+        output().json(row.as_dict() | {"values": values, "messages": messages}, indent=2)
     else:
-        output().write(as_markdown(row, messages))
+        output().write(as_markdown(row, messages, values))
 
 
 @app.command()

@@ -9,6 +9,7 @@ from swarm.errors import UsageError, nearest
 from swarm.files import write_new
 from swarm.log.entries import Started
 from swarm.team.spec import members
+from swarm.terminal.customer import for_customer, is_for_operator, operators_calls
 from swarm.terminal.export import as_markdown
 from swarm.terminal.listings import plural, print_messages, print_traces, table, thread_table, usage_table
 from swarm.terminal.output import exact_json, one_line, safe
@@ -68,7 +69,7 @@ def _agents(session: Session, _: str) -> None:
     holder = session.chat.agent
     rows = (
         (
-            ("● " if name == holder else "  ") + name,
+            ("● " if name == holder else "  ") + name + " (person)" * m.agent.human,
             m.agent.description,
             ", ".join([*m.tools, *m.agent.mcp]),
             ", ".join(m.edges),
@@ -81,8 +82,10 @@ def _agents(session: Session, _: str) -> None:
 @_command("/agent", "NAME")
 def _agent(session: Session, name: str) -> None:
     """Give the thread to an agent."""
-    for notice in session.chat.switch(name) if name else ():
-        session.output.note(notice, "yellow")
+    if name:
+        _require_no_operators_call(session)
+        for notice in session.chat.switch(name):
+            session.output.note(notice, "yellow")
     session.output.note(f"{session.chat.agent} holds the thread.")
 
 
@@ -113,7 +116,7 @@ def _resume(session: Session, prefix: str) -> None:
 def _history(session: Session, number: str) -> None:
     """Show the thread, or its last N turns."""
     rows = session.store.entries(_saved(session).thread_id, _number(number, 1))
-    print_messages(session.console, messages_in(rows))
+    print_messages(session.console, messages_in(for_customer(rows)))
 
 
 @_command("/trace", "[N]")
@@ -121,12 +124,14 @@ def _trace(session: Session, number: str) -> None:
     """Show the decisions, tokens and time of each turn, or of the last N."""
     row, last = _saved(session), _number(number, 1)
     first = max(row.turns - (last or row.turns), 0) + 1
-    print_traces(session.console, traces_in(row.thread_id, session.store.entries(row.thread_id, last), first))
+    rows = for_customer(session.store.entries(row.thread_id, last))
+    print_traces(session.console, traces_in(row.thread_id, rows, first))
 
 
 @_command("/undo")
 def _undo(session: Session, _: str) -> None:
     """Withdraw the last turn."""
+    _require_no_operators_call(session)
     tools = _tools_run(session)
     text = session.chat.undo()
     session.output.note(f"Withdrew: {one_line(text)}" + (f"\nWhat {tools} did stays done." if tools else ""))
@@ -137,6 +142,7 @@ def _retry(session: Session, answer: str) -> None:
     """Withdraw the last turn and send its message again. Asks first if it ran tools."""
     if answer not in ("", "yes"):
         raise UsageError('/retry takes only "yes", which skips its question.')
+    _require_no_operators_call(session)
     tools = _tools_run(session)
     if tools and not answer and not session.confirm(f"That turn ran {tools}, which may run again. Retry?"):
         session.output.note(f"Not retried, since that turn ran {tools}. `/retry yes` does it anyway.", "yellow")
@@ -163,10 +169,12 @@ def _fork(session: Session, rest: str) -> None:
 @_command("/export", "[FILE]")
 def _export(session: Session, name: str) -> None:
     """Save the thread as Markdown, or as JSON if the name ends in .json."""
-    row, messages = _saved(session), session.chat.history()
+    row, values = _saved(session), session.chat.values
+    messages = messages_in(for_customer(session.store.entries(row.thread_id)))
     path = path_named(name or re.sub(r"[^\w-]", "_", row.thread_id) + ".md")
-    whole = row.as_dict() | {"messages": messages}
-    write_new(path, (exact_json(whole, 2) if path.suffix.lower() == ".json" else as_markdown(row, messages)) + "\n")
+    whole = row.as_dict() | {"values": values, "messages": messages}
+    text = exact_json(whole, 2) if path.suffix.lower() == ".json" else as_markdown(row, messages, values)
+    write_new(path, text + "\n")
     session.output.note(f"Saved {path}.")
 
 
@@ -243,9 +251,16 @@ def _saved(session: Session) -> ThreadRow:
     return row
 
 
+def _require_no_operators_call(session: Session) -> None:
+    if any(map(is_for_operator, session.chat.pending)):
+        raise UsageError("This thread waits for a decision by a member of staff. /new starts another.")
+
+
 def _tools_run(session: Session) -> str:
-    entries = (row.entry for row in session.store.entries(_saved(session).thread_id, last_turns=1))
-    return ", ".join(dict.fromkeys(str(entry.tool or entry.agent) for entry in entries if isinstance(entry, Started)))
+    entries = [row.entry for row in session.store.entries(_saved(session).thread_id, last_turns=1)]
+    hidden, started = operators_calls(entries), (entry for entry in entries if isinstance(entry, Started))
+    names = ("a call that staff approved" if one.call in hidden else str(one.tool or one.agent) for one in started)
+    return ", ".join(dict.fromkeys(names))
 
 
 def _number(text: str, least: int) -> int | None:

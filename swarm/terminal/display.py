@@ -14,6 +14,8 @@ from swarm import events
 from swarm.team.tool import TRANSFER
 from swarm.terminal.markdown import Prose, settled
 from swarm.terminal.output import Output, one_line, safe
+from swarm.threads.reading import WAITING
+from swarm.threads.rows import PAUSED
 from swarm.threads.trace import describe, show_arguments
 
 REDRAW_SECONDS = 0.08
@@ -24,8 +26,8 @@ def colour_of(agent: str) -> str:
     return _COLOURS[zlib.crc32(agent.encode()) % len(_COLOURS)]
 
 
-def print_answer(console: Console, agent: str, text: str) -> None:
-    console.print(safe(agent), style=f"bold {colour_of(agent)}")
+def print_answer(console: Console, agent: str, text: str, marks: str = "") -> None:
+    console.print(Text.assemble((safe(agent), f"bold {colour_of(agent)}"), (marks, "yellow")))
     console.print(Prose(text))
 
 
@@ -79,8 +81,23 @@ class Display:
             case events.Turn() if self._as_json:
                 self._output.json(event.as_dict())
             case events.Turn():
-                for call in [call for call in event.pending if "question" in call][:1]:
-                    self._ask(call["agent"], call["question"])
+                self._end(event)
+
+    def _end(self, turn: events.Turn) -> None:
+        """Show the parts of the reply that no Message carries, and a tool's question."""
+        waiting = next((text for text in WAITING.values() if turn.status in PAUSED and turn.reply.endswith(text)), "")
+        if turn.notices and turn.reply.removesuffix(waiting).strip() == turn.notices[-1].strip():
+            self._refuse(turn.notices[-1])
+        if waiting:
+            self._wait(waiting)
+        for call in [call for call in turn.pending if "question" in call][:1]:
+            self._ask(call["agent"], call["question"])
+
+    def _refuse(self, refusal: str) -> None:
+        self._output.write(refusal)
+
+    def _wait(self, sentence: str) -> None:
+        self._output.write(sentence)
 
     def _ask(self, agent: str, question: str) -> None:
         self._output.write(question)
@@ -141,6 +158,12 @@ class LiveDisplay(Display):
                 elif isinstance(event, events.ToolResult):
                     self._working.discard(event.id)
                 super().show(event)
+
+    def _refuse(self, refusal: str) -> None:
+        """Its notice is on the same screen."""
+
+    def _wait(self, sentence: str) -> None:
+        self._console.print(sentence, style="yellow")
 
     def _ask(self, agent: str, question: str) -> None:
         print_answer(self._console, agent, question)

@@ -5,20 +5,8 @@ from collections.abc import Iterator
 
 from rich.cells import cell_len
 
-from swarm.team.edges import Guard, edge_guard, guards_into, paths_from
+from swarm.team.outline import edges_of
 from swarm.team.spec import Team, members
-
-
-def edges_of(team: Team, routing: str) -> list[tuple[str, str, str]]:
-    """Each edge's source, target and label."""
-    if routing == "single":
-        return []
-    if routing == "supervisor":
-        edges = [(team.entry, name, _label(guards_into(team, name))) for name in paths_from(team, team.entry)]
-    else:
-        edges = [(name, to, _label(edge_guard(team, name, to))) for name, m in members(team).items() for to in m.edges]
-        edges += [(a.name, team.entry, "hands back") for a in team.agents if a.hand_back and a.name != team.entry]
-    return edges + [(agent.name, agent.fallback, "fallback") for agent in team.agents if agent.fallback]
 
 
 def as_text(team: Team, routing: str) -> str:
@@ -32,7 +20,10 @@ def as_mermaid(team: Team, routing: str) -> str:
 def _text(team: Team, routing: str) -> Iterator[str]:
     yield f"{team.name} ({routing})"
     if routing == "single":
-        yield f"{team.entry} holds the prompts and tools of {', '.join(members(team))}"
+        merged = [agent.name for agent in team.agents if not agent.human]
+        yield f"{team.entry} holds the prompts and tools of {', '.join(merged)}"
+        for _, person, label in edges_of(team, routing):
+            yield f"  ─▶ {person} (person)" + (f"  ({label})" if label else "")
         return
     if routing == "swarm" and len(team.ring) > 2:
         ring = f"╭─▶ {' ◀─▶ '.join(team.ring)} ◀─╮"
@@ -41,7 +32,12 @@ def _text(team: Team, routing: str) -> Iterator[str]:
     yield ""
     for name, member in members(team).items():
         tools = ", ".join(tool + " (needs approval)" * (tool in member.agent.approve) for tool in member.tools)
-        yield name + " (entry)" * (name == team.entry) + (f"  [{tools}]" if tools else "")
+        yield (
+            name
+            + " (person)" * member.agent.human
+            + " (entry)" * (name == team.entry)
+            + (f"  [{tools}]" if tools else "")
+        )
         own = [(target, label) for source, target, label in edges if source == name]
         for place, (target, label) in enumerate(own, 1):
             yield f"  {'└' if place == len(own) else '├'}─▶ {target}" + (f"  ({label})" if label else "")
@@ -53,14 +49,15 @@ def _mermaid(team: Team, routing: str, prefix: str) -> Iterator[str]:
     # Names go only in labels: "end" and "graph" are fine for an agent, and keywords in Mermaid.
     ids = {name: f"{prefix}{place}" for place, name in enumerate(members(team))}
     for name, member in members(team).items():
-        if routing == "single" and name != team.entry:
+        if routing == "single" and name != team.entry and not member.agent.human:
             continue
         if member.team and routing != "single":
             yield f'subgraph {ids[name]}["{name}"]'
             yield from (f"  {line}" for line in _mermaid(member.team, member.team.routing, f"{ids[name]}_"))
             yield "end"
         else:
-            yield f'{ids[name]}(["{name}"])' if name == team.entry else f'{ids[name]}["{name}"]'
+            shown = name + " (person)" * member.agent.human
+            yield f'{ids[name]}(["{shown}"])' if name == team.entry else f'{ids[name]}["{shown}"]'
     edges = edges_of(team, routing)
     for place, (source, target, label) in enumerate(edges):
         if label:
@@ -72,8 +69,3 @@ def _mermaid(team: Team, routing: str, prefix: str) -> Iterator[str]:
 def _mermaid_text(text: str) -> str:
     """A condition's name can be any string, so whatever could end the label or be markup becomes an entity."""
     return re.sub(r"[^\w ,]", lambda found: f"#{ord(found[0])};", text)
-
-
-def _label(guard: Guard) -> str:
-    names = [getattr(condition, "__name__", "a condition").strip("<>") for condition in guard.conditions]
-    return ", ".join([*(f"if {name}" for name in names), *["needs approval"] * guard.approve])

@@ -4,13 +4,13 @@ A message keeps its lists, quotes, emphasis, tables and code. Other markup is es
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
 from swarm.record import code_block, to_json
-from swarm.terminal.listings import CUT_SHORT
-from swarm.terminal.output import safe
+from swarm.terminal.listings import CUT_SHORT, marks_of
+from swarm.terminal.output import exact_json, safe
 from swarm.threads.rows import ThreadRow
 
 # Beyond these, parsers become slow or drop text.
@@ -34,14 +34,18 @@ _INLINE_MARK = re.compile(
 )
 
 
-def as_markdown(row: ThreadRow, messages: Iterable[dict[str, Any]]) -> str:
+def as_markdown(row: ThreadRow, messages: Iterable[dict[str, Any]], values: Mapping[str, Any] | None = None) -> str:
     parts = [f"# {_heading(row.title) or _heading(row.thread_id)}"]
+    if values:
+        parts += ["Values:", code_block(safe(exact_json(values, indent=2)))]
     for message in messages:
-        content = safe(message["content"])
+        content, marks = safe(message["content"]), _heading(marks_of(message))
         if message["role"] == "tool":
-            parts.append(code_block(content))
+            parts += [marks, code_block(content)]
+            if "private_reason" in message:
+                parts += ["Private reason (staff only):", code_block(safe(message["private_reason"]))]
             continue
-        parts += [f"## {_speaker(message)}", _body(content)]
+        parts += [f"## {_speaker(message)} {marks}".rstrip(), _body(content)]
         if message.get("partial"):
             parts.append(f"*{CUT_SHORT}*")
         for call in message.get("tool_calls", ()):
@@ -50,12 +54,12 @@ def as_markdown(row: ThreadRow, messages: Iterable[dict[str, Any]]) -> str:
 
 
 def _speaker(message: dict[str, Any]) -> str:
-    if message["role"] == "user":
-        return "user"
+    if message["role"] in ("user", "note"):
+        return str(message["role"])
     name = _heading(message["agent"] or "") or "assistant"
-    # A client of the server may name an agent, and so could make it pass for the user.
-    passes_for_user = re.sub(r"[\W_]", "", name).casefold() == "user" or not name.isascii()
-    return f"{name} (agent)" if passes_for_user else name
+    # A client of the server may name an agent, and so could make it pass for the user or for staff.
+    misleads = re.sub(r"[\W_]", "", name).casefold() in ("user", "note") or "(" in name or not name.isascii()
+    return f"{name} (agent)" if misleads and not message.get("human") else name
 
 
 def _heading(text: str) -> str:

@@ -79,6 +79,8 @@ def pick_thread(store: Store) -> str | None:
 
 def decide(output: Output, call: dict[str, Any]) -> bool | str | dict[str, Any]:
     """Show a call exactly, and read a yes, a no, a reason for no, or other arguments."""
+    if call.get("description"):
+        output.note(call["description"], "bold")
     output.note(f"{call['agent']} asks to call {call['tool']} with", "bold yellow")
     output.note(exact_json(call["arguments"], indent=2), "none")
     _forget_typing()

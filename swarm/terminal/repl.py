@@ -1,15 +1,19 @@
 """The REPL at a terminal."""
 
+import asyncio
 import signal
 import sys
 import threading
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from typing import Any
 
 from prompt_toolkit.application import create_app_session
+from prompt_toolkit.document import Document
 from prompt_toolkit.output import create_output
 from rich.text import Text
 
+from swarm.background import in_thread
 from swarm.chat import Chat
 from swarm.errors import SwarmError, UsageError
 from swarm.events import Event, Turn
@@ -19,14 +23,17 @@ from swarm.record import Usage
 from swarm.runtime import Runtime
 from swarm.terminal import WARMING, keyboard
 from swarm.terminal.commands import handle
+from swarm.terminal.customer import Follower, for_customer, is_for_operator
 from swarm.terminal.listings import count, money, plural, print_messages
 from swarm.terminal.output import Output, one_line, safe
 from swarm.terminal.session import Flags, Session
-from swarm.threads.reading import messages_in
+from swarm.terminal.turns import display_for
+from swarm.threads.reading import WAITING, last_end, messages_in
 from swarm.threads.rows import CLOSED, PAUSED
 from swarm.threads.store import Store
 
 SHOWN_ON_RESUME = 3
+WATCH_SECONDS = 1
 
 
 def run_repl(output: Output, flags: Flags, store: Store, thread: str | None, pick: bool = False) -> None:
@@ -38,11 +45,15 @@ def run_repl(output: Output, flags: Flags, store: Store, thread: str | None, pic
 
 
 class Repl(Session):
+    """The customer's seat. `_draft` is what was being typed when news of the thread closed the prompt."""
+
     def __init__(self, output: Output, flags: Flags, store: Store, thread: str | None) -> None:
         super().__init__(output, flags, store, thread)
         self._used: dict[int, Usage] = {}
         self._models = ""
         self._warmed: object = None
+        self._follower = Follower(store, self.chat.thread_id)
+        self._draft: Document | None = None
         self._prompt = keyboard.message_prompt(self, self._toolbar)
 
     def loop(self) -> None:
@@ -53,9 +64,9 @@ class Repl(Session):
         while not self.ended:
             line = ""
             try:
-                self.console.print()
-                line = self._prompt.prompt([("bold", f"you → {self._holder()} › ")], pre_run=self._warm)
+                line = self._read()
                 if line.strip():
+                    self._show(self._follower.read())
                     handle(self, line)
             except KeyboardInterrupt:
                 continue
@@ -66,16 +77,70 @@ class Repl(Session):
         if self.store.get(self.chat.thread_id):
             self.console.print(safe(f"To come back: {self.command('resume')}"), soft_wrap=True)
 
+    def _read(self) -> str:
+        """The next line. For news, the prompt is taken away and then put back as it was."""
+        self.console.print()
+        while True:
+            draft, self._draft, self._prompt.app.erase_when_done = self._draft, None, False
+            label = f"you → {self._holder()} › "
+            line = self._prompt.prompt([("bold", label)], default=draft or "", pre_run=self._open_prompt)
+            if self._draft is None:
+                return line
+            if self._catch_up():
+                self.console.print()
+
+    def _open_prompt(self) -> None:
+        self._warm()
+        self._prompt.app.create_background_task(self._watch())
+
+    async def _watch(self) -> None:
+        app = self._prompt.app
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            with suppress(SwarmError):  # the next turn says what is wrong with the database
+                if await in_thread(self._follower.has_news) and not (app.is_done or app.layout.is_searching):
+                    self._draft, app.erase_when_done = self._prompt.default_buffer.document, True
+                    app.exit(result="")
+                    return
+
+    def _catch_up(self) -> bool:
+        """Show what others have done to the thread, and start a fallback that is due. True if there was anything."""
+        self._show(news := self._follower.read())
+        if news:
+            self._used |= self.usage_by_turn(last_turns=1)
+        if news and isinstance(turn := news[-1], Turn):
+            if turn.status == "needs_approval" and turn.pending and self._draft and self._draft.text:
+                self.output.note("A call waits for your approval. /finish asks, and a new message says no.", "yellow")
+            else:
+                self._follow_up(turn)
+        if due := self._follower.take_due_fallback():
+            with suppress(UsageError):  # another process has just started it
+                self.converse(self.chat.stream_finish())
+        return bool(news) or due
+
+    def _show(self, news: list[Event]) -> None:
+        """Of the ends of turns, only one that nothing has followed still says how things stand."""
+        if news:
+            display = display_for(self.output, self.flags.as_json)
+            for event in news:
+                if event is news[-1] or not isinstance(event, Turn):
+                    display.show(event)
+
     def enter(self, chat: Chat) -> None:
         super().enter(chat)
+        row = self.store.get(chat.thread_id)
+        self._follower = Follower(self.store, chat.thread_id, row.last_seq if row else 0)
         self._used = self.usage_by_turn()
         self._models = self.model_names()
-        row = self.store.get(chat.thread_id)
         if not row or not row.turns:
             return
         earlier = f", the last {SHOWN_ON_RESUME} shown" if row.turns > SHOWN_ON_RESUME else ""
         self.output.note(f"\nThread {row.thread_id}: {row.title} ({plural(row.turns, 'turn')}{earlier})")
-        print_messages(self.console, messages_in(self.store.entries(row.thread_id, SHOWN_ON_RESUME)), tools=False)
+        rows = [one for one in self.store.entries(row.thread_id, SHOWN_ON_RESUME) if one.seq <= row.last_seq]
+        self._follower.move_to(row.last_seq, row.status, rows)
+        print_messages(self.console, messages_in(for_customer(rows)), tools=False)
+        if row.status in PAUSED and (wait := last_end([one.entry for one in rows]).wait).get("since"):
+            self.console.print(WAITING[wait["kind"]], style="yellow")
         if row.status == "needs_approval":
             self._decide(chat.pending)
         elif row.status not in (*CLOSED, *PAUSED):
@@ -84,6 +149,15 @@ class Repl(Session):
     def converse(self, stream: AsyncGenerator[Event, None]) -> Turn:
         turn = self.run(stream)
         self._used |= self.usage_by_turn(last_turns=1)
+        if turn.seq:
+            # Staff may have written while this turn waited for the thread's lock. Their part ends as a turn does.
+            news = self._follower.read(upto=turn.seq)
+            ends = [at for at, event in enumerate(news) if isinstance(event, Turn) and event.seq < turn.seq]
+            self._show([event for event in news[: max(ends, default=0)] if not isinstance(event, Turn)])
+        self._follow_up(turn)
+        return turn
+
+    def _follow_up(self, turn: Turn) -> None:
         if turn.status == "needs_approval":
             self._decide(turn.pending)
         elif (
@@ -92,7 +166,6 @@ class Repl(Session):
             and row.status == turn.status
         ):
             self._offer_to_finish()
-        return turn
 
     def _adopt(self, runtime: Runtime) -> None:
         super()._adopt(runtime)
@@ -104,8 +177,8 @@ class Repl(Session):
     def pick_thread(self) -> str:
         return keyboard.pick_thread(self.store) or super().pick_thread()
 
-    def _decide(self, pending: list[dict[str, object]]) -> None:
-        while True:
+    def _decide(self, pending: list[dict[str, Any]]) -> None:
+        while pending := [call for call in pending if not is_for_operator(call)]:
             try:
                 decisions = {str(call["id"]): keyboard.decide(self.output, call) for call in pending}
                 self.converse(self.chat.stream_finish(decisions=decisions))
@@ -115,8 +188,7 @@ class Repl(Session):
                 return
             except UsageError as error:
                 self.output.error(str(error))
-                if not (pending := self.chat.pending):
-                    return
+                pending = self.chat.pending
 
     def _offer_to_finish(self) -> None:
         self.output.note("The last turn is unfinished. /finish carries it on, and a new message leaves it.")
@@ -139,7 +211,7 @@ class Repl(Session):
 
     def _holder(self) -> str:
         try:
-            return self.chat.agent
+            return self._follower.person or self.chat.agent
         except SwarmError:  # the next turn says what is wrong with the database
             return "?"
 

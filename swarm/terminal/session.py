@@ -13,7 +13,8 @@ from swarm.record import Usage
 from swarm.runtime import Runtime, runtime_for
 from swarm.team.load import load_team
 from swarm.team.references import fresh_imports
-from swarm.terminal.output import Output, exact_json
+from swarm.terminal.customer import is_for_operator
+from swarm.terminal.output import Output
 from swarm.threads.store import Store
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ class Flags:
 
 class Session:
     """Reads nothing itself, so every question that it would ask has its safe answer. The REPL asks."""
+
+    shows_operators_calls = False
 
     def __init__(self, output: Output, flags: Flags, store: Store, thread: str | None) -> None:
         self.output, self.flags, self.store = output, flags, store
@@ -98,22 +101,40 @@ class Session:
         from swarm.terminal.turns import run_turn
 
         try:
-            self.runtime.prepare_models()
+            self.prepare_models()
         except ModelError as error:
             stream = _failing(self.chat.thread_id, str(error))
         turn = run_turn(self.output, self.chat, stream, self.flags.as_json)
         self.turns.append(turn.status)
+        if turn.status == "needs_human" or any(map(is_for_operator, turn.pending)):
+            self.announce_waits()
         return turn
+
+    def prepare_models(self) -> None:
+        self.runtime.prepare_models()
+
+    def announce_waits(self) -> None:
+        """Tell the webhook. The turn is saved by now, so no failure here may pass for the turn's."""
+        from swarm.webhook import deliver_due
+
+        try:
+            deliver_due(self.store)
+        except Exception as error:
+            cause = str(error) if isinstance(error, SwarmError) else type(error).__name__  # it could quote the URL
+            self.output.note(f"The webhook was not told. {cause}", "yellow")
 
     def converse(self, stream: AsyncGenerator[Event, None]) -> Turn:
         turn = self.run(stream)
-        for call in turn.pending:
+        shown = [call for call in turn.pending if self.shows_operators_calls or not is_for_operator(call)]
+        for call in shown:
             if "question" not in call:
-                asked = f"{call['tool']} {exact_json(call['arguments'])}"
-                self.output.note(f"{call['agent']} waits for approval of {asked}", "yellow")
+                from swarm.terminal.listings import call_in_words
+
+                whose = "an operator's " * is_for_operator(call)
+                self.output.note(f"{call['agent']} waits for {whose}approval of {call_in_words(call)}", "yellow")
         if turn.status == "needs_input":
             self.output.note(f"The next message answers, and so does `{self.command('finish', '--answer', 'TEXT')}`.")
-        elif turn.pending:
+        elif shown and shown == turn.pending:  # otherwise that command would decide a call that was not shown
             self.output.note(f"Decide with `{self.command('finish', '--approve')}`, or --deny.")
         return turn
 

@@ -6,12 +6,16 @@ import sys
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from functools import cache
+from typing import TYPE_CHECKING
 
 from swarm.background import new_loop
 from swarm.chat import Chat
 from swarm.errors import StorageError
 from swarm.events import Event, Turn
 from swarm.terminal.output import Output
+
+if TYPE_CHECKING:
+    from swarm.terminal.display import Display
 
 EXIT_CODES = {
     "done": 0,
@@ -25,12 +29,19 @@ EXIT_CODES = {
 }
 
 
-def run_turn(output: Output, chat: Chat, stream: AsyncGenerator[Event, None], as_json: bool = False) -> Turn:
-    """Show a turn as it runs. Ctrl-C cancels it."""
+def display_for(output: Output, as_json: bool) -> "Display":
     from swarm.terminal.display import Display, LiveDisplay  # Markdown is slow to import, and the prompt comes first
 
-    live = not as_json and output.answers.isatty()
-    display = LiveDisplay(output, event_loop()) if live else Display(output, as_json)
+    return LiveDisplay(output, event_loop()) if _is_live(output, as_json) else Display(output, as_json)
+
+
+def _is_live(output: Output, as_json: bool) -> bool:
+    return not as_json and output.answers.isatty()
+
+
+def run_turn(output: Output, chat: Chat, stream: AsyncGenerator[Event, None], as_json: bool = False) -> Turn:
+    """Show a turn as it runs. Ctrl-C cancels it."""
+    display = display_for(output, as_json)
 
     async def watch() -> Turn:
         try:
@@ -43,7 +54,7 @@ def run_turn(output: Output, chat: Chat, stream: AsyncGenerator[Event, None], as
         assert isinstance(event, Turn)
         return event
 
-    with on_signals(chat.cancel), _no_echo(live), display:
+    with on_signals(chat.cancel), _no_echo(_is_live(output, as_json)), display:
         turn = event_loop().run_until_complete(watch())
     if turn.error:
         output.error(turn.error)

@@ -1,0 +1,97 @@
+"""The commands for staff: the inbox, replies and takeover."""
+
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from swarm.cli.options import Db, Fast, Json, Model, Operator, Routing, Team, open_store, operator_name
+from swarm.cli.threads import Id, Limit, Unused
+from swarm.errors import UsageError
+from swarm.terminal.output import output
+
+
+def inbox(limit: Limit = 100, db: Db = None, as_json: Json = False, unused: Unused = None) -> None:
+    """List the threads that wait for staff, the oldest first."""
+    from swarm.terminal.inbox import inbox_table, with_details
+
+    with open_store(db) as store:
+        found = store.inbox(limit and limit + 1)
+        rows = [with_details(store, row) for row in found[: limit or None]]
+    if as_json:
+        output().json(rows)
+    elif rows:
+        output().out.print(inbox_table(rows))
+        if any(row["fallback_due"] for row in rows):
+            output().note("`swarm finish ID` starts a fallback that is due.")
+    else:
+        output().note("Nothing waits for staff.")
+    if len(found) > len(rows):
+        output().note(f"These are the first {limit}. --limit 0 shows all.")
+
+
+def reply(
+    thread: Id,
+    text: Annotated[str, Argument(metavar="[TEXT]", help='The answer, or "-" to read it from standard input.')] = "",
+    hand_to: Annotated[str | None, Option(metavar="AGENT", help="Hand the thread on to this agent.")] = None,
+    task: Annotated[str, Option(metavar="TEXT", help="With --hand-to, what the agent is to do now.")] = "",
+    note: Annotated[bool, Option("--note", help="Leave the text for staff and agents only.")] = False,
+    operator: Operator = None,
+    team: Team = None,
+    model: Model = None,
+    db: Db = None,
+    routing: Routing = None,
+    fast_routing: Fast = None,
+    as_json: Json = False,
+) -> None:
+    """Answer as the person who has a thread, hand it on, or leave a note."""
+    if text.startswith("--") and len(text.split()) == 1:  # a mistyped --note must not reach the customer
+        raise UsageError(f"{text} is not an option of swarm reply. To send it as text, pipe it to `swarm reply ID -`.")
+    if note and (hand_to or task):
+        raise UsageError("--note hands nothing on. Leave the note first, or give the agent a --task.")
+    if task and not hand_to:
+        raise UsageError("--task goes with --hand-to.")
+    if not (text or hand_to):
+        raise UsageError("Give the note's text." if note else "Give the text of the reply, --hand-to AGENT, or both.")
+    with open_store(db) as store:
+        from swarm.terminal.piped import read_message
+        from swarm.terminal.session import Flags
+        from swarm.terminal.staff import StaffSession
+        from swarm.terminal.turns import EXIT_CODES
+        from swarm.threads.rows import PAUSED
+
+        name, thread = operator_name(operator), store.find(thread).thread_id
+        text = read_message() if text == "-" else text
+        session = StaffSession(output(), Flags(team, model, db, routing, fast_routing, as_json=as_json), store, thread)
+        if note:
+            session.chat.note(text, operator=name)
+            if as_json:
+                output().json(store.find(thread).as_dict())
+            output().note("Noted, for staff and agents only.")
+            return
+        turn = session.reply(text, name, hand_to, task)
+    raise Exit(0 if turn.status in PAUSED else EXIT_CODES[turn.status])
+
+
+def takeover(
+    thread: Id,
+    operator: Operator = None,
+    team: Team = None,
+    model: Model = None,
+    db: Db = None,
+    routing: Routing = None,
+) -> None:
+    """Take a thread from its agents, also in mid-turn."""
+    with open_store(db) as store:
+        from swarm.terminal.session import Flags
+        from swarm.terminal.staff import StaffSession
+
+        name, row = operator_name(operator), store.find(thread)
+        session = StaffSession(output(), Flags(team, model, db, routing), store, row.thread_id)
+        if row.status == "needs_human":
+            done = "A person has the thread already."
+        elif session.chat.take_over(operator=name):
+            done = "You have the thread."
+            session.announce_waits()
+        else:
+            done = "A tool is still running, and you get the thread when it ends."
+        output().note(f"{done} Answer with `{session.command('reply')} TEXT`.")

@@ -1,0 +1,49 @@
+"""The inbox, for staff at a terminal."""
+
+import time
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from rich.table import Table
+
+from swarm.terminal.customer import is_for_operator
+from swarm.terminal.listings import call_in_words, duration, table
+from swarm.threads.reading import last_end
+from swarm.threads.rows import timestamp
+from swarm.threads.store import Store
+
+
+def with_details(store: Store, row: dict[str, Any]) -> dict[str, Any]:
+    """A row of the inbox, with the calls that an operator is to decide and the time of its fallback."""
+    end = last_end([one.entry for one in store.entries(row["thread_id"], last_turns=1)])
+    due = end.wait.get("due")
+    return row | {
+        "pending": [call for call in end.pending if is_for_operator(call)],
+        "fallback_at": timestamp(due) if due else None,
+        "fallback_due": due is not None and due <= time.time(),
+    }
+
+
+def inbox_table(rows: Iterable[dict[str, Any]]) -> Table:
+    cells = (
+        (row["thread_id"], "" if row["answered"] else duration(-_seconds_to(row["since"])), _need(row), row["title"])
+        for row in rows
+    )
+    return table(["thread", "waited", "waits for", "title"], cells)
+
+
+def _need(row: dict[str, Any]) -> str:
+    needs = [f"approval of {call_in_words(call)}" for call in row["pending"]]
+    if row["waits_for"] == "human":
+        reply = "the customer (answered)" if row["answered"] else "a reply"
+        if row["fallback_due"]:
+            reply += " (fallback due)"
+        elif row["fallback_at"]:
+            reply += f" (fallback in {duration(_seconds_to(row['fallback_at']))})"
+        needs.append(reply)
+    return "\n".join(needs)
+
+
+def _seconds_to(moment: str) -> float:
+    return datetime.fromisoformat(moment).timestamp() - time.time()

@@ -1,0 +1,67 @@
+"""The session in which a member of staff answers."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from swarm.errors import ModelError, UsageError
+from swarm.events import Turn
+from swarm.terminal.output import Output
+from swarm.terminal.session import Flags, Session
+from swarm.threads.reading import last_end
+from swarm.threads.store import Store
+
+
+class StaffSession(Session):
+    """It opens also where the team's model cannot be had. That is an error only once something has to ask it."""
+
+    shows_operators_calls = True
+
+    def __init__(self, output: Output, flags: Flags, store: Store, thread: str) -> None:
+        self._model_error: UsageError | None = None
+        self._agent_will_run = False
+        try:
+            super().__init__(output, flags, store, thread)
+            self.runtime.compile()
+        except UsageError as error:
+            if opened := getattr(self, "runtime", None):
+                opened.close()
+            # If the fault is the team's and not the model's, it is raised again.
+            super().__init__(output, replace(flags, model=_unavailable_model(str(error))), store, thread)
+            self.flags, self._model_error = flags, error
+
+    def reply(self, text: str, operator: str, hand_to: str | None, task: str) -> Turn:
+        stream = self.chat.stream_reply(text, operator=operator, hand_to=hand_to, task=task)
+        people = [agent.name for agent in self.runtime.team.agents if agent.human]
+        if hand_to and hand_to not in people:
+            self._agent_will_run = bool(task) or (not text and self._is_unanswered())
+        if self._agent_will_run and self._model_error:
+            raise self._model_error
+        return self.converse(stream)
+
+    def prepare_models(self) -> None:
+        if self._agent_will_run:
+            super().prepare_models()
+
+    def _is_unanswered(self) -> bool:
+        rows = self.store.entries(self.chat.thread_id, last_turns=1)
+        return bool(last_end([row.entry for row in rows]).wait.get("since"))
+
+
+def _unavailable_model(reason: str) -> Any:
+    from langchain_core.language_models import BaseChatModel
+
+    from swarm.models.pricing import UNMETERED
+
+    class Unavailable(BaseChatModel):
+        @property
+        def _llm_type(self) -> str:
+            return "unavailable"
+
+        def bind_tools(self, tools: Iterable[Any], **options: Any) -> Any:
+            return self
+
+        def _generate(self, *arguments: Any, **options: Any) -> Any:
+            raise ModelError(reason)
+
+    return Unavailable(metadata={UNMETERED: True})
