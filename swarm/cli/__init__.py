@@ -9,7 +9,7 @@ from contextlib import suppress
 try:
     import typer
 
-    from swarm.cli import chatting, comparing, serving, teams, threads
+    from swarm.cli import chatting, comparing, people, serving, teams, threads
     from swarm.cli.options import ANY_TEXT
     from swarm.errors import SwarmError, UsageError
     from swarm.terminal import WARMING
@@ -23,6 +23,9 @@ app.callback(invoke_without_command=True)(chatting.repl)
 app.command()(chatting.resume)
 app.command(context_settings=ANY_TEXT)(chatting.ask)
 app.command()(chatting.finish)
+app.command()(people.inbox)
+app.command(context_settings=ANY_TEXT)(people.reply)
+app.command()(people.takeover)
 app.command()(teams.init)
 app.command()(teams.check)
 app.command()(teams.graph)
