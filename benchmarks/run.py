@@ -11,6 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import cost
+import inbox
 import routing
 import start
 from endpoint import endpoint
@@ -33,6 +34,8 @@ def main() -> None:
         threads = cost.measure(url, Path(folder))
         report_cost(threads)
         report_start(start.measure(url, Path(folder)))
+        for measure, (many, few) in inbox.measure(Path(folder)).items():
+            row(measure, many * 1000, few * 1000, "µs", 1.5)
     if options.plot:
         cost.plot(threads, options.plot)
 

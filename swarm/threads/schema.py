@@ -88,7 +88,7 @@ STEPS = (
                 attempts INTEGER NOT NULL, next_try DOUBLE PRECISION NOT NULL)""",
             "CREATE INDEX swarm_waits_since ON swarm_waits (answered, since)",
             "CREATE INDEX swarm_waits_due ON swarm_waits (due) WHERE due IS NOT NULL",
-            "CREATE INDEX swarm_waits_unannounced ON swarm_waits (next_try) WHERE answered = 0 AND announced <> since",
+            "CREATE INDEX swarm_waits_unannounced ON swarm_waits (answered, next_try) WHERE announced <> since",
             "ALTER TABLE swarm_threads ADD COLUMN wanted_by TEXT",
         ),
     ),
