@@ -76,7 +76,7 @@ class Store:
 
     def positions(self, thread_ids: list[str]) -> dict[str, tuple[float, int]]:
         """For those that exist, when each was created and how far it has come."""
-        found = {}
+        found: dict[str, tuple[float, int]] = {}
         with self.database.transaction() as sql:
             for start in range(0, len(thread_ids), IDS_AT_ONCE):
                 names = thread_ids[start : start + IDS_AT_ONCE]
@@ -133,6 +133,13 @@ class Store:
         """Have the turn that is running, in whichever process, give its thread to an operator."""
         with self.database.transaction(write=True) as sql:
             sql("UPDATE swarm_threads SET wanted_by = ? WHERE thread_id = ?", clean(operator), thread_id)
+
+    def judged(self, team: str | None) -> list[ThreadRow]:
+        """A team's threads that have a label, or a transfer that may be a hint."""
+        marks = ('%"reason":"user"%', '%"reason":"fast"%', '%"by":%')
+        found = "kind = 'label' OR (kind = 'transfer' AND (body LIKE ? OR body LIKE ? OR body LIKE ?))"
+        among = f"thread_id IN (SELECT thread_id FROM swarm_entries WHERE {found})"
+        return self._threads(f"WHERE team = ? AND {among} ORDER BY created", team, *marks)
 
     def rename(self, thread_id: str, title: str) -> None:
         title = " ".join(clean(title).split())
