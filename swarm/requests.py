@@ -76,7 +76,9 @@ class Assign:
 
 @dataclass(frozen=True)
 class UndoTurn:
-    pass
+    """With `at`, only if the thread still ends at that position."""
+
+    at: int | None = None
 
 
 TurnRequest = Send | Finish | Reply

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -15,6 +16,8 @@ from swarm.record import new_id, to_json
 Body = TypeVar("Body", bound=BaseModel)
 # OpenAI's clients repeat a request after a 5xx, unless told not to. By then the turn has had its own retries.
 _FINAL = {"x-should-retry": "false"}
+_TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
+_LEFT_OUT = "(An attachment was left out here.)"
 
 
 class HttpError(Exception):
@@ -61,23 +64,42 @@ def json_response(body: Any, status: int = 200, headers: dict[str, str] | None =
     )
 
 
-class _Part(BaseModel):
+class Part(BaseModel):
     type: str
     text: str = ""
+    refusal: str = ""
 
 
-class _Message(BaseModel):
-    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[_Part] | None = None
+class ClientMessage(BaseModel):
+    role: str
+    content: str | list[Part] | None = None
+    refusal: str | None = None
     name: str | None = None
 
     @property
     def text(self) -> str:
         if not isinstance(self.content, list):
-            return self.content or ""
-        if other := next((part.type for part in self.content if part.type not in ("text", "refusal")), None):
-            raise UsageError(f'The team reads only text, and a message has a part of type "{other}".')
-        return "\n".join(part.text for part in self.content)
+            return self.content or self.refusal or ""
+        return "\n".join(part.text or part.refusal if part.type in _TEXT_PARTS else _LEFT_OUT for part in self.content)
+
+
+def last_text(messages: Sequence[ClientMessage]) -> str:
+    """The message to answer. Only this one is refused for an attachment, since a client sends old ones for ever."""
+    if not messages or messages[-1].role != "user":
+        raise UsageError("The last of the messages must be the user's.")
+    for part in messages[-1].content if isinstance(messages[-1].content, list) else ():
+        if part.type not in _TEXT_PARTS:
+            raise UsageError(f'The team reads only text, and the message has a part of type "{part.type:.80}".')
+    return messages[-1].text
+
+
+def history_in(messages: Sequence[ClientMessage]) -> list[dict[str, Any]]:
+    said = (message for message in messages if message.role in ("user", "assistant"))
+    return [{"role": m.role, "content": m.text, "agent": m.name} for m in said if m.text.strip()]
+
+
+class _Message(ClientMessage):
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
 
 
 class _StreamOptions(BaseModel):
@@ -92,18 +114,8 @@ class Completion(BaseModel):
     stream: bool | None = False
     stream_options: _StreamOptions | None = None
     n: Literal[1] | None = 1
+    response_format: dict[str, Any] | None = None
     values: dict[str, Any] | None = None
-
-    @property
-    def text(self) -> str:
-        if not self.messages or self.messages[-1].role != "user":
-            raise UsageError("The last of the messages must be the user's.")
-        return self.messages[-1].text
-
-    @property
-    def history(self) -> list[dict[str, Any]]:
-        said = (message for message in self.messages[:-1] if message.role in ("user", "assistant"))
-        return [{"role": m.role, "content": m.text, "agent": m.name} for m in said if m.text.strip()]
 
 
 class Finish(BaseModel):
@@ -129,67 +141,58 @@ class CompletionWriter:
     model: str
     id: str = field(default_factory=lambda: f"chatcmpl-{new_id()}")
     created: int = field(default_factory=lambda: int(time.time()))
-    _streamed: str = ""
-    _said: bool = False
-    _gap: str = ""
 
-    def whole(self, turn: events.Turn) -> dict[str, Any]:
-        content = "\n\n".join(filter(None, (turn.text, _waiting(turn))))
-        message = {"role": "assistant", "content": content, "name": turn.agent}
-        choice = {"index": 0, "message": message, "finish_reason": _reason(turn), "logprobs": None}
+    def whole(self, turn: events.Turn, text: str | None = None, refused: bool = False) -> dict[str, Any]:
+        if text is None:
+            text = paragraphs(turn.text, waiting_text(turn))
+        said = {"content": None, "refusal": text} if refused else {"content": text}
+        message = {"role": "assistant", **said, "name": turn.agent}
+        choice = {"index": 0, "message": message, "finish_reason": finish_reason(turn), "logprobs": None}
         return self._head("chat.completion") | {"choices": [choice], "usage": _usage(turn), "swarm": turn.as_dict()}
 
-    def opening(self) -> dict[str, Any]:
-        return self._chunk({"role": "assistant", "content": ""})
-
-    def chunks(self, event: events.Event, with_usage: bool) -> list[dict[str, Any]]:
-        text = self._text(event)
-        chunks = [self._chunk({"content": text})] if text else []
-        if not isinstance(event, events.Turn):
-            return chunks
-        if error := HttpError.of_turn(event):
-            return [error.body()]
-        chunks.append(self._chunk({}, _reason(event)) | {"swarm": event.as_dict()})
-        if with_usage:
-            chunks.append(self._head("chat.completion.chunk") | {"choices": [], "usage": _usage(event)})
-        return chunks
-
-    def _text(self, event: events.Event) -> str:
-        gap = "" if self._streamed else self._gap
-        match event:
-            case events.Text(branch=""):
-                self._streamed += event.text
-                return gap + event.text
-            case events.Message(branch=""):
-                said = self._streamed
-                self._streamed, self._gap, self._said = "", "\n\n", True
-                return gap + event.text.removeprefix(said)
-            case events.Retry(branch="") if self._streamed:  # what has been sent cannot be taken back
-                self._streamed, self._gap = "", "\n\n"
-                return "\n\n[That reply broke off. It starts again.]"
-            case events.Turn():  # a repeated request has only its result to tell
-                rest = "\n\n".join(filter(None, ("" if self._said else event.text, _waiting(event))))
-                return rest and gap + rest
-        return ""
-
-    def _chunk(self, delta: dict[str, Any], finish: str | None = None) -> dict[str, Any]:
+    def chunk(self, delta: dict[str, Any], finish: str | None = None) -> dict[str, Any]:
         return self._head("chat.completion.chunk") | {
             "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]
         }
+
+    def last_chunks(self, turn: events.Turn, with_usage: bool) -> list[dict[str, Any]]:
+        chunks = [self.chunk({"name": turn.agent}, finish_reason(turn)) | {"swarm": turn.as_dict()}]
+        if with_usage:
+            chunks.append(self._head("chat.completion.chunk") | {"choices": [], "usage": _usage(turn)})
+        return chunks
 
     def _head(self, kind: str) -> dict[str, Any]:
         return {"id": self.id, "object": kind, "created": self.created, "model": self.model}
 
 
-def _waiting(turn: events.Turn) -> str:
-    if question := next((call["question"] for call in turn.pending if "question" in call), None):
+def paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
+
+
+def for_the_user(pending: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The calls that wait for the user, and not for an operator."""
+    return [call for call in pending if call.get("approver") != "operator"]
+
+
+def describe(call: dict[str, Any]) -> str:
+    return str(call.get("description") or f"{call['tool']} {to_json(call.get('arguments', {}))}")
+
+
+def waiting_text(turn: events.Turn, by_message: bool = False) -> str:
+    """What the user is asked. If a message can approve, it names the calls, so that a yes covers only these."""
+    calls = for_the_user(turn.pending)
+    if question := next((call["question"] for call in calls if "question" in call), None):
         return str(question)
-    calls = "; ".join(f"{call['tool']} {to_json(call['arguments'])}" for call in turn.pending)
-    return calls and f"This waits for approval in thread {turn.thread_id}: {calls}"
+    if not calls:
+        return ""
+    described, ids = "; ".join(map(describe, calls)), ", ".join(call["id"] for call in calls)
+    if by_message:
+        return f'This waits for approval: {described}\n\nAnswer "yes" or "no". (Request {ids})'
+    return f"This waits for approval in thread {turn.thread_id}: {described}"
 
 
-def _reason(turn: events.Turn) -> str:
-    return "length" if turn.status == "limited" else "stop"
+def finish_reason(turn: events.Turn) -> str:
+    return {"limited": "length", "blocked": "content_filter"}.get(turn.status, "stop")
 
 
 def _usage(turn: events.Turn) -> dict[str, int] | None:

@@ -1,10 +1,9 @@
 """The turns that are running, and how each is tied to its client."""
 
 import asyncio
-import json
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from starlette.requests import Request
@@ -13,10 +12,9 @@ from swarm.chat import Chat, observe
 from swarm.errors import SwarmError
 from swarm.events import Event, Turn
 from swarm.server.live import Live
-from swarm.server.openai_schema import CompletionWriter, HttpError
+from swarm.server.openai_schema import HttpError
 from swarm.threads.rows import ThreadRow
 
-KEEP_ALIVE_SECONDS = 15
 Admit = Callable[[ThreadRow], Awaitable[None]]
 
 
@@ -54,23 +52,6 @@ class RunningTurn:
         while not isinstance(event := await self.next_event(), Turn):
             pass
         return event
-
-    async def sse_chunks(self, first: Event, writer: CompletionWriter, with_usage: bool) -> AsyncIterator[str]:
-        event: Event | None = first
-        try:
-            yield _data(writer.opening())
-            while True:
-                yield "".join(map(_data, writer.chunks(event, with_usage))) if event else ": working\n\n"
-                if isinstance(event, Turn):
-                    break
-                event = None
-                with suppress(TimeoutError):
-                    event = await asyncio.wait_for(self.next_event(), KEEP_ALIVE_SECONDS)
-        except HttpError as error:
-            yield _data(error.body())
-        finally:
-            self.chat.cancel()
-        yield "data: [DONE]\n\n"
 
     def _accept(self, seq: int) -> None:
         if not self._saved.done():
@@ -146,7 +127,3 @@ class RunningTurns:
                 await asyncio.wait([running.task for running in self._running], timeout=patience)
             for running in self._running:
                 running.chat.cancel()
-
-
-def _data(chunk: object) -> str:
-    return f"data: {json.dumps(chunk)}\n\n"

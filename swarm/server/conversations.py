@@ -1,0 +1,217 @@
+"""From a chat client's request to a turn: which thread it means, and whether it repeats, approves or says more."""
+
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+from urllib.parse import unquote
+
+from starlette.requests import Request
+
+from swarm.background import in_thread
+from swarm.chat import Chat, check_message
+from swarm.errors import NotFound, UsageError
+from swarm.events import Turn
+from swarm.log.entries import Resumed, UserMessage
+from swarm.record import clean
+from swarm.requests import Finish, Send, digest_of
+from swarm.runtime import Runtime
+from swarm.server import side_tasks
+from swarm.server.access import Caller
+from swarm.server.catch_up import KEY_PREFIX, Recent, Stream, retold, spelt_out, with_missed
+from swarm.server.client_history import ClientHistory, History, digest, replies_in, secret_thread_id, thread_named_by
+from swarm.server.feed import Visibility
+from swarm.server.openai_schema import HttpError, for_the_user
+from swarm.server.reply import Reply
+from swarm.server.response_format import Format
+from swarm.server.service import Service
+from swarm.server.streaming import Reader
+from swarm.threads.rows import PAUSED
+from swarm.threads.writer import WAIT_SECONDS
+
+EARLY_FAILURE_SECONDS = 1.0
+_VERDICTS = dict.fromkeys(("yes", "y", "approve"), True) | dict.fromkeys(("no", "n", "decline"), False)
+# Open WebUI's temporary chats and channels have no id that belongs to one conversation.
+_NO_CHAT_ID = ("local", "temporary", "channel:", "{{")
+
+
+@dataclass(frozen=True)
+class Ask:
+    """`previous` is the thread and the position that an earlier response's id holds. `store` saves a new thread."""
+
+    model: str | None
+    text: str
+    history: History
+    values: dict[str, Any] | None
+    streamed: bool
+    format: Format | None = None
+    previous: tuple[str, int] | None = None
+    store: bool = False
+
+    @property
+    def verdict(self) -> bool | None:
+        return _VERDICTS.get(self.text.strip(" \n.!\"'").lower())
+
+    @property
+    def last_reply(self) -> str:
+        return next(reversed(replies_in(self.history)), "")
+
+    @property
+    def position(self) -> str:
+        """Equal for a request and its regeneration. It holds nothing of a text that a guardrail may redact."""
+        return f"{KEY_PREFIX}{digest(len(self.history), self.last_reply, self.previous, len(self.text))}:"
+
+
+@dataclass
+class _Plan:
+    chat: Chat
+    stream: Stream
+    reply: dict[str, Any] = field(default_factory=dict)
+    busy: bool = False
+
+
+class Conversations:
+    def __init__(self, service: Service) -> None:
+        self.runtime, self.turns, self.store = service.runtime, service.turns, service.runtime.store
+        self.histories = ClientHistory(service.runtime)
+
+    def check_model(self, name: str | None) -> None:
+        if name not in (None, self.runtime.team.name, "swarm"):
+            raise HttpError(404, "model_not_found", f'The model here is "{self.runtime.team.name}", not "{name:.80}".')
+
+    async def start(self, request: Request, caller: Caller, ask: Ask) -> Reply:
+        self.check_model(ask.model)
+        plan = await in_thread(partial(self._plan, request, caller.owner, ask))
+        visibility = Visibility(self.runtime, caller.operator is not None)
+        reader = Reader(self.turns.start(plan.chat, plan.stream, request), visibility)
+        if ask.streamed:
+            await reader.wait_for_start(EARLY_FAILURE_SECONDS + WAIT_SECONDS * plan.busy)
+        return Reply(reader, ask.streamed, typed=ask.format is not None, **plan.reply)
+
+    def _plan(self, request: Request, owner: str, ask: Ask) -> _Plan:
+        check_message(ask.text)
+        key, named = request.headers.get("idempotency-key"), request.headers.get("x-thread-id")
+        thread_id = _chat_id(request) if named is None else unquote(named.encode("latin-1"))
+        if side_tasks.is_task(ask.text):
+            return self._side_task(thread_id, owner, ask)
+        if ask.format:
+            ask.format.require_of(self.runtime.compile().roster)
+        if thread_id is not None:
+            chat = self.runtime.chat(thread_id, values=ask.values, owner=owner)
+            return self._saved(chat, Recent.read(self.store, thread_id, owner), owner, ask, key, named is None)
+        if recent := self._mentioned(owner, ask):
+            chat = self.runtime.chat(recent.row.thread_id, values=ask.values, owner=owner)
+            plan = self._saved(chat, recent, owner, ask, key, by_message=True)
+        elif key:
+            raise UsageError("An Idempotency-Key needs an X-Thread-Id, since a request without a thread is not saved.")
+        else:
+            plan = self._fresh(owner, ask)
+        plan.reply["unnamed"] = True
+        return plan
+
+    def _side_task(self, thread_id: str | None, owner: str, ask: Ask) -> _Plan:
+        if ask.format:
+            raise UsageError("A title, tag or query request has no typed answer, so leave its response format out.")
+        about = self.runtime.chat(thread_id, values=ask.values, owner=owner)
+        return _Plan(self.runtime.chat(owner=owner), side_tasks.answer(self.runtime, about, ask.text))
+
+    def _mentioned(self, owner: str, ask: Ask) -> Recent | None:
+        """The thread that an earlier reply names. Another token's is treated like one that does not exist."""
+        names = [ask.previous[0]] if ask.previous else filter(None, map(thread_named_by, replies_in(ask.history)))
+        for name in list(dict.fromkeys(names))[-3:]:
+            with suppress(NotFound):
+                if recent := Recent.read(self.store, name, owner):
+                    return recent
+        if ask.previous:
+            raise HttpError(404, "previous_response_not_found", "That response is not stored here. Send the history.")
+        return None
+
+    def _fresh(self, owner: str, ask: Ask) -> _Plan:
+        def remember(text: str, turn: Turn) -> None:
+            self.histories.remember(owner, [*replies_in(ask.history), text], turn.agent)
+
+        history = self.histories.believable(ask.history, owner)
+        runtime = self.runtime if ask.store else self.runtime.scratch()
+        chat = runtime.chat(secret_thread_id(), values=ask.values, owner=owner)
+        stream = spelt_out(chat.stream(ask.text, history=history, key=f"{ask.position}0"))
+        reply = {"by_message": True, "on_end": remember, "thread_id": chat.thread_id if ask.store else None}
+        return _Plan(chat, stream if ask.store else self._saved_if_paused(runtime, stream), reply)
+
+    async def _saved_if_paused(self, scratch: Runtime, stream: Stream) -> Stream:
+        """Whatever the turn waits for may reach another replica."""
+        async with scratch, aclosing(stream):
+            async for event in stream:
+                if isinstance(event, Turn) and event.status in PAUSED:
+                    await in_thread(partial(scratch.store.copy_to, self.store, event.thread_id))
+                yield event
+
+    def _saved(
+        self, chat: Chat, recent: Recent | None, owner: str, ask: Ask, key: str | None, by_message: bool
+    ) -> _Plan:
+        """Without `by_message` the caller is a back end: it approves by its own route, and may send no history."""
+        seq = recent.row.last_seq if recent else 0
+        own_key = f"{ask.position}{seq}" if by_message or ask.history else None
+        if not recent:
+            history = self.histories.believable(ask.history, owner) if by_message else ()
+            stream = chat.stream(ask.text, key=key or own_key, history=history, resend=True)
+        elif not key and _repeats(recent, ask):
+            if recent.only_words:
+                stream = _again(chat, seq, chat.stream(ask.text, key=own_key))
+            else:
+                stream, seq = retold(chat, self.store, recent), _seq_of(recent) or 0
+        elif by_message and (_decides(chat, recent, ask) or _decided(recent, ask, key)):
+            stream = chat.stream_finish(approve=ask.verdict, key=key or own_key)
+        else:
+            stream = chat.stream(ask.text, key=key or own_key, resend=True)
+        stream = with_missed(spelt_out(stream), self.store, chat.thread_id, owner) if recent else spelt_out(stream)
+        reply = {"thread_id": chat.thread_id, "seq": seq, "by_message": by_message}
+        return _Plan(chat, stream, reply, busy=bool(recent and recent.row.status == "running"))
+
+
+def _chat_id(request: Request) -> str | None:
+    given = request.headers.get("x-openwebui-chat-id", "")
+    return given if given and not given.startswith(_NO_CHAT_ID) else None
+
+
+def _repeats(recent: Recent, ask: Ask) -> bool:
+    if not (last := recent.request):
+        return False
+    same_place = (last.key or "").startswith(ask.position)
+    if isinstance(last, Resumed):
+        return same_place and last.digest in ("", digest_of(Send(ask.text)), digest_of(Finish(ask.verdict)))
+    same_text = (last.withheld or last.text) == clean(ask.text)
+    if same_place:
+        return same_text or last.rewritten
+    return same_text and recent.unfinished and isinstance(last, UserMessage) and _seq_of(recent) is not None
+
+
+def _seq_of(recent: Recent) -> int | None:
+    """Where the thread stood before the client's last request, if the server made its key."""
+    key = (recent.request and recent.request.key) or ""
+    seq = key.rpartition(":")[2]
+    return int(seq) if key.startswith(KEY_PREFIX) and seq.isdecimal() and len(seq) < 12 else None
+
+
+def _decides(chat: Chat, recent: Recent, ask: Ask) -> bool:
+    """A yes or a no counts only for calls that the reply before it has shown."""
+    if ask.verdict is None or recent.row.status != "needs_approval" or not recent.pending:
+        return False
+    # Reading them also binds the chat's decision to these calls.
+    if for_the_user(chat.pending) != recent.pending:
+        return False
+    if ask.previous:
+        return ask.previous == (chat.thread_id, _seq_of(recent)) and not recent.staff_came_last
+    return all(call["id"] in ask.last_reply for call in recent.pending)
+
+
+def _decided(recent: Recent, ask: Ask, key: str | None) -> bool:
+    """Whether the caller's own key came with this yes or no before."""
+    same = (entry for entry in recent.turn if isinstance(entry, Resumed) and entry.key == key)
+    return ask.verdict is not None and any(entry.digest == digest_of(Finish(ask.verdict)) for entry in same)
+
+
+async def _again(chat: Chat, seq: int, stream: Stream) -> Stream:
+    async with aclosing(stream):
+        await in_thread(partial(chat.undo, at=seq))
+        async for event in stream:
+            yield event
