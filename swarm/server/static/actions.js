@@ -1,0 +1,38 @@
+// What an operator can do to a thread, or to one of its turns. Each entry becomes a button in the Threads view.
+
+import { api, threadPath } from "./api.js";
+import { ask, h, toast } from "./dom.js";
+import { titleOf } from "./format.js";
+import { go } from "./routes.js";
+
+export async function takeOver(id) {
+  const { taken } = await api(threadPath(id, "/takeover"), { body: {}, staff: true });
+  if (!taken) toast("A tool is still running. The thread is yours when it ends.");
+  go("inbox", id);
+}
+
+async function fork(id, at) {
+  const copy = await api(threadPath(id, "/fork"), { body: { at }, staff: true });
+  toast("Forked. This is the copy.");
+  go("threads", copy.thread_id);
+}
+
+async function remove(thread) {
+  const warning = h("p", {}, `“${titleOf(thread)}” and all its messages will be gone for good.`);
+  if (!(await ask("Delete this thread?", warning, "Delete thread", "danger"))) return;
+  await api(threadPath(thread.thread_id), { method: "DELETE", staff: true });
+  toast("Deleted.");
+  go("threads");
+}
+
+/** `when` and `run` get the thread. */
+export const THREAD_ACTIONS = [
+  { label: "Open in inbox", when: (thread) => ["needs_human", "needs_approval"].includes(thread.status),
+    run: (thread) => go("inbox", thread.thread_id) },
+  { label: "Take over", when: (thread) => thread.status !== "needs_human", run: (thread) => takeOver(thread.thread_id) },
+  { label: "Fork", run: (thread) => fork(thread.thread_id) },
+  { label: "Delete", kind: "caution", run: remove },
+];
+
+/** `when` and `run` get the turn's trace, which has `thread_id` and the turn's number as `turn`. */
+export const TURN_ACTIONS = [{ label: "Fork from here", run: (trace) => fork(trace.thread_id, trace.turn) }];

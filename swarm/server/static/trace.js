@@ -1,0 +1,80 @@
+// A turn's steps, with the time and tokens of each.
+
+import { TURN_ACTIONS } from "./actions.js";
+import { button, h } from "./dom.js";
+import { badge, callText, count, duration, money, REASONS, statusBadge } from "./format.js";
+import { markdown } from "./markdown.js";
+
+const LONG = 280;
+const VERBS = {
+  answer: "answers",
+  person: "answers",
+  stop: "is stopped",
+  failure: "fails",
+  partial: "breaks off",
+  pause: "asks",
+  input: "is told",
+};
+const PHRASES = { held: "The customer adds", staff_note: "A note", blocked: "The message", notice: "Notice" };
+
+export function actionButtons(actions, subject, kind) {
+  return actions.filter((action) => action.when?.(subject) ?? true).map((action) => {
+    const node = button(action.label, () => action.run(subject), action.kind ?? kind);
+    node.dataset.key = `${action.label} ${subject.turn ?? ""}`;
+    return node;
+  });
+}
+
+function headline(step) {
+  const agent = step.agent && h("strong", {}, step.agent, " ");
+  switch (step.kind) {
+    case "handoff":
+      return [agent, "→ ", h("strong", {}, step.to), REASONS[step.reason] && badge(REASONS[step.reason])];
+    case "tool":
+      return [h("code", {}, callText(step.tool, step.arguments)), step.outcome !== "ok" && badge(step.outcome, "bad")];
+    case "approval":
+      return [h("code", {}, step.arguments ? callText(step.tool, step.arguments) : step.tool), badge("approved", "good")];
+    case "model":
+      return [agent, `calls ${[...new Set(step.calls)].join(", ")}`];
+    default:
+      return PHRASES[step.kind] ?? [agent, VERBS[step.kind] ?? step.kind];
+  }
+}
+
+function detail(text, label = "") {
+  if (!text) return null;
+  if (text.length <= LONG) return h("p.detail.verbatim", {}, label + text);
+  const summary = h("summary", {}, `${label}${text.slice(0, LONG / 3)}…`);
+  return h("details.detail", {}, summary, h("p.verbatim", {}, text));
+}
+
+const tokens = ({ input_tokens: input, output_tokens: output }) =>
+  input == null ? "" : `${count(input)} in · ${count(output)} out`;
+
+function stepItem(step) {
+  const marks = [step.by && badge(`by ${step.by}`), step.blocked_by && badge(`blocked by ${step.blocked_by}`, "bad")];
+  const figures = [h("small.tokens", {}, tokens(step)), h("small.seconds", {}, duration(step.seconds))];
+  return h(
+    "li",
+    { "data-kind": step.kind },
+    h("div.line", {}, h("span.what", {}, headline(step), marks), figures),
+    ["answer", "person"].includes(step.kind) ? h("div.detail.prose", {}, markdown(step.text)) : detail(step.text),
+    detail(step.withheld, "Withheld: "),
+    detail(step.private_reason, "Private reason: "),
+    step.steps && h("ol.steps", {}, step.steps.map(stepItem)),
+  );
+}
+
+export function turnCard(trace) {
+  const figures = [duration(trace.seconds), tokens(trace), trace.cost != null && money(trace.cost)];
+  return h(
+    "section.card.turn",
+    { "aria-label": `Turn ${trace.turn}` },
+    h("header", {}, h("h2", {}, `Turn ${trace.turn}`), statusBadge(trace.status),
+      h("small", {}, figures.filter(Boolean).join(" · ")),
+      h("div.actions", {}, actionButtons(TURN_ACTIONS, trace, "quiet"))),
+    h("div.asked", {}, detail(trace.user)),
+    h("ol.steps", {}, trace.steps.map(stepItem)),
+    trace.error && h("p.problem", {}, trace.error),
+  );
+}

@@ -1,0 +1,125 @@
+// A thread's events as a conversation.
+
+import { announce, fill, h, icon } from "./dom.js";
+import { badge, callText, clock, duration, REASONS } from "./format.js";
+import { markdown } from "./markdown.js";
+
+function bubble(kind, who, event, body, ...marks) {
+  const head = h("header", {}, h("strong", {}, who), marks, clock(event.time));
+  return h(`article.message.${kind}`, {}, head, body);
+}
+
+const prose = (text) => h("div.body.prose", {}, markdown(text));
+const verbatim = (text) => h("div.body.verbatim", {}, text);
+
+/** `footer` scrolls with the messages, after the last of them. */
+export function transcript(live, ...footer) {
+  const log = h("div.log", { role: "log", "aria-live": "off" });
+  const column = h("div.column", {}, log, footer);
+  const scroller = h("div.transcript", { tabindex: 0, role: "region", "aria-label": "Conversation" }, column);
+  const [calls, asked] = [new Map(), new Set()];
+  let writing = null;
+  let following = true;
+  let top = 0;
+
+  scroller.addEventListener("scroll", () => {
+    const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 40;
+    following = atEnd || (following && scroller.scrollTop >= top);
+    top = scroller.scrollTop;
+  });
+  const resized = new ResizeObserver(() => following && scroller.scrollTo(0, scroller.scrollHeight));
+  for (const node of [column, scroller]) resized.observe(node);
+  live.signal.addEventListener("abort", () => resized.disconnect());
+
+  const add = (node) => log.insertBefore(node, writing?.node ?? null);
+
+  function withdraw() {
+    writing?.node.remove();
+    writing = null;
+  }
+
+  function toolLine(event) {
+    const [outcome, result] = [h("small"), h("pre", { hidden: true })];
+    const summary = h("summary", {}, icon("tool"), h("span", {}, event.agent), h("code", {}, event.tool), outcome);
+    const given = event.arguments && h("pre", {}, callText(event.tool, event.arguments));
+    calls.set(event.id, { outcome, result, tool: event.tool });
+    add(h("details.step", {}, summary, given, result));
+    return calls.get(event.id);
+  }
+
+  const handlers = {
+    reset() {
+      withdraw();
+      for (const held of [calls, asked]) held.clear();
+      fill(log);
+    },
+    interrupted: withdraw,
+    user(event, fresh) {
+      const blocked = (event.blocked || event.blocked_by) && badge("Blocked", "bad");
+      const [kind, who] = live.staff ? ["customer", "Customer"] : ["own", "You"];
+      add(bubble(kind, who, event, verbatim(event.withheld || event.text), blocked));
+      if (fresh && live.staff) announce(`Customer: ${event.text}`);
+    },
+    text(event) {
+      if (event.branch) return;
+      if (!writing) {
+        const body = prose("");
+        const node = log.appendChild(bubble("writing", event.agent, {}, body, h("small", {}, "is writing…")));
+        writing = { text: "", body, node };
+      }
+      const reply = writing;
+      reply.text += event.text;
+      reply.frame ??= requestAnimationFrame(() => {
+        reply.frame = null;
+        fill(reply.body, markdown(reply.text));
+      });
+    },
+    retry: (event) => event.branch || withdraw(),
+    message(event, fresh) {
+      if (event.branch && !event.human) {
+        const summary = h("summary", {}, icon("chat"), h("span", {}, `${event.agent} reports`));
+        return add(h("details.step", {}, summary, prose(event.text)));
+      }
+      withdraw();
+      const marks = [event.human && badge("Person", "good"), event.blocked_by && badge("Blocked", "bad")];
+      const kind = event.human && live.staff ? "own" : "agent";
+      add(bubble(kind, event.by || event.agent, event, prose(event.text), marks));
+      if (event.withheld) add(bubble("note", `Withheld by ${event.blocked_by}`, {}, verbatim(event.withheld)));
+      if (fresh) announce(`${event.agent}: ${event.text}`);
+    },
+    handoff(event, fresh) {
+      const why = [REASONS[event.reason], event.by && `by ${event.by}`, event.task].filter(Boolean).join(" · ");
+      const move = h("span", {}, `${event.source} to ${event.target}`);
+      add(h("p.step.handoff", {}, icon("arrow"), move, why && h("small", {}, why)));
+      if (fresh) announce(`Handed to ${event.target}`);
+    },
+    tool_call(event) {
+      (calls.get(event.id) ?? toolLine(event)).outcome.textContent = "started";
+    },
+    progress(event) {
+      const call = [...calls.values()].findLast((one) => one.tool === event.tool && !one.ended);
+      if (call) call.outcome.textContent = event.text;
+    },
+    tool_result(event) {
+      if (event.outcome === "report") return;
+      const call = Object.assign(calls.get(event.id) ?? toolLine(event), { ended: true });
+      const outcome = event.outcome === "ok" ? duration(event.seconds) : badge(event.outcome, "bad");
+      fill(call.outcome, outcome, event.by && ` by ${event.by}`);
+      fill(call.result, event.text).hidden = !event.text;
+      if (event.private_reason) add(bubble("note", "Private reason", event, verbatim(event.private_reason)));
+    },
+    notice: (event) => add(h("p.step.notice", {}, event.text, event.withheld && h("q", {}, event.withheld))),
+    note: (event) => add(bubble("note", event.by, event, verbatim(event.text), badge("Note", "warn"))),
+    turn(event, fresh) {
+      withdraw();
+      for (const call of event.pending.filter((one) => one.question && !asked.has(one.id))) {
+        asked.add(call.id);
+        add(bubble("agent", call.agent, event, prose(call.question), badge("Question", "accent")));
+        if (fresh) announce(`${call.agent} asks: ${call.question}`);
+      }
+    },
+  };
+
+  live.listen((event, fresh) => handlers[event.type]?.(event, fresh));
+  return Object.assign(scroller, { follow: () => (following = true) });
+}

@@ -1,0 +1,95 @@
+// The conversation as its end user sees it.
+
+import { api, insist, newId, session, sleep, threadPath } from "../api.js";
+import { approvals } from "../approvals.js";
+import { composer } from "../composer.js";
+import { button, empty, fill, h, icon, redraw, report, toast } from "../dom.js";
+import { since, titleOf } from "../format.js";
+import { LiveThread } from "../live.js";
+import { carryOn, progress } from "../progress.js";
+import { ringPanel } from "../ring.js";
+import { go, href } from "../routes.js";
+import { load, save } from "../saved.js";
+import { transcript } from "../transcript.js";
+
+const PAGE = 50;
+
+async function stop(live) {
+  const { cancelled } = await api(threadPath(live.id, "/cancel"), { body: {} });
+  if (!cancelled && live.running) toast("This server is not running the turn, so it could not stop it.", "error");
+}
+
+/** The replica that ran the turn may have died. If it has not, it holds the thread, and this request is refused. */
+async function recover(live) {
+  await sleep(1000);
+  if (live.running && !live.signal.aborted) await carryOn(live).catch(() => {});
+}
+
+function conversation(live, toggles) {
+  const title = h("h1", { tabindex: -1 });
+  const welcome = empty("chat", "How can we help?", `Write to ${session.team.name}. The right agent will answer.`);
+  const log = transcript(live, welcome, approvals(live), progress(live));
+  const stopper = button("Stop", () => stop(live).then(() => box.input.focus()));
+  const box = composer(live, {
+    name: "chat",
+    label: "Message",
+    verb: "Send",
+    beside: stopper,
+    prepare: (text) => text && { action: "messages", body: { text } },
+    sent: log.follow,
+  });
+  welcome.hidden = stopper.hidden = true;
+  live.listen((event) => {
+    if (event.type === "state") title.textContent = live.thread ? titleOf(live.thread) : "New conversation";
+    if (event.type === "resumed") recover(live);
+    welcome.hidden = !live.loaded || live.seq > 0;
+    stopper.hidden = !live.running;
+  });
+  return h("section.pane", {}, h("header.bar", {}, toggles[0], title, toggles[1]), log, box);
+}
+
+function create(signal) {
+  const [list, stage] = [h("ul.rows"), h("div.stage")];
+  const element = h("div.view.chat");
+  let [rows, limit, current] = [[], PAGE, null];
+
+  const more = button("Show more", () => read((limit = Math.min(limit + PAGE, 1000))), "quiet");
+  const row = (thread) =>
+    h("li", {}, h("a", { href: href("chat", thread.thread_id), "aria-current": thread.thread_id === current && "true" },
+      h("span.title", {}, titleOf(thread)), h("small", {}, since(thread.updated, " ago"))));
+  const draw = () => redraw(list, [rows, current], () => rows.map(row));
+
+  async function read() {
+    const page = await insist("threads", { query: { limit }, signal });
+    [rows, more.hidden] = [page.data, !page.has_more];
+    draw();
+  }
+
+  // Where the screen has no room for them, the list and the ring are opened by a button.
+  function reveal(part) {
+    element.dataset.open = part;
+    for (const toggle of toggles) toggle.ariaExpanded = String(toggle.dataset.part === part);
+  }
+  const toggles = [["list", "Conversations"], ["ring", "Team"]].map(([part, label]) =>
+    h("button.button.quiet.toggle", { type: "button", "aria-label": label, "data-part": part,
+      onclick: () => reveal(element.dataset.open === part ? "" : part) }, part === "list" ? icon(part) : label));
+
+  function open(id, signal) {
+    current = id || load("chat") || newId();
+    save("chat", current);
+    history.replaceState(null, "", href("chat", current));
+    const live = new LiveThread(current, { staff: false, signal });
+    live.listen((event) => event.type === "state" && read().catch(report));
+    fill(stage, conversation(live, toggles), ringPanel(live));
+    reveal("");
+    draw();
+    if (matchMedia("(hover: hover)").matches) stage.querySelector(".composer textarea").focus();
+  }
+
+  more.hidden = true;
+  const start = button([icon("plus"), "New conversation"], () => go("chat", newId()));
+  fill(element, h("nav.side", { "aria-label": "Conversations" }, h("div.bar", {}, start), list, more), stage);
+  return { element, open };
+}
+
+export const chat = { name: "chat", title: "Chat", icon: "chat", staff: false, create };
