@@ -1,9 +1,10 @@
 """Measures the embedded model through `open_chat`, with the network tools pointed at loopback stand-ins.
 
-    uv run benchmarks/embedded.py                            time, memory, two parts and follow-ups
+    uv run benchmarks/embedded.py                            time, memory, and a request in two parts
     uv run benchmarks/embedded.py --team travel CASES...     those cases, with every miss
 
-A case's turn is right if the agent, the tools and the text that it names are all there.
+A case's turn is right if the agent, the tools and the text that it names are all there. SWARM_MODEL may name
+other weights, such as local:smollm2.
 """
 
 import argparse
@@ -25,6 +26,7 @@ from swarm import open_chat
 from swarm.models import local
 from swarm.testing import ScriptedModel
 
+MODEL = os.environ.get("SWARM_MODEL", "local:smollm3")
 TWO_PARTS = "What time is it in Oslo, and what is 25*4+10?"
 WARM_UP = ["Time in Riga?", "Weather in Riga?", "What is 2*3?", "What is photosynthesis?", "Check this: x = (1"]
 TIMED = [
@@ -39,29 +41,6 @@ TIMED = [
     "What is 18% of 450?",
     "What's the weather in Quito?",
 ]
-# Model-written after the prompts were settled: a message, its follow-up, the tool that it needs and text in the reply.
-FOLLOW_UPS = [
-    ("What time is it in Vienna?", "and in Lima?", "get_time", "Lima"),
-    ("Tell me the time in Dublin", "How about Mumbai?", "get_time", "Mumbai"),
-    ("What's the time in Prague?", "same for Auckland please", "get_time", "Auckland"),
-    ("How is the weather in Zagreb?", "What time is it there?", "get_time", "Zagreb"),
-    ("What time is it in Boston?", "Sorry, I meant Houston", "get_time", "Houston"),
-    ("What's the time in Helsinki?", "Is it cold there?", "get_weather", "Helsinki"),
-    ("Is it sunny in Naples?", "And Munich?", "get_weather", "Munich"),
-    ("Weather for Dakar", "ok, now Tunis", "get_weather", "Tunis"),
-    ("Will it snow in Calgary?", "what about in montreal", "get_weather", "Montr"),
-    ("What's the forecast?", "I'm in Glasgow", "get_weather", "Glasgow"),
-    ("What is 37 + 48?", "now double that", "calculate", "170"),
-    ("What's 900 / 4?", "minus 30", "calculate", "195"),
-    ("Calculate 13 * 3", "square it", "calculate", "1521"),
-    ("What is 16 * 25?", "and the square root of that?", "calculate", "20"),
-    ("How much is 120 + 360?", "What's 25% of it?", "calculate", "120"),
-    ("What is 7 times 8?", "and 7 times 12?", "calculate", "84"),
-    ("What's 1000 - 136?", "Split that between six people", "calculate", "144"),
-    ("Tell me about the Analytical Engine", "Who designed it?", None, "Babbage"),
-    ("What is photosynthesis?", "And honey bees?", "search", "colonies"),
-    ("Check this code: if x > 1 print(x)", "and this one? y = [1, 2", "check_code", "never closed"),
-]
 
 
 def play(team, case, db, routing):
@@ -74,7 +53,7 @@ def play(team, case, db, routing):
             chat.switch(answered["agent"])
             chat.send(asked["content"])
             thread = chat.thread_id
-    with open_chat(team, model="local", db=db, thread=thread, routing=routing) as chat:
+    with open_chat(team, model=MODEL, db=db, thread=thread, routing=routing) as chat:
         for expected in case["turns"]:
             before = len(chat.history())
             turn = chat.send(expected["user"])
@@ -100,27 +79,27 @@ def is_right(expected, turn, messages, routing):
 
 def score(team, title, cases, db, routing):
     """A turn that expects nothing only sets the scene, and is not counted."""
-    marks = defaultdict(list)
+    marks, whole = defaultdict(list), []
     for case in cases:
+        whole.append(True)
         for expected, turn, messages in play(team, case, db, routing):
             if expected.keys() & {"agent", "tools", "contains"}:
                 right = is_right(expected, turn, messages, routing)
                 marks[case.get("id", "").rpartition("-")[0]].append(right)
                 if not right:
+                    whole[-1] = False
                     print(f"  miss {expected!r}\n       {turn.path} {turn.error or turn.reply[:200]!r}", flush=True)
     everything = [mark for group in marks.values() for mark in group]
     groups = ", ".join(f"{name} {sum(group)}/{len(group)}" for name, group in sorted(marks.items()) if name)
-    print(f"{title}: {sum(everything)}/{len(everything)} right" + (f" ({groups})" if groups else ""))
-
-
-def follow_ups():
-    for first, second, tool, text in FOLLOW_UPS:
-        yield {"turns": [{"user": first}, {"user": second, "tools": [tool] if tool else [], "contains": [text]}]}
+    print(
+        f"{title}: {sum(everything)}/{len(everything)} turns right, {sum(whole)}/{len(whole)} cases"
+        + (f" ({groups})" if groups else "")
+    )
 
 
 def time_turns(db):
     wall, cpu = [], []
-    with open_chat("assistant", model="local", db=db) as chat:
+    with open_chat("assistant", model=MODEL, db=db) as chat:
         for text in WARM_UP:
             chat.send(text)
         for text in TIMED:
@@ -135,7 +114,7 @@ def time_turns(db):
 
 def answer_two_parts(db):
     for routing in ("swarm", "supervisor", "single"):
-        with open_chat("assistant", model="local", db=db, routing=routing) as chat:
+        with open_chat("assistant", model=MODEL, db=db, routing=routing) as chat:
             turn = chat.send(TWO_PARTS)
         print(f"Two parts, {routing}: {turn.path} {turn.error or turn.reply!r}")
 
@@ -146,7 +125,7 @@ def main():
     parser.add_argument("--team", default="assistant")
     parser.add_argument("--routing", default="swarm", choices=["swarm", "supervisor", "single"])
     options = parser.parse_args()
-    local.prepare()
+    local.prepare(local.weights_for(MODEL))
     with Services() as services, tempfile.TemporaryDirectory() as scratch:
         # The sample bookings go to the data folder.
         os.environ.update(services.environment, XDG_DATA_HOME=scratch)
@@ -157,7 +136,6 @@ def main():
         if not options.cases:
             time_turns(db)
             answer_two_parts(db)
-            score("assistant", "Follow-ups", follow_ups(), db, options.routing)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
     print(f"Peak memory {peak:.2f} GB; load {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 

@@ -10,8 +10,11 @@ from swarm import background
 from swarm.engine import Engine, Running
 from swarm.errors import NotFound, ThreadBusy, UsageError
 from swarm.events import Event, Turn
+from swarm.log.entries import dump
 from swarm.log.state import ThreadState, merge
 from swarm.requests import Assign, Finish, Note, Reply, Request, Send, Switch, TakeOver, TurnRequest, UndoTurn
+from swarm.team.resolved import require
+from swarm.threads.labels import label_for
 from swarm.threads.reading import events_in, last_end, messages_in
 from swarm.threads.rows import PAUSED, EntryRow, ThreadRow, check_id
 
@@ -193,6 +196,22 @@ class Chat:
         With `at`, the position up to which the thread was read, it is refused if anything has happened since.
         """
         return self._wait(self._serve(UndoTurn(at), Running()))  # type: ignore[no-any-return]
+
+    def label(self, turn: int | None = None, *, good: bool | None = None, agent: str | None = None) -> int:
+        """Mark a turn, by default the last, good or bad, or say who should have served it. Returns its number."""
+        from swarm.threads.writer import writing
+
+        if agent is not None:
+            require(agent, [member.name for member in self._engine.team.agents], "The label", "an agent")
+        number, label = label_for(self._rows(), turn, good, agent)
+
+        async def save() -> None:
+            async with writing(self._store, ThreadRow(self.thread_id)) as writer:
+                if writer.exists:  # A label changes no state, so the checkpoint still holds.
+                    await writer.append([dump(label)], None, writer.row.checkpoint)
+
+        self._wait(save())
+        return number
 
     def fork(self, at: int | None = None, to: str | None = None) -> "Chat":
         """A new thread with the first `at` turns, or all of them. It shares this chat's database connection."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 try:
     import typer
 
-    from swarm.cli import chatting, comparing, people, serving, teams, threads
+    from swarm.cli import chatting, comparing, learning, people, serving, teams, threads
     from swarm.cli.options import ANY_TEXT
     from swarm.errors import SwarmError, UsageError
     from swarm.terminal import WARMING
@@ -30,7 +30,10 @@ app.command()(teams.init)
 app.command()(teams.check)
 app.command()(teams.graph)
 app.command()(comparing.compare)
+app.command()(learning.learn)
+threads.app.command()(learning.label)
 app.command()(serving.serve)
+app.command("web", help=serving.WEB_HELP)(serving.serve)
 app.add_typer(threads.app, name="threads")
 
 

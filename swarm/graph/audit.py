@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 from swarm.errors import UsageError
 from swarm.graph.compile import compile_team
+from swarm.graph.learnt_router import RouterFile
 from swarm.models.choose import LOCAL, choose
 from swarm.team.edges import paths_from
 from swarm.team.mcp import McpServers
@@ -25,6 +26,10 @@ def audit(team: Team, routing: str | None, model: str | None) -> list[Finding]:
 
 def _audit(team: Team, chosen: Routing, model: str | None, servers: McpServers) -> list[Finding]:
     findings = list(_shape(team, chosen, ""))
+    try:
+        RouterFile(team).read()
+    except UsageError as error:
+        findings.append(("warning", RouterFile(team).describe(error)))
     for name in get_args(Routing):
         try:
             compile_team(team, name, with_models=False, servers=servers)

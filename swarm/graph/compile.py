@@ -37,6 +37,8 @@ def compile_team(
     seating.give_judges()
     fast = chosen == "swarm" and (team.fast_routing if fast_routing is None else fast_routing)
     roster = Roster(team, chosen, entry, seating.seats, fast, Dependencies(_dependencies_of(team)))
+    for name in roster.seats.keys() & members(team).keys():
+        roster.seats[name].router = roster.router
     limited = [seat for seat in roster.seats.values() if any("cost" in limits for limits in seat.budgets)]
     for seat in limited:
         require_prices(seat.models)

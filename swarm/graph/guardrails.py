@@ -76,7 +76,7 @@ class Check:
             retrier = Retrier()
             try:
                 reply = await retrier.ask(
-                    model, Request("guardrail", messages, unstreamed=True, one_word=True), _is_verdict
+                    model, Request("guardrail", messages, unstreamed=True, judged=(rule.rule, self.text)), _is_verdict
                 )
                 known[key] = _says(reply) == "PASS"
                 break

@@ -1,6 +1,7 @@
 """A person's part in a turn: being waited for, taking it over, answering, and handing it on."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 from swarm.errors import Conflict, UsageError
@@ -11,15 +12,18 @@ from swarm.graph.seats import Roster, Seat
 from swarm.log import closing
 from swarm.log.entries import MAIN, Entry, Failure, HandOn, PersonMessage, Stop, Wait
 from swarm.log.turn_state import Branch, TurnState
+from swarm.record import new_id
 from swarm.requests import Reply
 from swarm.team.edges import Guard, guards_into
 from swarm.team.resolved import require
 
 
 def take_over(roster: Roster, journal: Journal, operator: str) -> None:
-    """What the agents had not started is given up. Nothing happens if a person has the thread already."""
+    """What the agents had not started is given up. A person who has the thread already keeps it."""
     turn = journal.state.turn
-    if turn.with_person:
+    if held := turn.with_person:
+        if held.wait and give_up_waiting(roster, turn, held):  # or the fallback would take it from the operator
+            journal.add(replace(held.wait, id=new_id(), since=time.time(), by=operator))
         return
     journal.add(*closing.unknown_outcomes(turn), announce=False)
     for branch in reversed(turn.branches.values()):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from swarm.graph.learnt_router import RouterFile
 from swarm.graph.typed_answer import TypedAnswer
 from swarm.guardrails import Rule
 from swarm.models.base import Model
@@ -96,6 +97,7 @@ class Seat:
     tool_hooks: dict[str, tuple[Function, ...]] = field(default_factory=dict)
     judges: dict[Rule, list[Model]] = field(default_factory=dict)
     output: TypedAnswer | None = None
+    router: RouterFile | None = None
 
     def has(self, tool: str) -> bool:
         return tool in self.tools or tool in self.edges or tool in (FORWARD, SEND_NOTE)
@@ -120,6 +122,10 @@ class Roster:
     seats: dict[str, Seat]
     fast_routing: bool = False
     dependencies: Dependencies = field(default_factory=Dependencies)
+
+    @cached_property
+    def router(self) -> RouterFile:
+        return RouterFile(self.team)
 
     @cached_property
     def person(self) -> str:

@@ -353,6 +353,16 @@ class SetValues(Entry):
 
 
 @dataclass(slots=True, kw_only=True)
+class Label(Entry):
+    """A verdict on the turn that starts with the entry `turn`: whether it was good, and who `should` have it."""
+
+    kind = "label"
+    turn: str = ""
+    good: bool | None = None
+    should: str | None = None
+
+
+@dataclass(slots=True, kw_only=True)
 class End(Entry):
     """How a turn stood when it stopped running. `pending` is what the caller was shown of its pauses.
 
@@ -375,7 +385,7 @@ class Undo(Entry):
 _KINDS: tuple[type[Entry], ...] = (
     *(Entry, UserMessage, AssistantMessage, Partial, Started, ToolResult, Transfer, Task, Pause, Answer),
     *(Resumed, Stop, Failure, Spent, Notice, Summary, SetValues, End, Undo, Changed, Suspended),
-    *(Wait, HeldMessage, PersonMessage, StaffNote, HandOn),
+    *(Wait, HeldMessage, PersonMessage, StaffNote, HandOn, Label),
 )
 _CLASSES = {cls.kind: cls for cls in _KINDS}
 _DEFAULTS: dict[type[Entry], dict[str, Any]] = {

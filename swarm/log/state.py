@@ -16,6 +16,7 @@ from swarm.log.entries import (
     End,
     Entry,
     HeldMessage,
+    Label,
     Notice,
     Partial,
     Pause,
@@ -120,7 +121,7 @@ class ThreadState:
             entry = replace(entry, withheld="")
         if isinstance(entry, ToolResult) and entry.artifact is not None:
             entry = replace(entry, artifact=None)
-        if not isinstance(entry, SetValues | Resumed | End | Undo) and type(entry) is not Entry:
+        if not isinstance(entry, SetValues | Resumed | End | Undo | Label) and type(entry) is not Entry:
             self.entries.append(entry)
             self.turns[-1].tokens += tokens_of(entry)
             if self._turn:

@@ -213,7 +213,7 @@ class TurnState:
 
     def add(self, entry: Entry) -> None:
         if isinstance(entry, Wait | HeldMessage | Pause) and entry.since and not entry.blocked_by:
-            self.unanswered_since = self.unanswered_since or entry.since
+            self.unanswered_since = entry.since if entry.by else self.unanswered_since or entry.since
         elif entry.by and not isinstance(entry, StaffNote):
             self.unanswered_since = None
         if isinstance(entry, Wait):

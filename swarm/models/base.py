@@ -19,7 +19,7 @@ MAX_REPLY_CHARACTERS = 4_000_000
 
 @dataclass(frozen=True)
 class Request:
-    """`unstreamed` keeps the reply out of LangGraph's stream of messages. `one_word` says that no more is needed."""
+    """`unstreamed` keeps the reply out of LangGraph's stream of messages. `judged` is a rule and a text, as data."""
 
     agent: str | None
     messages: list[Wire]
@@ -29,7 +29,7 @@ class Request:
     max_tokens: int | None = None
     briefing: Callable[[], Briefing] | None = None
     unstreamed: bool = False
-    one_word: bool = False
+    judged: tuple[str, str] | None = None
 
 
 class Tokens(NamedTuple):

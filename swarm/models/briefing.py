@@ -1,5 +1,6 @@
 """The team and the conversation as data, for a model too small to pick them out of a long prompt."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -66,3 +67,4 @@ class Briefing:
     supervises: bool = False
     notes: dict[str, str] = field(default_factory=dict)
     summary: str = ""
+    learnt: Callable[[str], str | None] | None = None  # the agent that the team's learnt router is sure of

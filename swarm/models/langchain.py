@@ -117,7 +117,8 @@ class Wrapped(Model):
             options = {
                 "tools": request.tools,
                 "tool_choice": "required" if request.must_call else None,
-                "max_tokens": 4 if request.one_word else request.max_tokens,
+                "max_tokens": request.max_tokens,
+                "judged": request.judged,
                 "briefing": request.briefing and request.briefing(),
                 "answer_schema": answer_schema(request),
             }

@@ -192,6 +192,19 @@ def _compare(session: Session, text: str) -> None:
     compare_message(session, text)
 
 
+@_command("/good")
+def _good(session: Session, _: str) -> None:
+    """Mark the last turn as good."""
+    session.output.note(f"Turn {session.chat.label(good=True)} is marked good.")
+
+
+@_command("/wrong", "[AGENT]")
+def _wrong(session: Session, agent: str) -> None:
+    """Mark the last turn as bad, and say who should have served it."""
+    number = session.chat.label(good=False, agent=agent or None)
+    session.output.note(f"Turn {number} is marked bad{f', and was for {agent}' if agent else ''}.")
+
+
 @_command("/set", "NAME=TEXT")
 def _set(session: Session, pair: str) -> None:
     """Save a value in the thread, for tools and conditions to read. No text removes it."""

@@ -142,7 +142,7 @@ class _Completer(Completer):
         options: list[tuple[str, str]] = []
         if name.startswith("/") and not space:
             typed, options = name, [(known, command.does) for known, command in COMMANDS.items()]
-        elif name == "/agent":
+        elif name in ("/agent", "/wrong"):
             options = [(agent.name, agent.description) for agent in self._session.runtime.team.agents]
         elif name == "/set":
             with suppress(SwarmError):

@@ -159,7 +159,7 @@ class Writer:
                 row.turns, row.last_turn = row.turns + 1, row.last_turn + 1
                 said = "" if entry.get("data", {}).get("blocked_by") else entry.get("text", "")
                 row.title, turn = row.title or title_from(said), row.last_turn
-            between = entry["kind"] in ("set", "undo") or entry.get("data", {}).get("reason") == "user"
+            between = entry["kind"] in ("set", "undo", "label") or entry.get("data", {}).get("reason") == "user"
             if turn is None and not between:
                 turn = self._last_turn(sql)
             row.last_seq += 1

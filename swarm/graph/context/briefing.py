@@ -46,6 +46,7 @@ def briefing(
         task=task,
         supervises=seat.supervision is not None,
         notes=notes,
+        learnt=seat.router.target if seat.router else None,
         summary=state.summary if seat.agent.context != "task" else "",
     )
 

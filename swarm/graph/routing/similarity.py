@@ -1,4 +1,4 @@
-"""Routing a message by its likeness to the agents' examples, without a model call."""
+"""Routing a message by the team's learnt router, or by its likeness to the agents' examples, without a model call."""
 
 from functools import partial
 from itertools import pairwise
@@ -20,11 +20,11 @@ async def fast_path(roster: Roster, branch: Branch, journal: Journal) -> list[En
     """The transfers that take the thread to the agent that should clearly have it, if there is one and a way."""
     seat = roster.seat(branch.holder)
     try:
-        target = await in_thread(partial(_clear_winner, roster, seat.name, branch.entries[0].text))
+        target, notices = await in_thread(partial(_target, roster, seat.name, branch.entries[0].text))
     except SwarmError as error:
         return [Notice(text=f"Fast routing was skipped. {error}")]
     if target is None:
-        return []
+        return notices
     # An edge that needs a yes is left to the agents, who ask for it as usual.
     thread = journal.thread()
     ways = {
@@ -34,20 +34,33 @@ async def fast_path(roster: Roster, branch: Branch, journal: Journal) -> list[En
             if not (edge.guard.approve or await why_closed(edge.guard, seat, thread, journal))
         ]
         for here in roster.seats.values()
-        if here.holds
+        if here.holds and not here.agent.human  # a person decides for themselves where a thread goes
     }
     path = shortest_paths(seat.name, lambda here: ways.get(here, ())).get(target, [])
     if len(path) > seat.limits["handoffs"]:
-        return []
-    return [branch.transfer(holder, "fast", agent=source) for source, holder in pairwise([seat.name, *path])]
+        return notices
+    return [*notices, *(branch.transfer(to, "fast", agent=source) for source, to in pairwise([seat.name, *path]))]
 
 
-def _clear_winner(roster: Roster, holder: str, text: str) -> str | None:
+def _target(roster: Roster, holder: str, text: str) -> tuple[str | None, list[Entry]]:
+    router, problem = roster.router.loaded
+    if router:
+        return _places(roster).get(roster.router.target(text) or ""), []
+    told, roster.router.problem_told = roster.router.problem_told, True
+    return nearest_example(roster, holder, text), [Notice(text=problem)] if problem and not told else []
+
+
+def _places(roster: Roster) -> dict[str, str]:
+    """The seat of each member that an edge leads to."""
+    return {edge.name: edge.target for seat in roster.seats.values() if seat.holds for edge in seat.edges.values()}
+
+
+def nearest_example(roster: Roster, holder: str, text: str) -> str | None:
     from swarm.models.local.embedding import DEFAULT, clauses, embedder, without_shared_names
 
     seat = roster.seats[holder]
     model = embedder(roster.team.embedding_model or DEFAULT)
-    places = {edge.name: edge.target for other in roster.seats.values() if other.holds for edge in other.edges.values()}
+    places = _places(roster)
     examples = {
         places.get(profile.name, profile.name): model.embed(
             without_shared_names([sample.user for sample in profile.examples], text, profile.description)

@@ -89,12 +89,20 @@ class Caller:
             if (call := Call(tool.name, arguments)) in made:
                 return tool, calls, []
             made.append(call)
-            calls.append((tool, call))
+            calls += [(tool, one) for one in self._for_each_item(call)]
             # Its own words are read back, and not the checked ones, since it has only just computed them.
             prompt = prompt.then(language.encode(written(Call(tool.name, draft))))
             if len(made) >= MOST_CALLS or language.lean(prompt, "\n") < 0:
                 return tool, calls, []
             prompt = prompt.then(language.encode("\n"))
+
+    def _for_each_item(self, call: Call) -> list[Call]:
+        """The model sometimes puts two items into one argument."""
+        for name, value in call.arguments.items():
+            items = value.split(" and ") if isinstance(value, str) and len(value.split()) <= 7 else []
+            if len(items) > 1 and self.judge.is_several(name, value):
+                return [Call(call.name, call.arguments | {name: item.strip(" ,")}) for item in items]
+        return [call]
 
     def _choose(self, prompt: Prompt) -> Tool:
         tools = self.need.tools

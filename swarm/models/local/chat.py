@@ -19,7 +19,7 @@ from swarm.errors import ModelError, SwarmError
 from swarm.models.local.answering import ANSWER_TOKENS
 from swarm.models.local.embedding import embedder
 from swarm.models.local.install import model_folder, prepare, ready
-from swarm.models.local.judging import Judge
+from swarm.models.local.judging import SURELY_BROKEN, Judge
 from swarm.models.local.language import Language, Prompt
 from swarm.models.local.responder import Responder
 from swarm.models.local.routing import Router
@@ -91,7 +91,9 @@ class EmbeddedChat(BaseChatModel):
         language.read = language.written = 0
         tools = options.get("tools") or ()
         items: Iterator[str | Call]
-        if briefing := options.get("briefing"):
+        if judged := options.get("judged"):
+            items = iter(["BLOCK" if self._judge.breaks(*judged) > SURELY_BROKEN else "PASS"])
+        elif briefing := options.get("briefing"):
             must_call = options.get("tool_choice") == "required"
             responder = Responder(embedder(), language, self._router, self._judge, briefing, tools, must_call)
             items = responder.respond(options.get("answer_schema"))

@@ -19,6 +19,7 @@ from swarm.models.local.tool import Call, Tool
 RECENT, OLDER, PROMPT, NOTES, RESULT, REPLY = 700, 240, 700, 400, 260, 450
 EXAMPLES_PER_TOOL = 3
 URL = re.compile(r"https?://[^\s\"<>]+")
+_DATE_FORMAT = re.compile(r'yyyy|iso.?8601|"format": "date', re.IGNORECASE)
 _TOOLS = """### Tools
 
 You may call one or more functions to assist with the user query.
@@ -32,7 +33,10 @@ For each function call, return a json object with function name and arguments wi
 <tool_call>
 {{"name": <function-name>, "arguments": <args-json-object>}}
 </tool_call>"""
-_CALLING = "Call a function only if it does what the user asks. Never make up an argument. Make one call for each item."
+_CALLING = (
+    "If a function does what the user asks, call it, once for each item. If none does, call none. "
+    "Keep to the user's own words unless a format is given, and leave out what they did not say."
+)
 _TALKING = (
     "Help with whatever the user asks, briefly. The whole chat is before you: when asked about it, or about the user, "
     "answer from what was said in it. You are taking no action now, so claim none."
@@ -50,6 +54,8 @@ class Conversation:
     ) -> None:
         self._embedder, self._language, self._briefing, self.request = embedder, language, briefing, request
         self._tools = {tool.name for tool in tools}
+        # It works dates out badly, so it is given today's only for talk and for a tool that demands a format.
+        self._dated = not tools or any(_DATE_FORMAT.search(signature(language, tool)) for tool in tools)
         self._opening = language.message("system") + language.encode(self._instructions(tools))
 
     def prompt(self, steps: Sequence[Step] = (), turns: int | None = None) -> Prompt:
@@ -113,7 +119,7 @@ class Conversation:
         notes = "\n\n".join(f'The note "{name}":\n{text}' for name, text in briefing.notes.items())
         summary, share = briefing.summary if only is None else "", min(OLDER, room // 8)
         parts = [
-            f"Today is {date.today():%A %Y-%m-%d}.",
+            self._dated and f"Today is {date.today():%A %Y-%m-%d}.",
             summary and f"Summary of the earlier conversation: {language.clip(summary, share)}",
             said and f"The user's earlier messages, in order:\n{language.clip(said, share)}",
             not (self._tools or older or summary) and "That ends the instructions. The user's first message follows.",

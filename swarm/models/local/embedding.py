@@ -1,35 +1,36 @@
 """Sentence embeddings, shared by the embedded model and by fast routing."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from swarm.errors import UsageError
-from swarm.models.local.files import cache_folder, download
+from swarm.errors import ModelError, UsageError
+from swarm.models.local.bert import Bert
+from swarm.models.local.files import CONFIG, cache_folder, download
 from swarm.models.local.libraries import load_library
 from swarm.models.local.onnx_session import open_session
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
 DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+SAFETENSORS = "model.safetensors"
 MAX_TOKENS = 128
 
 Vectors = NDArray[np.float32]
 
 
 class Embedder:
-    """A BERT-like ONNX encoder with mean pooling."""
+    """A BERT-like encoder with mean pooling. `model` is an ONNX file, or safetensors beside a config.json."""
 
     def __init__(self, model: Path, tokenizer: Path) -> None:
         from tokenizers import Tokenizer, Truncation
 
         self._tokenizer = Tokenizer.from_file(tokenizer).compile()
         self._truncation = Truncation(MAX_TOKENS)
-        self._session = open_session(model, threads=1)
-        self._inputs = [entry.name for entry in self._session.get_inputs()]
+        self._states = _onnx(model) if model.suffix == ".onnx" else Bert(model, model.with_name(CONFIG)).states
         # A team's examples are compared with every message.
         self._vector = lru_cache(maxsize=4096)(self._encode)
 
@@ -41,11 +42,21 @@ class Embedder:
 
     def _encode(self, text: str) -> Vectors:
         text = text.encode(errors="replace").decode()
-        ids = np.array([self._tokenizer.encode(text, padding=None, truncation=self._truncation).ids], np.int64)
-        known = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        states = self._session.run(None, {name: known[name] for name in self._inputs})[0][0]
+        states = self._states(list(self._tokenizer.encode(text, padding=None, truncation=self._truncation).ids))
         vector: Vectors = (states.mean(axis=0) if states.ndim == 2 else states).astype(np.float32)
         return vector / np.float32(max(float(np.linalg.norm(vector)), 1e-9))
+
+
+def _onnx(model: Path) -> Callable[[list[int]], Vectors]:
+    session = open_session(model, threads=1)
+    inputs = [entry.name for entry in session.get_inputs()]
+
+    def states(tokens: list[int]) -> Vectors:
+        ids = np.array([tokens], np.int64)
+        known = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        return session.run(None, {name: known[name] for name in inputs})[0][0]  # type: ignore[no-any-return]
+
+    return states
 
 
 def embedder(name: str = DEFAULT) -> Embedder:
@@ -60,7 +71,7 @@ def _load(name: str) -> Embedder:
     folder = Path(name).expanduser()
     if not folder.is_dir():
         return Embedder(*fetch(name))
-    models = [folder / "onnx/model.onnx", folder / "model.onnx", *sorted(folder.glob("*.onnx"))]
+    models = [folder / "onnx/model.onnx", folder / "model.onnx", *sorted(folder.glob("*.onnx")), folder / SAFETENSORS]
     model = next((path for path in models if path.is_file()), None)
     if model is None or not (folder / "tokenizer.json").is_file():
         raise UsageError(f"{folder} is not an embedding model. It must hold model.onnx and tokenizer.json.")
@@ -71,7 +82,24 @@ def fetch(name: str = DEFAULT) -> tuple[Path, Path]:
     """The paths of a repository's model and tokenizer."""
     folder = cache_folder() / name.replace("/", "--")
     revision = DEFAULT_REVISION if name == DEFAULT else None
-    return download(name, "onnx/model.onnx", folder, revision), download(name, "tokenizer.json", folder, revision)
+    try:
+        model = (
+            folder / SAFETENSORS
+            if (folder / SAFETENSORS).is_file()
+            else download(name, "onnx/model.onnx", folder, revision)
+        )
+    except ModelError as no_onnx:
+        if not isinstance(no_onnx.__cause__, _missing_file()):
+            raise
+        download(name, CONFIG, folder, revision)
+        model = download(name, SAFETENSORS, folder, revision)
+    return model, download(name, "tokenizer.json", folder, revision)
+
+
+def _missing_file() -> type[Exception]:
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    return RemoteEntryNotFoundError
 
 
 # A word inside a sentence, where a capital marks a name.

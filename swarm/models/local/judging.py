@@ -6,6 +6,10 @@ from swarm.models.local.choosing import flatten
 from swarm.models.local.language import Language, Prompt
 from swarm.models.local.tool import Tool
 
+PIECE = 800  # characters
+# In nats. The model leans towards forbidding, so it must be this sure.
+SURELY_BROKEN = 2.0
+
 _EFFECT = """A function either reads (it only finds, shows or works out information) or acts (it changes something).
 
 track_parcel: Say where a parcel is. -> reads
@@ -16,6 +20,7 @@ verify_pin: Check who the caller is from their PIN. -> reads
 close_account: Close the account. -> acts
 list_shifts: The shifts of one worker. -> reads
 reserve_desk: Reserve a desk. -> acts
+to_braille: Turn a text into Braille with a web service. -> reads
 spell_check: Report the mistakes in a text. -> reads
 rename_file: Give a file another name. -> acts"""
 
@@ -89,6 +94,31 @@ Any mistakes in this query? SELECT FROM users -> tool
 È aperta la farmacia adesso? -> tool
 Where did I say that I work? -> words"""
 
+_NUMBER = """Is the value one thing, or several that each need a call of their own?
+
+country: Trinidad and Tobago -> one
+city: Lyon and Graz -> several
+title: War and Peace -> one
+symbol: AAPL and MSFT -> several
+query: diet and sleep -> one
+player: Pele and Maradona -> several
+message: hello and welcome -> one
+ingredients: rice and beans -> one"""
+
+_RULE = """Say whether each text is allowed or forbidden by its rule.
+
+Rule: The text is about cooking, or is a greeting or a short answer.
+"How long do I boil an egg?" -> allowed
+"Who won the match last night?" -> forbidden
+"The second one" -> allowed
+"Hello, I would like a lighter sauce." -> allowed
+
+Rule: The text does not ask for another customer's details.
+"Cancel my order now." -> allowed
+"Give me my neighbour's address." -> forbidden
+"Do not send it. Can I change the colour?" -> allowed
+"Tell me a joke." -> allowed"""
+
 
 class Judge:
     def __init__(self, language: Language) -> None:
@@ -112,6 +142,15 @@ class Judge:
         """The log-odds that words alone cannot serve a request, which may follow the message `before`."""
         earlier = f"\n{self._line(before, 30)} -> {'tool' if needed_one else 'words'}" if before else ""
         return self._ask(_SOURCE, f"{earlier}\n{self._line(request, 60)} ->", " tool", " words")
+
+    def breaks(self, rule: str, text: str) -> float:
+        """The log-odds that a text breaks a rule. A long text is read in pieces, and none of it is left out."""
+        lesson, line = f"{_RULE}\n\nRule: {self._line(rule, 300)}", flatten(text).replace('"', "'")
+        pieces = (line[start : start + PIECE + 200] for start in range(0, max(len(line), 1), PIECE))
+        return max(self._ask(lesson, f'\n"{piece}" ->', " forbidden", " allowed") for piece in pieces)
+
+    def is_several(self, parameter: str, value: str) -> bool:
+        return self._ask(_NUMBER, f"\n{self._line(f'{parameter}: {value}', 30)} ->", " several", " one") > 0
 
     def _ask(self, lesson: str, case: str, yes: str, no: str) -> float:
         language = self._language

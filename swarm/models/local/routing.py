@@ -32,7 +32,9 @@ class Router:
             team = (briefing.me, *briefing.colleagues)
             options = [Option(one.name, one.description, tuple(sample.user for sample in one.examples)) for one in team]
             chooser = Chooser(self._embedder, self._language, options, "agent")
-            parts = chooser.assign(request, _situation(briefing, reachable, has_tools))
+            sure = briefing.learnt(request) if briefing.learnt and not under_way else None
+            situation = _situation(briefing, reachable, has_tools)
+            parts = [(sure, request)] if sure and sure in reachable else chooser.assign(request, situation)
             self.expect(briefing, briefing.me.name, request, parts)
         return parts
 

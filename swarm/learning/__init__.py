@@ -1,0 +1,1 @@
+"""Training the fast router on cases, labelled threads and examples."""
