@@ -7,6 +7,7 @@ Each turn of a dialogue has `user`, `agent` (of the travel team), `used_tool` an
 
 import json
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -45,9 +46,9 @@ class Oracle:
         return transfer(paths_from(self.team, str(request.agent))[wanted][0])
 
 
-def measure(path: Path) -> dict[str, int]:
+def measure(path: Path, source: Path | str = "travel", variants: Iterable[str] = VARIANTS) -> dict[str, int]:
     dialogues = [json.loads(line)["turns"] for line in path.read_text("utf-8").splitlines()]
-    travel = load_team("travel")
+    travel = load_team(source)
     agents = [
         replace(
             agent,
@@ -60,7 +61,8 @@ def measure(path: Path) -> dict[str, int]:
     team = replace(travel, agents=agents)
     turns = [turn for dialogue in dialogues for turn in dialogue]
     counts = {"turns": len(turns), "floor": sum(1 + turn["used_tool"] for turn in turns), "fast": 0, "wrong": 0}
-    for name, (routing, fast) in VARIANTS.items():
+    for name in variants:
+        routing, fast = VARIANTS[name]
         oracle = Oracle(team, routing)
         model = ScriptedModel({agent.name: oracle.reply for agent in agents})
         for dialogue in dialogues:

@@ -302,6 +302,11 @@ def test_the_keyboard_does_it_all_a_reload_loses_nothing_and_text_stays_text(tea
     expect(page.locator(".totals dd")).to_have_text(["2", re.compile(r"\d m?s"), "4", "200", "20", "–"])
     expect(page.get_by_label("Turn 2")).to_contain_text("booked for Friday")
     assert page.locator("main img, main script").count() == 0
+    page.get_by_label("Turn 2").get_by_role("button", name="Wrong").press("Enter")
+    page.get_by_label("Who should have served it?").select_option("staff")
+    page.get_by_role("button", name="Save label").press("Enter")
+    expect(page.get_by_text("Turn 2 is marked bad.")).to_be_visible()
+    page.get_by_label("Turn 1").get_by_role("button", name="Good").focus()
     tab_to(page, "Fork from here")
     expect(page.locator(".totals dd").first).to_have_text("1")
     tab_to(page, "Take over")

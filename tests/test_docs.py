@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 import typer
+import word_encoder
 from conftest import SWARM
 from provider import hand, tool
 from terminal import Terminal
@@ -101,6 +102,7 @@ def test_the_examples_run(page, provider, services, swarm, request):
     provider.rule = shop_model
     del os.environ["SWARM_TEAM"]
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    word_encoder.install(page.read_text("utf-8") + (ROOT / "swarm/cli/starter/team.toml").read_text("utf-8"))
     reader = Reader(swarm, request)
     for block in blocks(page):
         reader.follow(*block)

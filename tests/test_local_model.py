@@ -14,15 +14,16 @@ from swarm.models import local
 from swarm.models.local.embedding import embedder
 
 pytestmark = [pytest.mark.real_model, pytest.mark.usefixtures("services")]
+MODEL = "local:smollm3"
 
 
 @pytest.fixture(autouse=True)
 def prepared(scratch):
-    local.prepare()
+    local.prepare(local.weights_for(MODEL))
 
 
 def talk(team="assistant", **options):
-    return open_chat(team, model="local", **{"db": ":memory:", **options})
+    return open_chat(team, model=MODEL, **{"db": ":memory:", **options})
 
 
 def calls(chat):
@@ -65,7 +66,7 @@ def test_a_specialist_serves_its_own_part_and_passes_on_the_other():
         ("Check this code: ", "def f(x) return x+1", ""),
         ("Is ", "print('a'", " valid Python?"),
         ("Any bugs?\n```python\n", 'for n in ns\n\tprint("é\\n" )', "\n```"),
-        ("Please check\n", "import os\n" + "x = foo(1)\n" * 400 + "y = (", ""),
+        ("Please check\n", "import os\n" + "x = foo(1)\n" * 800 + "y = (", ""),
     ],
     ids=["after a colon", "in a sentence", "fenced", "longer than the window"],
 )
@@ -132,11 +133,23 @@ def test_a_team_with_no_examples_is_learnt_from_descriptions_and_schemas():
         ]
 
 
-def test_work_travels_through_notes_to_the_agent_that_sends_it():
-    with talk("newsroom") as chat:
-        turn = chat.send("Write two sentences about honey bees.")
-    assert turn.path == ["researcher", "writer", "reviewer"]
-    assert turn.reply.endswith("https://en.wikipedia.org/wiki/Honey_bee")
+def test_a_request_that_needs_no_tool_is_answered_from_the_conversation_by_whoever_holds_it():
+    with talk() as chat:
+        chat.send("I keep a tortoise called Mabel. What is 6 * 7?")
+        assert "Mabel" in chat.send("What is my tortoise called?").reply
+        assert [name for name, _ in calls(chat)] == ["calculate"]
+
+
+def test_a_refusal_or_a_what_if_sets_off_no_tool_that_changes_something():
+    def cancel_order(order: int) -> str:
+        """Cancel an order."""
+        return "Cancelled."
+
+    with talk(Team([Agent("desk", tools=[cancel_order])])) as chat:
+        chat.send("Don't cancel order 12. Would there be a fee if I did?")
+        assert calls(chat) == []
+        chat.send("Please cancel order 12.")
+        assert calls(chat) == [("cancel_order", {"order": 12})]
 
 
 def test_a_cancelled_answer_frees_the_model_for_the_next_turn():

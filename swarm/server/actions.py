@@ -1,4 +1,4 @@
-"""The routes that act in a thread: a user's messages and decisions, and an operator's replies, notes and takeovers."""
+"""The routes that act in a thread: a user's messages and decisions, and all that an operator does."""
 
 from functools import partial
 from typing import Any
@@ -45,6 +45,12 @@ class Note(_Body):
     text: str
 
 
+class Label(_Body):
+    turn: StrictInt | None = None
+    good: StrictBool | None = None
+    agent: str | None = None
+
+
 def routes(service: Service) -> list[Route]:
     actions = Actions(service)
     return [
@@ -53,6 +59,7 @@ def routes(service: Service) -> list[Route]:
         service.route(f"{THREAD}/cancel", actions.cancel, "POST"),
         service.route(f"{THREAD}/reply", actions.reply, "POST", staff=True),
         service.route(f"{THREAD}/notes", actions.note, "POST", staff=True),
+        service.route(f"{THREAD}/labels", actions.label, "POST", staff=True),
         service.route(f"{THREAD}/takeover", actions.take_over, "POST", staff=True),
     ]
 
@@ -114,6 +121,12 @@ class Actions:
         await in_thread(partial(chat.note, body.text, operator=caller.operator or ""))
         self.turns.live.tell(chat.thread_id)
         return json_response({"thread_id": chat.thread_id})
+
+    async def label(self, request: Request, caller: Caller) -> Response:
+        body, chat = parse(Label, await read_body(request)), await self._chat(request, caller)
+        return json_response(
+            {"turn": await in_thread(partial(chat.label, body.turn, good=body.good, agent=body.agent))}
+        )
 
     async def take_over(self, request: Request, caller: Caller) -> Response:
         chat = await self._chat(request, caller)

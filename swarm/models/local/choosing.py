@@ -149,7 +149,13 @@ class Chooser:
         close = [name for name, score in scores.items() if score > best - doubt * DECISIVE or best < FAMILIAR]
         if len(close) == 1:
             return close[0]
-        odds = self._language.odds(self._prompt(text, situation), [f" {name}\n" for name in close])
+        odds = self._language.odds(
+            self._prompt(text, situation, sorted(close, key=scores.__getitem__)[-2:]), [f" {name}\n" for name in close]
+        )
+        if situation.host in close and situation.host != situation.holder:
+            # The model names the front desk for anything unfamiliar, so only similarity may speak for that.
+            desk = close.index(situation.host)
+            odds[desk] = min(odds[desk], max(odds[:desk] + odds[desk + 1 :]))
         return max(zip(close, odds, strict=True), key=lambda pair: scores[pair[0]] + doubt * NAT * pair[1])[0]
 
     def _asks(self, pieces: Sequence[str], at: int) -> bool:
@@ -174,7 +180,8 @@ class Chooser:
             scores[option.name] = float(np.average(closest, weights=NEIGHBOURS[: len(closest)]))
         return scores
 
-    def _prompt(self, text: str, situation: Situation) -> Prompt:
+    def _prompt(self, text: str, situation: Situation, likeliest: Sequence[str]) -> Prompt:
+        """A fixed lesson, and then the example of each likeliest option that is nearest to the text."""
         language, label = self._language, self._noun.capitalize()
         room = max(600 // len(self._options), 6)
         lines = [f"Each message is sent to the {self._noun} that can deal with it.\n"]
@@ -188,4 +195,10 @@ class Chooser:
         rest = f"\n\nMessage: {language.clip(flatten(text), 80)}\n{label}:"
         if situation.holder and situation.said:
             rest = f"\n\nMessage: {language.clip(flatten(situation.said), 30)}\n{label}: {situation.holder}{rest}"
+        examples = {option.name: option.examples for option in self._options}
+        for name in (name for name in reversed(likeliest) if examples[name]):
+            near = examples[name][
+                int((self._embedder.embed(examples[name]) @ self._embedder.embed([text])[0]).argmax())
+            ]
+            rest = f"\n\nMessage: {language.clip(flatten(near), 30)}\n{label}: {name}{rest}"
         return Prompt(language.encode("\n".join(lines)), language.encode(rest))

@@ -1,6 +1,6 @@
 // What an operator can do to a thread, or to one of its turns. Each entry becomes a button in the Threads view.
 
-import { api, threadPath } from "./api.js";
+import { api, session, threadPath } from "./api.js";
 import { ask, h, toast } from "./dom.js";
 import { titleOf } from "./format.js";
 import { go } from "./routes.js";
@@ -25,6 +25,19 @@ async function remove(thread) {
   go("threads");
 }
 
+async function label(trace, verdict) {
+  await api(threadPath(trace.thread_id, "/labels"), { body: { turn: trace.turn, ...verdict }, staff: true });
+  toast(`Turn ${trace.turn} is marked ${verdict.good ? "good" : "bad"}.`);
+}
+
+async function markWrong(trace) {
+  const agents = session.team.agents.map(({ name }) => h("option", { value: name }, name));
+  const choice = h("select", {}, h("option", { value: "" }, "The agent was right, and its answer was not"), agents);
+  const question = h("label.field", {}, "Who should have served it?", choice);
+  if (!(await ask(`Mark turn ${trace.turn} as bad`, question, "Save label"))) return;
+  await label(trace, { good: false, agent: choice.value || null });
+}
+
 /** `when` and `run` get the thread. */
 export const THREAD_ACTIONS = [
   { label: "Open in inbox", when: (thread) => ["needs_human", "needs_approval"].includes(thread.status),
@@ -35,4 +48,8 @@ export const THREAD_ACTIONS = [
 ];
 
 /** `when` and `run` get the turn's trace, which has `thread_id` and the turn's number as `turn`. */
-export const TURN_ACTIONS = [{ label: "Fork from here", run: (trace) => fork(trace.thread_id, trace.turn) }];
+export const TURN_ACTIONS = [
+  { label: "Good", run: (trace) => label(trace, { good: true }) },
+  { label: "Wrong", run: markWrong },
+  { label: "Fork from here", run: (trace) => fork(trace.thread_id, trace.turn) },
+];
