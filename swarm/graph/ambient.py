@@ -7,7 +7,9 @@ from contextvars import Context
 from copy import deepcopy
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.runnables import ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.runtime import Runtime
 
 from swarm import events
@@ -40,6 +42,17 @@ def surroundings(journal: Journal, **configurable: Any) -> Context:
     callers = ensure_config().get("configurable", {})
     own = {name: value for name, value in journal.state.values.items() if name not in callers and _is_free(name)}
     return isolated(**{**deepcopy(own), "thread_id": journal.thread_id, **configurable})
+
+
+def leave_callers_stream() -> None:
+    """Keep what runs in this context out of an enclosing graph's stream of messages. Tracing goes on."""
+    config = var_child_runnable_config.get() or {}
+    if isinstance(callbacks := config.get("callbacks"), BaseCallbackManager):
+        kept = callbacks.copy()
+        for handler in callbacks.handlers:
+            if type(handler).__module__.startswith("langgraph.pregel"):
+                kept.remove_handler(handler)
+        var_child_runnable_config.set({**config, "callbacks": kept})
 
 
 def graph_state(journal: Journal, entries: list[Entry], agent: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """From a caller's decisions and answers to the entries that let paused calls go on."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -73,5 +74,13 @@ async def past_guardrails(roster: Roster, journal: Journal, answers: list[Entry]
         if not isinstance(entry, Answer):
             kept.append(replace(entry, text=closing.said_no("" if checked.blocked_by else checked.text)))
         elif not checked.blocked_by:
-            kept.append(replace(entry, value=checked.text) if checked.rewritten else entry)
+            kept.append(replace(entry, value=_like(said, checked.text)) if checked.rewritten else entry)
     return kept, rewritten
+
+
+def _like(said: Any, rewritten: str) -> Any:
+    """An answer that was data stays data, where the rewrite has left it readable."""
+    try:
+        return rewritten if isinstance(said, str) else json.loads(rewritten)
+    except ValueError:
+        return rewritten

@@ -11,6 +11,7 @@ from langgraph_swarm import add_active_agent_router
 
 from swarm import background
 from swarm.graph.ambient import callers_runtime
+from swarm.graph.answers import past_guardrails
 from swarm.graph.channels import ChannelJournal, Output, State
 from swarm.graph.compile import compile_team
 from swarm.graph.journal import Journal, Node
@@ -19,7 +20,7 @@ from swarm.graph.scheduler import PAUSE, SCHEDULER, TOOL, schedule
 from swarm.graph.seats import Roster
 from swarm.graph.step import agent_node
 from swarm.log.closing import answer
-from swarm.log.entries import Pause
+from swarm.log.entries import Entry, Pause
 from swarm.team.load import as_team
 from swarm.team.spec import Team
 
@@ -42,7 +43,7 @@ def wire(roster: Roster, channels: Any, adapt: Callable[[Node], Any]) -> StateGr
     for name, seat in roster.seats.items():
         graph.add_node(name, adapt(partial(agent_node, roster, seat))).add_edge(name, SCHEDULER)
     graph.add_node(TOOL, adapt(partial(run_tool, roster))).add_edge(TOOL, SCHEDULER)
-    graph.add_node(PAUSE, adapt(_await_answers)).add_edge(PAUSE, SCHEDULER)
+    graph.add_node(PAUSE, adapt(partial(_await_answers, roster))).add_edge(PAUSE, SCHEDULER)
     graph.add_node(SCHEDULER, adapt(partial(schedule, roster)), destinations=(*roster.seats, TOOL, PAUSE, END))
     add_active_agent_router(graph, route_to=list(roster.seats), default_active_agent=roster.entry)
     for name, router in graph.branches[START].items():
@@ -78,18 +79,20 @@ def _on_channels(roster: Roster, node: Node) -> Any:
     return RunnableLambda(lambda given: background.start(run(given)).result(), run, name="step")
 
 
-async def _await_answers(job: dict[str, Any], journal: Journal) -> dict[str, Any]:
+async def _await_answers(roster: Roster, job: dict[str, Any], journal: Journal) -> dict[str, Any]:
     """Resume with an answer for each call id, or with one for all. Calls that are left out are asked about again."""
     given = interrupt({"pending": [{key: call[key] for key in call if key != "line"} for call in job["pending"]]})
     ids = {call["id"] for call in job["pending"]}
     only_questions = all("question" in call for call in job["pending"])
     by_id = isinstance(given, Mapping) and (bool(given.keys() & ids) or not only_questions)
+    answers: list[Entry] = []
     for call in job["pending"]:
         about = {"agent": call["agent"], "branch": call["line"], "call": call["id"], "tool": call["tool"]}
         pause = Pause(arguments=call["arguments"], needs="input" if "question" in call else "approval", **about)
         if by_id and given.get(pause.call) is not None:
-            journal.add(answer(pause, given[pause.call]))
+            answers.append(answer(pause, given[pause.call]))
         elif not by_id and (only_questions or pause.needs == "approval"):
-            journal.add(answer(pause, given if only_questions else given is True))
-    await journal.commit()
+            answers.append(answer(pause, given if only_questions else given is True))
+    answers, _ = await past_guardrails(roster, journal, answers)
+    await journal.record(*answers)
     return journal.update()

@@ -123,10 +123,11 @@ def _given_up(turn: TurnState, roster: Roster) -> Iterator[Entry]:
 
 
 def _without_changes(stored: Stored) -> Stored:
-    """The other channels have these."""
+    """The other channels have these, but for blocked text, which must not be in the state that callers stream."""
     if "data" not in stored:
         return stored
-    return stored | {"data": {k: v for k, v in stored["data"].items() if k not in ("values", "notes", "artifact")}}
+    left_out = ("values", "notes", "artifact", "withheld")
+    return stored | {"data": {k: v for k, v in stored["data"].items() if k not in left_out}}
 
 
 def _as_entries(messages: list[AnyMessage], holder: str) -> list[Entry]:

@@ -92,6 +92,8 @@ class _Seating:
                 _give_edges(seat, team, places)
                 continue
             seat.tools = single.without_handoffs(member, seat.tools)
+            if seat.output:  # it is the turn's output, whatever the supervisor goes on to say
+                seat.hooks |= Hooks(output=leader.hooks.output)
             if member.agent.human:
                 _lead_back(seat, team, places[team.entry])
             elif name == team.entry:

@@ -6,9 +6,9 @@ from langchain_core.messages import ToolMessage
 from langgraph.types import Command
 
 from swarm.graph.returned import read_result
-from swarm.graph.seats import Seat
+from swarm.graph.seats import Roster, Seat
 from swarm.log.closing import work_done
-from swarm.log.entries import AssistantMessage, Entry, Failure, Stop, Task, ToolResult
+from swarm.log.entries import AssistantMessage, Entry, Failure, Stop, Task, ToolResult, Transfer
 from swarm.log.turn_state import Branch
 from swarm.record import Call, clip
 from swarm.team.tool import FORWARD, Arguments, Thread, Tool
@@ -49,6 +49,15 @@ async def transfer(seat: Seat, branch: Branch, calls: list[Call]) -> list[Entry]
             first = branch.transfer(target, "handoff", text=task, call=call.id)
             asked.add((target, task))
     return [*entries, first] if first else entries
+
+
+def returns_to(roster: Roster, seat: Seat, main: Branch) -> str:
+    """Where the thread goes when `seat` gives it back. A nested team's sender is whoever handed over from outside."""
+    member, nested, _ = seat.name.partition("/")
+    if nested and any(agent.name == member and agent.hand_back == "sender" for agent in roster.team.agents):
+        senders = (entry.agent or "" for entry in reversed(main.entries) if isinstance(entry, Transfer))
+        return roster.starter(next((name for name in senders if not name.startswith(f"{member}/")), None))
+    return roster.starter(main.came_from) if seat.agent.hand_back == "sender" else roster.entry
 
 
 async def delegate(seat: Seat, branch: Branch, call: Call) -> Entry:

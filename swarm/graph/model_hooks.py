@@ -1,6 +1,8 @@
 """A model call as `around_model` hooks see it: plain dictionaries in, and plain dictionaries out."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -20,14 +22,28 @@ async def through_hooks(
     if not seat.hooks.around_model:
         return await ask(request)
     replies: list[Reply] = []
+    seconds, deadline, asking = seat.limits["tool_seconds"], asyncio.timeout(None), 0
+
+    def count_requests(more: int) -> None:
+        """The hooks' time runs only while no model is being waited for."""
+        nonlocal asking
+        asking += more
+        with suppress(RuntimeError):  # a request may outlive the hook that made it
+            deadline.reschedule(None if asking else asyncio.get_running_loop().time() + seconds)
 
     async def proceed(given: Mapping[str, Any]) -> dict[str, Any]:
-        replies.append(await ask(replace(request, messages=list(given["messages"]), tools=list(given["tools"]))))
+        count_requests(1)
+        try:
+            replies.append(await ask(replace(request, messages=list(given["messages"]), tools=list(given["tools"]))))
+        finally:
+            count_requests(-1)
         return _plain(replies[-1])
 
     shown = deepcopy({"agent": seat.name, "messages": request.messages, "tools": request.tools})
     try:
-        result = await wrapped(journal, seat.hooks.around_model, shown, proceed)
+        async with deadline:
+            count_requests(0)
+            result = await wrapped(journal, seat.hooks.around_model, shown, proceed)
         if not isinstance(result, str | Mapping):
             raise TypeError(f"it returned {result!r:.80}, and not a text or what proceed gives")
         plain = {"text": "", "calls": [], **({"text": result} if isinstance(result, str) else result)}
@@ -35,6 +51,8 @@ async def through_hooks(
     except (ModelError, OverBudget):
         raise
     except Exception as error:
+        if deadline.expired():
+            raise ModelError(f"An around_model hook gave no answer in {seconds:g} seconds.") from error
         raise ModelError(redact_error(f"An around_model hook failed: {type(error).__name__}: {error}")) from error
     # Only a reply that was left alone keeps what its provider has signed.
     return next(

@@ -64,6 +64,8 @@ def _validate_member(team: ResolvedTeam, member: ResolvedAgent, where: str) -> N
         for key in _OWN_KEYS:
             if getattr(agent, key) and not (member.graph is not None and key in ("handoffs", "approve")):
                 raise UsageError(f"{where}.{key} has no effect on a member that is a team or a graph. Remove it.")
+    if agent.team is not None and agent.approver == "operator":
+        raise UsageError(f"{where}.approver has no effect on a member that is a team. Put it on that team's agents.")
     if member.graph is not None and (agent.around_model or agent.around_tool):
         raise UsageError(f"{where} makes its own calls, so hooks cannot wrap them. Give the graph middleware instead.")
     if agent.output is not None and (agent.sends or agent.route_only):
