@@ -12,6 +12,9 @@ from swarm.errors import NotFound, ThreadBusy, UsageError
 from swarm.events import Event, Turn
 from swarm.log.entries import dump
 from swarm.log.state import ThreadState, merge
+from swarm.request_checks import MAX_MESSAGE_CHARACTERS as MAX_MESSAGE_CHARACTERS
+from swarm.request_checks import check_message as check_message
+from swarm.request_checks import checked_key, named
 from swarm.requests import Assign, Finish, Note, Reply, Request, Send, Switch, TakeOver, TurnRequest, UndoTurn
 from swarm.team.resolved import require
 from swarm.threads.labels import label_for
@@ -21,7 +24,6 @@ from swarm.threads.rows import PAUSED, EntryRow, ThreadRow, check_id
 if TYPE_CHECKING:
     from swarm.graph.journal import Rehearsal
 
-MAX_MESSAGE_CHARACTERS = 1_000_000
 Decisions = Mapping[str, bool | str | Mapping[str, Any]]
 T = TypeVar("T")
 
@@ -87,7 +89,7 @@ class Chat:
         With `resend`, the text of an unfinished last turn carries that turn on.
         """
         check_message(text)
-        return self._events(Send(text, _checked(key), history, resend), self._closings)
+        return self._events(Send(text, checked_key(key), history, resend), self._closings)
 
     def stream_finish(
         self,
@@ -109,7 +111,7 @@ class Chat:
         if answer is not None:
             check_message(answer)
         return self._events(
-            Finish(approve, decisions or {}, answer, _checked(key), operator=operator or ""), self._closings
+            Finish(approve, decisions or {}, answer, checked_key(key), operator=operator or ""), self._closings
         )
 
     def asend(self, text: str, *, key: str | None = None) -> Coroutine[Any, Any, Turn]:
@@ -160,7 +162,7 @@ class Chat:
             check_message(text)
         if task and not hand_to:
             raise UsageError("A task needs an agent to hand it to.")
-        return self._events(Reply(_named(operator), text, hand_to, task, after, _checked(key)), self._closings)
+        return self._events(Reply(named(operator), text, hand_to, task, after, checked_key(key)), self._closings)
 
     def reply(self, text: str = "", *, operator: str, **options: Any) -> Turn:
         return self._wait(_last(self.stream_reply(text, operator=operator, **options)))
@@ -169,12 +171,12 @@ class Chat:
         """Leave a note that staff and agents see, and the user does not."""
         check_message(text)
         self._require_turns()
-        self._wait(self._serve(Note(_named(operator), text), Running()))
+        self._wait(self._serve(Note(named(operator), text), Running()))
 
     def take_over(self, *, operator: str) -> bool:
         """Give the thread to a person, unasked. False if a tool is still running, after which the person gets it."""
         self._require_turns()
-        self._store.ask_for(self.thread_id, _named(operator))
+        self._store.ask_for(self.thread_id, named(operator))
         try:
             self._wait(self._serve(TakeOver(operator), Running()))
         except ThreadBusy:
@@ -360,27 +362,6 @@ def assign(chat: Chat, values: Mapping[str, Any]) -> None:
 def moved_to(engine: Engine, chat: Chat) -> Chat:
     """The same thread on another engine, with the values that are not saved yet."""
     return Chat(engine, chat.thread_id, chat._values, chat._owner)
-
-
-def check_message(text: object) -> None:
-    if not isinstance(text, str):
-        raise UsageError(f"A message is text, not {type(text).__name__}.")
-    if not text.strip():
-        raise UsageError("The message is empty.")
-    if len(text) > MAX_MESSAGE_CHARACTERS:
-        raise UsageError(f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")
-
-
-def _named(operator: object) -> str:
-    if not isinstance(operator, str) or not 0 < len(operator.strip()) <= 100:
-        raise UsageError("An operator's name is 1 to 100 characters.")
-    return operator
-
-
-def _checked(key: object) -> str | None:
-    if key is not None and not isinstance(key, str):
-        raise UsageError(f"An idempotency key is text, not {type(key).__name__}.")
-    return key or None
 
 
 async def _last(stream: AsyncGenerator[Event, None]) -> Turn:

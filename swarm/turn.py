@@ -157,11 +157,14 @@ class Run:
     async def _reply(self, request: Reply) -> events.Turn:
         if self.writer.row.status in CLOSED:
             raise Conflict("No person has this thread. Somebody may have handed it on; to answer, take it over first.")
+        since: list[Entry] = []
         if request.after is not None and request.after < self.writer.row.last_seq:
-            since = (row.entry for row in await self.writer.entries(request.after) if row.seq > request.after)
+            since = [row.entry for row in await self.writer.entries(request.after) if row.seq > request.after]
             if other := next((entry.by for entry in since if isinstance(entry, PersonMessage)), None):
                 raise Conflict(f"{other} has answered since you read the thread, so your reply was not sent.")
-        entries = await people.reply(self.compiled.roster, self.journal, request)
+        unseen = any(isinstance(entry, HeldMessage) and not entry.blocked_by for entry in since)
+        self.journal.add(*closing.unknown_outcomes(self.journal.state.turn))
+        entries = await people.reply(self.compiled.roster, self.journal, request, unseen)
         self.journal.add(*([Resumed(key=request.key, digest=digest_of(request))] if request.key else []), *entries)
         return await self._run_graph()
 
@@ -190,23 +193,28 @@ class Run:
             # Every step is in the transcript before it counts, so the checkpoint is needed only at the end.
             running = graph.ainvoke({"active_agent": journal.state.holder}, config, context=journal, durability="exit")
             await asyncio.create_task(running, context=isolated())
-            end.pending = [closing.as_pending(pause) for pause in journal.state.turn.pauses.values()]
-            end.status = finished_as(journal.state.entries, end.pending, bool(journal.state.turn.with_person))
+            end = self._standing()
         except (ModelError, StorageError) as error:
             end.error = str(error)
         except asyncio.CancelledError:
-            end.status = "cancelled"
+            # A user who cancels, or whose client goes away, must not take a call from before the operators' eyes.
+            end = self._standing() if journal.state.turn.waits_for_staff else End(status="cancelled")
+            with suppress(asyncio.CancelledError):
+                await self.writer.settle()
         finally:
             watcher.cancel()
             end.wait = people.wait_of(self.compiled.roster, journal.state.turn)
             await self._end(end, saver.latest if end.status in (*CLOSED, *PAUSED) else None)
         return self._outcome([*journal.state.entries, end], journal.seq)
 
+    def _standing(self) -> End:
+        state = self.journal.state
+        pending = [closing.as_pending(pause) for pause in state.turn.pauses.values()]
+        return End(status=finished_as(state.entries, pending, bool(state.turn.with_person)), pending=pending)
+
     async def _end(self, end: End, checkpoint: str | None) -> None:
         # Without the end, all that matters is saved, and the next request reads this turn as interrupted.
         with suppress(StorageError, asyncio.CancelledError):
-            if end.status == "cancelled":
-                await self.writer.settle()
             if self.writer.row.status == "running":  # otherwise not even the message could be saved
                 self.journal.add(end)
                 await self.journal.commit(end.status, checkpoint)

@@ -10,7 +10,7 @@ from swarm.graph.guardrails import checked_entries
 from swarm.graph.journal import Journal
 from swarm.graph.seats import Roster, Seat
 from swarm.log import closing
-from swarm.log.entries import MAIN, Entry, Failure, HandOn, PersonMessage, Stop, Wait
+from swarm.log.entries import MAIN, AssistantMessage, Entry, Failure, HandOn, PersonMessage, Stop, Wait
 from swarm.log.turn_state import Branch, TurnState
 from swarm.record import new_id
 from swarm.requests import Reply
@@ -19,9 +19,9 @@ from swarm.team.resolved import require
 
 
 def take_over(roster: Roster, journal: Journal, operator: str) -> None:
-    """What the agents had not started is given up. A person who has the thread already keeps it."""
+    """What the agents had not started is given up. A person who has the thread to themselves keeps it."""
     turn = journal.state.turn
-    if held := turn.with_person:
+    if (held := turn.with_person) and all(len(branch.open) <= 1 for branch in turn.branches.values()):
         if held.wait and give_up_waiting(roster, turn, held):  # or the fallback would take it from the operator
             journal.add(replace(held.wait, id=new_id(), since=time.time(), by=operator))
         return
@@ -56,8 +56,11 @@ def give_up_waiting(roster: Roster, turn: TurnState, branch: Branch) -> Entry | 
     return Failure(text=f"{cause}.", agent=branch.holder, branch=branch.id)
 
 
-async def reply(roster: Roster, journal: Journal, request: Reply) -> list[Entry]:
-    """The entries for a person's answer and for where the thread goes next."""
+async def reply(roster: Roster, journal: Journal, request: Reply, unseen: bool) -> list[Entry]:
+    """The entries for a person's answer and for where the thread goes next.
+
+    With `unseen`, the user has written since the person read the thread, so this does not answer that.
+    """
     turn = journal.state.turn
     if not (branch := turn.with_person):
         raise Conflict("No person has this thread. Somebody may have handed it on; to answer, take it over first.")
@@ -67,10 +70,10 @@ async def reply(roster: Roster, journal: Journal, request: Reply) -> list[Entry]
         if said.blocked_by:
             raise UsageError(f"The reply was not sent, since {said.blocked_by} blocked it: {said.text}")
         entries.append(PersonMessage(text=said.text, agent=branch.holder, by=request.operator))
-    name = request.hand_to
+    name, answered = request.hand_to, not unseen and (bool(request.text) or _is_answered(turn, branch))
     if not name and seat.agent.human and seat.agent.hand_back and branch.wait and not branch.wait.unasked:
         name = (branch.came_from if seat.agent.hand_back == "sender" else None) or roster.entry
-        return [*entries, *_hand_on(roster, turn, branch, roster.seat(name), name, request)]
+        return [*entries, *_hand_on(turn, branch, roster.seat(name), name, request, answered)]
     if not name:
         return entries
     ways = ways_on(roster, branch)
@@ -78,7 +81,7 @@ async def reply(roster: Roster, journal: Journal, request: Reply) -> list[Entry]
     target, guard = ways[name]
     if reason := await why_closed(guard, seat, journal.thread()):
         raise UsageError(f"The way to {name} is closed. {reason}")
-    return [*entries, *_hand_on(roster, turn, branch, target, name, request)]
+    return [*entries, *_hand_on(turn, branch, target, name, request, answered)]
 
 
 def ways_on(roster: Roster, branch: Branch) -> dict[str, tuple[Seat, Guard]]:
@@ -95,15 +98,25 @@ def ways_on(roster: Roster, branch: Branch) -> dict[str, tuple[Seat, Guard]]:
     return {edge.name: (roster.seats[edge.target], edge.guard) for edge in edges} or {team.entry: (entry, Guard())}
 
 
-def _hand_on(roster: Roster, turn: TurnState, branch: Branch, target: Seat, name: str, request: Reply) -> list[Entry]:
+def _is_answered(turn: TurnState, branch: Branch) -> bool:
+    """A thread may be taken over after an agent has answered."""
+    if branch.wait and branch.wait.unasked and not branch.unread:
+        said = [entry for entry in branch.entries if entry.answers or isinstance(entry, AssistantMessage)]
+        if said and said[-1].answers:
+            return True
+    return not turn.unanswered_since
+
+
+def _hand_on(turn: TurnState, branch: Branch, target: Seat, name: str, request: Reply, answered: bool) -> list[Entry]:
     """The next agent speaks at once only if it has a task, or if the user's last message has had no answer."""
-    idle = not (request.task or target.agent.human) and bool(request.text or not turn.unanswered_since)
+    idle = answered and not (request.task or target.agent.human)
     about: dict[str, Any] = {"agent": branch.holder, "by": request.operator}
     task = request.task if target.agent.name == name else f"For {name}: {request.task or 'carry on.'}"
     parent = next((other for other in turn.branches.values() if branch.id in other.open), None)
     if parent and (target.name == parent.holder or idle):
         text = f"{branch.holder} has talked with the user, as follows below, and hands the conversation back."
-        done = parent.result(parent.open[branch.id], "report", f"{text} {task}".strip(), worker=branch.holder)
+        text = f"{text} {task}".strip()
+        done = parent.result(parent.open[branch.id], "report", text, worker=branch.holder, by=request.operator)
         ended = [HandOn(**about)] if idle and parent.id == MAIN and len(parent.open) == 1 else []
         return [HandOn(branch=branch.id, **about), done, *ended]
     moved = branch.transfer(target.name, "handoff", text="" if idle else task, by=request.operator)

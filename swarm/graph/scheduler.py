@@ -163,7 +163,7 @@ class _Plan:
                 branch.unread and isinstance(branch.ending, AssistantMessage) and branch.ending.relayed
             ):
                 return True
-            elif seat.name in self._message.barred:
+            elif seat.name in self._message.barred and not self.journal.state.turn.handed_on:
                 self.barred = seat
                 return False
             elif reason := spent_budget(seat, branch, self.journal.state.turn.usage):

@@ -187,7 +187,7 @@ def without_request(entry: Entry) -> Entry:
     match entry:
         case UserMessage():
             return replace(entry, text=BLOCKED_MESSAGE)
-        case Transfer() | Task() | ToolResult(outcome="handoff"):
+        case Transfer() | Task() | ToolResult(outcome="handoff") if not entry.by:
             return replace(entry, text="")
         case AssistantMessage(calls=[_, *_]):
             calls = [replace(call, arguments={}) if "task" in call.arguments else call for call in entry.calls]

@@ -108,8 +108,8 @@ class Branch:
                 self.came_from = entry.agent
             case Wait():
                 self.wait, self.replies, self.handoffs = entry, 0, 0
-            case HeldMessage() | PersonMessage():
-                self.unread = isinstance(entry, HeldMessage) and not entry.blocked_by
+            case HeldMessage() | PersonMessage() if not entry.blocked_by:
+                self.unread = isinstance(entry, HeldMessage)
             case Suspended():
                 self.suspended = entry
             case ToolResult() if entry.call in self.open:
@@ -168,7 +168,7 @@ class Branch:
             self.requested += [entry.goto, *entry.then]
         elif entry.outcome not in ("refused", "denied"):
             self.taken.clear()
-        if entry.outcome == "report" and entry.worker:
+        if entry.outcome == "report" and entry.worker and not entry.by:  # a person's task is not to be forwarded
             earlier = [] if self.first_since_reply(f"report of {entry.worker}") else self.reports[entry.worker]
             self.reports[entry.worker] = [*earlier, entry]
 
@@ -211,10 +211,17 @@ class TurnState:
     def waits_for_staff(self) -> bool:
         return bool(self.with_person) or any(pause.answerer == "operator" for pause in self.pauses.values())
 
+    @property
+    def handed_on(self) -> bool:
+        """Whether a person has had the turn, and has chosen who goes on."""
+        entries = (entry for branch in self.branches.values() for entry in branch.entries)
+        return any(entry.by and isinstance(entry, Transfer | HandOn) for entry in entries)
+
     def add(self, entry: Entry) -> None:
+        decides = isinstance(entry, Answer | ToolResult)  # which is not the reply that a person owes
         if isinstance(entry, Wait | HeldMessage | Pause) and entry.since and not entry.blocked_by:
             self.unanswered_since = entry.since if entry.by else self.unanswered_since or entry.since
-        elif entry.by and not isinstance(entry, StaffNote):
+        elif entry.by and not (isinstance(entry, StaffNote) or (decides and self.with_person)):
             self.unanswered_since = None
         if isinstance(entry, Wait):
             self.usage = Usage()  # what follows a person is a new request, with budgets of its own
@@ -225,6 +232,10 @@ class TurnState:
         if entry.usage:
             self.usage += entry.usage
         if branch := self.branches.get(entry.branch):
+            waited = branch.wait
             branch.add(entry)
+            if waited and not branch.wait:  # the next wait has its own time
+                other = self.with_person
+                self.unanswered_since = other.wait.since if other and other.wait else None
         if entry.by and not self.unanswered_since:  # other calls may still wait
             self.unanswered_since = min((pause.since for pause in self.pauses.values() if pause.since), default=None)

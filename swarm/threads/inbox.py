@@ -8,6 +8,9 @@ from swarm.threads.database import Sql
 from swarm.threads.rows import THREAD_COLUMNS, ThreadRow, timestamp
 
 _THREAD = ", ".join(f"t.{column}" for column in THREAD_COLUMNS.split(", "))
+# The `answered` of a wait whose turn has not ended yet. It shows, and a server ends the turn, only once it is due.
+_UNSETTLED = 2
+SETTLE_SECONDS = 2
 
 
 class Wait(NamedTuple):
@@ -24,6 +27,21 @@ def wait_in(entries: Iterable[dict[str, Any]]) -> dict[str, Any]:
     """What the last of these entries to end a turn says that staff are waited for."""
     ends = [entry.get("data", {}).get("wait", {}) for entry in entries if entry["kind"] == "end"]
     return ends[-1] if ends else {}
+
+
+def expect_wait(sql: Sql, thread_id: str, entries: Iterable[dict[str, Any]]) -> bool:
+    """Whether these entries begin a wait. If so it gets a row, in case the process dies before its turn ends."""
+    for entry in entries:
+        data = entry.get("data", {})
+        if entry["kind"] == "wait" or data.get("answerer") == "operator":
+            sql(
+                "INSERT INTO swarm_waits (thread_id, kind, answered, since, due, announced, attempts, next_try)"
+                " VALUES (?, ?, ?, ?, ?, 0, 0, 0) ON CONFLICT (thread_id) DO NOTHING",
+                *(thread_id, "human" if entry["kind"] == "wait" else "approval", _UNSETTLED),
+                *(data.get("since") or time.time(), time.time() + SETTLE_SECONDS),
+            )
+            return True
+    return False
 
 
 def set_wait(sql: Sql, thread_id: str, wait: dict[str, Any]) -> None:
@@ -45,12 +63,12 @@ def waiting(sql: Sql, limit: int, offset: int) -> list[dict[str, Any]]:
     """The oldest first. Threads that a person holds and has answered come after those that need something."""
     rows = sql(
         f"SELECT w.kind, w.answered, w.since, {_THREAD} FROM"
-        " (SELECT * FROM swarm_waits ORDER BY answered, since LIMIT ? OFFSET ?) w"
+        " (SELECT * FROM swarm_waits WHERE answered <> ? OR due <= ? ORDER BY answered, since LIMIT ? OFFSET ?) w"
         " JOIN swarm_threads t ON t.thread_id = w.thread_id ORDER BY w.answered, w.since",
-        *(limit, offset),
+        *(_UNSETTLED, time.time(), limit, offset),
     )
     return [
-        ThreadRow(*thread).as_dict() | {"waits_for": kind, "answered": bool(answered), "since": timestamp(since)}
+        ThreadRow(*thread).as_dict() | {"waits_for": kind, "answered": answered == 1, "since": timestamp(since)}
         for kind, answered, since, *thread in rows
     ]
 

@@ -126,6 +126,8 @@ class Writer:
                         inbox.set_wait(sql, row.thread_id, wait)
                     if self.wanted_by and wait.get("kind") == "human":
                         sql("UPDATE swarm_threads SET wanted_by = NULL WHERE thread_id = ?", row.thread_id)
+                elif inbox.expect_wait(sql, row.thread_id, entries):
+                    self._maybe_in_inbox = True
             self.row, self.exists, self._turn = row, True, turn
 
         await self.do(write)

@@ -84,7 +84,15 @@ def visible(turn: list[Entry], seat: Seat, branch: str) -> list[Entry]:
     if context == "messages":
         return without_calls(turn, but_of=me)
     untasked = any(isinstance(e, Transfer | Task) and e.holder == me and not e.text for e in turn)
-    return [e for e in turn if me in (e.agent, holder_of(e)) or (untasked and isinstance(e, _ALWAYS_SEEN | Task))]
+    # What the user wrote during a wait is in no task, so whoever has the conversation must see it.
+    held = branch == MAIN and any(holder_of(e) == me for e in turn)
+    return [
+        e
+        for e in turn
+        if me in (e.agent, holder_of(e))
+        or (untasked and isinstance(e, _ALWAYS_SEEN | Task))
+        or (held and isinstance(e, HeldMessage))
+    ]
 
 
 def without_calls(turn: list[Entry], but_of: str | None = None) -> list[Entry]:
