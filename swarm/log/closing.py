@@ -41,7 +41,7 @@ def answer(pause: Pause, given: Any, operator: str = "") -> Entry:
         return Answer(arguments=None if given == pause.arguments else dict(given), **about)
     if given is True:
         return Answer(**about)
-    if pause.answerer == "operator":
+    if operator or pause.answerer == "operator":
         return ToolResult(text=_OPERATOR_SAID_NO, withheld=str(given or ""), outcome="denied", **about)
     return ToolResult(text=said_no(str(given or "")), outcome="denied", **about)
 

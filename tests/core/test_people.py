@@ -112,9 +112,10 @@ def test_only_an_operator_decides_and_what_the_customer_wrote_meanwhile_is_serve
     assert "Any news?" in desk.seen[-1].text
 
 
-def test_an_operators_reason_is_private(desk, provider):
+@pytest.mark.parametrize("approver", ["operator", "user"])
+def test_an_operators_reason_is_private(desk, provider, approver):
     desk.plan(tool("send_abroad", euros=9))
-    chat = desk.open({"approver": "operator"})
+    chat = desk.open({"approver": approver})
     chat.finish(decisions={chat.send("Send 9").pending[0]["id"]: "Looks like fraud"}, operator="kim")
     assert "an operator on the staff said no" in desk.seen[-1].text
     assert "fraud" not in str([[seen.body for seen in provider.requests], chat.events(), chat.history(staff=False)])
