@@ -344,9 +344,9 @@ class Chat:
             raise
 
 
-def rehearse(chat: Chat, message: Send, rehearsal: "Rehearsal") -> AsyncGenerator[Event, None]:
+def rehearse(chat: Chat, request: TurnRequest, rehearsal: "Rehearsal") -> AsyncGenerator[Event, None]:
     """A turn that is only measured."""
-    return chat._events(message, chat._closings, rehearsal)
+    return chat._events(request, chat._closings, rehearsal)
 
 
 def observe(chat: Chat, admit: Callable[[ThreadRow], Awaitable[None]] | None, accepted: Callable[[int], None]) -> None:

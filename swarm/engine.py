@@ -120,14 +120,16 @@ class Engine(ForkAware):
         for weights in self.embedded:
             local.chat_model(weights).warm()
 
-    def compile(self) -> Compiled:
+    def compile(self, servers: McpServers | None = None) -> Compiled:
+        """`servers` are the caller's to close, and take the place of the engine's own."""
         with self._compiling:
             if self.compiled is None:
                 from swarm.graph.build import wire
                 from swarm.graph.compile import compile_team
                 from swarm.graph.journal import Snapshot, with_run_journal
 
-                roster = compile_team(self.team, self.routing, self.model, self.fast_routing, servers=self._servers)
+                servers = servers or self._servers
+                roster = compile_team(self.team, self.routing, self.model, self.fast_routing, servers=servers)
                 self.compiled = Compiled(roster, wire(roster, Snapshot, with_run_journal).compile(name=self.team.name))
         return self.compiled
 

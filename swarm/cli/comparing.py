@@ -1,6 +1,5 @@
 """`swarm compare`."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +8,6 @@ from typer import Argument, Exit, Option
 from swarm.cli.options import Db, Json, Team
 from swarm.errors import UsageError
 from swarm.terminal.output import output
-from swarm.threads.paths import path_named
 
 
 def compare(
@@ -35,6 +33,20 @@ def compare(
     fail_under: Annotated[
         float | None, Option(metavar="RATE", help="Exit with 1 if a routing passes fewer turns: 0.9, or 90.")
     ] = None,
+    record: Annotated[
+        Path | None, Option(metavar="PATH", help="Save the models' replies and the tools' results.")
+    ] = None,
+    replay: Annotated[
+        Path | None, Option(metavar="PATH", help="Run on a recording, with no model and no tool.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, Option(metavar="FILE", help="Set this run against an earlier report from --json.")
+    ] = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Also write the report as JUnit XML.")] = None,
+    judge_model: Annotated[str | None, Option(metavar="NAME", help="Judges rubrics. By default, the entry's.")] = None,
+    user_model: Annotated[
+        str | None, Option(metavar="NAME", help="Plays simulated users. By default, the entry's.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Run the same cases through the same team under each routing, and say which did better."""
@@ -45,30 +57,32 @@ def compare(
         raise UsageError("Give one file of cases.")
     if fail_under is not None and not 0 <= fail_under <= 100:
         raise UsageError("--fail-under is a share up to 1, or a percentage up to 100.")
-    if html:
-        html = _checked_page(html)
     from swarm.comparison.cache import ResultCache
-    from swarm.comparison.planning import Plan
-    from swarm.comparison.report import report_of
+    from swarm.comparison.planning import Plan, checked_report_path, write_report
     from swarm.terminal.comparing import print_report, run_with_bar
 
+    if html:
+        html = checked_report_path(html, "--html", (".html", ".htm"))
     cases, saved = (None, sources) if threads else (next(iter(sources), None), [])
     plan = Plan(
         cases, team, routing or [], model or [], fast_routing, saved, db, repeat, limit, route_only, concurrency
     )
+    plan.record, plan.replay, plan.baseline, plan.junit = record, replay, baseline, junit
+    plan.judge_model, plan.user_model = judge_model, user_model
     job = plan.job()
-    if fail_under is not None and not job.judges:
-        raise UsageError("--fail-under has nothing to judge: no case expects an agent, a tool or a text that applies.")
+    for note in plan.notes:
+        out.note(note, "yellow")
+    if fail_under is not None and not job.has_checks:
+        raise UsageError("--fail-under has nothing to judge: no case has a check that applies.")
     progress = ResultCache(job, fresh)
     try:
-        report = report_of(job, run_with_bar(out, job, progress)) | {"notes": plan.notes}
+        report = plan.finish(job, run_with_bar(out, job, progress))
     except KeyboardInterrupt:
-        out.note("Interrupted. The same command carries on from here.", "yellow")
+        rest = "Nothing was written." if job.recording else "The same command carries on from here."
+        out.note(f"Interrupted. {rest}", "yellow")
         raise
     if progress.reused:
         out.note(f"{progress.reused} of {job.size} runs were taken from an interrupted comparison. --fresh runs all.")
-    for note in plan.notes:
-        out.note(note, "yellow")
     if as_json:
         out.json(report)
     else:
@@ -76,22 +90,11 @@ def compare(
     if html:
         from swarm.comparison.page import page_of
 
-        try:
-            html.write_text(page_of(report, job.team), encoding="utf-8")
-        except OSError as error:
-            raise UsageError(f"{html} cannot be written: {error.strerror}. Run again: the results are kept.") from error
-        out.note(f"Wrote {html}.")
+        write_report(html, page_of(report, job.team))
+    for written in filter(None, (record, junit, html)):
+        out.note(f"Wrote {written}.")
     progress.discard()
     raise Exit(_verdict(report, fail_under))
-
-
-def _checked_page(name: Path) -> Path:
-    path = path_named(name)
-    if path.suffix.lower() not in (".html", ".htm"):  # `--html cases.jsonl` must not overwrite the cases
-        raise UsageError(f"--html takes the name of the page to write, such as report.html, not {path}.")
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise UsageError(f"{path} cannot be written. Check that its folder exists and is writable.")
-    return path
 
 
 def _verdict(report: dict[str, Any], fail_under: float | None) -> int:
@@ -102,6 +105,9 @@ def _verdict(report: dict[str, Any], fail_under: float | None) -> int:
     if errors:
         output().note(f"{len(errors)} turns failed. The first: {errors[0]}", "yellow")
     code = int(len(errors) == sum(figures["turns"] for figures in report["routings"].values()))
+    if any(figures["changed"] for figures in report["routings"].values()):
+        output().error("The run has departed from its recording. If that was meant, record again with --record.")
+        code = 1
     if fail_under is None:
         return code
     least = fail_under if fail_under <= 1 else fail_under / 100

@@ -108,11 +108,17 @@ def rename(
 @app.command()
 def export(
     thread: Id,
-    form: Annotated[Literal["json", "md"], Option("--format")] = "json",
+    form: Annotated[Literal["json", "md", "cases"], Option("--format")] = "json",
     db: Db = None,
     unused: Unused = None,
 ) -> None:
-    """Print a whole thread as JSON or Markdown."""
+    """Print a whole thread as JSON, as Markdown, or as a case with its labels applied."""
+    if form == "cases":
+        from swarm.comparison.cases import export_case
+
+        with open_store(db) as store:
+            output().write(export_case(store, thread))
+        return
     from swarm.log.state import ThreadState
     from swarm.terminal.export import as_markdown
     from swarm.threads.reading import messages_in

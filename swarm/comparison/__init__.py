@@ -8,7 +8,6 @@ from typing import Any
 from swarm import background
 from swarm.comparison.cache import ResultCache
 from swarm.comparison.planning import Plan
-from swarm.comparison.report import report_of
 from swarm.team.spec import Team
 
 
@@ -25,16 +24,24 @@ def compare(
     limit: int | None = None,
     route_only: bool = False,
     concurrency: int | None = None,
+    record: str | os.PathLike[str] | None = None,
+    replay: str | os.PathLike[str] | None = None,
+    baseline: str | os.PathLike[str] | dict[str, Any] | None = None,
+    junit: str | os.PathLike[str] | None = None,
+    judge_model: Any = None,
+    user_model: Any = None,
 ) -> dict[str, Any]:
     """What `swarm compare --json` prints. It blocks; from async code, call it through `asyncio.to_thread`."""
     plan = Plan(cases, team, routings, models, fast_routing, threads, db, repeat, limit, route_only, concurrency)
+    plan.record, plan.replay, plan.baseline, plan.junit = record, replay, baseline, junit
+    plan.judge_model, plan.user_model = judge_model, user_model
     with closing(plan):
         job = plan.job()
         cache = ResultCache(job, fresh=False)
         running = background.start(job.run(cache, lambda: None))
         try:
-            report = report_of(job, running.result())
+            report = plan.finish(job, running.result())
         finally:
             running.cancel()
     cache.discard()
-    return report | {"notes": plan.notes}
+    return report

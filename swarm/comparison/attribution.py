@@ -1,13 +1,15 @@
-"""Which members of a team served a turn."""
+"""Which members of a team served a turn, and which tools they called."""
 
-from swarm.log.entries import MAIN, AssistantMessage, Entry, Started, Task, ToolResult
+from swarm.log.entries import MAIN, AssistantMessage, Entry, Pause, Started, Task, ToolResult, Wait, calls_in
+from swarm.record import Call
+from swarm.team.tool import TRANSFER
 
 
 def served_by(turn: list[Entry]) -> tuple[list[str], list[str]]:
     """The team's members that served a turn: all of them, and those that it ended with.
 
-    In a swarm an agent serves by answering, or is about to if the turn was halted at its first tool. Under a supervisor
-    the workers serve, and the turn ends with those of the last round.
+    In a swarm an agent serves by answering, or is about to if the turn was halted at its first tool, or waits.
+    Under a supervisor the workers serve, and the turn ends with those of the last round.
     """
 
     def member(agent: str | None) -> str:
@@ -21,7 +23,7 @@ def served_by(turn: list[Entry]) -> tuple[list[str], list[str]]:
         last = [member(task.holder) for task in tasks if caller[task.branch] == caller[tasks[-1].branch]]
     else:
         last = [member(entry.agent) for entry in main if entry.answers]
-        work = [entry for entry in turn if isinstance(entry, Started | Task) or entry.answers]
+        work = [entry for entry in turn if isinstance(entry, Started | Task | Pause | Wait) or entry.answers]
         if work and not work[-1].answers:
             last += [
                 member(work[-1].agent),
@@ -29,3 +31,15 @@ def served_by(turn: list[Entry]) -> tuple[list[str], list[str]]:
             ]
         everyone = last
     return list(dict.fromkeys(everyone)), list(dict.fromkeys(last))
+
+
+def calls_made(turn: list[Entry]) -> list[tuple[str | None, Call]]:
+    """Each call of a tool, with its agent. One that was denied, or that waits, was still the model's choice."""
+    latest = {entry.call: entry for entry in turn if isinstance(entry, Pause | ToolResult)}
+    return [
+        (entry.agent, call)
+        for call in calls_in(turn).values()
+        if (entry := latest.get(call.id))
+        and not (isinstance(entry, ToolResult) and entry.outcome in ("handoff", "report", "refused"))
+        and not call.name.startswith(TRANSFER)
+    ]

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from swarm.comparison.cases import Case
 from swarm.comparison.running import Job
+from swarm.comparison.schema import Case
 from swarm.files import data_folder
 from swarm.team.spec import Team, members
 
@@ -52,11 +52,17 @@ def _key(variant: str, case: Case, repeat: int) -> str:
 
 
 def _path_for(job: Job) -> Path | None:
-    """None for a team or a model made in Python, where a change cannot be told from no change."""
+    """None for a team or a model made in Python, where a change cannot be told from no change.
+
+    Also None for a recording, which must hear every request, and for a replay, which costs nothing.
+    """
+    if job.recording:
+        return None
     choices = [(name, runtime.choices()) for name, runtime in job.variants.items()]
     if job.team.source is None or any(choice.chat_model for _, chosen in choices for choice in chosen):
         return None
-    digest = hashlib.sha256(repr((choices, job.route_only, job.cases[0])).encode(errors="replace"))
+    referees = [model.name for model in (*job.judges, *job.users)]
+    digest = hashlib.sha256(repr((choices, referees, job.route_only, job.cases[0])).encode(errors="replace"))
     for path in _files(job.team):
         with suppress(OSError):
             digest.update(path.read_bytes())

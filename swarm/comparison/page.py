@@ -2,24 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from swarm.comparison.charts import charts_of
 from swarm.comparison.judging import CHECKS
-from swarm.comparison.table import Figures, heading, table_rows, tokens_a_turn
-from swarm.record import clean, clip
+from swarm.comparison.table import describe_baseline, heading, table_rows
+from swarm.record import clean, clip, to_json
 from swarm.team.spec import Team, members
 from swarm.threads.trace import describe
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#777777")
-_AXES: dict[str, Callable[[Figures], float | None]] = {
-    "model calls a turn": lambda figures: figures["model_calls"] / figures["turns"],
-    "tokens a turn": tokens_a_turn,
-    "median seconds a turn": lambda figures: figures["seconds"]["median"],
-}
 Point = tuple[float, float]
 
 
@@ -28,9 +24,8 @@ def page_of(report: dict[str, Any], team: Team) -> str:
         loader=PackageLoader("swarm.comparison", "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     routings = report["routings"]
-    accuracy = (
-        "routed_right" if all(f["tools_right"] is f["contains_right"] is None for f in routings.values()) else "passed"
-    )
+    others = (figures[name] for figures in routings.values() for name in CHECKS if name != "routed_right")
+    accuracy = "routed_right" if all(count is None for count in others) else "passed"
     routed = [name for name, figures in routings.items() if figures["routing"] != "single"]
     cases = [case | {"standing": _standing(case)} for case in report["results"]]
     page = templates.get_template("page.html").render(
@@ -39,7 +34,10 @@ def page_of(report: dict[str, Any], team: Team) -> str:
         rows=table_rows(report),
         colours={name: COLOURS[place % len(COLOURS)] for place, name in enumerate(routings)},
         accuracy="right agent" if accuracy == "routed_right" else "passed all checks",
-        charts=[chart for label in _AXES if (chart := _chart(routings, accuracy, label))],
+        charts=charts_of(routings, accuracy),
+        baseline=describe_baseline(report["baseline"]) if report.get("baseline") else [],
+        checks=CHECKS,
+        expectations=_expectations,
         rings={name: _ring(team, report, name) for name in routed},
         matrices={name: matrix for name in routed if (matrix := _matrix(team, report, name))},
         cases=sorted(cases, key=lambda case: ("disagree", "all miss", "agree").index(case["standing"])),
@@ -51,6 +49,16 @@ def page_of(report: dict[str, Any], team: Team) -> str:
 
 def _results(report: dict[str, Any], name: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     return ((turn, result) for case in report["results"] for turn in case["turns"] for result in turn["runs"][name])
+
+
+def _expectations(turn: dict[str, Any]) -> str:
+    def shown(value: Any) -> str:
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            return ", ".join(value) or "none"
+        return value if isinstance(value, str) else to_json(value)
+
+    stated = {key: value for key, value in turn.items() if key not in ("user", "goal", "runs") and value is not None}
+    return " · ".join(f"{key}: {clip(shown(value), 500)}" for key, value in stated.items())
 
 
 def _standing(case: dict[str, Any]) -> str:
@@ -70,22 +78,6 @@ def _standing(case: dict[str, Any]) -> str:
             return "disagree"
         missed |= any(result["passed"] is False for result in results)
     return "all miss" if missed else "agree"
-
-
-def _chart(routings: dict[str, Figures], accuracy: str, label: str) -> dict[str, Any] | None:
-    """Each routing's rate against one of its costs. `x` is a share of the axis."""
-    values = {name: _AXES[label](figures) for name, figures in routings.items() if figures["rates"][accuracy]}
-    known = {name: value for name, value in values.items() if value is not None}
-    if not known:
-        return None
-    rough = (max(known.values()) or 1) * 1.1 / 4
-    magnitude = 10 ** math.floor(math.log10(rough))
-    step = next(size * magnitude for size in (1, 2, 2.5, 5, 10) if size * magnitude >= rough)
-    points = [
-        {"name": n, "x": value / step / 4, "value": value, **routings[n]["rates"][accuracy]}
-        for n, value in known.items()
-    ]
-    return {"label": label, "ticks": [f"{step * place:,g}" for place in range(5)], "points": points}
 
 
 def _ring(team: Team, report: dict[str, Any], name: str) -> dict[str, Any]:
@@ -133,7 +125,7 @@ def _matrix(team: Team, report: dict[str, Any], name: str) -> dict[str, Any] | N
     counts = Counter(
         (label(turn["agent"]), "failed" if result["error"] else label(result["served"]))
         for turn, result in _results(report, name)
-        if turn["agent"]
+        if turn["agent"] and "goal" not in turn
     )
     used = [name for pair in counts for name in pair]
     order = list(dict.fromkeys([*(agent for agent in members(team) if agent in used), *used]))

@@ -6,42 +6,61 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
+from swarm.comparison.baseline import Baseline
 from swarm.comparison.cases import Case, Names, case_of_thread, read_cases
-from swarm.comparison.running import Job
+from swarm.comparison.junit import junit_of
+from swarm.comparison.recorded_team import AbsentModel, AbsentServers, NotedServers, models_of, seat_absent_models
+from swarm.comparison.recording import Recording, Variant, is_recording
+from swarm.comparison.report import report_of
+from swarm.comparison.running import Job, Runs
+from swarm.comparison.schema import SimulatedCase
 from swarm.errors import UsageError
 from swarm.files import load_env
 from swarm.graph.compile import compile_team
+from swarm.models.base import Model
+from swarm.models.choose import build, choose
 from swarm.runtime import Runtime
 from swarm.secrets import remember_keys
 from swarm.team.load import as_team
 from swarm.team.mcp import McpServers
+from swarm.team.names import transfer_name
 from swarm.team.settings import Routing, routing_named
 from swarm.team.spec import Team
+from swarm.testing import ScriptedModel
+from swarm.threads.paths import path_named
 from swarm.threads.sqlite import MEMORY
 from swarm.threads.store import Store
 
 FAST = "swarm+fast"
 CONCURRENCY = 4
+Place = str | os.PathLike[str]
 
 
 @dataclass
 class Plan:
     """The arguments of `compare`. `notes` collects what was left out, and why."""
 
-    cases: str | os.PathLike[str] | None = None
+    cases: Place | None = None
     team: Any = None
     routings: Sequence[str] = ()
     models: Sequence[Any] = ()
     fast_routing: bool | None = None
     threads: Sequence[str] = ()
-    db: str | os.PathLike[str] | None = None
+    db: Place | None = None
     repeat: int = 1
     limit: int | None = None
     route_only: bool = False
     concurrency: int | None = None
+    record: Place | None = None
+    replay: Place | None = None
+    baseline: Place | dict[str, Any] | None = None
+    junit: Place | None = None
+    judge_model: Any = None
+    user_model: Any = None
     notes: list[str] = field(default_factory=list)
     servers: McpServers = field(default_factory=McpServers)
     runtimes: list[Runtime] = field(default_factory=list)
+    _baseline: Baseline | None = field(default=None, init=False)
 
     def close(self) -> None:
         for runtime in self.runtimes:
@@ -49,6 +68,61 @@ class Plan:
         self.servers.close()
 
     def job(self) -> Job:
+        self._check_options()
+        load_env()
+        remember_keys()
+        replayed = self._read_recording(path_named(self.replay)) if self.replay else None
+        if replayed or self.record:
+            self.servers = AbsentServers(replayed.servers) if replayed else NotedServers()
+        with Store(self.db if self.threads else MEMORY) as store:
+            team = as_team(self.team or (store.find(self.threads[0]).team if self.threads else None))
+            cases = self._runnable(self._cases(team, store))[: self.limit]
+        variants = self._replayed_variants(team, replayed) if replayed else self.variants(team)
+        embedded = any(choice.weights for runtime in variants.values() for choice in runtime.first_choices)
+        # The embedded model takes one request at a time, so running more would only measure its queue.
+        concurrency = self.concurrency or (1 if embedded else CONCURRENCY)
+        job = Job(variants, cases, self.repeat, self.route_only, concurrency, replayed, bool(replayed))
+        if self.baseline:
+            source = self.baseline if isinstance(self.baseline, dict) else path_named(self.baseline)
+            self._baseline = Baseline(source, job)
+        if any(checks.rubric for case in cases for _, checks in case.judged) and not self.route_only:
+            job.judges = self._referee(job, self.judge_model)
+        if any(isinstance(case, SimulatedCase) for case in cases):
+            job.users = self._referee(job, self.user_model)
+        for runtime in variants.values():  # loading a model is no part of the first case's time
+            runtime.prepare_models()
+            runtime.warm_models()
+        if self.record:
+            job.recording = self._new_recording(job)
+        return job
+
+    def finish(self, job: Job, runs: Runs) -> dict[str, Any]:
+        """The report, once the recording and the JUnit file are written."""
+        if self.record and job.recording and isinstance(self.servers, NotedServers):
+            job.recording.write(path_named(self.record), self.servers.secrets)
+        report = report_of(job, runs) | {"notes": self.notes}
+        report["baseline"] = self._baseline and self._baseline.against(report)
+        if self.junit:
+            write_report(path_named(self.junit), junit_of(report))
+        return report
+
+    def variants(self, team: Team) -> dict[str, Runtime]:
+        variants = {}
+        for name in self._names(team):
+            try:
+                compile_team(team, _routing_of(name), with_models=False, servers=self.servers)
+            except UsageError as error:
+                if self.routings:
+                    raise
+                self.notes.append(str(error))
+                continue
+            for place, model in enumerate(self.models or [None], 1):
+                runtime = self._runtime(team, name, model)
+                label = model if isinstance(model, str) else f"{runtime.choices()[0].name} {place}"
+                variants[f"{name} @ {label}" if len(self.models) > 1 else name] = runtime
+        return variants
+
+    def _check_options(self) -> None:
         for name in ("repeat", "limit", "concurrency"):
             if (value := getattr(self, name)) is not None and (not isinstance(value, int) or value < 1):
                 raise UsageError(f"{name} should be a whole number of 1 or more, not {value!r}.")
@@ -57,51 +131,124 @@ class Plan:
                 raise UsageError(f"{name} should be a list.")
         if self.cases and self.threads:
             raise UsageError("Give a file of cases or saved threads, not both.")
-        load_env()
-        remember_keys()
-        with Store(self.db if self.threads else MEMORY) as store:
-            team = as_team(self.team or (store.find(self.threads[0]).team if self.threads else None))
-            cases = self._cases(team, store)[: self.limit]
-        variants = self.variants(team)
-        for runtime in variants.values():  # loading a model is no part of the first case's time
-            runtime.prepare_models()
-            runtime.warm_models()
-        embedded = any(choice.weights for runtime in variants.values() for choice in runtime.first_choices)
-        # The embedded model takes one request at a time, so running more would only measure its queue.
-        return Job(variants, cases, self.repeat, self.route_only, self.concurrency or (1 if embedded else CONCURRENCY))
+        if self.record and self.replay:
+            raise UsageError("Give --record or --replay, not both.")
+        if self.junit:
+            checked_report_path(self.junit, "--junit", (".xml",))
+        if self.record:
+            path = path_named(self.record)
+            if path.exists() and not is_recording(path):
+                raise UsageError(f"{path} exists and is not a recording, so it was not changed. Choose another name.")
+            if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+                raise UsageError(f"{path} cannot be written. Check that its folder exists and is writable.")
 
-    def variants(self, team: Team) -> dict[str, Runtime]:
+    def _names(self, team: Team) -> list[str]:
         names = list(dict.fromkeys(self.routings or get_args(Routing)))
         fast = self.fast_routing or (self.fast_routing is None and team.fast_routing and "swarm" in names)
         if fast and FAST not in names:
             names.insert(names.index("swarm") + 1 if "swarm" in names else 0, FAST)
-        variants = {}
         for name in names:
-            routing = routing_named("swarm" if name == FAST else name)
-            try:
-                compile_team(team, routing, with_models=False, servers=self.servers)
-            except UsageError as error:
-                if self.routings:
-                    raise
-                self.notes.append(str(error))
-                continue
-            for place, model in enumerate(self.models or [None], 1):
-                runtime = Runtime(team, model=model, db=MEMORY, routing=routing, fast_routing=name == FAST)
-                self.runtimes.append(runtime)
-                runtime.compile()
-                label = model if isinstance(model, str) else f"{runtime.choices()[0].name} {place}"
-                variants[f"{name} @ {label}" if len(self.models) > 1 else name] = runtime
+            _routing_of(name)
+        return names
+
+    def _runtime(self, team: Team, name: str, model: Any) -> Runtime:
+        runtime = Runtime(team, model=model, db=MEMORY, routing=_routing_of(name), fast_routing=name == FAST)
+        self.runtimes.append(runtime)
+        runtime.compile(self.servers)
+        return runtime
+
+    def _read_recording(self, path: Path) -> Recording:
+        recording = Recording.read(path)
+        if recording.route_only != self.route_only:
+            raise UsageError(f"{path} was recorded with{'out' * self.route_only} --route-only. Replay it the same way.")
+        if recording.repeat < self.repeat:
+            raise UsageError(f"{path} was recorded with --repeat {recording.repeat}, so it cannot replay more.")
+        return recording
+
+    def _replayed_variants(self, team: Team, recording: Recording) -> dict[str, Runtime]:
+        """By default, all that were recorded."""
+        recorded = list(dict.fromkeys(variant.name for variant in recording.variants.values()))
+        names = self._names(team) if self.routings else [*recorded, *[FAST] * bool(self.fast_routing)]
+        if missing := [name for name in names if name not in recorded]:
+            raise UsageError(f"{self.replay} has no run of {missing[0]}. It has: {', '.join(recorded)}.")
+        variants = {}
+        for label, variant in recording.variants.items():
+            if variant.name in names and not (variant.name == FAST and self.fast_routing is False and recorded[1:]):
+                # A model object replaces every model of the team, so that none needs its key or its weights.
+                variants[label] = self._runtime(team, variant.name, ScriptedModel())
+                seat_absent_models(variants[label].compile().roster, variant.models)
+        models = ", ".join(dict.fromkeys(variant.model for variant in recording.variants.values()))
+        if any(isinstance(model, str) and model.rpartition(":")[2] not in models for model in self.models):
+            self.notes.append(f"--model has no effect on a replay, whose replies came from {models}.")
         return variants
+
+    def _new_recording(self, job: Job) -> Recording:
+        assert isinstance(self.servers, NotedServers)
+        judge = job.judges[0].name if job.judges else None
+        recording = Recording(route_only=job.route_only, repeat=job.repeat, judge_model=judge)
+        for label, runtime in job.variants.items():
+            (model, embedded), models = job.model_of(label), models_of(runtime.compile().roster)
+            name = label.partition(" @ ")[0]
+            recording.variants[label] = Variant(name=name, model=model, embedded=embedded, models=models)
+        recording.servers = self.servers.noted
+        return recording
+
+    def _referee(self, job: Job, named: Any) -> list[Model]:
+        """By default the entry's model in the first variant, so that all variants meet the same judge and user."""
+        if job.recording and job.replaying:
+            return [AbsentModel(job.recording.judge_model or "the recorded model", "", {})]
+        runtime = next(iter(job.variants.values()))
+        roster = runtime.compile().roster
+        own = next((seat.models for seat in (roster.seats[roster.entry], *roster.seats.values()) if seat.models), None)
+        if own and not named:
+            return own
+        return build(choose(None, (job.team,), named or runtime.model), (job.team,))
+
+    def _runnable(self, cases: list[Case]) -> list[Case]:
+        kept = [case for case in cases if not (self.route_only and isinstance(case, SimulatedCase))]
+        if not kept:
+            raise UsageError("A simulated user needs answers, so these cases cannot run with --route-only.")
+        if len(kept) < len(cases):
+            self.notes.append(f"--route-only leaves out the cases with a simulated user: {len(cases) - len(kept)}.")
+        return kept
 
     def _cases(self, team: Team, store: Store) -> list[Case]:
         seats = compile_team(team, "swarm", with_models=False, servers=self.servers).seats.values()
-        names = Names([agent.name for agent in team.agents], sorted({tool for seat in seats for tool in seat.tools}))
+        names = Names(
+            agents=[agent.name for agent in team.agents],
+            tools=sorted({tool for seat in seats for tool in seat.tools}),
+            handoffs={
+                *(tool for seat in seats for tool in seat.edges),
+                *(transfer_name(seat.agent.name) for seat in seats),
+            },
+            typed=any(seat.output or seat.graph is not None for seat in seats),
+        )
         if self.threads:
             return list(
                 {case.id: case for case in (case_of_thread(store, name, names) for name in self.threads)}.values()
             )
         if self.cases:
-            return read_cases(Path(self.cases), names)
+            return read_cases(Path(self.cases), names, self.notes.append)
         if not team.source or not (own := team.source.with_name("cases.jsonl")).exists():
             raise UsageError(f"The team {team.name} has no cases.jsonl beside its file. Name a file of cases.")
-        return read_cases(own, names)
+        return read_cases(own, names, self.notes.append)
+
+
+def checked_report_path(name: Place, option: str, suffixes: tuple[str, ...]) -> Path:
+    path = path_named(name)
+    if path.suffix.lower() not in suffixes:  # `--html cases.jsonl` must not overwrite the cases
+        raise UsageError(f"{option} takes the name of the file to write, such as report{suffixes[0]}, not {path}.")
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise UsageError(f"{path} cannot be written. Check that its folder exists and is writable.")
+    return path
+
+
+def write_report(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"{path} cannot be written: {error.strerror}. Run again: the results are kept.") from error
+
+
+def _routing_of(name: str) -> Routing:
+    return routing_named("swarm" if name == FAST else name)

@@ -1,23 +1,23 @@
-"""Running cases through Chat, in databases that exist only in memory."""
+"""Running every case under every variant, in databases that exist only in memory."""
 
 import asyncio
-import time
 from collections.abc import Callable, Sequence
-from contextlib import aclosing
-from dataclasses import dataclass
-from typing import Any, Protocol
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
 
-from swarm import events
-from swarm.chat import Chat, rehearse
-from swarm.comparison.cases import Case, Expected
-from swarm.comparison.judging import checks_of, judge
-from swarm.graph.journal import Rehearsal
-from swarm.requests import Send
+from swarm.comparison.judging import checks_of
+from swarm.comparison.measuring import CaseRun, Result
+from swarm.comparison.recorded_team import settings_of
+from swarm.comparison.recording import Recording
+from swarm.comparison.schema import Case
+from swarm.comparison.tape import Tape
+from swarm.errors import UsageError
+from swarm.models.base import Model
 from swarm.runtime import Runtime
 from swarm.team.spec import Team
-from swarm.threads.trace import traces_in
 
-Result = dict[str, Any]
 Runs = dict[tuple[str, str, int], list[Result]]  # by variant, case and repeat
 
 
@@ -31,11 +31,17 @@ class Cache(Protocol):
 
 @dataclass
 class Job:
+    """`recording` is written, or with `replaying` read. `judges` and `users` are each a model and its fallbacks."""
+
     variants: dict[str, Runtime]
     cases: Sequence[Case]
     repeat: int
     route_only: bool
     concurrency: int
+    recording: Recording | None = None
+    replaying: bool = False
+    judges: list[Model] = field(default_factory=list)
+    users: list[Model] = field(default_factory=list)
 
     @property
     def team(self) -> Team:
@@ -46,11 +52,18 @@ class Job:
         return len(self.variants) * len(self.cases) * self.repeat
 
     @property
-    def judges(self) -> bool:
+    def has_checks(self) -> bool:
         """Whether any check applies to any turn."""
         routings = {runtime.routing for runtime in self.variants.values()}
-        turns = (turn for case in self.cases for turn in case.turns)
-        return any(any(checks_of(turn, name, self.route_only).values()) for turn in turns for name in routings)
+        parts = (checks for case in self.cases for _, checks in case.judged)
+        return any(any(checks_of(checks, name, self.route_only).values()) for checks in parts for name in routings)
+
+    def model_of(self, variant: str) -> tuple[str, bool]:
+        """Its name, and whether it is the embedded one."""
+        if self.recording and (recorded := self.recording.variants.get(variant)):
+            return recorded.model, recorded.embedded
+        runtime = self.variants[variant]
+        return ", ".join(choice.name for choice in runtime.choices()), runtime.only_embedded
 
     async def run(self, cache: Cache, advance: Callable[[], None]) -> Runs:
         runs: Runs = {}
@@ -67,11 +80,16 @@ class Job:
             for name, case, repeat in waiting:
                 results = cache.get(name, case, repeat)
                 if results is None:
-                    results = await self._run_case(self.variants[name], case)
+                    results = await self._run_case(name, case, repeat)
                     cache.put(name, case, repeat, results)
                 runs[name, str(case.id), repeat] = results
                 advance()
 
+        for runtime in self.variants.values() if self.replaying else ():
+            try:
+                await runtime.compile().roster.dependencies.get()
+            except UsageError:  # They may need a key. Code that still runs fails if it uses them.
+                runtime.dependencies = object()
         workers = [asyncio.create_task(work()) for _ in range(min(self.concurrency, self.size))]
         try:
             await asyncio.gather(*workers)
@@ -81,36 +99,20 @@ class Job:
             await asyncio.wait(workers)
         return runs
 
-    async def _run_case(self, runtime: Runtime, case: Case) -> list[Result]:
-        history = [said.model_dump() for said in case.history]
-        async with runtime.scratch() as scratch:
-            chat = scratch.chat(values=case.values)
-            return [
-                await measure(scratch, chat, turn, history if place == 0 else (), self.route_only)
-                for place, turn in enumerate(case.turns)
-            ]
+    async def _run_case(self, variant: str, case: Case, repeat: int) -> list[Result]:
+        tape = self._tape(variant, case, repeat)
+        async with self.variants[variant].scratch() as scratch:
+            run = CaseRun(scratch, case, self.route_only, tape, self.judges, self.users)
+            run.thread_id = tape.thread_id if tape else run.thread_id
+            with tape.running() if tape else nullcontext():
+                return await run.results()
 
+    def _tape(self, variant: str, case: Case, repeat: int) -> Tape | None:
+        if not self.recording:
+            return None
+        make = self.recording.player if self.replaying else self.recording.recorder
+        return make(variant, case, repeat, self._settings[variant])
 
-async def measure(
-    runtime: Runtime, chat: Chat, turn: Expected, history: Sequence[dict[str, Any]] = (), route_only: bool = False
-) -> Result:
-    """One measured turn: its trace, its times, and the verdicts on it."""
-    began, first, writing = time.monotonic(), None, None
-    async with aclosing(
-        rehearse(chat, Send(turn.user, history=history), Rehearsal(turn.results, route_only))
-    ) as stream:
-        async for event in stream:
-            # Only the answer's own first token counts, not that of "one moment" beside a call.
-            match event:
-                case events.Text(branch=""):
-                    writing = writing or time.monotonic()
-                case events.Message(branch="", answer=True):
-                    first = first or writing or time.monotonic()
-                case events.Message(branch="") | events.Retry(branch=""):
-                    writing = None
-    times = {"seconds": time.monotonic() - began, "first_token_seconds": first and first - began}
-    rows = runtime.store.entries(chat.thread_id, last_turns=1)
-    [trace] = traces_in(chat.thread_id, rows)
-    verdicts = judge(turn, [row.entry for row in rows], trace, runtime.routing, route_only)
-    kept = ("status", "error", "reply", "path", "model_calls", "input_tokens", "output_tokens", "cost", "steps")
-    return {key: trace[key] for key in kept} | verdicts | times
+    @cached_property
+    def _settings(self) -> dict[str, dict[str, list[str]]]:
+        return {name: settings_of(runtime.compile().roster) for name, runtime in self.variants.items()}

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Collection, Iterator
+from difflib import get_close_matches
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -29,11 +30,17 @@ _COLUMNS = {
     "agent": ("agent", "expectedagent", "expectedagents", "expected", "label", "route"),
     "tools": ("tools", "tool", "expectedtools", "expectedtool"),
     "contains": ("contains", "expectedtext"),
+    "never_tools": ("nevertools", "nevertool"),
+    "never_contains": ("nevercontains",),
+    "status": ("status", "expectedstatus"),
+    "rubric": ("rubric",),
     "id": ("id", "case"),
 }
 
 
-def rows_of(path: Path, text: str, agents: Collection[str]) -> Iterator[tuple[int, Callable[[], Any]]]:
+def rows_of(
+    path: Path, text: str, agents: Collection[str], warn: Callable[[int, str], None]
+) -> Iterator[tuple[int, Callable[[], Any]]]:
     """Each row's line number, and a function that gives its case."""
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     layouts = [layout for delimiter in ",;\t" for layout in _layouts(text, delimiter, agents)]
@@ -45,6 +52,9 @@ def rows_of(path: Path, text: str, agents: Collection[str]) -> Iterator[tuple[in
     try:
         for place, row in enumerate(reader):
             cells = [cell.strip() for cell in row]
+            for heading in (cell for cell in cells if place == skipped - 1 and cell and not _column(cell)):
+                [near] = get_close_matches(heading[:200].lower(), _COLUMNS, 1, 0)
+                warn(number, f'"{heading}" is not a known column, so it is ignored. The nearest known one is "{near}".')
             if place >= skipped and any(cells) and cells != ["```"]:
                 yield number, partial(_case, cells, columns, agents)
             number = reader.line_num + 1
@@ -88,4 +98,6 @@ def _case(cells: list[str], columns: list[str], agents: Collection[str]) -> dict
     turn: dict[str, Any] = {"user": row.get("user", ""), "contains": row.get("contains")}
     turn["agent"] = _agents(row["agent"], agents) if "agent" in row else None
     turn["tools"] = _listed(row["tools"]) if "tools" in row else None
+    turn["never_tools"] = _listed(row["never_tools"]) if "never_tools" in row else None
+    turn |= {key: row[key] for key in ("never_contains", "status", "rubric") if key in row}
     return {"id": row.get("id", ""), "turns": [turn]}

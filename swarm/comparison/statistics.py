@@ -44,6 +44,14 @@ def paired_interval(cases: Sequence[tuple[float, int]], alpha: float) -> tuple[f
     return float(ordered[cut]), float(ordered[-1 - cut])
 
 
+def pass_k(passes: Sequence[int], repeat: int) -> dict[str, float]:
+    """For each k, the chance that k runs of a case all pass, from how many of its `repeat` runs did."""
+    return {
+        str(k): sum(math.comb(count, k) for count in passes) / math.comb(repeat, k) / len(passes)
+        for k in range(1, repeat + 1)
+    }
+
+
 def spread(values: Sequence[float]) -> dict[str, float] | None:
     if not values:
         return None

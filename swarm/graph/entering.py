@@ -2,10 +2,10 @@
 
 from swarm.errors import ModelError, UsageError
 from swarm.graph.allowed_calls import why_closed
-from swarm.graph.journal import Journal
+from swarm.graph.journal import Journal, Work
 from swarm.graph.seam import HookFailed, call_hook, consult, name_of
 from swarm.graph.seats import Role, Seat
-from swarm.log.entries import Changed
+from swarm.log.entries import MAIN, Changed, Entry, Failure, Transfer
 from swarm.log.state import thread_changes
 from swarm.log.turn_state import Branch
 
@@ -16,12 +16,33 @@ async def due_roles(seat: Seat, branch: Branch, journal: Journal) -> list[Role]:
     for role in (role for role in seat.roles if role.on_enter and role.name not in branch.entered):
         if role.guard is not None:
             due += [] if await why_closed(role.guard, seat, journal.thread(), journal) else [role]
-        elif branch.came_from is not None and not branch.came_from.startswith(f"{role.name}/"):
+        elif (sender := branch.came_from or _earlier_sender(role, journal)) and not sender.startswith(f"{role.name}/"):
             due.append(role)
     return due
 
 
+def _earlier_sender(role: Role, journal: Journal) -> str | None:
+    """Who handed over in a turn that was blocked, limited or cut off before the hook could run."""
+    entries = (entry for turn in reversed(journal.state.turns) for entry in reversed(turn.entries))
+    for entry in (entry for entry in entries if entry.branch == MAIN):
+        if isinstance(entry, Failure) or (isinstance(entry, Changed) and entry.entered == role.name):
+            break
+        if isinstance(entry, Transfer):
+            owed = entry.holder == role.name == journal.state.holder and entry.reason not in ("hand_back", "user")
+            return entry.agent if owed else None
+    return None
+
+
 async def enter(seat: Seat, role: Role, journal: Journal) -> Changed:
+    async def live() -> list[Entry]:
+        return [await _run_on_enter(seat, role, journal)]
+
+    [changed] = await journal.perform(Work("on_enter", role.name), live)
+    assert isinstance(changed, Changed)
+    return changed
+
+
+async def _run_on_enter(seat: Seat, role: Role, journal: Journal) -> Changed:
     assert role.on_enter
     thread, state = journal.thread(), journal.state
     try:

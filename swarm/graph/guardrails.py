@@ -48,9 +48,9 @@ class Check:
                 verdict = await self._ask(seat, guardrail)
             except (HookFailed, ModelError) as error:
                 verdict, cause = False, str(error)
-            if isinstance(verdict, Rewrite) and isinstance(verdict.text, str) and verdict.text.strip():
-                self.text = verdict.text
-            elif verdict is not True:
+            if isinstance(verdict, Rewrite) and isinstance(verdict.text, str):
+                self.text, verdict = verdict.text, bool(verdict.text.strip())
+            if verdict is not True:
                 refusal = verdict if isinstance(verdict, str) and verdict.strip() else REFUSAL[self.side]
                 self.blocks.append((guardrail, refusal, cause))
 
@@ -67,7 +67,7 @@ class Check:
 
     async def _judge(self, models: list[Model], rule: Rule, case: str) -> bool:
         """A verdict is remembered, since a forwarded report and a client's own history come again."""
-        known, key = models[0].verdicts, hash((rule.rule, case))
+        known, key = (self.journal.rehearsal or models[0]).verdicts, hash((rule.rule, case))
         messages = [
             {"role": "system", "content": f"{today()} {_JUDGE.format(rule=rule.rule)}"},
             {"role": "user", "content": case},

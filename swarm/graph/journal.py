@@ -2,12 +2,11 @@
 
 from abc import ABC, abstractmethod
 from asyncio import Timeout
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Context, copy_context
 from copy import deepcopy
-from dataclasses import dataclass, field
 from threading import Event
-from typing import Annotated, Any, NotRequired, cast
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, cast
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
@@ -16,21 +15,41 @@ from langgraph.runtime import Runtime, get_runtime
 from langgraph_swarm import SwarmState
 
 from swarm import events
-from swarm.log.entries import Entry, Stored, dump, load
+from swarm.log.closing import unanswered
+from swarm.log.entries import MAIN, Entry, Pause, Stored, dump, load
 from swarm.log.state import ThreadState
-from swarm.record import clean
+from swarm.record import Call, clean
 from swarm.team.tool import Thread
 
 
-@dataclass(frozen=True)
-class Rehearsal:
-    """A turn that is only measured, in which every gated call is denied.
+class Work(NamedTuple):
+    """What a turn does that may reach outside the process, other than asking a model. `call` is a tool's."""
 
-    `results` stand in for tools, and `route_only` ends the turn where the first work would start.
+    kind: Literal["tool", "on_enter", "graph", "fast routing"]
+    agent: str
+    branch: str = MAIN
+    call: Call | None = None
+
+
+Perform = Callable[[], Awaitable[list[Entry]]]
+
+
+class Rehearsal(ABC):
+    """A turn that is only measured. `route_only` ends it where the first work would start.
+
+    `verdicts` are those of rules, which are kept apart so that no case depends on another.
     """
 
-    results: Mapping[str, str] = field(default_factory=dict)
-    route_only: bool = False
+    route_only: bool
+    verdicts: dict[int, bool]
+
+    @abstractmethod
+    def waits(self, pause: Pause) -> bool:
+        """Whether the turn pauses here. If not, the call is denied, or its question goes unanswered."""
+
+    @abstractmethod
+    async def perform(self, journal: "Journal", work: Work, live: Perform) -> list[Entry]:
+        """The entries that `live` gives, or those that stand in for them."""
 
 
 class Journal(ABC):
@@ -78,6 +97,12 @@ class Journal(ABC):
     async def record(self, *entries: Entry) -> None:
         self.add(*entries)
         await self.commit()
+
+    async def perform(self, work: Work, live: Perform) -> list[Entry]:
+        if not (rehearsal := self.rehearsal):
+            return await live()
+        entries = await rehearsal.perform(self, work, live)
+        return [unanswered(one) if isinstance(one, Pause) and not rehearsal.waits(one) else one for one in entries]
 
     def thread(self) -> Thread:
         """A copy, for a tool or a condition to read and change."""

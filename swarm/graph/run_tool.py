@@ -14,11 +14,10 @@ from langgraph.errors import GraphInterrupt
 from swarm.errors import ToolError, UsageError
 from swarm.graph.ambient import RUNTIME, graph_state, runtime_for, surroundings
 from swarm.graph.guardrails import checked_entries
-from swarm.graph.journal import Journal
+from swarm.graph.journal import Journal, Work
 from swarm.graph.returned import Returned, read_result
 from swarm.graph.seam import wrapped
 from swarm.graph.seats import Roster, Seat
-from swarm.log.closing import unanswered
 from swarm.log.entries import Entry, Outcome, Pause, Started, ToolResult
 from swarm.log.state import thread_changes
 from swarm.log.turn_state import Branch
@@ -46,24 +45,25 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
     await journal.record(Started(**about))
     if journal.stopped.is_set():
         raise asyncio.CancelledError
-    began = time.monotonic()
-    stand_in = journal.rehearsal.results.get(call.name) if journal.rehearsal else None
-    outcome, given = await _run(seat, branch, call, thread, journal) if stand_in is None else ("ok", Returned(stand_in))
-    entry: Entry
-    if isinstance(given, Question):
-        pause = Pause(text=given.text, arguments=call.arguments, needs="input", on_message="answer", **about)
-        entry = unanswered(pause) if journal.rehearsal else pause
-    else:
-        entry = _result(seat, branch, call, outcome, given)
+
+    async def live() -> list[Entry]:
+        began = time.monotonic()
+        outcome, given = await _run(seat, branch, call, thread, journal)
+        if isinstance(given, Question):
+            return [Pause(text=given.text, arguments=call.arguments, needs="input", on_message="answer", **about)]
+        entry = result_of(seat, branch, call, outcome, given)
         entry.seconds = round(time.monotonic() - began, 3)
         # A tool that timed out may still be changing its copy of the thread.
         if outcome != "unknown" and (seat.tools[call.name].access == "write" or given.values or given.notes):
             _note_changes(entry, thread, given, *before)
-    await journal.record(*await checked_entries(seat, journal, [entry]))
+        return [entry]
+
+    entries = await journal.perform(Work("tool", seat.name, branch.id, call), live)
+    await journal.record(*await checked_entries(seat, journal, entries))
     return journal.update()
 
 
-def _result(seat: Seat, branch: Branch, call: Call, outcome: Outcome, given: Returned) -> ToolResult:
+def result_of(seat: Seat, branch: Branch, call: Call, outcome: Outcome, given: Returned) -> ToolResult:
     text, goto = clip(redact(given.text), seat.limits["result_characters"]), given.goto
     direct = outcome == "ok" and (seat.tools[call.name].direct or given.ends) and bool(text.strip())
     if call.id in branch.edited and not direct:

@@ -74,7 +74,7 @@ async def schedule(roster: Roster, given: Any, journal: Journal) -> Command[str]
             return Command(update=journal.update(), goto=[_send(step, journal) for step in steps])
     if journal.in_graph_state and (pauses := journal.state.turn.pauses.values()):
         pending = [as_pending(pause) | {"line": pause.branch} for pause in pauses]
-        return Command(update=journal.update(), goto=Send(PAUSE, {"pending": pending}))
+        return Command(update=journal.update(), goto=Send(PAUSE, journal.job(pending=pending)))
     return Command(update=journal.update(last=True), goto=END)
 
 
@@ -100,9 +100,9 @@ class _Plan:
         finished = await self._advance(main)
         if self.barred:
             self._block(self.barred)
-        elif finished:
-            seat, entry = self.roster.seat(main.holder), self.roster.entry
-            sender = self.roster.starter(main.came_from) if seat.agent.hand_back == "sender" else entry
+        if finished or (self.barred and main.came_from):
+            seat = self.roster.seat(main.holder)
+            sender = handoff.returns_to(self.roster, seat, main)
             handed_back = isinstance(last := main.entries[-1], Transfer) and last.reason == "hand_back"
             returns = not seat.holds or (seat.agent.hand_back and not isinstance(main.ending, HandOn))
             if returns and seat.name != sender and not handed_back:
@@ -239,7 +239,7 @@ class _Plan:
                 tool=call.name,
                 arguments=call.arguments,
             )
-            if self.journal.rehearsal:
+            if self.journal.rehearsal and not self.journal.rehearsal.waits(pause):
                 self.journal.add(unanswered(pause))
             else:
                 self.pauses.append(for_operator(pause) if guard.by_operator else pause)

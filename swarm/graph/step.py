@@ -16,7 +16,7 @@ from swarm.graph.context.briefing import briefing
 from swarm.graph.context.summary import compact
 from swarm.graph.entering import due_roles, own_prompt
 from swarm.graph.guardrails import checked_entries
-from swarm.graph.journal import Journal
+from swarm.graph.journal import Journal, Work
 from swarm.graph.model_hooks import through_hooks
 from swarm.graph.routing.similarity import fast_path
 from swarm.graph.routing.structured import Decision
@@ -58,7 +58,7 @@ async def _takes_first_step(roster: Roster, seat: Seat, branch: Branch, journal:
         return False
     if roster.fast_routing:
         holder = branch.holder
-        journal.add(*await fast_path(roster, branch, journal))
+        journal.add(*await journal.perform(Work("fast routing", holder), partial(fast_path, roster, branch, journal)))
         await journal.commit()
         return branch.holder == holder
     return True
@@ -114,7 +114,8 @@ class _Step:
         def on_saved() -> None:
             self.screen, self.shown = Screen(), []
 
-        return await SubgraphRun(self.seat, self.branch, self.allowed, self.journal, on_text, on_saved).take()
+        run = SubgraphRun(self.seat, self.branch, self.allowed, self.journal, on_text, on_saved)
+        return await self.journal.perform(Work("graph", self.seat.name, self.branch.id), run.take)
 
     async def _reply(self) -> list[Entry]:
         seat, branch, began = self.seat, self.branch, time.monotonic()

@@ -18,13 +18,13 @@ from pydantic_core import to_jsonable_python
 from swarm.errors import ModelError, SwarmError, UsageError
 from swarm.graph import subgraph_pauses
 from swarm.graph.allowed_calls import AllowedCalls, refusals, stop
-from swarm.graph.ambient import RUNTIME, runtime_for, surroundings
+from swarm.graph.ambient import RUNTIME, leave_callers_stream, runtime_for, surroundings
 from swarm.graph.context import prompt, view
 from swarm.graph.guardrails import checked_entries
 from swarm.graph.journal import Journal
 from swarm.graph.returned import Returned, read_result
 from swarm.graph.seats import Seat
-from swarm.log.closing import for_operator, unanswered
+from swarm.log.closing import for_operator
 from swarm.log.entries import MAIN, AssistantMessage, Changed, Entry, Started, Suspended, ToolResult
 from swarm.log.state import changes
 from swarm.log.turn_state import Branch
@@ -123,14 +123,14 @@ class SubgraphRun:
 
     async def _run(self, given: Any, saver: InMemorySaver, runtime: Any) -> Returned | None:
         graph = self.seat.graph
+        if self.seat.hooks.output:
+            leave_callers_stream()
         if not isinstance(graph, Pregel):
             self.state = await graph.ainvoke(given, {"configurable": {"thread_id": new_id()}}) or {}
             return None
         # The thread is its memory, so a checkpointer of its own would give it every message twice.
         graph = graph.copy({"checkpointer": saver, "store": graph.store or runtime.store})
         config: Any = {"recursion_limit": self.seat.limits["model_calls"] * max(len(graph.nodes), 4)}
-        if self.seat.hooks.output:
-            config["tags"] = ["nostream"]
         modes: Any = ["messages", "custom", "values", "updates"]
         try:
             async for mode, data in graph.astream(
@@ -242,7 +242,7 @@ class SubgraphRun:
         pauses = [pause for _, _, pauses in asked for pause in pauses]
         if self.seat.agent.approver == "operator":
             pauses = [for_operator(pause) if pause.needs == "approval" else pause for pause in pauses]
-        return [reply, suspended, *(map(unanswered, pauses) if self.journal.rehearsal else pauses)]
+        return [reply, suspended, *pauses]
 
 
 def _usage(said: Any) -> Usage:

@@ -3,7 +3,8 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
 from swarm.errors import ContextOverflow, ModelError
@@ -24,6 +25,8 @@ _TURN_ON_PARSING = (
     "The server does not parse this model's tool calls. Start llama-server with --jinja, or vLLM with "
     "--enable-auto-tool-choice and --tool-call-parser, or use a model whose template supports tools."
 )
+# Takes the place of `Retrier.ask`, with the same arguments, while a comparison records or replays.
+taped_ask: ContextVar[Callable[..., Awaitable[Reply]] | None] = ContextVar("taped_ask", default=None)
 
 
 class Unusable(ModelError):
@@ -59,6 +62,8 @@ class Retrier:
         patient: bool = True,
     ) -> Reply:
         """`validate` may return an instruction, with which the model is then asked again."""
+        if taped := taped_ask.get():
+            return await taped(self, model, request, validate, patient)
         deadline = time.monotonic() + model.settings.get("retry_seconds", RETRY_SECONDS)
         asked, failures, bad, adapted = request, 0, 0, 0
         while True:

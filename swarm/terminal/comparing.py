@@ -14,11 +14,12 @@ from rich.text import Text
 
 from swarm.chat import check_message
 from swarm.comparison.cache import ResultCache
-from swarm.comparison.cases import Expected
+from swarm.comparison.cases import Case, Expected
+from swarm.comparison.measuring import CaseRun, Result
 from swarm.comparison.planning import Plan
 from swarm.comparison.report import SHARED_CHOOSER, share_a_chooser
-from swarm.comparison.running import Job, Result, Runs, measure
-from swarm.comparison.table import heading, table_rows
+from swarm.comparison.running import Job, Runs
+from swarm.comparison.table import describe_baseline, describe_failure, heading, table_rows
 from swarm.errors import UsageError
 from swarm.runtime import Runtime
 from swarm.terminal.listings import count, plural, table
@@ -41,10 +42,14 @@ def run_with_bar(output: Output, job: Job, progress: ResultCache) -> Runs:
 
 def print_report(output: Output, report: dict[str, Any]) -> None:
     console, names = output.out, list(report["routings"])
+    for failure in report["failures"]:
+        title, *lines = describe_failure(failure, report["repeat"])
+        console.print(safe(f"FAILED {title}"), style="red", soft_wrap=True)
+        console.print(safe("\n".join(lines)) + "\n", soft_wrap=True)
     console.print(Text.assemble((safe(report["team"]), "bold"), safe(f" · {heading(report)}\n")))
     console.print(table(["", *names], table_rows(report), names))
     console.print("\nRanges are 95% confidence intervals. Differences are paired by case.", style="dim")
-    for line in report["verdict"]:
+    for line in [*report["verdict"], *(["", *describe_baseline(report["baseline"])] if report["baseline"] else [])]:
         console.print(safe(line), soft_wrap=True)
 
 
@@ -59,7 +64,8 @@ def compare_message(session: Session, text: str) -> None:
     async def run(variant: Runtime) -> Result:
         if session.store.get(thread):
             session.store.copy_to(variant.store, thread)
-        return await measure(variant, variant.chat(thread, values=session.chat.values), Expected(user=text))
+        case = Case(values=session.chat.values, turns=[Expected(user=text)])
+        return (await CaseRun(variant, case, thread_id=thread).results())[0]
 
     async def run_all() -> list[Result]:
         return [await run(variant) for variant in variants.values()]  # one at a time, so that their times are their own
@@ -75,7 +81,7 @@ def compare_message(session: Session, text: str) -> None:
     columns.add_section()
     columns.add_row(*(_account(result) for result in results))
     session.console.print(columns)
-    if share_a_chooser(variants.values()):
+    if share_a_chooser((variant.routing, variant.only_embedded) for variant in variants.values()):
         session.output.note(SHARED_CHOOSER)
     for note in plan.notes:
         session.output.note(note)

@@ -1,6 +1,7 @@
 """What an agent is told besides the conversation."""
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from datetime import date
 
 from swarm.graph.allowed_calls import AllowedCalls, why_closed
@@ -11,6 +12,7 @@ from swarm.record import clip
 from swarm.team.tool import FORWARD, SEND_NOTE, TRANSFER, WRITE_NOTE
 
 EXAMPLES_PER_WORKER = 8
+recorded_day: ContextVar[date | None] = ContextVar("recorded_day", default=None)  # a replay takes place on that day
 
 
 def system_prompt(seat: Seat, branch: str, allowed: AllowedCalls, structured: bool, own: Sequence[str]) -> str:
@@ -41,7 +43,7 @@ def system_prompt(seat: Seat, branch: str, allowed: AllowedCalls, structured: bo
 
 
 def today() -> str:
-    return f"Today is {date.today():%A, %Y-%m-%d}."
+    return f"Today is {recorded_day.get() or date.today():%A, %Y-%m-%d}."
 
 
 def preface(seat: Seat, summary: str, notes: dict[str, str], budget: int) -> str:

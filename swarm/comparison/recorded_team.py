@@ -1,0 +1,150 @@
+"""What a replay needs to know of a team's models and MCP servers, without reaching any of them."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from swarm.comparison.changes import HIDDEN
+from swarm.errors import UsageError
+from swarm.graph.seats import Roster
+from swarm.models.base import Listener, Model, Reply, Request
+from swarm.record import to_json
+from swarm.team.mcp import McpServers
+from swarm.team.mcp_settings import prepare
+from swarm.team.mcp_tools import Offer
+from swarm.team.settings import McpServer
+from swarm.team.tool import Tool
+
+_SENT_SETTINGS = ("name", "temperature", "max_tokens", "max_completion_tokens")
+_SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS", "AUTHORIZATION")
+
+
+class AbsentModel(Model):
+    """Has a recorded model's window and abilities, since they shape requests. The tape gives its replies."""
+
+    async def attempt(self, request: Request, on_text: Listener) -> Reply:
+        raise UsageError("A replay asks no model.")
+
+
+def models_of(roster: Roster) -> dict[str, list[dict[str, Any]]]:
+    return {
+        user: [
+            {"name": one.name, "origin": one.origin, "window": one.window, "schemas": one.takes_response_format}
+            for one in models
+        ]
+        for user, models in _users_of_models(roster).items()
+    }
+
+
+def seat_absent_models(roster: Roster, recorded: dict[str, list[dict[str, Any]]]) -> None:
+    seated: dict[str, list[Model]] = {}
+    for user in _users_of_models(roster):
+        seated[user] = []
+        for facts in recorded.get(user) or [{"name": "none", "origin": "", "window": None, "schemas": False}]:
+            seated[user].append(model := AbsentModel(facts["name"], facts["origin"], {}, facts["window"]))
+            model.takes_response_format = facts["schemas"]
+    for seat in roster.seats.values():
+        seat.models = seated.get(seat.name, [])
+        seat.judges = {rule: seated[f"rule: {rule.rule}"] for rule in seat.judges}
+
+
+def _users_of_models(roster: Roster) -> dict[str, list[Model]]:
+    seats = roster.seats.values()
+    judges = {f"rule: {rule.rule}": models for seat in seats for rule, models in seat.judges.items()}
+    return {seat.name: seat.models for seat in seats if seat.models} | judges
+
+
+def settings_of(roster: Roster) -> dict[str, list[str]]:
+    """For each who asks, what the team's files say that would change its answer and is not in its request."""
+    team, settings = roster.team, dict[str, list[str]]()
+    for seat in roster.seats.values():
+        named = seat.agent.model or team.model
+        table = {**team.models.get(named, {}), "name": named} if isinstance(named, str) else named
+        if isinstance(table, Mapping):
+            settings[seat.name] = [f"model: {to_json({key: table[key] for key in _SENT_SETTINGS if key in table})}"]
+        settings |= {f"the tool {name}": ["direct: true"] for name, tool in seat.tools.items() if tool.direct}
+    if roster.fast_routing:
+        examples = [(seat.profile, seat.colleagues) for seat in roster.seats.values()]
+        parts = [f"examples and edges: {_digest(repr((examples, team.embedding_model)).encode())}"]
+        if path := roster.router.path:
+            with suppress(OSError):  # Git may change its line ends.
+                parts.append(f"learnt router: {_digest(b''.join(path.read_bytes().splitlines()))}")
+        settings |= {f"fast routing of {name}": parts for name in roster.seats}
+    return settings
+
+
+def secrets_in(variables: Mapping[str, str]) -> set[str]:
+    """The values whose names say that they are secret. A header's scheme, such as Bearer, is not."""
+    named = (value for name, value in variables.items() if name.upper().endswith(_SECRET_WORDS) and value.strip())
+    return {word for value in named for word in (value.strip(), value.split()[-1])}
+
+
+class NotedServers(McpServers):
+    """Real servers, whose offers are noted for a recording."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.noted: dict[str, dict[str, Any]] = {}
+        self.secrets: set[str] = set()
+
+    def offer(self, name: str, server: McpServer, folder: Path) -> Offer:
+        offer = super().offer(name, server, folder)
+        if (variant := _variant(server)) not in self.noted.setdefault(name, {}):
+            settings, _ = prepare(name, server, folder)
+            self.secrets |= secrets_in({**settings.get("env", {}), **settings.get("headers", {})})
+            self.noted[name][variant] = {
+                "tools": [[tool.name, tool.description, tool.parameters] for tool in offer.tools],
+                "instructions": offer.instructions,
+                "destructive": sorted(offer.destructive),
+                "read_only": sorted(offer.read_only),
+            }
+        return offer
+
+
+class AbsentServers(McpServers):
+    """Offers what the recorded servers did."""
+
+    def __init__(self, noted: dict[str, dict[str, Any]]) -> None:
+        super().__init__()
+        self._noted = noted
+
+    def offer(self, name: str, server: McpServer, folder: Path) -> Offer:
+        if not (variants := self._noted.get(name)):
+            raise UsageError(f'The MCP server "{name}" is not in the recording. Record again.')
+        # A command's path may differ from one machine to the next.
+        variant = _variant(server) if _variant(server) in variants else next(iter(variants))
+        if not variant.startswith(_variant(server).partition(" ")[0]):
+            raise UsageError(f"mcp.{name}.tools has changed since the recording was made. Record again.")
+        noted = variants[variant]
+        tools = [
+            Tool(tool, description, parameters, _never_run, source=(name, variant, tool))
+            for tool, description, parameters in noted["tools"]
+        ]
+        return Offer(tools, noted["instructions"], set(noted["destructive"]), set(noted["read_only"]))
+
+
+async def _never_run(*_: Any) -> NoReturn:
+    raise UsageError("A replay runs no tool.")
+
+
+def hidden(value: Any, secrets: list[str]) -> Any:
+    """JSON data without these texts."""
+    if isinstance(value, str):
+        for secret in secrets:
+            value = value.replace(secret, HIDDEN)
+        return value
+    if isinstance(value, dict):
+        return {hidden(key, secrets): hidden(item, secrets) for key, item in value.items()}
+    return [hidden(item, secrets) for item in value] if isinstance(value, list) else value
+
+
+def _variant(server: McpServer) -> str:
+    """Nested teams may each have a server of one name."""
+    return " ".join(_digest(json.dumps(part, sort_keys=True).encode()) for part in (server.get("tools"), server))
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:12]

@@ -1,0 +1,91 @@
+"""A case's part in a turn: the results that stand in for tools, and what pauses are told."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+from swarm.comparison.schema import Checks, Results, StandIn, listed
+from swarm.comparison.tape import Tape
+from swarm.graph.journal import Journal, Perform, Rehearsal, Work
+from swarm.graph.returned import Returned
+from swarm.graph.run_tool import result_of
+from swarm.graph.seats import Roster
+from swarm.log.entries import Entry, Pause
+from swarm.record import Call
+from swarm.requests import Finish
+
+OPERATOR = "case"
+
+
+@dataclass
+class Script(Rehearsal):
+    """`results` are the whole case's. With `user_answers`, a question waits for the next message."""
+
+    roster: Roster
+    checks: Checks
+    results: Results = field(default_factory=dict)
+    route_only: bool = False
+    tape: Tape | None = None
+    user_answers: bool = False
+    verdicts: dict[int, bool] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._left = {
+            tool: [StandIn(text=one) if isinstance(one, str) else one for one in listed(given)]
+            for tool, given in (self.results | self.checks.results).items()
+        }
+        self._last = {tool: left[-1] for tool, left in self._left.items()}
+        self._taken: dict[str, StandIn] = {}  # by call, since a call that asks a question runs again
+        self._answers = deque(self.checks.answers)
+        self._approvals: dict[str, deque[Any]] = {}
+        self._seen: set[str] = set()  # the scheduler asks about one approval until nothing else can run
+        self._decided: dict[str, Any] = {}
+
+    def waits(self, pause: Pause) -> bool:
+        if pause.needs == "input":
+            if self._answers:
+                self._decided[pause.call] = self._answers.popleft()
+            return pause.call in self._decided or self.user_answers or self.checks.status == "needs_input"
+        if pause.call not in self._seen and (decision := self._decision(pause.tool)) is not None:
+            self._decided[pause.call] = decision
+        self._seen.add(pause.call)
+        return pause.call in self._decided or self.checks.status == "needs_approval"
+
+    def finish(self, pending: list[dict[str, Any]]) -> Finish | None:
+        """The request that carries a paused turn on, if the case has something to say. The user goes first."""
+        for approver, operator in ((None, ""), ("operator", OPERATOR)):
+            calls = [one["id"] for one in pending if one["id"] in self._decided and one.get("approver") == approver]
+            if calls:
+                return Finish(decisions={call: self._decided.pop(call) for call in calls}, operator=operator)
+        return None
+
+    async def perform(self, journal: Journal, work: Work, live: Perform) -> list[Entry]:
+        if work.call and work.call.name in self._left:
+            return [self._stand_in(journal, work, work.call)]
+        return await (self.tape.perform(journal, work, live) if self.tape else live())
+
+    def _decision(self, tool: str) -> Any:
+        approve = self.checks.approve
+        given = approve.get(tool) if isinstance(approve, dict) else approve
+        if not isinstance(given, list):
+            return given
+        left = self._approvals.setdefault(tool, deque(given))
+        return left.popleft() if left else None
+
+    def _stand_in(self, journal: Journal, work: Work, call: Call) -> Entry:
+        if call.id not in self._taken:
+            self._taken[call.id] = self._choose(call)
+        given, branch = self._taken[call.id], journal.state.turn.branches[work.branch]
+        if questions := given.questions[len(branch.answers.get(call.id, ())) :]:
+            about: dict[str, Any] = {"agent": work.agent, "branch": work.branch, "call": call.id, "tool": call.name}
+            return Pause(text=questions[0], arguments=call.arguments, needs="input", on_message="answer", **about)
+        returned = Returned(given.text, goto=list(given.hand_to), ends=given.direct)
+        result = result_of(self.roster.seats[work.agent], branch, call, "error" if given.error else "ok", returned)
+        result.values, result.notes = given.values, given.notes
+        return result
+
+    def _choose(self, call: Call) -> StandIn:
+        left = self._left[call.name]
+        if not left:
+            return self._last[call.name]
+        return left.pop(next((place for place, one in enumerate(left) if one.arguments == call.arguments), 0))
