@@ -72,7 +72,10 @@ class Filler:
         if isinstance(value, str) and nearest(self._embedder, value, request.split()[:60] or [""]) >= SYNONYM:
             return value
         sure = doubt < (DOUBT if required else DOUBT / 4)
-        return value if sure and all(value != shown for shown, _ in tool.shown(name)) else None
+        copied = any(value == shown for shown, _ in tool.shown(name))
+        # A sample in a description is no value of the user's, but a code such as "en" may be.
+        copied |= isinstance(value, str) and " " in value and value in f"{tool.description} {tool.parameters[name]}"
+        return value if sure and not copied else None
 
     def _said(self) -> str:
         briefing = self._briefing

@@ -45,7 +45,7 @@ class Caller:
         if missing and turns is not None and earlier:  # it may have been said longer ago
             tool, calls, missing = self._write_calls(self.conversation.prompt(steps), steps)
         if missing:
-            return Plan(missing=missing if not steps and self._is_wanted(tool) else [])
+            return Plan(missing=missing if not (steps or self.need.doubtful) and self._is_wanted(tool) else [])
         return Plan([call for tool, call in calls if must_call or self._is_wanted(tool)])
 
     def worth_telling(self, steps: Sequence[Step]) -> list[Step]:

@@ -28,11 +28,13 @@ class Need:
     """`certain` is false if the model must still say whether to call one of `tools`.
 
     `turns` is how many earlier turns the request rests on, or None if that is not known.
+    It is `doubtful` if no example is like the request, so that words may serve where arguments are lacking.
     """
 
     tools: Sequence[Tool] = ()
     certain: bool = False
     turns: int | None = None
+    doubtful: bool = False
 
 
 class Needs:
@@ -62,7 +64,9 @@ class Needs:
         names = {name for part in {request, *clauses(request)[:8]} for name in self._nearest(part)}
         names |= set() if alone else self._in_use()
         tools = [tool for tool in self._tools if tool.name in names]
-        return Need(tools or self._that_fit(scores), True, 0 if alone else self._topic())
+        return Need(
+            tools or self._that_fit(scores), True, 0 if alone else self._topic(), scores[best.name] < STANDS_ALONE
+        )
 
     def _nearest(self, text: str) -> list[str]:
         scores = self._chooser.scores(text)
