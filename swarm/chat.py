@@ -10,8 +10,8 @@ from swarm import background
 from swarm.engine import Engine, Running
 from swarm.errors import NotFound, ThreadBusy, UsageError
 from swarm.events import Event, Turn
-from swarm.log.entries import dump
 from swarm.log.state import ThreadState, merge
+from swarm.log.stored import dump
 from swarm.request_checks import MAX_MESSAGE_CHARACTERS as MAX_MESSAGE_CHARACTERS
 from swarm.request_checks import check_message as check_message
 from swarm.request_checks import checked_key, named

@@ -8,8 +8,8 @@ from typing import Any
 from swarm import events
 from swarm.errors import StorageError
 from swarm.graph.journal import Journal
-from swarm.log.entries import Stored
 from swarm.log.state import ThreadState
+from swarm.log.stored import Stored
 from swarm.threads.writer import Writer
 
 WATCH_SECONDS = 1

@@ -28,6 +28,8 @@ def learn(
     loaded = as_team(team)
     with ExitStack() as stack:
         report = run(loaded, cases or [], stack.enter_context(open_store(db)) if threads else None, risk)
+    for note in report["notes"]:
+        output().note(note, "yellow")
     if as_json:
         output().json(report)
         return

@@ -17,6 +17,7 @@ from swarm.comparison.schema import SimulatedCase
 from swarm.errors import UsageError
 from swarm.files import load_env
 from swarm.graph.compile import compile_team
+from swarm.graph.seats import Roster
 from swarm.models.base import Model
 from swarm.models.choose import build, choose
 from swarm.runtime import Runtime
@@ -213,16 +214,7 @@ class Plan:
         return kept
 
     def _cases(self, team: Team, store: Store) -> list[Case]:
-        seats = compile_team(team, "swarm", with_models=False, servers=self.servers).seats.values()
-        names = Names(
-            agents=[agent.name for agent in team.agents],
-            tools=sorted({tool for seat in seats for tool in seat.tools}),
-            handoffs={
-                *(tool for seat in seats for tool in seat.edges),
-                *(transfer_name(seat.agent.name) for seat in seats),
-            },
-            typed=any(seat.output or seat.graph is not None for seat in seats),
-        )
+        names = names_in(compile_team(team, "swarm", with_models=False, servers=self.servers))
         if self.threads:
             return list(
                 {case.id: case for case in (case_of_thread(store, name, names) for name in self.threads)}.values()
@@ -252,3 +244,16 @@ def write_report(path: Path, text: str) -> None:
 
 def _routing_of(name: str) -> Routing:
     return routing_named("swarm" if name == FAST else name)
+
+
+def names_in(roster: Roster) -> Names:
+    seats = roster.seats.values()
+    return Names(
+        agents=[agent.name for agent in roster.team.agents],
+        tools=sorted({tool for seat in seats for tool in seat.tools}),
+        handoffs={
+            *(tool for seat in seats for tool in seat.edges),
+            *(transfer_name(seat.agent.name) for seat in seats),
+        },
+        typed=any(seat.output or seat.graph is not None for seat in seats),
+    )

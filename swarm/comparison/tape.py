@@ -14,7 +14,8 @@ from swarm.comparison.changes import difference, parts_of, same, without_days
 from swarm.errors import ContextOverflow, ModelError
 from swarm.graph.context.prompt import recorded_day
 from swarm.graph.journal import Journal, Perform, Work
-from swarm.log.entries import Answer, Entry, Stored, Suspended, Task, ToolResult, Transfer, dump, load
+from swarm.log.entries import Answer, Entry, Suspended, Task, ToolResult, Transfer
+from swarm.log.stored import Stored, dump, load
 from swarm.models.base import Model, Reply, Request
 from swarm.models.retry import OverBudget, Rejected, Retrier, Unusable, taped_ask
 from swarm.record import Call, Usage, clean, to_json

@@ -14,19 +14,9 @@ from swarm.graph.guardrails import checked_message
 from swarm.graph.journal import Journal
 from swarm.graph.seats import Roster
 from swarm.log.closing import MOVED_ON, abandon, dropped_queue
-from swarm.log.entries import (
-    MAIN,
-    AssistantMessage,
-    Changed,
-    Entry,
-    Notice,
-    Stop,
-    Stored,
-    ToolResult,
-    UserMessage,
-    load,
-)
+from swarm.log.entries import MAIN, AssistantMessage, Changed, Entry, Notice, Stop, ToolResult, UserMessage
 from swarm.log.state import ThreadState, merge
+from swarm.log.stored import Stored, load
 from swarm.log.turn_state import TurnState
 from swarm.record import Call, new_id
 

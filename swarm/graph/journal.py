@@ -16,8 +16,9 @@ from langgraph_swarm import SwarmState
 
 from swarm import events
 from swarm.log.closing import unanswered
-from swarm.log.entries import MAIN, Entry, Pause, Stored, dump, load
+from swarm.log.entries import MAIN, Entry, Pause
 from swarm.log.state import ThreadState
+from swarm.log.stored import Stored, dump, load
 from swarm.record import Call, clean
 from swarm.team.tool import Thread
 

@@ -120,4 +120,5 @@ def softmax(scores: "Vectors") -> "Vectors":
     import numpy as np
 
     odds: Vectors = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds

@@ -9,7 +9,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from swarm.comparison.cases import Names, read_cases
+from swarm.comparison.cases import read_cases
+from swarm.comparison.planning import names_in
 from swarm.errors import UsageError
 from swarm.graph.compile import compile_team
 from swarm.graph.routing.similarity import nearest_example
@@ -46,12 +47,10 @@ def learn(team: Team, cases: Sequence[Path], store: Store | None, risk: float) -
         roster = compile_team(team, "swarm", with_models=False, servers=servers)
     if not (team.source and (path := roster.router.path)):
         raise UsageError("A router is kept beside a team file, and this team has none.")
-    names = Names(
-        [agent.name for agent in team.agents], sorted({tool for seat in roster.seats.values() for tool in seat.tools})
-    )
+    names, notes = names_in(roster), list[str]()
     own = team.source.with_name("cases.jsonl")
     files = cases or ([own] if own.exists() else [])
-    turns = [sample for file in files for sample in from_cases(team, read_cases(file, names), str(file))]
+    turns = [sample for file in files for sample in from_cases(team, read_cases(file, names, notes.append), str(file))]
     turns += from_threads(team, store) if store else []
     samples = [*turns, *from_team(team)]
     if not turns:  # then the examples are all that there is to test on
@@ -84,6 +83,7 @@ def learn(team: Team, cases: Sequence[Path], store: Store | None, risk: float) -
         "before": asdict(before),
         "after": asdict(after),
         "held_out": asdict(score([one for one, _, _ in trained.held_out], sure)),
+        "notes": notes,
         "confused": _confused(trained.held_out),
     }
 

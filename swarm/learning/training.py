@@ -37,7 +37,7 @@ def train(samples: Sequence[Sample], vectors: Vectors, risk: float) -> Trained:
     for fold in set(folds.tolist()) - {-1}:
         tested = folds == fold
         router = LearntRouter(agents, _fit(vectors[~tested], classes[~tested], len(numbers)), 0, risk)
-        own = (samples[at] for at in np.flatnonzero(tested))
+        own = (samples[at] for at in np.flatnonzero(tested).tolist())
         held_out += [(sample, *move) for sample, move in zip(own, router.moves(vectors[tested]), strict=True)]
     mistakes = sorted((odds for one, name, odds in held_out if name not in (None, one.agent, one.holder)), reverse=True)
     allowed = int(risk * len(held_out))

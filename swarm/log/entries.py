@@ -1,16 +1,14 @@
 """The entries: each is one thing that happened in a thread. All that is known of a thread is computed from them.
 
-This is the stored format, so a field or a kind may be added, but never renamed or given a new meaning. Fields that
-have their default are not stored, and fields and kinds that this release does not know are passed over.
+This is the stored format, so a field or a kind may be added, but never renamed or given a new meaning.
 """
 
 from collections.abc import Iterable
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from swarm.record import Call, Usage, new_id
 
-Stored = dict[str, Any]
 MAIN = ""
 BLOCKED_MESSAGE = "(A message was blocked here.)"
 # "unknown": it was started and its result never came. "handoff" and "report" answer the team's own tools.
@@ -382,57 +380,11 @@ class Undo(Entry):
     turn: int = 0
 
 
-_KINDS: tuple[type[Entry], ...] = (
+KINDS: tuple[type[Entry], ...] = (
     *(Entry, UserMessage, AssistantMessage, Partial, Started, ToolResult, Transfer, Task, Pause, Answer),
     *(Resumed, Stop, Failure, Spent, Notice, Summary, SetValues, End, Undo, Changed, Suspended),
     *(Wait, HeldMessage, PersonMessage, StaffNote, HandOn, Label),
 )
-_CLASSES = {cls.kind: cls for cls in _KINDS}
-_DEFAULTS: dict[type[Entry], dict[str, Any]] = {
-    cls: {f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(cls)} | {"id": ""}
-    for cls in _KINDS
-}
-# The stored names of the fields that stand at the top of an entry. All others stand under "data".
-_TOP = {
-    name: name for name in ("text", "agent", "id", "calls", "call", "tool", "outcome", "holder", "usage", "seconds")
-}
-_TOP["branch"] = "line"
-# Format 1 stores these even where they have their default, and its readers rely on that.
-_ALWAYS = ("outcome", "reason", "status")
-
-
-def dump(entry: Entry) -> Stored:
-    stored: Stored = {"kind": entry.kind}
-    for name, default in _DEFAULTS[type(entry)].items():
-        value = getattr(entry, name)
-        if value == default and name not in _ALWAYS:
-            continue
-        if name == "usage":
-            value = [getattr(value, part) for part in Usage.__slots__]
-        elif name in ("calls", "parts"):
-            value = [_present(item) for item in value]
-        if name in _TOP:
-            stored[_TOP[name]] = value
-        else:
-            stored.setdefault("data", {})[name] = value
-    return stored
-
-
-def load(stored: Stored) -> Entry:
-    cls = _CLASSES.get(stored["kind"], Entry)
-    given = {**stored.get("data", {}), **stored, "branch": stored.get("line", MAIN)}
-    known = {name: given[name] for name in _DEFAULTS[cls].keys() & given.keys()}
-    if "usage" in known:
-        known["usage"] = Usage(*known["usage"][: len(Usage.__slots__)])
-    for name, part in (("calls", Call), ("parts", Part)):
-        if name in known:
-            known[name] = [part(**{key: item[key] for key in item.keys() & part.__slots__}) for item in known[name]]
-    return cls(**known)
-
-
-def _present(item: Call | Part) -> dict[str, Any]:
-    values = ((name, getattr(item, name)) for name in item.__slots__)
-    return {name: value for name, value in values if value or isinstance(value, str)}
 
 
 def holder_of(entry: Entry) -> str | None:

@@ -25,7 +25,6 @@ from swarm.log.entries import (
     SetValues,
     Started,
     Stop,
-    Stored,
     Summary,
     Suspended,
     Task,
@@ -33,10 +32,9 @@ from swarm.log.entries import (
     Transfer,
     Undo,
     UserMessage,
-    dump,
     holder_of,
-    load,
 )
+from swarm.log.stored import Stored, dump, load
 from swarm.log.turn_state import TurnState
 from swarm.record import check_depth, estimate_tokens, to_json
 

@@ -12,8 +12,8 @@ from swarm.graph.context.prompt import today
 from swarm.graph.guardrails import Check
 from swarm.graph.journal import Journal
 from swarm.graph.seats import Seat
-from swarm.log.entries import Stored
 from swarm.log.state import ThreadState
+from swarm.log.stored import Stored
 from swarm.models.base import Request
 from swarm.models.retry import Retrier
 from swarm.record import clean

@@ -10,7 +10,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from swarm.errors import StorageError, UsageError
-from swarm.log.entries import Entry, load
+from swarm.log.entries import Entry
+from swarm.log.stored import load
 from swarm.record import clean, to_json
 from swarm.secrets import redact
 from swarm.threads.database import Sql

@@ -12,8 +12,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint, CheckpointTuple
 
 from swarm.errors import StorageError
-from swarm.log.entries import Entry, Stored, Undo, dump
+from swarm.log.entries import Entry, Undo
 from swarm.log.state import ThreadState
+from swarm.log.stored import Stored, dump
 from swarm.record import new_id
 from swarm.threads import inbox
 from swarm.threads.database import Sql

@@ -171,3 +171,13 @@ def test_it_times_out_and_is_not_started_again(opened, provider):
     )
     assert "timed out after 0.05 seconds" in chat.send("Hi").error
     assert "outcome unknown" in chat.finish().reply
+
+
+@pytest.mark.parametrize("subgraphs", [False, True])
+def test_its_blocked_words_are_in_no_stream_of_a_graph_that_is_run_directly(provider, subgraphs):
+    team = Team([Agent("old", graph=compiled("old"))], guardrails={"output": [lambda text, thread: "Withheld."]})
+    provider.script(old=["s3cret"])
+    modes = ["messages", "custom", "updates", "values"]
+    seen = str(list(build_graph(team).compile().stream({"messages": ["Hi"]}, stream_mode=modes, subgraphs=subgraphs)))
+    assert "Withheld." in seen
+    assert "s3c" not in seen

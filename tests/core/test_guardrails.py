@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 from provider import Answer, hand, refuse, tool
+from pydantic import BaseModel
 
 from core.rig import agent, desk_team, watch
 from swarm import Agent, Team, build_graph, events
@@ -161,3 +162,36 @@ def test_redact_finds_the_usual_spellings(text, left):
 )
 def test_redact_leaves_other_figures(text):
     assert redact(text) is True
+
+
+def test_a_rewrite_that_leaves_nothing_blocks_and_keeps_nothing(opened, provider):
+    chat = opened(desk_team(guardrails={"input": [lambda text, thread: Rewrite(text.replace("s3cret", ""))]}))
+    assert (chat.send("s3cret").status, provider.requests) == ("blocked", [])
+    assert b"s3cret" not in stored()
+
+
+def test_answers_are_checked_in_a_graph_that_is_run_directly(provider):
+    def ask():
+        return interrupt("Which?")["card"]
+
+    def no_banned_word(text, thread):
+        return thread.values["banned"] not in text
+
+    team = Team([agent("clerk", tools=[ask])], guardrails={"input": ["redact", no_banned_word]})
+    graph, config = build_graph(team).compile(InMemorySaver()), {"configurable": {"thread_id": "t"}}
+    provider.script(clerk=[tool("ask")])
+    graph.invoke({"messages": ["Hi"], "values": {"banned": "poem"}}, config)
+    paused = graph.invoke(Command(resume="A poem"), config)
+    assert paused["__interrupt__"][0].value["pending"][0]["question"] == "Which?"
+    graph.invoke(Command(resume={"card": CARD}), config)
+    assert [seen.last["content"] for seen in provider.requests] == ["Hi", "[card number]"]
+
+
+def test_a_supervisors_check_holds_for_a_workers_typed_answer(opened, provider):
+    class Contact(BaseModel):
+        email: str
+
+    front = agent("front", handoffs=["money"], guardrails={"output": ["redact"]})
+    provider.script(front=[hand("money"), "Found."], money=['{"email": "ada@example.org"}'])
+    turn = opened(Team([front, agent("money", output=Contact)]), routing="supervisor").send("Who?")
+    assert turn.output == Contact(email="[email address]")

@@ -1,5 +1,7 @@
 """Prompts, hooks, dependencies, typed answers and gates."""
 
+import asyncio
+import time
 from datetime import date
 from pathlib import Path
 
@@ -54,6 +56,7 @@ def test_a_prompt_file_stays_literal_and_a_string_that_looks_like_one_is_warned_
         ({"guardrails": {"inputs": []}}, 'Did you mean "input"'),
         ({"guardrails": {"input": ["redakt"]}}, 'Use "redact"'),
         ({"output": len}, "a type"),
+        ({"team": Team([Agent("b")]), "approver": "operator"}, "approver has no effect"),
         ({"approve_if": {"pay": lambda arguments, thread: True}}, "not one of its tools"),
     ],
 )
@@ -167,3 +170,40 @@ def test_a_gate_depends_on_the_arguments_and_describes_the_call(desk, effects):
         ["pay 5"],
     )
     assert (chat.finish(approve=True).status, effects()) == ("done", ["pay 5", "pay 500"])
+
+
+def test_on_enter_that_a_blocked_turn_did_not_reach_runs_in_the_next(opened, provider):
+    def enter(thread):
+        thread.values["visits"] = thread.values.get("visits", 0) + 1
+
+    money = agent("money", on_enter=enter, guardrails={"input": [lambda text, thread: text != "Sing"]})
+    chat = opened(Team([agent("front", handoffs=["money"]), money]))
+    provider.script(front=[hand("money")])
+    assert (chat.send("Sing").status, chat.values) == ("blocked", {})
+    assert ([chat.send("Pay").path, chat.send("More").path], chat.values) == ([["money"]] * 2, {"visits": 1})
+
+
+def test_an_agent_hands_back_after_its_refusal(opened, provider):
+    money = agent("money", hand_back=True, guardrails={"input": [lambda text, thread: "No."]})
+    provider.script(front=[hand("money")])
+    turn = opened(Team([agent("front", handoffs=["money"]), money])).send("Sing")
+    assert (turn.status, turn.reply, turn.agent) == ("blocked", "No.", "front")
+
+
+def test_a_nested_team_hands_back_to_its_sender(opened, provider):
+    inner = Agent("inner", team=Team([agent("c", handoffs=["d"]), agent("d")]), hand_back="sender")
+    provider.script(a=[hand("b")], b=[hand("inner")], c=[hand("d")])
+    turn = opened(Team([agent("a", handoffs=["b"]), agent("b", handoffs=["inner"]), inner])).send("Hi")
+    assert (turn.path, turn.agent) == (["a", "b", "inner/c", "inner/d"], "b")
+
+
+def test_a_model_hook_has_a_time_out_which_the_models_own_time_is_no_part_of(opened, provider):
+    async def hook(request, thread, proceed):
+        reply = await proceed(request)
+        await asyncio.sleep(30 if reply["text"] == "Stall." else 0)
+        return reply
+
+    provider.rule = lambda seen: "Stall." if seen.last["content"] == "Again" else time.sleep(0.5) or "Slow."
+    chat = opened(Team([agent("clerk")], around_model=[hook], limits={"tool_seconds": 0.3}))
+    assert chat.send("Hi").reply == "Slow."
+    assert chat.send("Again").error == "An around_model hook gave no answer in 0.3 seconds."
