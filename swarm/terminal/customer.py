@@ -7,6 +7,7 @@ from typing import Any
 
 from swarm.events import Event
 from swarm.log import entries
+from swarm.log.stored import dump
 from swarm.threads.reading import events_in, last_end
 from swarm.threads.rows import PAUSED, EntryRow
 from swarm.threads.store import Store
@@ -42,7 +43,7 @@ def for_customer(rows: Sequence[EntryRow]) -> list[EntryRow]:
                     entry = entries.Spent(usage=entry.usage, agent=entry.agent, branch=entry.branch)
             case entries.End():
                 entry.pending = [call for call in entry.pending if not is_for_operator(call)]
-        kept.append(replace(row, stored=entries.dump(replace(entry, withheld="", by=""))))
+        kept.append(replace(row, stored=dump(replace(entry, withheld="", by=""))))
     return kept
 
 
