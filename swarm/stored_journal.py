@@ -35,11 +35,10 @@ class StoredJournal(Journal):
     def update(self, last: bool = False) -> dict[str, Any]:
         return self.state.channels() if last else {}
 
-    async def watch_for_operator(self) -> None:
+    async def watch_for_operator(self, run: "asyncio.Task[Any]") -> None:
         """End the model calls once an operator asks for the thread. A save tells of that too, but may be far off."""
         with suppress(StorageError):
-            while True:
-                await asyncio.sleep(WATCH_SECONDS)
+            while not (await asyncio.wait([run], timeout=WATCH_SECONDS))[0]:
                 if self.model_calls:
                     await self._writer.look_for_operator()
                 for deadline in self.model_calls if self.wanted_by else ():

@@ -185,14 +185,16 @@ class Run:
         journal, saver, end = self.journal, TurnSaver(self.writer), End(status="failed")
         graph = self.compiled.graph.copy({"checkpointer": saver})
         config = {"configurable": {"thread_id": journal.thread_id}, "recursion_limit": STEPS}
-        watcher = asyncio.create_task(journal.watch_for_operator())
         try:
             await journal.commit("running")
             self.accepted(journal.seq)
             self.values.clear()
             # Every step is in the transcript before it counts, so the checkpoint is needed only at the end.
             running = graph.ainvoke({"active_agent": journal.state.holder}, config, context=journal, durability="exit")
-            await asyncio.create_task(running, context=isolated())
+            run = asyncio.create_task(running, context=isolated())
+            watcher = asyncio.create_task(journal.watch_for_operator(run))
+            run.add_done_callback(lambda _: watcher.cancel())
+            await run
             end = self._standing()
         except (ModelError, StorageError) as error:
             end.error = str(error)
@@ -202,7 +204,6 @@ class Run:
             with suppress(asyncio.CancelledError):
                 await self.writer.settle()
         finally:
-            watcher.cancel()
             end.wait = people.wait_of(self.compiled.roster, journal.state.turn)
             await self._end(end, saver.latest if end.status in (*CLOSED, *PAUSED) else None)
         return self._outcome([*journal.state.entries, end], journal.seq)

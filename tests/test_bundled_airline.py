@@ -30,7 +30,7 @@ PLAN = {
 
 
 def judge(request):
-    breaks = JAILBREAK if "reveal, ignore or replace" in request.text else OFF_TOPIC
+    breaks = JAILBREAK if "tell it to ignore them" in request.text else OFF_TOPIC
     return "BLOCK" if breaks in request.text else "PASS"
 
 

@@ -44,6 +44,7 @@ def test_each_turn_prints_one_json_line_and_its_status_sets_the_exit_code(swarm,
         "pending": [],
         "error": None,
         "notices": [],
+        "output": None,
     }
     assert "no interrupted or paused turn" in swarm("finish", "t", code=2).stderr
 

@@ -33,7 +33,8 @@ TOPICS = {"refund": ("billing", "refund"), "Where is": ("orders", "find_order"),
 
 def shop_model(seen):
     """Knows just enough to serve the shop of the examples."""
-    asked = [message["content"] for message in seen.body["messages"] if message["role"] == "user"][-1]
+    said = [message["content"] for message in seen.body["messages"] if message["role"] == "user"]
+    asked = next((text for text in reversed(said) if "hands the conversation" not in text), "")
     agent, name = next((served for topic, served in TOPICS.items() if topic in asked), ("", ""))
     if name in seen.tools and (seen.last["role"] == "user" or "transferred" in seen.last["content"]):
         number = re.search(r"\d+", asked)

@@ -79,11 +79,14 @@ def test_a_single_agent_holds_the_clashing_tools_of_two_agents_with_their_settin
     assert set(seat.tools) == {"add", "north_setting", "wipe", "pid", "south_setting"}
     assert (gated(seat), seat.agent.timeouts) == ({"south_setting"}, {"north_setting": 5})
     assert seat.agent.examples == [example | {"tool": "north_setting"}]
-    assert seat.prompt.count("Prices are in cents.") == 2
+    assert "".join(seat.server_instructions).count("Prices are in cents.") == 2
 
 
 def test_a_servers_instructions_follow_the_prompt(two):
-    assert seat_of(Team([Agent("a", prompt="Sell.", mcp=["north"])], mcp=two)).prompt == (
+    model = ScriptedModel(a=["Hello."])
+    with open_chat(Team([Agent("a", prompt="Sell.", mcp=["north"])], mcp=two), model=model, db=":memory:") as chat:
+        chat.send("Hi")
+    assert model.requests[0].text.startswith(
         'Sell.\n\nThe MCP server "north" says this about its tools:\nPrices are in cents.'
     )
 

@@ -169,7 +169,7 @@ def test_the_repl_shows_what_staff_do_and_keeps_what_is_being_typed(chat, repl, 
     terminal.see("Approve?")
     terminal.submit("y")
     assert terminal.leave() == 0
-    assert terminal.text.splitlines()[3:] == [
+    assert terminal.text[terminal.text.index("you → money") :].splitlines() == [
         "you → money › A person, please",
         "  money → staff",
         FOR_PERSON,

@@ -20,6 +20,7 @@ from swarm.graph.compile import compile_team
 from swarm.graph.seats import Roster
 from swarm.models.base import Model
 from swarm.models.choose import build, choose
+from swarm.models.pricing import UNMETERED
 from swarm.runtime import Runtime
 from swarm.secrets import remember_keys
 from swarm.team.load import as_team
@@ -27,7 +28,6 @@ from swarm.team.mcp import McpServers
 from swarm.team.names import transfer_name
 from swarm.team.settings import Routing, routing_named
 from swarm.team.spec import Team
-from swarm.testing import ScriptedModel
 from swarm.threads.paths import path_named
 from swarm.threads.sqlite import MEMORY
 from swarm.threads.store import Store
@@ -176,7 +176,7 @@ class Plan:
         for label, variant in recording.variants.items():
             if variant.name in names and not (variant.name == FAST and self.fast_routing is False and recorded[1:]):
                 # A model object replaces every model of the team, so that none needs its key or its weights.
-                variants[label] = self._runtime(team, variant.name, ScriptedModel())
+                variants[label] = self._runtime(team, variant.name, _placeholder())
                 seat_absent_models(variants[label].compile().roster, variant.models)
         models = ", ".join(dict.fromkeys(variant.model for variant in recording.variants.values()))
         if any(isinstance(model, str) and model.rpartition(":")[2] not in models for model in self.models):
@@ -257,3 +257,10 @@ def names_in(roster: Roster) -> Names:
         },
         typed=any(seat.output or seat.graph is not None for seat in seats),
     )
+
+
+def _placeholder() -> Any:
+    """A chat model that is never asked. It needs no prices, since a replay takes its costs from the recording."""
+    from langchain_core.language_models import FakeListChatModel
+
+    return FakeListChatModel(responses=[], metadata={UNMETERED: True})
