@@ -22,6 +22,7 @@ from terminal import Terminal
 
 from swarm import Agent, Team, load_team
 from swarm.cli import app
+from swarm.record import new_id
 from swarm.team.settings import Limits, ModelSettings
 from swarm.terminal.commands import COMMANDS
 
@@ -38,7 +39,8 @@ def shop_model(seen):
     agent, name = next((served for topic, served in TOPICS.items() if topic in asked), ("", ""))
     if name in seen.tools and (seen.last["role"] == "user" or "transferred" in seen.last["content"]):
         number = re.search(r"\d+", asked)
-        return tool(name, order=int(number[0])) if number else tool(name, item="kettles")
+        call = tool(name, order=int(number[0])) if number else tool(name, item="kettles")
+        return call | {"id": new_id()}  # a compiled agent sends the id back as it came
     if f"transfer_to_{agent}" in seen.tools and seen.last["role"] == "user":
         return hand(agent)
     return f"So: {seen.last['content']}"

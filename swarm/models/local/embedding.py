@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from swarm.errors import ModelError, UsageError
 from swarm.models.local.bert import Bert
-from swarm.models.local.files import CONFIG, cache_folder, download
+from swarm.models.local.files import CONFIG, cache_folder, download, not_found
 from swarm.models.local.libraries import load_library
 from swarm.models.local.onnx_session import open_session
 
@@ -89,17 +89,14 @@ def fetch(name: str = DEFAULT) -> tuple[Path, Path]:
             else download(name, "onnx/model.onnx", folder, revision)
         )
     except ModelError as no_onnx:
-        if not isinstance(no_onnx.__cause__, _missing_file()):
+        if not not_found(no_onnx):
             raise
-        download(name, CONFIG, folder, revision)
-        model = download(name, SAFETENSORS, folder, revision)
+        try:
+            download(name, CONFIG, folder, revision)
+            model = download(name, SAFETENSORS, folder, revision)
+        except ModelError as error:
+            raise no_onnx if not_found(error) else error from None
     return model, download(name, "tokenizer.json", folder, revision)
-
-
-def _missing_file() -> type[Exception]:
-    from huggingface_hub.errors import RemoteEntryNotFoundError
-
-    return RemoteEntryNotFoundError
 
 
 # A word inside a sentence, where a capital marks a name.

@@ -91,6 +91,12 @@ def _unauthorized(error: BaseException) -> bool:
     return any(response is not None and response.status_code == 401 for response in responses)
 
 
+def not_found(error: BaseException | None) -> bool:
+    """Whether a 404 lies behind an error. A mirror's lacks the header by which the hub's client would name it."""
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    return error is not None and (status == 404 or not_found(error.__cause__))
+
+
 def unwritable(folder: Path, error: OSError) -> ModelError:
     """The error for a full or read-only disk."""
     return ModelError(
