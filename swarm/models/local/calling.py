@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from swarm.models.briefing import Briefing, Step
 from swarm.models.local.answering import as_it_stands
 from swarm.models.local.arguments import Filler
+from swarm.models.local.choosing import nearest
 from swarm.models.local.conversation import Conversation, opened, written
 from swarm.models.local.embedding import Embedder
 from swarm.models.local.judging import Judge
@@ -14,6 +15,8 @@ from swarm.models.local.needs import Need
 from swarm.models.local.tool import Call, Tool
 
 MOST_CALLS = 6
+# A request this similar to one of a tool's examples gains so many nats as an order. A refusal loses far more.
+SAME_AS_AN_EXAMPLE, EXAMPLES_WORTH = 0.75, 2
 
 
 @dataclass(frozen=True)
@@ -117,4 +120,6 @@ class Caller:
         if not self.judge.changes_something(tool):
             return True
         before = [step.text for past in self.briefing.history[-1:] for step in past.steps if step.kind == "answer"]
-        return self.judge.is_ordered(tool, self.conversation.request, "".join(before[-1:])) > 0
+        request, examples = self.conversation.request, [sample.user for sample in tool.examples]
+        taught = bool(examples) and nearest(self.embedder, request, examples) >= SAME_AS_AN_EXAMPLE
+        return self.judge.is_ordered(tool, request, "".join(before[-1:])) + EXAMPLES_WORTH * taught > 0

@@ -24,55 +24,43 @@ to_braille: Turn a text into Braille with a web service. -> reads
 spell_check: Report the mistakes in a text. -> reads
 rename_file: Give a file another name. -> acts"""
 
-_ORDER = """Is the user telling the assistant to do the action now? A request, a wish or a yes is an order. \
-A question for information, a refusal or a what-if is not.
+_ORDER = """Does the user want the action done now? A request, a wish or a yes means yes. \
+A question for information, a refusal or a what-if means no.
 
-Action: Close the account.
-User: Please shut my account down.
-Order: yes
+Action: close account (End a membership.)
+User: I never use it. Please close my account.
+Wanted: yes
 
-Action: Close the account.
+Action: close account (End a membership.)
 User: What would happen to my points if I closed it?
-Order: no
+Wanted: no
 
-Action: Set an alarm.
+Action: set alarm (Ring at a time.)
 User: Can you wake me at six?
-Order: yes
+Wanted: yes
 
-Action: Set an alarm.
+Action: set alarm (Ring at a time.)
 User: How many alarms do I have?
-Order: no
+Wanted: no
 
-Action: Email an invoice to a client.
+Action: send invoice (Email a bill to a client.)
 User: Don't send it yet, is the total right?
-Order: no
+Wanted: no
 
-Action: Reserve a desk.
+Action: reserve desk (Hold a desk.)
 Assistant: Could you give me the day?
 User: Tuesday
-Order: yes
+Wanted: yes
 
-Action: Reserve a desk.
-User: Is desk 4 free on Tuesday?
-Order: no
-
-Action: Reserve a desk.
-Assistant: Desk 4 is by the window.
-User: I'd like that one.
-Order: yes
-
-Action: Reserve a desk.
+Action: reserve desk (Hold a desk.)
 Assistant: Desk 4 is yours.
 User: Lovely, thanks.
-Order: no
+Wanted: no
 
-Action: Give a file another name.
-User: I might rename it one day.
-Order: no
-
-Action: Order a meal.
-User: I want two portions of soup, no bread.
-Order: yes"""
+Action: replace item (Ship a new one.)
+Assistant: Your lamp was delivered.
+User: It arrived cracked, I want another.
+Wanted: yes"""
 
 _SOURCE = """What does the assistant need for each message? "words" if it can write the reply from its own knowledge \
 or from the chat. "tool" if it needs live or private data, exact figures, or an action.
@@ -135,7 +123,8 @@ class Judge:
     def is_ordered(self, tool: Tool, request: str, said_before: str) -> float:
         """The log-odds that the user wants the tool's action done now."""
         before = f"\nAssistant: {self._line(said_before, 40)}" if said_before else ""
-        case = f"\n\nAction: {self._line(tool.description, 40)}{before}\nUser: {self._line(request, 150)}\nOrder:"
+        action = f"{tool.name.replace('_', ' ')} ({self._line(tool.description, 30)})"
+        case = f"\n\nAction: {action}{before}\nUser: {self._line(request, 150)}\nWanted:"
         return self._ask(_ORDER, case, " yes", " no")
 
     def needs_tool(self, request: str, before: str = "", needed_one: bool = False) -> float:
