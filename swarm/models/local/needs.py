@@ -1,5 +1,6 @@
 """Whether a request needs a tool at all, and which tools bear on it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -54,7 +55,9 @@ class Needs:
         scores = self._chooser.scores(request)
         best = max(self._tools, key=lambda tool: scores[tool.name])
         shown = [best.description, *(one.user for one in best.examples)]
-        lead = max(nearest(self._embedder, request, shown), UNRELATED) - self._like_words(request)
+        # Pasted material looks alike whatever is wanted with it, so the words that bring it in decide.
+        asked = re.split(r": |\n", request.strip())[0] if best.takes_material else request
+        lead = max(nearest(self._embedder, asked, shown), UNRELATED) - self._like_words(asked)
         evident = scores[best.name] >= STANDS_ALONE and lead >= CLEAR_LEAD
         if not all(tool.examples for tool in self._tools):
             return Need(self._that_fit(scores), must_call or (evident and bool(best.examples)))
