@@ -122,4 +122,7 @@ class Caller:
         before = [step.text for past in self.briefing.history[-1:] for step in past.steps if step.kind == "answer"]
         request, examples = self.conversation.request, [sample.user for sample in tool.examples]
         taught = bool(examples) and nearest(self.embedder, request, examples) >= SAME_AS_AN_EXAMPLE
-        return self.judge.is_ordered(tool, request, "".join(before[-1:])) + EXAMPLES_WORTH * taught > 0
+        # What was said before makes an order of a bare "yes", and must not unmake a plain one.
+        return any(
+            self.judge.is_ordered(tool, request, said) + EXAMPLES_WORTH * taught > 0 for said in ("", *before[-1:])
+        )

@@ -181,7 +181,7 @@ class Chooser:
         return scores
 
     def _prompt(self, text: str, situation: Situation, likeliest: Sequence[str]) -> Prompt:
-        """A fixed lesson, and then the example of each likeliest option that is nearest to the text."""
+        """A fixed lesson, then what was said last or else the nearest example of each of the likeliest options."""
         language, label = self._language, self._noun.capitalize()
         room = max(600 // len(self._options), 6)
         lines = [f"Each message is sent to the {self._noun} that can deal with it.\n"]
@@ -196,7 +196,7 @@ class Chooser:
         if situation.holder and situation.said:
             rest = f"\n\nMessage: {language.clip(flatten(situation.said), 30)}\n{label}: {situation.holder}{rest}"
         examples = {option.name: option.examples for option in self._options}
-        for name in (name for name in reversed(likeliest) if examples[name]):
+        for name in (name for name in reversed(likeliest) if examples[name] and not situation.holder):
             near = examples[name][
                 int((self._embedder.embed(examples[name]) @ self._embedder.embed([text])[0]).argmax())
             ]

@@ -21,6 +21,8 @@ NEAR, CLEAR_LEAD = 0.1, 0.2
 UNRELATED = 0.2
 # How many nats of the judge's opinion a whole unit of similarity is worth.
 NATS = 10
+# In nats, for a message that follows the agent's own question.
+AWAITED = 6
 LONGEST_TOPIC = 3
 
 
@@ -52,19 +54,22 @@ class Needs:
     def of(self, request: str, must_call: bool = False) -> Need:
         if not self._tools:
             return Need()
-        scores = self._chooser.scores(request)
+        # Of a request in several sentences, the one that is most like a tool's work decides.
+        parts, likeness = clauses(request)[:8], lambda text: max(self._chooser.scores(text).values())
+        main = max([request, *(part for part in parts if likeness(part) >= STANDS_ALONE)], key=likeness)
+        scores = self._chooser.scores(main)
         best = max(self._tools, key=lambda tool: scores[tool.name])
         shown = [best.description, *(one.user for one in best.examples)]
         # Pasted material looks alike whatever is wanted with it, so the words that bring it in decide.
-        asked = re.split(r": |\n", request.strip())[0] if best.takes_material else request
+        asked = re.split(r": |\n", main.strip())[0] if best.takes_material else main
         lead = max(nearest(self._embedder, asked, shown), UNRELATED) - self._like_words(asked)
         evident = scores[best.name] >= STANDS_ALONE and lead >= CLEAR_LEAD
         if not all(tool.examples for tool in self._tools):
             return Need(self._that_fit(scores), must_call or (evident and bool(best.examples)))
         alone = self._stands_alone(request)
-        if not (must_call or (evident and alone) or self._judged(request, alone) + NATS * lead > 0):
+        if not (must_call or (evident and alone) or self._judged(main, alone) + NATS * lead > 0):
             return Need()
-        names = {name for part in {request, *clauses(request)[:8]} for name in self._nearest(part)}
+        names = {name for part in {request, *parts} for name in self._nearest(part)}
         names |= set() if alone else self._in_use()
         tools = [tool for tool in self._tools if tool.name in names]
         return Need(
@@ -91,16 +96,20 @@ class Needs:
         last = self._briefing.history[-1:]
         if alone or not last:
             return self._judge.needs_tool(request)
-        return self._judge.needs_tool(request, last[0].user, bool(self._in_use()))
+        return self._judge.needs_tool(request, last[0].user, bool(self._in_use())) + AWAITED * bool(self._asked_for())
 
     def _in_use(self) -> set[str]:
-        """The tools that the last turn called, or that it stopped short of, to ask for an argument."""
-        own = {tool.name for tool in self._tools}
+        called = {step.tool or "" for past in self._briefing.history[-1:] for step in past.steps}
+        return called & {tool.name for tool in self._tools} or self._asked_for()
+
+    def _asked_for(self) -> set[str]:
+        """The tools that the last turn stopped short of, to ask for an argument."""
         for past in self._briefing.history[-1:]:
-            if called := {step.tool or "" for step in past.steps} & own:
-                return called
-            if any(step.agent == self._briefing.me.name and step.text.endswith("?") for step in past.steps):
-                return set(self._nearest(past.user)) if self._stands_alone(past.user) else set()
+            own = [step for step in past.steps if step.agent == self._briefing.me.name and step.kind != "handoff"]
+            if [step.text[-1:] for step in own] == ["?"] and max(
+                self._chooser.scores(past.user).values()
+            ) >= STANDS_ALONE:
+                return set(self._nearest(past.user))
         return set()
 
     def _topic(self) -> int:
