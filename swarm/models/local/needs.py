@@ -60,14 +60,18 @@ class Needs:
         scores = self._chooser.scores(main)
         best = max(self._tools, key=lambda tool: scores[tool.name])
         shown = [best.description, *(one.user for one in best.examples)]
-        # Pasted material looks alike whatever is wanted with it, so the words that bring it in decide.
-        asked = re.split(r": |\n", main.strip())[0] if best.takes_material else main
-        lead = max(nearest(self._embedder, asked, shown), UNRELATED) - self._like_words(asked)
+        # Pasted material looks alike whatever is wanted with it, so the words that bring it in are also tried alone.
+        texts = {main, request, re.split(r": |\n", request.strip())[0]} if best.takes_material else {main}
+        lead = max(max(nearest(self._embedder, text, shown), UNRELATED) - self._like_words(text) for text in texts)
         evident = scores[best.name] >= STANDS_ALONE and lead >= CLEAR_LEAD
         if not all(tool.examples for tool in self._tools):
             return Need(self._that_fit(scores), must_call or (evident and bool(best.examples)))
         alone = self._stands_alone(request)
-        if not (must_call or (evident and alone) or self._judged(main, alone) + NATS * lead > 0):
+        if not (
+            must_call
+            or (evident and alone)
+            or self._judged(request if best.takes_material else main, alone) + NATS * lead > 0
+        ):
             return Need()
         names = {name for part in {request, *parts} for name in self._nearest(part)}
         names |= set() if alone else self._in_use()
