@@ -9,6 +9,7 @@ import numpy as np
 
 from swarm.models.local.embedding import Embedder, clauses, joined, without_shared_names
 from swarm.models.local.language import Language, Prompt
+from swarm.models.local.quoting import points_back
 
 # Things said in any conversation, whatever the team. They are compared by meaning, like a team's own examples.
 # The places are rare ones, since any request that shared a name would count as a follow-up.
@@ -88,6 +89,11 @@ def is_pleasantry(embedder: Embedder, text: str, rival: float = 0) -> bool:
     return nearest(embedder, text, PLEASANTRIES) > max(PLEASANT, rival, nearest(embedder, text, FOLLOW_UPS))
 
 
+def _only_points_back(embedder: Embedder, text: str) -> bool:
+    """Whether a text is a follow-up about something that has been named, such as "How much is that?"."""
+    return points_back(text) and nearest(embedder, text, FOLLOW_UPS) >= STANDS_ALONE
+
+
 class Chooser:
     """Chooses among options by their descriptions and examples."""
 
@@ -149,6 +155,8 @@ class Chooser:
         close = [name for name, score in scores.items() if score > best - doubt * DECISIVE or best < FAMILIAR]
         if len(close) == 1:
             return close[0]
+        if situation.holder and situation.holder in close and _only_points_back(self._embedder, text):
+            return situation.holder
         odds = self._language.odds(
             self._prompt(text, situation, sorted(close, key=scores.__getitem__)[-2:]), [f" {name}\n" for name in close]
         )
