@@ -89,11 +89,6 @@ def is_pleasantry(embedder: Embedder, text: str, rival: float = 0) -> bool:
     return nearest(embedder, text, PLEASANTRIES) > max(PLEASANT, rival, nearest(embedder, text, FOLLOW_UPS))
 
 
-def _only_points_back(embedder: Embedder, text: str) -> bool:
-    """Whether a text is a follow-up about something that has been named, such as "How much is that?"."""
-    return points_back(text) and nearest(embedder, text, FOLLOW_UPS) >= STANDS_ALONE
-
-
 class Chooser:
     """Chooses among options by their descriptions and examples."""
 
@@ -155,7 +150,8 @@ class Chooser:
         close = [name for name, score in scores.items() if score > best - doubt * DECISIVE or best < FAMILIAR]
         if len(close) == 1:
             return close[0]
-        if situation.holder and situation.holder in close and _only_points_back(self._embedder, text):
+        # "Book that one" resembles every agent that books, and is about what the holder has shown.
+        if situation.holder and scores.get(situation.holder) == best and points_back(text):
             return situation.holder
         odds = self._language.odds(
             self._prompt(text, situation, sorted(close, key=scores.__getitem__)[-2:]), [f" {name}\n" for name in close]
