@@ -55,7 +55,7 @@ class Needs:
         if not self._tools:
             return Need()
         # Of a request in several sentences, the one that is most like a tool's work decides.
-        parts, likeness = clauses(request)[:8], lambda text: max(self._chooser.scores(text).values())
+        parts, likeness = clauses(request)[:8], self._likeness
         main = max([request, *(part for part in parts if likeness(part) >= STANDS_ALONE)], key=likeness)
         scores = self._chooser.scores(main)
         best = max(self._tools, key=lambda tool: scores[tool.name])
@@ -80,6 +80,9 @@ class Needs:
             tools or self._that_fit(scores), True, 0 if alone else self._topic(), scores[best.name] < STANDS_ALONE
         )
 
+    def _likeness(self, text: str) -> float:
+        return max(self._chooser.scores(text).values())
+
     def _nearest(self, text: str) -> list[str]:
         scores = self._chooser.scores(text)
         best = max(scores.values())
@@ -94,7 +97,7 @@ class Needs:
 
     def _stands_alone(self, text: str) -> bool:
         floor = max(STANDS_ALONE, nearest(self._embedder, text, FOLLOW_UPS))
-        return max(self._chooser.scores(text).values()) >= floor and not quoting.points_back(text)
+        return self._likeness(text) >= floor and not quoting.points_back(text)
 
     def _judged(self, request: str, alone: bool) -> float:
         last = self._briefing.history[-1:]
