@@ -4,10 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from swarm.models import local
+
 pytestmark = pytest.mark.real_model
 
 
 def test_the_starter_team_refunds_after_a_yes_and_uses_a_tool_that_is_added(swarm):
+    local.prepare(local.weights_for("local:smollm3"))  # or the download would count against the command's time-out
     swarm("init")
     with Path("tools.py").open("a") as tools:
         tools.write('\n\ndef delivery_fee(country: str) -> str:\n    """Say what delivery to a country costs."""\n')
