@@ -4,6 +4,7 @@ import pytest
 from pydantic import BaseModel
 
 from swarm import Agent, Team, open_chat
+from swarm.models import local
 
 pytestmark = pytest.mark.real_model
 
@@ -22,6 +23,7 @@ def test_the_answer_is_written_under_the_schema_after_the_tool_call(scratch):
         return 37
 
     clerk = Agent("clerk", prompt="You report what is in stock.", tools=[count_stock], output=Stock)
+    local.prepare(local.weights_for("local:smollm2"))
     with open_chat(Team([clerk]), model="local:smollm2", db=":memory:") as chat:
         turn = chat.send("How many hammers are in stock?")
     assert (turn.status, turn.error) == ("done", None)
