@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from swarm import background
 from swarm.engine import Engine, Running
-from swarm.errors import NotFound, ThreadBusy, UsageError
+from swarm.errors import Forbidden, NotFound, ThreadBusy, UsageError
 from swarm.events import Event, Turn
 from swarm.log.state import ThreadState, merge
 from swarm.log.stored import dump
@@ -19,7 +19,7 @@ from swarm.requests import Assign, Finish, Note, Reply, Request, Send, Switch, T
 from swarm.team.resolved import require
 from swarm.threads.labels import label_for
 from swarm.threads.reading import events_in, last_end, messages_in
-from swarm.threads.rows import PAUSED, EntryRow, ThreadRow, check_id
+from swarm.threads.rows import PAUSED, EntryRow, ThreadRow, check_id, check_user
 
 if TYPE_CHECKING:
     from swarm.graph.journal import Rehearsal
@@ -39,7 +39,9 @@ class Chat:
         owner: str | None = None,
         owns_engine: bool = False,
         dependencies: Any = None,
+        user: str | None = None,
     ) -> None:
+        self._user = None if user is None else check_user(user)
         self._dependencies = engine.dependencies if dependencies is None else dependencies
         self.thread_id = check_id(thread_id)
         self._engine, self._store, self._owner, self._owns_engine = engine, engine.store, owner, owns_engine
@@ -56,6 +58,11 @@ class Chat:
         row, team = self._row(), self._engine.team
         holds = row and self._engine.routing == "swarm" and any(agent.name == row.agent for agent in team.agents)
         return row.agent if holds and row and row.agent else team.entry
+
+    @property
+    def user(self) -> str | None:
+        """Whose thread it is."""
+        return (row.user if (row := self._row()) else None) or self._user
 
     @property
     def pending(self) -> list[dict[str, Any]]:
@@ -219,7 +226,7 @@ class Chat:
         """A new thread with the first `at` turns, or all of them. It shares this chat's database connection."""
         self._row()
         fork = self._store.fork(self.thread_id, at, to).thread_id
-        return Chat(self._engine, fork, self._values, self._owner, dependencies=self._dependencies)
+        return Chat(self._engine, fork, self._values, self._owner, dependencies=self._dependencies, user=self._user)
 
     def close(self) -> None:
         """Cancel the running turn, and any whose stream has not been read yet. Later use opens the database again."""
@@ -300,10 +307,12 @@ class Chat:
         from swarm.turn import Run
 
         new = ThreadRow(self.thread_id, team=engine.reference, routing=engine.routing, owner=self._owner or "")
-        async with writing(self._store, new) as writer:
+        async with writing(self._store, replace(new, user=self._user or "")) as writer:
             self._check_owner(writer.row)
             if self._admit:
                 await self._admit(writer.row)
+            if self._user and not writer.row.user:
+                await writer.give_to(self._user)
             run = Run(engine, compiled, writer, self._values, listener, running.stopped, rehearsal, self._dependencies)
             run.accepted = self._accepted
             return await run.serve(request)
@@ -323,6 +332,8 @@ class Chat:
     def _check_owner(self, row: ThreadRow) -> None:
         if self._owner not in (None, row.owner):
             raise NotFound(f'There is no thread "{self.thread_id}" of yours.')
+        if self._user and row.user not in ("", self._user):
+            raise Forbidden(f'The thread "{self.thread_id}" belongs to another user. Start a new thread.')
 
     def _pending(self) -> list[dict[str, Any]]:
         if not (row := self._row()) or row.status not in PAUSED:
@@ -361,7 +372,7 @@ def assign(chat: Chat, values: Mapping[str, Any]) -> None:
 
 def moved_to(engine: Engine, chat: Chat) -> Chat:
     """The same thread on another engine, with the values that are not saved yet."""
-    return Chat(engine, chat.thread_id, chat._values, chat._owner)
+    return Chat(engine, chat.thread_id, chat._values, chat._owner, user=chat._user)
 
 
 async def _last(stream: AsyncGenerator[Event, None]) -> Turn:

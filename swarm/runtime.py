@@ -13,6 +13,7 @@ from swarm.secrets import remember_keys
 from swarm.team.load import as_team, load_team
 from swarm.team.settings import routing_named
 from swarm.team.spec import Team
+from swarm.threads.memory import erase_user, facts_of, forget_facts
 from swarm.threads.rows import check_id
 from swarm.threads.sqlite import MEMORY
 from swarm.threads.store import Store, new_thread_id
@@ -49,10 +50,12 @@ class Runtime(Engine):
         *,
         values: Mapping[str, Any] | None = None,
         owner: str | None = None,
+        user: str | None = None,
         dependencies: Any = None,
     ) -> Chat:
         """A saved thread, or a new one. With an `owner`, a new thread is theirs, and another's is not found."""
-        return Chat(self, new_thread_id() if thread is None else thread, values, owner, dependencies=dependencies)
+        thread = new_thread_id() if thread is None else thread
+        return Chat(self, thread, values, owner, dependencies=dependencies, user=user)
 
     def threads(self, *, owner: str | None = None, limit: int = 100, offset: int = 0) -> list[dict[str, Any]]:
         """The latest threads, of one owner or of all, as `swarm threads list --json` gives them."""
@@ -61,6 +64,18 @@ class Runtime(Engine):
     def inbox(self, *, limit: int = 100, offset: int = 0) -> list[dict[str, Any]]:
         """The threads that wait for staff, the oldest first."""
         return self.store.inbox(limit, offset)
+
+    def memories(self, user: str, *, owner: str | None = None) -> list[dict[str, Any]]:
+        """What is remembered of a user, the oldest first: under one owner, or under all."""
+        return facts_of(self.store.database, user, owner)
+
+    def forget(self, user: str, fact_id: str | None = None, *, owner: str | None = None) -> int:
+        """Erase one of a user's facts, or all of them. Returns how many went."""
+        return forget_facts(self.store.database, user, owner, fact_id)
+
+    def erase(self, user: str, *, owner: str | None = None) -> dict[str, int]:
+        """Delete all that is stored of a user, and count their `threads`, `facts` and tools' `items`."""
+        return erase_user(self.store, user, owner)
 
     def scratch(self) -> "Runtime":
         """The same compiled team on a database in memory, all of which is gone when it is closed."""
@@ -105,11 +120,12 @@ def open_chat(
     fast_routing: bool | None = None,
     values: Mapping[str, Any] | None = None,
     dependencies: Any = None,
+    user: str | None = None,
 ) -> Chat:
     """Open a saved thread, or a new one. What is left out comes from the thread, the settings or the team file.
 
     `db` is a SQLite file, a postgresql:// URL or ":memory:". `values` are for tools and conditions to read.
-    `dependencies` is any object that they need, and is never stored.
+    `dependencies` is any object that they need, and is never stored. `user` is whose thread it is, for memory.
     """
     load_env()
     store, runtime = Store(db), None
@@ -117,7 +133,7 @@ def open_chat(
         runtime = runtime_for(store, thread, team, model, routing, fast_routing)
         runtime.owns_store = True
         runtime.compile()
-        return Chat(runtime, thread or new_thread_id(), values, owns_engine=True, dependencies=dependencies)
+        return Chat(runtime, thread or new_thread_id(), values, owns_engine=True, dependencies=dependencies, user=user)
     except BaseException:
         if runtime:
             runtime.close()

@@ -52,7 +52,9 @@ from swarm.stored_journal import StoredJournal
 from swarm.team.edges import guards_into
 from swarm.team.spec import require
 from swarm.team.tool import Thread
+from swarm.threads.item_rows import scope_of
 from swarm.threads.items import ItemStore
+from swarm.threads.memory import Memory
 from swarm.threads.reading import finished_as, outcome_of, typed_answer
 from swarm.threads.rows import CLOSED, PAUSED
 from swarm.threads.writer import TurnSaver, Writer
@@ -90,7 +92,12 @@ class Run:
         self.journal = StoredJournal(self.writer, state, self.listener)
         self.journal.rehearsal, self.journal.stopped = self.rehearsal, self.stopped
         self.journal.dependencies = self.dependencies
-        self.journal.store = ItemStore(self.engine.items_in, self.writer.row.owner)
+        row, items_in = self.writer.row, self.engine.items_in
+        self.journal.store = ItemStore(items_in, scope_of(row.owner, row.user), self.writer.origin)
+        if row.user:
+            self.journal.user = row.user
+            encoder = self.engine.team.embedding_model
+            self.journal.memory = Memory(items_in, row.owner, row.user, self.writer.origin, encoder)
         if isinstance(request, Switch):
             return await self._switch(request.agent)
         if isinstance(request, Assign):
@@ -284,6 +291,7 @@ class Run:
             state.notes,
             state.conversation(),
             self.dependencies,
+            self.writer.row.user or None,
         )
         withdrawn = [
             row.seq

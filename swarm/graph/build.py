@@ -10,6 +10,7 @@ from langgraph.types import interrupt
 from langgraph_swarm import add_active_agent_router
 
 from swarm import background
+from swarm.errors import UsageError
 from swarm.graph.ambient import callers_runtime
 from swarm.graph.answers import past_guardrails
 from swarm.graph.channels import ChannelJournal, Output, State
@@ -22,6 +23,7 @@ from swarm.graph.step import agent_node
 from swarm.log.closing import answer
 from swarm.log.entries import Entry, Pause
 from swarm.team.load import as_team
+from swarm.team.memory_tools import REMEMBER
 from swarm.team.spec import Team
 
 
@@ -34,6 +36,11 @@ def build_graph(
     `interrupt({"pending": [...]})`; resume with `{call_id: verdict}`.
     """
     roster = compile_team(as_team(team), routing, model, fast_routing)
+    for seat in (seat for seat in roster.seats.values() if seat.tools.get(REMEMBER.name) is REMEMBER):
+        raise UsageError(
+            f"{seat.name} has memory, which is kept beside ringswarm's own threads, and this graph has none. "
+            "Use open_chat or Runtime, or give the agent tools that use your graph's store."
+        )
     return wire(roster, State, partial(_on_channels, roster))
 
 

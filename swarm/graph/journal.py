@@ -20,7 +20,7 @@ from swarm.log.entries import MAIN, Entry, Pause
 from swarm.log.state import ThreadState
 from swarm.log.stored import Stored, dump, load
 from swarm.record import Call, clean
-from swarm.team.tool import Thread
+from swarm.team.tool import Memory, Thread
 
 
 class Work(NamedTuple):
@@ -62,6 +62,8 @@ class Journal(ABC):
     rehearsal: Rehearsal | None = None
     dependencies: Any = None
     store: Any = None  # LangGraph's BaseStore, for tools
+    user: str | None = None
+    memory: Memory | None = None  # the user's, if the thread has one
     instructions: Sequence[str] = ()  # the system messages that the graph's caller gave
     stopped = Event()  # set once the turn has been cancelled, so that no further tool starts
     in_graph_state = False  # the log lives in the graph's channels, so a pause must be LangGraph's interrupt
@@ -109,7 +111,12 @@ class Journal(ABC):
         """A copy, for a tool or a condition to read and change."""
         state = self.state
         return Thread(
-            self.thread_id, deepcopy(state.values), dict(state.notes), state.conversation(), self.dependencies
+            self.thread_id,
+            deepcopy(state.values),
+            dict(state.notes),
+            state.conversation(),
+            self.dependencies,
+            self.user,
         )
 
     @abstractmethod

@@ -99,7 +99,7 @@ async def _run(
 
     async def guarded() -> tuple[Outcome, Returned | Question]:
         try:
-            current_call.set(CallScope(call.id, lambda: graph_state(journal, entries, seat.agent.name)))
+            current_call.set(CallScope(call.id, lambda: graph_state(journal, entries, seat.agent.name), journal.memory))
             shown = {
                 "agent": seat.name,
                 "tool": call.name,

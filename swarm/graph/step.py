@@ -17,11 +17,11 @@ from swarm.graph.context.summary import compact
 from swarm.graph.entering import due_roles, own_prompt
 from swarm.graph.guardrails import checked_entries
 from swarm.graph.journal import Journal, Work
+from swarm.graph.members import run_class
 from swarm.graph.model_hooks import through_hooks
 from swarm.graph.routing.similarity import fast_path
 from swarm.graph.routing.structured import Decision
 from swarm.graph.seats import Roster, Seat
-from swarm.graph.subgraph_agent import SubgraphRun
 from swarm.log.entries import MAIN, AssistantMessage, Entry, Failure, Notice, Partial, Spent, UserMessage
 from swarm.log.turn_state import Branch
 from swarm.models.base import Model, Reply, Request
@@ -114,7 +114,7 @@ class _Step:
         def on_saved() -> None:
             self.screen, self.shown = Screen(), []
 
-        run = SubgraphRun(self.seat, self.branch, self.allowed, self.journal, on_text, on_saved)
+        run = run_class(self.seat)(self.seat, self.branch, self.allowed, self.journal, on_text, on_saved)
         return await self.journal.perform(Work("graph", self.seat.name, self.branch.id), run.take)
 
     async def _reply(self) -> list[Entry]:
@@ -220,14 +220,17 @@ class _Step:
         tools = decision.tools if decision else list(allowed.tools.values())
         notes = await prompt.readable_notes(seat, self.journal)
 
-        def room() -> tuple[str, int]:
-            preface = prompt.preface(seat, state.summary, notes, window)
-            return preface, max(window - estimate_tokens(system + preface + to_json(tools)), window // 4)
+        facts = await prompt.recalled_facts(seat, self.branch, self.journal, window)
 
-        preface, budget = room()
+        def room() -> tuple[list[tuple[int, str]], int]:
+            prefaces = prompt.prefaces(seat, state, notes, facts, window)
+            fixed = "".join([system, *(text for _, text in prefaces), to_json(tools)])
+            return prefaces, max(window - estimate_tokens(fixed), window // 4)
+
+        prefaces, budget = room()
         if branch == MAIN and sum(turn.tokens for turn in state.turns) > budget:
             await compact(self.journal, self.retrier, model, budget)
-            preface, budget = room()
+            prefaces, budget = room()
             told = any(isinstance(entry, Notice) and entry.clipped for entry in state.entries)
             if estimate_tokens(state.entries[0].text) > budget and not told:
                 text = (
@@ -236,7 +239,7 @@ class _Step:
                 await self.journal.record(Notice(text=text, clipped=True))
         return Request(
             agent=seat.name,
-            messages=view.assemble(system, preface, view.newest_first(state, seat, branch, model.origin), budget),
+            messages=view.assemble(system, prefaces, view.newest_first(state, seat, branch, model.origin), budget),
             tools=tools,
             must_call=allowed.must_route and not decision,
             response_format=decision.response_format
@@ -244,7 +247,7 @@ class _Step:
             else seat.output.response_format
             if seat.output
             else None,
-            briefing=lambda: briefing(seat, branch, allowed, state, notes, "\n\n".join(own)),
+            briefing=lambda: briefing(seat, branch, allowed, state, notes, facts, "\n\n".join(own)),
             unstreamed=self._held_back,
         )
 

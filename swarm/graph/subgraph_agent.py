@@ -90,7 +90,7 @@ class SubgraphRun:
         seat, state, window = self.seat, self.journal.state, self.seat.limits["context_tokens"]
         seen = (view.without_calls(view.visible(t.entries, seat, self.branch.id), seat.name) for t in state.turns[::-1])
         turns = (view.render(entries, seat.name, "", past=back > 0) for back, entries in enumerate(seen))
-        conversation = view.assemble("", prompt.preface(seat, state.summary, {}, window), turns, window)[1:]
+        conversation = view.assemble("", prompt.prefaces(seat, state, {}, (), window), turns, window)[1:]
         messages = [*map(SystemMessage, self.journal.instructions), *as_messages(conversation)]
         for message in messages:
             message.id = _GIVEN + new_id()

@@ -106,7 +106,8 @@ class ThreadState:
                 self.values = merge(self.values, entry.values)
             case ToolResult() | Changed() if entry.values or entry.notes:
                 self.values, self.notes = merge(self.values, entry.values), merge(self.notes, entry.notes)
-                entry = replace(entry, values={}, notes={})  # or the state would keep every version of a value
+                # Only the notes' names stay, or the state would keep every version of a value.
+                entry = replace(entry, values={}, notes=dict.fromkeys(entry.notes, ""))
             case Summary():
                 starts = [turn.entries[0].id for turn in self.turns if turn.entries]
                 del self.turns[: starts.index(entry.upto) if entry.upto in starts else 0]
@@ -159,6 +160,17 @@ class ThreadState:
                 )
             case Notice():
                 yield events.Notice(text=entry.text, seq=seq)
+
+    def turns_since_written(self, note: str) -> int:
+        """0 if the note was last changed in the last turn, 1 if in the one before, and so on."""
+        for back, turn in enumerate(reversed(self.turns)):
+            if not back or "notes" not in turn.cache:
+                changed = (entry for entry in turn.entries if isinstance(entry, ToolResult | Changed))
+                names = {name for entry in changed for name in entry.notes}
+                turn.cache |= {"notes": names} if back else {}
+            if note in turn.cache.get("notes", names):
+                return back
+        return len(self.turns)
 
     def conversation(self) -> list[dict[str, Any]]:
         """The user's messages and the answers to them."""

@@ -67,4 +67,5 @@ class Briefing:
     supervises: bool = False
     notes: dict[str, str] = field(default_factory=dict)
     summary: str = ""
+    facts: tuple[str, ...] = ()  # what is remembered of the user
     learnt: Callable[[str], str | None] | None = None  # the agent that the team's learnt router is sure of

@@ -43,6 +43,7 @@ class Agent:
     guardrails   Checks on the user's messages ("input") and on its own words ("output").
     around_model, around_tool  Hooks f(request, thread, proceed) around each of its model calls and tool calls.
     output       The type of its answer.
+    memory       It can `remember` and `forget` facts about the thread's user, and is shown those that matter.
     """
 
     name: str
@@ -75,6 +76,7 @@ class Agent:
     output: Any = None
     human: bool = False
     approver: Literal["user", "operator"] = "user"
+    memory: bool = False
 
     def __post_init__(self) -> None:
         if not is_agent_name(self.name):

@@ -6,6 +6,7 @@ from typing import Any
 from swarm.errors import UsageError
 from swarm.team.agent import Agent
 from swarm.team.hooks import hooks_of, own_code_of
+from swarm.team.memory_tools import FORGET, REMEMBER
 from swarm.team.own_tools import as_tool
 from swarm.team.references import resolve
 from swarm.team.resolved import ResolvedAgent, ResolvedTeam, require
@@ -18,6 +19,7 @@ def resolve_agent(agent: Agent, team: ResolvedTeam, folder: Path, where: str) ->
         require(target, names, f"{where}.handoffs", "an agent")
     graph = resolve(agent.graph, folder, f"{where}.graph")
     found = [resolve(item, folder, f"{where}.tools") for item in agent.tools]
+    found += [REMEMBER, FORGET] if agent.memory else []
     declared = {leads_to: item for item in (*found, *tools_in(graph)) if (leads_to := handoff_target(item))}
     for target in declared if graph is None else ():
         require(target, names, f"{where}.tools", "an agent")

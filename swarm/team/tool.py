@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from swarm.errors import ToolError
 from swarm.team.arguments import Mender, validate
@@ -26,6 +26,7 @@ class Thread:
 
     What a tool changes in `values` or `notes` is saved with its result. `messages` holds the user's messages and the
     answers that are still in context, each with `role`, `content` and `agent`. `dependencies` is never stored.
+    `user` is whose thread it is, or None.
     """
 
     id: str = ""
@@ -33,6 +34,17 @@ class Thread:
     notes: dict[str, str] = field(default_factory=dict)
     messages: list[dict[str, Any]] = field(default_factory=list)
     dependencies: Any = field(default=None, repr=False, compare=False)
+    user: str | None = None
+
+
+class Memory(Protocol):
+    """One user's facts. Every method blocks."""
+
+    def remember(self, fact: str) -> None: ...
+
+    def forget(self, fact: str) -> str: ...
+
+    def recall(self, request: str, tokens: int) -> tuple[list[str], str]: ...
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,7 @@ class CallScope:
 
     id: str = "call"
     state: Callable[[], dict[str, Any]] = lambda: {"messages": []}
+    memory: Memory | None = None
 
 
 current_call: ContextVar[CallScope] = ContextVar("current_call", default=CallScope())  # noqa: B039 - it is frozen

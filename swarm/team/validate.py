@@ -22,6 +22,7 @@ _OWN_KEYS = (
     "reads",
     "sends",
     "approve",
+    "memory",
 )
 
 

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from swarm.threads.database import Sql
-from swarm.threads.rows import THREAD_COLUMNS, ThreadRow, timestamp
+from swarm.threads.rows import ThreadRow, timestamp
 
-_THREAD = ", ".join(f"t.{column}" for column in THREAD_COLUMNS.split(", "))
 # The `answered` of a wait whose turn has not ended yet. It shows, and a server ends the turn, only once it is due.
 _UNSETTLED = 2
 SETTLE_SECONDS = 2
@@ -62,13 +61,13 @@ def set_wait(sql: Sql, thread_id: str, wait: dict[str, Any]) -> None:
 def waiting(sql: Sql, limit: int, offset: int) -> list[dict[str, Any]]:
     """The oldest first. Threads that a person holds and has answered come after those that need something."""
     rows = sql(
-        f"SELECT w.kind, w.answered, w.since, {_THREAD} FROM"
+        "SELECT w.kind, w.answered, w.since, t.* FROM"
         " (SELECT * FROM swarm_waits WHERE answered <> ? OR due <= ? ORDER BY answered, since LIMIT ? OFFSET ?) w"
         " JOIN swarm_threads t ON t.thread_id = w.thread_id ORDER BY w.answered, w.since",
         *(_UNSETTLED, time.time(), limit, offset),
     )
     return [
-        ThreadRow(*thread).as_dict() | {"waits_for": kind, "answered": answered == 1, "since": timestamp(since)}
+        ThreadRow.read(thread).as_dict() | {"waits_for": kind, "answered": answered == 1, "since": timestamp(since)}
         for kind, answered, since, *thread in rows
     ]
 
@@ -80,10 +79,10 @@ def holds(sql: Sql, thread_id: str) -> bool:
 def overdue(sql: Sql, routing: str) -> list[ThreadRow]:
     """The threads under a routing whose person has not answered in time."""
     query = (
-        f"SELECT {_THREAD} FROM swarm_waits w JOIN swarm_threads t ON t.thread_id = w.thread_id"
+        "SELECT t.* FROM swarm_waits w JOIN swarm_threads t ON t.thread_id = w.thread_id"
         " WHERE w.due <= ? AND t.routing = ? ORDER BY w.due"
     )
-    return [ThreadRow(*row) for row in sql(query, time.time(), routing)]
+    return [ThreadRow.read(row) for row in sql(query, time.time(), routing)]
 
 
 def claim_overdue(sql: Sql, thread_id: str, until: float) -> bool:

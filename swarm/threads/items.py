@@ -1,12 +1,10 @@
-"""LangGraph's store for tools, in the database of the threads. Items belong to an owner and outlive every thread."""
+"""LangGraph's store for tools, in the database of the threads. Items belong to an owner, or to one of its users."""
 
-import hashlib
 import json
 import math
 import operator
-import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -29,41 +27,33 @@ from swarm.background import in_thread
 from swarm.errors import UsageError
 from swarm.record import check_depth
 from swarm.secrets import redact
+from swarm.threads import item_rows
 from swarm.threads.database import Database, Sql
-from swarm.threads.rows import fold
+from swarm.threads.item_rows import FACTS, ONE, NewItem, Origin, address_of, path_of, words_in
 
-PATH_CHARACTERS = 500  # PostgreSQL limits the size of an indexed value.
 _FIELDS = "namespace, name, value, created, updated"
-_ONE = "owner = ? AND path = ? AND digest = ?"
 _UNDER = "owner = ? AND path >= ? AND path < ?"
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
-# Thai, Lao, Japanese and Chinese are written without spaces, so each of their characters counts as a word.
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 
 
 class ItemStore(BaseStore):
-    def __init__(self, database: Database, owner: str = "") -> None:
-        self._database, self._owner = database, owner
+    def __init__(self, database: Database, owner: str = "", origin: Callable[[], Origin] = Origin) -> None:
+        self._database, self._owner, self._origin = database, owner, origin
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """One transaction. As in InMemoryStore, its reads do not see its writes, and an item's last write wins."""
         ops = list(ops)
-        writes = {self._address(op): _columns(op) for op in ops if isinstance(op, PutOp)}
+        writes = {self._address(op): _new_item(op) for op in ops if isinstance(op, PutOp)}
         with self._database.transaction(write=bool(writes)) as sql:
             if not writes and "swarm_items" not in self._database.tables(sql):
                 return [None if isinstance(op, GetOp) else [] for op in ops]
             results = [self._read(sql, op) for op in ops]
-            for address, columns in sorted(writes.items()):  # Sorted, so that two batches cannot deadlock.
-                if columns is None:
-                    sql(f"DELETE FROM swarm_items WHERE {_ONE}", *address)
+            for address, item in sorted(writes.items()):  # Sorted, so that two batches cannot deadlock.
+                if item is None:
+                    sql(f"DELETE FROM swarm_items WHERE {ONE}", *address)
                 else:
-                    sql(
-                        f"INSERT INTO swarm_items (owner, path, digest, words, {_FIELDS})"
-                        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (owner, path, digest) DO UPDATE"
-                        " SET words = excluded.words, value = excluded.value, updated = excluded.updated",
-                        *(*address, *columns),
-                    )
+                    origin = self._origin() if tuple(item.namespace) == FACTS else Origin()
+                    item_rows.put(sql, self._owner, item, origin)
         if None in writes.values():
             self._database.scrub()
         return results
@@ -72,11 +62,11 @@ class ItemStore(BaseStore):
         return await in_thread(partial(self.batch, list(ops)))
 
     def _address(self, op: GetOp | PutOp) -> tuple[str, str, str]:
-        return self._owner, _path(op.namespace), hashlib.sha256(json.dumps([op.namespace, op.key]).encode()).hexdigest()
+        return address_of(self._owner, op.namespace, op.key)
 
     def _read(self, sql: Sql, op: Op) -> Result:
         if isinstance(op, GetOp):
-            rows = sql(f"SELECT {_FIELDS} FROM swarm_items WHERE {_ONE}", *self._address(op))
+            rows = sql(f"SELECT {_FIELDS} FROM swarm_items WHERE {ONE}", *self._address(op))
             return Item(**_fields(*rows[0])) if rows else None
         if isinstance(op, SearchOp):
             return self._search(sql, op)[op.offset : op.offset + op.limit]
@@ -88,7 +78,7 @@ class ItemStore(BaseStore):
         return None
 
     def _search(self, sql: Sql, op: SearchOp) -> list[SearchItem]:
-        prefix, path = tuple(op.namespace_prefix), _path(op.namespace_prefix)
+        prefix, path = tuple(op.namespace_prefix), path_of(op.namespace_prefix)
         query = f"SELECT words, {_FIELDS} FROM swarm_items WHERE {_UNDER} ORDER BY created, digest"
         found = [
             (item, words)
@@ -99,13 +89,8 @@ class ItemStore(BaseStore):
         return _ranked(found, op.query) if op.query else [item for item, _ in found]
 
 
-def _path(namespace: Iterable[str]) -> str:
-    """Printable ASCII that starts with the path of each of the namespace's prefixes."""
-    return "".join(json.dumps(label) for label in namespace)[:PATH_CHARACTERS]
-
-
-def _columns(op: PutOp) -> tuple[str | None, str, str, str, float, float] | None:
-    """The words and the fields to store, or None to delete. JSON's escapes keep NUL and lone surrogates storable."""
+def _new_item(op: PutOp) -> NewItem | None:
+    """None stands for a delete. JSON's escapes keep NUL and lone surrogates storable."""
     if op.value is None:
         return None
     if op.ttl is not None:
@@ -121,8 +106,7 @@ def _columns(op: PutOp) -> tuple[str | None, str, str, str, float, float] | None
         raise UsageError("That item holds an API key or a password, and those are never saved. Store it without them.")
     if op.index:
         texts = [text for path in op.index for text in get_text_at_path(value, path)]
-    words, now = None if op.index is False else " ".join(_words(" ".join(texts))), time.time()
-    return words, json.dumps(op.namespace), json.dumps(op.key), stored, now, now
+    return NewItem(op.namespace, op.key, stored, None if op.index is False else " ".join(texts), time.time())
 
 
 def _fields(namespace: str, name: str, value: str, created: float, updated: float) -> dict[str, Any]:
@@ -142,17 +126,13 @@ def _texts(value: Any) -> Iterator[str]:
         yield value if isinstance(value, str) else str(value)
 
 
-def _words(text: str) -> list[str]:
-    return sorted(set(_WORD.findall(fold(text))))
-
-
 def _ranked(found: list[tuple[SearchItem, str | None]], query: str) -> list[SearchItem]:
     """A score is the share of the query's words that an item holds, with rare words counting for more.
 
     As in a search by vectors, items that match nothing are still returned, and those without an index come last.
     """
     indexed = [(item, f" {words} ") for item, words in found if words is not None]
-    counts = {word: sum(f" {word} " in words for _, words in indexed) for word in _words(query)}
+    counts = {word: sum(f" {word} " in words for _, words in indexed) for word in words_in(query)}
     weights = {word: math.log(1 + len(indexed) / max(count, 1)) for word, count in counts.items()}
     total = sum(weights.values()) or 1
     for item, words in indexed:

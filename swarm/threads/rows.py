@@ -4,8 +4,8 @@ import hashlib
 import json
 import time
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import astuple, dataclass, field, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any
 
@@ -41,11 +41,20 @@ class ThreadRow:
     last_seq: int = 0
     last_turn: int = 0
     checkpoint: str | None = None
+    user: str = ""
+
+    @classmethod
+    def read(cls, columns: Sequence[Any]) -> "ThreadRow":
+        """From all of a row's columns. A database that may not be migrated has only the first thirteen."""
+        row = cls(*columns[:13])
+        row.user = "".join(columns[14:15])
+        return row
 
     def as_dict(self) -> dict[str, Any]:
         shown = {
             key: getattr(self, key) for key in ("thread_id", "title", "agent", "turns", "status", "team", "routing")
         }
+        shown |= {"user": self.user} if self.user else {}
         return shown | {"created": timestamp(self.created), "updated": timestamp(self.updated)}
 
 
@@ -64,7 +73,8 @@ class EntryRow:
         return load(self.stored)
 
 
-THREAD_COLUMNS = ", ".join(column.name for column in fields(ThreadRow))
+_NAMES = [column.name for column in fields(ThreadRow)]
+THREAD_COLUMNS = ", ".join(_NAMES[:-1])
 ENTRY_COLUMNS = "seq, turn, undone, at, kind, text, body"
 
 
@@ -80,6 +90,14 @@ def check_id(thread_id: str) -> str:
     if redact(thread_id) != thread_id:
         raise UsageError("That thread id holds a key, and keys are never saved. Choose another id.")
     return thread_id
+
+
+def check_user(user: str) -> str:
+    if not isinstance(user, str) or not 0 < len(user.strip()) == len(user) <= MAX_ID_CHARACTERS:
+        raise UsageError(f"A user's id is 1 to {MAX_ID_CHARACTERS} characters, with no space at either end.")
+    if not user.isprintable() or redact(user) != user:
+        raise UsageError("That user id holds a key, or a character that cannot be printed. Choose another.")
+    return user
 
 
 def title_from(text: str) -> str:
@@ -102,13 +120,13 @@ _ACCENTS = dict.fromkeys(range(0x300, 0x370)) | {ord("ı"): "i", ord("’"): "'"
 
 
 def read_thread(sql: Sql, thread_id: str) -> ThreadRow | None:
-    found = sql(f"SELECT {THREAD_COLUMNS} FROM swarm_threads WHERE thread_id = ?", thread_id)
-    return ThreadRow(*found[0]) if found else None
+    found = sql("SELECT * FROM swarm_threads WHERE thread_id = ?", thread_id)
+    return ThreadRow.read(found[0]) if found else None
 
 
 def insert_thread(sql: Sql, row: ThreadRow) -> None:
-    values = astuple(row)
-    sql(f"INSERT INTO swarm_threads ({THREAD_COLUMNS}) VALUES ({', '.join('?' * len(values))})", *values)
+    values = [getattr(row, name) for name in _NAMES]
+    sql(f"INSERT INTO swarm_threads ({THREAD_COLUMNS}, user_id) VALUES ({', '.join('?' * len(values))})", *values)
 
 
 def insert_entries(sql: Sql, thread_id: str, rows: Iterable[EntryRow]) -> None:

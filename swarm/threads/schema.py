@@ -28,8 +28,9 @@ def _fill_request_keys(sql: Sql) -> None:
 # Add new steps at the end, and never change a released one. The names of tables and indexes start with "swarm_".
 STEPS = (
     # `swarm_entries` is the transcript. Its other columns, and all of `swarm_threads` but a thread's title, team,
-    # routing and owner, are there to be queried and follow from the entries. `words` is the text as search compares
-    # it, where that differs from `lower(text)`. `checkpoint` names the checkpoint that matches the transcript, if any.
+    # routing, owner and user, are there to be queried and follow from the entries. `words` is the text as search
+    # compares it, where that differs from `lower(text)`. `checkpoint` names the checkpoint that matches the
+    # transcript, if any.
     Step(
         "swarm_threads",
         (
@@ -90,6 +91,24 @@ STEPS = (
             "CREATE INDEX swarm_waits_due ON swarm_waits (due) WHERE due IS NOT NULL",
             "CREATE INDEX swarm_waits_unannounced ON swarm_waits (answered, next_try) WHERE announced <> since",
             "ALTER TABLE swarm_threads ADD COLUMN wanted_by TEXT",
+        ),
+    ),
+    Step(
+        "swarm_threads_user",
+        (
+            "ALTER TABLE swarm_threads ADD COLUMN user_id TEXT {binary} NOT NULL DEFAULT ''",
+            "CREATE INDEX swarm_threads_user ON swarm_threads (user_id)",
+        ),
+    ),
+    # Memory. A fact is an item that names the thread and turn that stored it. `vector` is what `encoder` made of it.
+    Step(
+        "swarm_items_thread",
+        (
+            "ALTER TABLE swarm_items ADD COLUMN thread_id TEXT {binary}",
+            "ALTER TABLE swarm_items ADD COLUMN turn INTEGER",
+            "ALTER TABLE swarm_items ADD COLUMN encoder TEXT",
+            "ALTER TABLE swarm_items ADD COLUMN vector {bytes}",
+            "CREATE INDEX swarm_items_thread ON swarm_items (thread_id) WHERE thread_id IS NOT NULL",
         ),
     ),
 )

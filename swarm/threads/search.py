@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from swarm.errors import UsageError
 from swarm.record import clean
 from swarm.threads.database import Database
-from swarm.threads.rows import THREAD_COLUMNS, ThreadRow, fold
+from swarm.threads.rows import ThreadRow, fold
 
 MAX_SEARCH_WORDS = 32
 _SAID = "'user', 'assistant', 'stop', 'partial', 'held', 'person'"
@@ -18,6 +18,7 @@ class Filter:
     owner: str | None = None
     status: str | None = None
     agent: str | None = None
+    user_id: str | None = None
 
     def where(self) -> tuple[str, list[str]]:
         given = {column: clean(value) for column, value in asdict(self).items() if value is not None}
@@ -44,7 +45,7 @@ def search(
             titles = {name: title for name, title in titles.items() if name in said or word in title}
         hits = []
         for name in list(titles)[offset:][: limit or None]:
-            [row] = sql(f"SELECT {THREAD_COLUMNS} FROM swarm_threads WHERE thread_id = ?", name)
+            [row] = sql("SELECT * FROM swarm_threads WHERE thread_id = ?", name)
             query = f"SELECT text FROM swarm_entries WHERE thread_id = ? AND {holds} ORDER BY seq LIMIT 1"
-            hits.append((ThreadRow(*row), next((said for (said,) in sql(query, name, words[0])), "")))
+            hits.append((ThreadRow.read(row), next((said for (said,) in sql(query, name, words[0])), "")))
         return hits

@@ -12,12 +12,11 @@ from typing import Any, Self
 from swarm.errors import Forbidden, ThreadBusy, UsageError, nearest
 from swarm.files import data_folder, setting
 from swarm.record import clean
-from swarm.threads import blobs, inbox
+from swarm.threads import blobs, inbox, item_rows
 from swarm.threads.database import Database, Sql
 from swarm.threads.rows import (
     CLOSED,
     ENTRY_COLUMNS,
-    THREAD_COLUMNS,
     EntryRow,
     ThreadRow,
     check_id,
@@ -158,6 +157,7 @@ class Store:
                 raise Forbidden("The thread waits for a member of staff, so only an operator can delete it.")
             self.database.prune(sql, thread_id, None)
             blobs.release(sql, thread_id)
+            item_rows.withdraw(sql, thread_id)
             inbox.set_wait(sql, thread_id, {})
             sql("DELETE FROM swarm_entries WHERE thread_id = ?", thread_id)
             sql("DELETE FROM swarm_threads WHERE thread_id = ?", thread_id)
@@ -193,10 +193,12 @@ class Store:
         with self.database.transaction() as sql:
             row, rows = _read_thread(sql, thread_id)
             attachments = [blobs.get(sql, thread_id, digest) for digest in blobs.named_in(rows)]
+            facts = item_rows.read_for_copy(sql, self.database.tables(sql), thread_id)
         if target.get(thread_id) and target.entries(thread_id, undone=True) == rows:
             return False
         with target._alone(thread_id) as sql:
             target._insert(sql, row, rows)
+            item_rows.insert_copies(sql, facts)
             if row.status not in CLOSED:
                 inbox.set_wait(sql, thread_id, inbox.wait_in(one.stored for one in rows if not one.undone))
             for data in attachments:
@@ -209,16 +211,12 @@ class Store:
 
         An item that the target already has keeps the value that it has there.
         """
-        columns = "owner, path, digest, namespace, name, value, words, created, updated"
         with self.database.transaction() as sql:
-            if "swarm_items" not in self.database.tables(sql):
-                return 0, 0
-            rows = sql(f"SELECT {columns} FROM swarm_items ORDER BY owner, path, digest")
+            rows = item_rows.read_for_copy(sql, self.database.tables(sql))
         if not rows:
             return 0, 0
-        insert = f"INSERT INTO swarm_items ({columns}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
         with target.database.transaction(write=True) as sql:
-            return sum(len(sql(f"{insert} RETURNING 1", *row)) for row in rows), len(rows)
+            return item_rows.insert_copies(sql, rows), len(rows)
 
     def _insert(self, sql: Sql, row: ThreadRow, rows: list[EntryRow]) -> None:
         if _exists(sql, row.thread_id):
@@ -228,7 +226,7 @@ class Store:
 
     def _threads(self, clause: str, *values: object) -> list[ThreadRow]:
         with self.database.transaction() as sql:
-            return [ThreadRow(*row) for row in sql(f"SELECT {THREAD_COLUMNS} FROM swarm_threads {clause}", *values)]
+            return [ThreadRow.read(row) for row in sql(f"SELECT * FROM swarm_threads {clause}", *values)]
 
     @contextmanager
     def _alone(self, thread_id: str) -> Iterator[Sql]:

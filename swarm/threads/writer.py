@@ -16,7 +16,7 @@ from swarm.log.entries import Entry, Undo
 from swarm.log.state import ThreadState
 from swarm.log.stored import Stored, dump
 from swarm.record import new_id
-from swarm.threads import inbox
+from swarm.threads import inbox, item_rows
 from swarm.threads.database import Sql
 from swarm.threads.rows import (
     CLOSED,
@@ -61,6 +61,19 @@ class Writer:
         self._turn: int | None = None
         self._maybe_in_inbox = False
         self.wanted_by: str | None = None  # an operator who has asked for the thread
+
+    def origin(self) -> item_rows.Origin:
+        return item_rows.Origin(self.row.thread_id, self._turn)
+
+    async def give_to(self, user: str) -> None:
+        """Make a thread that had no user this one's."""
+
+        def write() -> None:
+            with self.database.transaction(write=True) as sql:
+                sql("UPDATE swarm_threads SET user_id = ? WHERE thread_id = ?", user, self.row.thread_id)
+            self.row.user = user
+
+        await self.do(write)
 
     async def do(self, work: Callable[[], T]) -> T:
         return await asyncio.shield(asyncio.wrap_future(self._worker.submit(work)))
@@ -147,6 +160,7 @@ class Writer:
                     )
                 self._write(sql, row, [dump(Undo(turn=turn))])
                 self.database.prune(sql, row.thread_id, None)
+                item_rows.withdraw(sql, row.thread_id, turn)
                 inbox.set_wait(sql, row.thread_id, {})
             self.row = row
 

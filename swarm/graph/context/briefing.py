@@ -28,7 +28,13 @@ _KINDS: dict[str, Literal["result", "failure", "handoff", "report"]] = {
 
 
 def briefing(
-    seat: Seat, branch: str, allowed: AllowedCalls, state: ThreadState, notes: dict[str, str], prompt: str
+    seat: Seat,
+    branch: str,
+    allowed: AllowedCalls,
+    state: ThreadState,
+    notes: dict[str, str],
+    facts: list[str],
+    prompt: str,
 ) -> Briefing:
     turns = [view.visible(turn.entries, seat, branch) for turn in state.turns]
     moves = [entry for entry in turns[-1] if isinstance(entry, Transfer | Task) and entry.branch == branch]
@@ -46,6 +52,7 @@ def briefing(
         task=task,
         supervises=seat.supervision is not None,
         notes=notes,
+        facts=tuple(facts),
         learnt=seat.router.target if seat.router else None,
         summary=state.summary if seat.agent.context != "task" else "",
     )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -143,10 +143,10 @@ def render(turn: list[Entry], me: str, origin: str, past: bool) -> Rendered:
     return Rendered(messages, size(messages))
 
 
-def assemble(system: str, preface: str, turns: Iterable[Rendered], budget: int) -> list[Wire]:
+def assemble(system: str, prefaces: Sequence[tuple[int, str]], turns: Iterable[Rendered], budget: int) -> list[Wire]:
     """One system message, then alternating roles, ending where a model may reply, within `budget` tokens.
 
-    `turns` has the newest first.
+    `turns` has the newest first. Each of `prefaces` goes before the turn that is so many back, or else before them all.
     """
     kept: list[Rendered] = []
     total = 0
@@ -155,12 +155,13 @@ def assemble(system: str, preface: str, turns: Iterable[Rendered], budget: int) 
             break
         kept.append(turn)
         total += turn.tokens
-    body = [message for turn in reversed(kept) for message in turn.messages]
-    if total > budget:
-        body = _squeezed(body, budget)
+    body: list[Wire] = []
+    for back, turn in reversed([*enumerate(kept)]):
+        body += ({"role": "note", "content": text} for at, text in prefaces if min(at, len(kept) - 1) == back)
+        body += _squeezed(turn.messages, budget) if total > budget else turn.messages
     messages: list[Wire] = [{"role": "system", "content": system}]
     source = "system"
-    for message in [{"role": "note", "content": preface}, *body] if preface else body:
+    for message in body:
         # The user's words and the team's never share a message, where nothing would show which are whose.
         if {source, message["role"]} == {"user", "note"} and messages[-1]["role"] == "user":
             messages.append({"role": "assistant", "content": "(Read.)"})
@@ -210,7 +211,10 @@ def _reply(entry: AssistantMessage, results: dict[str, ToolResult], me: str, ori
         text = text if own or text else f"[{entry.agent}] (calls made by {entry.agent}, not by you)"
         yield {"role": "assistant", "content": text or None, "tool_calls": calls, **(extra or {})}
         for call in entry.calls:
-            yield {"role": "tool", "tool_call_id": call.id, "content": _result(results.get(call.id), own, me)}
+            text = _result(results.get(call.id), own, me)
+            if task := call.arguments.get("task"):  # A handoff's task is already in its call.
+                text = text.removesuffix(f" Its task: {str(task).strip()}")
+            yield {"role": "tool", "tool_call_id": call.id, "content": text}
 
 
 def _call(call: Call, signed: bool) -> Wire:

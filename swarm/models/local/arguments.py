@@ -82,7 +82,7 @@ class Filler:
         turns = (*briefing.history[-REMEMBERED:], briefing.turn)
         texts = [text for turn in turns for text in (turn.user, *(step.text for step in turn.steps))]
         earlier = [past.user for past in briefing.history[:-REMEMBERED]]
-        known = (*earlier, *texts, briefing.task or "", briefing.summary, *briefing.notes.values())
+        known = (*earlier, *texts, briefing.task or "", briefing.summary, *briefing.facts, *briefing.notes.values())
         return "\n".join(text[:4000] for text in known)
 
     def _material(self, name: str, request: str) -> str | None:

@@ -117,10 +117,12 @@ class Conversation:
         older = history[: len(history) - len(turns) + first]
         said = "\n".join(f"- {language.clip(flatten(past.user[:1000]), 30)}" for past in older)
         notes = "\n\n".join(f'The note "{name}":\n{text}' for name, text in briefing.notes.items())
+        facts = "\n".join(f"- {fact}" for fact in briefing.facts) if only is None else ""
         summary, share = briefing.summary if only is None else "", min(OLDER, room // 8)
         parts = [
             self._dated and f"Today is {date.today():%A %Y-%m-%d}.",
             summary and f"Summary of the earlier conversation: {language.clip(summary, share)}",
+            facts and f"What you know about the user:\n{language.clip(facts, share)}",
             said and f"The user's earlier messages, in order:\n{language.clip(said, share)}",
             not (self._tools or older or summary) and "That ends the instructions. The user's first message follows.",
             notes and language.clip(notes[:40_000], min(NOTES, room // 6)),

@@ -1,0 +1,96 @@
+"""Items as table rows. Tools reach them through LangGraph's store, and a user's facts are among them."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from swarm.threads.database import Sql
+from swarm.threads.rows import fold
+
+PATH_CHARACTERS = 500  # PostgreSQL limits the size of an indexed value.
+FACTS = ("memories",)
+ONE = "owner = ? AND path = ? AND digest = ?"
+COLUMNS = "owner, path, digest, namespace, name, value, words, created, updated, thread_id, turn"
+# Thai, Lao, Japanese and Chinese are written without spaces, so each of their characters counts as a word.
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
+_MARK = "\x1f"  # No user's id holds it.
+
+
+class Origin(NamedTuple):
+    """Where a fact was stored. Undoing that turn, or deleting that thread, withdraws it."""
+
+    thread_id: str | None = None
+    turn: int | None = None
+
+
+class NewItem(NamedTuple):
+    """`value` is JSON, and `text` is what a search may find it by."""
+
+    namespace: Sequence[str]
+    key: str
+    value: str
+    text: str | None
+    at: float
+
+
+def scope_of(owner: str, user: str) -> str:
+    """The `owner` column of the items that a thread can reach."""
+    return f"{_MARK}{user}{_MARK}{owner}" if user else owner
+
+
+def of_user(user: str, owner: str | None) -> tuple[str, tuple[str, ...]]:
+    """The condition for a user's items, under one owner or under all, and its values."""
+    if owner is not None:
+        return "owner = ?", (scope_of(owner, user),)
+    return "owner >= ? AND owner < ?", (scope_of("", user), scope_of("\U0010ffff", user))
+
+
+def path_of(namespace: Iterable[str]) -> str:
+    """Printable ASCII that starts with the path of each of the namespace's prefixes."""
+    return "".join(json.dumps(label) for label in namespace)[:PATH_CHARACTERS]
+
+
+def address_of(scope: str, namespace: Sequence[str], key: str) -> tuple[str, str, str]:
+    return scope, path_of(namespace), hashlib.sha256(json.dumps([namespace, key]).encode()).hexdigest()
+
+
+def words_in(text: str) -> list[str]:
+    return sorted(set(_WORD.findall(fold(text))))
+
+
+def put(sql: Sql, scope: str, item: NewItem, origin: Origin) -> None:
+    namespace, key, value, text, now = item
+    words = None if text is None else " ".join(words_in(text))
+    sql(
+        f"INSERT INTO swarm_items ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT (owner, path, digest) DO UPDATE SET words = excluded.words, value = excluded.value,"
+        " updated = excluded.updated, thread_id = excluded.thread_id, turn = excluded.turn,"
+        " encoder = NULL, vector = NULL",
+        *(*address_of(scope, namespace, key), json.dumps(namespace), json.dumps(key), value, words, now, now, *origin),
+    )
+
+
+def withdraw(sql: Sql, thread_id: str, turn: int | None = None) -> None:
+    """Delete the facts that came from a thread, or from one of its turns."""
+    if turn is None:
+        sql("DELETE FROM swarm_items WHERE thread_id = ?", thread_id)
+    else:
+        sql("DELETE FROM swarm_items WHERE thread_id = ? AND turn = ?", thread_id, turn)
+
+
+def read_for_copy(sql: Sql, tables: set[str], thread_id: str | None = None) -> list[tuple[Any, ...]]:
+    """Every item, or the facts that came from one thread."""
+    if "swarm_items_thread" not in tables:
+        return []
+    if thread_id is None:
+        return sql(f"SELECT {COLUMNS} FROM swarm_items ORDER BY owner, path, digest")
+    return sql(f"SELECT {COLUMNS} FROM swarm_items WHERE thread_id = ? ORDER BY owner, path, digest", thread_id)
+
+
+def insert_copies(sql: Sql, rows: Iterable[tuple[Any, ...]]) -> int:
+    """How many were new. An item that is already there keeps its value."""
+    insert = f"INSERT INTO swarm_items ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+    return sum(len(sql(f"{insert} RETURNING 1", *row)) for row in rows)

@@ -1,0 +1,140 @@
+"""What is remembered of a user across threads: keeping, recalling, listing and erasing it."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from swarm.errors import NotFound, ToolError
+from swarm.record import clean, estimate_tokens, new_id, to_json
+from swarm.threads import item_rows
+from swarm.threads.database import Database
+from swarm.threads.item_rows import FACTS, ONE, NewItem, Origin, of_user, path_of, scope_of, words_in
+from swarm.threads.rows import check_user, timestamp
+from swarm.threads.search import Filter
+from swarm.threads.store import Store
+
+LONGEST_FACT = 500
+CANDIDATES = 100
+_MINE = "FROM swarm_items WHERE owner = ? AND path = ?"
+
+
+@dataclass
+class Memory:
+    """One user's facts, as one turn uses them. `encoder` names the sentence encoder, if it is not the default."""
+
+    database: Database
+    owner: str
+    user: str
+    origin: Callable[[], Origin] = Origin
+    encoder: str | None = None
+    _recalled: dict[tuple[str, int], tuple[list[str], str]] = field(default_factory=dict)
+
+    @property
+    def _scope(self) -> tuple[str, str]:
+        return scope_of(self.owner, self.user), path_of(FACTS)
+
+    def remember(self, fact: str) -> None:
+        fact = " ".join(clean(fact).split())
+        if not 0 < len(fact) <= LONGEST_FACT:
+            raise ToolError(f"A fact is 1 to {LONGEST_FACT} characters. Remember one short fact in each call.")
+        item = NewItem(FACTS, new_id(), json.dumps({"fact": fact}), fact, time.time())
+        with self.database.transaction(write=True) as sql:
+            item_rows.put(sql, self._scope[0], item, self.origin())
+
+    def forget(self, fact: str) -> str:
+        """Erase the fact that has exactly these words, or else the only one that has them all. Returns its text."""
+        wanted = set(words_in(clean(fact)))
+        with self.database.transaction(write=True) as sql:
+            rows = [(digest, _text(value)) for digest, value in sql(f"SELECT digest, value {_MINE}", *self._scope)]
+            holding = [(digest, text) for digest, text in rows if wanted and wanted <= set(words_in(text))]
+            exact = [row for row in rows if row[1] == fact.strip()]
+            found = exact or [row for row in holding if wanted == set(words_in(row[1]))] or holding
+            texts = list(dict.fromkeys(text for _, text in found))
+            if len(texts) != 1:
+                cause = f"Several facts fit: {to_json(texts[:10])}" if texts else "No such fact is remembered"
+                raise ToolError(f"{cause}. Give one fact, word for word.")
+            for digest, _ in found:
+                sql(f"DELETE FROM swarm_items WHERE {ONE}", *self._scope, digest)
+        self.database.scrub()
+        self._recalled.clear()
+        return texts[0]
+
+    def recall(self, request: str, tokens: int) -> tuple[list[str], str]:
+        """All the facts if they fit in `tokens`, or else those that bear most on the request; and any problem."""
+        if (request, tokens) not in self._recalled:
+            self._recalled[request, tokens] = self._recall(request, tokens)
+        return self._recalled[request, tokens]
+
+    def _recall(self, request: str, tokens: int) -> tuple[list[str], str]:
+        with self.database.transaction() as sql:
+            rows = sql(f"SELECT created, value {_MINE} LIMIT ?", *self._scope, CANDIDATES + 1)
+        facts = list(dict.fromkeys(_text(value) for _, value in sorted(rows)))
+        if len(rows) <= CANDIDATES and _fitting(facts, tokens) == facts:
+            return facts, ""
+        from swarm.threads.recall import Ranking
+
+        ranking = Ranking(self.database, self._scope, self.encoder, _text)
+        return _fitting(list(dict.fromkeys(ranking.best(request, CANDIDATES))), tokens), ranking.problem
+
+
+def facts_of(database: Database, user: str, owner: str | None) -> list[dict[str, Any]]:
+    """A user's facts under one owner or under all, the oldest first. `turn` is counted as the history counts it."""
+    where, values = of_user(check_user(user), owner)
+    turn = (
+        "SELECT count(*) FROM swarm_entries e"
+        " WHERE e.thread_id = i.thread_id AND e.kind = 'user' AND e.undone = 0 AND e.turn <= i.turn"
+    )
+    with database.transaction() as sql:
+        if "swarm_items_thread" not in database.tables(sql):
+            return []
+        query = f"SELECT name, value, thread_id, ({turn}), created FROM swarm_items i WHERE {where} AND path = ?"
+        rows = sql(f"{query} ORDER BY created", *values, path_of(FACTS))
+    return [
+        {"id": json.loads(name), "fact": _text(value), "thread_id": thread, "turn": at or None, "time": timestamp(made)}
+        for name, value, thread, at, made in rows
+    ]
+
+
+def forget_facts(database: Database, user: str, owner: str | None, fact_id: str | None = None) -> int:
+    """Erase one of a user's facts, with any repeats of it, or all of them. Returns how many went."""
+    where, values = of_user(check_user(user), owner)
+    mine, given = f"FROM swarm_items WHERE {where} AND path = ?", (*values, path_of(FACTS))
+    with database.transaction(write=True) as sql:
+        if fact_id is None:
+            gone = sql(f"DELETE {mine} RETURNING 1", *given)
+        elif found := sql(f"SELECT owner, value {mine} AND name = ?", *given, json.dumps(fact_id)):
+            gone = sql(f"DELETE {mine} AND owner = ? AND value = ? RETURNING 1", *given, *found[0])
+        else:
+            raise NotFound(f'The user "{user}" has no fact with the id "{fact_id}".')
+    database.scrub()
+    return len(gone)
+
+
+def erase_user(store: Store, user: str, owner: str | None) -> dict[str, int]:
+    """Delete a user's threads with their attachments, their facts, and what tools stored in those threads."""
+    facts = len(facts_of(store.database, user, owner))
+    threads = store.matching(Filter(owner=owner, user_id=user), None)
+    for row in threads:
+        store.delete(row.thread_id)
+    where, values = of_user(user, owner)
+    with store.database.transaction(write=True) as sql:
+        paths = sql(f"DELETE FROM swarm_items WHERE {where} RETURNING path", *values)
+    store.database.scrub()
+    return {"threads": len(threads), "facts": facts, "items": sum(path != path_of(FACTS) for (path,) in paths)}
+
+
+def _text(stored: str) -> str:
+    """A tool may have put any value among the facts."""
+    value = json.loads(stored)
+    return str(clean(value["fact"] if isinstance(value.get("fact"), str) else to_json(value)))
+
+
+def _fitting(facts: list[str], tokens: int) -> list[str]:
+    kept = []
+    for fact in facts:
+        if (cost := estimate_tokens(fact) + 1) <= tokens:
+            kept.append(fact)
+            tokens -= cost
+    return kept
