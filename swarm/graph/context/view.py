@@ -207,14 +207,20 @@ def _reply(entry: AssistantMessage, results: dict[str, ToolResult], me: str, ori
         yield {"role": "assistant", "content": to_json(decision) if own else f"[{entry.agent}] {to_json(decision)}"}
         yield {"role": "note", "content": f"[From {decision['next']}] {_result(results.get(call.id), True, me)}"}
     else:
-        calls = [_call(call, extra is not None) for call in entry.calls]
+        signed = extra is not None
+        made = [_task_once(call, _result(results.get(call.id), own, me), own or signed) for call in entry.calls]
+        calls = [_call(call, signed) for call, _ in made]
         text = text if own or text else f"[{entry.agent}] (calls made by {entry.agent}, not by you)"
         yield {"role": "assistant", "content": text or None, "tool_calls": calls, **(extra or {})}
-        for call in entry.calls:
-            text = _result(results.get(call.id), own, me)
-            if task := call.arguments.get("task"):  # A handoff's task is already in its call.
-                text = text.removesuffix(f" Its task: {str(task).strip()}")
-            yield {"role": "tool", "tool_call_id": call.id, "content": text}
+        for call, result in made:
+            yield {"role": "tool", "tool_call_id": call.id, "content": result}
+
+
+def _task_once(call: Call, result: str, keep_call: bool) -> tuple[Call, str]:
+    """A handoff's task is stored in both its call and its result. A model is sent one of the two."""
+    if "task" not in call.arguments or not result.endswith(told := f" Its task: {str(call.arguments['task']).strip()}"):
+        return call, result
+    return (call, result.removesuffix(told)) if keep_call else (replace(call, arguments={}), result)
 
 
 def _call(call: Call, signed: bool) -> Wire:
