@@ -14,6 +14,7 @@ ANSWER = (
     "Your order left the depot this morning and should be with you tomorrow before noon. The courier will send a "
     "message an hour ahead, and can leave it with a neighbour if nobody is at home."
 )
+GREETING = "Hello, are you there?"  # This one is answered at once.
 
 
 @contextmanager
@@ -34,17 +35,23 @@ def deltas(body: dict[str, Any]) -> list[dict[str, Any]]:
     start = max(at for at, message in enumerate(messages) if message["role"] == "user")
     made = [call["function"]["name"] for message in messages[start:] for call in message.get("tool_calls") or ()]
     offered = [tool["function"]["name"] for tool in body.get("tools", ())]
-    if not offered or "look_up" in made:
+    if not offered or "look_up" in made or messages[start]["content"] == GREETING:
         return [{"content": word + " "} for word in ANSWER.split()]
     name = "look_up" if made else next(name for name in offered if name.startswith("transfer_to_"))
     arguments = {"order": messages[start]["content"].split()[-1]} if made else {}
+    return [call_delta(name, arguments)]
+
+
+def call_delta(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     function = {"name": name, "arguments": json.dumps(arguments)}
-    return [{"tool_calls": [{"index": 0, "id": f"call_{uuid4().hex[:20]}", "type": "function", "function": function}]}]
+    return {"tool_calls": [{"index": 0, "id": f"call_{uuid4().hex[:20]}", "type": "function", "function": function}]}
 
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    seconds_a_call = 0.0
+    deltas = staticmethod(deltas)
 
     def do_POST(self) -> None:
         sent = self.rfile.read(int(self.headers["content-length"]))
@@ -52,8 +59,8 @@ class Handler(BaseHTTPRequestHandler):
             return
         body = json.loads(sent)
         assert body["stream"], "every contender streams"
-        time.sleep(float(sys.argv[1]))
-        parts = [{"role": "assistant"}, *deltas(body)]
+        time.sleep(self.seconds_a_call)
+        parts = [{"role": "assistant"}, *self.deltas(body)]
         choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in parts]
         choices.append({"index": 0, "delta": {}, "finish_reason": "tool_calls" if "tool_calls" in parts[1] else "stop"})
         head = {"id": f"chatcmpl-{uuid4().hex}", "object": "chat.completion.chunk", "created": 1, "model": "bench"}
@@ -83,6 +90,7 @@ class Server(ThreadingHTTPServer):
 
 
 if __name__ == "__main__":
+    Handler.seconds_a_call = float(sys.argv[1])
     server = Server(("127.0.0.1", 0), Handler)
     print(f"http://127.0.0.1:{server.server_port}/v1", flush=True)
     server.serve_forever()

@@ -1,13 +1,16 @@
-"""The same team of two in each framework. A contender is a function from a message to its streamed answer."""
+"""The same team in each framework. A contender is a function from a message to the pieces of its streamed answer."""
 
 import asyncio
+import json
 import sqlite3
-from collections.abc import Callable
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 PROMPT = "You work at a shop's help desk. Look orders up with your tool, and hand over what is not yours."
-PAIRS = (("north", "south"), ("south", "north"))
-Contender = Callable[[str], str]
 
 
 def look_up(order: str) -> str:
@@ -15,24 +18,66 @@ def look_up(order: str) -> str:
     return f"Order {order} left the depot this morning and arrives tomorrow before noon."
 
 
-def ringswarm(url: str, db: str, whole_history: bool = False) -> Contender:
-    from swarm import Agent, Team, events, open_chat
+@dataclass
+class Member:
+    """A tool is a function, or a LangChain tool with a JSON schema."""
 
-    agents = [Agent(name, description=f"The {name} desk.", prompt=PROMPT, tools=[look_up]) for name, _ in PAIRS]
-    team = Team(agents, ring=["north", "south"], limits={"context_tokens": 10**9} if whole_history else {})
-    chat = open_chat(team, thread="t", db=db, model={"name": "bench", "base_url": url})
+    name: str
+    description: str
+    edges: list[str]
+    prompt: str = PROMPT
+    tools: list[Any] = field(default_factory=lambda: [look_up])
 
-    async def turn(text: str) -> str:
-        return "".join([event.text async for event in chat.stream(text) if isinstance(event, events.Text)])
 
-    return _blocking(turn)
+DESKS = (Member("north", "The north desk.", ["south"]), Member("south", "The south desk.", ["north"]))
+
+
+class Contender:
+    """Call it with a message and a thread. `waited` is then the time to the answer's first piece, in seconds."""
+
+    def __init__(self, stream: Callable[[str, str], AsyncIterator[str] | Iterable[str]]) -> None:
+        self._stream, self._loop, self.waited = stream, asyncio.new_event_loop(), 0.0
+
+    def __call__(self, text: str, thread: str = "t") -> str:
+        began, pieces = time.perf_counter(), []
+
+        def take(piece: str) -> None:
+            if piece and not pieces:
+                self.waited = time.perf_counter() - began
+            pieces.extend([piece] * bool(piece))
+
+        async def read(stream: AsyncIterator[str]) -> None:
+            async for piece in stream:
+                take(piece)
+
+        if isinstance(stream := self._stream(text, thread), AsyncIterator):
+            self._loop.run_until_complete(read(stream))
+        else:
+            for piece in stream:
+                take(piece)
+        return "".join(pieces)
+
+
+def ringswarm(url: str, db: str, team: Any = None, **limits: int) -> Contender:
+    from swarm import Agent, Runtime, Team, events
+
+    agents = [Agent(one.name, description=one.description, prompt=one.prompt, tools=one.tools) for one in DESKS]
+    team = team or Team(agents, ring=[one.name for one in DESKS], limits=limits)
+    chat = cache(Runtime(team, db=db, model={"name": "bench", "base_url": url}).chat)
+
+    async def turn(text: str, thread: str) -> AsyncIterator[str]:
+        async for event in chat(thread).stream(text):
+            if isinstance(event, events.Text):
+                yield event.text
+
+    return Contender(turn)
 
 
 def ringswarm_whole(url: str, db: str) -> Contender:
-    return ringswarm(url, db, whole_history=True)
+    return ringswarm(url, db, context_tokens=10**9)
 
 
-def create_swarm(url: str, db: str) -> Contender:
+def create_swarm(url: str, db: str, members: tuple[Member, ...] = DESKS) -> Contender:
     import langgraph_swarm
     from langchain.agents import create_agent
     from langchain_core.messages import AIMessageChunk
@@ -40,47 +85,85 @@ def create_swarm(url: str, db: str) -> Contender:
     from langgraph.checkpoint.sqlite import SqliteSaver
 
     model = ChatOpenAI(model="bench", base_url=url, api_key="none", stream_usage=True)
+    ways = {
+        one.name: langgraph_swarm.create_handoff_tool(agent_name=one.name, description=one.description)
+        for one in members
+    }
     agents = [
-        create_agent(
-            model, [look_up, langgraph_swarm.create_handoff_tool(agent_name=other)], system_prompt=PROMPT, name=name
-        )
-        for name, other in PAIRS
+        create_agent(model, [*one.tools, *map(ways.get, one.edges)], system_prompt=one.prompt, name=one.name)
+        for one in members
     ]
     saver = SqliteSaver(sqlite3.connect(db, check_same_thread=False))
-    graph = langgraph_swarm.create_swarm(agents, default_active_agent="north").compile(checkpointer=saver)
+    graph = langgraph_swarm.create_swarm(agents, default_active_agent=members[0].name).compile(checkpointer=saver)
 
-    def turn(text: str) -> str:
-        config = {"configurable": {"thread_id": "t"}}
+    def turn(text: str, thread: str) -> Iterable[str]:
+        config = {"configurable": {"thread_id": thread}}
         stream = graph.stream({"messages": [("user", text)]}, config, stream_mode="messages", subgraphs=True)
-        return "".join(chunk.text for _, (chunk, _) in stream if isinstance(chunk, AIMessageChunk))
+        return (chunk.text for _, (chunk, _) in stream if isinstance(chunk, AIMessageChunk))
 
-    return turn
+    return Contender(turn)
 
 
-def agents_sdk(url: str, db: str) -> Contender:
+def agents_sdk(url: str, db: str, members: tuple[Member, ...] = DESKS) -> Contender:
     from openai import AsyncOpenAI
 
     import agents as sdk
 
+    def as_tool(tool: Any) -> Any:
+        async def invoke(_: Any, arguments: str) -> Any:
+            return tool.func(**json.loads(arguments))
+
+        if not hasattr(tool, "args_schema"):
+            return sdk.function_tool(tool)
+        return sdk.FunctionTool(tool.name, tool.description, tool.args_schema, invoke, strict_json_schema=False)
+
     sdk.set_tracing_disabled(True)
     model = sdk.OpenAIChatCompletionsModel("bench", AsyncOpenAI(base_url=url, api_key="none"))
     team = {
-        name: sdk.Agent(name, instructions=PROMPT, tools=[sdk.function_tool(look_up)], model=model) for name, _ in PAIRS
+        one.name: sdk.Agent(one.name, one.description, [*map(as_tool, one.tools)], instructions=one.prompt, model=model)
+        for one in members
     }
-    for name, other in PAIRS:
-        team[name].handoffs = [team[other]]
-    session, holder = sdk.SQLiteSession("t", db), team["north"]
+    for one in members:
+        team[one.name].handoffs = [team[other] for other in one.edges]
+    session, holders = cache(lambda thread: sdk.SQLiteSession(thread, db)), defaultdict(lambda: team[members[0].name])
 
-    async def turn(text: str) -> str:
-        nonlocal holder
-        run = sdk.Runner.run_streamed(holder, text, session=session)
-        raw = [event.data async for event in run.stream_events() if event.type == "raw_response_event"]
-        holder = run.last_agent
-        return "".join(data.delta for data in raw if data.type == "response.output_text.delta")
+    async def turn(text: str, thread: str) -> AsyncIterator[str]:
+        run = sdk.Runner.run_streamed(holders[thread], text, session=session(thread))
+        async for event in run.stream_events():
+            if event.type == "raw_response_event" and event.data.type == "response.output_text.delta":
+                yield event.data.delta
+        holders[thread] = run.last_agent
 
-    return _blocking(turn)
+    return Contender(turn)
 
 
-def _blocking(turn: Callable[[str], Any]) -> Contender:
-    loop = asyncio.new_event_loop()
-    return lambda text: loop.run_until_complete(turn(text))
+def bare_client(url: str, db: str) -> Contender:
+    """The floor: no framework, only an HTTP client that makes the same requests and commits each message."""
+    import httpx2
+
+    client, threads = httpx2.AsyncClient(trust_env=False), defaultdict(lambda: [{"role": "system", "content": PROMPT}])
+    tools = [{"type": "function", "function": {"name": name}} for name in ("look_up", "transfer_to_south")]
+    saved = sqlite3.connect(db, isolation_level=None)
+    saved.executescript("PRAGMA journal_mode = WAL; CREATE TABLE messages (thread, body)")
+
+    def add(thread: str, **message: Any) -> None:
+        threads[thread].append(message)
+        saved.execute("INSERT INTO messages VALUES (?, ?)", (thread, json.dumps(message)))
+
+    async def turn(text: str, thread: str) -> AsyncIterator[str]:
+        add(thread, role="user", content=text)
+        while True:
+            body, said, calls = {"model": "bench", "stream": True, "tools": tools, "messages": threads[thread]}, "", []
+            async with client.stream("POST", f"{url}/chat/completions", json=body) as response:
+                async for line in response.aiter_lines():
+                    for choice in json.loads(line[6:])["choices"] if line.startswith("data: {") else ():
+                        calls += choice["delta"].get("tool_calls", ())
+                        said += (piece := choice["delta"].get("content", ""))
+                        yield piece
+            add(thread, role="assistant", content=said, tool_calls=calls)
+            if not calls:
+                return
+            arguments = json.loads(calls[0]["function"]["arguments"])
+            add(thread, role="tool", tool_call_id=calls[0]["id"], content=look_up(**arguments) if arguments else "Done")
+
+    return Contender(turn)

@@ -1,0 +1,110 @@
+"""One HTTP request and its streamed reply.
+
+It does not go through the `openai` package, whose import and whose checks of each request would cost a third of a
+short turn.
+"""
+
+import asyncio
+import json
+import os
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import httpx2
+
+from swarm.models.base import Listener
+from swarm.models.faults import classify
+from swarm.models.openai.wire import Assembly
+from swarm.network import client_options
+
+_ACCOUNT = {"OPENAI_ORGANIZATION": "Organization", "OPENAI_ORG_ID": "Organization", "OPENAI_PROJECT_ID": "Project"}
+
+
+class Connections:
+    """A client for each event loop, since connections belong to the loop that opened them."""
+
+    def __init__(self, key: str | None, key_headers: dict[str, str | None]) -> None:
+        self._key, self._key_headers = key, key_headers
+        self._clients: dict[asyncio.AbstractEventLoop, httpx2.AsyncClient] = {}
+
+    def client(self) -> httpx2.AsyncClient:
+        loop = asyncio.get_running_loop()
+        if loop not in self._clients:
+            self._clients = {old: kept for old, kept in self._clients.items() if not old.is_closed()}
+            self._clients[loop] = httpx2.AsyncClient(
+                headers=self._headers(),
+                timeout=httpx2.Timeout(None, connect=10),
+                limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
+                # On a redirect to another host, httpx withholds Authorization but no other header.
+                follow_redirects=not self._key_headers,
+                **client_options(),
+            )
+        return self._clients[loop]
+
+    def _headers(self) -> httpx2.Headers:
+        """With those that OpenAI's own client takes from the environment."""
+        headers = httpx2.Headers({"Accept": "application/json", "Content-Type": "application/json"})
+        headers.update({"User-Agent": "ringswarm", "Authorization": f"Bearer {self._key or 'none'}"})
+        headers.update({f"OpenAI-{part}": os.environ[name] for name, part in _ACCOUNT.items() if os.environ.get(name)})
+        custom = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n"))
+        for name, value in {**{n.strip(): v.strip() for n, colon, v in custom if colon}, **self._key_headers}.items():
+            headers.pop(name, None)
+            headers.update({} if value is None else {name: value})
+        return headers
+
+
+@dataclass(repr=False)
+class Exchange:
+    """It is opaque, so that a trace holds no key and does not hold the messages twice."""
+
+    client: httpx2.AsyncClient
+    url: httpx2.URL
+    body: dict[str, Any]
+    assembly: Assembly
+    on_text: Listener
+    thinks_first: bool
+
+    async def pieces(self) -> AsyncIterator[str]:
+        """The reply's text as it comes. The whole reply is then in `assembly`."""
+        content = json.dumps(self.body, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode()
+        async with self.client.stream("POST", self.url, content=content) as response:
+            if not response.is_success:
+                await response.aread()
+                raise classify(response.status_code, response.text, response.headers)
+            events = _Events()
+            async for block in response.aiter_bytes():
+                for text in self._take(events.add(block)):
+                    yield text
+            for text in self._take(events.end()):
+                yield text
+
+    def _take(self, payloads: Iterator[str]) -> Iterator[str]:
+        for data in payloads:
+            if (text := self.assembly.add(data)) is not None:
+                self.on_text(text)
+                yield text
+
+
+class _Events:
+    """The data of each server-sent event, or the whole body if it is not a stream, whatever its content type says."""
+
+    def __init__(self) -> None:
+        self._rest, self._plain, self._streaming = b"", list[bytes](), False
+
+    def add(self, block: bytes) -> Iterator[str]:
+        # Split as bytes: in text, U+2028 inside a reply would end a line too.
+        *lines, self._rest = (self._rest + block).replace(b"\r", b"\n").split(b"\n")
+        for line in lines:
+            if line.startswith(b"data:"):
+                self._streaming, data = True, line[5:].strip()
+                if data and data != b"[DONE]":
+                    yield data.decode(errors="replace")
+            elif line.strip() and not line.startswith((b":", b"event:", b"id:", b"retry:")):
+                self._plain.append(line)
+
+    def end(self) -> Iterator[str]:
+        yield from self.add(b"\n")
+        text = b"\n".join(self._plain).decode(errors="replace")
+        if text and (not self._streaming or '"error"' in text):
+            yield text
