@@ -1,27 +1,28 @@
 """Kills the real command in the middle of turns, and checks that nothing was lost and nothing ran twice.
 
-    uv run benchmarks/kills.py [--kills 200] [--seed 1]
+    uv run benchmarks/kills.py [--kills 500] [--seed 1]
 
-Each process is the piped REPL on a loopback provider. It recovers from the last kill, by `/finish` or by a new message,
-runs one whole turn, and is killed at a random fraction of that turn's duration into the next. A turn has two workers,
-each with two rounds of parallel tools. The model calls a tool whenever it cannot see that it already has, so a call
-that a crash had wiped out would run again and be counted.
+A job has two workers with rounds of parallel tools, a fact to remember, a tool's question and a person's reply, behind
+guardrails. It takes several commands (`ask`, `finish --answer`, `reply`), each in a process of its own that is forked
+from one that has the imports done. Most are killed at a random moment after their first save, and the thread is carried
+on by `finish` or by a new message. The model calls a tool whenever it cannot see that it already has, so a call that a
+crash had wiped out would run again and be counted.
 """
 
 import argparse
 import json
+import multiprocessing
 import os
 import random
 import re
 import signal
 import sqlite3
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,17 +30,25 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from provider import Answer, Provider, hand, tool
 
-SWARM = str(Path(sys.executable).with_name("swarm"))
+from swarm import cli
+from swarm.threads.memory import facts_of
+from swarm.threads.reading import messages_in
+from swarm.threads.store import Store
+
+FORKS = multiprocessing.get_context("forkserver")
 ROUTINGS = ("swarm", "supervisor", "single")
 KILLS_PER_THREAD = 17
 TEAM = """
-limits = { context_tokens = 3000 }
-agents.front = { prompt = "<front>", handoffs = ["left", "right"] }
-agents.left = { prompt = "<left>", tools = ["tools.py:work"], hand_back = true }
-agents.right = { prompt = "<right>", tools = ["tools.py:work"], hand_back = true }
+limits = { context_tokens = 4000 }
+guardrails = { input = ["tools.py:no_secrets"], output = ["tools.py:no_secrets"] }
+agents.front = { prompt = "<front>", handoffs = ["left", "right", "staff"] }
+agents.left = { prompt = "<left>", tools = ["tools.py:work"], memory = true, hand_back = true }
+agents.right = { prompt = "<right>", tools = ["tools.py:work", "tools.py:confirm"], hand_back = true }
+agents.staff = { human = true, handoffs = ["front"] }
 """
 TOOLS = """
 import time
+from langgraph.types import interrupt
 
 def work(key: str) -> str:
     with open("effects", "a", buffering=1) as effects:
@@ -47,90 +56,98 @@ def work(key: str) -> str:
         time.sleep(0.015 * int(key[-1]))
         effects.write(f"ended {key}\\n")
     return f"did {key}."
+
+def confirm(key: str) -> str:
+    interrupt("Shall I?")
+    return work(key)
+
+def no_secrets(text, thread):
+    time.sleep(0.003)
+    return "secret" not in text or "Blocked."
 """
+# Each letter is a step: m remembers, q asks, and any other is a round of work.
+STEPS = {"front": "", "left": "amb", "right": "aqb", "all": "ambqc"}
 
 
 def reply(seen):
     if seen.agent is None:
         return "Work was done."
-    job = re.findall(r"Job (\S+)", seen.text)[-1]
-    if seen.agent == "front" and seen.last["role"] == "user":
-        return [hand("left"), hand("right")]
-    for step in {"front": "", "all": "abcd"}.get(seen.agent, "ab"):
-        if f"{job}-{seen.agent}-{step}" not in json.dumps(seen.body):
-            return Answer(calls=[tool("work", key=f"{job}-{seen.agent}-{step}{n}") for n in range(3)], pace=0.003)
-    return Answer(f"{seen.agent} is through with {job} now.", pace=0.003)
+    job, last = ["none", *re.findall(r"Job (\S+)", seen.text)][-1], seen.last["content"]
+    if seen.agent == "front" and last.startswith("Job"):
+        return [hand("left"), hand("right"), hand("staff")]
+    for step in STEPS[seen.agent] if job != "none" else "":
+        if (key := f"{job}-{seen.agent}-{step}") not in json.dumps(seen.body):
+            own = {"m": [tool("remember", fact=f"{key}0")], "q": [tool("confirm", key=f"{key}2")]}
+            return Answer(calls=own.get(step) or [tool("work", key=f"{key}{n}") for n in range(3)], pace=0.003)
+    if seen.agent == "all" and "Wrap up" not in last:
+        return hand("staff")
+    return Answer("A secret." if job.endswith("7") else f"{seen.agent} is through with {job} now.", pace=0.003)
+
+
+def command(arguments, folder, environment, name):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    for descriptor, suffix in ((1, "out"), (2, "err")):
+        os.dup2(os.open(f"{name}.{suffix}", os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job's children would ignore it
+    sys.argv = ["swarm", *arguments, "--json"]
+    cli.main()
 
 
 @dataclass
 class Thread:
-    """`answered` holds the turns that the command reported as done, and `printed` all its progress lines."""
+    """`seconds` is how long each command last worked, from its first save to its last."""
 
     name: str
     routing: str
     folder: Path
     environment: dict
     dice: random.Random
-    jobs: int = 0
-    answered: dict = field(default_factory=dict)
-    printed: str = ""
+    sent: int = 0
+    seconds: dict = field(default_factory=dict)
     tally: Counter = field(default_factory=Counter)
 
     def run(self, kills):
-        for kill in [True] * kills + [False]:
-            with tempfile.TemporaryFile("w+", encoding="utf-8") as progress:
-                with self._start(
-                    "--thread", self.name, "--routing", self.routing, "--json", stderr=progress
-                ) as process:
-                    self._live(process, kill)
-                progress.seek(0)
-                self.printed += progress.read()
+        while (left := kills - self.tally[f"under {self.routing}"]) or self._saved("status") not in ("done", "blocked"):
+            kind, arguments = self._next(ending=not left)
+            self._run(kind, arguments, kill=left and kind in self.seconds and self.dice.random() < 0.6)
         return self
 
-    def transcript(self):
-        with self._start("threads", "export", self.name, "--format", "json") as process:
-            return json.load(process.stdout)["messages"]
+    def printed(self, suffix):
+        return (self.folder / f"{self.name}.{suffix}").read_text("utf-8", "replace")
 
-    def _live(self, process, kill):
-        finishes, fraction, gentle = self.dice.random() < 0.5, self.dice.random(), self.dice.random() < 0.2
-        unfinished = self._saved("status") not in (None, "done")
-        self.tally["recovered by /finish" if finishes else "recovered by a new message"] += unfinished
-        if unfinished and finishes:
-            self._say(process, "/finish")
-        else:
-            self._ask(process)
-        self._hear(process.stdout.readline())
-        began = time.monotonic()
-        self._ask(process)
-        self._hear(process.stdout.readline())
+    def _next(self, ending):
+        status = self._saved("status")
+        self.sent += 1
+        assert self.sent < 40 * KILLS_PER_THREAD, f"{self.name} is stuck as {status}: {self.printed('err')[-500:]}"
+        if status == "needs_input":
+            return "finish --answer", ["finish", self.name, "--answer", "Yes"]
+        if status == "needs_human":
+            said = f"Reply {self.name}.{self.sent} from staff"
+            return "reply", ["reply", self.name, said, "--hand-to", "front", "--task", "Wrap up"]
+        if status not in (None, "done", "blocked") and (ending or self.dice.random() < 0.7):
+            return "finish", ["finish", self.name]
+        text = f"Job {self.name}.{self.sent}" + " secret" * (bool(status) and self.dice.random() < 0.05)
+        return "ask", ["ask", text, "--thread", self.name, "--user", self.name, "--routing", self.routing]
+
+    def _run(self, kind, arguments, kill):
+        before = self._saved("updated")
+        process = FORKS.Process(target=command, args=(arguments, self.folder, self.environment, self.name))
+        process.start()
+        while self._saved("updated") == before and process.is_alive():
+            time.sleep(0.002)
+        began, gentle = time.time(), self.dice.random() < 0.2
         if kill:
-            pause, turns = (time.monotonic() - began) * fraction * 1.05, self._saved("turns")
-            self._ask(process)
-            time.sleep(pause)
-            process.send_signal(signal.SIGINT if gentle else signal.SIGKILL)
-            process.wait(60)
-            if (line := process.stdout.readline()).endswith("\n") and json.loads(line)["status"] == "done":
-                self._hear(line)
-            ended = "after the turn had ended" if self._saved("status") == "done" else "in the turn"
-            self.tally["before the message was saved" if self._saved("turns") == turns else ended] += 1
-            self.tally.update(["SIGINT" if gentle else "SIGKILL", f"under {self.routing}"])
-
-    def _start(self, *arguments, **options):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
-        return subprocess.Popen([SWARM, *arguments], cwd=self.folder, env=self.environment, **pipes, **options)
-
-    def _ask(self, process):
-        self.jobs += 1
-        self._say(process, f"Job {self.name}.{self.jobs}")
-
-    def _say(self, process, line):
-        print(line, file=process.stdin, flush=True)
-
-    def _hear(self, line):
-        turn = json.loads(line)
-        if turn["status"] != "done":
-            raise SystemExit(f"A turn of {self.name} that was left alone did not end well: {turn}")
-        self.answered[re.findall(r"with (\S+) now", turn["reply"])[-1]] = turn["reply"]
+            time.sleep(self.dice.random() * self.seconds[kind])
+        if kill := kill and self._saved("status") == "running":
+            with suppress(ProcessLookupError):
+                os.kill(process.pid, signal.SIGINT if gentle else signal.SIGKILL)
+            self.tally.update(["SIGINT" if gentle else "SIGKILL", f"under {self.routing}", f"during {kind}"])
+        process.join()
+        if not kill:
+            assert process.exitcode in (0, 3), f"{arguments} was left alone, and failed: {self.printed('err')[-500:]}"
+            self.seconds[kind] = max(self._saved("updated") - began, self.seconds.get(kind, 0) * 0.8)
 
     def _saved(self, column):
         with closing(sqlite3.connect(self.folder / "threads.db", timeout=60)) as database:
@@ -140,23 +157,32 @@ class Thread:
 
 def audit(threads, provider, folder):
     """Counts of what happened, and lists of what never should."""
-    messages = [message for thread in threads for message in thread.transcript()]
+    with Store(folder / "threads.db") as store:
+        messages = [message for thread in threads for message in messages_in(store.entries(thread.name))]
+        facts = Counter(row["fact"] for thread in threads for row in facts_of(store.database, thread.name, None))
     calls = {call["id"]: call for message in messages for call in message.get("tool_calls", ())}
     results = [message for message in messages if message["role"] == "tool"]
-    outcomes = {calls[m["tool_call_id"]]["arguments"]["key"]: m["outcome"] for m in results if m["tool"] == "work"}
+    outcomes, kept = (
+        {calls[m["tool_call_id"]]["arguments"][key]: m["outcome"] for m in results if m["tool"] in tools}
+        for key, tools in (("key", ("work", "confirm")), ("fact", ("remember",)))
+    )
     effects = (folder / "effects").read_text()
     began, ended = Counter(re.findall(r"began (\S+)", effects)), set(re.findall(r"ended (\S+)", effects))
-    asked = Counter(message["content"].removeprefix("Job ") for message in messages if message["role"] == "user")
+    said = Counter(m["content"].split()[1] for m in messages if re.match(r"(Job|Reply) t", m["content"]))
     answers = {message["content"] for message in messages if message["role"] == "assistant"}
-    printed = "".join(thread.printed for thread in threads)
+    printed = "".join(thread.printed(suffix) for thread in threads for suffix in ("out", "err"))
     shown = "\n".join([printed, *(seen.text for seen in provider.requests)])
-    replies = [part for thread in threads for text in thread.answered.values() for part in text.split("\n\n")]
+    replies = re.findall(r"(?:front|left|right|all) is through with \S+ now\.", "".join(thread.printed("out") for thread in threads))
     given = Counter(message["tool_call_id"] for message in results)
     with closing(sqlite3.connect(folder / "threads.db")) as database:
         damage = [text for (text,) in database.execute("PRAGMA integrity_check") if text != "ok"]
     unknown = {key for key, outcome in outcomes.items() if outcome == "unknown"}
     counts = {
-        "turns saved": len(asked),
+        "messages saved": sum(message["content"].startswith("Job") for message in messages),
+        "questions answered": sum("answer" in message for message in messages),
+        "replies by a person": sum("human" in message for message in messages),
+        "texts blocked": sum("blocked" in message for message in messages),
+        "facts kept": len(facts),
         "summaries": len(provider.to(None)),
         "tool runs": len(began),
         "calls reported as unknown": len(unknown),
@@ -169,7 +195,14 @@ def audit(threads, provider, folder):
         "results shown and lost": [
             key for key in set(re.findall(r"did (\S+-\w\d)", shown)) if outcomes.get(key) != "ok"
         ],
-        "messages lost or doubled": [job for job in set(re.findall(r"Job (t\d+\.\d+)", shown)) if asked[job] != 1],
+        "messages lost or doubled": [
+            name for name in set(re.findall(r"(?:Job|Reply) (t\d+\.\d+)", shown)) if said[name] != 1
+        ],
+        "facts lost, doubled or without a call": [
+            *(fact for fact, outcome in kept.items() if outcome == "ok" and fact not in facts),
+            *(fact for fact, times in facts.items() if times > 1 or kept.get(fact) not in ("ok", "unknown")),
+        ],
+        "blocked texts shown": re.findall(r".{,40}secret\b", shown),
         "answers shown and lost": [text for text in replies if text not in answers],
         "calls without exactly one result": [name for name in calls if given[name] != 1],
         "invalid requests": provider.complaints,
@@ -181,10 +214,11 @@ def audit(threads, provider, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--kills", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job's children would ignore it
+    slow = ("runtime", "turn", "graph.build", "models.openai.endpoint", "terminal.session", "terminal.staff")
+    FORKS.set_forkserver_preload([*(f"swarm.{name}" for name in ("cli", *slow)), "langgraph.checkpoint.sqlite"])
     with tempfile.TemporaryDirectory() as name, Provider() as provider:
         folder, provider.rule = Path(name), reply
         (folder / "team.toml").write_text(TEAM)
@@ -193,9 +227,8 @@ def main():
         environment = {key: value for key, value in os.environ.items() if not key.startswith(ours)}
         environment |= {"OPENAI_BASE_URL": provider.url, "SWARM_MODEL": "m", "SWARM_TEAM": "team.toml"}
         environment |= {"SWARM_DB": "threads.db", "PYTHONUTF8": "1"}
-        subprocess.run([SWARM, "ask", "Job first"], cwd=folder, env=environment, check=True, capture_output=True)
-        (folder / "effects").unlink()
-        provider.requests.clear()
+        with Store(folder / "threads.db") as store, store.database.transaction(write=True):
+            pass  # The database now exists, for the threads to watch.
         count = -(-options.kills // (KILLS_PER_THREAD * len(ROUTINGS))) * len(ROUTINGS)
         threads = [
             Thread(f"t{n}", ROUTINGS[n % 3], folder, environment, random.Random(f"{options.seed} {n}"))

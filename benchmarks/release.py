@@ -38,7 +38,8 @@ TOOLS = 'def look_up(order: str) -> str:\n    return "It is on its way."\n'
 def measure(url: str, folder: Path, commit: str = FIRST_RELEASE) -> dict[str, tuple[float, float]]:
     """Each figure for this code, and then for the release. They take turns, so that noise hits both alike."""
     archive = subprocess.run(["git", "-C", ROOT, "archive", commit], check=True, capture_output=True).stdout
-    tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder / "release", filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder / "release", filter="data")
     (folder / "team.toml").write_text(TEAM)
     (folder / "tools.py").write_text(TOOLS)
     shared = {"OPENAI_BASE_URL": url, "SWARM_MODEL": "bench", "SWARM_TEAM": str(folder / "team.toml")}

@@ -1,12 +1,13 @@
 """Wiring the nodes into one flat StateGraph."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph import END, START, StateGraph
-from langgraph.types import interrupt
+from langgraph.types import Command, Send, interrupt
 from langgraph_swarm import add_active_agent_router
 
 from swarm import background
@@ -47,11 +48,15 @@ def build_graph(
 def wire(roster: Roster, channels: Any, adapt: Callable[[Node], Any]) -> StateGraph[Any, Any, Any, Any]:
     """`adapt` gives each node its journal."""
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(channels, output_schema=Output if channels is State else None)
-    for name, seat in roster.seats.items():
-        graph.add_node(name, adapt(partial(agent_node, roster, seat))).add_edge(name, SCHEDULER)
-    graph.add_node(TOOL, adapt(partial(run_tool, roster))).add_edge(TOOL, SCHEDULER)
-    graph.add_node(PAUSE, adapt(partial(_await_answers, roster))).add_edge(PAUSE, SCHEDULER)
-    graph.add_node(SCHEDULER, adapt(partial(schedule, roster)), destinations=(*roster.seats, TOOL, PAUSE, END))
+    steps: dict[str, Node] = {name: partial(agent_node, roster, seat) for name, seat in roster.seats.items()}
+    steps |= {TOOL: partial(run_tool, roster), PAUSE: partial(_await_answers, roster)}
+    for name, step in steps.items():
+        if channels is State:  # The user's checkpointer saves between nodes, so every step ends one.
+            graph.add_node(name, adapt(step)).add_edge(name, SCHEDULER)
+        else:
+            graph.add_node(name, adapt(partial(_then_schedule, roster, step)))
+    scheduler = partial(schedule, roster) if channels is State else partial(_then_schedule, roster, None)
+    graph.add_node(SCHEDULER, adapt(scheduler), destinations=(*roster.seats, TOOL, PAUSE, END))
     add_active_agent_router(graph, route_to=list(roster.seats), default_active_agent=roster.entry)
     for name, router in graph.branches[START].items():
         path = cast(Any, router.path)
@@ -59,6 +64,18 @@ def wire(roster: Roster, channels: Any, adapt: Callable[[Node], Any]) -> StateGr
         starts = _Starts({seat: roster.starter(seat) for seat in roster.seats}, roster.entry)
         graph.branches[START][name] = router._replace(ends=starts)
     return graph
+
+
+async def _then_schedule(roster: Roster, step: Node | None, given: Any, journal: Journal) -> Command[str]:
+    """A step that ran alone schedules the next itself, which halves the work that LangGraph does for a turn."""
+    if step:
+        await step(given, journal)
+    if "side_by_side" in given:
+        return Command(goto=SCHEDULER)
+    command = await schedule(roster, given, journal)
+    if isinstance(command.goto, list) and len(command.goto) > 1:
+        return replace(command, goto=[Send(job.node, job.arg | {"side_by_side": True}) for job in command.goto])
+    return command
 
 
 class _Starts(dict[Any, str]):
