@@ -9,7 +9,7 @@ from contextlib import suppress
 try:
     import typer
 
-    from swarm.cli import chatting, comparing, learning, people, serving, teams, threads
+    from swarm.cli import chatting, comparing, learning, people, serving, stats, teams, threads, users
     from swarm.cli.options import ANY_TEXT
     from swarm.errors import SwarmError, UsageError
     from swarm.terminal import WARMING
@@ -34,7 +34,10 @@ app.command()(learning.learn)
 threads.app.command()(learning.label)
 app.command()(serving.serve)
 app.command("web", help=serving.WEB_HELP)(serving.serve)
+app.command()(stats.stats)
+app.command()(users.erase)
 app.add_typer(threads.app, name="threads")
+app.add_typer(users.app, name="memory")
 
 
 def main() -> None:

@@ -29,13 +29,15 @@ if TYPE_CHECKING:
     from swarm.threads.store import Store
 
 Thread = Annotated[str | None, Option("--thread", metavar="ID", help="The thread, which is created if it is new.")]
-Continue = Annotated[bool, Option("--continue", help="Go on with the latest thread.")]
+User = Annotated[str | None, Option("--user", metavar="ID", help="Whose thread it is, for memory.")]
+Continue = Annotated[bool, Option("--continue", help="Go on with the user's latest thread.")]
 
 
 def repl(
     context: Context,
     thread: Thread = None,
     latest: Continue = False,
+    user: User = None,
     team: Team = None,
     model: Model = None,
     db: Db = None,
@@ -55,13 +57,14 @@ def repl(
         if any(context.params.values()) or fast_routing is not None:
             raise UsageError(f"Options go after the command: swarm {context.invoked_subcommand} ... --option")
         return
-    flags = _flags(team, model, db, routing, fast_routing, values, as_json)
+    flags = _flags(team, model, db, routing, fast_routing, values, as_json, user)
     with open_store(db) as store:
-        _chat(flags, store, _thread(store, thread, latest))
+        _chat(flags, store, _thread(store, thread, latest, user))
 
 
 def resume(
     thread: Annotated[str | None, Argument(metavar="[ID]", help="The id, or enough of its start.")] = None,
+    user: User = None,
     team: Team = None,
     model: Model = None,
     db: Db = None,
@@ -71,7 +74,7 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Open the REPL on a saved thread. With no id, pick one from a list."""
-    flags = _flags(team, model, db, routing, fast_routing, values, as_json)
+    flags = _flags(team, model, db, routing, fast_routing, values, as_json, user)
     with open_store(db) as store:
         _chat(flags, store, None if thread is None else store.find(thread).thread_id, pick=thread is None)
 
@@ -80,6 +83,7 @@ def ask(
     text: Annotated[str, Argument(metavar="TEXT", help='The message, or "-" to read it from standard input.')],
     thread: Thread = None,
     latest: Continue = False,
+    user: User = None,
     team: Team = None,
     model: Model = None,
     db: Db = None,
@@ -94,8 +98,9 @@ def ask(
         from swarm.terminal.session import Session
         from swarm.terminal.turns import EXIT_CODES
 
-        flags = _flags(team, model, db, routing, fast_routing, values, as_json)
-        session = Session(output(), flags, store, _thread(store, thread, latest))
+        flags = _flags(team, model, db, routing, fast_routing, values, as_json, user)
+        session = Session(output(), flags, store, _thread(store, thread, latest, user))
+        session.warn_without_user()
         turn = session.converse(session.chat.stream(read_message() if text == "-" else text))
         if not (thread or latest or as_json):
             output().note(f"Thread {turn.thread_id}")
@@ -109,6 +114,7 @@ def finish(
     reason: Annotated[str, Option(metavar="TEXT", help="With --deny, say why. An operator's reason is private.")] = "",
     answer: Annotated[str | None, Option(metavar="TEXT", help="Answer a tool's question.")] = None,
     operator: Operator = None,
+    user: User = None,
     team: Team = None,
     model: Model = None,
     db: Db = None,
@@ -126,7 +132,7 @@ def finish(
         from swarm.terminal.session import Session
         from swarm.terminal.turns import EXIT_CODES
 
-        flags = _flags(team, model, db, routing, fast_routing, None, as_json)
+        flags = _flags(team, model, db, routing, fast_routing, None, as_json, user)
         session = Session(output(), flags, store, store.find(thread).thread_id)
         session.shows_operators_calls = True
         gated = [call for call in session.chat.pending if "question" not in call] if approve or deny else []
@@ -152,20 +158,27 @@ def _one_line_at_least(as_json: bool, thread: str | None) -> Iterator[None]:
 
 
 def _flags(
-    team: Team, model: Model, db: Db, routing: Routing, fast_routing: Fast, values: Values, as_json: bool
+    team: Team, model: Model, db: Db, routing: Routing, fast_routing: Fast, values: Values, as_json: bool, user: User
 ) -> "Flags":
     from swarm.terminal.session import Flags
+    from swarm.threads.rows import check_user
 
-    return Flags(team, model, db, routing, fast_routing, parse_values(values), as_json)
+    user = None if user is None else check_user(user)
+    return Flags(team, model, db, routing, fast_routing, parse_values(values), as_json, user)
 
 
-def _thread(store: "Store", thread: str | None, latest: bool) -> str | None:
+def _thread(store: "Store", thread: str | None, latest: bool, user: User) -> str | None:
     if not latest:
         return thread
     if thread is not None:
         raise UsageError("Give --thread or --continue, not both.")
-    # Threads that belong to a server's clients are not the user's to stumble into.
-    for row in store.recent(1, owner=""):
+    from swarm.threads.search import Filter
+
+    # Threads that belong to a server's clients, or to another user, are not this user's to stumble into.
+    rows = store.recent(1, owner="")
+    if rows and rows[0].user != (user or ""):
+        rows = store.matching(Filter(owner="", user_id=user or ""), 1)
+    for row in rows:
         return row.thread_id
     output().note("There is no thread to continue, so this is a new one.")
     return None

@@ -2,8 +2,12 @@
 
 import math
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Option
 
@@ -12,6 +16,12 @@ from swarm.errors import UsageError
 from swarm.install import extra_command
 from swarm.terminal.output import output
 
+if TYPE_CHECKING:
+    from socket import socket
+
+    from swarm.runtime import Runtime
+    from swarm.server.access import Access
+
 WEB_HELP = "Serve the team, and open its console in a browser."
 
 
@@ -19,7 +29,8 @@ def serve(
     context: Context,
     host: Annotated[str, Option(metavar="ADDRESS", help="Anything but loopback needs SWARM_TOKEN.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8000,
-    max_turns: Annotated[int, Option(min=1, metavar="N", help="Turns at once; more get HTTP 429.")] = 128,
+    workers: Annotated[int, Option(min=1, max=64, metavar="N", help="Processes, one for each core.")] = 1,
+    max_turns: Annotated[int, Option(min=1, metavar="N", help="A worker's turns at once; more get 429.")] = 128,
     grace: Annotated[float, Option(min=0, metavar="SECONDS", help="How long turns may go on after SIGTERM.")] = 8,
     allow_host: Annotated[list[str] | None, Option(metavar="NAME", help="A name that clients use for it.")] = None,
     allow_origin: Annotated[list[str] | None, Option(metavar="URL", help="A site whose pages may call it.")] = None,
@@ -32,21 +43,65 @@ def serve(
     """Serve the team as an OpenAI-compatible model, with a console for browsers."""
     if not math.isfinite(grace):
         raise UsageError("--grace is a number of seconds.")
-    if not all(map(find_spec, ("starlette", "uvicorn", "ag_ui"))):
+    if not all(map(find_spec, ("starlette", "uvicorn", "ag_ui", "prometheus_client"))):
         raise UsageError(f"The server needs the server extra. Install it with: {extra_command('server')}")
-    from swarm.runtime import Runtime
-    from swarm.server import main
-    from swarm.server.access import Access
-    from swarm.server.app import Service
-    from swarm.server.turns import RunningTurns
+    from swarm.server.listening import api_url, listen
 
-    with open_store(db) as store:
-        access = Access.from_settings(host, allow_host or [], allow_origin or [])
-        with Runtime(team, model=model, db=store, routing=routing, fast_routing=fast_routing) as runtime:
-            runtime.prepare_models()
-            runtime.compile()
-            service = Service(runtime, access, RunningTurns(max_turns))
-            main.serve(service, port, grace, lambda url: _announce(runtime.team.name, url, context.info_name == "web"))
+    hosts, origins = allow_host or [], allow_origin or []
+    options = _Options(host, hosts, origins, max_turns, grace, team, model, db, routing, fast_routing)
+    with options.loaded() as (runtime, access):
+        if workers > 1 and runtime.store.database.label == ":memory:":
+            raise UsageError("Workers cannot share a :memory: database. Give --db a file or a postgresql:// URL.")
+        runtime.prepare_models()
+        with listen(host, port) as listener:
+            announce = partial(_announce, runtime.team.name, api_url(host, listener), context.info_name == "web")
+            if workers == 1:
+                options.serve(runtime, access, listener, announce)
+                return
+            from swarm.server.workers import Workers
+
+            runtime.close()
+            Workers(options.work, listener, grace).run(workers, announce)
+
+
+@dataclass(frozen=True)
+class _Options:
+    """What the command line said. Each worker loads the team from it for itself."""
+
+    host: str
+    hosts: list[str]
+    origins: list[str]
+    max_turns: int
+    grace: float
+    team: str | None
+    model: str | None
+    db: str | None
+    routing: str | None
+    fast_routing: bool | None
+
+    @contextmanager
+    def loaded(self) -> Iterator[tuple["Runtime", "Access"]]:
+        from swarm.runtime import Runtime
+        from swarm.server.access import Access
+
+        with open_store(self.db) as store:
+            access = Access.from_settings(self.host, self.hosts, self.origins)
+            chosen = partial(Runtime, model=self.model, routing=self.routing, fast_routing=self.fast_routing)
+            with chosen(self.team, db=store) as runtime:
+                yield runtime, access
+
+    def serve(self, runtime: "Runtime", access: "Access", listener: "socket", ready: Callable[[], None]) -> None:
+        from swarm.server import main
+        from swarm.server.service import Service
+        from swarm.server.turns import RunningTurns
+
+        runtime.compile()
+        main.serve(Service(runtime, access, RunningTurns(self.max_turns)), listener, self.grace, ready)
+
+    def work(self, listener: "socket", ready: Callable[[], None]) -> None:
+        output()  # From here on, what a tool prints is made harmless, as in the parent.
+        with self.loaded() as (runtime, access):
+            self.serve(runtime, access, listener, ready)
 
 
 def _announce(team: str, api: str, browse: bool) -> None:

@@ -101,6 +101,13 @@ class Access:
         raise HttpError(401, "invalid_api_key", "The bearer token is missing or wrong.", {"www-authenticate": "Bearer"})
 
 
+def as_staff(request: Request, caller: Caller) -> bool:
+    """An operator who asks with `as=user` is served as a user of their own token."""
+    if request.query_params.get("as", "user") != "user":
+        raise UsageError('"as" can only be "user".')
+    return bool(caller.operator) and "as" not in request.query_params
+
+
 def _listed(name: str) -> list[str]:
     return (setting(name) or "").replace(",", " ").split()
 

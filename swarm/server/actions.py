@@ -19,6 +19,7 @@ from swarm.server.own_threads import require_ours
 from swarm.server.service import Service, read_body
 from swarm.server.threads import THREAD
 from swarm.server.turns import RunningTurn
+from swarm.server.users import user_for
 
 
 class _Body(BaseModel):
@@ -28,6 +29,7 @@ class _Body(BaseModel):
 class Message(_Body):
     text: str
     values: dict[str, Any] | None = None
+    user: str | None = None
 
 
 class Decision(Finish):
@@ -72,9 +74,12 @@ class Actions:
         """Only a thread's owner writes as its user. An operator replies."""
         self.turns.check_capacity()
         body = parse(Message, await read_body(request))
-        chat = self.runtime.chat(request.path_params["thread"], values=body.values, owner=caller.owner)
-        if (row := await in_thread(partial(self.runtime.store.get, chat.thread_id))) and row.owner == caller.owner:
+        thread_id = request.path_params["thread"]
+        found = await in_thread(partial(self.runtime.store.get, thread_id))
+        if row := found if found and found.owner == caller.owner else None:
             require_ours(self.runtime, row)
+        user = user_for(self.runtime, body.user, row)
+        chat = self.runtime.chat(thread_id, values=body.values, owner=caller.owner, user=user)
         return await _accepted(self.turns.start(chat, chat.stream(body.text, key=_key(request), resend=True)))
 
     async def finish(self, request: Request, caller: Caller) -> Response:

@@ -1,8 +1,9 @@
 """What a client that only sends messages has missed: staff's replies, or an answer that it asks for again."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 from swarm import events
@@ -27,8 +28,8 @@ from swarm.log.entries import (
 )
 from swarm.server.openai_schema import for_the_user, paragraphs
 from swarm.threads.reading import WAITING, last_end, outcome_of, turns_in
-from swarm.threads.rows import CLOSED, PAUSED, EntryRow, ThreadRow
-from swarm.threads.store import Store
+from swarm.threads.rows import CLOSED, PAUSED, EntryRow, ThreadRow, check_id, read_thread
+from swarm.threads.store import Store, read_entries
 
 Stream = AsyncGenerator[Event, None]
 # Starts each idempotency key that the server makes up for a client.
@@ -45,13 +46,14 @@ class Recent:
 
     @classmethod
     def read(cls, store: Store, thread_id: str, owner: str, turns: int = 1) -> "Recent | None":
-        if not (row := store.get(thread_id)):
-            return None
-        if row.owner != owner:
-            raise NotFound(f'There is no thread "{thread_id}" of yours.')
-        return cls(row, [one for one in store.entries(thread_id, turns) if one.seq <= row.last_seq])
+        with store.database.transaction() as sql:
+            if not (row := read_thread(sql, check_id(thread_id))):
+                return None
+            if row.owner != owner:
+                raise NotFound(f'There is no thread "{thread_id}" of yours.')
+            return cls(row, [one for one in read_entries(sql, thread_id, turns, False) if one.seq <= row.last_seq])
 
-    @property
+    @cached_property
     def turn(self) -> list[Entry]:
         return next(reversed(turns_in(self.rows)), [])
 
@@ -79,6 +81,12 @@ class Recent:
         """Whether the last turn can be withdrawn and run again with nothing lost and nothing done twice."""
         acted = any(entry.by or isinstance(entry, Started | Pause | Wait) for entry in self.turn)
         return self.row.status in ("done", "limited") and not acted
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether the last turn is one request and its answer, so that the next request has missed nothing."""
+        ends = sum(isinstance(entry, End) for entry in self.turn)
+        return self.row.status in CLOSED and ends == 1 and not any(entry.by for entry in self.turn)
 
     def missed(self) -> list[events.Message]:
         """What was said for staff after the last answer that the client got, and before its latest request."""
@@ -144,13 +152,19 @@ async def retold(chat: Chat, store: Store, recent: Recent) -> Stream:
     yield replace(turn, text=paragraphs(*(message.text for message in said), _wait_in(turn))) if said else turn
 
 
-async def with_missed(stream: Stream, store: Store, thread_id: str, owner: str) -> Stream:
-    """Puts staff's replies first. They are read once the request is saved, so that none can slip in unseen."""
+async def with_missed(
+    stream: Stream, store: Store, thread_id: str, owner: str, caught_up: Callable[[], bool] = lambda: False
+) -> Stream:
+    """Puts staff's replies first. They are read once the request is saved, so that none can slip in unseen.
+
+    `caught_up` says at that moment that there are none, which saves the read.
+    """
     missed: list[events.Message] | None = None
     async with aclosing(stream):
         async for event in stream:
             if missed is None:
-                recent = await in_thread(lambda: Recent.read(store, thread_id, owner, RECENT_TURNS))
+                read = partial(Recent.read, store, thread_id, owner, RECENT_TURNS)
+                recent = None if caught_up() else await in_thread(read)
                 for message in (missed := recent.missed() if recent else []):
                     yield message
             if isinstance(event, Turn):

@@ -65,7 +65,7 @@ def _read(data: bytes) -> tuple[Ask, bool]:
     text, history = last_text(body.messages), history_in(body.messages[:-1])
     wanted = Format.read("response_format", body.response_format)
     with_usage = bool(body.stream_options and body.stream_options.include_usage)
-    return Ask(body.model, text, history, body.values, bool(body.stream), wanted), with_usage
+    return Ask(body.model, text, history, body.values, bool(body.stream), wanted, user=body.user), with_usage
 
 
 async def _chunks(reply: Reply, writer: CompletionWriter, with_usage: bool) -> AsyncIterator[str]:

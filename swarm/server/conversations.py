@@ -1,7 +1,7 @@
 """From a chat client's request to a turn: which thread it means, and whether it repeats, approves or says more."""
 
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
@@ -26,7 +26,8 @@ from swarm.server.reply import Reply
 from swarm.server.response_format import Format
 from swarm.server.service import Service
 from swarm.server.streaming import Reader
-from swarm.threads.rows import PAUSED
+from swarm.server.users import user_for
+from swarm.threads.rows import PAUSED, ThreadRow
 from swarm.threads.writer import WAIT_SECONDS
 
 EARLY_FAILURE_SECONDS = 1.0
@@ -47,6 +48,7 @@ class Ask:
     format: Format | None = None
     previous: tuple[str, int] | None = None
     store: bool = False
+    user: Any = None
 
     @property
     def verdict(self) -> bool | None:
@@ -64,10 +66,13 @@ class Ask:
 
 @dataclass
 class _Plan:
+    """`locked_at` is the thread's position when its turn got the lock."""
+
     chat: Chat
     stream: Stream
     reply: dict[str, Any] = field(default_factory=dict)
     busy: bool = False
+    locked_at: int | None = None
 
 
 class Conversations:
@@ -83,25 +88,30 @@ class Conversations:
         self.check_model(ask.model)
         plan = await in_thread(partial(self._plan, request, caller.owner, ask))
         visibility = Visibility(self.runtime, caller.operator is not None)
-        reader = Reader(self.turns.start(plan.chat, plan.stream, request), visibility)
+        running = self.turns.start(plan.chat, plan.stream, request, admit=partial(self._admit, plan))
+        reader = Reader(running, visibility)
         if ask.streamed:
             await reader.wait_for_start(EARLY_FAILURE_SECONDS + WAIT_SECONDS * plan.busy)
         return Reply(reader, ask.streamed, typed=ask.format is not None, **plan.reply)
+
+    async def _admit(self, plan: _Plan, row: ThreadRow) -> None:
+        plan.locked_at = row.last_seq
+        if self.turns.admit:
+            await self.turns.admit(row)
 
     def _plan(self, request: Request, owner: str, ask: Ask) -> _Plan:
         check_message(ask.text)
         key, named = request.headers.get("idempotency-key"), request.headers.get("x-thread-id")
         thread_id = _chat_id(request) if named is None else unquote(named.encode("latin-1"))
+        ask = replace(ask, user=request.headers.get("x-openwebui-user-id")) if ask.user is None else ask
         if side_tasks.is_task(ask.text):
             return self._side_task(thread_id, owner, ask)
         if ask.format:
             ask.format.require_of(self.runtime.compile().roster)
         if thread_id is not None:
-            chat = self.runtime.chat(thread_id, values=ask.values, owner=owner)
-            return self._saved(chat, Recent.read(self.store, thread_id, owner), owner, ask, key, named is None)
+            return self._saved(thread_id, Recent.read(self.store, thread_id, owner), owner, ask, key, named is None)
         if recent := self._mentioned(owner, ask):
-            chat = self.runtime.chat(recent.row.thread_id, values=ask.values, owner=owner)
-            plan = self._saved(chat, recent, owner, ask, key, by_message=True)
+            plan = self._saved(recent.row.thread_id, recent, owner, ask, key, by_message=True)
         elif key:
             raise UsageError("An Idempotency-Key needs an X-Thread-Id, since a request without a thread is not saved.")
         else:
@@ -132,7 +142,7 @@ class Conversations:
 
         history = self.histories.believable(ask.history, owner)
         runtime = self.runtime if ask.store else self.runtime.scratch()
-        chat = runtime.chat(secret_thread_id(), values=ask.values, owner=owner)
+        chat = runtime.chat(secret_thread_id(), values=ask.values, owner=owner, user=user_for(runtime, ask.user))
         stream = spelt_out(chat.stream(ask.text, history=history, key=f"{ask.position}0"))
         reply = {"by_message": True, "on_end": remember, "thread_id": chat.thread_id if ask.store else None}
         return _Plan(chat, stream if ask.store else self._saved_if_paused(runtime, stream), reply)
@@ -146,9 +156,11 @@ class Conversations:
                 yield event
 
     def _saved(
-        self, chat: Chat, recent: Recent | None, owner: str, ask: Ask, key: str | None, by_message: bool
+        self, thread_id: str, recent: Recent | None, owner: str, ask: Ask, key: str | None, by_message: bool
     ) -> _Plan:
         """Without `by_message` the caller is a back end: it approves by its own route, and may send no history."""
+        user = user_for(self.runtime, ask.user, recent.row if recent else None)
+        chat = self.runtime.chat(thread_id, values=ask.values, owner=owner, user=user)
         seq = recent.row.last_seq if recent else 0
         own_key = f"{ask.position}{seq}" if by_message or ask.history else None
         if not recent:
@@ -163,9 +175,17 @@ class Conversations:
             stream = chat.stream_finish(approve=ask.verdict, key=key or own_key)
         else:
             stream = chat.stream(ask.text, key=key or own_key, resend=True)
-        stream = with_missed(spelt_out(stream), self.store, chat.thread_id, owner) if recent else spelt_out(stream)
         reply = {"thread_id": chat.thread_id, "seq": seq, "by_message": by_message}
-        return _Plan(chat, stream, reply, busy=bool(recent and recent.row.status == "running"))
+        plan = _Plan(chat, spelt_out(stream), reply, busy=bool(recent and recent.row.status == "running"))
+        if recent:
+            plan.stream = with_missed(plan.stream, self.store, thread_id, owner, partial(_caught_up, plan, recent, key))
+        return plan
+
+
+def _caught_up(plan: _Plan, recent: Recent, key: str | None) -> bool:
+    """A request that is repeated is told again what it had missed the first time."""
+    repeated = key is not None and recent.request is not None and recent.request.key == key
+    return plan.locked_at == recent.row.last_seq and recent.caught_up and not repeated
 
 
 def _chat_id(request: Request) -> str | None:

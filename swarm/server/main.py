@@ -9,8 +9,8 @@ import uvicorn
 
 from swarm import webhook
 from swarm.background import new_loop
-from swarm.errors import UsageError
 from swarm.server.app import create_app
+from swarm.server.log_lines import flush_lines
 from swarm.server.service import Service
 from swarm.server.threads import MAX_FOLLOWERS
 from swarm.server.upkeep import keep_up
@@ -43,21 +43,12 @@ class Server(uvicorn.Server):
         await asyncio.gather(super().shutdown(sockets), self._service.turns.drain(self._grace))
 
 
-def serve(service: Service, port: int, grace: float, announce: Callable[[str], None]) -> None:
-    host = service.access.host
+def serve(service: Service, listener: socket.socket, grace: float, ready: Callable[[], None]) -> None:
     webhook.configured()  # A mistake in its settings stops the start.
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
-        )
-    except OSError as error:
-        raise UsageError(f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port.") from error
-    # Accepted connections inherit this. Without it, a reply's body waits for its head to be acknowledged.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     server = Server(service, grace)
     # Uvicorn raises the signal again once it has stopped. An orderly stop should exit with 0.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)
-    announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/v1")
-    with listener:
-        new_loop().run_until_complete(server.serve([listener]))
+    ready()
+    new_loop().run_until_complete(server.serve([listener]))
+    flush_lines()

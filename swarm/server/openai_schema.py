@@ -116,6 +116,7 @@ class Completion(BaseModel):
     n: Literal[1] | None = 1
     response_format: dict[str, Any] | None = None
     values: dict[str, Any] | None = None
+    user: Any = None
 
 
 class Finish(BaseModel):

@@ -58,6 +58,7 @@ class _Body(BaseModel):
     conversation: Any = None
     background: bool | None = False
     values: dict[str, Any] | None = None
+    user: Any = None
 
 
 class Responses:
@@ -88,7 +89,8 @@ def _ask(body: _Body) -> Ask:
         previous = (THREAD_PREFIX + found[1], int(found[2])) if found else ("", 0)
     wanted = Format.read("text.format", body.text.format if body.text else None)
     text, history = last_text(items), history_in(items[:-1])
-    return Ask(body.model, text, history, body.values, bool(body.stream), wanted, previous, body.store is not False)
+    streamed, store = bool(body.stream), body.store is not False
+    return Ask(body.model, text, history, body.values, streamed, wanted, previous, store, body.user)
 
 
 class _Writer:

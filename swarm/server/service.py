@@ -10,10 +10,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from swarm import telemetry
 from swarm.background import in_thread
 from swarm.errors import NotFound, SwarmError, UsageError
 from swarm.runtime import Runtime
 from swarm.server.access import Access, Caller
+from swarm.server.monitor import Monitor
 from swarm.server.openai_schema import HttpError
 from swarm.server.own_threads import admit
 from swarm.server.turns import RunningTurns
@@ -30,8 +32,10 @@ class Service:
     access: Access
     turns: RunningTurns
     started: int = field(default_factory=lambda: int(time.time()))
+    monitor: Monitor = field(init=False)
 
     def __post_init__(self) -> None:
+        self.monitor = self.turns.monitor = Monitor(self.runtime.store)
         self.turns.admit = partial(admit, self.runtime)
 
     async def saved(self, thread_id: str, caller: Caller) -> ThreadRow:
@@ -50,9 +54,12 @@ class Service:
             try:
                 self.access.check_source(request)
                 caller = self.access.caller(request) if signed else Caller("")
-                return await handler(request, caller.as_operator() if staff else caller)
+                with telemetry.continuing(request.headers):
+                    return await handler(request, caller.as_operator() if staff else caller)
             except (HttpError, SwarmError) as error:
-                return HttpError.of(error).response()
+                refusal = HttpError.of(error)
+                self.monitor.errors.labels(refusal.code).inc()
+                return refusal.response()
 
         return Route(path, guarded, methods=[method])
 

@@ -15,8 +15,8 @@ from swarm.background import in_thread
 from swarm.errors import SwarmError, UsageError
 from swarm.graph.people import ways_on
 from swarm.log.state import ThreadState
-from swarm.server import feed
-from swarm.server.access import Caller
+from swarm.server import feed, figures, users
+from swarm.server.access import Caller, as_staff
 from swarm.server.openai_schema import HttpError, json_response, parse
 from swarm.server.own_threads import is_ours
 from swarm.server.service import Service, query_number, read_body, whole_number
@@ -45,6 +45,8 @@ def routes(service: Service) -> list[Route]:
         service.route(f"{THREAD}/fork", threads.fork, "POST"),
         service.route(THREAD, threads.get),
         service.route(THREAD, threads.delete, "DELETE"),
+        *users.routes(service),
+        *figures.routes(service),
     ]
 
 
@@ -57,8 +59,10 @@ class Threads:
         return _listed(await in_thread(partial(self.store.inbox, limit + 1, offset)), limit)
 
     async def listing(self, request: Request, caller: Caller) -> Response:
-        (limit, offset), query, staff = _page(request), request.query_params, _as_staff(request, caller)
-        only = Filter(None if staff else caller.owner, query.get("status") or None, query.get("agent") or None)
+        (limit, offset), query, staff = _page(request), request.query_params, as_staff(request, caller)
+        only = Filter(
+            None if staff else caller.owner, *(query.get(name) or None for name in ("status", "agent", "user"))
+        )
         if words := query.get("q", "").strip():
             hits = await in_thread(partial(self.store.search, words, limit + 1, only, offset, staff))
             return _listed([row.as_dict() | {"match": _excerpt(said, words)} for row, said in hits], limit)
@@ -75,7 +79,7 @@ class Threads:
         if part == "trace":
             traces = await in_thread(lambda: traces_in(thread_id, self.store.entries(thread_id)))
             return json_response({"object": "list", "data": traces})
-        return json_response(await in_thread(partial(self._whole, row, _as_staff(request, caller))))
+        return json_response(await in_thread(partial(self._whole, row, as_staff(request, caller))))
 
     async def fork(self, request: Request, caller: Caller) -> Response:
         body = parse(Fork, await read_body(request))
@@ -120,7 +124,7 @@ class Threads:
     async def _events(self, request: Request, caller: Caller, thread_id: str) -> Response:
         # A browser that reconnects repeats its first address, so the header is the later of the two.
         given = request.headers.get("last-event-id") or request.query_params.get("after", "0")
-        after, staff = whole_number(given, "after", 0, LAST), _as_staff(request, caller)
+        after, staff = whole_number(given, "after", 0, LAST), as_staff(request, caller)
         owner, live = None if caller.operator else caller.owner, self.service.turns.live
         if await in_thread(partial(self.store.get, check_id(thread_id))):
             await self.service.saved(thread_id, caller)
@@ -144,12 +148,6 @@ class Threads:
 
         headers = {"cache-control": "no-store", "x-accel-buffering": "no", "x-content-type-options": "nosniff"}
         return StreamingResponse(stream(), headers=headers, media_type="text/event-stream")
-
-
-def _as_staff(request: Request, caller: Caller) -> bool:
-    if request.query_params.get("as", "user") != "user":
-        raise UsageError('"as" can only be "user".')
-    return bool(caller.operator) and "as" not in request.query_params
 
 
 def _frame(event: dict[str, Any] | None) -> str:

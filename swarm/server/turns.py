@@ -10,10 +10,11 @@ from starlette.requests import Request
 
 from swarm.chat import Chat, observe
 from swarm.errors import SwarmError
-from swarm.events import Event, Turn
+from swarm.events import Event, Handoff, Turn
 from swarm.server.live import Live
+from swarm.server.monitor import Monitor, Observed
 from swarm.server.openai_schema import HttpError
-from swarm.threads.rows import ThreadRow
+from swarm.threads.rows import CLOSED, ThreadRow
 
 Admit = Callable[[ThreadRow], Awaitable[None]]
 
@@ -29,11 +30,13 @@ class RunningTurn:
         live: Live,
         staff: bool,
         admit: Admit | None,
+        monitor: Monitor | None,
     ) -> None:
         self.chat, self.staff, self._live = chat, staff, live
         self._queue: asyncio.Queue[Event | HttpError] = asyncio.Queue()
         self._seq, self._saved = 0, asyncio.get_running_loop().create_future()
-        observe(chat, admit, self._accept)
+        self._admit, self._monitor, self._seen = admit, monitor, Observed()
+        observe(chat, self._locked, self._accept)
         self.task = asyncio.create_task(self._run(stream, request))
 
     async def accepted(self) -> None:
@@ -53,7 +56,14 @@ class RunningTurn:
             pass
         return event
 
+    async def _locked(self, row: ThreadRow) -> None:
+        if self._admit:
+            await self._admit(row)
+        if row.status not in CLOSED and not self._seen.saved:
+            self._seen.open_at = row.last_seq
+
     def _accept(self, seq: int) -> None:
+        self._seen.saved = True
         if not self._saved.done():
             self._saved.set_result(None)
         self._seq = seq
@@ -65,6 +75,12 @@ class RunningTurn:
         self._seq = max(self._seq, seq or 0)
         self._live.tell(self.chat.thread_id, self._seq, event if seq is None else None)
 
+    async def _record(self, event: Event) -> None:
+        if isinstance(event, Handoff):
+            self._seen.handoffs.append(event)
+        elif isinstance(event, Turn) and self._monitor:
+            await self._monitor.record(event, self._seen)
+
     async def _run(self, stream: AsyncGenerator[Event, None], request: Request | None) -> None:
         async def watch(request: Request) -> None:
             while (await request.receive())["type"] != "http.disconnect":
@@ -75,11 +91,14 @@ class RunningTurn:
         try:
             async with aclosing(stream):
                 async for event in stream:
+                    await self._record(event)
                     self._pass_on(event)
         except Exception as error:
             if not isinstance(error, SwarmError | HttpError):
                 logging.getLogger("uvicorn.error").exception("A turn failed unexpectedly")
             self._queue.put_nowait(HttpError.of(error))
+            if self._seen.saved:
+                await self._record(Turn(thread_id=self.chat.thread_id, status="failed", agent=None))
         finally:
             if watcher:
                 watcher.cancel()
@@ -91,6 +110,7 @@ class RunningTurns:
     live: Live = field(default_factory=Live)
     admit: Admit | None = None
     _running: set[RunningTurn] = field(default_factory=set)
+    monitor: Monitor | None = field(default=None, kw_only=True)
 
     @property
     def is_full(self) -> bool:
@@ -115,10 +135,15 @@ class RunningTurns:
     ) -> RunningTurn:
         """Without a `request`, the turn outlives any connection. An end user cannot cancel one that is `staff`'s."""
         self.check_capacity()
-        running = RunningTurn(chat, stream, request, self.live, staff, admit or self.admit)
-        self._running.add(running)
-        running.task.add_done_callback(lambda _: self._running.discard(running))
+        running = RunningTurn(chat, stream, request, self.live, staff, admit or self.admit, self.monitor)
+        self._set_running(self._running | {running})
+        running.task.add_done_callback(lambda _: self._set_running(self._running - {running}))
         return running
+
+    def _set_running(self, running: set[RunningTurn]) -> None:
+        self._running = running
+        if self.monitor:
+            self.monitor.running.set(len(running))
 
     async def drain(self, grace: float) -> None:
         """Let the turns end, and cancel those that have not after `grace` seconds."""

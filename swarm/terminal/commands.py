@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from swarm.chat import assign
 from swarm.errors import UsageError, nearest
@@ -11,6 +12,7 @@ from swarm.log.entries import Started
 from swarm.team.spec import members
 from swarm.terminal.customer import for_customer, is_for_operator, operators_calls
 from swarm.terminal.export import as_markdown
+from swarm.terminal.facts import fact_table
 from swarm.terminal.listings import plural, print_messages, print_traces, table, thread_table, usage_table
 from swarm.terminal.output import exact_json, one_line, safe
 from swarm.terminal.session import Session
@@ -94,14 +96,14 @@ def _new(session: Session, name: str) -> None:
     """Start a new thread with the same team."""
     if name and session.store.get(name):
         raise UsageError(f'The thread "{name}" exists. /resume opens it.')
-    session.enter(session.runtime.chat(name or None, values=session.flags.values))
+    session.enter(session.runtime.chat(name or None, values=session.flags.values, user=session.chat.user))
     session.output.note(f"New thread {session.chat.thread_id}.")
 
 
 @_command("/threads", "[WORDS]")
 def _threads(session: Session, words: str) -> None:
     """List the latest threads, or those that hold these words."""
-    rows = [row for row, _ in session.store.search(words, 20)] if words else session.store.recent(20)
+    rows = session.threads(words)
     session.console.print(thread_table(rows) if rows else "No threads.")
 
 
@@ -226,6 +228,23 @@ def _values(session: Session, _: str) -> None:
     session.console.print(table(["name", "value"], rows) if rows else "No values.")
 
 
+@_command("/memories")
+def _memories(session: Session, _: str) -> None:
+    """Show what is remembered of you."""
+    facts = memories_in(session)
+    session.console.print(fact_table(facts) if facts else safe(f"Nothing is remembered of {session.chat.user}."))
+
+
+@_command("/forget", "ID|all")
+def _forget(session: Session, fact: str) -> None:
+    """Erase one remembered fact, or all of them."""
+    user, owner = _user(session)
+    if not fact:
+        raise UsageError('/forget takes the id of a fact, as /memories shows it, or "all".')
+    gone = session.runtime.forget(user, None if fact == "all" else fact, owner=owner)
+    session.output.note(f"Forgot {plural(gone, 'fact')}.")
+
+
 @_command("/model", "[NAME]")
 def _model(session: Session, name: str) -> None:
     """Show the model, or change it for this session."""
@@ -255,6 +274,19 @@ def _quit(session: Session, _: str) -> None:
 
 def _names_a_model(model: object) -> bool:
     return "name" in model if isinstance(model, Mapping) else bool(model)
+
+
+def memories_in(session: Session) -> list[dict[str, Any]]:
+    user, owner = _user(session)
+    return session.runtime.memories(user, owner=owner)
+
+
+def _user(session: Session) -> tuple[str, str]:
+    """The thread's user, and the owner under which its agents keep their facts."""
+    if not (user := session.chat.user):
+        raise UsageError("This thread has no user, so it has no memories. Start with --user ID.")
+    row = session.store.get(session.chat.thread_id)
+    return user, row.owner if row else ""
 
 
 def _saved(session: Session) -> ThreadRow:

@@ -23,10 +23,11 @@ from swarm.errors import SwarmError
 from swarm.files import data_folder
 from swarm.models import local
 from swarm.record import clean
-from swarm.terminal.commands import COMMANDS
+from swarm.terminal.commands import COMMANDS, memories_in
 from swarm.terminal.listings import ago
 from swarm.terminal.output import Output, exact_json, one_line
 from swarm.terminal.session import Session
+from swarm.threads.search import Filter
 from swarm.threads.store import Store
 
 
@@ -69,10 +70,10 @@ def confirm(question: str) -> bool:
     return prompt(f"{question} [y/N] ").strip().lower() in ("y", "yes")
 
 
-def pick_thread(store: Store) -> str | None:
+def pick_thread(store: Store, user: str | None) -> str | None:
     options = [
         (row.thread_id, one_line(f"{row.thread_id} · {ago(row.updated)} · {row.agent} · {row.title}", 120))
-        for row in store.recent(15)
+        for row in store.matching(Filter(user_id=user), 15)
     ]
     return choice("Which thread? (↑ ↓ Enter; Ctrl-C for none)", options=options) if options else None
 
@@ -151,11 +152,12 @@ class _Completer(Completer):
             options = [(known, "in the team file") for known in self._session.runtime.team.models]
             options += [(local.LOCAL, "embedded"), *((known, weights.name) for known, weights in local.NAMES.items())]
         elif name == "/resume":
-            store = self._session.store
             with suppress(SwarmError):
-                options = [
-                    (r.thread_id, r.title) for r in (store.starting_with(typed, 30) if typed else store.recent(30))
-                ]
+                rows = self._session.store.starting_with(typed, 30) if typed else self._session.threads(limit=30)
+                options = [(row.thread_id, row.title) for row in rows if self._session.flags.user in (None, row.user)]
+        elif name == "/forget":
+            with suppress(SwarmError):
+                options = [(fact["id"], fact["fact"]) for fact in memories_in(self._session)]
         for option, about in options:
             if option.startswith(typed):
                 yield Completion(option, -len(typed), display_meta=one_line(about))

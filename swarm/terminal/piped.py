@@ -16,6 +16,7 @@ from swarm.terminal.turns import EXIT_CODES
 def run_piped(session: Session) -> int:
     """The exit code is that of the first failure, or else of the last turn."""
     session.runtime.compile()
+    session.warn_without_user()
     failure = 0
     for line in _lines():
         try:

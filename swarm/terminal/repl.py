@@ -39,7 +39,7 @@ WATCH_SECONDS = 1
 def run_repl(output: Output, flags: Flags, store: Store, thread: str | None, pick: bool = False) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(130))  # dying at the prompt would leave the terminal raw
     with create_app_session(output=create_output(output.answers if output.answers.isatty() else sys.stderr)):
-        if pick and not (thread := keyboard.pick_thread(store)):
+        if pick and not (thread := keyboard.pick_thread(store, flags.user)):
             raise UsageError("There is no thread to resume. `swarm` starts one.")
         Repl(output, flags, store, thread).loop()
 
@@ -50,7 +50,7 @@ class Repl(Session):
     def __init__(self, output: Output, flags: Flags, store: Store, thread: str | None) -> None:
         super().__init__(output, flags, store, thread)
         self._used: dict[int, Usage] = {}
-        self._models = ""
+        self._models, self._user = "", flags.user
         self._warmed: object = None
         self._follower = Follower(store, self.chat.thread_id)
         self._draft: Document | None = None
@@ -130,7 +130,7 @@ class Repl(Session):
         super().enter(chat)
         row = self.store.get(chat.thread_id)
         self._follower = Follower(self.store, chat.thread_id, row.last_seq if row else 0)
-        self._used = self.usage_by_turn()
+        self._used, self._user = self.usage_by_turn(), chat.user
         self._models = self.model_names()
         if not row or not row.turns:
             return
@@ -175,7 +175,7 @@ class Repl(Session):
         return keyboard.confirm(one_line(question, 300))
 
     def pick_thread(self) -> str:
-        return keyboard.pick_thread(self.store) or super().pick_thread()
+        return keyboard.pick_thread(self.store, self.flags.user) or super().pick_thread()
 
     def _decide(self, pending: list[dict[str, Any]]) -> None:
         while pending := [call for call in pending if not is_for_operator(call)]:
@@ -219,7 +219,8 @@ class Repl(Session):
         used = sum(self._used.values(), Usage())
         tokens = count(None if used.input is None or used.output is None else used.input + used.output)
         cost = f" · cost {money(used.cost)}" if used.cost else ""
-        return one_line(f"thread {self.chat.thread_id} · {self._models} · {tokens} tokens{cost}", 300)
+        user = f" · user {self._user}" if self._user else ""
+        return one_line(f"thread {self.chat.thread_id}{user} · {self._models} · {tokens} tokens{cost}", 300)
 
     def _warm(self) -> None:
         """Load LangGraph and the model while the user types."""

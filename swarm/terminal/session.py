@@ -11,10 +11,13 @@ from swarm.errors import ModelError, SwarmError, UsageError
 from swarm.events import Event, Turn
 from swarm.record import Usage
 from swarm.runtime import Runtime, runtime_for
+from swarm.team.has_memory import has_memory
 from swarm.team.load import load_team
 from swarm.team.references import fresh_imports
 from swarm.terminal.customer import is_for_operator
 from swarm.terminal.output import Output
+from swarm.threads.rows import ThreadRow
+from swarm.threads.search import Filter
 from swarm.threads.store import Store
 
 if TYPE_CHECKING:
@@ -32,6 +35,7 @@ class Flags:
     fast_routing: bool | None = None
     values: Mapping[str, Any] = field(default_factory=dict)
     as_json: bool = False
+    user: str | None = None
 
     def runtime(self, store: Store, thread: str | None) -> Runtime:
         return runtime_for(store, thread, self.team, self.model, self.routing, self.fast_routing)
@@ -44,8 +48,9 @@ class Session:
 
     def __init__(self, output: Output, flags: Flags, store: Store, thread: str | None) -> None:
         self.output, self.flags, self.store = output, flags, store
+        self._require_own(thread)
         self.runtime = flags.runtime(store, thread)
-        self.chat = self.runtime.chat(thread, values=flags.values)
+        self.chat = self.runtime.chat(thread, values=flags.values, user=flags.user)
         self.turns: list[str] = []
         self.ended = False
 
@@ -55,12 +60,29 @@ class Session:
 
     def enter(self, chat: Chat) -> None:
         self.chat = chat
+        self.warn_without_user()
+
+    def warn_without_user(self) -> None:
+        if has_memory(self.runtime.team) and not (self.flags.user or self.chat.user):
+            warning = "This thread has no user, so the team remembers nothing of it. Give one with --user ID."
+            self.output.note(warning, "yellow")
+
+    def threads(self, words: str = "", limit: int = 20) -> list[ThreadRow]:
+        """The latest, or those that hold the words. With --user, only that user's."""
+        only = Filter(user_id=self.flags.user)
+        return [row for row, _ in self.store.search(words, limit, only)] if words else self.store.matching(only, limit)
+
+    def _require_own(self, thread: str | None) -> None:
+        user = self.flags.user
+        if user and thread and (row := self.store.get(thread)) and row.user not in ("", user):
+            raise UsageError(f'The thread "{thread}" belongs to another user than {user}.')
 
     def resume(self, thread: str) -> None:
         """Enter a saved thread, which may have another team."""
+        self._require_own(thread)
         before, self.runtime = self.runtime, self.flags.runtime(self.store, thread)
         before.close()
-        self.enter(self.runtime.chat(thread, values=self.flags.values))
+        self.enter(self.runtime.chat(thread, values=self.flags.values, user=self.flags.user))
 
     def model_names(self) -> str:
         return ", ".join(choice.name for choice in self.runtime.choices())
@@ -145,6 +167,7 @@ class Session:
         needed = {
             "--db": flags.db and self.store.database.label,
             "--model": flags.model,
+            "--user": flags.user,
             "--team": flags.team if row and row.team != runtime.reference else None,
             "--routing": runtime.routing if row and row.routing != runtime.routing else None,
         }
