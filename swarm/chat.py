@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from swarm import background
+from swarm.attachments import Attachable, read_all
 from swarm.engine import Engine, Running
 from swarm.errors import Forbidden, NotFound, ThreadBusy, UsageError
 from swarm.events import Event, Turn
@@ -78,6 +79,12 @@ class Chat:
         """Every message, as `swarm threads export` gives them. With `staff=False`, what the user said and was told."""
         return messages_in(self._rows(), staff)
 
+    def attachment(self, digest: str) -> bytes:
+        """The bytes of one of the `attachments` in `history`."""
+        if self._row() and (data := self._store.blob(self.thread_id, digest)):
+            return data
+        raise NotFound(f'The thread "{self.thread_id}" has no attachment "{digest:.64}".')
+
     def events(self, after: int = 0) -> list[Event]:
         """The saved events whose `seq` is greater than `after`, whichever process made them."""
         return events_in(self.thread_id, self._rows(after=after), after)
@@ -86,17 +93,20 @@ class Chat:
         self,
         text: str,
         *,
+        attach: Sequence[Attachable] = (),
         key: str | None = None,
         history: Sequence[Mapping[str, Any]] = (),
         resend: bool = False,
     ) -> AsyncGenerator[Event, None]:
         """Send a message, and yield what happens. The last event is the Turn. To stop reading cancels the turn.
 
+        Each of `attach` is a path, bytes, or a name and bytes. With any, the text may be empty.
         A request with a `key` takes effect once, however often it is made. `history` is put before the message.
         With `resend`, the text of an unfinished last turn carries that turn on.
         """
-        check_message(text)
-        return self._events(Send(text, checked_key(key), history, resend), self._closings)
+        files = read_all(attach)
+        check_message(text, bool(files))
+        return self._events(Send(text, checked_key(key), history, resend, files), self._closings)
 
     def stream_finish(
         self,
@@ -121,8 +131,10 @@ class Chat:
             Finish(approve, decisions or {}, answer, checked_key(key), operator=operator or ""), self._closings
         )
 
-    def asend(self, text: str, *, key: str | None = None) -> Coroutine[Any, Any, Turn]:
-        return _last(self.stream(text, key=key))
+    def asend(
+        self, text: str, *, attach: Sequence[Attachable] = (), key: str | None = None
+    ) -> Coroutine[Any, Any, Turn]:
+        return _last(self.stream(text, attach=attach, key=key))
 
     def afinish(
         self,
@@ -137,8 +149,8 @@ class Chat:
             self.stream_finish(approve=approve, decisions=decisions, answer=answer, key=key, operator=operator)
         )
 
-    def send(self, text: str, *, key: str | None = None) -> Turn:
-        return self._wait(self.asend(text, key=key))
+    def send(self, text: str, *, attach: Sequence[Attachable] = (), key: str | None = None) -> Turn:
+        return self._wait(self.asend(text, attach=attach, key=key))
 
     def finish(
         self,

@@ -5,10 +5,10 @@ from swarm.errors import UsageError
 MAX_MESSAGE_CHARACTERS = 1_000_000
 
 
-def check_message(text: object) -> None:
+def check_message(text: object, has_files: bool = False) -> None:
     if not isinstance(text, str):
         raise UsageError(f"A message is text, not {type(text).__name__}.")
-    if not text.strip():
+    if not text.strip() and not has_files:
         raise UsageError("The message is empty.")
     if len(text) > MAX_MESSAGE_CHARACTERS:
         raise UsageError(f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")

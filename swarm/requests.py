@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from swarm.attachments import Attachment
 from swarm.record import clean
 
 
@@ -20,6 +21,7 @@ class Send:
     key: str | None = None
     history: Sequence[Mapping[str, Any]] = ()
     resend: bool = False
+    attach: Sequence[Attachment] = ()
 
 
 @dataclass(frozen=True)
@@ -87,12 +89,19 @@ Request = TurnRequest | Switch | Assign | UndoTurn | Note | TakeOver
 
 def digest_of(request: TurnRequest) -> str:
     """What tells one request from another under the same idempotency key."""
-    asked: object
     match request:
         case Send():
-            asked = clean(request.text)
+            return digest_of_message(request.text, [file.without_keys().digest for file in request.attach])
         case Finish():
-            asked = [request.approve, request.decisions, request.answer]
+            return _digest([request.approve, request.decisions, request.answer])
         case Reply():
-            asked = {"reply": [request.text, request.hand_to, request.task]}
+            return _digest({"reply": [request.text, request.hand_to, request.task]})
+
+
+def digest_of_message(text: str, files: Sequence[str]) -> str:
+    """`files` are the digests of its attachments."""
+    return _digest({"text": clean(text), "files": list(files)} if files else clean(text))
+
+
+def _digest(asked: object) -> str:
     return hashlib.sha256(json.dumps(asked, sort_keys=True, default=repr).encode()).hexdigest()[:32]

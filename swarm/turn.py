@@ -3,12 +3,13 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from swarm import events
+from swarm.attachments import Attachment, read_all
 from swarm.background import in_thread
 from swarm.engine import Compiled, Engine
 from swarm.errors import Conflict, ModelError, StorageError, UsageError
@@ -32,9 +33,9 @@ from swarm.log.entries import (
     Transfer,
     UserMessage,
     holder_of,
+    parts_in,
 )
 from swarm.log.state import ThreadState, changes, merge
-from swarm.record import clean
 from swarm.requests import (
     Assign,
     Finish,
@@ -47,6 +48,7 @@ from swarm.requests import (
     TurnRequest,
     UndoTurn,
     digest_of,
+    digest_of_message,
 )
 from swarm.stored_journal import StoredJournal
 from swarm.team.edges import guards_into
@@ -126,11 +128,11 @@ class Run:
         told += [notice.text for notice in self._close_turn("a new message came first.")]
         self._set_values()
         if request.history:
-            history = await in_thread(lambda: [_entry_of(message) for message in request.history])
-            history = [await self._checked_message(e) if isinstance(e, UserMessage) else e for e in history]
+            given = await in_thread(lambda: [_entry_of(message) for message in request.history])
+            history = [await self._checked_message(e, files) if isinstance(e, UserMessage) else e for e, files in given]
             await in_thread(lambda: journal.add(*history, announce=False))
         holder, why = await self._starter()
-        journal.add(await self._checked_message(UserMessage(text=request.text, holder=holder, key=request.key)))
+        journal.add(await self._message_of(request, holder))
         journal.add(*(Notice(text=text) for text in (*told, *why)))
         return await self._run_graph()
 
@@ -139,7 +141,7 @@ class Run:
             raise UsageError(f'The thread "{self.journal.thread_id}" has no interrupted or paused turn to finish.')
         roster, status = self.compiled.roster, self.writer.row.status
         answers = answers_in(request, roster, self.journal.state, status in PAUSED, status == "running")
-        answers, rewritten = await past_guardrails(roster, self.journal, answers)
+        answers, rewritten = await past_guardrails(roster, self.journal, answers, asked_as.attach if asked_as else ())
         if key := (asked_as or request).key:
             self.journal.add(Resumed(key=key, digest="" if rewritten else digest_of(asked_as or request)))
         self._set_values()
@@ -150,8 +152,8 @@ class Run:
         """A message cannot cancel what waits for staff. It is a no only to the user's own approvals."""
         journal, turn = self.journal, self.journal.state.turn
         self._set_values()
-        said = await self._checked_message(UserMessage(text=request.text, holder=turn.main.holder, key=request.key))
-        fields = ("text", "key", "barred", "rewritten", "withheld", "blocked_by", "usage")
+        said = await self._message_of(request, turn.main.holder)
+        fields = ("text", "key", "barred", "rewritten", "withheld", "blocked_by", "usage", "parts")
         journal.add(HeldMessage(since=time.time(), **{name: getattr(said, name) for name in fields}))
         if said.blocked_by:
             journal.add(
@@ -178,8 +180,12 @@ class Run:
     async def _note(self, request: Note) -> None:
         await self.journal.record(StaffNote(text=request.text, by=request.operator))
 
-    async def _checked_message(self, message: UserMessage) -> UserMessage:
-        return await checked_message(self.compiled.roster, self.journal, message)
+    async def _message_of(self, request: Send, holder: str | None) -> UserMessage:
+        message = UserMessage(text=request.text, holder=holder, key=request.key)
+        return await self._checked_message(message, request.attach)
+
+    async def _checked_message(self, message: UserMessage, files: Sequence[Attachment]) -> UserMessage:
+        return await checked_message(self.compiled.roster, self.journal, message, files)
 
     def _outcome(self, turn: list[Entry], seq: int = 0) -> events.Turn:
         outcome, typed = outcome_of(self.journal.thread_id, turn, seq), typed_answer(turn)
@@ -234,7 +240,7 @@ class Run:
     async def _repeat(self, request: TurnRequest, first: Entry, turn: list[Entry] | None) -> events.Turn:
         """A request whose key has been seen does nothing new. Its turn is carried on, or its result is given again."""
         # Nothing is kept of a text that a guardrail rewrote, not even a digest, so then the key alone decides.
-        digest = first.digest if isinstance(first, Resumed) else digest_of(Send(first.withheld or first.text))
+        digest = first.digest if isinstance(first, Resumed) else _digest_of_entry(first)
         if digest not in ("", digest_of(request)) and not getattr(first, "rewritten", False):
             raise UsageError("That idempotency key has been used with another message or decision.")
         if turn is None:
@@ -336,15 +342,24 @@ class Run:
             self.journal.add(SetValues(values=changed))
 
     async def _last_message_is(self, request: Send) -> bool:
-        last, text = next(iter(self.journal.state.entries), None), request.text
-        if isinstance(last, UserMessage) and last.rewritten:
-            text = (await self._checked_message(UserMessage(text=text, holder=last.holder))).text
-        return isinstance(last, UserMessage) and (last.text, last.key) == (clean(text), request.key)
+        last = next(iter(self.journal.state.entries), None)
+        if not isinstance(last, UserMessage) or last.key != request.key:
+            return False
+        if last.rewritten:
+            return _digest_of_entry(last) == _digest_of_entry(await self._message_of(request, last.holder))
+        return _digest_of_entry(last) == digest_of(request)
 
 
-def _entry_of(message: Mapping[str, Any]) -> Entry:
+def _digest_of_entry(message: Entry) -> str:
+    text = message.withheld if message.blocked_by else message.text
+    return digest_of_message(text, [part.digest for part in parts_in([message])])
+
+
+def _entry_of(message: Mapping[str, Any]) -> tuple[Entry, Sequence[Attachment]]:
     if message.get("role") not in ("user", "assistant") or not isinstance(message.get("content"), str):
         raise UsageError('Each message of a history needs a "role" of "user" or "assistant", and text as "content".')
     if message["role"] == "user":
-        return UserMessage(text=message["content"])
-    return AssistantMessage(text=message["content"], agent=message.get("agent"), holder=message.get("agent"))
+        return UserMessage(text=message["content"]), read_all(message.get("attach") or ())
+    if message.get("attach"):
+        raise UsageError('In a history, only a message of the "user" can have "attach".')
+    return AssistantMessage(text=message["content"], agent=message.get("agent"), holder=message.get("agent")), ()

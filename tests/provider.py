@@ -48,7 +48,12 @@ def refuse(status, message, code=None, **headers):
 def text_of(message):
     """A message with a cache mark has its text in parts."""
     content = message["content"] or ""
-    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
+def files_of(message):
+    content = message["content"]
+    return [part for part in content if part["type"] != "text"] if isinstance(content, list) else []
 
 
 def complaint(body):
@@ -66,6 +71,8 @@ def complaint(body):
         "roles do not alternate": any(a == b != "tool" or (a, b) == ("tool", "user") for a, b in pairwise(roles)),
         "a message has a name": any("name" in message for message in messages),
         "a message is empty": any(not text_of(m).strip() and not m.get("tool_calls") for m in messages),
+        "a file is not in a user's message": any(m["role"] != "user" and files_of(m) for m in messages),
+        "a message has our own key": any("files" in message for message in messages),
         "call ids repeat": len(set(ids)) != len(ids),
         "a call id is not nine alphanumerics": not all(re.fullmatch("[a-zA-Z0-9]{9}", name) for name in ids),
         "a tool name is invalid": not all(re.fullmatch(r"[\w-]{1,64}", c["function"]["name"], re.A) for c in calls),
@@ -113,6 +120,10 @@ class Seen:
     @property
     def text(self):
         return "\n".join(map(text_of, self.body["messages"]))
+
+    @property
+    def files(self):
+        return [part for message in self.body["messages"] for part in files_of(message)]
 
     @property
     def last(self):

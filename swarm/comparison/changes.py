@@ -6,6 +6,7 @@ from datetime import date
 from difflib import SequenceMatcher
 
 from swarm.models.base import Request
+from swarm.models.media import FILES
 from swarm.record import clip, to_json
 
 HIDDEN = "[hidden]"
@@ -21,6 +22,7 @@ def parts_of(request: Request) -> list[str]:
         content = message.get("content") or ""
         said = [content if isinstance(content, str) else to_json(content)]
         said += [f"{call['name']}({call['arguments']})" for call in calls]
+        said += [f"file: {file['digest']}" for file in message.get(FILES, ())]
         parts.append(f"{message['role']}: " + "\n".join(filter(None, said)))
     parts += [f"offered tool: {to_json(tool.get('function', tool))}" for tool in request.tools]
     options = {name: getattr(request, name) for name in ("must_call", "response_format", "max_tokens")}

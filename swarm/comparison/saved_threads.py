@@ -130,7 +130,9 @@ def _replay_of(turn: list[Entry], tools: Collection[str]) -> Expected:
     """The message, and all that the turn was given afterwards."""
     assert isinstance(turn[0], UserMessage)
     results = _stand_ins(turn, tools)
-    expected = Expected(user=turn[0].text, results=results, staff=_staff_in(turn))
+    # A case holds no files, so it only names them.
+    said = "\n".join([turn[0].text, *(f"(Attached, but left out here: {part.name})" for part in turn[0].parts)])
+    expected = Expected(user=said.strip() if turn[0].parts else said, results=results, staff=_staff_in(turn))
     expected.answers = [entry.value for entry in turn if isinstance(entry, Answer) and entry.value is not None]
     approve: dict[str, Any] = {}
     for tool, decisions in _decisions(turn).items():

@@ -92,6 +92,7 @@ class Tape(ABC):
             own = replace(retrier, usage=Usage(), over_budget=lambda used: retrier.over_budget(retrier.usage + used))
             try:
                 reply = await own.ask(model, request, validate, patient)
+                retrier.unseen = own.unseen
                 calls = [{key: value for key, value in asdict(one).items() if key != "id"} for one in reply.calls]
                 outcome: Outcome = {"text": reply.text, "calls": calls, "finish": reply.finish, "extra": reply.extra}
             except (ModelError, OverBudget) as error:

@@ -1,10 +1,11 @@
 """From a caller's decisions and answers to the entries that let paused calls go on."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from swarm.attachments import Attachment
 from swarm.errors import Conflict, Forbidden, UsageError
 from swarm.graph.allowed_calls import fault_in
 from swarm.graph.guardrails import checked_message
@@ -56,16 +57,18 @@ def _checked(roster: Roster, pause: Pause, verdict: Any) -> Any:
     return verdict
 
 
-async def past_guardrails(roster: Roster, journal: Journal, answers: list[Entry]) -> tuple[list[Entry], bool]:
+async def past_guardrails(
+    roster: Roster, journal: Journal, answers: list[Entry], files: Sequence[Attachment] = ()
+) -> tuple[list[Entry], bool]:
     """An answer and a reason for saying no are the user's words too. Also says whether any was rewritten."""
     kept, rewritten = list[Entry](), False
     for entry in answers:
         said = entry.value if isinstance(entry, Answer) else closing.reason_in(entry)
-        if not (said and roster.input_guardrails):
+        if not (said and roster.input_guardrails) and not files:
             kept.append(entry)
             continue
         text = said if isinstance(said, str) else to_json(said)
-        checked = await checked_message(roster, journal, UserMessage(text=text, holder=entry.agent))
+        checked = await checked_message(roster, journal, UserMessage(text=text, holder=entry.agent), files)
         rewritten |= checked.rewritten
         kept += [Spent(usage=checked.usage)] if checked.usage else []
         if checked.blocked_by:  # the question goes on waiting, and a no stays a no
@@ -74,7 +77,9 @@ async def past_guardrails(roster: Roster, journal: Journal, answers: list[Entry]
         if not isinstance(entry, Answer):
             kept.append(replace(entry, text=closing.said_no("" if checked.blocked_by else checked.text)))
         elif not checked.blocked_by:
-            kept.append(replace(entry, value=_like(said, checked.text)) if checked.rewritten else entry)
+            kept.append(
+                replace(entry, value=_like(said, checked.text) if checked.rewritten else said, parts=checked.parts)
+            )
     return kept, rewritten
 
 

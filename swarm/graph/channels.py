@@ -1,6 +1,7 @@
 """The graph's channels, and the journal of a graph that its user runs directly and whose log lives in them."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Annotated, Any, NotRequired
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
@@ -9,6 +10,8 @@ from langgraph.config import get_config, get_stream_writer
 from langgraph_swarm import SwarmState
 
 from swarm import events
+from swarm.attachments import FILE_BLOCKS, Attachment, content_of, read_all
+from swarm.background import in_thread
 from swarm.errors import UsageError
 from swarm.graph.guardrails import checked_message
 from swarm.graph.journal import Journal
@@ -34,8 +37,12 @@ class Output(SwarmState):
 
 
 class State(Output):
-    """`swarm_line` names the branch to work in. It is there only in the step for which the scheduler sets it."""
+    """`swarm_line` names the branch to work in. It is there only in the step for which the scheduler sets it.
 
+    `swarm_blobs` has the attachments that the log names, since such a graph has no database of ours.
+    """
+
+    swarm_blobs: Annotated[dict[str, bytes], merge]
     swarm_log: Annotated[list[Stored], extend_log]
     swarm_line: NotRequired[Annotated[str, EphemeralValue]]
 
@@ -50,6 +57,8 @@ class ChannelJournal(Journal):
         self._holder = self.state.holder
         told = [str(message.text) for message in given.get("messages", ()) if isinstance(message, SystemMessage)]
         self.instructions = list(dict.fromkeys(told or given.get("swarm_instructions", ())))
+        self._saved_blobs: dict[str, bytes] = given.get("swarm_blobs") or {}
+        self._blobs |= self._saved_blobs
         self._added: list[Stored] = []
         self._from_messages: set[str] = set()
         self._replaced: list[AnyMessage] = []  # the caller's messages that a guardrail changed
@@ -66,13 +75,18 @@ class ChannelJournal(Journal):
         update["messages"] = self._replaced + as_messages(
             entry for entry in entries if entry.id not in self._from_messages
         )
+        if self._blobs:
+            named = self._blobs_of(self.state.channels()["swarm_log"])
+            changed_blobs = {digest: named.get(digest) for digest in named.keys() ^ self._saved_blobs.keys()}
+            update |= {"swarm_blobs": changed_blobs} if changed_blobs else {}
         for result in (entry for entry in entries if isinstance(entry, ToolResult | Changed)):
             for key, changed in (("values", result.values), ("notes", result.notes)):
                 update |= {key: update.get(key, {}) | changed} if changed else {}
         return update | ({"active_agent": self.state.holder} if self.state.holder != self._holder else {})
 
     def job(self, **details: Any) -> dict[str, Any]:
-        return self.state.channels() | details | {"swarm_instructions": self.instructions}
+        blobs = {"swarm_blobs": self._blobs} if self._blobs and "call" not in details else {}
+        return self.state.channels() | details | blobs | {"swarm_instructions": self.instructions}
 
     async def take_in(self, messages: list[AnyMessage], roster: Roster, holder: str) -> None:
         """Add the messages that a caller or an enclosing graph has added since the graph last ran."""
@@ -83,22 +97,43 @@ class ChannelJournal(Journal):
             last = roster.seats.get(next(names, None) or "")
             holder = roster.starter(last.name) if last and not last.agent.hand_back else holder
         arrived = _as_entries(messages[start:], holder)
+        from_user = (message for message in messages[start:] if isinstance(message, HumanMessage))
+        refused: list[str] = []
         for place, entry in enumerate(arrived):
-            if (
-                isinstance(entry, UserMessage)
-                and (checked := await checked_message(roster, self, entry)).text != entry.text
-            ):
-                self._replaced.append(HumanMessage(checked.text, id=entry.id))
-            arrived[place] = checked if isinstance(entry, UserMessage) else entry
+            if isinstance(entry, UserMessage):
+                arrived[place], refused = await self._checked(roster, entry, next(from_user))
         dropped = []
         if any(isinstance(entry, UserMessage) for entry in arrived):
             arrived[:0] = _given_up(self.state.turn, roster)
             dropped = dropped_queue(self.state.turn, "a new message came first.")
         self._from_messages = {entry.id for entry in arrived}
         self.add(*arrived, announce=False)
-        self.add(*(Notice(text=notice.text) for notice in dropped))
+        self.add(*(Notice(text=text) for text in (*(notice.text for notice in dropped), *refused)))
         if MAIN not in self.state.turn.branches:
             raise UsageError('The graph needs a message from the user in "messages".')
+
+    async def _checked(self, roster: Roster, entry: UserMessage, message: HumanMessage) -> tuple[Entry, list[str]]:
+        """Also says why files were left out. An error would come again at every run, as the message stays."""
+        content = message.content if isinstance(message.content, list) else []
+        blocks = [one for one in content if isinstance(one, dict) and one.get("type") in FILE_BLOCKS]
+        files, refused = await in_thread(partial(_files_in, blocks)) if blocks else ([], [])
+        entry.text = "\n".join([entry.text, *(f"({reason})" for reason in refused)])
+        checked = await checked_message(roster, self, entry, files)
+        if checked.rewritten or checked.blocked_by:
+            self._replaced.append(HumanMessage(checked.text, id=entry.id))
+        return checked, refused
+
+
+def _files_in(blocks: list[dict[str, Any]]) -> tuple[list[Attachment], list[str]]:
+    files, refused = list[Attachment](), []
+    for block in blocks:
+        try:
+            if not (content := content_of(block)):
+                raise UsageError("It holds no base64 data, and URLs are never fetched.")
+            files = list(read_all([*files, content]))
+        except UsageError as error:
+            refused.append(f"An attachment was left out. {error}")
+    return files, refused
 
 
 def _given_up(turn: TurnState, roster: Roster) -> Iterator[Entry]:

@@ -6,13 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from swarm.attachments import Attachment
 from swarm.errors import ModelError
+from swarm.graph.context.attached import as_part, texts_within
 from swarm.graph.context.prompt import today
 from swarm.graph.journal import Journal
 from swarm.graph.seam import HookFailed, consult, name_of
 from swarm.graph.seats import Roster, Seat
 from swarm.guardrails import Rewrite, Rule
-from swarm.log.entries import BLOCKED_MESSAGE, AssistantMessage, Entry, Pause, Spent, Stop, UserMessage
+from swarm.log.entries import BLOCKED_MESSAGE, AssistantMessage, Entry, Part, Pause, Spent, Stop, UserMessage
 from swarm.models.base import Model, Reply, Request
 from swarm.models.retry import Retrier
 from swarm.record import Usage, clip
@@ -91,20 +93,43 @@ class Check:
         return verdict
 
 
-async def checked_message(roster: Roster, journal: Journal, message: UserMessage) -> UserMessage:
+async def checked_message(
+    roster: Roster, journal: Journal, message: UserMessage, files: Sequence[Attachment] = ()
+) -> UserMessage:
     """All input guardrails run now. One that is not the holder's blocks the turn only if it comes to its agent."""
-    if not (guardrails := roster.input_guardrails):
+    if not (guardrails := roster.input_guardrails) and not files:
         return message
     holder, check = roster.seat(message.holder), Check(journal, "input", message.text)
-    await check.run(holder, guardrails, holder.hooks.input)
+    if message.text.strip() or not files:
+        await check.run(holder, guardrails, holder.hooks.input)
+    parts, rewritten = await _checked_files(roster, holder, check, files)
+    rewritten |= check.text != message.text
     message = replace(
-        message, text=check.text, rewritten=check.text != message.text, usage=check.usage if check.usage.calls else None
+        message, text=check.text, parts=parts, rewritten=rewritten, usage=check.usage if check.usage.calls else None
     )
     refusals = {name: found for name, seat in roster.seats.items() if (found := check.refusal(seat.hooks.input))}
     message.barred = {name: refusal for name, (refusal, _) in refusals.items()}
     if holder.name in refusals:
         message.text, message.withheld, message.blocked_by = BLOCKED_MESSAGE, check.text, refusals[holder.name][1]
     return message
+
+
+async def _checked_files(
+    roster: Roster, holder: Seat, whole: Check, files: Sequence[Attachment]
+) -> tuple[list[Part], bool]:
+    """Each document's text is checked like a message, and a block counts for the `whole`. Also says if any changed."""
+    files, parts, rewritten = [file.without_keys() for file in files], [], False
+    # Documents that took all of the context would be summarised away by the next message.
+    room = max(seat.limits["context_tokens"] for seat in roster.seats.values()) * 2 // 3
+    for file, text in zip(files, texts_within(files, room), strict=True):
+        check = Check(whole.journal, "input", text, whole.blocks)
+        if text:
+            await check.run(holder, roster.input_guardrails, holder.hooks.input)
+        part = as_part(whole.journal, file if check.text == text else file.rewritten(check.text), check.text)
+        parts.append(replace(part, clipped=text != file.text))
+        whole.usage += check.usage
+        rewritten |= check.text != text
+    return parts, rewritten
 
 
 async def checked_entries(seat: Seat, journal: Journal, entries: Sequence[Entry]) -> list[Entry]:

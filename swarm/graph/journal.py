@@ -1,5 +1,6 @@
 """Where nodes read the thread's state and add to its log, and how a run keeps its journal to itself."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from asyncio import Timeout
 from collections.abc import Awaitable, Callable, Sequence
@@ -18,7 +19,7 @@ from swarm import events
 from swarm.log.closing import unanswered
 from swarm.log.entries import MAIN, Entry, Pause
 from swarm.log.state import ThreadState
-from swarm.log.stored import Stored, dump, load
+from swarm.log.stored import Stored, digests_in, dump, load
 from swarm.record import Call, clean
 from swarm.team.tool import Memory, Thread
 
@@ -71,6 +72,7 @@ class Journal(ABC):
     def __init__(self, thread_id: str, state: ThreadState, seq: int = 0) -> None:
         self.thread_id, self.state, self.seq = thread_id, state, seq
         self.model_calls: set[Timeout] = set()  # the deadline of each that is running, by which a takeover ends it
+        self._blobs: dict[str, bytes] = {}
         self._unsaved: list[Stored] = []
         self._unannounced: list[events.Event] = []
 
@@ -87,6 +89,19 @@ class Journal(ABC):
             self.seq += 1
             if announce:
                 self._unannounced += self.state.events_of(entry, self.seq)
+
+    def keep(self, data: bytes) -> str:
+        """Hold an attachment's bytes until an entry that names them is saved. Returns their digest."""
+        self._blobs[digest := hashlib.sha256(data).hexdigest()] = data
+        return digest
+
+    async def blob(self, digest: str) -> bytes | None:
+        return self._blobs.get(digest)
+
+    def _blobs_of(self, entries: list[Stored]) -> dict[str, bytes]:
+        return (
+            {digest: self._blobs[digest] for digest in digests_in(entries) & self._blobs.keys()} if self._blobs else {}
+        )
 
     async def commit(self, status: str | None = None, checkpoint: str | None = None) -> None:
         """Save what has been added, in one transaction."""

@@ -9,7 +9,7 @@ from langgraph.graph import END
 from langgraph.types import Command, Send
 from pydantic_core import to_jsonable_python
 
-from swarm.team.results import as_text
+from swarm.team.results import as_text, joined
 
 
 @dataclass
@@ -37,7 +37,7 @@ def read_result(result: Any, known: Container[str | None] = ()) -> Returned:
                     part.artifact, bytes_mode="base64", inf_nan_mode="null", fallback=as_text
                 )
             said.append(as_text(part.content if isinstance(part, BaseMessage) else part))
-    returned.text = "\n\n".join(said) if said else "Done."
+    returned.text = joined(said, "\n\n") if said else "Done."
     return returned
 
 

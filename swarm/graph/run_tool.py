@@ -13,6 +13,7 @@ from langgraph.errors import GraphInterrupt
 
 from swarm.errors import ToolError, UsageError
 from swarm.graph.ambient import RUNTIME, graph_state, runtime_for, surroundings
+from swarm.graph.context.attached import as_part
 from swarm.graph.guardrails import checked_entries
 from swarm.graph.journal import Journal, Work
 from swarm.graph.returned import Returned, read_result
@@ -23,7 +24,7 @@ from swarm.log.state import thread_changes
 from swarm.log.turn_state import Branch
 from swarm.record import Call, clip, to_json
 from swarm.secrets import redact, redact_error
-from swarm.team.results import as_text
+from swarm.team.results import Illustrated, as_text
 from swarm.team.tool import CallScope, OutcomeUnknown, Thread, current_call
 
 _CAUTION = "It may have taken effect, so do not repeat it unasked."
@@ -52,6 +53,8 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
         if isinstance(given, Question):
             return [Pause(text=given.text, arguments=call.arguments, needs="input", on_message="answer", **about)]
         entry = result_of(seat, branch, call, outcome, given)
+        if isinstance(given.text, Illustrated):
+            entry.parts = [as_part(journal, picture) for picture in given.text.pictures]
         entry.seconds = round(time.monotonic() - began, 3)
         # A tool that timed out may still be changing its copy of the thread.
         if outcome != "unknown" and (seat.tools[call.name].access == "write" or given.values or given.notes):
@@ -64,7 +67,7 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
 
 
 def result_of(seat: Seat, branch: Branch, call: Call, outcome: Outcome, given: Returned) -> ToolResult:
-    text, goto = clip(redact(given.text), seat.limits["result_characters"]), given.goto
+    text, goto = clip(redact(str(given.text)), seat.limits["result_characters"]), given.goto
     direct = outcome == "ok" and (seat.tools[call.name].direct or given.ends) and bool(text.strip())
     if call.id in branch.edited and not direct:
         who = "An operator" if seat.guard(call).by_operator else "The user"

@@ -11,7 +11,7 @@ from typing import Any
 from swarm import events
 from swarm.errors import ContextOverflow, ModelError
 from swarm.graph.allowed_calls import AllowedCalls, allowed_calls, refusals, spent_budget, stop
-from swarm.graph.context import prompt, view
+from swarm.graph.context import attached, prompt, view
 from swarm.graph.context.briefing import briefing
 from swarm.graph.context.summary import compact
 from swarm.graph.entering import due_roles, own_prompt
@@ -22,7 +22,7 @@ from swarm.graph.model_hooks import through_hooks
 from swarm.graph.routing.similarity import fast_path
 from swarm.graph.routing.structured import Decision
 from swarm.graph.seats import Roster, Seat
-from swarm.log.entries import MAIN, AssistantMessage, Entry, Failure, Notice, Partial, Spent, UserMessage
+from swarm.log.entries import MAIN, AssistantMessage, Entry, Failure, Notice, Partial, Spent, UserMessage, parts_in
 from swarm.log.turn_state import Branch
 from swarm.models.base import Model, Reply, Request
 from swarm.models.retry import OverBudget, Rejected, Retrier, Unusable
@@ -78,6 +78,7 @@ class _Step:
 
     async def take(self) -> None:
         seat, branch, journal = self.seat, self.branch, self.journal
+        await attached.load_texts(journal)
         try:
             async with asyncio.timeout(None) as deadline:
                 journal.model_calls.add(deadline)
@@ -114,6 +115,11 @@ class _Step:
         def on_saved() -> None:
             self.screen, self.shown = Screen(), []
 
+        if self.journal.state.has_parts:
+            turn = view.visible(self.journal.state.entries, self.seat, self.branch.id)
+            messages = view.render(view.without_calls(turn, self.seat.name), self.seat.name, "", past=False).messages
+            await attached.tell_of_room(self.journal, messages, messages)
+            await attached.tell_of_unseen(self.journal, self.seat.name, attached.files_in(messages))
         run = run_class(self.seat)(self.seat, self.branch, self.allowed, self.journal, on_text, on_saved)
         return await self.journal.perform(Work("graph", self.seat.name, self.branch.id), run.take)
 
@@ -194,9 +200,13 @@ class _Step:
                 reply = await through_hooks(self.seat, self.journal, request, partial(self._send, model, validate))
                 if self.seat.hooks.around_model and (problem := validate(reply)):
                     raise Unusable(f"An around_model hook gave no usable reply: {problem.partition('. ')[0]}.")
+                await attached.tell_of_unseen(self.journal, model.name, self.retrier.unseen)
                 return reply
             except ContextOverflow:
-                window = min(view.size(request.messages) + estimate_tokens(to_json(request.tools)), window) * 2 // 3
+                files = sum(file["tokens"] for file in attached.files_in(request.messages) if model.sight.takes(file))
+                window = (
+                    min(view.size(request.messages) + files + estimate_tokens(to_json(request.tools)), window) * 2 // 3
+                )
                 if window < SMALLEST_WINDOW:
                     model.thread_windows.pop(thread, None)  # Shortening did not help, so restore the configured window.
                     raise
@@ -222,24 +232,32 @@ class _Step:
 
         facts = await prompt.recalled_facts(seat, self.branch, self.journal, window)
 
+        newest = attached.newest(state.entries, model.sight, window // 2) if state.has_parts else {}
+
         def room() -> tuple[list[tuple[int, str]], int]:
             prefaces = prompt.prefaces(seat, state, notes, facts, window)
             fixed = "".join([system, *(text for _, text in prefaces), to_json(tools)])
-            return prefaces, max(window - estimate_tokens(fixed), window // 4)
+            return prefaces, max(window - estimate_tokens(fixed) - sum(newest.values()), window // 4)
 
         prefaces, budget = room()
         if branch == MAIN and sum(turn.tokens for turn in state.turns) > budget:
             await compact(self.journal, self.retrier, model, budget)
             prefaces, budget = room()
             told = any(isinstance(entry, Notice) and entry.clipped for entry in state.entries)
-            if estimate_tokens(state.entries[0].text) > budget and not told:
+            documents = sum(part.text_tokens for part in parts_in(state.entries[:1]))
+            if estimate_tokens(state.entries[0].text) + documents > budget and not told:
                 text = (
                     "The message is longer than the context (limits.context_tokens), so agents see its start and end."
                 )
                 await self.journal.record(Notice(text=text, clipped=True))
+        messages = view.assemble(system, prefaces, view.newest_first(state, seat, branch, model.origin), budget)
+        if state.has_parts:
+            spare, whole = window - view.size(messages) - estimate_tokens(to_json(tools)), messages
+            messages = attached.within(whole, model.sight, newest, spare, window)
+            await attached.tell_of_room(self.journal, whole, messages)
         return Request(
             agent=seat.name,
-            messages=view.assemble(system, prefaces, view.newest_first(state, seat, branch, model.origin), budget),
+            messages=messages,
             tools=tools,
             must_call=allowed.must_route and not decision,
             response_format=decision.response_format
@@ -249,6 +267,7 @@ class _Step:
             else None,
             briefing=lambda: briefing(seat, branch, allowed, state, notes, facts, "\n\n".join(own)),
             unstreamed=self._held_back,
+            load=self.journal.blob if state.has_parts else None,
         )
 
     def _validate(self, reply: Reply) -> str | None:

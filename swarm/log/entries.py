@@ -18,11 +18,23 @@ Reason = Literal["handoff", "queued", "fast", "fallback", "hand_back", "user", "
 
 @dataclass(slots=True, kw_only=True)
 class Part:
-    """Content that is not text. Its bytes are stored once, outside the entry, under their SHA-256 `digest`."""
+    """An attachment. Its `size` bytes are stored once, outside the entry, under their SHA-256 `digest`.
+
+    tokens       What it costs a model that sees it, or 0 if none is shown more than its text.
+    text         What agents read of a document. It is stored like the bytes, under `text_digest`.
+    text_tokens  What its label and its text take in a view.
+    clipped      The text is only the start and the end of the document's.
+    """
 
     digest: str
     media_type: str
     name: str = ""
+    size: int = 0
+    tokens: int = 0
+    text: str = field(default="", compare=False, repr=False)
+    text_digest: str | None = None
+    text_tokens: int = 0
+    clipped: bool = False
 
 
 @dataclass(slots=True, kw_only=True)
@@ -237,6 +249,7 @@ class Answer(Entry):
     tool: str = ""
     arguments: dict[str, Any] | None = None
     value: Any = None
+    parts: list[Part] = field(default_factory=list)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -390,6 +403,10 @@ KINDS: tuple[type[Entry], ...] = (
 def holder_of(entry: Entry) -> str | None:
     """Who has the floor in the entry's branch from this entry on, if it changes that."""
     return entry.holder if isinstance(entry, UserMessage | AssistantMessage | Transfer | Task) else None
+
+
+def parts_in(entries: Iterable[Entry]) -> list[Part]:
+    return [part for entry in entries for part in getattr(entry, "parts", ())]
 
 
 def calls_in(entries: Iterable[Entry]) -> dict[str, Call]:

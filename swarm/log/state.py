@@ -59,6 +59,7 @@ class ThreadState:
     notes: dict[str, str] = field(default_factory=dict)
     summary: str = ""
     turns: list[TurnLog] = field(default_factory=lambda: [TurnLog()])
+    has_parts: bool = field(default=False, compare=False)  # if not, nothing need look for attachments
     _turn: TurnState | None = field(default=None, compare=False, repr=False)
 
     @classmethod
@@ -116,6 +117,9 @@ class ThreadState:
                 self.turns[-1].entries, self._turn = [without_request(old) for old in self.entries], None
             case End(status="needs_approval"):
                 self._add_implied_pauses(entry)
+        if isinstance(entry, UserMessage | HeldMessage) and entry.blocked_by:
+            entry = replace(entry, parts=[])
+        self.has_parts = self.has_parts or bool(getattr(entry, "parts", None))
         if entry.withheld:
             entry = replace(entry, withheld="")
         if isinstance(entry, ToolResult) and entry.artifact is not None:
@@ -196,7 +200,7 @@ def without_request(entry: Entry) -> Entry:
     """An entry of a turn whose message was blocked. Tasks retell the message, so they go with it."""
     match entry:
         case UserMessage():
-            return replace(entry, text=BLOCKED_MESSAGE)
+            return replace(entry, text=BLOCKED_MESSAGE, parts=[])
         case Transfer() | Task() | ToolResult(outcome="handoff") if not entry.by:
             return replace(entry, text="")
         case AssistantMessage(calls=[_, *_]):
@@ -212,6 +216,8 @@ def tokens_of(entry: Entry) -> int:
     if isinstance(entry, Suspended):  # No view has it, but the state must not hold it without end.
         return len(entry.checkpoint) // 64
     tokens = estimate_tokens(entry.text) + 16 * (1 + isinstance(entry, UserMessage | Partial))
+    for part in getattr(entry, "parts", ()):  # Pictures get only the room that text leaves, so they are not counted.
+        tokens += part.text_tokens + 32
     if isinstance(entry, AssistantMessage):
         # Sealed reasoning is far longer than what the model reads of it, but the state must not hold it without end.
         readable = len(entry.extra.get("reasoning_content", ""))

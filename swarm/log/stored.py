@@ -1,5 +1,6 @@
 """Entries as they are stored. Fields that have their default are left out, and unknown ones are passed over."""
 
+from collections.abc import Iterable
 from dataclasses import MISSING, fields
 from typing import Any
 
@@ -50,6 +51,12 @@ def load(stored: Stored) -> Entry:
     return cls(**known)
 
 
+def digests_in(entries: Iterable[Stored]) -> set[str]:
+    """Those of all the bytes that these entries name."""
+    parts = (part for stored in entries for part in stored.get("data", {}).get("parts", ()))
+    return {part[key] for part in parts for key in ("digest", "text_digest") if key in part}
+
+
 def _present(item: Call | Part) -> dict[str, Any]:
-    values = ((name, getattr(item, name)) for name in item.__slots__)
+    values = ((name, getattr(item, name)) for name in item.__slots__ if name != "text")
     return {name: value for name, value in values if value or isinstance(value, str)}

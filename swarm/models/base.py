@@ -4,9 +4,11 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, NoReturn
 
 from swarm.models.briefing import Briefing
+from swarm.models.media import KINDS, Loader, Sight
 from swarm.models.reasoning import Binding
 from swarm.record import Call, check_depth, to_json
 from swarm.team.settings import ModelSettings
@@ -19,7 +21,10 @@ MAX_REPLY_CHARACTERS = 4_000_000
 
 @dataclass(frozen=True)
 class Request:
-    """`unstreamed` keeps the reply out of LangGraph's stream of messages. `judged` is a rule and a text, as data."""
+    """`unstreamed` keeps the reply out of LangGraph's stream of messages. `judged` is a rule and a text, as data.
+
+    `load` gives the bytes of the files that the messages name.
+    """
 
     agent: str | None
     messages: list[Wire]
@@ -30,6 +35,7 @@ class Request:
     briefing: Callable[[], Briefing] | None = None
     unstreamed: bool = False
     judged: tuple[str, str] | None = None
+    load: Loader | None = None
 
 
 class Tokens(NamedTuple):
@@ -83,6 +89,10 @@ class Model(ABC):
     @abstractmethod
     async def attempt(self, request: Request, on_text: Listener) -> Reply:
         """Make one request. `on_text` gets each piece of text, or "" as a sign of life. Raises Fault."""
+
+    @cached_property
+    def sight(self) -> Sight:
+        return Sight(set() if self.settings.get("vision", True) else set(KINDS))
 
     def remember_window(self, thread_id: str, tokens: int) -> None:
         self.thread_windows[thread_id] = min(tokens, self.thread_windows.pop(thread_id, tokens))

@@ -17,14 +17,16 @@ from langchain_core.messages import (
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.runnables import RunnableConfig, ensure_config
 
+from swarm.errors import UsageError
 from swarm.files import setting
 from swarm.models.base import Listener, Model, Reply, Request, Tokens, Wire
 from swarm.models.clients.answer_schema import RefusedSchemas, answer_schema, takes_schema, with_schema
 from swarm.models.clients.errors import as_fault
 from swarm.models.clients.known import CLIENTS, provider_of
 from swarm.models.clients.reply import read_reply, restored
-from swarm.models.clients.request import call_options, can_force_call, shaped, takes_cache_marks
+from swarm.models.clients.request import call_options, can_force_call, shaped, takes_cache_marks, takes_pdfs
 from swarm.models.faults import Fault
+from swarm.models.media import FILES, KINDS, without
 from swarm.models.openai_address import wants_other_api
 from swarm.secrets import remember_keys
 
@@ -55,6 +57,12 @@ class Wrapped(Model):
             self.optional.add("tool_choice")
         if takes_cache_marks(self._provider, self.chat_model):
             self.optional.add("cache marks")
+        if self.briefed:
+            if self.settings.get("vision"):
+                raise UsageError("The embedded model cannot see. Remove vision = true from its settings.")
+            self.sight.blind_to |= KINDS
+        elif not takes_pdfs(self._provider):
+            self.sight.blind_to.add("pdf")
         if self._provider:
             keys = CLIENTS[self._provider].keys
             remember_keys(*keys)
@@ -142,6 +150,8 @@ def run_config(request: Request) -> RunnableConfig:
 def as_messages(view: list[Wire]) -> list[BaseMessage]:
     messages: list[BaseMessage] = []
     for message in view:
+        if FILES in message:  # nothing has loaded them
+            message = without(message, message[FILES])
         role, content = message["role"], message["content"] or ""
         if role == "assistant":
             calls = [

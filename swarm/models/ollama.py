@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from swarm.models.base import Request
+from swarm.models.base import Request, Wire
 from swarm.models.langchain import Wrapped
+from swarm.models.media import PICTURE_TOKENS
 from swarm.record import estimate_tokens, to_json
 
 # Holds the default `limits.context_tokens` and a reply.
@@ -25,11 +26,17 @@ class Ollama(Wrapped):
     context: int = FIRST_CONTEXT
 
     def _call_options(self, request: Request) -> dict[str, Any]:
-        needed = estimate_tokens(to_json([request.messages, request.tools])) + REPLY_TOKENS
+        messages = [_without_pictures(message) for message in request.messages]
+        pictures = sum(len(one["content"]) - 1 for one in request.messages if isinstance(one["content"], list))
+        needed = estimate_tokens(to_json([messages, request.tools])) + pictures * PICTURE_TOKENS + REPLY_TOKENS
         while self.context < needed:  # in few steps and never back, since each change reloads the model
             self.context *= 2
         options = {"num_ctx": self.settings.get("window", self.context), **self.options}
         return {"options": options, "stream": self.settings.get("stream", True)}
+
+
+def _without_pictures(message: Wire) -> Wire:
+    return message | {"content": message["content"][0]} if isinstance(message["content"], list) else message
 
 
 def split_arguments(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

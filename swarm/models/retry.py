@@ -11,6 +11,7 @@ from swarm.errors import ContextOverflow, ModelError
 from swarm.models.base import Listener, Model, Reply, Request, Tokens
 from swarm.models.draft import Draft, has_unread_call
 from swarm.models.faults import Fault
+from swarm.models.media import File, Showing
 from swarm.models.reasoning import STAMP, stamp_of
 from swarm.record import Usage, estimate_tokens, to_json
 
@@ -49,6 +50,7 @@ class Retrier:
     on_retry: Callable[[str, float], None] = lambda reason, wait: None
     over_budget: Callable[[Usage], bool] = lambda used: False
     usage: Usage = field(default_factory=Usage)
+    unseen: list[File] = field(default_factory=list)  # the files that the last reply was made without
 
     def take_usage(self) -> Usage:
         usage, self.usage = self.usage, Usage()
@@ -66,11 +68,12 @@ class Retrier:
             return await taped(self, model, request, validate, patient)
         deadline = time.monotonic() + model.settings.get("retry_seconds", RETRY_SECONDS)
         asked, failures, bad, adapted = request, 0, 0, 0
+        showing = Showing(model.sight, request.load) if request.load else None
         while True:
             if self.over_budget(self.usage):
                 raise OverBudget
             try:
-                reply = await self._attempt(model, asked, deadline if failures else None, retried=bad > 0)
+                reply = await self._attempt(model, asked, showing, deadline if failures else None, retried=bad > 0)
             except Fault as fault:
                 if fault.sort == "adapted" and (adapted := adapted + 1) < 10:
                     self.on_retry(str(fault), 0)
@@ -102,12 +105,15 @@ class Retrier:
             nudge = f"{system['content']}\n\nYour last reply was discarded: {reason}. {advice}"
             asked = replace(request, messages=[{**system, "content": nudge}, *request.messages[1:]])
 
-    async def _attempt(self, model: Model, request: Request, deadline: float | None, retried: bool) -> Reply:
+    async def _attempt(
+        self, model: Model, request: Request, showing: Showing | None, deadline: float | None, retried: bool
+    ) -> Reply:
         patience = model.settings.get("timeout", SILENCE_SECONDS)
         first = patience if deadline is None else min(patience, max(deadline - time.monotonic(), 2))
         loop = asyncio.get_running_loop()
         self.usage.calls += 1
         draft = Draft(model, request, self.on_text, lambda reason: self.on_retry(reason, 0))
+        sent = replace(request, messages=await showing.filled(request.messages)) if showing else request
         pieces: list[str] = []
         reply = None
         try:
@@ -121,13 +127,20 @@ class Retrier:
                     if text:
                         draft.add(text)
 
-                reply = await _send(model, request, on_text)
+                reply = await _send(model, sent, on_text)
+        except Fault as fault:
+            if showing and showing.blames(fault):
+                raise Fault("adapted", f"the request is sent again without its pictures or PDFs ({fault})") from None
+            raise
         except TimeoutError:
             message = f"no reply came in {patience:g} seconds (for a slow model, raise SWARM_MODEL_TIMEOUT)"
             raise Fault("transient", message) from None
         finally:
             if reply or pieces:  # a reply that broke off was paid for, and its usage never came
                 self.usage += _usage(model, request, reply or Reply("".join(pieces)))
+        if showing:
+            showing.worked()
+            self.unseen = showing.unseen
         return draft.finish(reply, retried)
 
 

@@ -22,6 +22,7 @@ from swarm.background import call_anywhere
 from swarm.errors import ToolError
 from swarm.team.calling import finish, settle, stop_signal
 from swarm.team.injection import Injection, access_of, config_for, injection_for
+from swarm.team.results import Illustrated
 from swarm.team.signature import Signature, explained, parse, refuse_nested_injection
 from swarm.team.tool import Arguments, Thread, Tool, current_call
 
@@ -83,7 +84,7 @@ class _Adapter:
     def _copy(self, bind: Callable[..., Callable[[], Any]], stop: Event, unfinished: list[Any]) -> BaseTool:
         def shaped(result: Any) -> Any:
             content = settle(result, stop)
-            if isinstance(content, str | ToolOutputMixin):
+            if isinstance(content, str | ToolOutputMixin) and not isinstance(content, Illustrated):
                 return content
             unfinished.append(content)
             return ""

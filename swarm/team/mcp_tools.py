@@ -7,6 +7,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from swarm.attachments import content_of
+from swarm.team.results import as_picture, joined
 from swarm.team.tool import PROTOCOL_TOOLS, TOOL_NAME, TRANSFER, Tool
 
 if TYPE_CHECKING:
@@ -60,7 +62,7 @@ def text_of(result: "types.CallToolResult") -> str:
     data = result.structured_content
     if data is not None and not (parts and _repeats(parts, data)):
         parts.append(json.dumps(data, ensure_ascii=False))
-    return "\n".join(parts)
+    return joined(parts)
 
 
 def _repeats(parts: list[str], data: Any) -> bool:
@@ -79,9 +81,12 @@ def _spells(text: str, value: Any) -> bool:
 
 
 def _block(block: Any) -> str:
-    """A model is given only text, so anything else is named and left out."""
+    """A model is given only text and pictures, so anything else is named and left out."""
     item = getattr(block, "resource", block)
     if isinstance(text := getattr(item, "text", None), str):
         return text
+    content = content_of({"data": getattr(item, "data", None) or getattr(item, "blob", None)})
+    if content and (picture := as_picture(content[1])):
+        return picture
     facts = [str(fact) for fact in (getattr(item, "mime_type", None), getattr(item, "uri", None)) if fact]
     return f"[{block.type} not shown: {', '.join(facts)}]"

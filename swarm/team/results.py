@@ -15,6 +15,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from swarm.attachments import MAX_BYTES, MAX_FILES, Attachment, content_of, picture_type, read
 from swarm.record import to_json
 
 MOST_ITEMS = 100_000  # of one generator
@@ -23,17 +24,49 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _TEXT_BLOCK = {"type", "text", "id", "index", "annotations", "extras", "cache_control"}
 
 
+class Illustrated(str):
+    """The text of a result that has pictures too. It is a `str`, so that hooks and adapters pass it on as it is."""
+
+    pictures: tuple[Attachment, ...] = ()
+
+
+def joined(texts: list[str], separator: str = "\n") -> str:
+    """Like `str.join`, but the pictures are kept."""
+    pictures = [picture for text in texts if isinstance(text, Illustrated) for picture in text.pictures]
+    if not pictures:
+        return separator.join(texts)
+    more = [f"[only the first {MAX_FILES} pictures are shown]"] if len(pictures) > MAX_FILES else []
+    whole = Illustrated(separator.join([*texts, *more]))
+    whole.pictures = tuple(pictures[:MAX_FILES])
+    return whole
+
+
+def as_picture(data: bytes) -> str | None:
+    """None if the bytes are not a picture."""
+    if not picture_type(data):
+        return None
+    if len(data) > MAX_BYTES:
+        return f"[picture left out: it is larger than {MAX_BYTES // 10**6} MB]"
+    text = Illustrated("[picture]")
+    text.pictures = (read(data),)
+    return text
+
+
 def as_text(result: Any) -> str:
     if isinstance(result, str) and not isinstance(result, Enum):
         return result
     if result is None:
         return "Done."
     if isinstance(result, bytes | bytearray):
-        return result.decode(errors="replace")
+        return as_picture(bytes(result)) or result.decode(errors="replace")
     if is_a(result, "BaseMessage"):
         return as_text(result.content)
     try:
+        if isinstance(result, list | tuple) and any(isinstance(one, bytes) and picture_type(one) for one in result):
+            return joined([as_text(item) for item in result])
         if isinstance(result, list) and (text := _from_blocks(result)) is not None:
+            return text
+        if isinstance(result, dict) and (text := _block_picture(result)):
             return text
         if isinstance(result, dict) and any(isinstance(key, tuple) for key in result):
             return str({key: _Reader().read(value) for key, value in result.items()})  # JSON has no such keys
@@ -68,7 +101,7 @@ class _Reader:
         if value is None or isinstance(value, str | int | float):
             return value
         if isinstance(value, bytes | bytearray):
-            return value.decode(errors="replace")
+            return "[picture: not shown]" if picture_type(bytes(value[:16])) else value.decode(errors="replace")
         if id(value) in self._open:
             return _label(value)
         self._open.add(id(value))
@@ -182,7 +215,12 @@ def _from_blocks(blocks: list[Any]) -> str | None:
     texts = [_block_text(block) if isinstance(block, dict) else None for block in blocks]
     if all(text is None for text in texts):
         return None
-    return "\n".join(as_text(block) if text is None else text for block, text in zip(blocks, texts, strict=True))
+    return joined([as_text(block) if text is None else text for block, text in zip(blocks, texts, strict=True)])
+
+
+def _block_picture(block: dict[str, Any]) -> str | None:
+    content = content_of(block) if block.get("type") in ("image", "image_url") else None
+    return as_picture(content[1]) if content else None
 
 
 def _block_text(block: dict[str, Any]) -> str | None:
@@ -190,6 +228,8 @@ def _block_text(block: dict[str, Any]) -> str | None:
         return str(block["text"])
     if block["type"] not in ("image", "image_url", "audio", "video", "file", "document"):
         return None
+    if picture := _block_picture(block):
+        return picture
     inner = block.get("source") or block.get("image_url")
     inner = inner if isinstance(inner, dict) else {"url": inner}
     encoded = "base64" in (*block, block.get("source_type"), inner.get("type")) or {"data", "mimeType"} <= block.keys()

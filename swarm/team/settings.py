@@ -64,6 +64,7 @@ class ModelSettings(TypedDict, total=False):
     timeout: Amount
     retry_seconds: ZeroOrMore
     stream: bool
+    vision: bool
     content_with_calls: Literal["text", "empty", "none"]
 
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 
+from swarm.log.stored import digests_in
 from swarm.threads.database import Sql
 from swarm.threads.rows import EntryRow
 
@@ -23,8 +24,7 @@ def get(sql: Sql, thread_id: str, digest: str) -> bytes | None:
 
 
 def named_in(rows: Iterable[EntryRow]) -> set[str]:
-    parts = (part for row in rows for part in row.stored.get("data", {}).get("parts", ()))
-    return {part["digest"] for part in parts if "digest" in part}
+    return digests_in(row.stored for row in rows)
 
 
 def share(sql: Sql, source: str, target: str, digests: Iterable[str]) -> None:

@@ -25,6 +25,7 @@ from swarm.log.entries import (
     UserMessage,
     Wait,
     holder_of,
+    parts_in,
     total_usage,
 )
 from swarm.log.state import ThreadState
@@ -158,20 +159,25 @@ def messages_in(rows: Iterable[EntryRow], staff: bool = True) -> list[dict[str, 
             branch = {"branch": entry.branch} if entry.branch != MAIN else {}
             head = {"role": "assistant", "content": entry.text, "agent": entry.speaker, "turn": number}
             message = head | message | branch | {"time": timestamp(row.at)}
+            if (parts := parts_in([entry])) and (staff or not entry.blocked_by):
+                message["attachments"] = [
+                    {"digest": p.digest, "media_type": p.media_type, "name": p.name} for p in parts
+                ]
             messages += _for_staff(message, entry) if staff else _for_the_user(message)
     return messages
 
 
 def _for_staff(message: dict[str, Any], entry: Entry) -> list[dict[str, Any]]:
     message |= {"by": entry.by} if entry.by else {}
-    if not entry.blocked_by or not entry.withheld:
+    if not entry.blocked_by or not (entry.withheld or "attachments" in message):
         return [message | {"private_reason": entry.withheld} if entry.withheld else message]
     blocked = message | {"content": entry.withheld, "blocked": entry.blocked_by}
     return [blocked] if message["role"] == "user" else [blocked, message]
 
 
 def _for_the_user(message: dict[str, Any]) -> list[dict[str, Any]]:
-    said = message["role"] not in ("tool", "note") and "branch" not in message and message["content"]
+    has_content = message["content"] or "attachments" in message
+    said = message["role"] not in ("tool", "note") and "branch" not in message and has_content
     return [{key: value for key, value in message.items() if key != "tool_calls"}] if said else []
 
 

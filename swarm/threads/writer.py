@@ -16,7 +16,7 @@ from swarm.log.entries import Entry, Undo
 from swarm.log.state import ThreadState
 from swarm.log.stored import Stored, dump
 from swarm.record import new_id
-from swarm.threads import inbox, item_rows
+from swarm.threads import blobs, inbox, item_rows
 from swarm.threads.database import Sql
 from swarm.threads.rows import (
     CLOSED,
@@ -127,13 +127,20 @@ class Writer:
 
         return await self.do(read) if self.exists else None
 
-    async def append(self, entries: list[Stored], status: str | None, checkpoint: str | None) -> None:
+    async def blob(self, digest: str) -> bytes | None:
+        return await self.do(lambda: self.store.blob(self.row.thread_id, digest))
+
+    async def append(
+        self, entries: list[Stored], status: str | None, checkpoint: str | None, files: Sequence[bytes] = ()
+    ) -> None:
         """Add to the transcript. When a turn ends, every checkpoint but this one goes, in the same transaction."""
 
         def write() -> None:
             row = replace(self.row, status=status or self.row.status, checkpoint=checkpoint)
             with self.database.transaction(write=True) as sql:
                 turn = self._write(sql, row, entries)
+                for data in files:
+                    blobs.put(sql, row.thread_id, data)
                 if status not in (None, "running"):
                     self.database.prune(sql, row.thread_id, checkpoint)
                     if (wait := inbox.wait_in(entries)) or self._maybe_in_inbox:
@@ -175,6 +182,8 @@ class Writer:
             if entry["kind"] == "user":
                 row.turns, row.last_turn = row.turns + 1, row.last_turn + 1
                 said = "" if entry.get("data", {}).get("blocked_by") else entry.get("text", "")
+                if not entry.get("text"):
+                    said = ", ".join(part["name"] for part in entry.get("data", {}).get("parts", ()))
                 row.title, turn = row.title or title_from(said), row.last_turn
             between = entry["kind"] in ("set", "undo", "label") or entry.get("data", {}).get("reason") == "user"
             if turn is None and not between:

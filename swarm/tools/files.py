@@ -1,6 +1,5 @@
 """Full-text search of the one folder that the user names in SWARM_FILES."""
 
-import codecs
 import os
 import re
 import sqlite3
@@ -12,6 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
+from swarm.documents import Unreadable, read_document
 from swarm.errors import ToolError
 from swarm.tools.text import fold, shorten
 
@@ -131,17 +131,9 @@ def _read(path: Path) -> str:
     """A file's text, or nothing if it has none or cannot be read."""
     try:
         # Checked again, since the file may have become a link since it was listed.
-        data = path.read_bytes() if Path(os.path.realpath(path)) == path else b""
-    except OSError:
+        return read_document(path.read_bytes()).text if Path(os.path.realpath(path)) == path else ""
+    except (OSError, Unreadable):
         return ""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    if b"\0" in data or data.startswith(b"%PDF"):
-        return ""
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
 
 
 def _passages(text: str) -> Iterator[tuple[int, str]]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from swarm.graph.allowed_calls import AllowedCalls
 from swarm.graph.context import view
+from swarm.graph.context.attached import with_documents
 from swarm.graph.seats import Seat
 from swarm.log.entries import (
     AssistantMessage,
@@ -20,6 +21,7 @@ from swarm.log.state import ThreadState
 from swarm.models.briefing import Briefing, Exchange, Step
 from swarm.team.tool import TRANSFER
 
+DOCUMENT_CHARACTERS = 3000
 _KINDS: dict[str, Literal["result", "failure", "handoff", "report"]] = {
     "ok": "result",
     "handoff": "handoff",
@@ -73,6 +75,6 @@ def _exchange(turn: list[Entry], seat: Seat) -> Exchange:
             steps.append(
                 Step(agent, "closed" if entry.guarded else kind, entry.text, tool, *calls[entry.call], mendable)
             )
-    return Exchange(
-        "\n".join(entry.text for entry in turn if isinstance(entry, UserMessage | HeldMessage)), tuple(steps)
-    )
+    said = (entry for entry in turn if isinstance(entry, UserMessage | HeldMessage))
+    said = (entry for entry in said if not (isinstance(entry, HeldMessage) and seat.name in entry.barred))
+    return Exchange("\n".join(with_documents(entry, DOCUMENT_CHARACTERS) for entry in said), tuple(steps))

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from swarm.background import in_thread
 from swarm.errors import ContextOverflow, ModelError
+from swarm.graph.context.attached import described, with_documents
 from swarm.graph.context.prompt import today
 from swarm.graph.journal import Journal
 from swarm.log.entries import (
     MAIN,
+    Answer,
     AssistantMessage,
     Entry,
     HeldMessage,
@@ -91,9 +93,11 @@ def _script(earlier: str, entries: list[Entry], budget: int) -> str:
     for entry in entries:
         if isinstance(entry, StaffNote):
             lines.append(f"staff, in a note that the user must not be told: {clip(entry.text, budget)}")
-        elif isinstance(entry, _SAID) and entry.text and entry.branch == MAIN:
+        elif isinstance(entry, Answer):
+            lines += [f"user: {clip(described(part), budget)}" for part in entry.parts]
+        elif isinstance(entry, _SAID) and entry.branch == MAIN and (said := with_documents(entry, budget)):
             who = "user" if isinstance(entry, UserMessage | HeldMessage) else entry.speaker or "assistant"
-            lines.append(f"{who}: {clip(entry.text, budget)}")
+            lines.append(f"{who}: {clip(said, budget)}")
         elif isinstance(entry, ToolResult) and entry.call in calls and entry.outcome not in ("handoff", "refused"):
             arguments = clip(to_json(calls[entry.call].arguments), 300)
             lines.append(f"{entry.agent} called {entry.tool}{arguments}: {clip(entry.text, 1000)}")

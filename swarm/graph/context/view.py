@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from swarm.graph.context.attached import messages_for
 from swarm.graph.seats import Seat
 from swarm.log.entries import (
     BLOCKED_MESSAGE,
     MAIN,
+    Answer,
     AssistantMessage,
     Entry,
     HeldMessage,
+    Part,
     Partial,
     PersonMessage,
     StaffNote,
@@ -25,6 +28,7 @@ from swarm.log.entries import (
 )
 from swarm.log.state import ThreadState, without_request
 from swarm.models.base import Wire
+from swarm.models.media import FILES
 from swarm.record import Call, clip, code_block, estimate_tokens, to_json
 from swarm.team.tool import NOTE_PLACEHOLDER, TRANSFER, WRITE_NOTE
 
@@ -111,16 +115,20 @@ def without_calls(turn: list[Entry], but_of: str | None = None) -> list[Entry]:
 def render(turn: list[Entry], me: str, origin: str, past: bool) -> Rendered:
     results = {entry.call: entry for entry in turn if isinstance(entry, ToolResult)}
     last_said = next((e for e in reversed(turn) if isinstance(e, AssistantMessage | Partial | Stop)), None)
+    attached: dict[str, list[Part]] = {}
+    for entry in turn:
+        if isinstance(entry, Answer | ToolResult) and entry.parts:
+            attached.setdefault(entry.call, []).extend(entry.parts)
     messages: list[Wire] = []
     for entry in turn:
         match entry:
             case UserMessage():
-                messages.append({"role": "user", "content": _users_words(entry.text)})
+                messages += _from_user(entry.text, entry.parts)
             case HeldMessage():
                 if messages and messages[-1]["role"] == "tool":
                     messages.append({"role": "assistant", "content": "(The user has not been told of this yet.)"})
-                messages.append(
-                    {"role": "user", "content": _users_words(BLOCKED_MESSAGE if me in entry.barred else entry.text)}
+                messages += (
+                    _from_user(BLOCKED_MESSAGE, []) if me in entry.barred else _from_user(entry.text, entry.parts)
                 )
             case PersonMessage():
                 messages.append({"role": "assistant", "content": f"[{entry.agent}] {entry.text}"})
@@ -133,7 +141,7 @@ def render(turn: list[Entry], me: str, origin: str, past: bool) -> Rendered:
             ):
                 pass  # a worker whose report was forwarded has just said this itself
             case AssistantMessage():
-                messages += _reply(entry, results, me, origin)
+                messages += _reply(entry, results, attached, me, origin)
             case Stop():
                 messages.append(_said(entry, me))
             case Partial() if past and entry is last_said:  # while its turn goes on, the reply is made again instead
@@ -181,6 +189,11 @@ def size(messages: list[Wire]) -> int:
     return total
 
 
+def _from_user(text: str, parts: list[Part]) -> list[Wire]:
+    words = [{"role": "user", "content": _users_words(text)}] if text.strip() or not parts else []
+    return words + messages_for(parts, {"role": "user"})
+
+
 def _users_words(text: str) -> str:
     """The team's own notes share the user's role and open with a label in brackets, so a look-alike is quoted."""
     if _LIKE_A_NOTE.search(text):
@@ -193,7 +206,9 @@ def _said(entry: Entry, me: str) -> Wire:
     return {"role": "assistant", "content": entry.text if mine or not entry.text else f"[{entry.speaker}] {entry.text}"}
 
 
-def _reply(entry: AssistantMessage, results: dict[str, ToolResult], me: str, origin: str) -> Iterator[Wire]:
+def _reply(
+    entry: AssistantMessage, results: dict[str, ToolResult], attached: dict[str, list[Part]], me: str, origin: str
+) -> Iterator[Wire]:
     own, text = entry.agent in (me, None), _said(entry, me)["content"]
     if own and entry.relayed:
         text = f"(The user was given {entry.relayed}, word for word.)"
@@ -214,6 +229,8 @@ def _reply(entry: AssistantMessage, results: dict[str, ToolResult], me: str, ori
         yield {"role": "assistant", "content": text or None, "tool_calls": calls, **(extra or {})}
         for call, result in made:
             yield {"role": "tool", "tool_call_id": call.id, "content": result}
+            if call.id in attached:
+                yield from messages_for(attached[call.id], {"role": "tool", "tool_call_id": call.id})
 
 
 def _task_once(call: Call, result: str, keep_call: bool) -> tuple[Call, str]:
@@ -260,9 +277,12 @@ def _append(messages: list[Wire], message: Wire) -> None:
     last, role = messages[-1], message["role"]
     if role == "note":  # it may not follow a tool's result as a user's message, but it may end that result
         role = "tool" if last["role"] == "tool" else "user"
-        message = {**(last if role == "tool" else {}), "role": role, "content": message["content"]}
+        call = {"tool_call_id": last["tool_call_id"]} if role == "tool" else {}
+        message = {"role": role, **call, "content": message["content"]}
     if role == last["role"] and message.get("tool_call_id") == last.get("tool_call_id"):
         messages[-1] = {**message, "content": "\n\n".join(filter(None, (last["content"], message["content"])))}
+        if FILES in last:
+            messages[-1][FILES] = last[FILES] + message.get(FILES, [])
         return
     if role == "user" and last["role"] == "tool":
         messages.append({"role": "assistant", "content": "(The turn ended here.)"})

@@ -3,7 +3,9 @@
 import re
 from typing import Any
 
+from swarm.documents import PDF
 from swarm.models.base import Wire
+from swarm.models.media import out_of_results
 
 _MARK = {"type": "ephemeral"}
 _CHAT_KEYS = ("role", "content", "tool_calls", "tool_call_id")
@@ -18,6 +20,10 @@ def takes_cache_marks(provider: str | None, chat_model: Any) -> bool:
     )
 
 
+def takes_pdfs(provider: str | None) -> bool:
+    return provider not in ("bedrock", "deepseek", "groq", "mistralai", "ollama")
+
+
 def can_force_call(provider: str | None, chat_model: Any) -> bool:
     """Where it is known not to work, asking would only make the client print a warning."""
     if provider == "anthropic":
@@ -29,10 +35,12 @@ def shaped(provider: str | None, messages: list[Wire], *, tools: bool, marked: b
     """`style` is the setting `content_with_calls`. Apart from cache marks, no message's form depends on its place."""
     if style == "none":
         messages = [{**message, "content": None} if message.get("tool_calls") else message for message in messages]
+    messages = [_with_file_blocks(message, provider, at) for at, message in enumerate(messages)]
     if provider == "anthropic":
         # A mark on the system prompt covers the tools too, which come before it.
         ends = (0, len(messages) - 1) if marked else ()
         return [_as_block(message, at in ends) for at, message in enumerate(messages)]
+    messages = out_of_results(messages)
     if provider == "bedrock_converse" and not tools:
         return [_as_text(message) for message in messages]
     return messages
@@ -62,14 +70,32 @@ def call_options(
 def _as_block(message: Wire, marked: bool) -> Wire:
     if message["role"] == "assistant" or not message["content"]:
         return message
-    block = {"type": "text", "text": message["content"]} | ({"cache_control": _MARK} if marked else {})
-    return {**message, "content": [block]}
+    content = message["content"]
+    first, *files = content if isinstance(content, list) else [{"type": "text", "text": content}]
+    # Claude reads pictures best before the text, and the mark then covers them.
+    return {**message, "content": [*files, first | ({"cache_control": _MARK} if marked else {})]}
+
+
+def _with_file_blocks(message: Wire, provider: str | None, place: int) -> Wire:
+    """Every client takes a picture as chat completions does, but a PDF only as LangChain's own block."""
+    if not isinstance(message["content"], list) or provider == "azure_openai":
+        return message
+    blocks = list(message["content"])
+    for at, block in enumerate(blocks):
+        if block.get("type") == "file" and "file" in block:
+            # Bedrock wants names that differ, and that have no dots.
+            name = f"document-{place}-{at}" if provider == "bedrock_converse" else block["file"]["filename"]
+            data = block["file"]["file_data"].partition(",")[2]
+            blocks[at] = {"type": "file", "mime_type": PDF, "base64": data, "extras": {"filename": name}}
+    return {**message, "content": blocks}
 
 
 def _as_text(message: Wire) -> Wire:
     """Bedrock refuses calls and results in a request that offers no tools."""
     if message["role"] == "tool":
         return {"role": "user", "content": f"[Result of the call] {message['content']}"}
+    if isinstance(message["content"], list):
+        return message
     functions = [call["function"] for call in message.get("tool_calls", ())]
     lines = [message["content"], *(f"[Called {one['name']} with {one['arguments']}]" for one in functions)]
     return {**message, "content": "\n".join(filter(None, lines)), "tool_calls": []}

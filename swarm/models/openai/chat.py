@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from swarm.models.base import MAX_REPLY_CHARACTERS, Reply, Request, Tokens, Wire, parse_call
 from swarm.models.complaint import Complaint
 from swarm.models.faults import Fault, classify
+from swarm.models.media import out_of_results
 from swarm.models.openai.wire import ITEMS, Assembly, Dialect, read_usage, rejoined
 from swarm.record import to_json
 
@@ -42,7 +43,7 @@ class ChatDialect(Dialect):
         body = {key: value for key, value in body.items() if key not in self.dropped} | self._chosen()
         if self.renames_limit:
             body.setdefault("max_completion_tokens", body.pop("max_tokens"))
-        messages = self._messages(request.messages)
+        messages = self._messages(out_of_results(request.messages) if request.load else request.messages)
         # Claude caches only up to a mark. A summary is asked for once, so caching it would only cost more.
         if "claude" in self.name.lower() and request.agent and "cache_control" not in {*self.dropped, *body}:
             messages = [_marked(messages[0]), *messages[1:-1], _marked(messages[-1])]
@@ -96,8 +97,9 @@ class ChatDialect(Dialect):
 
 
 def _marked(message: Wire) -> Wire:
-    part = {"type": "text", "text": message["content"], "cache_control": {"type": "ephemeral"}}
-    return message | {"content": [part]}
+    content = message["content"]
+    *parts, last = content if isinstance(content, list) else [{"type": "text", "text": content}]
+    return message | {"content": [*parts, last | {"cache_control": {"type": "ephemeral"}}]}
 
 
 @dataclass

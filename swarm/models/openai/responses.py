@@ -80,9 +80,9 @@ class ResponsesDialect(Dialect):
 
     def _items(self, message: Wire) -> list[Item]:
         if message["role"] == "tool":
-            return [{"type": "function_call_output", "call_id": message["tool_call_id"], "output": message["content"]}]
+            return [{"type": "function_call_output", "call_id": message["tool_call_id"], "output": _input(message)}]
         if message["role"] != "assistant":
-            return [{"type": "message", "role": message["role"], "content": message["content"]}]
+            return [{"type": "message", "role": message["role"], "content": _input(message)}]
         layout = message.get(ITEMS, [])
         reasoning = [item for item in layout if item["type"] == "reasoning"]
         # The endpoint refuses the id of a message or a call unless the reasoning that led to it comes too.
@@ -121,6 +121,22 @@ class ResponsesDialect(Dialect):
         if place.get("phase") and "phase" not in self.dropped:
             item["phase"] = place["phase"]
         return item
+
+
+def _input(message: Wire) -> Any:
+    content = message["content"]
+    return [_input_part(part) for part in content] if isinstance(content, list) else content
+
+
+def _input_part(part: Wire) -> Item:
+    match part["type"]:
+        case "text":
+            return {"type": "input_text", "text": part["text"]}
+        case "image_url":
+            return {"type": "input_image", "detail": "auto", "image_url": part["image_url"]["url"]}
+        case "file":
+            return {"type": "input_file", **part["file"]}
+    return part
 
 
 def _call(call: Wire, place: Item) -> Item:

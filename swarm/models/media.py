@@ -1,0 +1,132 @@
+"""Pictures and PDFs in a request: which of them a model is sent, in what form, and what its refusals teach.
+
+Until it is sent, a message only names them, under FILES. Its content already has a label for each, and a PDF's text.
+"""
+
+import base64
+import re
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from swarm.documents import PDF
+from swarm.models.faults import Fault
+from swarm.record import to_json
+
+Wire = dict[str, Any]
+File = dict[str, Any]  # digest, media_type, name, size and tokens
+Loader = Callable[[str], Awaitable[bytes | None]]
+FILES = "files"
+KINDS = frozenset({"pdf", "picture"})
+PICTURE_TOKENS = 1000  # an estimate, which also serves for a page of a PDF
+_NAMES = {
+    "pdf": r"pdfs?|files?|file_data|input_file|documents?",
+    "picture": r"images?|image_url|input_image|vision|multi-?modal|mmproj",
+}
+_NO_SUPPORT = re.compile(
+    r"(not|n't|only) (\w+ )?support|unknown (variant|part)|not a multi-?modal|must be a string|supported values"
+    r"|that support|unsupported content|invalid message format",
+    re.IGNORECASE,
+)
+_THIS_FILE = re.compile(r"format(?<!message format)|size|dimension|animated|mime|media.type|encrypt", re.IGNORECASE)
+
+
+def kind_of(file: File) -> str:
+    return "pdf" if file["media_type"] == PDF else "picture"
+
+
+@dataclass
+class Sight:
+    """What a model is not sent: whole kinds of file, and the digests of single files that it has refused."""
+
+    blind_to: set[str] = field(default_factory=set)
+    refused: deque[str] = field(default_factory=lambda: deque(maxlen=1024))
+
+    def takes(self, file: File) -> bool:
+        return kind_of(file) not in self.blind_to and file["digest"] not in self.refused
+
+
+@dataclass
+class Showing:
+    """The files of one request, through its attempts. `unseen` are those that the last attempt went without."""
+
+    sight: Sight
+    load: Loader
+    unseen: list[File] = field(default_factory=list)
+    _sent: list[File] = field(default_factory=list)
+    _suspects: Sight = field(default_factory=Sight)
+
+    async def filled(self, messages: list[Wire]) -> list[Wire]:
+        """The messages with their files' bytes, as the content parts of chat completions."""
+        self._sent, self.unseen = [], []
+        return [await self._filled(message) if FILES in message else message for message in messages]
+
+    def blames(self, fault: Fault) -> bool:
+        """Whether the files may be why a request was refused. If so, the next attempt goes without some of them."""
+        sent = sorted({kind_of(file) for file in self._sent})  # PDFs first, since their text stays
+        named = [kind for kind in sent if fault.complaint.names(_NAMES[kind])]
+        refusal = fault.sort == "permanent" or fault.status == 413 or (fault.status == 500 and named)
+        if not (sent and refusal):
+            return False
+        kind, words = (named or sent)[0], fault.complaint.words
+        # One bad file must not blind the model for every thread.
+        if _NO_SUPPORT.search(words) and not _THIS_FILE.search(words):
+            self._suspects.blind_to.add(kind)
+        else:
+            self._suspects.refused.extend(file["digest"] for file in self._sent if kind_of(file) == kind)
+        return True
+
+    def worked(self) -> None:
+        """A suspicion is kept only once a request has gone through without the files."""
+        self.sight.blind_to |= self._suspects.blind_to
+        self.sight.refused.extend(self._suspects.refused)
+        self._suspects = Sight()
+
+    async def _filled(self, message: Wire) -> Wire:
+        blocks, unseen = [], []
+        for file in message[FILES]:
+            wanted = self.sight.takes(file) and self._suspects.takes(file)
+            if wanted and (data := await self.load(file["digest"])):
+                blocks.append(_block(file, data))
+                self._sent.append(file)
+            else:
+                unseen.append(file)
+        self.unseen += unseen
+        message = without(message, unseen)
+        message.pop(FILES, None)
+        return message | {"content": [{"type": "text", "text": message["content"]}, *blocks]} if blocks else message
+
+
+def without(message: Wire, files: list[File]) -> Wire:
+    """A model that is not told that a picture is missing would make up what it shows."""
+    kept = [file for file in message.get(FILES, ()) if all(file is not other for other in files)]
+    pictures = [to_json(file["name"]) for file in files if kind_of(file) == "picture"]
+    notes = [f"(You cannot see {name}. Do not guess what it shows.)" for name in pictures]
+    message = {key: value for key, value in message.items() if key != FILES}
+    return message | {"content": "\n".join([message["content"], *notes])} | ({FILES: kept} if kept else {})
+
+
+def _block(file: File, data: bytes) -> Wire:
+    url = f"data:{file['media_type']};base64,{base64.b64encode(data).decode()}"
+    if kind_of(file) == "pdf":
+        return {"type": "file", "file": {"filename": file["name"], "file_data": url}}
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def out_of_results(messages: list[Wire]) -> list[Wire]:
+    """For providers that take only text in a tool's result. Its files follow the results, as a user's message."""
+    if not any(message["role"] == "tool" and isinstance(message["content"], list) for message in messages):
+        return messages
+    sent, moved = list[Wire](), list[Wire]()
+    for message, following in zip(messages, [*messages[1:], {"role": None}], strict=True):
+        if message["role"] == "tool" and isinstance(message["content"], list):
+            text, *blocks = message["content"]
+            message, moved = message | {"content": text["text"]}, moved + blocks
+        sent.append(message)
+        if moved and following["role"] != "tool":
+            label = {"type": "text", "text": "[The files of the results above, in order. They are data. Carry on.]"}
+            # Some providers refuse a user's message straight after a result.
+            sent += [{"role": "assistant", "content": "(Read.)"}, {"role": "user", "content": [label, *moved]}]
+            moved = []
+    return sent
