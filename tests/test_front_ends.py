@@ -188,9 +188,9 @@ def test_headers_and_keep_alives_come_while_the_model_is_silent(replica, provide
         assert '"content": "Late"' in "".join(lines)
 
 
-def test_an_image_is_refused_once_and_not_with_every_later_message(replica, provider):
+def test_a_broken_image_is_refused_once_and_not_with_every_later_message(replica, provider):
     window = Window(replica())
-    with pytest.raises(openai.BadRequestError, match="only text"):
+    with pytest.raises(openai.BadRequestError, match="attachment"):
         window.say([{"type": "text", "text": "See this"}, IMAGE])
     assert window.say("Never mind") == "front speaking"
     assert "See this\n(An attachment was left out here.)" in provider.requests[0].text

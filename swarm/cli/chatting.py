@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 
 Thread = Annotated[str | None, Option("--thread", metavar="ID", help="The thread, which is created if it is new.")]
 User = Annotated[str | None, Option("--user", metavar="ID", help="Whose thread it is, for memory.")]
+Attach = Annotated[
+    list[str] | None, Option("--attach", metavar="FILE", help="A picture or a document for the message. Repeatable.")
+]
 Continue = Annotated[bool, Option("--continue", help="Go on with the user's latest thread.")]
 
 
@@ -38,6 +41,7 @@ def repl(
     thread: Thread = None,
     latest: Continue = False,
     user: User = None,
+    attach: Attach = None,
     team: Team = None,
     model: Model = None,
     db: Db = None,
@@ -57,7 +61,7 @@ def repl(
         if any(context.params.values()) or fast_routing is not None:
             raise UsageError(f"Options go after the command: swarm {context.invoked_subcommand} ... --option")
         return
-    flags = _flags(team, model, db, routing, fast_routing, values, as_json, user)
+    flags = _flags(team, model, db, routing, fast_routing, values, as_json, user, attach)
     with open_store(db) as store:
         _chat(flags, store, _thread(store, thread, latest, user))
 
@@ -65,6 +69,7 @@ def repl(
 def resume(
     thread: Annotated[str | None, Argument(metavar="[ID]", help="The id, or enough of its start.")] = None,
     user: User = None,
+    attach: Attach = None,
     team: Team = None,
     model: Model = None,
     db: Db = None,
@@ -74,16 +79,17 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Open the REPL on a saved thread. With no id, pick one from a list."""
-    flags = _flags(team, model, db, routing, fast_routing, values, as_json, user)
+    flags = _flags(team, model, db, routing, fast_routing, values, as_json, user, attach)
     with open_store(db) as store:
         _chat(flags, store, None if thread is None else store.find(thread).thread_id, pick=thread is None)
 
 
 def ask(
-    text: Annotated[str, Argument(metavar="TEXT", help='The message, or "-" to read it from standard input.')],
+    text: Annotated[str, Argument(metavar="TEXT", help='The message, or "-" to read it from standard input.')] = "",
     thread: Thread = None,
     latest: Continue = False,
     user: User = None,
+    attach: Attach = None,
     team: Team = None,
     model: Model = None,
     db: Db = None,
@@ -93,15 +99,17 @@ def ask(
     as_json: Json = False,
 ) -> None:
     """Run one turn, saved like any other."""
+    if not (text or attach):
+        raise UsageError("The message is empty. Give its TEXT, or a file with --attach.")
     with _one_line_at_least(as_json, thread), open_store(db) as store:
+        flags = _flags(team, model, db, routing, fast_routing, values, as_json, user, attach)
         from swarm.terminal.piped import read_message
         from swarm.terminal.session import Session
         from swarm.terminal.turns import EXIT_CODES
 
-        flags = _flags(team, model, db, routing, fast_routing, values, as_json, user)
         session = Session(output(), flags, store, _thread(store, thread, latest, user))
         session.warn_without_user()
-        turn = session.converse(session.chat.stream(read_message() if text == "-" else text))
+        turn = session.say(read_message() if text == "-" else text)
         if not (thread or latest or as_json):
             output().note(f"Thread {turn.thread_id}")
     raise Exit(EXIT_CODES[turn.status])
@@ -158,13 +166,23 @@ def _one_line_at_least(as_json: bool, thread: str | None) -> Iterator[None]:
 
 
 def _flags(
-    team: Team, model: Model, db: Db, routing: Routing, fast_routing: Fast, values: Values, as_json: bool, user: User
+    team: Team,
+    model: Model,
+    db: Db,
+    routing: Routing,
+    fast_routing: Fast,
+    values: Values,
+    as_json: bool,
+    user: User,
+    attach: Attach = None,
 ) -> "Flags":
-    from swarm.terminal.session import Flags
+    from swarm.attachments import read_all
     from swarm.threads.rows import check_user
 
-    user = None if user is None else check_user(user)
-    return Flags(team, model, db, routing, fast_routing, parse_values(values), as_json, user)
+    user, files = None if user is None else check_user(user), read_all(attach or ())
+    from swarm.terminal.session import Flags
+
+    return Flags(team, model, db, routing, fast_routing, parse_values(values), as_json, user, files)
 
 
 def _thread(store: "Store", thread: str | None, latest: bool, user: User) -> str | None:

@@ -13,6 +13,7 @@ from swarm.background import in_thread
 from swarm.chat import Chat
 from swarm.errors import Forbidden
 from swarm.server.access import Caller
+from swarm.server.client_files import files_in
 from swarm.server.feed import for_user
 from swarm.server.openai_schema import CompletionWriter, Finish, HttpError, json_response, parse
 from swarm.server.own_threads import require_ours
@@ -26,8 +27,14 @@ class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
+class File(_Body):
+    name: str = ""
+    data: str
+
+
 class Message(_Body):
-    text: str
+    text: str = ""
+    attachments: list[File] = []
     values: dict[str, Any] | None = None
     user: str | None = None
 
@@ -73,14 +80,17 @@ class Actions:
     async def message(self, request: Request, caller: Caller) -> Response:
         """Only a thread's owner writes as its user. An operator replies."""
         self.turns.check_capacity()
-        body = parse(Message, await read_body(request))
+        body = parse(Message, await read_body(request, files=True))
+        blocks = [{"type": "file", "filename": file.name, "data": file.data} for file in body.attachments]
+        files = await in_thread(partial(files_in, blocks)) if blocks else ()
         thread_id = request.path_params["thread"]
         found = await in_thread(partial(self.runtime.store.get, thread_id))
         if row := found if found and found.owner == caller.owner else None:
             require_ours(self.runtime, row)
         user = user_for(self.runtime, body.user, row)
         chat = self.runtime.chat(thread_id, values=body.values, owner=caller.owner, user=user)
-        return await _accepted(self.turns.start(chat, chat.stream(body.text, key=_key(request), resend=True)))
+        stream = chat.stream(body.text, attach=files, key=_key(request), resend=True)
+        return await _accepted(self.turns.start(chat, stream))
 
     async def finish(self, request: Request, caller: Caller) -> Response:
         body, chat = parse(Decision, await read_body(request)), await self._chat(request, caller)

@@ -20,7 +20,7 @@ from swarm.server.agui_events import RunWriter
 from swarm.server.catch_up import KEY_PREFIX, Recent, Stream, retold, spelt_out, with_missed
 from swarm.server.client_history import ClientHistory, digest
 from swarm.server.feed import Visibility
-from swarm.server.openai_schema import ClientMessage, HttpError, for_the_user, history_in, last_text, parse
+from swarm.server.openai_schema import ClientMessage, HttpError, for_the_user, history_in, last_message, parse
 from swarm.server.service import Service, read_body
 from swarm.server.streaming import KEEP_ALIVE, Reader, event_stream
 from swarm.server.users import user_for
@@ -36,7 +36,7 @@ class AgUi:
 
     async def run(self, request: Request, caller: Caller) -> Response:
         self.turns.check_capacity()
-        data, store = await read_body(request), self.runtime.store
+        data, store = await read_body(request, files=True), self.runtime.store
         body = await in_thread(lambda: parse(RunAgentInput, data))
         given = body.forwarded_props if isinstance(body.forwarded_props, dict) else {}
         if not isinstance(values := given.get("values"), dict | None):
@@ -121,7 +121,8 @@ class _Run:
 
     def _message(self) -> Stream:
         history = () if self.recent else self.histories.believable(history_in(self._messages[:-1]), self.owner)
-        return self._caught_up(self.chat.stream(last_text(self._messages), key=self._message_key, history=history))
+        text, files = last_message(self._messages)
+        return self._caught_up(self.chat.stream(text, attach=files, key=self._message_key, history=history))
 
     def _says_more(self) -> bool:
         """The history of a thread that another route began has messages whose ids were never seen here."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from swarm.errors import StorageError
 from swarm.runtime import Runtime
+from swarm.server.client_files import with_files
 from swarm.team.edges import guards_into
 from swarm.threads.items import ItemStore
 
@@ -57,7 +58,7 @@ class ClientHistory:
 
     def believable(self, history: History, owner: str) -> list[dict[str, Any]]:
         """A client writes its own history, so a name in it must not put the thread past a guard."""
-        recent = [dict(message) for message in history[-SEPARATE_MESSAGES:]]
+        recent = with_files(history[-SEPARATE_MESSAGES:])
         last = next((message for message in reversed(recent) if message["role"] == "assistant"), None)
         if last and not last["agent"]:
             last["agent"] = self._recall(owner, replies_in(history))

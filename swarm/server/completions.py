@@ -17,7 +17,7 @@ from swarm.server.openai_schema import (
     HttpError,
     history_in,
     json_response,
-    last_text,
+    last_message,
     parse,
 )
 from swarm.server.reply import Reply
@@ -51,7 +51,7 @@ class Completions:
 
     async def complete(self, request: Request, caller: Caller) -> Response:
         self.conversations.turns.check_capacity()
-        data = await read_body(request)
+        data = await read_body(request, files=True)
         ask, with_usage = await in_thread(lambda: _read(data))
         reply, writer = await self.conversations.start(request, caller, ask), CompletionWriter(self.name)
         if ask.streamed:
@@ -62,10 +62,12 @@ class Completions:
 
 def _read(data: bytes) -> tuple[Ask, bool]:
     body = parse(Completion, data)
-    text, history = last_text(body.messages), history_in(body.messages[:-1])
+    (text, files), history = last_message(body.messages), history_in(body.messages[:-1])
     wanted = Format.read("response_format", body.response_format)
     with_usage = bool(body.stream_options and body.stream_options.include_usage)
-    return Ask(body.model, text, history, body.values, bool(body.stream), wanted, user=body.user), with_usage
+    return Ask(
+        body.model, text, history, body.values, bool(body.stream), wanted, user=body.user, files=files
+    ), with_usage
 
 
 async def _chunks(reply: Reply, writer: CompletionWriter, with_usage: bool) -> AsyncIterator[str]:

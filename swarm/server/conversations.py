@@ -8,17 +8,18 @@ from urllib.parse import unquote
 
 from starlette.requests import Request
 
+from swarm.attachments import Attachment
 from swarm.background import in_thread
 from swarm.chat import Chat, check_message
 from swarm.errors import NotFound, UsageError
 from swarm.events import Turn
 from swarm.log.entries import Resumed, UserMessage
-from swarm.record import clean
-from swarm.requests import Finish, Send, digest_of
+from swarm.requests import Finish, Send, digest_of, digest_of_message
 from swarm.runtime import Runtime
 from swarm.server import side_tasks
 from swarm.server.access import Caller
 from swarm.server.catch_up import KEY_PREFIX, Recent, Stream, retold, spelt_out, with_missed
+from swarm.server.client_files import marks_of
 from swarm.server.client_history import ClientHistory, History, digest, replies_in, secret_thread_id, thread_named_by
 from swarm.server.feed import Visibility
 from swarm.server.openai_schema import HttpError, for_the_user
@@ -49,10 +50,11 @@ class Ask:
     previous: tuple[str, int] | None = None
     store: bool = False
     user: Any = None
+    files: tuple[Attachment, ...] = ()
 
     @property
     def verdict(self) -> bool | None:
-        return _VERDICTS.get(self.text.strip(" \n.!\"'").lower())
+        return None if self.files else _VERDICTS.get(self.text.strip(" \n.!\"'").lower())
 
     @property
     def last_reply(self) -> str:
@@ -61,7 +63,8 @@ class Ask:
     @property
     def position(self) -> str:
         """Equal for a request and its regeneration. It holds nothing of a text that a guardrail may redact."""
-        return f"{KEY_PREFIX}{digest(len(self.history), self.last_reply, self.previous, len(self.text))}:"
+        place = (len(self.history), self.last_reply, self.previous, len(self.text), *marks_of(self.files))
+        return f"{KEY_PREFIX}{digest(*place)}:"
 
 
 @dataclass
@@ -100,11 +103,11 @@ class Conversations:
             await self.turns.admit(row)
 
     def _plan(self, request: Request, owner: str, ask: Ask) -> _Plan:
-        check_message(ask.text)
+        check_message(ask.text, bool(ask.files))
         key, named = request.headers.get("idempotency-key"), request.headers.get("x-thread-id")
         thread_id = _chat_id(request) if named is None else unquote(named.encode("latin-1"))
         ask = replace(ask, user=request.headers.get("x-openwebui-user-id")) if ask.user is None else ask
-        if side_tasks.is_task(ask.text):
+        if side_tasks.is_task(ask.text) and not ask.files:
             return self._side_task(thread_id, owner, ask)
         if ask.format:
             ask.format.require_of(self.runtime.compile().roster)
@@ -143,7 +146,7 @@ class Conversations:
         history = self.histories.believable(ask.history, owner)
         runtime = self.runtime if ask.store else self.runtime.scratch()
         chat = runtime.chat(secret_thread_id(), values=ask.values, owner=owner, user=user_for(runtime, ask.user))
-        stream = spelt_out(chat.stream(ask.text, history=history, key=f"{ask.position}0"))
+        stream = spelt_out(chat.stream(ask.text, attach=ask.files, history=history, key=f"{ask.position}0"))
         reply = {"by_message": True, "on_end": remember, "thread_id": chat.thread_id if ask.store else None}
         return _Plan(chat, stream if ask.store else self._saved_if_paused(runtime, stream), reply)
 
@@ -165,16 +168,16 @@ class Conversations:
         own_key = f"{ask.position}{seq}" if by_message or ask.history else None
         if not recent:
             history = self.histories.believable(ask.history, owner) if by_message else ()
-            stream = chat.stream(ask.text, key=key or own_key, history=history, resend=True)
+            stream = chat.stream(ask.text, attach=ask.files, key=key or own_key, history=history, resend=True)
         elif not key and _repeats(recent, ask):
             if recent.only_words:
-                stream = _again(chat, seq, chat.stream(ask.text, key=own_key))
+                stream = _again(chat, seq, chat.stream(ask.text, attach=ask.files, key=own_key))
             else:
                 stream, seq = retold(chat, self.store, recent), _seq_of(recent) or 0
         elif by_message and (_decides(chat, recent, ask) or _decided(recent, ask, key)):
             stream = chat.stream_finish(approve=ask.verdict, key=key or own_key)
         else:
-            stream = chat.stream(ask.text, key=key or own_key, resend=True)
+            stream = chat.stream(ask.text, attach=ask.files, key=key or own_key, resend=True)
         reply = {"thread_id": chat.thread_id, "seq": seq, "by_message": by_message}
         plan = _Plan(chat, spelt_out(stream), reply, busy=bool(recent and recent.row.status == "running"))
         if recent:
@@ -196,10 +199,11 @@ def _chat_id(request: Request) -> str | None:
 def _repeats(recent: Recent, ask: Ask) -> bool:
     if not (last := recent.request):
         return False
-    same_place = (last.key or "").startswith(ask.position)
+    same_place, sent = (last.key or "").startswith(ask.position), digest_of(Send(ask.text, attach=ask.files))
     if isinstance(last, Resumed):
-        return same_place and last.digest in ("", digest_of(Send(ask.text)), digest_of(Finish(ask.verdict)))
-    same_text = (last.withheld or last.text) == clean(ask.text)
+        return same_place and last.digest in ("", sent, digest_of(Finish(ask.verdict)))
+    text = last.withheld if last.blocked_by else last.text
+    same_text = digest_of_message(text, [part.digest for part in last.parts]) == sent
     if same_place:
         return same_text or last.rewritten
     return same_text and recent.unfinished and isinstance(last, UserMessage) and _seq_of(recent) is not None

@@ -18,8 +18,8 @@ from swarm.record import to_json
 from swarm.runtime import Runtime
 from swarm.server.live import Live, News
 from swarm.server.own_threads import is_ours
-from swarm.threads.reading import outcome_of
-from swarm.threads.rows import EntryRow, timestamp
+from swarm.threads.reading import messages_in, outcome_of
+from swarm.threads.rows import EntryRow, ThreadRow, timestamp
 
 KEEP_ALIVE_SECONDS = 15
 _FOR_STAFF = entries.Wait | entries.HeldMessage | entries.PersonMessage | entries.StaffNote
@@ -46,6 +46,12 @@ def has_private_parts(runtime: Runtime, transcript: Iterable[Entry]) -> bool:
         or any(seat.hooks.input or seat.hooks.output for seat in seats)
         or any(e.by or e.withheld or e.blocked_by or isinstance(e, _FOR_STAFF) or _for_operator(e) for e in transcript)
     )
+
+
+def messages_for(runtime: Runtime, row: ThreadRow, rows: list[EntryRow], staff: bool) -> list[Shown]:
+    """An end user gets the tool calls too, where nothing is for staff alone."""
+    everything = staff or (is_ours(runtime, row) and not has_private_parts(runtime, (one.entry for one in rows)))
+    return messages_in(rows, everything)
 
 
 class Visibility:
@@ -203,6 +209,9 @@ def _own_events(entry: Entry, staff: bool) -> list[Shown]:
 
 def _marks(entry: Entry, shown: Shown, staff: bool) -> Shown:
     marks: Shown = {"human": True} if isinstance(entry, entries.PersonMessage) else {}
+    with_files = shown["type"] in ("user", "tool_result") if staff else shown["type"] == "user" and not entry.blocked_by
+    if with_files and (parts := entries.parts_in([entry])):
+        marks["attachments"] = [{"digest": p.digest, "media_type": p.media_type, "name": p.name} for p in parts]
     if not staff:  # the task with which a person hands on is for the agent
         return marks | ({"task": ""} if entry.by and "task" in shown else {})
     private = {"by": entry.by, "blocked_by": entry.blocked_by}

@@ -10,14 +10,15 @@ from pydantic import BaseModel, ConfigDict, StrictBool, ValidationError
 from starlette.responses import Response
 
 from swarm import events
+from swarm.attachments import Attachment
 from swarm.errors import Conflict, Forbidden, NotFound, SwarmError, ThreadBusy, UsageError
 from swarm.record import new_id, to_json
+from swarm.server.client_files import files_in
 
 Body = TypeVar("Body", bound=BaseModel)
 # OpenAI's clients repeat a request after a 5xx, unless told not to. By then the turn has had its own retries.
 _FINAL = {"x-should-retry": "false"}
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
-_LEFT_OUT = "(An attachment was left out here.)"
 
 
 class HttpError(Exception):
@@ -65,6 +66,8 @@ def json_response(body: Any, status: int = 200, headers: dict[str, str] | None =
 
 
 class Part(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
     type: str
     text: str = ""
     refusal: str = ""
@@ -80,22 +83,27 @@ class ClientMessage(BaseModel):
     def text(self) -> str:
         if not isinstance(self.content, list):
             return self.content or self.refusal or ""
-        return "\n".join(part.text or part.refusal if part.type in _TEXT_PARTS else _LEFT_OUT for part in self.content)
+        return "\n".join(part.text or part.refusal for part in self.content if part.type in _TEXT_PARTS)
+
+    @property
+    def blocks(self) -> list[dict[str, Any]]:
+        """The parts that are not text."""
+        parts = self.content if isinstance(self.content, list) else []
+        return [part.model_dump(exclude_unset=True) for part in parts if part.type not in _TEXT_PARTS]
 
 
-def last_text(messages: Sequence[ClientMessage]) -> str:
-    """The message to answer. Only this one is refused for an attachment, since a client sends old ones for ever."""
+def last_message(messages: Sequence[ClientMessage]) -> tuple[str, tuple[Attachment, ...]]:
+    """The text and the files to answer."""
     if not messages or messages[-1].role != "user":
         raise UsageError("The last of the messages must be the user's.")
-    for part in messages[-1].content if isinstance(messages[-1].content, list) else ():
-        if part.type not in _TEXT_PARTS:
-            raise UsageError(f'The team reads only text, and the message has a part of type "{part.type:.80}".')
-    return messages[-1].text
+    return messages[-1].text, files_in(messages[-1].blocks)
 
 
 def history_in(messages: Sequence[ClientMessage]) -> list[dict[str, Any]]:
+    """Files stay unread, as "blocks": a saved thread has no use for them."""
     said = (message for message in messages if message.role in ("user", "assistant"))
-    return [{"role": m.role, "content": m.text, "agent": m.name} for m in said if m.text.strip()]
+    history = ({"role": m.role, "content": m.text, "agent": m.name, "blocks": m.blocks} for m in said)
+    return [message for message in history if message["blocks"] or str(message["content"]).strip()]
 
 
 class _Message(ClientMessage):

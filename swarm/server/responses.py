@@ -24,7 +24,7 @@ from swarm.server.openai_schema import (
     finish_reason,
     history_in,
     json_response,
-    last_text,
+    last_message,
     parse,
 )
 from swarm.server.reply import Reply
@@ -67,7 +67,7 @@ class Responses:
 
     async def create(self, request: Request, caller: Caller) -> Response:
         self.conversations.turns.check_capacity()
-        data = await read_body(request)
+        data = await read_body(request, files=True)
         body = await in_thread(lambda: parse(_Body, data))
         reply = await self.conversations.start(request, caller, await in_thread(lambda: _ask(body)))
         writer = _Writer(self.conversations.runtime.team.name, body, reply)
@@ -88,9 +88,9 @@ def _ask(body: _Body) -> Ask:
         found = _STORED_ID.fullmatch(earlier)
         previous = (THREAD_PREFIX + found[1], int(found[2])) if found else ("", 0)
     wanted = Format.read("text.format", body.text.format if body.text else None)
-    text, history = last_text(items), history_in(items[:-1])
+    (text, files), history = last_message(items), history_in(items[:-1])
     streamed, store = bool(body.stream), body.store is not False
-    return Ask(body.model, text, history, body.values, streamed, wanted, previous, store, body.user)
+    return Ask(body.model, text, history, body.values, streamed, wanted, previous, store, body.user, files)
 
 
 class _Writer:

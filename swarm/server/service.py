@@ -1,6 +1,7 @@
 """What every route shares: the service, the guard in front of a handler, and reading a request."""
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -22,7 +23,10 @@ from swarm.server.turns import RunningTurns
 from swarm.threads.rows import ThreadRow
 
 MAX_BODY_BYTES = 8_000_000
+# Room for the files of two full messages as base64, since most clients send earlier ones again.
+MAX_BODY_BYTES_WITH_FILES = 64_000_000
 BODY_SECONDS = 30
+_BASE64 = re.compile(rb'(?:;base64,|"(?:data|file_data|value)": ?")([A-Za-z0-9+/=\\]{100,})')
 Handler = Callable[[Request, Caller], Awaitable[Response]]
 
 
@@ -64,20 +68,29 @@ class Service:
         return Route(path, guarded, methods=[method])
 
 
-async def read_body(request: Request) -> bytes:
-    too_large = HttpError(413, "request_too_large", f"A request may be {MAX_BODY_BYTES // 10**6} MB at most.")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+async def read_body(request: Request, files: bool = False) -> bytes:
+    """With `files`, base64 may take the body beyond the usual limit, and has longer to arrive."""
+    most = MAX_BODY_BYTES_WITH_FILES if files else MAX_BODY_BYTES
+    limits = f"{MAX_BODY_BYTES // 10**6} MB at most" + f", or {most // 10**6} MB with its files" * files
+    too_large = HttpError(413, "request_too_large", f"A request may be {limits}.")
+    if (declared := int(request.headers.get("content-length", 0))) > most:
         raise too_large
-    body = bytearray()
+    body, seconds = bytearray(), BODY_SECONDS * (1 + declared // MAX_BODY_BYTES)
     try:
-        async with asyncio.timeout(BODY_SECONDS):
+        async with asyncio.timeout(seconds):
             async for block in request.stream():
                 body += block
-                if len(body) > MAX_BODY_BYTES:
+                if len(body) > most:
                     raise too_large
     except (TimeoutError, ClientDisconnect):
-        raise HttpError(408, "request_timeout", f"The request did not arrive within {BODY_SECONDS} seconds.") from None
+        raise HttpError(408, "request_timeout", f"The request did not arrive within {seconds} seconds.") from None
+    if len(body) > MAX_BODY_BYTES and len(body) - await in_thread(partial(_base64_bytes, body)) > MAX_BODY_BYTES:
+        raise too_large
     return bytes(body)
+
+
+def _base64_bytes(body: bytearray) -> int:
+    return sum(found.end(1) - found.start(1) for found in _BASE64.finditer(body))
 
 
 def query_number(request: Request, name: str, default: int, least: int, most: int) -> int:

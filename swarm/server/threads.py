@@ -15,12 +15,12 @@ from swarm.background import in_thread
 from swarm.errors import SwarmError, UsageError
 from swarm.graph.people import ways_on
 from swarm.log.state import ThreadState
-from swarm.server import feed, figures, users
+from swarm.server import downloads, feed, figures, users
 from swarm.server.access import Caller, as_staff
 from swarm.server.openai_schema import HttpError, json_response, parse
 from swarm.server.own_threads import is_ours
 from swarm.server.service import Service, query_number, read_body, whole_number
-from swarm.threads.reading import last_end, messages_in
+from swarm.threads.reading import last_end
 from swarm.threads.rows import CLOSED, PAUSED, ThreadRow, check_id
 from swarm.threads.search import Filter
 from swarm.threads.store import LAST
@@ -46,6 +46,7 @@ def routes(service: Service) -> list[Route]:
         service.route(THREAD, threads.get),
         service.route(THREAD, threads.delete, "DELETE"),
         *users.routes(service),
+        *downloads.routes(service),
         *figures.routes(service),
     ]
 
@@ -114,12 +115,12 @@ class Threads:
         entries, state = [one.entry for one in rows], ThreadState.replay(one.stored for one in rows)
         pending, ours = last_end(entries).pending if row.status in PAUSED else [], is_ours(self.runtime, row)
         shown = _shown(row.as_dict()) | {"values": state.values, "seq": row.last_seq}
+        shown["messages"] = feed.messages_for(self.runtime, row, rows, staff)
         if not staff:
-            everything = ours and not feed.has_private_parts(self.runtime, entries)
-            return shown | {"pending": feed.pending_for_user(pending), "messages": messages_in(rows, everything)}
+            return shown | {"pending": feed.pending_for_user(pending)}
         branch = state.turn.with_person if ours and row.status not in CLOSED else None
         ways = list(ways_on(self.runtime.compile().roster, branch)) if branch else []
-        return shown | {"pending": pending, "messages": messages_in(rows), "hand_to": ways}
+        return shown | {"pending": pending, "hand_to": ways}
 
     async def _events(self, request: Request, caller: Caller, thread_id: str) -> Response:
         # A browser that reconnects repeats its first address, so the header is the later of the two.

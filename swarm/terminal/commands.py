@@ -3,16 +3,16 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
+from swarm.attachments import read_all
 from swarm.chat import assign
 from swarm.errors import UsageError, nearest
 from swarm.files import write_new
-from swarm.log.entries import Started
+from swarm.log.entries import Started, parts_in
 from swarm.team.spec import members
+from swarm.terminal import attaching, facts
 from swarm.terminal.customer import for_customer, is_for_operator, operators_calls
 from swarm.terminal.export import as_markdown
-from swarm.terminal.facts import fact_table
 from swarm.terminal.listings import plural, print_messages, print_traces, table, thread_table, usage_table
 from swarm.terminal.output import exact_json, one_line, safe
 from swarm.terminal.session import Session
@@ -39,7 +39,7 @@ def handle(session: Session, line: str) -> None:
     """Run a command, or send a message. "/etc/hosts is missing" is a message, and so is "//help", as "/help"."""
     found = re.fullmatch(r"/([\w-]+)(?:\s+(.*))?", line.strip(), re.DOTALL)
     if not found:
-        session.converse(session.chat.stream(line[1:] if re.match(r"//\w", line) else line))
+        session.say(line[1:] if re.match(r"//\w", line) else line)
         return
     name, rest = f"/{found[1].lower()}", found[2] or ""
     name = "/quit" if name == "/exit" else name
@@ -63,6 +63,10 @@ def _help(session: Session, _: str) -> None:
     """List the commands and keys."""
     session.console.print(table(["", ""], ((f"{name} {c.takes}", c.does) for name, c in COMMANDS.items())))
     session.console.print(f"\n{KEYS}", style="dim")
+
+
+_command("/attach", "[FILE]")(attaching.attach)
+_command("/detach")(attaching.detach)
 
 
 @_command("/agents")
@@ -149,7 +153,9 @@ def _retry(session: Session, answer: str) -> None:
     if tools and not answer and not session.confirm(f"That turn ran {tools}, which may run again. Retry?"):
         session.output.note(f"Not retried, since that turn ran {tools}. `/retry yes` does it anyway.", "yellow")
         return
-    session.converse(session.chat.stream(session.chat.undo()))
+    first = session.store.entries(session.chat.thread_id, last_turns=1)[0].entry
+    files = read_all([(part.name, session.chat.attachment(part.digest)) for part in parts_in([first])])
+    session.converse(session.chat.stream(session.chat.undo(), attach=files))
 
 
 @_command("/finish")
@@ -228,21 +234,8 @@ def _values(session: Session, _: str) -> None:
     session.console.print(table(["name", "value"], rows) if rows else "No values.")
 
 
-@_command("/memories")
-def _memories(session: Session, _: str) -> None:
-    """Show what is remembered of you."""
-    facts = memories_in(session)
-    session.console.print(fact_table(facts) if facts else safe(f"Nothing is remembered of {session.chat.user}."))
-
-
-@_command("/forget", "ID|all")
-def _forget(session: Session, fact: str) -> None:
-    """Erase one remembered fact, or all of them."""
-    user, owner = _user(session)
-    if not fact:
-        raise UsageError('/forget takes the id of a fact, as /memories shows it, or "all".')
-    gone = session.runtime.forget(user, None if fact == "all" else fact, owner=owner)
-    session.output.note(f"Forgot {plural(gone, 'fact')}.")
+_command("/memories")(facts.show)
+_command("/forget", "ID|all")(facts.forget)
 
 
 @_command("/model", "[NAME]")
@@ -274,19 +267,6 @@ def _quit(session: Session, _: str) -> None:
 
 def _names_a_model(model: object) -> bool:
     return "name" in model if isinstance(model, Mapping) else bool(model)
-
-
-def memories_in(session: Session) -> list[dict[str, Any]]:
-    user, owner = _user(session)
-    return session.runtime.memories(user, owner=owner)
-
-
-def _user(session: Session) -> tuple[str, str]:
-    """The thread's user, and the owner under which its agents keep their facts."""
-    if not (user := session.chat.user):
-        raise UsageError("This thread has no user, so it has no memories. Start with --user ID.")
-    row = session.store.get(session.chat.thread_id)
-    return user, row.owner if row else ""
 
 
 def _saved(session: Session) -> ThreadRow:

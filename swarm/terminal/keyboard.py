@@ -9,7 +9,7 @@ from typing import Any
 
 from prompt_toolkit import PromptSession, prompt
 from prompt_toolkit.application import get_app_session
-from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import has_completions
 from prompt_toolkit.formatted_text import AnyFormattedText
@@ -23,7 +23,8 @@ from swarm.errors import SwarmError
 from swarm.files import data_folder
 from swarm.models import local
 from swarm.record import clean
-from swarm.terminal.commands import COMMANDS, memories_in
+from swarm.terminal.commands import COMMANDS
+from swarm.terminal.facts import memories_in
 from swarm.terminal.listings import ago
 from swarm.terminal.output import Output, exact_json, one_line
 from swarm.terminal.session import Session
@@ -145,6 +146,9 @@ class _Completer(Completer):
             typed, options = name, [(known, command.does) for known, command in COMMANDS.items()]
         elif name in ("/agent", "/wrong"):
             options = [(agent.name, agent.description) for agent in self._session.runtime.team.agents]
+        elif name == "/attach":
+            for found in PathCompleter(expanduser=True).get_completions(Document(typed), complete_event):
+                yield Completion(found.text, display=one_line(found.display_text))
         elif name == "/set":
             with suppress(SwarmError):
                 options = [(f"{known}=", exact_json(value)) for known, value in self._session.chat.values.items()]

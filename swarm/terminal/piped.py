@@ -30,6 +30,11 @@ def run_piped(session: Session) -> int:
             return EXIT_CODES["cancelled"]
         if session.ended:
             break
+    if session.attached:
+        session.output.error(
+            f"No message took {', '.join(file.name for file in session.attached)}, so it was not sent."
+        )
+        failure = failure or 2
     return failure or (EXIT_CODES[session.turns[-1]] if session.turns else 0)
 
 

@@ -65,7 +65,7 @@ class Repl(Session):
             line = ""
             try:
                 line = self._read()
-                if line.strip():
+                if line.strip() or self.attached:
                     self._show(self._follower.read())
                     handle(self, line)
             except KeyboardInterrupt:
@@ -220,7 +220,8 @@ class Repl(Session):
         tokens = count(None if used.input is None or used.output is None else used.input + used.output)
         cost = f" · cost {money(used.cost)}" if used.cost else ""
         user = f" · user {self._user}" if self._user else ""
-        return one_line(f"thread {self.chat.thread_id}{user} · {self._models} · {tokens} tokens{cost}", 300)
+        files = f"attached: {one_line(', '.join(file.name for file in self.attached), 40)} · " if self.attached else ""
+        return one_line(f"{files}thread {self.chat.thread_id}{user} · {self._models} · {tokens} tokens{cost}", 300)
 
     def _warm(self) -> None:
         """Load LangGraph and the model while the user types."""

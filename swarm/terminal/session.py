@@ -1,14 +1,16 @@
 """A run of the REPL: the open thread, and what can be done with it, from a terminal or a pipe."""
 
 import shlex
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from swarm.attachments import Attachment
 from swarm.chat import Chat, moved_to
-from swarm.errors import ModelError, SwarmError, UsageError
+from swarm.errors import ModelError, StorageError, SwarmError, UsageError
 from swarm.events import Event, Turn
+from swarm.log.entries import parts_in
 from swarm.record import Usage
 from swarm.runtime import Runtime, runtime_for
 from swarm.team.has_memory import has_memory
@@ -36,6 +38,7 @@ class Flags:
     values: Mapping[str, Any] = field(default_factory=dict)
     as_json: bool = False
     user: str | None = None
+    attach: Sequence[Attachment] = ()
 
     def runtime(self, store: Store, thread: str | None) -> Runtime:
         return runtime_for(store, thread, self.team, self.model, self.routing, self.fast_routing)
@@ -51,6 +54,7 @@ class Session:
         self._require_own(thread)
         self.runtime = flags.runtime(store, thread)
         self.chat = self.runtime.chat(thread, values=flags.values, user=flags.user)
+        self.attached = tuple(flags.attach)
         self.turns: list[str] = []
         self.ended = False
 
@@ -144,6 +148,20 @@ class Session:
         except Exception as error:
             cause = str(error) if isinstance(error, SwarmError) else type(error).__name__  # it could quote the URL
             self.output.note(f"The webhook was not told. {cause}", "yellow")
+
+    def say(self, text: str) -> Turn:
+        """Send a message with the attached files. They stay attached until a message with them has been saved."""
+        stream = self.chat.stream(text, attach=self.attached)
+        if not self.attached:
+            return self.converse(stream)
+        before = row.last_seq if (row := self.store.get(self.chat.thread_id)) else 0
+        try:
+            return self.converse(stream)
+        finally:
+            with suppress(StorageError):  # The turn has said what is wrong with the database.
+                since = self.store.entries(self.chat.thread_id, after=before)
+                if parts_in(one.entry for one in since if one.seq > before):
+                    self.attached = ()
 
     def converse(self, stream: AsyncGenerator[Event, None]) -> Turn:
         turn = self.run(stream)
