@@ -4,10 +4,10 @@ import hashlib
 import json
 import time
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from swarm.errors import StorageError, UsageError
 from swarm.log.entries import Entry
@@ -22,6 +22,7 @@ TITLE_CHARACTERS = 60
 # A thread in one of these has nothing to finish. "abandoned" is a fork's last turn, when the original's was still open.
 CLOSED = ("done", "limited", "blocked", "abandoned")
 PAUSED = ("needs_approval", "needs_input", "needs_human")
+T = TypeVar("T")
 
 
 @dataclass
@@ -117,6 +118,16 @@ def fold(text: str) -> str:
 
 
 _ACCENTS = dict.fromkeys(range(0x300, 0x370)) | {ord("ı"): "i", ord("’"): "'"}
+
+
+def marks(values: Sized) -> str:
+    """A placeholder for each value."""
+    return ", ".join("?" * len(values))
+
+
+def portions(values: Sequence[T], most: int = 500) -> Iterator[Sequence[T]]:
+    """As many at a time as one statement takes."""
+    return (values[start : start + most] for start in range(0, len(values), most))
 
 
 def read_thread(sql: Sql, thread_id: str) -> ThreadRow | None:

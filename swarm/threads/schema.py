@@ -111,6 +111,24 @@ STEPS = (
             "CREATE INDEX swarm_items_thread ON swarm_items (thread_id) WHERE thread_id IS NOT NULL",
         ),
     ),
+    # The search index, which holds no text and follows from the entries and titles. A slot is a column of a block, and
+    # a block's bits are cut into pages. `indexed_seq` is the `last_seq` that the thread's live slot was made from.
+    Step(
+        "swarm_search_blocks",
+        (
+            """CREATE TABLE swarm_search_blocks (
+                id INTEGER PRIMARY KEY, size INTEGER NOT NULL, width INTEGER NOT NULL,
+                newest DOUBLE PRECISION NOT NULL)""",
+            "CREATE TABLE swarm_search_pages (id INTEGER PRIMARY KEY, bits {bytes} NOT NULL)",
+            """CREATE TABLE swarm_search_slots (
+                slot INTEGER PRIMARY KEY, thread_id TEXT {binary} NOT NULL, live INTEGER NOT NULL DEFAULT 1)""",
+            "CREATE INDEX swarm_search_slots_thread ON swarm_search_slots (thread_id)",
+            "CREATE TABLE swarm_search_lock (id INTEGER PRIMARY KEY)",
+            "INSERT INTO swarm_search_lock VALUES (1)",
+            "ALTER TABLE swarm_threads ADD COLUMN indexed_seq INTEGER NOT NULL DEFAULT -1",
+            "CREATE INDEX swarm_threads_stale ON swarm_threads (indexed_seq) WHERE indexed_seq <> last_seq",
+        ),
+    ),
 )
 
 

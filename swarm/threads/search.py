@@ -1,14 +1,24 @@
 """Narrowing the list of threads, by their columns or by what was said in them."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import islice
+from typing import NamedTuple
 
 from swarm.errors import UsageError
 from swarm.record import clean
-from swarm.threads.database import Database
-from swarm.threads.rows import ThreadRow, fold
+from swarm.threads import search_blocks, search_index
+from swarm.threads.database import Database, Sql
+from swarm.threads.rows import ThreadRow, fold, marks, portions
+from swarm.threads.search_index import FOLDED, FOR_STAFF, SAID, STALE
+from swarm.threads.signatures import bits_of
 
 MAX_SEARCH_WORDS = 32
-_SAID = "'user', 'assistant', 'stop', 'partial', 'held', 'person'"
+# A filter that leaves no more threads than this narrows a search as well as the index would.
+FEW_THREADS = 500
+MOST_STALE = 5000  # With more, one pass over all entries is quicker than a look at each thread.
+_READ_AT_ONCE = 128
+_MOST_BLOCKS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -25,27 +35,82 @@ class Filter:
         return "WHERE " * bool(given) + " AND ".join(f"{column} = ?" for column in given), list(given.values())
 
 
-def search(
-    database: Database, text: str, only: Filter, limit: int | None, offset: int, staff: bool
-) -> list[tuple[ThreadRow, str]]:
+class _Candidate(NamedTuple):
+    """Candidates sort with the newest first."""
+
+    age: float
+    thread_id: str
+    title: str
+
+
+def words_of(text: str) -> list[str]:
     words = list(dict.fromkeys(fold(clean(text)).split()))
     if not 0 < len(words) <= MAX_SEARCH_WORDS:
         raise UsageError(f"Search for 1 to {MAX_SEARCH_WORDS} words.")
-    (where, values), position = only.where(), database.position
-    # An entry with a "line" is a worker's.
-    kinds = f"({_SAID}, 'tool', 'staff_note')" if staff else f"""({_SAID}) AND {position}(body, '"line":') = 0"""
-    holds = f"undone = 0 AND kind IN {kinds} AND {position}(coalesce(words, lower(text)), ?) > 0"
-    among = f"AND thread_id IN (SELECT thread_id FROM swarm_threads {where})" if where else ""
-    with database.transaction() as sql:
-        threads = sql(f"SELECT thread_id, title FROM swarm_threads {where} ORDER BY updated DESC", *values)
-        titles = {name: fold(title) for name, title in threads}
-        for word in words:
-            query = f"SELECT DISTINCT thread_id FROM swarm_entries WHERE {holds} {among}"
-            said = {name for (name,) in sql(query, word, *values)}
-            titles = {name: title for name, title in titles.items() if name in said or word in title}
+    return words
+
+
+class Search:
+    """One search, within one transaction. The index only proposes threads: their text decides whether they match."""
+
+    def __init__(self, database: Database, sql: Sql, words: list[str], only: Filter, staff: bool) -> None:
+        self._database, self._sql, self._words = database, sql, words
+        self._where, self._values = only.where()
+        position = database.position
+        # An entry with a "line" is a worker's.
+        kinds = f"({FOR_STAFF})" if staff else f"""({SAID}) AND {position}(body, '"line":') = 0"""
+        self._holds = f"undone = 0 AND kind IN {kinds} AND {position}({FOLDED}, ?) > 0"
+
+    def hits(self, limit: int | None, offset: int) -> list[tuple[ThreadRow, str]]:
         hits = []
-        for name in list(titles)[offset:][: limit or None]:
-            [row] = sql("SELECT * FROM swarm_threads WHERE thread_id = ?", name)
-            query = f"SELECT text FROM swarm_entries WHERE thread_id = ? AND {holds} ORDER BY seq LIMIT 1"
-            hits.append((ThreadRow.read(row), next((said for (said,) in sql(query, name, words[0])), "")))
+        for name in islice(islice(self._matches(), offset, None), limit or None):
+            [row] = self._sql("SELECT * FROM swarm_threads WHERE thread_id = ?", name)
+            query = f"SELECT text FROM swarm_entries WHERE thread_id = ? AND {self._holds} ORDER BY seq LIMIT 1"
+            hits.append((ThreadRow.read(row), next((said for (said,) in self._sql(query, name, self._words[0])), "")))
         return hits
+
+    def scan(self) -> Iterator[str]:
+        """The ids of the matches, the newest first, found without the index."""
+        among = f"AND thread_id IN (SELECT thread_id FROM swarm_threads {self._where})" if self._where else ""
+        return self._holding(sorted(self._candidates("1 = 1")), among, self._values)
+
+    def _matches(self) -> Iterator[str]:
+        if not search_index.exists(self._database, self._sql):
+            return self.scan()
+        if self._where and len(few := self._candidates(f"1 = 1 LIMIT {FEW_THREADS + 1}")) <= FEW_THREADS:
+            return self._read(few)
+        stale = self._candidates(f"{STALE} LIMIT {MOST_STALE + 1}")
+        return self.scan() if len(stale) > MOST_STALE else self._from_index(stale)
+
+    def _from_index(self, waiting: list[_Candidate]) -> Iterator[str]:
+        """Takes the newest blocks first. A candidate is read once no block that is left can hold a newer one."""
+        bits = {bit for word in self._words for bit in bits_of(word)}
+        blocks, at_once = search_blocks.blocks(self._sql), 1
+        while blocks:
+            now, blocks = blocks[:at_once], blocks[at_once:]
+            for slots in portions(search_blocks.slots_with(self._sql, now, bits)):
+                live = f"SELECT thread_id FROM swarm_search_slots WHERE live = 1 AND slot IN ({str(slots)[1:-1]})"
+                waiting += self._candidates(f"indexed_seq = last_seq AND thread_id IN ({live})")
+            if blocks:
+                yield from self._read([one for one in waiting if one.age < -blocks[0].newest])
+                waiting = [one for one in waiting if one.age >= -blocks[0].newest]
+            at_once = min(at_once + 1, _MOST_BLOCKS_AT_ONCE)
+        yield from self._read(waiting)
+
+    def _candidates(self, condition: str) -> list[_Candidate]:
+        where = f"{self._where} AND {condition}" if self._where else f"WHERE {condition}"
+        rows = self._sql(f"SELECT -updated, thread_id, title FROM swarm_threads {where}", *self._values)
+        return [_Candidate(*row) for row in rows]
+
+    def _read(self, candidates: list[_Candidate]) -> Iterator[str]:
+        for some in portions(sorted(candidates), _READ_AT_ONCE):
+            yield from self._holding(some, f"AND thread_id IN ({marks(some)})", [one.thread_id for one in some])
+
+    def _holding(self, candidates: Sequence[_Candidate], among: str, values: list[str]) -> Iterator[str]:
+        titles = {one.thread_id: fold(one.title) for one in candidates}
+        for word in self._words:
+            if titles:
+                query = f"SELECT DISTINCT thread_id FROM swarm_entries WHERE {self._holds} {among}"
+                said = {name for (name,) in self._sql(query, word, *values)}
+                titles = {name: title for name, title in titles.items() if name in said or word in title}
+        return iter(titles)

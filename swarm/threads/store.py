@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
@@ -12,7 +12,7 @@ from typing import Any, Self
 from swarm.errors import Forbidden, ThreadBusy, UsageError, nearest
 from swarm.files import data_folder, setting
 from swarm.record import clean
-from swarm.threads import blobs, inbox, item_rows
+from swarm.threads import blobs, inbox, item_rows, search_blocks, search_index
 from swarm.threads.database import Database, Sql
 from swarm.threads.rows import (
     CLOSED,
@@ -23,15 +23,16 @@ from swarm.threads.rows import (
     holder_after,
     insert_entries,
     insert_thread,
+    marks,
+    portions,
     read_entry,
     read_thread,
 )
-from swarm.threads.search import Filter, search
+from swarm.threads.search import Filter, Search, words_of
 from swarm.threads.sqlite import Sqlite
 
 LOCK_SECONDS = 0.2
 LAST = 2**31 - 1
-IDS_AT_ONCE = 500
 MAX_TITLE_CHARACTERS = 500
 
 
@@ -77,10 +78,8 @@ class Store:
         """For those that exist, when each was created and how far it has come."""
         found: dict[str, tuple[float, int]] = {}
         with self.database.transaction() as sql:
-            for start in range(0, len(thread_ids), IDS_AT_ONCE):
-                names = thread_ids[start : start + IDS_AT_ONCE]
-                marks = ", ".join("?" * len(names))
-                query = f"SELECT thread_id, created, last_seq FROM swarm_threads WHERE thread_id IN ({marks})"
+            for names in portions(thread_ids):
+                query = f"SELECT thread_id, created, last_seq FROM swarm_threads WHERE thread_id IN ({marks(names)})"
                 found |= {name: (created, seq) for name, created, seq in sql(query, *names)}
         return found
 
@@ -116,13 +115,23 @@ class Store:
             return blobs.get(sql, clean(thread_id), clean(digest))
 
     def search(
-        self, text: str, limit: int | None, only: Filter | None = None, offset: int = 0, staff: bool = True
+        self,
+        text: str,
+        limit: int | None,
+        only: Filter | None = None,
+        offset: int = 0,
+        staff: bool = True,
+        on_indexing: Callable[[int], None] | None = None,
     ) -> list[tuple[ThreadRow, str]]:
         """The newest threads that hold every word somewhere, each with a message that holds the first.
 
-        With `staff` false, only what the user said and was told is searched.
+        With `staff` false, only what the user said and was told is searched. `on_indexing` is told how many threads
+        must be indexed first.
         """
-        return search(self.database, text, only or Filter(), limit, offset, staff)
+        words = words_of(text)
+        search_index.catch_up(self.database, on_indexing)
+        with self.database.transaction() as sql:
+            return Search(self.database, sql, words, only or Filter(), staff).hits(limit, offset)
 
     def inbox(self, limit: int | None, offset: int = 0) -> list[dict[str, Any]]:
         with self.database.transaction() as sql:
@@ -135,16 +144,17 @@ class Store:
 
     def judged(self, team: str | None) -> list[ThreadRow]:
         """A team's threads that have a label, or a transfer that may be a hint."""
-        marks = ('%"reason":"user"%', '%"reason":"fast"%', '%"by":%')
+        patterns = ('%"reason":"user"%', '%"reason":"fast"%', '%"by":%')
         found = "kind = 'label' OR (kind = 'transfer' AND (body LIKE ? OR body LIKE ? OR body LIKE ?))"
         among = f"thread_id IN (SELECT thread_id FROM swarm_entries WHERE {found})"
-        return self._threads(f"WHERE team = ? AND {among} ORDER BY created", team, *marks)
+        return self._threads(f"WHERE team = ? AND {among} ORDER BY created", team, *patterns)
 
     def rename(self, thread_id: str, title: str) -> None:
         title = " ".join(clean(title).split())
         if not 0 < len(title) <= MAX_TITLE_CHARACTERS:
             raise UsageError(f"A title is 1 to {MAX_TITLE_CHARACTERS} characters.")
         with self.database.transaction(write=True) as sql:
+            search_index.mark_stale(sql, thread_id)
             sql("UPDATE swarm_threads SET title = ? WHERE thread_id = ?", title, thread_id)
 
     def move(self, thread_id: str, team: str | None, routing: str) -> None:
@@ -155,12 +165,7 @@ class Store:
         with self._alone(thread_id) as sql:
             if not staff and inbox.holds(sql, thread_id):
                 raise Forbidden("The thread waits for a member of staff, so only an operator can delete it.")
-            self.database.prune(sql, thread_id, None)
-            blobs.release(sql, thread_id)
-            item_rows.withdraw(sql, thread_id)
-            inbox.set_wait(sql, thread_id, {})
-            sql("DELETE FROM swarm_entries WHERE thread_id = ?", thread_id)
-            sql("DELETE FROM swarm_threads WHERE thread_id = ?", thread_id)
+            delete_threads(self.database, sql, [thread_id])
         self.database.scrub()
 
     def fork(self, thread_id: str, at: int | None = None, to: str | None = None, owner: str | None = None) -> ThreadRow:
@@ -245,6 +250,19 @@ class Store:
 
 def busy(thread_id: str) -> ThreadBusy:
     return ThreadBusy(f'The thread "{thread_id}" is busy with another turn. Try again when that has ended.')
+
+
+def delete_threads(database: Database, sql: Sql, thread_ids: Sequence[str]) -> None:
+    """Delete all that belongs to these threads, whose locks the caller holds."""
+    among = f"WHERE thread_id IN ({marks(thread_ids)})"
+    sql(f"DELETE FROM swarm_entries {among}", *thread_ids)
+    search_blocks.erase(sql, thread_ids)
+    for thread_id in thread_ids:
+        database.prune(sql, thread_id, None)
+    for (thread_id,) in sql(f"SELECT DISTINCT thread_id FROM swarm_blob_uses {among}", *thread_ids):
+        blobs.release(sql, thread_id)
+    for table in ("swarm_items", "swarm_waits", "swarm_threads"):
+        sql(f"DELETE FROM {table} {among}", *thread_ids)
 
 
 def _exists(sql: Sql, thread_id: str) -> bool:
