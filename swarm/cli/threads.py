@@ -1,6 +1,7 @@
 """`swarm threads`: the commands that need no team and no model."""
 
 import sys
+import time
 from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer, confirm
@@ -17,10 +18,19 @@ Unused = Annotated[str | None, Option("--team", "--model", "--routing", hidden=T
 
 
 @app.command("list")
-def list_threads(limit: Limit = 100, db: Db = None, as_json: Json = False, unused: Unused = None) -> None:
+def list_threads(
+    limit: Limit = 100,
+    user: Annotated[str | None, Option(metavar="ID", help="Only this user's threads.")] = None,
+    db: Db = None,
+    as_json: Json = False,
+    unused: Unused = None,
+) -> None:
     """List threads, the latest first."""
+    from swarm.threads.rows import check_user
+    from swarm.threads.search import Filter
+
     with open_store(db) as store:
-        rows = store.recent(limit and limit + 1)
+        rows = store.matching(Filter(user_id=None if user is None else check_user(user)), limit and limit + 1)
     shown = rows[: limit or None]
     if as_json:
         output().json([row.as_dict() for row in shown])
@@ -29,7 +39,7 @@ def list_threads(limit: Limit = 100, db: Db = None, as_json: Json = False, unuse
 
         output().out.print(thread_table(shown))
     else:
-        output().note("No threads yet. `swarm` starts one.")
+        output().note(f'The user "{user}" has no threads.' if user else "No threads yet. `swarm` starts one.")
     _say_more(len(rows), limit)
 
 
@@ -62,7 +72,7 @@ def search(
 
     text = " ".join(words)
     with open_store(db) as store:
-        found = store.search(text, limit and limit + 1)
+        found = store.search(text, limit and limit + 1, on_indexing=_say_indexing)
     hits = [(row, snippet(said, text)) for row, said in found[: limit or None]]
     if as_json:
         output().json([row.as_dict() | {"match": match} for row, match in hits])
@@ -109,6 +119,10 @@ def rename(
 def export(
     thread: Id,
     form: Annotated[Literal["json", "md", "cases"], Option("--format")] = "json",
+    attachments: Annotated[
+        str | None,
+        Option(metavar="DIR", help="Write the attached files here. JSON then names them and holds no bytes."),
+    ] = None,
     db: Db = None,
     unused: Unused = None,
 ) -> None:
@@ -116,19 +130,29 @@ def export(
     if form == "cases":
         from swarm.comparison.cases import export_case
 
+        if attachments is not None:
+            raise UsageError("--attachments goes with --format json or md, not with cases.")
         with open_store(db) as store:
             output().write(export_case(store, thread))
         return
     from swarm.log.state import ThreadState
     from swarm.terminal.export import as_markdown
+    from swarm.terminal.listings import plural
+    from swarm.threads.exported_files import encoded_files, save_files
     from swarm.threads.reading import messages_in
 
     with open_store(db) as store:
         row = store.find(thread)
         entries = store.entries(row.thread_id)
-    messages, values = messages_in(entries), ThreadState.replay(entry.stored for entry in entries).values
+        messages, values = messages_in(entries), ThreadState.replay(entry.stored for entry in entries).values
+        if attachments is not None:
+            saved = save_files(store, row.thread_id, messages, attachments)
+            output().note(
+                f"Saved {plural(saved, 'file')} in {attachments}." if saved else "The thread has no attachments."
+            )
+        files = encoded_files(store, row.thread_id, messages) if form == "json" and attachments is None else {}
     if form == "json":
-        output().json(row.as_dict() | {"values": values, "messages": messages}, indent=2)
+        output().json(row.as_dict() | {"values": values, "messages": messages} | files, indent=2)
     else:
         output().write(as_markdown(row, messages, values))
 
@@ -171,6 +195,41 @@ def delete(
 
 
 @app.command()
+def prune(
+    older_than: Annotated[str, Option(metavar="PERIOD", help="The time since the last activity: 12h, 90d or 2w.")],
+    dry_run: Annotated[bool, Option("--dry-run", help="List the threads, and delete nothing.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    db: Db = None,
+    unused: Unused = None,
+) -> None:
+    """Delete idle threads for good, with their attachments and the facts remembered in them.
+
+    Threads that are running, or wait for staff, are kept.
+    """
+    from swarm.terminal.listings import ago, plural
+    from swarm.threads import retention
+    from swarm.threads.periods import seconds_in
+
+    moment = time.time() - seconds_in(older_than)
+    if not (yes or dry_run or sys.stdin.isatty()):
+        raise UsageError("Add --yes to delete without being asked, or --dry-run to see what would go.")
+    with open_store(db) as store:
+        rows, waiting = retention.idle_since(store, moment)
+        what = f"{plural(len(rows), 'thread')} idle for over {older_than}"
+        what += ", with their attachments and the facts remembered in them"
+        if dry_run:
+            for row in rows:
+                output().write(f"{row.thread_id}  {ago(row.updated)}  {one_line(row.title)}")
+            output().note(f"Would delete {what}.")
+        elif not rows or yes or confirm(f"Delete {what}?", err=True):
+            pruned = retention.prune(store, [row.thread_id for row in rows], moment)
+            output().note(f"Deleted {plural(len(pruned.deleted), 'thread')}.")
+            _say_kept(pruned.in_use, "in use")
+            waiting += pruned.waiting
+    _say_kept(waiting, "waiting for staff")
+
+
+@app.command()
 def copy(
     to: Annotated[str, Option(metavar="FILE|URL", help="The database to copy into.")],
     threads: Annotated[list[str] | None, Argument(metavar="[ID]...", help="All threads by default.")] = None,
@@ -193,6 +252,16 @@ def copy(
             output().note(f"Copied {items} of {total} items that tools stored; {total - items} were there already.")
     if clashes:
         raise UsageError("\n".join(dict.fromkeys(clashes)))
+
+
+def _say_kept(thread_ids: list[str], reason: str) -> None:
+    if thread_ids:
+        output().note(f"Kept {len(thread_ids)} {reason}: {', '.join(thread_ids[:10])}{', …' * (len(thread_ids) > 10)}")
+
+
+def _say_indexing(threads: int) -> None:
+    if threads > 5000:
+        output().note(f"Indexing {threads:,} threads first. Later searches need not wait for this.")
 
 
 def _say_more(found: int, limit: int) -> None:

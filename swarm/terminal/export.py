@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from swarm.record import code_block, to_json
-from swarm.terminal.listings import CUT_SHORT, marks_of
+from swarm.terminal.listings import CUT_SHORT, attachment_in_words, marks_of
 from swarm.terminal.output import exact_json, safe
 from swarm.threads.rows import ThreadRow
 
@@ -41,16 +41,22 @@ def as_markdown(row: ThreadRow, messages: Iterable[dict[str, Any]], values: Mapp
     for message in messages:
         content, marks = safe(message["content"]), _heading(marks_of(message))
         if message["role"] == "tool":
-            parts += [marks, code_block(content)]
+            parts += [marks, code_block(content), *_attached(message)]
             if "private_reason" in message:
                 parts += ["Private reason (staff only):", code_block(safe(message["private_reason"]))]
             continue
-        parts += [f"## {_speaker(message)} {marks}".rstrip(), _body(content)]
+        parts += [f"## {_speaker(message)} {marks}".rstrip(), _body(content), *_attached(message)]
         if message.get("partial"):
             parts.append(f"*{CUT_SHORT}*")
         for call in message.get("tool_calls", ()):
             parts.append(code_block(safe(f"{call['name']} {to_json(call['arguments'])}")))
     return "\n\n".join(filter(None, parts))
+
+
+def _attached(message: dict[str, Any]) -> Iterator[str]:
+    for attachment in message.get("attachments", ()):
+        saved = f", saved as {attachment['file']}" if "file" in attachment else ""
+        yield f"Attached: {_heading(attachment_in_words(attachment) + saved)}"
 
 
 def _speaker(message: dict[str, Any]) -> str:

@@ -2,8 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.table import Table
@@ -12,6 +12,8 @@ from rich.text import Text
 from swarm.log.entries import Entry
 from swarm.record import Usage
 from swarm.terminal.output import exact_json, one_line, safe
+from swarm.terminal.sheet import Sheet, cells_in
+from swarm.terminal.simple_prose import write_prose
 from swarm.threads.rows import ThreadRow, fold
 from swarm.threads.trace import describe, show_arguments
 
@@ -88,51 +90,103 @@ def marks_of(message: dict[str, Any]) -> str:
     return f"({one_line(', '.join(marks), 400)})" if marks else ""
 
 
-def print_messages(console: Console, messages: Iterable[dict[str, Any]], tools: bool = True) -> None:
-    from swarm.terminal.display import print_answer
+def attachment_in_words(attachment: dict[str, Any]) -> str:
+    return one_line(f"{attachment.get('name') or 'a file'} ({attachment['media_type']})", 300)
 
-    for message in messages:
-        indent = "    " if "branch" in message else "  "
-        marks = f" {marks_of(message)}".rstrip()
-        if message["role"] == "user":
-            console.print(Text.assemble("\n", (f"you{marks} › ", "bold"), safe(message["content"])))
-        elif message["role"] == "note":
-            console.print(Text.assemble((f"note{marks} › ", "bold"), safe(message["content"])), style="yellow")
-        elif message["role"] == "assistant" and message["content"] and "branch" not in message:
-            print_answer(console, one_line(message["agent"] or "") or "assistant", message["content"], marks)
-            if message.get("partial"):
-                console.print(CUT_SHORT, style="dim")
-        elif tools and message["role"] == "tool" and message["outcome"] != "handoff":
-            console.print(f"{indent}{message['outcome']}{marks}: {one_line(message['content'], 200)}", style="dim")
-            if "private_reason" in message:
-                console.print(f"{indent}private reason (staff only): {safe(message['private_reason'])}", style="yellow")
-        for call in message.get("tool_calls", ()) if tools else ():
-            arguments = call["arguments"] if isinstance(call["arguments"], str) else show_arguments(call["arguments"])
-            console.print(indent + one_line(f"• {message['agent']}: {call['name']}({arguments})", 200), style="dim")
+
+def print_messages(console: Console, messages: Iterable[dict[str, Any]], tools: bool = True) -> None:
+    from swarm.terminal.display import colour_of
+
+    with Sheet(console) as sheet:
+        for message in messages:
+            _write_message(sheet, message, tools, colour_of)
+
+
+def _write_message(sheet: Sheet, message: dict[str, Any], tools: bool, colour_of: Callable[[str], str]) -> None:
+    indent = "    " if "branch" in message else "  "
+    marks = f" {marks_of(message)}".rstrip()
+    if message["role"] == "user":
+        sheet.add("")
+        sheet.write((f"you{marks} › ", "bold"), (safe(message["content"]), ""))
+    elif message["role"] == "note":
+        sheet.write((f"note{marks} › ", "bold yellow"), (safe(message["content"]), "yellow"))
+    elif message["role"] == "assistant" and message["content"] and "branch" not in message:
+        agent = one_line(message["agent"] or "") or "assistant"
+        sheet.write((agent, f"bold {colour_of(agent)}"), (marks, "yellow"))
+        write_prose(sheet, message["content"])
+        if message.get("partial"):
+            sheet.write((CUT_SHORT, "dim"))
+    elif tools and message["role"] == "tool" and message["outcome"] != "handoff":
+        sheet.write((f"{indent}{message['outcome']}{marks}: {one_line(message['content'], 200)}", "dim"))
+        if "private_reason" in message:
+            sheet.write((f"{indent}private reason (staff only): {safe(message['private_reason'])}", "yellow"))
+    for attachment in message.get("attachments", ()) if tools or message["role"] != "tool" else ():
+        sheet.write((f"{indent}attached: {attachment_in_words(attachment)}", "dim"))
+    for call in message.get("tool_calls", ()) if tools else ():
+        arguments = call["arguments"] if isinstance(call["arguments"], str) else show_arguments(call["arguments"])
+        sheet.write((indent + one_line(f"• {message['agent']}: {call['name']}({arguments})", 200), "dim"))
+
+
+class _StepRow(NamedTuple):
+    what: str
+    detail: str
+    tokens: str
+    time: str
 
 
 def print_traces(console: Console, traces: Iterable[dict[str, Any]]) -> None:
-    def rows(steps: list[dict[str, Any]], depth: int) -> Iterable[tuple[object, ...]]:
-        for step in steps:
-            what, detail = describe(step)
-            if "private_reason" in step:
-                detail = f"private reason (staff only): {detail}"
-            elif step["kind"] == "staff_note" or step.get("withheld"):
-                detail = f"(staff only) {detail}"
-            tokens = f"{count(step['input_tokens'])} + {count(step['output_tokens'])}" if "input_tokens" in step else ""
-            line = Text.assemble("  " * depth + one_line(what, 160), (f"  {one_line(detail, 120)}", "dim"))
-            yield line, tokens, f"{step['seconds']:.2f} s" if "seconds" in step else ""
-            yield from rows(step.get("steps", []), depth + 1)
+    with Sheet(console) as sheet:
+        for trace in traces:
+            sheet.add("")
+            sheet.write((f"Turn {trace['turn']}: {one_line(trace['user'])}", "bold"))
+            for attachment in trace.get("attachments", ()):
+                sheet.write((f"attached: {attachment_in_words(attachment)}", "dim"))
+            _write_steps(sheet, list(_step_rows(trace["steps"], 0)))
+            cost = f" · cost {money(trace['cost'])}" if trace["cost"] else ""
+            summary = (
+                f"{trace['status']} · {' → '.join(trace['path'])} · {plural(trace['model_calls'], 'model call')} · "
+                f"{count(trace['input_tokens'])} + {count(trace['output_tokens'])} tokens{cost} · "
+                f"{trace['seconds']:.2f} s"
+            )
+            sheet.write((safe(summary), "dim"))
+            if label := trace.get("label"):
+                said = [] if label["good"] is None else ["good" if label["good"] else "bad"]
+                said += [f"should be served by {one_line(label['agent'])}"] if label["agent"] else []
+                sheet.write((f"label: {', '.join(said)}", "yellow"))
 
-    for trace in traces:
-        console.print(f"\nTurn {trace['turn']}: {one_line(trace['user'])}", style="bold")
-        console.print(table(["step", "tokens", "time"], rows(trace["steps"], 0), ["tokens", "time"]))
-        cost = f" · cost {money(trace['cost'])}" if trace["cost"] else ""
-        console.print(
-            f"{trace['status']} · {' → '.join(trace['path'])} · {plural(trace['model_calls'], 'model call')} · "
-            f"{count(trace['input_tokens'])} + {count(trace['output_tokens'])} tokens{cost} · {trace['seconds']:.2f} s",
-            style="dim",
-        )
+
+def _step_rows(steps: list[dict[str, Any]], depth: int) -> Iterator[_StepRow]:
+    for step in steps:
+        what, detail = describe(step)
+        if "private_reason" in step:
+            detail = f"private reason (staff only): {detail}"
+        elif step["kind"] == "staff_note" or step.get("withheld"):
+            detail = f"(staff only) {detail}"
+        tokens = f"{count(step['input_tokens'])} + {count(step['output_tokens'])}" if "input_tokens" in step else ""
+        seconds = f"{step['seconds']:.2f} s" if "seconds" in step else ""
+        yield _StepRow("  " * depth + one_line(what, 160), f"  {one_line(detail, 120)}", tokens, seconds)
+        for attachment in step.get("attachments", ()):
+            yield _StepRow("  " * (depth + 1), f"attached: {attachment_in_words(attachment)}", "", "")
+        if "steps" in step:
+            yield from _step_rows(step["steps"], depth + 1)
+
+
+def _write_steps(sheet: Sheet, rows: list[_StepRow]) -> None:
+    """As `table` would draw them. Only the first column wraps, so a narrow console is left to Rich."""
+    tokens = max([len("tokens"), *(len(row.tokens) for row in rows)])
+    seconds = max([len("time"), *(len(row.time) for row in rows)])
+    room = sheet.width - tokens - seconds - 4
+    if room < max(tokens, seconds) + 2:
+        cells = ((Text.assemble(row.what, (row.detail, "dim")), row.tokens, row.time) for row in rows)
+        sheet.print(table(["step", "tokens", "time"], cells, ["tokens", "time"]))
+        return
+    width = min(room, max([len("step"), *(cells_in(row.what + row.detail) for row in rows)]))
+    sheet.add(sheet.paint(f"{'step':<{width}}  {'tokens':>{tokens}}  {'time':>{seconds}}", "bold"))
+    for row in rows:
+        figures = f"  {row.tokens:>{tokens}}  {row.time:>{seconds}}"
+        for line, taken in sheet.wrap(((row.what, ""), (row.detail, "dim")), width):
+            sheet.add(f"{line}{' ' * (width - taken)}{figures}".rstrip())
+            figures = ""
 
 
 def usage_table(entries: Iterable[Entry]) -> Table:

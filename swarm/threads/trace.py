@@ -9,6 +9,7 @@ from swarm.log.entries import (
     Entry,
     Failure,
     HeldMessage,
+    Label,
     Notice,
     Partial,
     Pause,
@@ -21,6 +22,7 @@ from swarm.log.entries import (
     Transfer,
     UserMessage,
     calls_in,
+    parts_in,
 )
 from swarm.record import Call, to_json
 from swarm.threads.reading import by_turn, outcome_of
@@ -37,10 +39,12 @@ _REASONS = {
 
 
 def traces_in(thread_id: str, rows: list[EntryRow], first: int = 1) -> list[dict[str, Any]]:
-    return [{"turn": number, **_trace(thread_id, turn)} for number, turn in enumerate(by_turn(rows), first)]
+    between = (row.entry for row in rows if not row.turn)
+    labels = {one.turn: {"good": one.good, "agent": one.should} for one in between if isinstance(one, Label)}
+    return [{"turn": number, **_trace(thread_id, turn, labels)} for number, turn in enumerate(by_turn(rows), first)]
 
 
-def _trace(thread_id: str, rows: list[EntryRow]) -> dict[str, Any]:
+def _trace(thread_id: str, rows: list[EntryRow], labels: dict[str, dict[str, Any]]) -> dict[str, Any]:
     entries = [row.entry for row in rows]
     calls = calls_in(entries)
     for entry in entries:
@@ -56,12 +60,21 @@ def _trace(thread_id: str, rows: list[EntryRow]) -> dict[str, Any]:
             steps[entry.branch].append(step)
     # What closes an abandoned turn is written when the next one starts, and is no part of its time.
     ended = next((row for row in reversed(rows) if row.stored["kind"] == "end"), rows[-1])
-    outcome = outcome_of(thread_id, entries).as_dict()
+    outcome = outcome_of(thread_id, entries).as_dict() | _attachments(entries[0])
+    if entries[0].id in labels:
+        outcome["label"] = labels[entries[0].id]
     return {**outcome, "user": entries[0].text, "seconds": round(ended.at - rows[0].at, 3), "steps": steps[MAIN]}
+
+
+def _attachments(entry: Entry) -> dict[str, Any]:
+    files = [{"digest": one.digest, "media_type": one.media_type, "name": one.name} for one in parts_in([entry])]
+    return {"attachments": files} if files else {}
 
 
 def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:
     step: dict[str, Any] = {"kind": entry.kind, "agent": entry.speaker, "text": entry.text}
+    if not isinstance(entry, UserMessage):  # the turn itself names those of its first message
+        step |= _attachments(entry)
     if entry.by:
         step["by"] = entry.by
     if entry.withheld and not entry.blocked_by:
