@@ -6,6 +6,7 @@ import pytest
 from core.rig import desk_team, solo, watch
 from langchain_core.tracers.run_collector import RunCollectorCallbackHandler
 from provider import Answer
+from sample_files import b64, pdf, png
 
 from providers.openai_rules import Refusal
 from providers.openai_service import KEY, OpenAI, function_call, message
@@ -140,3 +141,16 @@ def test_a_tracer_sees_the_reply_and_its_usage_but_not_the_key(openai):
     assert run.outputs["generations"][0][0]["text"] == "Hello there."
     assert "'input_tokens': 100" in str(run.outputs)
     assert KEY not in str([run.extra, run.serialized])
+
+
+def test_files_are_input_parts_and_a_tools_picture_is_in_its_output(openai):
+    def chart():
+        return png(1)
+
+    openai.script += [[function_call("chart", {})], [message("A dent.")]]
+    with open_chat(solo(chart), db=":memory:") as chat:
+        turn = chat.send("Look", attach=[png(), pdf("Terms")])
+    assert (turn.reply, turn.notices) == ("A dent.", [])
+    first, *_, last = openai.requests[-1].body["input"]
+    assert [part["type"] for part in first["content"]] == ["input_text", "input_image", "input_file"]
+    assert last["output"][1]["image_url"] == f"data:image/png;base64,{b64(png(1))}"

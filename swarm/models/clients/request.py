@@ -71,9 +71,8 @@ def _as_block(message: Wire, marked: bool) -> Wire:
     if message["role"] == "assistant" or not message["content"]:
         return message
     content = message["content"]
-    first, *files = content if isinstance(content, list) else [{"type": "text", "text": content}]
-    # Claude reads pictures best before the text, and the mark then covers them.
-    return {**message, "content": [*files, first | ({"cache_control": _MARK} if marked else {})]}
+    *blocks, last = content if isinstance(content, list) else [{"type": "text", "text": content}]
+    return {**message, "content": [*blocks, last | ({"cache_control": _MARK} if marked else {})]}
 
 
 def _with_file_blocks(message: Wire, provider: str | None, place: int) -> Wire:
