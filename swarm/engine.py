@@ -5,7 +5,7 @@ import sys
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from swarm.background import ForkAware
@@ -17,6 +17,7 @@ from swarm.team.load import reference_to
 from swarm.team.mcp import McpServers
 from swarm.team.settings import Routing
 from swarm.team.spec import Team
+from swarm.threads.remote_contexts import last_contact
 from swarm.threads.store import Store
 
 if TYPE_CHECKING:
@@ -84,9 +85,8 @@ class Engine(ForkAware):
     def choices(self) -> list[Choice]:
         """The models of the team's own agents, the entry's first."""
         agents = sorted(self.team.agents, key=lambda agent: agent.name != self.team.entry)
-        found = (
-            choose(agent.model, (self.team,), self.model) for agent in agents if agent.graph is None and not agent.human
-        )
+        own = (agent for agent in agents if agent.graph is None and not (agent.human or agent.a2a))
+        found = (choose(agent.model, (self.team,), self.model) for agent in own)
         return list({choice.name: choice for choice in found}.values())
 
     @cached_property
@@ -130,6 +130,8 @@ class Engine(ForkAware):
 
                 servers = servers or self._servers
                 roster = compile_team(self.team, self.routing, self.model, self.fast_routing, servers=servers)
+                for seat in roster.seats.values():
+                    seat.last_contact = partial(last_contact, self.store)
                 self.compiled = Compiled(roster, wire(roster, Snapshot, with_run_journal).compile(name=self.team.name))
         return self.compiled
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from swarm.errors import ToolError
+from swarm.graph.callers import RETURN, offers_to, return_tool
 from swarm.graph.journal import Journal
 from swarm.graph.seam import HookFailed, call_hook, consult, tell_if_written
 from swarm.graph.seats import Seat
@@ -45,6 +46,8 @@ def allowed_calls(seat: Seat, branch: Branch, asking_model: bool = True) -> Allo
     if seat.agent.sends:
         description = "End the turn with a note as the answer, word for word."
         tools[SEND_NOTE] = schema(SEND_NOTE, description, _one_of("name", list(seat.agent.sends)))
+    if offers := offers_to(seat, branch):
+        tools[RETURN] = return_tool(offers)
     # Once a guard has refused, or a worker has been heard, there is something that only this agent can say.
     heard = seat.supervision and any(isinstance(entry, ToolResult) and entry.worker for entry in branch.entries)
     must_route = seat.agent.route_only and bool(edges) and not branch.guard_refused and not heard
@@ -61,6 +64,9 @@ def refusals(seat: Seat, branch: Branch, allowed: AllowedCalls, calls: list[Call
             problem = _not_offered(seat, call, allowed, spent)
         elif place >= seat.limits["fan_out"]:
             problem = f"One reply may make {seat.limits['fan_out']} calls at most."
+        elif call.name == RETURN and (offers := offers_to(seat, branch)):
+            known = call.arguments.get("agent") in list(offers)
+            problem = None if known else f"Bad arguments. agent: Choose from: {', '.join(offers)}."
         else:
             problem = fault_in(seat, call)
         if problem:

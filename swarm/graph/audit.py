@@ -11,6 +11,7 @@ from swarm.graph.learnt_router import RouterFile
 from swarm.models.choose import LOCAL, choose
 from swarm.team.edges import paths_from
 from swarm.team.mcp import McpServers
+from swarm.team.remote import Remote
 from swarm.team.settings import Routing, routing_named
 from swarm.team.spec import Team, members
 
@@ -39,6 +40,9 @@ def _audit(team: Team, chosen: Routing, model: str | None, servers: McpServers) 
             findings.append(("note", str(error)))
     try:
         # A team is often checked where its keys are not, so this is only a warning.
+        for member in members(team).values():
+            if isinstance(member.graph, Remote):
+                member.graph.token()
         if any(choose(agent.model, (team,), model).provider != LOCAL for agent in team.agents):
             compile_team(team, chosen, model, servers=servers)
     except UsageError as error:

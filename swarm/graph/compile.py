@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from swarm.errors import UsageError
-from swarm.graph import single
+from swarm.graph import callers, single
 from swarm.graph.handoff import handoff_tool
 from swarm.graph.seats import Edge, Role, Roster, Seat
 from swarm.graph.typed_answer import TypedAnswer
@@ -18,6 +18,7 @@ from swarm.team.equipment import instructions_of, tools_of
 from swarm.team.hooks import Hooks
 from swarm.team.mcp import McpServers
 from swarm.team.names import transfer_name
+from swarm.team.remote import Remote
 from swarm.team.settings import DEFAULT_LIMITS, Limits, Routing, routing_named
 from swarm.team.spec import Member, Team, members
 from swarm.team.tool import TRANSFER
@@ -39,6 +40,11 @@ def compile_team(
     roster = Roster(team, chosen, entry, seating.seats, fast, Dependencies(_dependencies_of(team)))
     for name in roster.seats.keys() & members(team).keys():
         roster.seats[name].router = roster.router
+    for seat in (seat for seat in roster.seats.values() if isinstance(seat.graph, Remote)):
+        seat.team_id, seat.team_entry = callers.team_id(roster), entry
+        seat.graph.require_sdk()
+        if with_models:
+            seat.graph.token()
     limited = [seat for seat in roster.seats.values() if any("cost" in limits for limits in seat.budgets)]
     for seat in limited:
         require_prices(seat.models)
@@ -76,6 +82,8 @@ class _Seating:
             for name, member in members(team).items()
         }
         leader = members(team)[team.entry]
+        if routing == "supervisor" and leader.agent.a2a:
+            raise UsageError(f"{team.entry} is a remote agent, so it cannot supervise. Choose another entry.")
         if routing == "supervisor" and (leader.team or leader.graph is not None):
             raise UsageError(f"{team.entry} is a team or a graph, so it cannot supervise. Choose another entry.")
         for name, member in members(team).items():

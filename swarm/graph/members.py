@@ -1,8 +1,10 @@
 """Which class runs a member that has no model of ours."""
 
+from swarm.graph.remote_agent import RemoteRun
 from swarm.graph.seats import Seat
 from swarm.graph.subgraph_agent import SubgraphRun
+from swarm.team.remote import Remote
 
 
-def run_class(seat: Seat) -> type[SubgraphRun]:
-    return SubgraphRun
+def run_class(seat: Seat) -> type[SubgraphRun] | type[RemoteRun]:
+    return RemoteRun if isinstance(seat.graph, Remote) else SubgraphRun

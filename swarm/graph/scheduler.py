@@ -8,11 +8,12 @@ from langgraph.graph import END
 from langgraph.types import Command, Send
 
 from swarm.errors import ModelError
-from swarm.graph import handoff, people
+from swarm.graph import callers, handoff, people
 from swarm.graph.allowed_calls import allowed_calls, approval_needed, fault_in, refusals, spent_budget, stop, why_closed
 from swarm.graph.entering import due_roles, enter
 from swarm.graph.guardrails import checked_entries
 from swarm.graph.journal import Journal
+from swarm.graph.remote_agent import keeps_thread
 from swarm.graph.seats import Role, Roster, Seat
 from swarm.log.closing import abandon, as_pending, drop, for_operator, unanswered
 from swarm.log.entries import (
@@ -104,7 +105,9 @@ class _Plan:
             seat = self.roster.seat(main.holder)
             sender = handoff.returns_to(self.roster, seat, main)
             handed_back = isinstance(last := main.entries[-1], Transfer) and last.reason == "hand_back"
-            returns = not seat.holds or (seat.agent.hand_back and not isinstance(main.ending, HandOn))
+            given_by_staff = isinstance(main.ending, HandOn) and bool(main.ending.by)
+            leaves = seat.agent.hand_back or not keeps_thread(seat, main.ending)
+            returns = not seat.holds or (leaves and not given_by_staff)
             if returns and seat.name != sender and not handed_back:
                 self.journal.add(main.transfer(sender, "hand_back"))
 
@@ -186,20 +189,23 @@ class _Plan:
     async def _answer_calls(self, seat: Seat, branch: Branch) -> bool:
         """True once every call has its result. Tools go first, then handoffs, then what would end the branch."""
         workers = self.journal.state.turn.branches
-        relays = [call for call in branch.open.values() if call.name in (FORWARD, SEND_NOTE)]
+        returns = [call for call in branch.open.values() if call.name == callers.RETURN and not seat.has(call.name)]
+        relays = [call for call in branch.open.values() if call.name in (FORWARD, SEND_NOTE) or call in returns]
         moves = [call for call in branch.open.values() if call.name in seat.edges or call.id in workers]
         others = {call.id for call in (*relays, *moves)}
         tools = [call for call in branch.open.values() if call.id not in others]
         await self._start_tools(seat, branch, tools)
         if any(call.id in branch.open for call in tools):
             return False
-        if moves:
+        if moves or (returns and returns != relays):
             self.journal.add(
                 *(branch.result(c, "refused", "Not run. This ends the turn, so call it alone.") for c in relays)
             )
             # A turn that began under a supervisor may be finished under another routing.
             delegates = seat.supervision or any(call.id in workers for call in moves)
             await (self._delegate if delegates else self._hand_off)(seat, branch, moves)
+        elif returns:
+            self.journal.add(*callers.returned(branch, returns))
         elif (cleared := await self._all_cleared(seat, branch, relays)) is not None:
             await self._say(
                 seat, *handoff.relay(seat, branch, cleared, self.journal.state.notes, len(cleared) == len(relays))

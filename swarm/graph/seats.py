@@ -1,5 +1,6 @@
 """Agents as the graph runs them. A routing only decides which tools, edges and prompt each seat has."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -72,6 +73,10 @@ class Seat:
     judges       The models for each of the team's rules.
     holds        Whether a turn may start here.
     supervision  Set on a seat that delegates.
+    graph        A compiled agent, or the `Remote` that stands for another service's.
+    team_id      For a remote agent, by what other teams know this one. `team_entry` is where it hands back.
+    last_contact For a remote agent, f(thread id, link id): the text of the link's last stored `Started` entry. That is
+                 empty if it was undone, and None if there is none.
     """
 
     name: str
@@ -98,6 +103,9 @@ class Seat:
     judges: dict[Rule, list[Model]] = field(default_factory=dict)
     output: TypedAnswer | None = None
     router: RouterFile | None = None
+    team_id: str = ""
+    team_entry: str = ""
+    last_contact: Callable[[str, str], str | None] = lambda thread_id, link: None
 
     def has(self, tool: str) -> bool:
         return tool in self.tools or tool in self.edges or tool in (FORWARD, SEND_NOTE)

@@ -41,7 +41,8 @@ def parts_of(team: Team, servers: McpServers) -> list[Part]:
 def _flatten(team: Team, prefix: str, outer: Guard, hooks: Hooks) -> Iterator[Part]:
     for name, member in members(team).items():
         if member.graph is not None:
-            raise _refused("single", f"{name} is a compiled graph, whose prompt and tools cannot be taken out")
+            kind = "a remote agent" if member.agent.a2a else "a compiled graph"
+            raise _refused("single", f"{name} is {kind}, whose prompt and tools cannot be taken out")
         part = Part(
             team, member, prefix + name, outer | way_in(team, name, "single"), hooks | team._hooks | member.hooks
         )

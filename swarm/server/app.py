@@ -10,13 +10,15 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 
+from swarm.attachments import MAX_BYTES, MAX_FILES, MAX_MESSAGE_BYTES, PICTURES
 from swarm.background import in_thread
 from swarm.errors import SwarmError
-from swarm.server import actions, completions, console, threads
+from swarm.server import a2a, actions, completions, console, threads
 from swarm.server.access import Caller
 from swarm.server.feed import Visibility
 from swarm.server.openai_schema import HttpError, json_response
 from swarm.server.service import Service
+from swarm.team.has_memory import has_memory
 from swarm.team.outline import edges_of
 from swarm.team.spec import members
 
@@ -30,6 +32,7 @@ def create_app(service: Service) -> Starlette:
         *completions.routes(service),
         *actions.routes(service),
         *threads.routes(service),
+        *a2a.routes(service),
         *console.routes(),
     ]
     shared: dict[str, Any] = {
@@ -62,7 +65,9 @@ async def _team(service: Service, request: Request, caller: Caller) -> Response:
     edges = [dict(zip(("source", "target", "label"), edge, strict=True)) for edge in edges_of(team, runtime.routing)]
     about = {"name": team.name, "routing": runtime.routing, "entry": team.entry, "ring": list(team.ring)}
     access = {"operator": caller.may_operate, "tokens": service.access.needs_token}
-    return json_response(about | {"agents": agents, "edges": edges} | access)
+    limits = {"bytes": MAX_BYTES, "files": MAX_FILES, "message_bytes": MAX_MESSAGE_BYTES, "pictures": PICTURES}
+    takes = {"memory": has_memory(team), "attachments": limits}
+    return json_response(about | {"agents": agents, "edges": edges} | access | takes)
 
 
 def _no_route(request: Request, error: Any) -> Response:

@@ -38,7 +38,8 @@ class Agent:
     graph        A compiled LangGraph agent, or a reference to one, which is this member.
     human        This member is a person.
     approver     Who decides its gated calls: the "user" or an "operator".
-    timeout      Seconds that a compiled agent may take, or a person before their fallback takes over.
+    a2a          The URL of another service's agent, which is this member. `a2a_token_env` names its token's variable.
+    timeout      Seconds that a compiled or remote agent may take, or a person before their fallback takes over.
     on_enter     f(thread), run when the conversation is handed to it. What it changes is saved.
     guardrails   Checks on the user's messages ("input") and on its own words ("output").
     around_model, around_tool  Hooks f(request, thread, proceed) around each of its model calls and tool calls.
@@ -77,6 +78,8 @@ class Agent:
     human: bool = False
     approver: Literal["user", "operator"] = "user"
     memory: bool = False
+    a2a: str | None = None
+    a2a_token_env: str | None = None
 
     def __post_init__(self) -> None:
         if not is_agent_name(self.name):

@@ -9,6 +9,7 @@ from swarm.team.hooks import hooks_of, own_code_of
 from swarm.team.memory_tools import FORGET, REMEMBER
 from swarm.team.own_tools import as_tool
 from swarm.team.references import resolve
+from swarm.team.remote import remote_of
 from swarm.team.resolved import ResolvedAgent, ResolvedTeam, require
 from swarm.team.tool import PROTOCOL_TOOLS, TOOL_NAME, TRANSFER, Tool, handoff_target
 
@@ -17,7 +18,8 @@ def resolve_agent(agent: Agent, team: ResolvedTeam, folder: Path, where: str) ->
     names = [member.name for member in team.agents]
     for target in agent.handoffs:
         require(target, names, f"{where}.handoffs", "an agent")
-    graph = resolve(agent.graph, folder, f"{where}.graph")
+    remote = remote_of(agent, where)
+    graph = remote or resolve(agent.graph, folder, f"{where}.graph")
     found = [resolve(item, folder, f"{where}.tools") for item in agent.tools]
     found += [REMEMBER, FORGET] if agent.memory else []
     declared = {leads_to: item for item in (*found, *tools_in(graph)) if (leads_to := handoff_target(item))}
@@ -34,7 +36,7 @@ def resolve_agent(agent: Agent, team: ResolvedTeam, folder: Path, where: str) ->
     if agent.name in edges:
         raise UsageError(f"{where}.handoffs names the agent itself. Remove it.")
     # A team, and a graph that declares no handoff, give the thread back to the entry when they have answered.
-    if agent.name in team.ring and agent.team is None and (graph is None or edges):
+    if agent.name in team.ring and agent.team is None and (graph is None or remote or edges):
         place = team.ring.index(agent.name)
         beside = (team.ring[place - 1], team.ring[(place + 1) % len(team.ring)])
         edges[:0] = [name for name in beside if name != agent.name]

@@ -44,7 +44,7 @@ class ResolvedAgent:
 
     @property
     def is_nested(self) -> bool:
-        """Whether it is a whole team or a compiled graph."""
+        """Whether it is a whole team, a compiled graph or a remote agent."""
         return self.agent.team is not None or self.graph is not None
 
 

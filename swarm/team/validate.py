@@ -59,7 +59,9 @@ def _validate_member(team: ResolvedTeam, member: ResolvedAgent, where: str) -> N
     agent = member.agent
     if agent.team is not None and member.graph is not None:
         raise UsageError(f"{where} has both a team and a graph. Keep one.")
-    if member.graph is not None and not hasattr(member.graph, "ainvoke"):
+    if agent.a2a is not None:
+        _validate_remote(member, where)
+    elif member.graph is not None and not hasattr(member.graph, "ainvoke"):
         raise UsageError(f"{where}.graph is not a compiled graph. Name the result of .compile().")
     if member.is_nested:
         for key in _OWN_KEYS:
@@ -74,7 +76,9 @@ def _validate_member(team: ResolvedTeam, member: ResolvedAgent, where: str) -> N
     if agent.human:
         _validate_person(member, where)
     elif agent.timeout and member.graph is None:
-        raise UsageError(f"{where}.timeout is for a compiled agent or a person. For a tool, use timeouts.")
+        raise UsageError(
+            f"{where}.timeout is for a compiled agent or a person, or a remote agent. For a tool, use timeouts."
+        )
     for name in agent.mcp:
         require(name, team.mcp, f"{where}.mcp", "an MCP server of this team")
     if not agent.mcp:  # a server's tools are known only once it runs
@@ -98,6 +102,12 @@ def _validate_member(team: ResolvedTeam, member: ResolvedAgent, where: str) -> N
                 f"{where}.fallback would enter {agent.fallback} without the condition or approval that guards it. "
                 "Choose an unguarded agent."
             )
+
+
+def _validate_remote(member: ResolvedAgent, where: str) -> None:
+    for key in (*_OWN_KEYS, "timeouts", "around_model", "around_tool"):
+        if getattr(member.agent, key) and key not in ("handoffs", "approve"):
+            raise UsageError(f"{where}.{key} has no effect on a remote agent, which its own service runs. Remove it.")
 
 
 def _validate_person(member: ResolvedAgent, where: str) -> None:
