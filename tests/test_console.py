@@ -15,6 +15,7 @@ import pytest
 from conftest import DESK, until
 from playwright.sync_api import expect, sync_playwright
 from provider import Answer, hand, tool
+from test_attaching import PNG
 
 CUSTOMER, ANN = "token-of-the-shop-front", "token-of-ann-the-operator"
 QUIET = [
@@ -81,7 +82,8 @@ def visit(browser):
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda said: re.search("Security Policy|Trusted", said.text) and faults.append(said.text))
-        page.on("request", lambda r: ("token-of" in r.url or not r.url.startswith(url)) and faults.append(r.url))
+        own = (url, f"blob:{url}")
+        page.on("request", lambda r: ("token-of" in r.url or not r.url.startswith(own)) and faults.append(r.url))
         page.goto(url)
         if token:
             page.get_by_label("Token").fill(token)
@@ -330,3 +332,35 @@ def test_the_keyboard_does_it_all_a_reload_loses_nothing_and_text_stays_text(tea
     page.get_by_label("Status").press("Home")
     page.get_by_label("Search").press_sequentially("booked")
     expect(rows).to_have_text([re.compile("booked for Friday")])
+
+
+def test_a_user_attaches_files_is_remembered_and_is_erased(team, swarm, provider, visit):
+    Path("team.toml").write_text(TEAM.replace('approve = ["pay"]', "memory = true"))
+    Path("dot.png").write_bytes(PNG)
+    Path("page.html").write_text(HOSTILE)
+    page = visit(console_of(swarm.start("serve", "--port", "0")))
+    press(page, "Say who you are")
+    page.get_by_label("User id").fill("ada/1")
+    press(page, "Save")
+    expect(page.get_by_text("Chatting as ada/1")).to_be_visible()
+    page.locator("input[type=file]").set_input_files(["dot.png", "page.html", "asking.py"])
+    press(page, "Remove asking.py")
+    page.reload()
+    provider.script(front=[tool("remember", fact=HOSTILE), hand("money")])
+    say(page, "Keep these")
+    expect(said(page).last).to_have_text("money speaking")
+    expect(page.get_by_role("img", name="dot.png")).to_have_js_property("naturalWidth", 1)
+    expect(page.get_by_role("list", name="Files to send")).to_be_hidden()
+    with page.expect_download() as saved:
+        press(page, "page.html")
+    assert saved.value.path().read_text() == HOSTILE
+
+    page.get_by_role("link", name="Stats").click()
+    expect(page.get_by_role("row", name="front → money")).to_contain_text("1")
+    page.get_by_role("link", name="Memory").click()
+    expect(page.get_by_role("cell").first).to_have_text(HOSTILE)
+    press(page, f"Forget: {HOSTILE}")
+    expect(page.get_by_text("Nothing is remembered of this user")).to_be_visible()
+    press(page, "Erase user")
+    press(page, "Erase for good")
+    expect(page.get_by_text("Erased 1 thread and 0 facts.")).to_be_visible()

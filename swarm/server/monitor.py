@@ -95,7 +95,7 @@ class Monitor:
         if turn.thread_id and not seen.saved:
             return Usage()
         if (start := seen.open_at) is None and (turn.seq or not turn.thread_id):
-            cost = turn.cost if turn.model_calls else 0
+            cost = 0 if turn.input_tokens == turn.output_tokens == 0 else turn.cost
             return Usage(turn.model_calls, turn.input_tokens, turn.output_tokens, cost, cached=turn.cached_tokens)
         with suppress(StorageError):
             if start is not None and turn.seq:

@@ -16,6 +16,7 @@ from swarm.terminal.export import as_markdown
 from swarm.terminal.listings import plural, print_messages, print_traces, table, thread_table, usage_table
 from swarm.terminal.output import exact_json, one_line, safe
 from swarm.terminal.session import Session
+from swarm.threads.exported_files import encoded_files
 from swarm.threads.paths import path_named
 from swarm.threads.reading import messages_in
 from swarm.threads.rows import ThreadRow
@@ -180,8 +181,11 @@ def _export(session: Session, name: str) -> None:
     row, values = _saved(session), session.chat.values
     messages = messages_in(for_customer(session.store.entries(row.thread_id)))
     path = path_named(name or re.sub(r"[^\w-]", "_", row.thread_id) + ".md")
-    whole = row.as_dict() | {"values": values, "messages": messages}
-    text = exact_json(whole, 2) if path.suffix.lower() == ".json" else as_markdown(row, messages, values)
+    if path.suffix.lower() == ".json":
+        files = encoded_files(session.store, row.thread_id, messages)
+        text = exact_json(row.as_dict() | {"values": values, "messages": messages} | files, 2)
+    else:
+        text = as_markdown(row, messages, values)
     write_new(path, text + "\n")
     session.output.note(f"Saved {path}.")
 

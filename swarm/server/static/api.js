@@ -56,6 +56,8 @@ export async function api(path, options = {}) {
   return text ? JSON.parse(text) : null;
 }
 
+export const download = async (path, options) => (await request(path, options)).blob();
+
 /** Tries until the server answers. Only for reads, and for writes that have a `key`. */
 export async function insist(path, options = {}) {
   for (let attempt = 0; ; attempt++) {

@@ -25,6 +25,7 @@ export const REASONS = {
 export const badge = (text, tone = "neutral") => h(`span.badge.${tone}`, {}, text);
 export const statusBadge = (status) => badge(...(STATUSES[status] ?? [status]));
 export const count = (number) => number?.toLocaleString("en") ?? "–";
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const money = (dollars) => (dollars == null ? "–" : `$${dollars.toFixed(dollars < 1 ? 4 : 2)}`);
 export const plain = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 export const titleOf = (row) => row.title || row.thread_id;

@@ -7,15 +7,18 @@ import { currentRoute, href } from "./routes.js";
 import { forgetAll, load, save } from "./saved.js";
 import { chat } from "./views/chat.js";
 import { inbox } from "./views/inbox.js";
+import { memory } from "./views/memory.js";
 import { signIn } from "./views/sign-in.js";
+import { stats } from "./views/stats.js";
 import { threads } from "./views/threads.js";
 import { waiting, watchInbox } from "./waiting.js";
 
 /**
- * A view is {name, title, icon, staff, create}. `create(signal)` gives {element, open}, and `open(id, signal)` is called
- * for each address within the view. Each signal is aborted when its view, or its address, is left.
+ * A view is {name, title, icon, create}, with `staff` or `when(team)` if it is not for everyone. `create(signal)` gives
+ * {element, open}, and `open(id, signal)` is called for each address within the view. Each signal is aborted when its
+ * view, or its address, is left.
  */
-const VIEWS = [chat, inbox, threads];
+const VIEWS = [chat, inbox, threads, memory, stats];
 const app = document.getElementById("app");
 let signedIn = new AbortController();
 
@@ -35,7 +38,7 @@ function signOut() {
 
 function shell(signal) {
   const { team } = session;
-  const views = VIEWS.filter((view) => team.operator || !view.staff);
+  const views = VIEWS.filter((view) => view.when?.(team) ?? (team.operator || !view.staff));
   const tally = h("span.tally");
   const links = views.map((view) =>
     h("a", { href: href(view.name) }, icon(view.icon), h("span", {}, view.title), view === inbox && tally));

@@ -1,5 +1,6 @@
 // A thread's events as a conversation.
 
+import { attached } from "./attachments.js";
 import { announce, fill, h, icon } from "./dom.js";
 import { badge, callText, clock, duration, REASONS } from "./format.js";
 import { markdown } from "./markdown.js";
@@ -57,7 +58,8 @@ export function transcript(live, ...footer) {
     user(event, fresh) {
       const blocked = (event.blocked || event.blocked_by) && badge("Blocked", "bad");
       const [kind, who] = live.staff ? ["customer", "Customer"] : ["own", "You"];
-      add(bubble(kind, who, event, verbatim(event.withheld || event.text), blocked));
+      const text = event.withheld || event.text;
+      add(bubble(kind, who, event, [attached(live, event.attachments), text && verbatim(text)], blocked));
       if (fresh && live.staff) announce(`Customer: ${event.text}`);
     },
     text(event) {
@@ -106,6 +108,7 @@ export function transcript(live, ...footer) {
       const outcome = event.outcome === "ok" ? duration(event.seconds) : badge(event.outcome, "bad");
       fill(call.outcome, outcome, event.by && ` by ${event.by}`);
       fill(call.result, event.text).hidden = !event.text;
+      if (event.attachments?.length) add(attached(live, event.attachments));
       if (event.private_reason) add(bubble("note", "Private reason", event, verbatim(event.private_reason)));
     },
     notice: (event) => add(h("p.step.notice", {}, event.text, event.withheld && h("q", {}, event.withheld))),

@@ -2,8 +2,9 @@
 
 import { api, insist, newId, session, sleep, threadPath } from "../api.js";
 import { approvals } from "../approvals.js";
+import { picker } from "../attachments.js";
 import { composer } from "../composer.js";
-import { button, empty, fill, h, icon, redraw, report, toast } from "../dom.js";
+import { ask, button, empty, field, fill, h, icon, redraw, report, toast } from "../dom.js";
 import { since, titleOf } from "../format.js";
 import { LiveThread } from "../live.js";
 import { carryOn, progress } from "../progress.js";
@@ -25,18 +26,39 @@ async function recover(live) {
   if (live.running && !live.signal.aborted) await carryOn(live).catch(() => {});
 }
 
+async function chooseUser() {
+  const input = h("input", { value: load("user", ""), maxlength: 200 });
+  const hint = h("p", {}, "New conversations belong to this user, and agents with memory keep facts about them.");
+  if (!(await ask("Chat as a user", [hint, field("User id", input)], "Save"))) return;
+  if (input.value.trim() === load("user", "")) return;
+  save("user", input.value.trim() || null);
+  go("chat", newId());
+}
+
 function conversation(live, toggles) {
   const title = h("h1", { tabindex: -1 });
   const welcome = empty("chat", "How can we help?", `Write to ${session.team.name}. The right agent will answer.`);
+  if (session.team.memory && !load("user")) {
+    welcome.append(h("p", {}, "Nothing is remembered between conversations until you say who you are."),
+      button("Say who you are", chooseUser));
+  }
+  const files = picker(live);
   const log = transcript(live, welcome, approvals(live), progress(live));
   const stopper = button("Stop", () => stop(live).then(() => box.input.focus()));
   const box = composer(live, {
     name: "chat",
     label: "Message",
     verb: "Send",
-    beside: stopper,
-    prepare: (text) => text && { action: "messages", body: { text } },
-    sent: log.follow,
+    above: files.list,
+    beside: [files.controls, stopper],
+    prepare(text) {
+      const body = { text, attachments: files.files(), user: load("user") };
+      return (text || body.attachments.length > 0) && { action: "messages", body };
+    },
+    sent(request) {
+      files.sent(request.body.attachments ?? []);
+      log.follow();
+    },
   });
   welcome.hidden = stopper.hidden = true;
   live.listen((event) => {
@@ -45,12 +67,12 @@ function conversation(live, toggles) {
     welcome.hidden = !live.loaded || live.seq > 0;
     stopper.hidden = !live.running;
   });
-  return h("section.pane", {}, h("header.bar", {}, toggles[0], title, toggles[1]), log, box);
+  return files.accept(h("section.pane", {}, h("header.bar", {}, toggles[0], title, toggles[1]), log, box));
 }
 
 function create(signal) {
   const [list, stage] = [h("ul.rows"), h("div.stage")];
-  const element = h("div.view.chat");
+  const [element, who] = [h("div.view.chat"), h("span.title")];
   let [rows, limit, current] = [[], PAGE, null];
 
   const more = button("Show more", () => read((limit = Math.min(limit + PAGE, 1000))), "quiet");
@@ -60,7 +82,7 @@ function create(signal) {
   const draw = () => redraw(list, [rows, current], () => rows.map(row));
 
   async function read() {
-    const page = await insist("threads", { query: { limit }, signal });
+    const page = await insist("threads", { query: { limit, user: load("user", "") }, signal });
     [rows, more.hidden] = [page.data, !page.has_more];
     draw();
   }
@@ -81,6 +103,7 @@ function create(signal) {
     const live = new LiveThread(current, { staff: false, signal });
     live.listen((event) => event.type === "state" && read().catch(report));
     fill(stage, conversation(live, toggles), ringPanel(live));
+    who.textContent = load("user") ? `Chatting as ${load("user")}` : "Chat as a user";
     reveal("");
     draw();
     if (matchMedia("(hover: hover)").matches) stage.querySelector(".composer textarea").focus();
@@ -88,7 +111,8 @@ function create(signal) {
 
   more.hidden = true;
   const start = button([icon("plus"), "New conversation"], () => go("chat", newId()));
-  fill(element, h("nav.side", { "aria-label": "Conversations" }, h("div.bar", {}, start), list, more), stage);
+  const user = h("div.bar.user", {}, button([icon("person"), who], chooseUser, "quiet"));
+  fill(element, h("nav.side", { "aria-label": "Conversations" }, h("div.bar", {}, start), list, more, user), stage);
   return { element, open };
 }
 

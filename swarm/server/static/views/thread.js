@@ -49,7 +49,8 @@ export function threadPage(id, signal) {
     if (!thread) return;
     title.textContent = titleOf(thread);
     const started = h("span", {}, `Started ${new Date(thread.created).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}`);
-    fill(about, statusBadge(thread.status), h("code", {}, id), started);
+    const user = thread.user && h("a", { href: href("memory", thread.user) }, `User ${thread.user}`);
+    fill(about, statusBadge(thread.status), h("code", {}, id), user, started);
     redraw(actions, [thread.status, thread.title], () => actionButtons(THREAD_ACTIONS, thread));
     fill(values, Object.keys(thread.values).length ? pairs(thread.values) : h("small", {}, "None are set."));
   }

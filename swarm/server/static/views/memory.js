@@ -1,0 +1,80 @@
+// What is remembered of a user, and erasing it.
+
+import { api, insist, session } from "../api.js";
+import { ask, button, empty, fill, h, report, rescueFocus, toast } from "../dom.js";
+import { plural, since } from "../format.js";
+import { go, href } from "../routes.js";
+import { load } from "../saved.js";
+
+function factsOf(user, signal) {
+  const staff = session.team.operator;
+  const [body, found] = [h("tbody"), h("small", { role: "status" })];
+  const head = h("thead", {}, h("tr", {}, [["th", "Fact"], ["th.optional", "From"], ["th.optional", "Kept"], ["th", ""]]
+    .map(([tag, text]) => h(tag, { scope: "col" }, text))));
+  const table = h("table.facts", { hidden: true }, head, body);
+  const nothing = Object.assign(empty("person", "Nothing is remembered of this user"), { hidden: true });
+
+  function row(fact) {
+    const thread = href(staff ? "threads" : "chat", fact.thread_id);
+    const drop = button("Forget", () => forget(`/${encodeURIComponent(fact.id)}`), "quiet");
+    drop.ariaLabel = `Forget: ${fact.fact}`;
+    return h("tr", {}, h("td.verbatim", {}, fact.fact),
+      h("td.optional", {}, fact.turn ? h("a", { href: thread }, `Turn ${fact.turn}`) : h("small", {}, "No saved turn")),
+      h("td.optional", {}, since(fact.time, " ago")), h("td.number", {}, drop));
+  }
+
+  async function read() {
+    const { data } = await insist("memories", { query: { user }, staff, signal });
+    fill(body, data.map(row));
+    table.hidden = all.hidden = !data.length;
+    nothing.hidden = data.length > 0;
+    found.textContent = plural(data.length, "fact");
+    rescueFocus();
+  }
+
+  async function forget(which) {
+    const { facts } = await api(`memories${which}`, { method: "DELETE", query: { user }, staff });
+    toast(`Forgot ${plural(facts, "fact")}.`);
+    await read();
+  }
+
+  async function forgetAll() {
+    const warning = h("p", {}, `All that is remembered of “${user}” will be gone for good. Their threads stay.`);
+    if (await ask("Forget every fact?", warning, "Forget every fact", "danger")) await forget("");
+  }
+
+  async function erase() {
+    const warning = h("p", {}, `The threads, attachments and facts of “${user}” will be gone for good.`);
+    if (!(await ask("Erase this user?", warning, "Erase for good", "danger"))) return;
+    const gone = await api(`users/${encodeURIComponent(user)}`, { method: "DELETE", staff });
+    toast(`Erased ${plural(gone.threads, "thread")} and ${plural(gone.facts, "fact")}.`);
+    await read();
+  }
+
+  const all = Object.assign(button("Forget all", forgetAll), { hidden: true });
+  read().catch(report);
+  const actions = h("div.actions", {}, all, button("Erase user", erase, "caution"));
+  return [h("header.heading", {}, h("div.about", {}, h("h2", {}, user), found), actions), h("div.card", {}, table, nothing)];
+}
+
+function page(user, signal) {
+  const input = h("input", { value: user, maxlength: 200, "aria-label": "User id", placeholder: "A user's id" });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    go("memory", input.value.trim());
+  };
+  return h(
+    "div.page",
+    {},
+    h("header.heading", {}, h("h1", { tabindex: -1 }, "Memory")),
+    h("form.filters", { role: "search", onsubmit }, input, h("button.button", {}, "Show")),
+    user ? factsOf(user, signal) : h("div.card", {}, empty("person", "Name a user", "Their facts are listed here.")),
+  );
+}
+
+function create() {
+  const element = h("div.view.scrolls");
+  return { element, open: (id, signal) => fill(element, page(id || load("user", ""), signal)) };
+}
+
+export const memory = { name: "memory", title: "Memory", icon: "person", when: (team) => team.operator || team.memory, create };

@@ -1,0 +1,65 @@
+// The totals of a period.
+
+import { insist } from "../api.js";
+import { empty, fill, h, report } from "../dom.js";
+import { count, duration, money, plural, statusBadge } from "../format.js";
+import { kept } from "../saved.js";
+
+const PERIODS = { "1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days", "90d": "Last 90 days" };
+const percent = (share) => `${(share * 100).toFixed(1)}%`;
+
+function cost(stats) {
+  if (stats.cost != null) return [money(stats.cost), `${money(stats.cost / stats.turns)} a turn`];
+  return [stats.known_cost ? `≥ ${money(stats.known_cost)}` : "Unknown", `no price for ${plural(stats.unpriced_turns, "turn")}`];
+}
+
+function totals(stats) {
+  const figures = {
+    Turns: [count(stats.turns), `in ${plural(stats.threads, "thread")}`],
+    Failures: [percent(stats.failures / stats.turns), plural(stats.failures, "turn")],
+    "To people": [percent(stats.share_to_people), plural(stats.to_people, "turn")],
+    "Median time": [duration(stats.seconds.median) || "–", `p95 ${duration(stats.seconds.p95) || "–"}`],
+    "Model calls": [count(stats.model_calls), `${count(stats.input_tokens)} in · ${count(stats.output_tokens)} out`],
+    Cost: cost(stats),
+  };
+  return h("dl.card.totals", {}, Object.entries(figures).map(([name, [value, detail]]) =>
+    h("div", {}, h("dt", {}, name), h("dd", {}, value, h("small", {}, detail)))));
+}
+
+/** `rows` are [label, number], the largest first. */
+function bars(title, rows) {
+  const bar = ([label, value]) =>
+    h("tr", {}, h("th", { scope: "row" }, label), h("td", {}, h("progress", { value, max: rows[0][1], "aria-hidden": "true" })),
+      h("td.number", {}, count(value)));
+  return h("section.card.values", {}, h("h2", {}, title),
+    rows.length ? h("table.bars", {}, h("tbody", {}, rows.map(bar))) : h("small", {}, "There were none."));
+}
+
+function figures(stats) {
+  if (!stats.turns) return h("div.card", {}, empty("chart", "No turn began in this period"));
+  const edges = stats.handoffs.map((edge) => [`${edge.source} → ${edge.target}`, edge.count]);
+  const ends = Object.entries(stats.statuses).map(([status, turns]) => [statusBadge(status), turns]);
+  return [totals(stats), h("div.split", {}, bars("Handoffs", edges), bars("Turns by status", ends))];
+}
+
+function page(signal) {
+  const options = Object.entries(PERIODS).map(([value, text]) => h("option", { value, selected: value === "7d" }, text));
+  const period = kept("period", "select", { "aria-label": "Period", onchange: () => read().catch(report) }, options);
+  const content = h("div");
+
+  async function read() {
+    const since = period.value;
+    const stats = await insist("stats", { query: { since }, staff: true, signal });
+    if (since === period.value) fill(content, figures(stats));
+  }
+
+  read().catch(report);
+  return h("div.page", {}, h("header.heading", {}, h("h1", { tabindex: -1 }, "Stats"), period), content);
+}
+
+function create() {
+  const element = h("div.view.scrolls");
+  return { element, open: (id, signal) => fill(element, page(signal)) };
+}
+
+export const stats = { name: "stats", title: "Stats", icon: "chart", staff: true, create };
