@@ -190,7 +190,7 @@ class _Writer:
 
     def __init__(self, task: StoredTask, seq: int | None) -> None:
         self._task, self._known = task, task.artifacts(seq)
-        self._about = {"task_id": task.id, "context_id": task.thread.thread_id}
+        self._about: dict[str, Any] = {"task_id": task.id, "context_id": task.thread.thread_id}
         self._place, self._streamed = len(self._known), ""
 
     def opening(self) -> types.Task:

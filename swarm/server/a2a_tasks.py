@@ -133,7 +133,7 @@ class StoredTask:
         if self.status == "running":
             return task
         if parts := self._status_parts():
-            about = {"task_id": task.id, "context_id": task.context_id, "message_id": self.status_id}
+            about: dict[str, Any] = {"task_id": task.id, "context_id": task.context_id, "message_id": self.status_id}
             task.status.message.CopyFrom(types.Message(role=types.Role.ROLE_AGENT, parts=parts, **about))
         own = {"status": self.status, "agent": self.turn.agent, **self._handoff()}
         task.metadata.update({EXTENSION: own})
