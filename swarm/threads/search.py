@@ -56,6 +56,8 @@ class Search:
     def __init__(self, database: Database, sql: Sql, words: list[str], only: Filter, staff: bool) -> None:
         self._database, self._sql, self._words = database, sql, words
         self._where, self._values = only.where()
+        # CASE keeps the database off the filter's own index, which would walk all of an owner's threads each time.
+        self._narrowed = f"WHERE CASE WHEN {self._where.removeprefix('WHERE ') or '1 = 1'} THEN 1 END = 1 AND"
         position = database.position
         # An entry with a "line" is a worker's.
         kinds = f"({FOR_STAFF})" if staff else f"""({SAID}) AND {position}(body, '"line":') = 0"""
@@ -72,14 +74,14 @@ class Search:
     def scan(self) -> Iterator[str]:
         """The ids of the matches, the newest first, found without the index."""
         among = f"AND thread_id IN (SELECT thread_id FROM swarm_threads {self._where})" if self._where else ""
-        return self._holding(sorted(self._candidates("1 = 1")), among, self._values)
+        return self._holding(sorted(self._candidates(self._where)), among, self._values)
 
     def _matches(self) -> Iterator[str]:
         if not search_index.exists(self._database, self._sql):
             return self.scan()
-        if self._where and len(few := self._candidates(f"1 = 1 LIMIT {FEW_THREADS + 1}")) <= FEW_THREADS:
+        if self._where and len(few := self._candidates(f"{self._where} LIMIT {FEW_THREADS + 1}")) <= FEW_THREADS:
             return self._read(few)
-        stale = self._candidates(f"{STALE} LIMIT {MOST_STALE + 1}")
+        stale = self._candidates(f"{self._narrowed} {STALE} LIMIT {MOST_STALE + 1}")
         return self.scan() if len(stale) > MOST_STALE else self._from_index(stale)
 
     def _from_index(self, waiting: list[_Candidate]) -> Iterator[str]:
@@ -90,15 +92,14 @@ class Search:
             now, blocks = blocks[:at_once], blocks[at_once:]
             for slots in portions(search_blocks.slots_with(self._sql, now, bits)):
                 live = f"SELECT thread_id FROM swarm_search_slots WHERE live = 1 AND slot IN ({str(slots)[1:-1]})"
-                waiting += self._candidates(f"indexed_seq = last_seq AND thread_id IN ({live})")
+                waiting += self._candidates(f"{self._narrowed} indexed_seq = last_seq AND thread_id IN ({live})")
             if blocks:
                 yield from self._read([one for one in waiting if one.age < -blocks[0].newest])
                 waiting = [one for one in waiting if one.age >= -blocks[0].newest]
             at_once = min(at_once + 1, _MOST_BLOCKS_AT_ONCE)
         yield from self._read(waiting)
 
-    def _candidates(self, condition: str) -> list[_Candidate]:
-        where = f"{self._where} AND {condition}" if self._where else f"WHERE {condition}"
+    def _candidates(self, where: str) -> list[_Candidate]:
         rows = self._sql(f"SELECT -updated, thread_id, title FROM swarm_threads {where}", *self._values)
         return [_Candidate(*row) for row in rows]
 
