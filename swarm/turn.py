@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from swarm import events
+from swarm import events, telemetry
 from swarm.attachments import Attachment, read_all
 from swarm.background import in_thread
 from swarm.engine import Compiled, Engine
@@ -82,6 +82,15 @@ class Run:
     journal: StoredJournal = field(init=False)
 
     async def serve(self, request: Request) -> Any:
+        with telemetry.tracing(self.writer.row.thread_id) as trace:
+            if not (trace and isinstance(request, TurnRequest)):
+                return await self._serve(request)
+            self.listener = trace.listening(self.listener)
+            with trace.turn(self.engine.team.name, self.engine.routing) as span:
+                trace.turn_ended(span, turn := await self._serve(request))
+            return turn
+
+    async def _serve(self, request: Request) -> Any:
         if self.dependencies is None:
             self.dependencies = await self.compiled.roster.dependencies.get()
         if isinstance(request, UndoTurn):

@@ -1,6 +1,7 @@
 """The `swarm` command: arguments and exit codes. Each command imports what it needs, so that all start quickly."""
 
 import atexit
+import gc
 import os
 import sys
 import threading
@@ -42,6 +43,8 @@ app.add_typer(users.app, name="memory")
 
 def main() -> None:
     code: object = 0
+    # Imports make a million objects that all stay. At Python's usual pace, looking them over takes a fifth of a start.
+    gc.set_threshold(50_000, 20, 10)
     try:
         _open_closed_streams()
         app(prog_name="swarm")
@@ -59,6 +62,7 @@ def main() -> None:
     deadline = threading.Timer(LINGER_SECONDS, _leave, [code])
     deadline.daemon = True
     deadline.start()
+    gc.freeze()  # or the interpreter would look every object over again on its way out
     raise SystemExit(code)
 
 

@@ -10,7 +10,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command, Send, interrupt
 from langgraph_swarm import add_active_agent_router
 
-from swarm import background
+from swarm import background, telemetry
 from swarm.errors import UsageError
 from swarm.graph.ambient import callers_runtime
 from swarm.graph.answers import past_guardrails
@@ -91,7 +91,12 @@ class _Starts(dict[Any, str]):
 
 def _on_channels(roster: Roster, node: Node) -> Any:
     async def run(given: Any) -> Any:
-        journal, context = ChannelJournal(given), callers_runtime().context
+        journal = ChannelJournal(given)
+        with telemetry.tracing(journal.thread_id):
+            return await run_with(journal, given)
+
+    async def run_with(journal: ChannelJournal, given: Any) -> Any:
+        context = callers_runtime().context
         journal.dependencies = await roster.dependencies.get() if context is None else context
         if isinstance(node, partial) and node.func is agent_node and "swarm_line" not in given:
             await journal.take_in(given.get("messages", []), roster, node.args[1].name)

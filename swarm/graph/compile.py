@@ -178,7 +178,9 @@ def _give_edges(seat: Seat, team: Team, places: dict[str, str]) -> None:
     ways, me = first_steps(team, name), everyone[name]
     for target in me.edges:
         about = everyone[target].agent.description
-        description = me.described.get(target) or f"Transfer the conversation to {target}. {about}".strip()
+        if not (about and me.way_to(target) == TRANSFER + target):  # otherwise the tool's name says this
+            about = f"Transfer the conversation to {target}. {about}".strip()
+        description = me.described.get(target) or about
         beyond = [
             f"{far} ({everyone[far].agent.description})"
             if steps[0] == target
@@ -188,7 +190,7 @@ def _give_edges(seat: Seat, team: Team, places: dict[str, str]) -> None:
             if far != target and target in steps
         ]
         if beyond:
-            description += f" It can also pass the conversation on to: {'; '.join(beyond)}."
+            description += f" It also leads on to: {'; '.join(beyond)}."
         offered = target not in me.own_handoffs
         called = me.way_to(target) if offered else transfer_name(target).replace(TRANSFER, "handoff_to_")
         tool = handoff_tool(seat.name, target, called, description)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from swarm import telemetry
 from swarm.attachments import Attachment
 from swarm.errors import ModelError
 from swarm.graph.context.attached import as_part, texts_within
@@ -47,7 +48,7 @@ class Check:
                 return
             cause = f'the rule "{clip(guardrail.rule, 80)}"' if isinstance(guardrail, Rule) else name_of(guardrail)
             try:
-                verdict = await self._ask(seat, guardrail)
+                verdict = await self._traced(seat, guardrail)
             except (HookFailed, ModelError) as error:
                 verdict, cause = False, str(error)
             if isinstance(verdict, Rewrite) and isinstance(verdict.text, str):
@@ -58,6 +59,15 @@ class Check:
 
     def refusal(self, guardrails: Sequence[Guardrail]) -> tuple[str, str] | None:
         return next(((refusal, cause) for one, refusal, cause in self.blocks if one in guardrails), None)
+
+    async def _traced(self, seat: Seat, guardrail: Guardrail) -> Any:
+        if not (trace := telemetry.current()):
+            return await self._ask(seat, guardrail)
+        with trace.guardrail("rule" if isinstance(guardrail, Rule) else name_of(guardrail), self.side) as span:
+            verdict = await self._ask(seat, guardrail)
+            result = "rewrite" if isinstance(verdict, Rewrite) else "pass" if verdict is True else "block"
+            span.set_attribute("swarm.guardrail.result", result)
+        return verdict
 
     async def _ask(self, seat: Seat, guardrail: Guardrail) -> Any:
         if not isinstance(guardrail, Rule):

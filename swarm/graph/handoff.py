@@ -15,7 +15,7 @@ from swarm.team.tool import FORWARD, Arguments, Thread, Tool
 
 _TASK = {
     "type": "object",
-    "properties": {"task": {"type": "string", "description": "What the agent is to do, with the details it needs."}},
+    "properties": {"task": {"type": "string", "description": "What to do, with the details."}},
 }
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphInterrupt
 
+from swarm import telemetry
 from swarm.errors import ToolError, UsageError
 from swarm.graph.ambient import RUNTIME, graph_state, runtime_for, surroundings
 from swarm.graph.context.attached import as_part
@@ -49,7 +50,7 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
 
     async def live() -> list[Entry]:
         began = time.monotonic()
-        outcome, given = await _run(seat, branch, call, thread, journal)
+        outcome, given = await _traced(seat, branch, call, thread, journal)
         if isinstance(given, Question):
             return [Pause(text=given.text, arguments=call.arguments, needs="input", on_message="answer", **about)]
         entry = result_of(seat, branch, call, outcome, given)
@@ -89,6 +90,17 @@ def _note_changes(
         )
     except UsageError as error:
         result.text += f"\n[The tool's changes to the thread were not saved. {error}]"
+
+
+async def _traced(
+    seat: Seat, branch: Branch, call: Call, thread: Thread, journal: Journal
+) -> tuple[Outcome, Returned | Question]:
+    if not (trace := telemetry.current()):
+        return await _run(seat, branch, call, thread, journal)
+    with trace.agent(seat.name, branch.id), trace.tool_call(call) as span:
+        outcome, given = await _run(seat, branch, call, thread, journal)
+        trace.tool_returned(span, outcome, clip(str(given.text), seat.limits["result_characters"]))
+    return outcome, given
 
 
 async def _run(

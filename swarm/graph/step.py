@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from swarm import events
+from swarm import events, telemetry
 from swarm.errors import ContextOverflow, ModelError
 from swarm.graph.allowed_calls import AllowedCalls, allowed_calls, refusals, spent_budget, stop
 from swarm.graph.context import attached, prompt, view
@@ -38,7 +38,8 @@ async def agent_node(roster: Roster, seat: Seat, given: Any, journal: Journal) -
     """The router starts a new turn here. The scheduler names the branch for every later step."""
     branch = journal.state.turn.branches[given.get("swarm_line", MAIN)]
     if "swarm_line" in given or await _takes_first_step(roster, seat, branch, journal):
-        await _Step(seat, branch, allowed_calls(seat, branch), journal).take()
+        with telemetry.agent(seat.name, branch.id):
+            await _Step(seat, branch, allowed_calls(seat, branch), journal).take()
     await journal.commit()
     return journal.update()
 
@@ -115,11 +116,6 @@ class _Step:
         def on_saved() -> None:
             self.screen, self.shown = Screen(), []
 
-        if self.journal.state.has_parts:
-            turn = view.visible(self.journal.state.entries, self.seat, self.branch.id)
-            messages = view.render(view.without_calls(turn, self.seat.name), self.seat.name, "", past=False).messages
-            await attached.tell_of_room(self.journal, messages, messages)
-            await attached.tell_of_unseen(self.journal, self.seat.name, attached.files_in(messages))
         run = run_class(self.seat)(self.seat, self.branch, self.allowed, self.journal, on_text, on_saved)
         return await self.journal.perform(Work("graph", self.seat.name, self.branch.id), run.take)
 
@@ -229,9 +225,7 @@ class _Step:
         system = prompt.system_prompt(seat, branch, allowed, decision is not None, own)
         tools = decision.tools if decision else list(allowed.tools.values())
         notes = await prompt.readable_notes(seat, self.journal)
-
         facts = await prompt.recalled_facts(seat, self.branch, self.journal, window)
-
         newest = attached.newest(state.entries, model.sight, window // 2) if state.has_parts else {}
 
         def room() -> tuple[list[tuple[int, str]], int]:

@@ -85,6 +85,7 @@ class AssistantMessage(Entry):
     """A reply: calls, or without them an answer.
 
     extra       What the provider wants back with it, and only the model that `origin` names gets.
+    origin      For a remote agent, it is set if that agent can hand the thread back.
     cut         It, or the report that it passes on, was cut short.
     structured  Its call stands for a supervisor's JSON decision.
     relayed     What it passes on word for word, in which case `author` wrote it.
@@ -126,7 +127,10 @@ class Partial(Entry):
 
 @dataclass(slots=True, kw_only=True)
 class Started(Entry):
-    """A call, or a `member` that is a compiled graph, is about to run. It is never started a second time."""
+    """A call, or a `member` that is a compiled graph or a remote agent, is about to run. It is never started again.
+
+    A remote agent's text holds the ids of its link and its context.
+    """
 
     kind = "started"
     call: str = ""
@@ -289,7 +293,7 @@ class StaffNote(Entry):
 
 @dataclass(slots=True, kw_only=True)
 class HandOn(Entry):
-    """A person has finished, and left nothing for an agent to answer. It ends the branch."""
+    """A person has finished, or without `by` the thread went back to a calling team. It ends the branch."""
 
     kind = "hand_on"
 

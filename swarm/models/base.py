@@ -81,6 +81,7 @@ class Model(ABC):
     prices: Prices | None = None
     binding: Binding = field(default_factory=Binding)
     usual_key: str = "its API key, and api_key_env in the model's settings"
+    provider: str = field(default="", init=False)  # as a trace names it
     takes_response_format = False
     # What its replies have shown so far: reasoning without an opening <think>, and the form of its tool calls.
     thinks_first: bool = field(default=False, init=False)

@@ -93,6 +93,7 @@ def _priced(model: Model, choice: Choice) -> Model:
     listing = None if choice.provider == LOCAL else look_up(choice.provider, choice.name, settings.get("base_url"))
     model.window = settings.get("window") or model.window or (listing.window if listing else None)
     model.prices, model.binding = prices_of(settings, listing), Binding.of(choice.name)
+    model.provider = type(choice.chat_model).__name__ if choice.provider == "object" else choice.provider
     return model
 
 

@@ -6,7 +6,9 @@ import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import partial
 
+from swarm import telemetry
 from swarm.errors import ContextOverflow, ModelError
 from swarm.models.base import Listener, Model, Reply, Request, Tokens
 from swarm.models.draft import Draft, has_unread_call
@@ -73,7 +75,8 @@ class Retrier:
             if self.over_budget(self.usage):
                 raise OverBudget
             try:
-                reply = await self._attempt(model, asked, showing, deadline if failures else None, retried=bad > 0)
+                attempt = partial(self._attempt, model, asked, showing, deadline if failures else None, bad > 0)
+                reply = await _traced(model, asked, attempt)
             except Fault as fault:
                 if fault.sort == "adapted" and (adapted := adapted + 1) < 10:
                     self.on_retry(str(fault), 0)
@@ -142,6 +145,15 @@ class Retrier:
             showing.worked()
             self.unseen = showing.unseen
         return draft.finish(reply, retried)
+
+
+async def _traced(model: Model, request: Request, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
+    if not (trace := telemetry.current()):
+        return await attempt()
+    with trace.model_call(model.name, model.provider, request.messages) as span:
+        reply = await attempt()
+        trace.model_replied(span, reply.text, reply.calls, reply.finish, reply.tokens or ())
+    return reply
 
 
 async def _send(model: Model, request: Request, on_text: Listener) -> Reply:

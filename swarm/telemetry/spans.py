@@ -1,7 +1,7 @@
 """The spans of one turn, in OpenTelemetry's conventions for generative AI."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -92,8 +92,16 @@ class Trace:
     def guardrail(self, name: str, side: str) -> AbstractContextManager[Span]:
         return self._span("guardrail", name, {"swarm.guardrail.name": name, "swarm.guardrail.side": side})
 
-    def hear(self, event: events.Event) -> None:
+    def listening(self, listener: Callable[[events.Event], None]) -> Callable[[events.Event], None]:
         """A handoff and an answer take no time of their own, so they are learnt of from the turn's events."""
+
+        def both(event: events.Event) -> None:
+            self._on_event(event)
+            listener(event)
+
+        return both
+
+    def _on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Message) and event.answer:
             self._leave(event.branch)
         if not isinstance(event, events.Handoff):

@@ -140,6 +140,8 @@ def render(turn: list[Entry], me: str, origin: str, past: bool) -> Rendered:
                 entry.speaker == me != entry.agent and messages and messages[-1]["content"] == entry.text
             ):
                 pass  # a worker whose report was forwarded has just said this itself
+            case AssistantMessage() if past and _only_passed_on(entry, results, me):
+                pass
             case AssistantMessage():
                 messages += _reply(entry, results, attached, me, origin)
             case Stop():
@@ -225,12 +227,19 @@ def _reply(
         signed = extra is not None
         made = [_task_once(call, _result(results.get(call.id), own, me), own or signed) for call in entry.calls]
         calls = [_call(call, signed) for call, _ in made]
-        text = text if own or text else f"[{entry.agent}] (calls made by {entry.agent}, not by you)"
+        text = text if own or text else f"[{entry.agent}] (its calls)"
         yield {"role": "assistant", "content": text or None, "tool_calls": calls, **(extra or {})}
         for call, result in made:
             yield {"role": "tool", "tool_call_id": call.id, "content": result}
             if call.id in attached:
                 yield from messages_for(attached[call.id], {"role": "tool", "tool_call_id": call.id})
+
+
+def _only_passed_on(entry: AssistantMessage, results: dict[str, ToolResult], me: str) -> bool:
+    """Whether a reply is nothing but a handoff between two colleagues. The next answer's label tells as much."""
+    made = [results.get(call.id) for call in entry.calls]
+    between_others = all(result and result.target not in (None, me) for result in made)
+    return bool(made) and between_others and entry.agent != me and not entry.text
 
 
 def _task_once(call: Call, result: str, keep_call: bool) -> tuple[Call, str]:

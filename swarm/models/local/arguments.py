@@ -73,14 +73,17 @@ class Filler:
             return value
         sure = doubt < (DOUBT if required else DOUBT / 4)
         copied = any(value == shown for shown, _ in tool.shown(name))
-        # A sample in a description is no value of the user's, but a code such as "en" may be.
-        copied |= isinstance(value, str) and " " in value and value in f"{tool.description} {tool.parameters[name]}"
+        # A sample in a description or an error is no value of the user's, but a code such as "en" may be.
+        errors = [step.text for step in self._briefing.turn.steps if step.kind == "failure"]
+        samples = " ".join([tool.description, str(tool.parameters[name]), *errors])
+        copied |= isinstance(value, str) and " " in value and value in samples
         return value if sure and not copied else None
 
     def _said(self) -> str:
         briefing = self._briefing
         turns = (*briefing.history[-REMEMBERED:], briefing.turn)
-        texts = [text for turn in turns for text in (turn.user, *(step.text for step in turn.steps))]
+        texts = [turn.user for turn in turns]
+        texts += [step.text for turn in turns for step in turn.steps if step.kind != "failure"]
         earlier = [past.user for past in briefing.history[:-REMEMBERED]]
         known = (*earlier, *texts, briefing.task or "", briefing.summary, *briefing.facts, *briefing.notes.values())
         return "\n".join(text[:4000] for text in known)
