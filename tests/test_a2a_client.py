@@ -90,11 +90,12 @@ def test_it_is_sent_what_its_context_allows_and_nothing_private(start, context, 
 
 
 def test_a_file_is_only_named_and_the_user_is_told(start):
-    peer = start()
+    peer = start("One.", "Two.")
     with chat_with(peer.url) as chat:
         turn = chat.send("Ship this", attach=[("list.txt", b"PRIVATE list")])
-    assert peer.texts == ['Ship this\n(The user attached "list.txt". It is not passed on.)']
-    assert ["list.txt" in notice for notice in turn.notices] == [True]
+        later = chat.send("Ship this", attach=[("list.txt", b"Another PRIVATE list")])
+    assert peer.texts == ['Ship this\n(The user attached "list.txt". It is not passed on.)'] * 2
+    assert ["list.txt" in notice for notice in (*turn.notices, *later.notices)] == [True, True]
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])

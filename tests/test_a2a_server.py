@@ -17,6 +17,7 @@ from conftest import until
 from google.protobuf.json_format import MessageToDict, ParseDict
 from langgraph.types import interrupt
 from provider import Answer, hand, tool
+from sample_files import png
 from serving import ANN, BOB, KIM, Replica
 
 from swarm import Agent, Team, open_chat
@@ -209,6 +210,11 @@ def test_a_file_is_taken_inline_and_never_fetched(serve):
         send(replica, "Read", types.Part(url=f"{url_of(replica)}/health"))
     with pytest.raises(errors.InvalidParamsError, match="empty"):
         send(replica, " ")
+
+
+def test_a_file_may_be_as_large_as_on_any_other_route(serve):
+    replica = serve(shop(), shop="A dent.")
+    assert said(send(replica, "Look", types.Part(raw=png() + bytes(7_000_000)))) == ["A dent."]
 
 
 def test_a_client_of_version_0_3_is_served(serve):

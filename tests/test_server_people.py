@@ -141,6 +141,8 @@ def test_a_detached_turn_can_be_cancelled_or_taken_over(serve, provider):
         server.post("threads/t/messages", ANN, 202, text="One")
         until(lambda: len(provider.requests) == 1)
         server.post("threads/t/cancel", BOB, 404)
+        elsewhere = serve(bank()).post("threads/t/cancel")
+        assert (elsewhere["cancelled"], "Another worker" in elsewhere["reason"]) == (False, True)
         assert server.post("threads/t/cancel") == {"cancelled": True}
         assert up_to(events, "turn")[-1]["status"] == "cancelled"
         server.post("threads/t/messages", ANN, 202, text="Two")

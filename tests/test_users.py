@@ -2,14 +2,19 @@
 
 import json
 import os
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
 from provider import hand, tool
 from serving import ANN, BOB, KIM, Replica
 
-from swarm import Runtime
+from swarm import Agent, Runtime, Team
+from swarm.errors import Forbidden
+from swarm.server.users import chat_for
+from swarm.terminal import keyboard
 
 TEAM = """
 [agents.desk]
@@ -101,6 +106,23 @@ def test_a_team_without_memory_takes_any_user_field(server):
         say(server, f"I am {user}", user, "t")
         say(server, "Hello", user)
     assert [(row["user"], row["turns"]) for row in server.get("threads")["data"]] == [("ada", 8)]
+
+
+def test_two_first_requests_with_different_users_clash_only_in_a_team_with_memory(provider):
+    for memory in (False, True):
+        with Runtime(Team([Agent("desk", memory=memory)]), db=":memory:") as runtime:
+            first, second = (chat_for(runtime, "t", "a token", None, user) for user in ("ada", "bo"))
+            first.send("Hello")
+            with pytest.raises(Forbidden) if memory else nullcontext():
+                second.send("Hello too")
+            assert [(row["user"], row["turns"]) for row in runtime.threads()] == [("ada", 1 if memory else 2)]
+
+
+def test_what_is_typed_in_a_users_thread_is_not_written_to_the_history(provider):
+    with Runtime() as runtime:
+        for user in ("ada", None):
+            keyboard._history(SimpleNamespace(chat=runtime.chat(user=user))).append_string(f"I am {user}")
+    assert list(keyboard._history(None).load_history_strings()) == ["I am None"]
 
 
 def test_a_pipe_keeps_its_user_and_never_enters_another_s_thread(team, swarm):

@@ -160,7 +160,7 @@ class RemoteRun:
     def _notices(self, unseen: list[Entry]) -> list[Entry]:
         names = (part.name for entry in unseen if not isinstance(entry, ToolResult) for part in parts_in([entry]))
         texts = [f'{self.seat.name} cannot see "{name}", and was given only its name.' for name in dict.fromkeys(names)]
-        told = {entry.text for turn in self.journal.state.turns for entry in turn.entries if isinstance(entry, Notice)}
+        told = {entry.text for entry in self.journal.state.entries if isinstance(entry, Notice)}
         return [Notice(text=text) for text in texts if text not in told]
 
     async def _give_up(self, peer: "Peer") -> None:

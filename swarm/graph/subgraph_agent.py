@@ -16,7 +16,7 @@ from langgraph.types import Command, Interrupt
 from pydantic_core import to_jsonable_python
 
 from swarm.errors import ModelError, SwarmError, UsageError
-from swarm.graph import subgraph_pauses
+from swarm.graph import subgraph_files, subgraph_pauses
 from swarm.graph.allowed_calls import AllowedCalls, refusals, stop
 from swarm.graph.ambient import RUNTIME, leave_callers_stream, runtime_for, surroundings
 from swarm.graph.context import prompt, view
@@ -42,6 +42,7 @@ class SubgraphRun:
 
     `on_text` is given the text that it streams, and `on_saved` is called once that is in the log.
     `told` holds the ids of the replies whose words and usage are in the log, and `done` those whose calls are too.
+    `files` holds the digests of the attachments in its messages.
     """
 
     seat: Seat
@@ -54,6 +55,7 @@ class SubgraphRun:
     interrupts: list[Interrupt] = field(default_factory=list)
     told: set[str] = field(default_factory=set)
     done: set[str] = field(default_factory=set)
+    files: set[str] = field(default_factory=set)
     began: float = field(default_factory=time.monotonic)
     heard: float = field(default_factory=time.monotonic)
 
@@ -61,16 +63,17 @@ class SubgraphRun:
         seat, branch, journal = self.seat, self.branch, self.journal
         given: Any
         if suspended := branch.suspended:
-            saver = subgraph_pauses.load_checkpoints(suspended.checkpoint, journal.thread_id)
+            saver, self.files = await subgraph_pauses.load_checkpoints(suspended.checkpoint, journal)
             resume, results = subgraph_pauses.answers_to(suspended, branch)
+            results += subgraph_files.notices_for_answers(seat, branch)
             given, self.told, self.done = Command(resume=resume), set(suspended.told), set(suspended.done)
         else:
-            saver, given, results = InMemorySaver(), self._input(), []
+            saver, given, results = InMemorySaver(), await self._input(), []
         await journal.record(*results, Started(member=True, **self._about))
         returned = await self._within_time(given, saver)
         entries = self._changes(returned)
         if self.interrupts and not returned:
-            return [*entries, *self._pause(saver)]
+            return [*entries, *await self._pause(saver)]
         if returned and returned.goto:
             return [*entries, *self._hand_off(returned.goto)]
         last = self._untold()[-1:]
@@ -86,11 +89,12 @@ class SubgraphRun:
     def _about(self) -> dict[str, Any]:
         return {"agent": self.branch.holder, "branch": self.branch.id}
 
-    def _input(self) -> dict[str, Any]:
+    async def _input(self) -> dict[str, Any]:
         seat, state, window = self.seat, self.journal.state, self.seat.limits["context_tokens"]
         seen = (view.without_calls(view.visible(t.entries, seat, self.branch.id), seat.name) for t in state.turns[::-1])
         turns = (view.render(entries, seat.name, "", past=back > 0) for back, entries in enumerate(seen))
         conversation = view.assemble("", prompt.prefaces(seat, state, {}, (), window), turns, window)[1:]
+        conversation, self.files = await subgraph_files.with_files(conversation, seat, self.journal)
         messages = [*map(SystemMessage, self.journal.instructions), *as_messages(conversation)]
         for message in messages:
             message.id = _GIVEN + new_id()
@@ -227,13 +231,13 @@ class SubgraphRun:
             entries.append(stop(seat, branch, self.journal.state.notes, reason))
         return entries
 
-    def _pause(self, saver: InMemorySaver) -> list[Entry]:
+    async def _pause(self, saver: InMemorySaver) -> list[Entry]:
         asked = [
             subgraph_pauses.pauses_for(one, self.branch) for one in {one.id: one for one in self.interrupts}.values()
         ]
         reply = self._reply(self._untold(), text=self._words(), calls=[call for _, calls, _ in asked for call in calls])
         suspended = Suspended(
-            checkpoint=subgraph_pauses.dump_checkpoints(saver),
+            checkpoint=await subgraph_pauses.dump_checkpoints(saver, self.files, self.journal),
             interrupts=[interrupt for interrupt, _, _ in asked],
             told=sorted(self.told),
             done=sorted(self.done),

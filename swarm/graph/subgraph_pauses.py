@@ -2,13 +2,15 @@
 
 import base64
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Interrupt
 
+from swarm.errors import StorageError
+from swarm.graph.journal import Journal
 from swarm.log.entries import Entry, Pause, Suspended, ToolResult
 from swarm.log.turn_state import Branch
 from swarm.record import Call
@@ -54,7 +56,8 @@ def answers_to(suspended: Suspended, branch: Branch) -> tuple[dict[str, Any], li
     return resume, [branch.result(call, "ok", said.get(call.id, "Approved.")) for call in branch.open.values()]
 
 
-def dump_checkpoints(saver: InMemorySaver) -> str:
+async def dump_checkpoints(saver: InMemorySaver, digests: Iterable[str], journal: Journal) -> str:
+    """The attachments that have these digests are stored already, so a mark takes the place of each."""
     saved = [
         [
             one.config["configurable"],
@@ -65,15 +68,31 @@ def dump_checkpoints(saver: InMemorySaver) -> str:
         for one in saver.list(None)
     ]
     kind, data = saver.serde.dumps_typed(saved)
-    return f"{kind}:{base64.b64encode(zlib.compress(data)).decode()}"
+    marked = []
+    for digest in sorted(digests):
+        mark, encoded = await _mark_and_base64(digest, journal)
+        if encoded in data and mark not in data:
+            data = data.replace(encoded, mark)
+            marked.append(digest)
+    return ":".join([kind, base64.b64encode(zlib.compress(data)).decode(), *marked])
 
 
-def load_checkpoints(text: str, thread_id: str) -> InMemorySaver:
-    saver, (kind, _, data) = InMemorySaver(), text.partition(":")
-    saved: Sequence[Any] = saver.serde.loads_typed((kind, zlib.decompress(base64.b64decode(data))))
+async def load_checkpoints(text: str, journal: Journal) -> tuple[InMemorySaver, set[str]]:
+    """Also returns the digests of the attachments in them."""
+    saver, (kind, packed, *marked) = InMemorySaver(), text.split(":")
+    data = zlib.decompress(base64.b64decode(packed))
+    for digest in reversed(marked):
+        data = data.replace(*await _mark_and_base64(digest, journal))
+    saved: Sequence[Any] = saver.serde.loads_typed((kind, data))
     for own, parent, checkpoint, metadata, writes in reversed(saved):
-        before = {"checkpoint_ns": own["checkpoint_ns"], **(parent or {}), "thread_id": thread_id}
+        before = {"checkpoint_ns": own["checkpoint_ns"], **(parent or {}), "thread_id": journal.thread_id}
         config = saver.put({"configurable": before}, checkpoint, metadata, checkpoint["channel_versions"])
         for task, own_writes in groupby(sorted(writes or (), key=lambda write: write[0]), lambda write: write[0]):
             saver.put_writes(config, [(channel, value) for _, channel, value in own_writes], task)
-    return saver
+    return saver, set(marked)
+
+
+async def _mark_and_base64(digest: str, journal: Journal) -> tuple[bytes, bytes]:
+    if not (data := await journal.blob(digest)):
+        raise StorageError(f'The attachment {digest} of "{journal.thread_id}" is missing. Restore it from a backup.')
+    return f"<attachment {digest}>".encode(), base64.b64encode(data)

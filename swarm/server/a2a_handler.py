@@ -36,7 +36,7 @@ Updates = AsyncGenerator[Update, None]
 
 
 async def dispatch(service: Service, request: Request, caller: Caller) -> Response:
-    body, handler = await read_body(request), _Handler(service, caller.owner)
+    body, handler = await read_body(request, files=True), _Handler(service, caller.owner)
 
     async def receive() -> dict[str, Any]:
         return {"type": "http.request", "body": body}

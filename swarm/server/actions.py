@@ -20,7 +20,12 @@ from swarm.server.own_threads import require_ours
 from swarm.server.service import Service, read_body
 from swarm.server.threads import THREAD
 from swarm.server.turns import RunningTurn
-from swarm.server.users import user_for
+from swarm.server.users import chat_for
+
+_NOT_HERE = (
+    "This process is not running the turn, so it was not cancelled. Another worker or replica may be: "
+    "ask again on a new connection. A turn whose process has died needs no cancelling."
+)
 
 
 class _Body(BaseModel):
@@ -87,8 +92,7 @@ class Actions:
         found = await in_thread(partial(self.runtime.store.get, thread_id))
         if row := found if found and found.owner == caller.owner else None:
             require_ours(self.runtime, row)
-        user = user_for(self.runtime, body.user, row)
-        chat = self.runtime.chat(thread_id, values=body.values, owner=caller.owner, user=user)
+        chat = chat_for(self.runtime, thread_id, caller.owner, body.values, body.user, row)
         stream = chat.stream(body.text, attach=files, key=_key(request), resend=True)
         return await _accepted(self.turns.start(chat, stream))
 
@@ -117,7 +121,8 @@ class Actions:
             raise Forbidden("A member of staff started this work, so only an operator can cancel it.")
         for turn in running:
             turn.chat.cancel()
-        return json_response({"cancelled": bool(running)})
+        reason = {"reason": _NOT_HERE} if row.status == "running" and not running else {}
+        return json_response({"cancelled": bool(running), **reason})
 
     async def reply(self, request: Request, caller: Caller) -> Response:
         body, chat = parse(Reply, await read_body(request)), await self._chat(request, caller)

@@ -23,7 +23,7 @@ from swarm.server.feed import Visibility
 from swarm.server.openai_schema import ClientMessage, HttpError, for_the_user, history_in, last_message, parse
 from swarm.server.service import Service, read_body
 from swarm.server.streaming import KEEP_ALIVE, Reader, event_stream
-from swarm.server.users import user_for
+from swarm.server.users import chat_for
 from swarm.threads.rows import CLOSED, PAUSED, find_request
 from swarm.threads.store import Store
 
@@ -42,8 +42,8 @@ class AgUi:
         if not isinstance(values := given.get("values"), dict | None):
             raise UsageError("forwardedProps.values is an object.")
         recent = await in_thread(lambda: Recent.read(store, body.thread_id, caller.owner))
-        user = user_for(self.runtime, given.get("user"), recent.row if recent else None)
-        chat = self.runtime.chat(body.thread_id, values=values, owner=caller.owner, user=user)
+        row = recent.row if recent else None
+        chat = chat_for(self.runtime, body.thread_id, caller.owner, values, given.get("user"), row)
         run = _Run(body, chat, store, caller.owner, recent, self.histories)
         visibility = Visibility(self.runtime, caller.operator is not None)
         return event_stream(run.written(Reader(self.turns.start(chat, run.events(), request), visibility)), {})

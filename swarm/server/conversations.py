@@ -27,7 +27,7 @@ from swarm.server.reply import Reply
 from swarm.server.response_format import Format
 from swarm.server.service import Service
 from swarm.server.streaming import Reader
-from swarm.server.users import user_for
+from swarm.server.users import chat_for
 from swarm.threads.rows import PAUSED, ThreadRow
 from swarm.threads.writer import WAIT_SECONDS
 
@@ -145,7 +145,7 @@ class Conversations:
 
         history = self.histories.believable(ask.history, owner)
         runtime = self.runtime if ask.store else self.runtime.scratch()
-        chat = runtime.chat(secret_thread_id(), values=ask.values, owner=owner, user=user_for(runtime, ask.user))
+        chat = chat_for(runtime, secret_thread_id(), owner, ask.values, ask.user)
         stream = spelt_out(chat.stream(ask.text, attach=ask.files, history=history, key=f"{ask.position}0"))
         reply = {"by_message": True, "on_end": remember, "thread_id": chat.thread_id if ask.store else None}
         return _Plan(chat, stream if ask.store else self._saved_if_paused(runtime, stream), reply)
@@ -162,8 +162,7 @@ class Conversations:
         self, thread_id: str, recent: Recent | None, owner: str, ask: Ask, key: str | None, by_message: bool
     ) -> _Plan:
         """Without `by_message` the caller is a back end: it approves by its own route, and may send no history."""
-        user = user_for(self.runtime, ask.user, recent.row if recent else None)
-        chat = self.runtime.chat(thread_id, values=ask.values, owner=owner, user=user)
+        chat = chat_for(self.runtime, thread_id, owner, ask.values, ask.user, recent.row if recent else None)
         seq = recent.row.last_seq if recent else 0
         own_key = f"{ask.position}{seq}" if by_message or ask.history else None
         if not recent:

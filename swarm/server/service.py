@@ -26,7 +26,7 @@ MAX_BODY_BYTES = 8_000_000
 # Room for the files of two full messages as base64, since most clients send earlier ones again.
 MAX_BODY_BYTES_WITH_FILES = 64_000_000
 BODY_SECONDS = 30
-_BASE64 = re.compile(rb'(?:;base64,|"(?:data|file_data|value)": ?")([A-Za-z0-9+/=\\]{100,})')
+_BASE64 = re.compile(rb'(?:;base64,|"(?:data|file_data|value|raw|bytes)": ?")([A-Za-z0-9+/=\\]{100,})')
 Handler = Callable[[Request, Caller], Awaitable[Response]]
 
 

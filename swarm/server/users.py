@@ -8,6 +8,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from swarm.background import in_thread
+from swarm.chat import Chat
 from swarm.errors import Forbidden, NotFound, UsageError
 from swarm.runtime import Runtime
 from swarm.server.access import Caller, as_staff
@@ -19,7 +20,23 @@ from swarm.threads.rows import ThreadRow, check_user
 from swarm.threads.search import Filter
 
 
-def user_for(runtime: Runtime, given: Any, row: ThreadRow | None = None) -> str | None:
+class _FirstUsersChat(Chat):
+    """Passes over its user if another request has given the thread one since it was read."""
+
+    def _check_owner(self, row: ThreadRow) -> None:
+        self._user = row.user or self._user
+        super()._check_owner(row)
+
+
+def chat_for(
+    runtime: Runtime, thread_id: str, owner: str, values: dict[str, Any] | None, user: Any, row: ThreadRow | None = None
+) -> Chat:
+    """The thread of a request, with its `user` as it was given. `row` is that thread, if it is saved."""
+    kind = Chat if has_memory(runtime.team) else _FirstUsersChat
+    return kind(runtime, thread_id, values, owner, user=_user_for(runtime, user, row))
+
+
+def _user_for(runtime: Runtime, given: Any, row: ThreadRow | None) -> str | None:
     """The user as whom a request acts in the thread `row`, which is the caller's own.
 
     Many clients fill `user` for purposes of their own, so a team without memory passes over one that does not fit.

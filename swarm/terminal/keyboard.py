@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from prompt_toolkit import PromptSession, prompt
@@ -56,7 +57,7 @@ def message_prompt(session: Session, toolbar: Callable[[], AnyFormattedText]) ->
 
     keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
     return PromptSession(
-        history=_history(),
+        history=_history(session),
         completer=_Completer(session),
         key_bindings=keys,
         bottom_toolbar=toolbar,
@@ -120,19 +121,26 @@ def _forget_typing() -> None:
 
 
 class _PrivateHistory(FileHistory):
+    """What is typed in a user's thread stays out of the file, where `swarm erase` would not find it."""
+
+    def __init__(self, path: Path, session: Session) -> None:
+        super().__init__(path)
+        self._session = session
+
     def store_string(self, string: str) -> None:
-        with suppress(OSError):  # a full disk must not stop the prompt
-            super().store_string(clean(string))
+        with suppress(OSError, SwarmError):  # a full disk must not stop the prompt
+            if not self._session.chat.user:
+                super().store_string(clean(string))
 
 
-def _history() -> History:
+def _history(session: Session) -> History:
     path = data_folder() / "history"
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
     except OSError:
         return InMemoryHistory()
-    return _PrivateHistory(path)
+    return _PrivateHistory(path, session)
 
 
 class _Completer(Completer):

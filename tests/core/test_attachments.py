@@ -21,6 +21,7 @@ from swarm import Agent, Team, build_graph
 from swarm.errors import NotFound, UsageError
 from swarm.guardrails import redact
 from swarm.team.mcp_tools import text_of
+from swarm.threads.store import Store
 
 DENT = ("dent.png", png())
 
@@ -219,11 +220,40 @@ def test_a_tools_picture_follows_the_results(provider, opened, wrap, result):
     assert shows(provider.requests[-1], png())
 
 
-def test_a_compiled_agent_gets_text_and_the_user_is_told(provider, opened):
+def compiled(answer):
     graph = StateGraph(MessagesState)
-    graph.add_node("echo", lambda state: {"messages": [AIMessage(state["messages"][-1].text)]})
-    graph.set_entry_point("echo")
-    turn = opened(Team([Agent("echo", graph=graph.compile())])).send("Look", attach=[DENT, b"Thirty days"])
+    graph.add_node("own", lambda state: {"messages": [AIMessage(answer(str([m.content for m in state["messages"]])))]})
+    graph.set_entry_point("own")
+    return Team([Agent("own", graph=graph.compile())])
+
+
+def test_a_compiled_agent_sees_pictures_and_its_pauses_do_not_store_them_again(provider, opened):
+    picture = png() + os.urandom(50_000)
+
+    def asks(seen):
+        if "Again" in seen:
+            return f"{seen.count(';base64,')} pictures"
+        return f"{interrupt('Which?')} {interrupt('Sure?')} {b64(picture) in seen}"
+
+    chat = opened(compiled(asks))
+    assert chat.send("Look", attach=[picture]).notices == []
+    [notice] = chat.send("Left", attach=[DENT]).notices
+    assert "only the text of the answer" in notice
+    with Store() as store:
+        assert len(json.dumps([row.stored for row in store.entries(chat.thread_id)])) < 20_000
+    assert chat.send("Yes").reply == "Left Yes True"
+    assert chat.send("Again").reply == "2 pictures"
+
+
+def test_a_compiled_agent_that_fails_on_a_picture_goes_on_without_it(provider, opened):
+    def blind(seen):
+        if "image_url" in seen:
+            raise ValueError("This model takes no images.")
+        return seen
+
+    chat = opened(compiled(blind))
+    assert chat.send("Look", attach=[DENT, b"Thirty days"]).status == "failed"
+    turn = chat.send("And now?")
     assert ("> Thirty days" in turn.reply, 'cannot see "dent.png"' in turn.reply, len(turn.notices)) == (True, True, 1)
 
 

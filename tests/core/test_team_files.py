@@ -111,6 +111,10 @@ def test_no_value_under_any_key_gives_anything_but_a_team_or_a_plain_error(kind)
                 team = load(f"{line}[agents.a]\n" if kind is Team else f"[agents.a]\n{line}")
             except UsageError:
                 refused += 1
+                continue
+            if team.agents[0].memory:
+                with pytest.raises(UsageError, match="has memory"):
+                    build_graph(team, model=ScriptedModel())
             else:
                 assert "a" in build_graph(team, model=ScriptedModel()).nodes
     assert refused > len(fields(kind)) * len(ODD_VALUES) * 0.8
