@@ -319,7 +319,7 @@ class Chat:
         from swarm.turn import Run
 
         new = ThreadRow(self.thread_id, team=engine.reference, routing=engine.routing, owner=self._owner or "")
-        async with writing(self._store, replace(new, user=self._user or "")) as writer:
+        async with writing(self._store, replace(new, user=self._user or ""), getattr(request, "key", None)) as writer:
             self._check_owner(writer.row)
             if self._admit:
                 await self._admit(writer.row)

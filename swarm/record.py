@@ -1,6 +1,7 @@
 """The small parts of entries: calls, usage and ids, and text as it is stored, counted and cut."""
 
 import json
+import os
 import random
 import re
 import string
@@ -10,19 +11,22 @@ from typing import Any
 from swarm.secrets import redact
 
 _ALPHANUMERIC = string.ascii_letters + string.digits
-_RANDOM = random.SystemRandom()
+# An id is no secret. Asking the system for each would hand the interpreter to another thread every time.
+_RANDOM = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_RANDOM.seed)
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def new_id() -> str:
     """Nine letters and digits: the only form of call id that every provider accepts."""
-    return "".join(_ALPHANUMERIC[byte % 62] for byte in _RANDOM.randbytes(9))
+    return "".join(_RANDOM.choices(_ALPHANUMERIC, k=9))
 
 
 def clean(value: Any) -> Any:
     """Text, or JSON data, without keys and without the characters that a database or UTF-8 cannot hold."""
     if isinstance(value, str):
-        return redact(_UNSTORABLE.sub("\ufffd", value))
+        return redact(value if value.isascii() and "\0" not in value else _UNSTORABLE.sub("\ufffd", value))
     if isinstance(value, dict):
         return {clean(key): clean(item) for key, item in value.items()}
     return [clean(item) for item in value] if isinstance(value, list | tuple) else value

@@ -118,8 +118,8 @@ class Run:
         if isinstance(request, TakeOver):
             people.take_over(self.compiled.roster, self.journal, request.operator)
             return await self._run_graph()
-        if request.key and (earlier := await self.writer.turn_with_key(request.key)):
-            return await self._repeat(request, *earlier)
+        if earlier := self.writer.earlier:
+            return await self._repeat(request, earlier.entry, await self.writer.turn_of(earlier))
         if isinstance(request, Reply):
             return await self._reply(request)
         return await (self._send(request) if isinstance(request, Send) else self._finish(request))

@@ -54,8 +54,8 @@ def wire(roster: Roster, channels: Any, adapt: Callable[[Node], Any]) -> StateGr
         if channels is State:  # The user's checkpointer saves between nodes, so every step ends one.
             graph.add_node(name, adapt(step)).add_edge(name, SCHEDULER)
         else:
-            graph.add_node(name, adapt(partial(_then_schedule, roster, step)))
-    scheduler = partial(schedule, roster) if channels is State else partial(_then_schedule, roster, None)
+            graph.add_node(name, adapt(partial(_carry_on, roster, steps, name)))
+    scheduler = partial(schedule, roster) if channels is State else partial(_carry_on, roster, steps, SCHEDULER)
     graph.add_node(SCHEDULER, adapt(scheduler), destinations=(*roster.seats, TOOL, PAUSE, END))
     add_active_agent_router(graph, route_to=list(roster.seats), default_active_agent=roster.entry)
     for name, router in graph.branches[START].items():
@@ -66,16 +66,27 @@ def wire(roster: Roster, channels: Any, adapt: Callable[[Node], Any]) -> StateGr
     return graph
 
 
-async def _then_schedule(roster: Roster, step: Node | None, given: Any, journal: Journal) -> Command[str]:
-    """A step that ran alone schedules the next itself, which halves the work that LangGraph does for a turn."""
-    if step:
-        await step(given, journal)
-    if "side_by_side" in given:
-        return Command(goto=SCHEDULER)
-    command = await schedule(roster, given, journal)
-    if isinstance(command.goto, list) and len(command.goto) > 1:
-        return replace(command, goto=[Send(job.node, job.arg | {"side_by_side": True}) for job in command.goto])
-    return command
+async def _carry_on(roster: Roster, steps: dict[str, Node], node: str, given: Any, journal: Journal) -> Command[str]:
+    """A node's step, and then those of its agent's that follow one by one.
+
+    Each return to LangGraph costs about as much as a step. It is needed only for a handoff and for parallel steps.
+    """
+    step = node
+    while True:
+        if step != SCHEDULER:
+            await steps[step](given, journal)
+        if "side_by_side" in given:
+            return Command(goto=SCHEDULER)
+        command = await schedule(roster, given, journal)
+        match command.goto:
+            case str() if command.goto == node:
+                step, given = node, command.update
+            case [Send() as job] if job.node == TOOL:
+                step, given = TOOL, job.arg
+            case [_, _, *_] as jobs:
+                return replace(command, goto=[Send(job.node, job.arg | {"side_by_side": True}) for job in jobs])
+            case _:
+                return command
 
 
 class _Starts(dict[Any, str]):

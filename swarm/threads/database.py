@@ -31,8 +31,15 @@ class Database(ForkAware, ABC):
         """Take the thread's lock, which dies with this process, and return what releases it. None if it is taken."""
 
     @abstractmethod
-    def checkpointer(self) -> AbstractContextManager[Any]:
-        """LangGraph's own saver for this database."""
+    def checkpointer(self) -> AbstractContextManager[tuple[Sql, Any]]:
+        """A write transaction, with LangGraph's own saver for this database inside it."""
+
+    def append_at_once(self, row: Any, rows: list[Any]) -> list[tuple[Any, ...]]:
+        """Add entries to a thread and save its row, where one statement can do that more cheaply than a transaction.
+
+        Returns the row's `wanted_by`, or no row if nothing was saved. The caller then takes the usual way.
+        """
+        return []
 
     @abstractmethod
     def prune(self, sql: Sql, thread_id: str, keep: str | None) -> None:

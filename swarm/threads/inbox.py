@@ -28,19 +28,18 @@ def wait_in(entries: Iterable[dict[str, Any]]) -> dict[str, Any]:
     return ends[-1] if ends else {}
 
 
-def expect_wait(sql: Sql, thread_id: str, entries: Iterable[dict[str, Any]]) -> bool:
-    """Whether these entries begin a wait. If so it gets a row, in case the process dies before its turn ends."""
-    for entry in entries:
-        data = entry.get("data", {})
-        if entry["kind"] == "wait" or data.get("answerer") == "operator":
-            sql(
-                "INSERT INTO swarm_waits (thread_id, kind, answered, since, due, announced, attempts, next_try)"
-                " VALUES (?, ?, ?, ?, ?, 0, 0, 0) ON CONFLICT (thread_id) DO NOTHING",
-                *(thread_id, "human" if entry["kind"] == "wait" else "approval", _UNSETTLED),
-                *(data.get("since") or time.time(), time.time() + SETTLE_SECONDS),
-            )
-            return True
-    return False
+def begins_wait(entry: dict[str, Any]) -> bool:
+    return bool(entry["kind"] == "wait" or entry.get("data", {}).get("answerer") == "operator")
+
+
+def expect_wait(sql: Sql, thread_id: str, entry: dict[str, Any]) -> None:
+    """A wait gets its row as it begins, in case the process dies before its turn ends."""
+    sql(
+        "INSERT INTO swarm_waits (thread_id, kind, answered, since, due, announced, attempts, next_try)"
+        " VALUES (?, ?, ?, ?, ?, 0, 0, 0) ON CONFLICT (thread_id) DO NOTHING",
+        *(thread_id, "human" if entry["kind"] == "wait" else "approval", _UNSETTLED),
+        *(entry.get("data", {}).get("since") or time.time(), time.time() + SETTLE_SECONDS),
+    )
 
 
 def set_wait(sql: Sql, thread_id: str, wait: dict[str, Any]) -> None:

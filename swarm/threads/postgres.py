@@ -17,6 +17,7 @@ from swarm.install import extra_command
 from swarm.secrets import remember
 from swarm.threads import schema
 from swarm.threads.database import FORMAT, Database, Sql
+from swarm.threads.rows import NEW_ENTRY, EntryRow, ThreadRow, advance_thread, entry_values
 
 try:
     import psycopg
@@ -44,6 +45,7 @@ _STATELESS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None}
 _LOCAL = f"SET LOCAL search_path = {SCHEMA}; SET LOCAL idle_in_transaction_session_timeout = '60s'; {KEEP_ALIVE}"
 _BEGIN_WRITE = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCAL}"
 _BEGIN_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_LOCAL}"
+_TYPED_ENTRY = "(?::text, ?::text, ?::text, ?::int, ?::int, ?::int, ?::float8, ?::text, ?::text, ?::text)"
 logging.getLogger("psycopg").addHandler(logging.NullHandler())  # its failures come back as errors
 # A forked child keeps its parent's pools here. Collecting one would wait for threads that the child does not have.
 _inherited: list[object] = []
@@ -92,14 +94,14 @@ class Postgres(Database):
             return self._locks.take(thread_id)
 
     def confirm_lock(self, sql: Sql, thread_id: str) -> None:
-        if not self._locks.is_held(sql, thread_id):
+        if not ((held := self._locks.proof(thread_id)) and sql(held)):
             raise StorageError(
                 f'The connection that held the lock of "{thread_id}" was lost, so this writer has stopped. '
                 "What had been saved is safe: carry on with `swarm finish`."
             )
 
     @contextmanager
-    def checkpointer(self) -> Iterator[Any]:
+    def checkpointer(self) -> Iterator[tuple[Sql, Any]]:
         from langgraph.checkpoint.postgres import PostgresSaver
 
         if not self._has_checkpoints:
@@ -111,17 +113,40 @@ class Postgres(Database):
                 saver.setup()
             self._has_checkpoints = True
         with self._begun(_BEGIN_WRITE) as connection:
-            yield PostgresSaver(connection)
+            yield partial(_run, connection), PostgresSaver(connection)
+
+    def append_at_once(self, row: ThreadRow, rows: list[EntryRow]) -> list[tuple[Any, ...]]:
+        if not (self._is_current and 0 < len(rows) <= 20 and (held := self._locks.proof(row.thread_id))):
+            return []
+        advance, values = advance_thread(row, rows[0].seq - 1, f"{SCHEMA}.swarm_threads")
+        statement = (
+            f"WITH saved AS ({advance} AND EXISTS ({held}) RETURNING wanted_by), added AS"
+            f" (INSERT INTO {SCHEMA}.swarm_entries ({NEW_ENTRY}) SELECT e.* FROM saved,"
+            f" (VALUES {', '.join([_TYPED_ENTRY] * len(rows))}) AS e) SELECT wanted_by FROM saved"
+        )
+        entries = (value for one in rows for value in entry_values(row.thread_id, one))
+        with self._explained():
+            pool = self._connected()
+            connection = pool.getconn(WAIT_SECONDS)
+            try:
+                return _run(connection, statement, *values, *entries)
+            except psycopg.Error:  # A transaction tries a new connection, or says what is wrong.
+                return []
+            finally:
+                pool.putconn(connection)
+                if connection.closed:
+                    self._discard(pool)
 
     def prune(self, sql: Sql, thread_id: str, keep: str | None) -> None:
         if not self._has_checkpoints and sql("SELECT to_regclass('checkpoint_writes')") == [(None,)]:
             return
-        for table in ("checkpoints", "checkpoint_writes"):
-            sql(f"DELETE FROM {table} WHERE thread_id = ? AND checkpoint_id != ?", thread_id, keep or "")
+        older = "WHERE thread_id = ? AND checkpoint_id != ?"
         sql(
-            "DELETE FROM checkpoint_blobs AS b WHERE thread_id = ? AND NOT EXISTS (SELECT 1 FROM checkpoints AS c"
-            " WHERE c.thread_id = b.thread_id AND c.checkpoint -> 'channel_versions' ->> b.channel = b.version)",
-            thread_id,
+            f"WITH gone AS (DELETE FROM checkpoints {older}), writes AS (DELETE FROM checkpoint_writes {older})"
+            " DELETE FROM checkpoint_blobs AS b WHERE thread_id = ? AND NOT EXISTS (SELECT 1 FROM checkpoints AS c"
+            " WHERE c.thread_id = b.thread_id AND c.checkpoint_id = ?"
+            " AND c.checkpoint -> 'channel_versions' ->> b.channel = b.version)",
+            *(thread_id, keep or "") * 3,
         )
 
     def tables(self, sql: Sql) -> set[str]:

@@ -10,8 +10,6 @@ from typing import Any
 
 import psycopg
 
-from swarm.threads.database import Sql
-
 Connection = psycopg.Connection[Any]
 # The server's own keep-alives free the locks of a machine that has vanished.
 KEEP_ALIVE = (
@@ -54,10 +52,12 @@ class Locks:
                 taken = self._try(key)  # the connection may have died while it was idle
             return partial(self._release, key) if taken else None
 
-    def is_held(self, sql: Sql, thread_id: str) -> bool:
-        key = lock_key(thread_id)
-        query = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND pid = ? AND classid = ? AND objid = ?"
-        return key in self._keys and bool(sql(query, self._backends.get(key, 0), key >> 32, key & 0xFFFFFFFF))
+    def proof(self, thread_id: str) -> str | None:
+        """A query that gives a row while this process holds the thread's lock. None if it is known not to."""
+        if (key := lock_key(thread_id)) not in self._keys:
+            return None
+        mine = f"pid = {self._backends.get(key, 0)} AND classid = {key >> 32} AND objid = {key & 0xFFFFFFFF}"
+        return f"SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND {mine}"
 
     def close(self) -> None:
         with self.mutex:

@@ -77,6 +77,7 @@ class EntryRow:
 _NAMES = [column.name for column in fields(ThreadRow)]
 THREAD_COLUMNS = ", ".join(_NAMES[:-1])
 ENTRY_COLUMNS = "seq, turn, undone, at, kind, text, body"
+NEW_ENTRY = f"thread_id, words, request_key, {ENTRY_COLUMNS}"
 
 
 def timestamp(seconds: float) -> str:
@@ -140,16 +141,29 @@ def insert_thread(sql: Sql, row: ThreadRow) -> None:
     sql(f"INSERT INTO swarm_threads ({THREAD_COLUMNS}, user_id) VALUES ({', '.join('?' * len(values))})", *values)
 
 
-def insert_entries(sql: Sql, thread_id: str, rows: Iterable[EntryRow]) -> None:
-    for row in rows:
-        body = dict(row.stored)
-        kind, text = body.pop("kind"), body.pop("text", "")
-        sql(
-            f"INSERT INTO swarm_entries (thread_id, words, request_key, {ENTRY_COLUMNS})"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(thread_id, None if text.isascii() else fold(text), request_key_of(body)),
-            *(row.seq, row.turn, row.undone, row.at, kind, text, to_json(body)),
-        )
+def entry_values(thread_id: str, row: EntryRow) -> tuple[Any, ...]:
+    """For the columns NEW_ENTRY."""
+    body = dict(row.stored)
+    kind, text = body.pop("kind"), body.pop("text", "")
+    found_by = thread_id, None if text.isascii() else fold(text), request_key_of(body)
+    return (*found_by, row.seq, row.turn, row.undone, row.at, kind, text, to_json(body))
+
+
+def insert_entries(sql: Sql, thread_id: str, rows: Sequence[EntryRow]) -> None:
+    for some in portions(rows, 50):
+        values = [entry_values(thread_id, row) for row in some]
+        each = ", ".join(f"({marks(one)})" for one in values)
+        sql(f"INSERT INTO swarm_entries ({NEW_ENTRY}) VALUES {each}", *(value for one in values for value in one))
+
+
+def advance_thread(row: ThreadRow, from_seq: int, table: str = "swarm_threads") -> tuple[str, tuple[Any, ...]]:
+    """The statement that saves a thread's row if it still ends at `from_seq`, and its values."""
+    statement = (
+        f"UPDATE {table} SET title = CASE title WHEN '' THEN ? ELSE title END, agent = ?, turns = ?, status = ?,"
+        " updated = ?, last_seq = ?, last_turn = ?, checkpoint = ? WHERE thread_id = ? AND last_seq = ?"
+    )
+    now = row.title, row.agent, row.turns, row.status, row.updated, row.last_seq, row.last_turn, row.checkpoint
+    return statement, (*now, row.thread_id, from_seq)
 
 
 def find_request(sql: Sql, thread_id: str, key: str) -> EntryRow | None:

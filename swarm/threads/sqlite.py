@@ -11,8 +11,8 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from io import FileIO
 from pathlib import Path
-from types import MappingProxyType
-from typing import Any
+from types import MappingProxyType, SimpleNamespace
+from typing import Any, cast
 
 from swarm.errors import StorageError, UsageError
 from swarm.threads import schema
@@ -70,14 +70,19 @@ class Sqlite(Database):
             return self._lock(hashlib.sha256(thread_id.encode()).hexdigest()[:32])
 
     @contextmanager
-    def checkpointer(self) -> Iterator[Any]:
+    def checkpointer(self) -> Iterator[tuple[Sql, Any]]:
         from langgraph.checkpoint.sqlite import SqliteSaver
 
         with self._turnstile, self._explained():
             connection = self._connect(create=True)
             assert connection
-            self._saver = self._saver or SqliteSaver(connection)
-            yield self._saver
+            if not self._saver:
+                (saver := SqliteSaver(connection)).setup()
+                # The saver commits after each statement, and here that is the transaction's business.
+                saver.conn = cast(Any, SimpleNamespace(cursor=connection.cursor, commit=lambda: None))
+                self._saver = saver
+            with _begun(connection, write=True) as sql:
+                yield sql, self._saver
 
     def confirm_lock(self, sql: Sql, thread_id: str) -> None:
         """A file's lock is lost only when its process dies."""

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ from swarm.threads.rows import (
     ENTRY_COLUMNS,
     EntryRow,
     ThreadRow,
+    advance_thread,
     find_request,
     holder_after,
     insert_entries,
@@ -38,9 +39,9 @@ T = TypeVar("T")
 
 
 @asynccontextmanager
-async def writing(store: Store, new: ThreadRow) -> AsyncIterator["Writer"]:
-    """Hold a thread's lock. `new` is the thread's row, should it not exist yet."""
-    writer, deadline = Writer(store, new), time.monotonic() + WAIT_SECONDS
+async def writing(store: Store, new: ThreadRow, key: str | None = None) -> AsyncIterator["Writer"]:
+    """Hold a thread's lock. `new` is the thread's row, should it not exist yet. `key` is the request's."""
+    writer, deadline = Writer(store, new, key), time.monotonic() + WAIT_SECONDS
     try:
         while not await writer.do(writer.begin):
             if time.monotonic() > deadline:
@@ -54,12 +55,15 @@ async def writing(store: Store, new: ThreadRow) -> AsyncIterator["Writer"]:
 class Writer:
     """Its work runs in order on a thread of its own, and a write that was asked for happens even after Ctrl-C."""
 
-    def __init__(self, store: Store, new: ThreadRow) -> None:
+    def __init__(self, store: Store, new: ThreadRow, key: str | None = None) -> None:
+        self._key = key
+        self.earlier: EntryRow | None = None  # the entry that was saved with the same idempotency key
         self.store, self.database, self.row, self.exists = store, store.database, new, False
         self._worker = ThreadPoolExecutor(1, "swarm-writer")
         self._release: Callable[[], None] | None = None
         self._turn: int | None = None
         self._maybe_in_inbox = False
+        self.unsaved_checkpoint: tuple[Any, ...] = ()  # the arguments for the saver's `put`
         self.wanted_by: str | None = None  # an operator who has asked for the thread
 
     def origin(self) -> item_rows.Origin:
@@ -88,6 +92,7 @@ class Writer:
             with self.database.transaction() as sql:
                 if row := read_thread(sql, self.row.thread_id):
                     self.row, self.exists, self._maybe_in_inbox = row, True, row.status not in CLOSED
+                    self.earlier = find_request(sql, row.thread_id, self._key) if self._key else None
         return self._release is not None
 
     async def end(self) -> None:
@@ -114,18 +119,15 @@ class Writer:
         """The state in the checkpoint that matches the transcript, or else the one that a replay gives."""
         return await self.do(lambda: self._checkpointed() or self._replayed()) if self.exists else ThreadState()
 
-    async def turn_with_key(self, key: str) -> tuple[Entry, list[Entry] | None] | None:
-        """The entry that has this idempotency key, and its turn unless that was undone."""
+    async def turn_of(self, found: EntryRow) -> list[Entry] | None:
+        """The turn that an entry is in, unless that was undone."""
 
-        def read() -> tuple[Entry, list[Entry] | None] | None:
+        def read() -> list[Entry]:
             with self.database.transaction() as sql:
-                if not (found := find_request(sql, self.row.thread_id, key)):
-                    return None
                 query = f"SELECT {ENTRY_COLUMNS} FROM swarm_entries WHERE thread_id = ? AND turn = ? ORDER BY seq"
-                rows = [] if found.undone else sql(query, self.row.thread_id, found.turn)
-                return found.entry, [read_entry(row).entry for row in rows] or None
+                return [read_entry(row).entry for row in sql(query, self.row.thread_id, found.turn)]
 
-        return await self.do(read) if self.exists else None
+        return None if found.undone else await self.do(read) or None
 
     async def blob(self, digest: str) -> bytes | None:
         return await self.do(lambda: self.store.blob(self.row.thread_id, digest))
@@ -133,25 +135,45 @@ class Writer:
     async def append(
         self, entries: list[Stored], status: str | None, checkpoint: str | None, files: Sequence[bytes] = ()
     ) -> None:
-        """Add to the transcript. When a turn ends, every checkpoint but this one goes, in the same transaction."""
+        """Add to the transcript. When a turn ends, its checkpoint takes the place of all others, in one transaction."""
 
         def write() -> None:
             row = replace(self.row, status=status or self.row.status, checkpoint=checkpoint)
-            with self.database.transaction(write=True) as sql:
-                turn = self._write(sql, row, entries)
-                for data in files:
-                    blobs.put(sql, row.thread_id, data)
-                if status not in (None, "running"):
-                    self.database.prune(sql, row.thread_id, checkpoint)
-                    if (wait := inbox.wait_in(entries)) or self._maybe_in_inbox:
-                        inbox.set_wait(sql, row.thread_id, wait)
-                    if self.wanted_by and wait.get("kind") == "human":
-                        sql("UPDATE swarm_threads SET wanted_by = NULL WHERE thread_id = ?", row.thread_id)
-                elif inbox.expect_wait(sql, row.thread_id, entries):
-                    self._maybe_in_inbox = True
+            rows, turn = self._place(row, entries)
+            ends, wait = status not in (None, "running"), next(filter(inbox.begins_wait, entries), None)
+            plain = self.exists and not (ends or wait or files)
+            if plain and (saved := self.database.append_at_once(row, rows)):
+                [(self.wanted_by,)] = saved
+            else:
+                with self._transaction(checkpoint) as sql:
+                    self._write(sql, row, rows)
+                    for data in files:  # After the row: the other order could deadlock with a delete.
+                        blobs.put(sql, row.thread_id, data)
+                    if ends:
+                        self._end_turn(sql, checkpoint, inbox.wait_in(entries))
+                    elif wait:
+                        inbox.expect_wait(sql, row.thread_id, wait)
+                        self._maybe_in_inbox = True
             self.row, self.exists, self._turn = row, True, turn
 
         await self.do(write)
+
+    @contextmanager
+    def _transaction(self, checkpoint: str | None) -> Iterator[Sql]:
+        if not (checkpoint and self.unsaved_checkpoint):
+            with self.database.transaction(write=True) as sql:
+                yield sql
+            return
+        with self.database.checkpointer() as (sql, saver):
+            yield sql
+            saver.put(*self.unsaved_checkpoint)
+
+    def _end_turn(self, sql: Sql, checkpoint: str | None, wait: dict[str, Any]) -> None:
+        self.database.prune(sql, self.row.thread_id, checkpoint)
+        if wait or self._maybe_in_inbox:
+            inbox.set_wait(sql, self.row.thread_id, wait)
+        if self.wanted_by and wait.get("kind") == "human":
+            sql("UPDATE swarm_threads SET wanted_by = NULL WHERE thread_id = ?", self.row.thread_id)
 
     async def undo(self, turn: int, others: list[int], kept: list[Stored]) -> None:
         """Mark a turn as withdrawn, and the entries at the positions `others`. `kept` is all that remains."""
@@ -165,7 +187,7 @@ class Writer:
                         row.thread_id,
                         value,
                     )
-                self._write(sql, row, [dump(Undo(turn=turn))])
+                self._write(sql, row, self._place(row, [dump(Undo(turn=turn))])[0])
                 self.database.prune(sql, row.thread_id, None)
                 item_rows.withdraw(sql, row.thread_id, turn)
                 inbox.set_wait(sql, row.thread_id, {})
@@ -173,9 +195,8 @@ class Writer:
 
         await self.do(write)
 
-    def _write(self, sql: Sql, row: ThreadRow, entries: list[Stored]) -> int | None:
-        """Returns the number of the turn that later entries belong to, if it had to be known."""
-        self.database.confirm_lock(sql, row.thread_id)
+    def _place(self, row: ThreadRow, entries: list[Stored]) -> tuple[list[EntryRow], int | None]:
+        """Bring `row` up to date. Returns the entries' rows, and the turn that later ones belong to, if it is known."""
         row.updated, row.agent = time.time(), holder_after(entries, row.agent)
         rows, turn = [], self._turn
         for entry in entries:
@@ -187,35 +208,34 @@ class Writer:
                 row.title, turn = row.title or title_from(said), row.last_turn
             between = entry["kind"] in ("set", "undo", "label") or entry.get("data", {}).get("reason") == "user"
             if turn is None and not between:
-                turn = self._last_turn(sql)
+                turn = self._last_turn()
             row.last_seq += 1
             rows.append(EntryRow(row.last_seq, 0 if between else turn or 0, 0, row.updated, entry))
+        return rows, turn
+
+    def _write(self, sql: Sql, row: ThreadRow, rows: list[EntryRow]) -> None:
+        self.database.confirm_lock(sql, row.thread_id)
+        advance, values = advance_thread(row, self.row.last_seq)
         if not self.exists:
             insert_thread(sql, row)
-        elif updated := sql(
-            "UPDATE swarm_threads SET title = CASE title WHEN '' THEN ? ELSE title END, agent = ?, turns = ?,"
-            " status = ?, updated = ?, last_seq = ?, last_turn = ?, checkpoint = ?"
-            " WHERE thread_id = ? AND last_seq = ? RETURNING wanted_by",
-            *(row.title, row.agent, row.turns, row.status, row.updated, row.last_seq, row.last_turn, row.checkpoint),
-            *(row.thread_id, self.row.last_seq),
-        ):
+        elif updated := sql(f"{advance} RETURNING wanted_by", *values):
             [(self.wanted_by,)] = updated
         else:  # The row is no longer the one that was read, which takes a lost lock.
             raise StorageError(f'Another writer has taken over the thread "{row.thread_id}", so this one has stopped.')
         insert_entries(sql, row.thread_id, rows)
-        return turn
 
-    def _last_turn(self, sql: Sql) -> int:
+    def _last_turn(self) -> int:
         """After an undo or in a fork, that is not the highest number that has been given out."""
         query = "SELECT turn FROM swarm_entries WHERE thread_id = ? AND kind = 'user' AND undone = 0 ORDER BY seq DESC"
-        return next((turn for (turn,) in sql(f"{query} LIMIT 1", self.row.thread_id)), 0)
+        with self.database.transaction() as sql:
+            return next((turn for (turn,) in sql(f"{query} LIMIT 1", self.row.thread_id)), 0)
 
     def _checkpointed(self) -> ThreadState | None:
         if not self.row.checkpoint:
             return None
         where = {"thread_id": self.row.thread_id, "checkpoint_ns": "", "checkpoint_id": self.row.checkpoint}
         try:
-            with self.database.checkpointer() as saver:
+            with self.database.checkpointer() as (_, saver):
                 channels = saver.get_tuple({"configurable": where}).checkpoint["channel_values"]
             return ThreadState.restore(channels) if channels["swarm_log"] else None
         except StorageError:
@@ -228,7 +248,7 @@ class Writer:
 
 
 class TurnSaver(BaseCheckpointSaver[str]):
-    """LangGraph's checkpointer for one run: the database's own saver, on the writer's thread.
+    """LangGraph's checkpointer for one run. The database's own saver writes its checkpoint, with the end of the turn.
 
     A run starts from the state that its journal was given, so it is offered no checkpoint, and needs no pending writes.
     """
@@ -242,15 +262,9 @@ class TurnSaver(BaseCheckpointSaver[str]):
         return None
 
     async def aput(self, config: RunnableConfig, checkpoint: Checkpoint, *more: Any) -> RunnableConfig:
-        def put() -> RunnableConfig:
-            with self._writer.database.checkpointer() as saver:
-                return saver.put(config, checkpoint, *more)  # type: ignore[no-any-return]
-
-        if not checkpoint["channel_values"].get("swarm_log"):  # the run did not reach its end
-            return config
-        saved = await self._writer.do(put)
-        self.latest = checkpoint["id"]
-        return saved
+        if checkpoint["channel_values"].get("swarm_log"):  # otherwise the run did not reach its end
+            self._writer.unsaved_checkpoint, self.latest = (config, checkpoint, *more), checkpoint["id"]
+        return config
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
