@@ -7,7 +7,7 @@ import os
 import socket
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -21,6 +21,17 @@ IDLE_SECONDS = 30
 async def in_thread(function: Callable[[], T]) -> T:
     """Run on a daemon thread. A caller that is cancelled leaves it behind, and the process can still exit."""
     return await asyncio.wrap_future(_threads.submit(contextvars.copy_context().run, function))
+
+
+def after(earlier: Future[Any] | None, function: Callable[[], T]) -> Future[T]:
+    """Run on a daemon thread once `earlier` has ended, however it ended."""
+
+    def run() -> T:
+        if earlier and not earlier.done():
+            wait([earlier])
+        return function()
+
+    return _threads.submit(run)
 
 
 async def on_this_loop(function: Callable[..., T], *arguments: Any) -> T:

@@ -186,11 +186,11 @@ class Chat:
     def reply(self, text: str = "", *, operator: str, **options: Any) -> Turn:
         return self._wait(_last(self.stream_reply(text, operator=operator, **options)))
 
-    def note(self, text: str, *, operator: str) -> None:
+    def note(self, text: str, *, operator: str, key: str | None = None) -> None:
         """Leave a note that staff and agents see, and the user does not."""
         check_message(text)
         self._require_turns()
-        self._wait(self._serve(Note(named(operator), text), Running()))
+        self._wait(self._serve(Note(named(operator), text, checked_key(key)), Running()))
 
     def take_over(self, *, operator: str) -> bool:
         """Give the thread to a person, unasked. False if a tool is still running, after which the person gets it."""

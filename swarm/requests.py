@@ -57,6 +57,7 @@ class Note:
 
     operator: str
     text: str
+    key: str | None = None
 
 
 @dataclass(frozen=True)

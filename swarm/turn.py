@@ -36,6 +36,7 @@ from swarm.log.entries import (
     parts_in,
 )
 from swarm.log.state import ThreadState, changes, merge
+from swarm.record import clean
 from swarm.requests import (
     Assign,
     Finish,
@@ -187,7 +188,10 @@ class Run:
         return await self._run_graph()
 
     async def _note(self, request: Note) -> None:
-        await self.journal.record(StaffNote(text=request.text, by=request.operator))
+        if not (earlier := self.writer.earlier):
+            await self.journal.record(StaffNote(text=request.text, by=request.operator, key=request.key))
+        elif not isinstance(earlier.entry, StaffNote) or earlier.entry.text != clean(request.text):
+            raise UsageError("That idempotency key has been used with another request.")
 
     async def _message_of(self, request: Send, holder: str | None) -> UserMessage:
         message = UserMessage(text=request.text, holder=holder, key=request.key)
@@ -250,6 +254,7 @@ class Run:
         """A request whose key has been seen does nothing new. Its turn is carried on, or its result is given again."""
         # Nothing is kept of a text that a guardrail rewrote, not even a digest, so then the key alone decides.
         digest = first.digest if isinstance(first, Resumed) else _digest_of_entry(first)
+        digest = "a note" if isinstance(first, StaffNote) else digest
         if digest not in ("", digest_of(request)) and not getattr(first, "rewritten", False):
             raise UsageError("That idempotency key has been used with another message or decision.")
         if turn is None:

@@ -40,8 +40,17 @@ async def agent_node(roster: Roster, seat: Seat, given: Any, journal: Journal) -
     if "swarm_line" in given or await _takes_first_step(roster, seat, branch, journal):
         with telemetry.agent(seat.name, branch.id):
             await _Step(seat, branch, allowed_calls(seat, branch), journal).take()
-    await journal.commit()
+    if journal.in_graph_state or not _only_hands_off(seat, branch):
+        await journal.commit()
     return journal.update()
+
+
+def _only_hands_off(seat: Seat, branch: Branch) -> bool:
+    """Nobody has seen such a reply, so it can wait to be saved with its transfer, which comes next."""
+    reply = branch.entries[-1]
+    if branch.id != MAIN or not isinstance(reply, AssistantMessage) or reply.text or seat.graph is not None:
+        return False
+    return bool(reply.calls) and all(call.name in seat.edges for call in reply.calls)
 
 
 async def _takes_first_step(roster: Roster, seat: Seat, branch: Branch, journal: Journal) -> bool:

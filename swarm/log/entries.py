@@ -289,6 +289,7 @@ class StaffNote(Entry):
     """What a person wrote for staff and agents only."""
 
     kind = "staff_note"
+    key: str | None = None
 
 
 @dataclass(slots=True, kw_only=True)

@@ -138,7 +138,7 @@ class Actions:
 
     async def note(self, request: Request, caller: Caller) -> Response:
         body, chat = parse(Note, await read_body(request)), await self._chat(request, caller)
-        await in_thread(partial(chat.note, body.text, operator=caller.operator or ""))
+        await in_thread(partial(chat.note, body.text, operator=caller.operator or "", key=_key(request)))
         self.turns.live.tell(chat.thread_id)
         return json_response({"thread_id": chat.thread_id})
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint, CheckpointTuple
 
+from swarm import background
 from swarm.errors import StorageError
 from swarm.log.entries import Entry, Undo
 from swarm.log.state import ThreadState
@@ -53,13 +54,13 @@ async def writing(store: Store, new: ThreadRow, key: str | None = None) -> Async
 
 
 class Writer:
-    """Its work runs in order on a thread of its own, and a write that was asked for happens even after Ctrl-C."""
+    """Its work runs in order, off the event loop, and a write that was asked for happens even after Ctrl-C."""
 
     def __init__(self, store: Store, new: ThreadRow, key: str | None = None) -> None:
         self._key = key
         self.earlier: EntryRow | None = None  # the entry that was saved with the same idempotency key
         self.store, self.database, self.row, self.exists = store, store.database, new, False
-        self._worker = ThreadPoolExecutor(1, "swarm-writer")
+        self._last_work: Future[Any] | None = None
         self._release: Callable[[], None] | None = None
         self._turn: int | None = None
         self._maybe_in_inbox = False
@@ -80,7 +81,8 @@ class Writer:
         await self.do(write)
 
     async def do(self, work: Callable[[], T]) -> T:
-        return await asyncio.shield(asyncio.wrap_future(self._worker.submit(work)))
+        self._last_work = future = background.after(self._last_work, work)
+        return await asyncio.shield(asyncio.wrap_future(future))
 
     async def settle(self) -> None:
         """Wait for the writes that have been asked for."""
@@ -102,8 +104,6 @@ class Writer:
             await self.settle()
             if not self.exists or self._turn is None:
                 raise
-        finally:
-            self._worker.shutdown(wait=False)
 
     async def entries(self, after: int = 0) -> list[EntryRow]:
         return await self.do(lambda: self.store.entries(self.row.thread_id, after=after))

@@ -128,3 +128,13 @@ def test_the_base_path_is_used_as_it_is_given(opened, provider, monkeypatch, pat
     os.environ["OPENAI_BASE_URL"] = provider.url.replace("/v1", path)
     opened().send("Hi")
     assert asked == ["/api/v3/chat/completions"]
+
+
+def test_the_account_variables_of_openais_client_are_sent(provider, chat, monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj-1")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: desk: north\nuser-agent: ours")
+    chat.send("Hello")
+    sent = {name.lower(): value for name, value in provider.requests[-1].headers.items()}
+    names = ("openai-organization", "openai-project", "x-team", "user-agent")
+    assert [sent[name] for name in names] == ["org-1", "proj-1", "desk: north", "ours"]

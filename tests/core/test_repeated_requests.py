@@ -68,3 +68,14 @@ def test_a_key_that_cannot_be_honoured_is_refused(paused, effects):
     with pytest.raises(UsageError, match="undone"):
         paused.send("Never mind", key="later")
     assert effects() == ["send_abroad 5"]
+
+
+def test_a_note_with_a_key_is_left_once(chat):
+    chat.send("Hello", key="first")
+    for _ in range(2):
+        chat.note("Mind this one.", operator="kim", key="note")
+    assert [message["content"] for message in chat.history() if message["role"] == "note"] == ["Mind this one."]
+    with pytest.raises(UsageError, match="idempotency key has been used"):
+        chat.note("Hello", operator="kim", key="first")
+    with pytest.raises(UsageError, match="idempotency key has been used"):
+        chat.send("Mind this one.", key="note")

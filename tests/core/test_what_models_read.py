@@ -85,3 +85,26 @@ def test_a_placeholder_that_a_model_copies_reaches_neither_the_user_nor_a_note(o
     copied = '(The user was given the note "draft", word for word.)'
     provider.script(a=[*writes, copied, tool("send_note", name="draft")])
     assert (chat.send("Write").reply, outcomes(chat)) == ("The draft.", ["ok", "error"])
+
+
+def test_a_change_to_a_note_leaves_the_turns_before_it_as_they_were(provider, opened):
+    chat = opened(Team([agent("clerk", writes=["plan"])]))
+    for text in ("One", "Two"):
+        chat.send(text)
+    start = provider.requests[-1].body["messages"]
+    for version in ("Draft.", "Final."):
+        provider.script(clerk=[tool("write_note", name="plan", text=version), "Saved."])
+        chat.send("Write it")
+    written = provider.requests[-1].body["messages"]
+    chat.send("Thanks")
+    assert (written[: len(start)], provider.requests[-1].body["messages"][: len(written)]) == (start, written)
+    assert ("Draft." in provider.requests[-1].text, "Final." in provider.requests[-1].text) == (False, True)
+
+
+def test_a_task_is_sent_once_and_an_old_handoff_between_others_not_at_all(provider, chat):
+    provider.script(front=[hand("money", "Pay the bill")], money=["Paid.", hand("parcels")], parcels=["Found."])
+    chat.send("One")
+    assert str(provider.requests[-1].body).count("Pay the bill") == 1
+    chat.send("Two")
+    assert "Pay the bill" not in str(provider.requests[-1].body)
+    assert "[money] Paid." in provider.requests[-1].text

@@ -22,7 +22,10 @@ list_shifts: The shifts of one worker. -> reads
 reserve_desk: Reserve a desk. -> acts
 to_braille: Turn a text into Braille with a web service. -> reads
 spell_check: Report the mistakes in a text. -> reads
-rename_file: Give a file another name. -> acts"""
+rename_file: Give a file another name. -> acts
+fit_curve: Fits a curve to points and returns it. -> reads
+add_to_cart: Adds an item and returns the cart. -> acts
+shuffle_deck: Generate a shuffled deck of cards. -> reads"""
 
 _ORDER = """Does the user want the action done now? A request, a wish or a yes means yes. \
 A question for information, a refusal or a what-if means no.
