@@ -172,7 +172,9 @@ def audit(threads, provider, folder):
     answers = {message["content"] for message in messages if message["role"] == "assistant"}
     printed = "".join(thread.printed(suffix) for thread in threads for suffix in ("out", "err"))
     shown = "\n".join([printed, *(seen.text for seen in provider.requests)])
-    replies = re.findall(r"(?:front|left|right|all) is through with \S+ now\.", "".join(thread.printed("out") for thread in threads))
+    replies = re.findall(
+        r"(?:front|left|right|all) is through with \S+ now\.", "".join(thread.printed("out") for thread in threads)
+    )
     given = Counter(message["tool_call_id"] for message in results)
     with closing(sqlite3.connect(folder / "threads.db")) as database:
         damage = [text for (text,) in database.execute("PRAGMA integrity_check") if text != "ok"]

@@ -32,11 +32,14 @@ class Member:
 DESKS = (Member("north", "The north desk.", ["south"]), Member("south", "The south desk.", ["north"]))
 
 
+_loop = cache(asyncio.new_event_loop)
+
+
 class Contender:
     """Call it with a message and a thread. `waited` is then the time to the answer's first piece, in seconds."""
 
     def __init__(self, stream: Callable[[str, str], AsyncIterator[str] | Iterable[str]]) -> None:
-        self._stream, self._loop, self.waited = stream, asyncio.new_event_loop(), 0.0
+        self._stream, self._loop, self.waited = stream, _loop(), 0.0
 
     def __call__(self, text: str, thread: str = "t") -> str:
         began, pieces = time.perf_counter(), []

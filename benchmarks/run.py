@@ -1,6 +1,6 @@
 """ringswarm beside its peers, in one run.
 
-uv run --group peers benchmarks/run.py [--dialogues FILE] [--plot docs/cost.png]
+uv run --group peers benchmarks/run.py [--dialogues FILE [--train FILE]] [--plot docs/cost.png]
 """
 
 import argparse
@@ -10,16 +10,19 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+import billing
 import cost
 import inbox
 import routing
+import short
 import start
 from endpoint import endpoint
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--dialogues", type=Path, help="recorded dialogues, for counting model calls")
+    parser.add_argument("--dialogues", type=Path, help="recorded dialogues, for counting model calls and billed input")
+    parser.add_argument("--train", type=Path, help="other dialogues, to learn a router from")
     parser.add_argument("--plot", type=Path, help="where to draw cost against thread length")
     options = parser.parse_args()
     for name in [name for name in os.environ if name.startswith(("SWARM_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_"))]:
@@ -31,6 +34,9 @@ def main() -> None:
     if options.dialogues:
         report_calls(routing.measure(options.dialogues))
     with tempfile.TemporaryDirectory() as folder, endpoint() as url:
+        if options.dialogues:
+            report_billing(billing.measure(options.dialogues, options.train, Path(folder)))
+        report_short(short.measure(url, Path(folder)))
         threads = cost.measure(url, Path(folder))
         report_cost(threads)
         report_start(start.measure(url, Path(folder)))
@@ -41,7 +47,7 @@ def main() -> None:
 
 
 def row(measure: str, ours: float, theirs: float, unit: str, target: float | None) -> None:
-    places = 2 if unit == "s" else 0
+    places = 2 if unit == "s" else 1 if theirs < 100 else 0
     aim = "" if target is None else f"{target:.2f} ×" + " (missed)" * (ours / theirs > target)
     figures, ratio = f"{ours:,.{places}f} / {theirs:,.{places}f} {unit}", ours / theirs
     print(f"| {measure} | {figures} | {ratio:.{2 if ratio > 0.01 else 3}f} × | {aim} |", flush=True)
@@ -54,10 +60,34 @@ def report_calls(counts: dict[str, int]) -> None:
     print(f"| Wrong fast transfers, of {counts['fast']} made | {wrong} / {turns} turns | {wrong / turns:.1%} | 1.5% |")
 
 
+def report_billing(totals: dict[str, dict[str, float]]) -> None:
+    for ours, target in (("ringswarm", 1.0), ("ringswarm, learnt router", 0.8)):
+        for cache in billing.CACHES if ours in totals else ():
+            for peer in ("create_swarm", "agents_sdk"):
+                billed = totals[ours][cache] / 1000, totals[peer][cache] / 1000
+                row(f"Billed input, cached {cache}: {ours}, against {cost.LABELS[peer]}", *billed, "k tokens", target)
+
+
+def report_short(figures: dict[str, dict[str, float]]) -> None:
+    for name, label in (
+        *((name, cost.LABELS[name]) for name in ("agents_sdk", "create_swarm")),
+        ("bare_client", "a bare client"),
+    ):
+        ours, theirs = figures["ringswarm"], figures[name]
+        row(
+            f"CPU in turns 1 to 10, against {label}",
+            ours["cpu"],
+            theirs["cpu"],
+            "ms",
+            0.5 if name == "agents_sdk" else None,
+        )
+        row(f"Until the first token, against {label}", ours["first token"], theirs["first token"], "ms", None)
+
+
 def report_cost(threads: dict[str, cost.Thread]) -> None:
     ours, whole, sdk = threads["ringswarm"], threads["ringswarm_whole"].around(100), threads["agents_sdk"]
     row("CPU at turn 100, whole history, against `create_swarm`", whole, threads["create_swarm"].around(100), "ms", 0.5)
-    row("CPU at turn 100, whole history, against the Agents SDK", whole, sdk.around(100), "ms", 0.9)
+    row("CPU at turn 100, whole history, against the Agents SDK", whole, sdk.around(100), "ms", 0.3)
     row("CPU around turn 500, defaults, against the Agents SDK", ours.cycle_at(500), sdk.around(500), "ms", 0.33)
     row("CPU around turn 2,000 against turn 500", ours.cycle_at(2000), threads["younger"].cycle_at(500), "ms", 1.2)
     for name in ("create_swarm", "agents_sdk"):
@@ -73,7 +103,7 @@ def report_start(seconds: dict[str, float]) -> None:
         "help": "`--help`",
     }.items():
         row(f"{what}, against the peers' imports", seconds[name], seconds["import"], "s", 1 / 3)
-    for name, target in {"list": 1.5, "resume": 1.5, "search": 10}.items():
+    for name, target in {"list": 1.5, "resume": 1.5, "search": 1.5}.items():
         row(
             f"{name.title()} with 10,000 threads against 1,000",
             seconds[f"{name} 10000"],
