@@ -39,11 +39,16 @@ def learn(
 
 
 def _lines(report: dict[str, Any]) -> list[str]:
+    from swarm.terminal.listings import plural
+
     old = "the router in use" if report["in_use"] == "router" else "the nearest example"
     titles = {"before": f"With {old}", "after": "With the new router", "held_out": "On conversations held out"}
     lines = [
-        "{}: {moved} of {turns} turns moved, {wrong} wrong transfers, {calls_saved} model calls saved.".format(
-            title, **report[key]
+        "{}: {moved} of {turns} turns moved, {}, {} saved.".format(
+            title,
+            plural(report[key]["wrong"], "wrong transfer"),
+            plural(report[key]["calls_saved"], "model call"),
+            **report[key],
         )
         for key, title in titles.items()
     ]

@@ -8,6 +8,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from swarm.errors import ModelError
+from swarm.models.local.weights import ALL
 from swarm.network import client_options, connection_advice
 
 # What a converted model's folder holds.
@@ -52,8 +53,9 @@ def download(repo: str, filename: str, folder: Path, revision: str | None = None
         advice = "Set HF_TOKEN to a valid token." if _unauthorized(error) else connection_advice(error)
         raise ModelError(
             f"Could not download {filename} of {repo} from Hugging Face ({reason}). "
-            f"{advice or 'Check the network and try again: it is needed only once.'} "
-            "To use a hosted model, set OPENAI_API_KEY or OPENAI_BASE_URL."
+            f"{advice or 'Check the network and try again: it is needed only once.'}"
+            + " To use a hosted model, set OPENAI_API_KEY or OPENAI_BASE_URL."
+            * any(one.repo == repo for one in ALL)
         ) from error
 
 

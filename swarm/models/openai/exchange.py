@@ -1,7 +1,6 @@
 """One HTTP request and its streamed reply.
 
-It does not go through the `openai` package, whose import and whose checks of each request would cost a third of a
-short turn.
+It does not go through the `openai` package, which is slow to import and checks every request at length.
 """
 
 import asyncio
