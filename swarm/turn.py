@@ -232,6 +232,7 @@ class Run:
         finally:
             end.wait = people.wait_of(self.compiled.roster, journal.state.turn)
             await self._end(end, saver.latest if end.status in (*CLOSED, *PAUSED) else None)
+            journal.drop_blobs()
         return self._outcome([*journal.state.entries, end], journal.seq)
 
     def _standing(self) -> End:

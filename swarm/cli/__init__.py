@@ -62,7 +62,6 @@ def main() -> None:
     deadline = threading.Timer(LINGER_SECONDS, _leave, [code])
     deadline.daemon = True
     deadline.start()
-    gc.freeze()  # or the interpreter would look every object over again on its way out
     raise SystemExit(code)
 
 

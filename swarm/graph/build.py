@@ -83,7 +83,8 @@ async def _carry_on(roster: Roster, steps: dict[str, Node], node: str, given: An
                 step, given = node, command.update
             case [Send() as job] if job.node == TOOL:
                 step, given = TOOL, job.arg
-            case [_, _, *_] as jobs:
+            case [_, _, *_]:
+                jobs = cast(list[Send], command.goto)
                 return replace(command, goto=[Send(job.node, job.arg | {"side_by_side": True}) for job in jobs])
             case _:
                 return command

@@ -98,6 +98,10 @@ class Journal(ABC):
     async def blob(self, digest: str) -> bytes | None:
         return self._blobs.get(digest)
 
+    def drop_blobs(self) -> None:
+        """A finished journal may wait long for the garbage collector, and these may be megabytes."""
+        self._blobs.clear()
+
     def _blobs_of(self, entries: list[Stored]) -> dict[str, bytes]:
         return (
             {digest: self._blobs[digest] for digest in digests_in(entries) & self._blobs.keys()} if self._blobs else {}

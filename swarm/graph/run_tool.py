@@ -99,7 +99,7 @@ async def _traced(
         return await _run(seat, branch, call, thread, journal)
     with trace.agent(seat.name, branch.id), trace.tool_call(call) as span:
         outcome, given = await _run(seat, branch, call, thread, journal)
-        trace.tool_returned(span, outcome, clip(str(given.text), seat.limits["result_characters"]))
+        trace.tool_returned(span, outcome, clip(redact(str(given.text)), seat.limits["result_characters"]))
     return outcome, given
 
 

@@ -46,11 +46,11 @@ async def agent_node(roster: Roster, seat: Seat, given: Any, journal: Journal) -
 
 
 def _only_hands_off(seat: Seat, branch: Branch) -> bool:
-    """Nobody has seen such a reply, so it can wait to be saved with its transfer, which comes next."""
+    """Nobody has seen such a reply, so it can wait to be saved with its transfer, which no guard holds up."""
     reply = branch.entries[-1]
     if branch.id != MAIN or not isinstance(reply, AssistantMessage) or reply.text or seat.graph is not None:
         return False
-    return bool(reply.calls) and all(call.name in seat.edges for call in reply.calls)
+    return bool(reply.calls) and all(call.name in seat.edges and not seat.guard(call) for call in reply.calls)
 
 
 async def _takes_first_step(roster: Roster, seat: Seat, branch: Branch, journal: Journal) -> bool:

@@ -22,7 +22,7 @@ from swarm.threads.rows import NEW_ENTRY, EntryRow, ThreadRow, advance_thread, e
 try:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
-    from psycopg_pool import ConnectionPool, PoolTimeout
+    from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
     from swarm.threads.postgres_locks import KEEP_ALIVE, Connection, Locks, lock_key
 except ImportError as error:
@@ -127,7 +127,10 @@ class Postgres(Database):
         entries = (value for one in rows for value in entry_values(row.thread_id, one))
         with self._explained():
             pool = self._connected()
-            connection = pool.getconn(WAIT_SECONDS)
+            try:
+                connection = pool.getconn(WAIT_SECONDS)
+            except PoolClosed:  # Another turn has just found the server restarted.
+                return []
             try:
                 return _run(connection, statement, *values, *entries)
             except psycopg.Error:  # A transaction tries a new connection, or says what is wrong.

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx2
+from socksio import SOCKSError
 
 from swarm.models.base import Listener, Model, Reply, Request
 from swarm.models.clients.answer_schema import RefusedSchemas, is_openai_model
@@ -79,7 +80,7 @@ class Endpoint(Model):
             async for _ in exchange.pieces():
                 pass
             return assembly.reply()
-        except (httpx2.HTTPError, OSError) as error:
+        except (httpx2.HTTPError, SOCKSError, OSError) as error:
             cause = error.__cause__ or error
             message = f"the connection to {address.url} failed: {str(cause).rstrip('.') or repr(cause)}"
             raise Fault("transient", f"{message}. {connection_advice(error)}".rstrip(". ")) from None

@@ -29,9 +29,8 @@ class Connections:
 
     def client(self) -> httpx2.AsyncClient:
         loop = asyncio.get_running_loop()
-        if loop not in self._clients:
-            self._clients = {old: kept for old, kept in self._clients.items() if not old.is_closed()}
-            self._clients[loop] = httpx2.AsyncClient(
+        if (client := self._clients.get(loop)) is None:
+            client = httpx2.AsyncClient(
                 headers=self._headers(),
                 timeout=httpx2.Timeout(None, connect=10),
                 limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
@@ -39,7 +38,9 @@ class Connections:
                 follow_redirects=not self._key_headers,
                 **client_options(),
             )
-        return self._clients[loop]
+            # Replaced and never changed, since loops in other threads read it.
+            self._clients = {old: kept for old, kept in self._clients.items() if not old.is_closed()} | {loop: client}
+        return client
 
     def _headers(self) -> httpx2.Headers:
         """With those that OpenAI's own client takes from the environment."""
