@@ -43,14 +43,16 @@ def measure(db: str) -> str:
                 item_rows.put(sql, item_rows.scope_of("", "ann"), item, item_rows.Origin())
         for _ in range(FACTS // ENCODED_AT_ONCE):
             Memory(store.database, "", "ann").recall("Hello", 500)
-        seconds, found = [], []
-        for repeat, (request, fact) in itertools.product(range(5), WANTED.items()):
+        seconds, found = {"unchanged": [], "after a new fact": []}, []
+        for repeat, (request, fact) in itertools.product(range(10), WANTED.items()):
+            if repeat % 2:
+                Memory(store.database, "", "ann").remember(f"Rang up about delivery {len(found)}.")
             began = time.perf_counter()
             shown, problem = Memory(store.database, "", "ann").recall(request + " " * repeat, 500)
-            seconds.append(time.perf_counter() - began)
+            seconds["after a new fact" if repeat % 2 else "unchanged"].append(time.perf_counter() - began)
             found.append(fact in shown and not problem)
-    median, longest = statistics.median(seconds) * 1000, max(seconds) * 1000
-    return f"median {median:.0f} ms, longest {longest:.0f} ms; {sum(found)} of {len(found)} show the wanted fact"
+    medians = ", ".join(f"{statistics.median(taken) * 1000:.0f} ms {name}" for name, taken in seconds.items())
+    return f"a median of {medians}; {sum(found)} of {len(found)} show the wanted fact"
 
 
 if __name__ == "__main__":

@@ -169,3 +169,11 @@ def test_graph_draws_the_edges(swarm):
     assert lines[:3] == ["flowchart LR", '  n0(["front"])', '  n1["money"]']
     assert [sum(arrow in line for line in lines) for arrow in (" --> ", " <--> ")] == [4, 4]
     assert 'subgraph n2["newsroom"]' in swarm("graph", "studio", "--format", "mermaid").stdout
+
+
+def test_a_file_that_a_tool_module_left_open_is_written_out(swarm, provider, tmp_path):
+    (tmp_path / "own.py").write_text('LOG = open("log", "a")\n\ndef jot() -> None:\n    LOG.write("Jotted.")\n')
+    (tmp_path / "team.toml").write_text('agents.clerk = { prompt = "<clerk>", tools = ["own.py:jot"] }')
+    provider.script(clerk=[tool("jot"), "Done."])
+    swarm("ask", "Jot it", "--team", "team.toml")
+    assert (tmp_path / "log").read_text() == "Jotted."

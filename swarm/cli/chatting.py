@@ -1,8 +1,10 @@
 """The commands that run turns."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Exit, Option
@@ -103,6 +105,7 @@ def ask(
         raise UsageError("The message is empty. Give its TEXT, or a file with --attach.")
     with _one_line_at_least(as_json, thread), open_store(db) as store:
         flags = _flags(team, model, db, routing, fast_routing, values, as_json, user, attach)
+        _load_libraries()
         from swarm.terminal.piped import read_message
         from swarm.terminal.session import Session
         from swarm.terminal.turns import EXIT_CODES
@@ -183,6 +186,20 @@ def _flags(
     from swarm.terminal.session import Flags
 
     return Flags(team, model, db, routing, fast_routing, parse_values(values), as_json, user, files)
+
+
+def _load_libraries() -> None:
+    """Import LangGraph, and keep the garbage collector off its objects, also while the interpreter exits.
+
+    This comes before the team's code is loaded, because a frozen object is never finalised.
+    """
+    gc.disable()
+    try:
+        for name in ("swarm.turn", "swarm.graph.build"):
+            import_module(name)
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 def _thread(store: "Store", thread: str | None, latest: bool, user: User) -> str | None:

@@ -12,6 +12,7 @@ from swarm.threads.rows import fold
 PATH_CHARACTERS = 500  # PostgreSQL limits the size of an indexed value.
 FACTS = ("memories",)
 ONE = "owner = ? AND path = ? AND digest = ?"
+MINE = "FROM swarm_items WHERE owner = ? AND path = ?"
 COLUMNS = "owner, path, digest, namespace, name, value, words, created, updated, thread_id, turn"
 # Thai, Lao, Japanese and Chinese are written without spaces, so each of their characters counts as a word.
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"

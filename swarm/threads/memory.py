@@ -10,14 +10,13 @@ from swarm.errors import NotFound, ToolError
 from swarm.record import clean, estimate_tokens, new_id, to_json
 from swarm.threads import item_rows
 from swarm.threads.database import Database
-from swarm.threads.item_rows import FACTS, ONE, NewItem, Origin, of_user, path_of, scope_of, words_in
+from swarm.threads.item_rows import FACTS, MINE, ONE, NewItem, Origin, of_user, path_of, scope_of, words_in
 from swarm.threads.rows import check_user, timestamp
 from swarm.threads.search import Filter
 from swarm.threads.store import Store
 
 LONGEST_FACT = 500
 CANDIDATES = 100
-_MINE = "FROM swarm_items WHERE owner = ? AND path = ?"
 
 
 @dataclass
@@ -47,7 +46,7 @@ class Memory:
         """Erase the fact that has exactly these words, or else the only one that has them all. Returns its text."""
         wanted = set(words_in(clean(fact)))
         with self.database.transaction(write=True) as sql:
-            rows = [(digest, _text(value)) for digest, value in sql(f"SELECT digest, value {_MINE}", *self._scope)]
+            rows = [(digest, _text(value)) for digest, value in sql(f"SELECT digest, value {MINE}", *self._scope)]
             holding = [(digest, text) for digest, text in rows if wanted and wanted <= set(words_in(text))]
             exact = [row for row in rows if row[1] == fact.strip()]
             found = exact or [row for row in holding if wanted == set(words_in(row[1]))] or holding
@@ -69,7 +68,7 @@ class Memory:
 
     def _recall(self, request: str, tokens: int) -> tuple[list[str], str]:
         with self.database.transaction() as sql:
-            rows = sql(f"SELECT created, value {_MINE} LIMIT ?", *self._scope, CANDIDATES + 1)
+            rows = sql(f"SELECT created, value {MINE} LIMIT ?", *self._scope, CANDIDATES + 1)
         facts = list(dict.fromkeys(_text(value) for _, value in sorted(rows)))
         if len(rows) <= CANDIDATES and _fitting(facts, tokens) == facts:
             return facts, ""

@@ -4,19 +4,32 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from swarm.errors import SwarmError
 from swarm.models.local.embedding import DEFAULT, Embedder, Vectors, embedder
 from swarm.threads.database import Database
-from swarm.threads.item_rows import ONE, words_in
+from swarm.threads.item_rows import MINE, ONE, words_in
+from swarm.threads.rows import marks, portions
 
 STEM = 5  # Words that start with the same five letters match, as "allergy" and "allergic" do.
 MOST_WORDS = 24
 ENCODED_AT_ONCE = 1000
 WEIGHT_OF_WORDS = 0.5
+KEPT_USERS = 16
 _SCALE = 127  # A vector is stored as one signed byte for each dimension.
+_indexes: WeakKeyDictionary[Database, dict[tuple[str, ...], tuple[Any, Any]]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class _Index:
+    """Some facts as they are ranked, the newest first. `words` has a space before and after each word."""
+
+    digests: list[str]
+    words: list[str]
+    vectors: list[bytes | None]
 
 
 @dataclass
@@ -31,49 +44,70 @@ class Ranking:
 
     def best(self, request: str, count: int) -> list[str]:
         """The likeliest first, and the newer of two that are equally likely."""
-        name = self.encoder or DEFAULT
-        with self.database.transaction() as sql:
-            rows = sql(
-                "SELECT digest, created, value, coalesce(words, ''), CASE WHEN encoder = ? THEN vector END"
-                " FROM swarm_items WHERE owner = ? AND path = ?",
-                *(name, *self.scope),
-            )
-        if not rows:
-            return []
-        digests, created, values, words, vectors = map(list, zip(*rows, strict=True))
-        scores = WEIGHT_OF_WORDS * _shared_words(request, words)
+        index = self._index()
+        scores = WEIGHT_OF_WORDS * _shared_words(request, index.words)
         try:
-            model = embedder(name)
+            model = embedder(self.encoder or DEFAULT)
         except SwarmError as error:
             self.problem = f"Memories are ranked by their words alone. {error}"
         else:
-            new = [at for at in np.lexsort((created, scores))[::-1].tolist() if vectors[at] is None][:ENCODED_AT_ONCE]
-            for at, vector in zip(new, self._encode(model, [(digests[at], values[at]) for at in new]), strict=True):
-                vectors[at] = vector
-            scores += _likeness(model.embed([request])[0], vectors)
-        return [self.text_of(values[at]) for at in np.lexsort((created, scores))[::-1][:count]]
+            if None in index.vectors:
+                new = [at for at in _best_first(scores) if index.vectors[at] is None][:ENCODED_AT_ONCE]
+                made = self._encode(model, self._values([index.digests[at] for at in new]))
+                for at in new:
+                    index.vectors[at] = made.get(index.digests[at], b"")
+            scores += _likeness(model.embed([request])[0], index.vectors)
+        chosen = [index.digests[at] for at in _best_first(scores)[:count]]
+        values = self._values(chosen)
+        return [self.text_of(values[digest]) for digest in chosen if digest in values]
 
-    def _encode(self, model: Embedder, facts: list[tuple[str, str]]) -> list[bytes]:
+    def _index(self) -> _Index:
+        """Reading all the facts is most of the work, so it is repeated only when they have changed."""
+        name, kept = self.encoder or DEFAULT, _indexes.setdefault(self.database, {})
+        with self.database.transaction() as sql:
+            stamp = sql(f"SELECT count(*), max(updated), sum(updated - 1.7e9) {MINE}", *self.scope)
+            known, index = kept.pop((name, *self.scope), (None, None))
+            if index is None or known != stamp:
+                columns = "updated, digest, ' ' || coalesce(words, '') || ' ', CASE WHEN encoder = ? THEN vector END"
+                rows = sorted(sql(f"SELECT {columns} {MINE}", name, *self.scope), reverse=True)
+                index = _Index(*([row[column] for row in rows] for column in (1, 2, 3)))
+        kept[name, *self.scope] = stamp, index
+        for old in list(kept)[:-KEPT_USERS]:
+            kept.pop(old, None)
+        return index
+
+    def _values(self, digests: list[str]) -> dict[str, str]:
+        with self.database.transaction() as sql:
+            return {
+                digest: value
+                for some in portions(digests)
+                for digest, value in sql(
+                    f"SELECT digest, value {MINE} AND digest IN ({marks(some)})", *self.scope, *some
+                )
+            }
+
+    def _encode(self, model: Embedder, values: dict[str, str]) -> dict[str, bytes]:
         """A fact gets its vector when it is first ranked, so a user with few facts never needs the encoder."""
-        if not facts:
-            return []
-        found = model.embed([self.text_of(value) for _, value in facts])
-        vectors = [row.tobytes() for row in np.rint(found * _SCALE).astype(np.int8)]
+        found = np.rint(model.embed([*map(self.text_of, values.values())]) * _SCALE).astype(np.int8)
+        vectors = {digest: row.tobytes() for digest, row in zip(values, found, strict=True)}
         with self.database.transaction(write=True) as sql:
-            for (digest, value), vector in sorted(zip(facts, vectors, strict=True)):
+            for digest in sorted(values):
                 update = f"UPDATE swarm_items SET encoder = ?, vector = ? WHERE {ONE} AND value = ?"
-                sql(update, self.encoder or DEFAULT, vector, *self.scope, digest, value)
+                sql(update, self.encoder or DEFAULT, vectors[digest], *self.scope, digest, values[digest])
         return vectors
+
+
+def _best_first(scores: Vectors) -> list[int]:
+    return np.argsort(-scores, kind="stable").tolist()  # type: ignore[no-any-return]
 
 
 def _shared_words(request: str, facts: list[str]) -> Vectors:
     """For each fact, the share of the request's words that it holds, with rare words counting for more."""
-    padded = [f" {words} " for words in facts]
-    everything = "".join(padded)
+    everything = "".join(facts)
     stems = {f" {word[:STEM]}" if len(word) >= STEM else f" {word} " for word in words_in(request[:4000])}
     scores, total = np.zeros(len(facts), np.float32), 0.0
     for stem in [stem for stem in sorted(stems, key=lambda one: (-len(one), one)) if stem in everything][:MOST_WORDS]:
-        holds = np.array([stem in words for words in padded])
+        holds = np.array([stem in words for words in facts])
         weight = math.log(1 + len(facts) / holds.sum())
         scores[holds] += weight
         total += weight
@@ -84,4 +118,7 @@ def _shared_words(request: str, facts: list[str]) -> Vectors:
 def _likeness(request: Vectors, vectors: list[Any]) -> Vectors:
     blank = bytes(len(request))
     joined = b"".join([vector if vector and len(vector) == len(blank) else blank for vector in vectors])
-    return np.einsum("ij,j->i", np.frombuffer(joined, np.int8).reshape(len(vectors), -1), request / _SCALE)  # type: ignore[no-any-return]
+    table = np.frombuffer(joined, np.int8).reshape(len(vectors), len(request))
+    # In pieces that stay in the processor's cache.
+    pieces = [table[at : at + 256].astype(np.float32) @ request for at in range(0, len(table) or 1, 256)]
+    return np.concatenate(pieces) / np.float32(_SCALE)

@@ -111,6 +111,8 @@ STEPS = (
             "CREATE INDEX swarm_items_thread ON swarm_items (thread_id) WHERE thread_id IS NOT NULL",
         ),
     ),
+    # It tells whether a user's facts have changed, without reading them.
+    Step("swarm_items_updated", ("CREATE INDEX swarm_items_updated ON swarm_items (owner, path, updated)",)),
     # The search index, which holds no text and follows from the entries and titles. A slot is a column of a block, and
     # a block's bits are cut into pages. `indexed_seq` is the `last_seq` that the thread's live slot was made from.
     Step(

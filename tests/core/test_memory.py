@@ -147,6 +147,11 @@ def test_many_facts_are_ranked_by_meaning_too(provider, tmp_path):
         for _ in range(2):  # the second time, from stored vectors
             runtime.chat(user="ann").send("pet")
             assert provider.requests[-1].body["messages"][1]["content"].splitlines()[1] == '"Has a cat."'
+        runtime.forget("ann", runtime.memories("ann")[1]["id"])
+        do(provider, runtime.chat(user="ann"), tool("remember", fact="Feeds a cat."))
+        runtime.chat(user="ann").send("pet")
+        assert provider.requests[-1].body["messages"][1]["content"].splitlines()[1] == '"Feeds a cat."'
+        assert "Has a cat" not in provider.requests[-1].text
 
 
 def test_remembering_can_need_a_yes(provider):
