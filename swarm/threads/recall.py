@@ -20,7 +20,7 @@ ENCODED_AT_ONCE = 1000
 WEIGHT_OF_WORDS = 0.5
 KEPT_USERS = 16
 _SCALE = 127  # A vector is stored as one signed byte for each dimension.
-_indexes: WeakKeyDictionary[Database, dict[tuple[str, ...], tuple[Any, Any]]] = WeakKeyDictionary()
+_indexes: WeakKeyDictionary[Database, dict[tuple[str, ...], tuple[Any, "_Index | None"]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
