@@ -62,15 +62,22 @@ class Ranking:
         return [self.text_of(values[digest]) for digest in chosen if digest in values]
 
     def _index(self) -> _Index:
-        """Reading all the facts is most of the work, so it is repeated only when they have changed."""
+        """Reading the facts is most of the work, so only new ones are read, unless older ones have changed."""
         name, kept = self.encoder or DEFAULT, _indexes.setdefault(self.database, {})
+        columns = "updated, digest, ' ' || coalesce(words, '') || ' ', CASE WHEN encoder = ? THEN vector END"
         with self.database.transaction() as sql:
-            stamp = sql(f"SELECT count(*), max(updated), sum(updated - 1.7e9) {MINE}", *self.scope)
-            known, index = kept.pop((name, *self.scope), (None, None))
-            if index is None or known != stamp:
-                columns = "updated, digest, ' ' || coalesce(words, '') || ' ', CASE WHEN encoder = ? THEN vector END"
-                rows = sorted(sql(f"SELECT {columns} {MINE}", name, *self.scope), reverse=True)
-                index = _Index(*([row[column] for row in rows] for column in (1, 2, 3)))
+            known, index = kept.pop((name, *self.scope), ([(0, None, None)], None))
+            since, summed = known[0][1], f"SELECT count(*), max(updated), sum(updated - 1.7e9) {MINE}"
+            stamp = sql(summed, *self.scope)
+            if (
+                index is None
+                or since is None
+                or (stamp != known and sql(f"{summed} AND updated <= ?", *self.scope, since) != known)
+            ):
+                since, index = -1.0, _Index([], [], [])
+            new = sorted(sql(f"SELECT {columns} {MINE} AND updated > ?", name, *self.scope, since), reverse=True)
+        older: tuple[list[Any], ...] = (index.digests, index.words, index.vectors)
+        index = _Index(*([*(row[column] for row in new), *old] for column, old in enumerate(older, 1)))
         kept[name, *self.scope] = stamp, index
         for old in list(kept)[:-KEPT_USERS]:
             kept.pop(old, None)
