@@ -1,12 +1,14 @@
 """The benchmarks' model, in a process of its own: every turn is one handoff, one tool call and an answer."""
 
 import json
+import re
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -27,6 +29,19 @@ def endpoint(seconds_a_call: float = 0) -> Iterator[str]:
             yield process.stdout.readline().strip()
         finally:
             process.kill()
+
+
+@contextmanager
+def serving(command: list[Any], settings: dict[str, str], log: Path) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
+    """A `swarm serve` and its address."""
+    with log.open("w") as errors, subprocess.Popen(command, env=settings, stderr=errors) as process:
+        try:
+            while not (address := re.search(r"http://\S+", log.read_text())):
+                assert process.poll() is None, log.read_text()
+                time.sleep(0.1)
+            yield process, address[0]
+        finally:
+            process.terminate()
 
 
 def deltas(body: dict[str, Any]) -> list[dict[str, Any]]:

@@ -6,7 +6,6 @@ uv run benchmarks/load.py [--threads 200] [--turns 5] [--model-seconds 0.5]
 import argparse
 import asyncio
 import os
-import re
 import resource
 import statistics
 import subprocess
@@ -14,11 +13,12 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import openai
-from endpoint import ANSWER, endpoint
+from endpoint import ANSWER, endpoint, serving
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -85,13 +85,17 @@ def main() -> None:
         (folder / "team.toml").write_text(TEAM)
         (folder / "tools.py").write_text(TOOLS)
         settings = {"OPENAI_BASE_URL": url, "SWARM_MODEL": "bench", "SWARM_DB": db, "PATH": os.environ["PATH"]}
-        command = [Path(sys.executable).with_name("swarm"), "serve", "--team", "team.toml", "--port", "0"]
+        command = [Path(sys.executable).with_name("swarm"), "serve", "--team", folder / "team.toml", "--port", "0"]
         command += ["--max-turns", str(options.threads)]
-        servers = [subprocess.Popen(command, cwd=folder, env=settings, stderr=subprocess.PIPE, text=True) for _ in "ab"]
-        try:
-            urls = [re.search(r"http://\S+", server.stderr.readline())[0] for server in servers]
+        with ExitStack() as stack:
+            started = [stack.enter_context(serving(command, settings, folder / f"{name}.log")) for name in "ab"]
+            servers, urls = zip(*started, strict=True)
             clients = [openai.AsyncOpenAI(base_url=url, api_key="none", max_retries=0) for url in urls]
-            load, began, before = Load(servers, clients, options.threads * options.turns), time.perf_counter(), _cpu()
+            load, began, before = (
+                Load([*servers], clients, options.threads * options.turns),
+                time.perf_counter(),
+                _cpu(),
+            )
 
             async def run() -> None:
                 await asyncio.gather(*(load.converse(thread, options.turns) for thread in range(options.threads)))
@@ -99,10 +103,6 @@ def main() -> None:
             asyncio.run(run())
             elapsed = time.perf_counter() - began
             [(connections, commits)] = query(db, "SELECT max(numbackends), max(xact_commit) FROM pg_stat_database")
-        finally:
-            for server in servers:
-                server.kill()
-                server.wait()
         p95 = statistics.quantiles(load.seconds, n=20)[-1]
         print(f"{load.total} turns in {elapsed:.0f} s: {load.total / elapsed:.1f} a second")
         print(f"a turn took {statistics.median(load.seconds):.1f} s (median), {p95:.1f} s (p95)")

@@ -43,7 +43,7 @@ def measure(db: str) -> str:
                 item_rows.put(sql, item_rows.scope_of("", "ann"), item, item_rows.Origin())
         for _ in range(FACTS // ENCODED_AT_ONCE):
             Memory(store.database, "", "ann").recall("Hello", 500)
-        seconds, found = {"unchanged": [], "after a new fact": []}, []
+        seconds, found = {"unchanged": [], "after a new fact": [], "the first time in a process": []}, []
         for repeat, (request, fact) in itertools.product(range(10), WANTED.items()):
             if repeat % 2:
                 Memory(store.database, "", "ann").remember(f"Rang up about delivery {len(found)}.")
@@ -51,6 +51,12 @@ def measure(db: str) -> str:
             shown, problem = Memory(store.database, "", "ann").recall(request + " " * repeat, 500)
             seconds["after a new fact" if repeat % 2 else "unchanged"].append(time.perf_counter() - began)
             found.append(fact in shown and not problem)
+    for request in WANTED:
+        with Store(db) as store:  # Its index is empty, and the encoder is loaded already.
+            store.get("")
+            began = time.perf_counter()
+            Memory(store.database, "", "ann").recall(f"{request} Thanks.", 500)
+            seconds["the first time in a process"].append(time.perf_counter() - began)
     medians = ", ".join(f"{statistics.median(taken) * 1000:.0f} ms {name}" for name, taken in seconds.items())
     return f"a median of {medians}; {sum(found)} of {len(found)} show the wanted fact"
 

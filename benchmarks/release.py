@@ -6,7 +6,6 @@ uv run benchmarks/release.py [COMMIT]
 import asyncio
 import io
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import openai
-from endpoint import ANSWER, endpoint
+from endpoint import ANSWER, endpoint, serving
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
@@ -63,14 +62,9 @@ def _serve(both: list[dict[str, str]], folder: Path) -> dict[str, tuple[float, f
     with Cluster() as cluster, ExitStack() as stack:
         servers, databases = [], [cluster.new_database() for _ in both]
         for number, (settings, db) in enumerate(zip(both, databases, strict=True)):
-            log = folder / f"server-{number}.log"
-            command, errors = [*SWARM, "serve", "--port", "0"], stack.enter_context(log.open("w"))
-            process = stack.enter_context(subprocess.Popen(command, env=settings | {"SWARM_DB": db}, stderr=errors))
-            stack.callback(process.terminate)
-            while not (address := re.search(r"http://\S+", log.read_text())):
-                assert process.poll() is None, log.read_text()
-                time.sleep(0.1)
-            servers.append((process.pid, address[0]))
+            server = serving([*SWARM, "serve", "--port", "0"], settings | {"SWARM_DB": db}, folder / f"{number}.log")
+            process, address = stack.enter_context(server)
+            servers.append((process.pid, address))
         rounds = [[asyncio.run(_load(*server, number)) for server in servers] for number in range(ROUNDS + 1)][1:]
         stack.close()  # A backend reports its transactions when it ends.
         time.sleep(1)

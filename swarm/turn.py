@@ -14,7 +14,7 @@ from swarm.background import in_thread
 from swarm.engine import Compiled, Engine
 from swarm.errors import Conflict, ModelError, StorageError, UsageError
 from swarm.graph import people
-from swarm.graph.allowed_calls import why_closed
+from swarm.graph.allowed_calls import why_switch_closed
 from swarm.graph.answers import answers_in, past_guardrails
 from swarm.graph.entering import enter
 from swarm.graph.guardrails import checked_message
@@ -32,10 +32,9 @@ from swarm.log.entries import (
     StaffNote,
     Transfer,
     UserMessage,
-    holder_of,
     parts_in,
 )
-from swarm.log.state import ThreadState, changes, merge
+from swarm.log.state import changes
 from swarm.record import clean
 from swarm.requests import (
     Assign,
@@ -52,15 +51,14 @@ from swarm.requests import (
     digest_of_message,
 )
 from swarm.stored_journal import StoredJournal
-from swarm.team.edges import guards_into
 from swarm.team.spec import require
-from swarm.team.tool import Thread
 from swarm.threads.item_rows import scope_of
 from swarm.threads.items import ItemStore
 from swarm.threads.memory import Memory
 from swarm.threads.reading import finished_as, outcome_of, typed_answer
 from swarm.threads.rows import CLOSED, PAUSED
 from swarm.threads.writer import TurnSaver, Writer
+from swarm.undo import undo_last_turn
 
 # The team's own limits end a turn. LangGraph's would end it with an exception.
 STEPS = 10**9
@@ -97,7 +95,7 @@ class Run:
         if isinstance(request, UndoTurn):
             if request.at not in (None, self.writer.row.last_seq):
                 raise Conflict("The thread has moved on since it was read, so nothing was undone.")
-            return await self._undo()
+            return await undo_last_turn(self.compiled.roster, self.writer, self.values, self.dependencies)
         known_as, state = self.engine.states.pop(self.writer.row.thread_id, (None, None))
         if state is None or known_as != self.writer.row.checkpoint:
             state = await self.writer.load()
@@ -280,7 +278,7 @@ class Run:
         notices += self._close_turn(cause)
         journal.add(*(replace(notice, carried=True) for notice in notices))
         self._set_values()
-        if reason := await self._why_closed(name, journal.thread()):
+        if reason := await why_switch_closed(roster, name, journal.thread()):
             raise UsageError(f"The way to {name} is closed. {reason}")
         journal.add(Transfer(agent=journal.state.holder, holder=name, reason="user"))
         for role in (role for role in roster.seats[name].roles if role.on_enter):
@@ -298,30 +296,6 @@ class Run:
             await self.journal.record(SetValues(values=changed))
         self.values.clear()
 
-    async def _undo(self) -> str:
-        """A switch by hand that came after the turn goes with it, if it passed a condition that no longer holds."""
-        rows = await self.writer.entries()
-        first = next((row for row in reversed(rows) if row.stored["kind"] == UserMessage.kind), None)
-        if first is None:
-            raise UsageError("There is no turn to undo.")
-        kept = [row for row in rows if row.turn != first.turn]
-        state = await in_thread(lambda: ThreadState.replay(row.stored for row in kept))
-        thread = Thread(
-            self.writer.row.thread_id,
-            merge(state.values, self.values),
-            state.notes,
-            state.conversation(),
-            self.dependencies,
-            self.writer.row.user or None,
-        )
-        withdrawn = [
-            row.seq
-            for row in kept
-            if row.seq > first.seq and (name := holder_of(row.entry)) and await self._why_closed(name, thread)
-        ]
-        await self.writer.undo(first.turn, withdrawn, [row.stored for row in kept if row.seq not in withdrawn])
-        return first.entry.withheld or first.entry.text
-
     async def _starter(self) -> tuple[str, list[str]]:
         """Who takes the next message, and why, if that is not who held the thread."""
         roster, state = self.compiled.roster, self.journal.state
@@ -330,16 +304,9 @@ class Run:
             return holder, [f"{state.holder} is not in the team any more, so {holder} answers."]
         # The values or the team may have changed since a switch by hand, which no turn has yet made use of.
         switched = any(isinstance(entry, Transfer) and entry.reason == "user" for entry in state.entries)
-        if switched and (reason := await self._why_closed(holder, self.journal.thread())):
+        if switched and (reason := await why_switch_closed(roster, holder, self.journal.thread())):
             return roster.entry, [f"The way to {holder} has closed, so {roster.entry} answers. {reason}"]
         return holder, []
-
-    async def _why_closed(self, name: str, thread: Thread) -> str | None:
-        """A switch by hand is the user's own yes, but it meets no condition."""
-        roster = self.compiled.roster
-        if name not in roster.seats or not roster.seats[name].holds:
-            return None
-        return await why_closed(guards_into(roster.team, name), roster.seats[name], thread)
 
     def _close_turn(self, cause: str) -> list[Notice]:
         """Give every open call of the last turn its result, and return what the user should be told."""

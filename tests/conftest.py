@@ -1,5 +1,7 @@
 """Every test has a scratch user folder, no keys, and no way to reach a real service."""
 
+import compileall
+import gc
 import json
 import os
 import signal
@@ -9,6 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
+from forking import quick_command
 from provider import Provider
 from services import Services
 
@@ -34,6 +37,20 @@ _OURS = (
 
 # Run in the background, pytest ignores SIGINT, and the commands that it starts would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_sessionstart(session):
+    """Where Python is told to write no bytecode, every command would compile the package again."""
+    if not hasattr(session.config, "workerinput"):
+        compileall.compile_dir(Path(__file__).parents[1] / "swarm", quiet=2)
+
+
+def pytest_xdist_auto_num_workers():
+    return (os.cpu_count() or 1) + 1  # Many tests wait for a timer or another process.
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The modules stay, so the collector need not look them over again and again.
 
 
 @pytest.fixture(autouse=True)
@@ -101,18 +118,19 @@ def effects(tmp_path):
 
 
 class Command:
-    """Runs the installed `swarm`."""
+    """Runs `swarm`: the installed one, or the `quick` one of forking.py."""
 
-    def __init__(self):
-        self.started = []
+    def __init__(self, quick):
+        self.started, self.quick = [], quick
 
-    def start(self, *arguments, **options):
+    def start(self, *arguments, quick=False, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        self.started.append(subprocess.Popen([SWARM, *map(str, arguments)], encoding="utf-8", **pipes | options))
+        command = [self.quick if quick else SWARM, *map(str, arguments)]
+        self.started.append(subprocess.Popen(command, encoding="utf-8", **pipes | options))
         return self.started[-1]
 
     def __call__(self, *arguments, stdin="", code=0):
-        process = self.start(*arguments)
+        process = self.start(*arguments, quick=True)
         out, err = process.communicate(stdin, timeout=300)
         assert "Traceback" not in err, err
         assert process.returncode == code, err
@@ -122,9 +140,15 @@ class Command:
         return json.loads(self(*arguments, "--json", **options).stdout)
 
 
+@pytest.fixture(scope="session")
+def quick():
+    with quick_command(SWARM) as path:
+        yield path
+
+
 @pytest.fixture
-def swarm():
-    command = Command()
+def swarm(quick):
+    command = Command(quick)
     yield command
     for process in command.started:
         process.kill()

@@ -173,8 +173,9 @@ def test_a_running_task_can_be_cancelled(serve, provider):
     replica, hold = serve(shop()), threading.Event()
     provider.script(shop=[Answer("Too late.", hold=hold)])
     task = send(replica, "Hello", polling=True)
-    assert get(serve(shop()), task.id).status.state == TaskState.TASK_STATE_WORKING
-    cancelled = with_client(replica, lambda client: client.cancel_task(types.CancelTaskRequest(id=task.id)))
+    other = serve(shop())
+    assert get(other, task.id).status.state == TaskState.TASK_STATE_WORKING
+    cancelled = with_client(other, lambda client: client.cancel_task(types.CancelTaskRequest(id=task.id)))
     hold.set()
     assert cancelled.status.state == get(replica, task.id).status.state == TaskState.TASK_STATE_CANCELED
 

@@ -160,7 +160,7 @@ def test_a_customer_and_an_operator_meet_on_two_replicas_of_which_one_is_killed(
     cluster, team, swarm, provider, effects, visit
 ):
     os.environ |= {"SWARM_DB": cluster.new_database(), "SWARM_TOKEN": CUSTOMER, "SWARM_OPERATOR_TOKEN": f"ann:{ANN}"}
-    doomed, survivor = swarm.start("serve", "--port", "0"), swarm.start("serve", "--port", "0")
+    doomed, survivor = (swarm.start("serve", "--port", "0", quick=True) for _ in range(2))
     urls = console_of(doomed), console_of(survivor)
     with Balancer(*urls) as balancer:
         customer, operator = visit(balancer.url, "token-of-nobody"), visit(urls[1], ANN)
@@ -338,7 +338,7 @@ def test_a_user_attaches_files_is_remembered_and_is_erased(team, swarm, provider
     Path("team.toml").write_text(TEAM.replace('approve = ["pay"]', "memory = true"))
     Path("dot.png").write_bytes(PNG)
     Path("page.html").write_text(HOSTILE)
-    page = visit(console_of(swarm.start("serve", "--port", "0")))
+    page = visit(console_of(swarm.start("serve", "--port", "0", quick=True)))
     press(page, "Say who you are")
     page.get_by_label("User id").fill("ada/1")
     press(page, "Save")

@@ -79,7 +79,7 @@ class Reader:
     def sh(self, text):
         for line in text.splitlines():
             if line.startswith("swarm serve"):
-                server = self.swarm.start(*shlex.split(line.replace("8000", "0"))[1:])
+                server = self.swarm.start(*shlex.split(line.replace("8000", "0"))[1:], quick=True)
                 self.replacements["http://127.0.0.1:8000/v1"] = re.search(r"http://\S+", server.stderr.readline())[0]
             elif not line.startswith(("python3 -m pip ", "pip ", "uv ", "git ")):
                 done = subprocess.run(line, shell=True, capture_output=True, text=True, stdin=subprocess.DEVNULL)
@@ -104,7 +104,9 @@ def blocks(page):
 def test_the_examples_run(page, provider, services, swarm, request):
     provider.rule = shop_model
     del os.environ["SWARM_TEAM"]
-    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    os.environ["PATH"] = os.pathsep.join(
+        [str(Path(swarm.quick).parent), str(Path(sys.executable).parent), os.environ["PATH"]]
+    )
     word_encoder.install(page.read_text("utf-8") + (ROOT / "swarm/cli/starter/team.toml").read_text("utf-8"))
     reader = Reader(swarm, request)
     for block in blocks(page):

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
-from conftest import DESK
+from conftest import DESK, until
 from provider import hand, tool
 from test_repl import repl  # noqa: F401
 
@@ -211,8 +211,8 @@ def test_a_due_fallback_is_in_the_inbox_and_the_repl_starts_it(chat, repl, swarm
     with open_chat(thread="late") as late:
         late.send("A person, please")
         late.note("A regular.", operator="ann")
-    [row] = swarm.json("inbox")
-    assert (row["thread_id"], row["waits_for"], row["fallback_due"], row["pending"]) == ("late", "human", True, [])
+    [row] = until(lambda: [row for row in swarm.json("inbox") if row["fallback_due"]])
+    assert (row["thread_id"], row["waits_for"], row["pending"]) == ("late", "human", [])
     shown = repl("resume", "late").see("money\nNobody is in.")
     assert (FOR_PERSON in shown, "A regular." in shown) == (True, False)
 

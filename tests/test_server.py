@@ -42,7 +42,7 @@ class Server:
 
 @pytest.fixture
 def serve(swarm, provider):
-    return lambda *arguments: Server(swarm.start("serve", "--port", "0", *arguments))
+    return lambda *arguments: Server(swarm.start("serve", "--port", "0", *arguments, quick=True))
 
 
 def text_of(stream):

@@ -15,6 +15,7 @@ from swarm.errors import UsageError
 from swarm.secrets import redact, remember_keys
 from swarm.server.access import Access
 from swarm.team.settings import Guardrails
+from swarm.threads import cancellations
 
 TOOLS = DESK.with_name("tools.py")
 
@@ -141,8 +142,6 @@ def test_a_detached_turn_can_be_cancelled_or_taken_over(serve, provider):
         server.post("threads/t/messages", ANN, 202, text="One")
         until(lambda: len(provider.requests) == 1)
         server.post("threads/t/cancel", BOB, 404)
-        elsewhere = serve(bank()).post("threads/t/cancel")
-        assert (elsewhere["cancelled"], "Another worker" in elsewhere["reason"]) == (False, True)
         assert server.post("threads/t/cancel") == {"cancelled": True}
         assert up_to(events, "turn")[-1]["status"] == "cancelled"
         server.post("threads/t/messages", ANN, 202, text="Two")
@@ -152,6 +151,29 @@ def test_a_detached_turn_can_be_cancelled_or_taken_over(serve, provider):
     assert server.post("threads/t/takeover", KIM) == {"taken": True}
     server.post("threads/t/reply", KIM, 202, hand_to="money", task="Go on")
     server.post("threads/t/cancel", ANN, 403)
+    gate.set()
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_another_replica_cancels_the_turn_that_it_saw_and_no_work_of_staff(serve, provider, request, database):
+    db = "threads.db" if database == "sqlite" else request.getfixturevalue("cluster").new_database()
+    server, other, gate = serve(bank(), db=db), serve(bank(), db=db), threading.Event()
+    provider.script(money=[Answer("Late", hold=gate)] * 2)
+    server.post("threads/t/messages", ANN, 202, text="One")
+    until(lambda: provider.requests)
+    store = server.runtime.store
+    late = cancellations.Cancellation("late", "t", store.get("t").last_seq, by_staff=1)
+    assert (other.post("threads/t/cancel"), other.post("threads/t/cancel")) == (
+        {"cancelled": True},
+        {"cancelled": False},
+    )
+    until(lambda: other.post("threads/t/takeover", KIM)["taken"])
+    server.post("threads/t/reply", KIM, 202, hand_to="money", task="Go on")
+    cancellations.post(store.database, late)
+    refused = other.post("threads/t/cancel", ANN)
+    assert (refused["cancelled"], "staff" in refused["reason"], store.get("t").status) == (False, True, "running")
+    assert other.post("threads/t/cancel", KIM) == {"cancelled": True}
+    assert cancellations.waiting(store.database) == [late]
     gate.set()
 
 

@@ -78,7 +78,7 @@ def test_the_password_is_never_printed(swarm, url, cluster):
         url.replace(f":{PASSWORD}", "") + f"_missing?password={PASSWORD}",
     ]
     for address in wrong:
-        out, err = swarm.start("threads", "list", "--db", address).communicate()
+        out, err = swarm.start("threads", "list", "--db", address, quick=True).communicate()
         assert (out, err.startswith("Error: The database"), PASSWORD in err) == ("", True, False), err
 
 

@@ -8,11 +8,11 @@ from swarm.errors import ToolError
 from swarm.graph.callers import RETURN, offers_to, return_tool
 from swarm.graph.journal import Journal
 from swarm.graph.seam import HookFailed, call_hook, consult, tell_if_written
-from swarm.graph.seats import Seat
+from swarm.graph.seats import Roster, Seat
 from swarm.log.entries import Stop, ToolResult
 from swarm.log.turn_state import REPEATS, Branch
 from swarm.record import Call, Usage, clip
-from swarm.team.edges import Guard
+from swarm.team.edges import Guard, guards_into
 from swarm.team.tool import FORWARD, SEND_NOTE, TRANSFER, Thread, schema
 
 
@@ -101,6 +101,13 @@ async def why_closed(guard: Guard, seat: Seat, thread: Thread, journal: Journal 
         if isinstance(verdict, str) or not verdict:
             return verdict or f"The condition {name} is not met."
     return None
+
+
+async def why_switch_closed(roster: Roster, name: str, thread: Thread) -> str | None:
+    """A switch by hand is the user's own yes, but it meets no condition."""
+    if name not in roster.seats or not roster.seats[name].holds:
+        return None
+    return await why_closed(guards_into(roster.team, name), roster.seats[name], thread)
 
 
 async def approval_needed(seat: Seat, call: Call, journal: Journal) -> str | None:

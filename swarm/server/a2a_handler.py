@@ -19,7 +19,9 @@ from starlette.responses import Response
 
 from swarm import events
 from swarm.background import in_thread
+from swarm.errors import Forbidden
 from swarm.graph.callers import called_by, read_callers
+from swarm.server import cancelling
 from swarm.server.a2a_requests import Incoming
 from swarm.server.a2a_tasks import StoredTask
 from swarm.server.access import Caller
@@ -52,7 +54,7 @@ class _Handler(RequestHandler):
     """One request. Whatever its token, the caller is an end user here."""
 
     def __init__(self, service: Service, owner: str) -> None:
-        self.runtime, self.turns, self.owner = service.runtime, service.turns, owner
+        self.service, self.runtime, self.turns, self.owner = service, service.runtime, service.turns, owner
         self.overload: HttpError | None = None
 
     async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
@@ -72,7 +74,7 @@ class _Handler(RequestHandler):
             yield writer.opening()
             visibility = Visibility(self.runtime, staff=False)
             while running and not isinstance(event := await running.next_event(), events.Turn):
-                if (shown := visibility.of(event)) and (update := writer.of(shown)):
+                if event and (shown := visibility.of(event)) and (update := writer.of(shown)):
                     yield update
             async with aclosing(self._updates(task, writer)) as updates:
                 async for update in updates:
@@ -96,17 +98,15 @@ class _Handler(RequestHandler):
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> types.Task:
         with self._explained():
             task = await self._find(params.id)
-            running = self.turns.of(task.thread.thread_id) if task.status == "running" else []
-            if any(turn.staff for turn in running):
-                raise errors.TaskNotCancelableError("A member of staff started this work, so only they can cancel it.")
-            for turn in running:
-                turn.chat.cancel()
-            if running:
-                await asyncio.wait([turn.task for turn in running])
+            if task.status == "running":
+                try:
+                    await cancelling.cancel(self.service, task.thread, by_staff=False)
+                except Forbidden as error:
+                    raise errors.TaskNotCancelableError(str(error)) from None
                 task = await self._find(params.id)
             if task.status != "cancelled":
                 reasons = dict.fromkeys(PAUSED, "Nothing runs while it waits. Answer it, or leave it.")
-                reasons["running"] = "It runs in another process of this service. Try again."
+                reasons["running"] = cancelling.NOT_STOPPED
                 raise errors.TaskNotCancelableError(reasons.get(task.status, "It has ended."))
             return task.as_task()
 

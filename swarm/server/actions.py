@@ -11,7 +11,7 @@ from starlette.routing import Route
 
 from swarm.background import in_thread
 from swarm.chat import Chat
-from swarm.errors import Forbidden
+from swarm.server import cancelling
 from swarm.server.access import Caller
 from swarm.server.client_files import files_in
 from swarm.server.feed import for_user
@@ -21,11 +21,6 @@ from swarm.server.service import Service, read_body
 from swarm.server.threads import THREAD
 from swarm.server.turns import RunningTurn
 from swarm.server.users import chat_for
-
-_NOT_HERE = (
-    "This process is not running the turn, so it was not cancelled. Another worker or replica may be: "
-    "ask again on a new connection. A turn whose process has died needs no cancelling."
-)
 
 
 class _Body(BaseModel):
@@ -116,13 +111,10 @@ class Actions:
 
     async def cancel(self, request: Request, caller: Caller) -> Response:
         row = await self.service.saved(request.path_params["thread"], caller)
-        running = self.turns.of(row.thread_id)
-        if not caller.operator and any(turn.staff for turn in running):
-            raise Forbidden("A member of staff started this work, so only an operator can cancel it.")
-        for turn in running:
-            turn.chat.cancel()
-        reason = {"reason": _NOT_HERE} if row.status == "running" and not running else {}
-        return json_response({"cancelled": bool(running), **reason})
+        if await cancelling.cancel(self.service, row, bool(caller.operator)):
+            return json_response({"cancelled": True})
+        stuck = (await self.service.saved(row.thread_id, caller)).status == "running"
+        return json_response({"cancelled": False, **({"reason": cancelling.NOT_STOPPED} if stuck else {})})
 
     async def reply(self, request: Request, caller: Caller) -> Response:
         body, chat = parse(Reply, await read_body(request)), await self._chat(request, caller)

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import suppress
 
 from starlette.responses import StreamingResponse
 
@@ -45,10 +44,7 @@ class Reader:
             self._running.chat.cancel()
 
     async def _next(self, seconds: float) -> Event | None:
-        event = None
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                event = await self._running.next_event()
+        event = await self._running.next_event(seconds)
         if isinstance(event, Turn) and (error := HttpError.of_turn(event)):
             raise error
         return event

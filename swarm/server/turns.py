@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
 from starlette.requests import Request
@@ -35,6 +35,7 @@ class RunningTurn:
         self.chat, self.staff, self._live = chat, staff, live
         self._queue: asyncio.Queue[Event | HttpError] = asyncio.Queue()
         self._seq, self._saved = 0, asyncio.get_running_loop().create_future()
+        self.accepted_at: int | None = None  # the position at which its request was saved
         self._admit, self._monitor, self._seen = admit, monitor, Observed()
         observe(chat, self._locked, self._accept)
         self.task = asyncio.create_task(self._run(stream, request))
@@ -45,8 +46,13 @@ class RunningTurn:
         if not self._saved.done() and (error := HttpError.of_turn(await self.result())):
             raise error
 
-    async def next_event(self) -> Event:
-        event = await self._queue.get()
+    async def next_event(self, seconds: float | None = None) -> Event | None:
+        """None if there is none within `seconds`."""
+        event = None if self._queue.empty() else self._queue.get_nowait()  # Text comes in bursts, and needs no timer.
+        if event is None:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    event = await self._queue.get()
         if isinstance(event, HttpError):
             raise event
         return event
@@ -66,7 +72,7 @@ class RunningTurn:
         self._seen.saved = True
         if not self._saved.done():
             self._saved.set_result(None)
-        self._seq = seq
+        self._seq = self.accepted_at = seq
         self._live.tell(self.chat.thread_id, seq)
 
     def _pass_on(self, event: Event) -> None:
@@ -111,6 +117,9 @@ class RunningTurns:
     admit: Admit | None = None
     _running: set[RunningTurn] = field(default_factory=set)
     monitor: Monitor | None = field(default=None, kw_only=True)
+
+    def __iter__(self) -> Iterator[RunningTurn]:
+        return iter(self._running)
 
     @property
     def is_full(self) -> bool:

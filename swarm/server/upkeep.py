@@ -1,6 +1,6 @@
-"""What a server does unasked: it starts fallbacks that are due, and calls the webhook.
+"""What a server does unasked: it starts fallbacks that are due, calls the webhook, and looks for cancellations.
 
-Every replica does both. Each piece of work is first claimed in the database, for a time, so only one of them gets it.
+Every replica does so. A fallback or a call is first claimed in the database, for a time, so only one of them gets it.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ from swarm import webhook
 from swarm.background import in_thread
 from swarm.errors import Conflict, SwarmError
 from swarm.secrets import redact_error
+from swarm.server.cancelling import obey_other_replicas
 from swarm.server.openai_schema import HttpError
 from swarm.server.own_threads import is_ours
 from swarm.server.service import Service
@@ -26,7 +27,9 @@ _log = logging.getLogger("uvicorn.error")
 
 async def keep_up(service: Service) -> None:
     """Runs until it is cancelled. The jobs are apart, so that a slow webhook delays no fallback."""
-    jobs: list[Callable[[], Awaitable[object]]] = [partial(start_fallbacks, service)]
+    jobs: list[Callable[[], Awaitable[object]]] = [
+        partial(job, service) for job in (start_fallbacks, obey_other_replicas)
+    ]
     if webhook.configured():
         jobs.append(partial(in_thread, partial(webhook.deliver_due, service.runtime.store)))
     await asyncio.gather(*map(_repeat, jobs))

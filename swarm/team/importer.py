@@ -9,7 +9,7 @@ import hashlib
 import importlib.util
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
@@ -22,6 +22,7 @@ _INSTALLED = ("site-packages", "dist-packages")
 
 folders: set[Path] = set()
 sources: WeakKeyDictionary[ModuleType, bytes] = WeakKeyDictionary()
+_last_found: dict[Path, str] = {}
 
 
 def add_folder(folder: Path, on_path: bool = True) -> None:
@@ -61,8 +62,12 @@ def name_in(folder: Path, dotted: str) -> str:
     return dotted if place and place == entry(folder, top) else f"{private_package(folder)}.{dotted}"
 
 
+def private_name(folder: Path) -> str:
+    return PRIVATE + hashlib.sha256(bytes(folder)).hexdigest()[:16]
+
+
 def private_package(folder: Path) -> str:
-    name = PRIVATE + hashlib.sha256(bytes(folder)).hexdigest()[:16]
+    name = private_name(folder)
     if name not in sys.modules:
         spec = ModuleSpec(name, None, is_package=True)
         spec.submodule_search_locations = [str(folder)]
@@ -78,11 +83,19 @@ def file_of(module: object) -> str:
 
 def loaded_from(path: Path) -> ModuleType | None:
     """The module that a file is already loaded as, under any name. A running script does not count, as in Python."""
-    for name, module in sys.modules.copy().items():
-        file = file_of(module)
+    for name in _names_to_try(path):
+        file = file_of(module := sys.modules.get(name))
         if file.endswith(path.name) and name not in ("__main__", "__mp_main__") and Path(file).resolve() == path:
+            _last_found[path] = name
             return module
     return None
+
+
+def _names_to_try(path: Path) -> Iterator[str]:
+    """A large program has thousands of modules, and a team asks for the same file once for each tool."""
+    if path in _last_found:
+        yield _last_found[path]
+    yield from sys.modules.copy()
 
 
 def folder_of(name: str, file: str) -> Path:

@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -88,7 +88,7 @@ def _refreshed(folders: set[Path], named: ModuleType | None = None) -> Iterator[
     """After an edit to one module in the folders all run again, because the others may hold names from it."""
     modules = [*_modules_in(folders & importer.folders), *([named] if named else [])]
     edited = [module for module in modules if _was_edited(module)]
-    with _forgotten(modules if edited else []):
+    with _forgotten(modules) if edited else nullcontext():
         yield
 
 
@@ -104,11 +104,11 @@ def _was_edited(module: ModuleType) -> bool:
 def _modules_in(folders: set[Path]) -> Iterator[ModuleType]:
     # Going by the name leaves out the libraries of a virtual environment that lies in the team's folder.
     tops = {path.name.removesuffix(".py") for folder in folders for path in _listing(folder)} - {"swarm", "__main__"}
-    for name, module in sys.modules.copy().items():
-        if name.partition(".")[0] in tops or name.startswith(importer.PRIVATE):
-            file = importer.file_of(module)
-            if file.endswith(".py") and importer.folder_of(name, file) in folders:
-                yield module
+    private, modules = tuple(map(importer.private_name, folders)), sys.modules.copy()
+    for name in [name for name in modules if name.partition(".")[0] in tops or name.startswith(private)]:
+        file = importer.file_of(modules[name])
+        if file.endswith(".py") and importer.folder_of(name, file) in folders:
+            yield modules[name]
 
 
 def _listing(folder: Path) -> list[Path]:

@@ -131,6 +131,14 @@ STEPS = (
             "CREATE INDEX swarm_threads_stale ON swarm_threads (indexed_seq) WHERE indexed_seq <> last_seq",
         ),
     ),
+    Step(
+        "swarm_cancellations",
+        (
+            """CREATE TABLE swarm_cancellations (
+                id TEXT PRIMARY KEY, thread_id TEXT {binary} NOT NULL, seq INTEGER NOT NULL, by_staff INTEGER NOT NULL,
+                expires DOUBLE PRECISION NOT NULL)""",
+        ),
+    ),
 )
 
 

@@ -261,7 +261,7 @@ def delete_threads(database: Database, sql: Sql, thread_ids: Sequence[str]) -> N
         database.prune(sql, thread_id, None)
     for (thread_id,) in sql(f"SELECT DISTINCT thread_id FROM swarm_blob_uses {among}", *thread_ids):
         blobs.release(sql, thread_id)
-    for table in ("swarm_items", "swarm_waits", "swarm_threads"):
+    for table in ("swarm_items", "swarm_waits", "swarm_cancellations", "swarm_threads"):
         sql(f"DELETE FROM {table} {among}", *thread_ids)
 
 

@@ -16,8 +16,8 @@ import { transcript } from "../transcript.js";
 const PAGE = 50;
 
 async function stop(live) {
-  const { cancelled } = await api(threadPath(live.id, "/cancel"), { body: {} });
-  if (!cancelled && live.running) toast("This server is not running the turn, so it could not stop it.", "error");
+  const { reason } = await api(threadPath(live.id, "/cancel"), { body: {} });
+  if (reason && live.running) toast(reason, "error");
 }
 
 /** The replica that ran the turn may have died. If it has not, it holds the thread, and this request is refused. */
