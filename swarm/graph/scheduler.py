@@ -67,7 +67,9 @@ async def schedule(roster: Roster, given: Any, journal: Journal) -> Command[str]
     elif not steps:  # a pause waits until nothing else can run, so that one decision never holds up the rest
         for pause in plan.pauses:
             journal.add(*await checked_entries(roster.seat(pause.agent), journal, [pause]))
-    await journal.commit()
+    lone_tool = len(steps) == 1 and isinstance(steps[0], RunTool)
+    if journal.in_graph_state or not lone_tool:  # A lone tool follows at once, and saves all this with its start.
+        await journal.commit()
     match steps:
         case [AskModel(seat, branch)] if branch.id == MAIN:
             return Command(update={**journal.update(), "swarm_line": MAIN}, goto=seat.name)

@@ -40,17 +40,17 @@ async def agent_node(roster: Roster, seat: Seat, given: Any, journal: Journal) -
     if "swarm_line" in given or await _takes_first_step(roster, seat, branch, journal):
         with telemetry.agent(seat.name, branch.id):
             await _Step(seat, branch, allowed_calls(seat, branch), journal).take()
-    if journal.in_graph_state or not _only_hands_off(seat, branch):
+    if journal.in_graph_state or not _can_wait(seat, branch):
         await journal.commit()
     return journal.update()
 
 
-def _only_hands_off(seat: Seat, branch: Branch) -> bool:
-    """Nobody has seen such a reply, so it can wait to be saved with its transfer, which no guard holds up."""
+def _can_wait(seat: Seat, branch: Branch) -> bool:
+    """A reply with only unguarded calls is saved with its transfer, or with its tool's start. Nobody has seen it."""
     reply = branch.entries[-1]
     if branch.id != MAIN or not isinstance(reply, AssistantMessage) or reply.text or seat.graph is not None:
         return False
-    return bool(reply.calls) and all(call.name in seat.edges and not seat.guard(call) for call in reply.calls)
+    return bool(reply.calls) and not any(guard or guard.approve_if for guard in map(seat.guard, reply.calls))
 
 
 async def _takes_first_step(roster: Roster, seat: Seat, branch: Branch, journal: Journal) -> bool:

@@ -95,7 +95,7 @@ def attachment_in_words(attachment: dict[str, Any]) -> str:
 
 
 def print_messages(console: Console, messages: Iterable[dict[str, Any]], tools: bool = True) -> None:
-    from swarm.terminal.display import colour_of
+    from swarm.terminal.live_display import colour_of
 
     with Sheet(console) as sheet:
         for message in messages:

@@ -30,9 +30,13 @@ EXIT_CODES = {
 
 
 def display_for(output: Output, as_json: bool) -> "Display":
-    from swarm.terminal.display import Display, LiveDisplay  # Markdown is slow to import, and the prompt comes first
+    from swarm.terminal.display import Display
 
-    return LiveDisplay(output, event_loop()) if _is_live(output, as_json) else Display(output, as_json)
+    if not _is_live(output, as_json):
+        return Display(output, as_json)
+    from swarm.terminal.live_display import LiveDisplay  # Markdown is slow to import, and a pipe has no need of it.
+
+    return LiveDisplay(output, event_loop())
 
 
 def _is_live(output: Output, as_json: bool) -> bool:

@@ -282,7 +282,7 @@ class Postgres(Database):
 
 def _run(connection: Connection, statement: str, *values: Any) -> list[tuple[Any, ...]]:
     cursor = connection.execute(statement.replace("?", "%s"), values or None)
-    return cursor.fetchall() if cursor.description else []
+    return cursor.fetchall() if cursor.rownumber is not None else []
 
 
 def _wait_for_setup_lock(connection: Connection) -> None:
