@@ -19,7 +19,7 @@ _HOLIDAYS = {
     r"valentine'?s( day)?": "14 february",
     r"halloween": "31 october",
 }
-_DISTANCE = re.compile(r"(?:in )?(\d{1,4}|a) (day|week|month|year)s?( ago| from (?:now|today))?")
+_DISTANCE = re.compile(r"(?:in )?(\d{1,4}|a) (day|week|month|year)s?(?: (ago)| (from|after|before) (.+))?")
 _NUMERIC = re.compile(r"(?<![\d/.-])(\d{1,2}) ?[/. -] ?(\d{1,2})(?!\d)")
 _CLOCK = re.compile(
     r"(?:\bat )?(?<![\d:.])(?P<hour>\d{1,2})"
@@ -71,9 +71,10 @@ def _relative(words: str, today: date, earliest: date) -> date | None:
     if words in _NEAR_DAYS:
         return today + timedelta(_NEAR_DAYS[words])
     if distance := _DISTANCE.fullmatch(words):
-        count = (1 if distance[1] == "a" else int(distance[1])) * (-1 if distance[3] == " ago" else 1)
+        count = (1 if distance[1] == "a" else int(distance[1])) * (-1 if distance[3] or distance[4] == "before" else 1)
         days, months = {"day": (1, 0), "week": (7, 0), "month": (0, 1), "year": (0, 12)}[distance[2]]
-        return today + relativedelta(days=count * days, months=count * months)
+        start = read_date(distance[5], today, earliest) if distance[5] else today
+        return start + relativedelta(days=count * days, months=count * months)
     which, _, name = words.rpartition(" ")
     weekday = next((at for at, full in enumerate(_WEEKDAYS) if len(name) >= 3 and full.startswith(name)), None)
     starts = {"": earliest, "this": today, "next": today + timedelta(1), "last": today - timedelta(7)}
