@@ -20,12 +20,12 @@ TOKENS = {"SWARM_TOKEN": f"{ANN},{BOB}", "SWARM_OPERATOR_TOKEN": f"kim:{KIM}"}
 
 
 class Replica:
-    def __init__(self, team=None, origins=(), tokens=TOKENS, **options):
+    def __init__(self, team=None, origins=(), tokens=TOKENS, grace=1, **options):
         os.environ.update(tokens)
         self.runtime = Runtime(team, **options)
         self.runtime.compile()
         self.service = Service(self.runtime, Access.from_settings("127.0.0.1", [], origins), RunningTurns(16))
-        self._server, listener = Server(self.service, 1), socket.create_server(("127.0.0.1", 0))
+        self._server, listener = Server(self.service, grace), socket.create_server(("127.0.0.1", 0))
         self.client = httpx2.Client(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=60)
         self._thread = threading.Thread(target=lambda: asyncio.run(self._server.serve([listener])), daemon=True)
         self._thread.start()

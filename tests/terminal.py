@@ -1,6 +1,7 @@
 """A program in a pseudo-terminal, and the screen that a person would see."""
 
 import os
+import signal
 import time
 
 import pexpect
@@ -59,6 +60,13 @@ class Terminal:
         self.prompt()
         self.press("\x04")
         return self.exit_code()
+
+    def close(self):
+        """pexpect's own gives a killed program only a tenth of a second to go."""
+        if self.child.isalive():
+            self.child.kill(signal.SIGKILL)
+            self.child.wait()
+        self.child.close()
 
     def exit_code(self):
         deadline = time.monotonic() + 120

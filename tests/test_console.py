@@ -283,6 +283,7 @@ def test_the_keyboard_does_it_all_a_reload_loses_nothing_and_text_stays_text(tea
     ]
     assert page.locator("main img, main script").count() == 0
 
+    expect(page.get_by_role("button", name="Stop")).to_be_hidden()  # Until then, Enter sends nothing.
     provider.script(front=[tool("pay", euros=5), tool("choose_day"), "Booked."])
     # The message arrives, but word of that does not, so it is sent again, also after a reload.
     page.route("**/messages", lambda route: (route.fetch(), route.abort()), times=1)

@@ -57,7 +57,7 @@ def test_the_banner_says_how_to_get_the_default_weights():
     cached(ALL[1])
     terminal = Terminal(SWARM)
     shown = terminal.prompt()
-    terminal.child.close(force=True)
+    terminal.close()
     assert f"model {ALL[1].name}" in shown
     assert f"`/model local:{ALL[0].key}` downloads it ({ALL[0].download_gb} GB, once)." in shown
     assert "Downloading" not in shown

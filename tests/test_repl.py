@@ -22,7 +22,7 @@ def repl(provider):
 
     yield start
     for terminal in opened:
-        terminal.child.close(force=True)
+        terminal.close()
         assert "Traceback" not in terminal.raw
 
 

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -174,6 +175,21 @@ def test_another_replica_cancels_the_turn_that_it_saw_and_no_work_of_staff(serve
     assert (refused["cancelled"], "staff" in refused["reason"], store.get("t").status) == (False, True, "running")
     assert other.post("threads/t/cancel", KIM) == {"cancelled": True}
     assert cancellations.waiting(store.database) == [late]
+    gate.set()
+
+
+def test_a_cancellation_passes_a_waiting_request_and_reaches_a_replica_that_drains(serve, provider):
+    server, other, gate = serve(bank(), grace=60), serve(bank()), threading.Event()
+    provider.script(money=[Answer("Late", hold=gate)])
+    server.post("threads/t/messages", ANN, 202, text="One")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(server.stop)
+        pool.submit(other.ask, "POST", "threads/t/messages", ANN, {"text": "Two"})
+        until(lambda: other.service.turns.of("t"))
+        assert (other.post("threads/t/cancel"), other.runtime.store.get("t").status) == (
+            {"cancelled": True},
+            "cancelled",
+        )
     gate.set()
 
 

@@ -52,6 +52,7 @@ def test_days_are_counted_in_either_direction():
     assert (
         days_between("2024-02-01", "1 March") == "It is 29 days from Thursday, 1 February 2024 to Friday, 1 March 2024."
     )
+    assert days_between("10 March 2027", "30 days after 1 March").startswith("It is 21 days")
     assert days_between("2024-01-02", "2024-01-01") == "Monday, 1 January 2024 is 1 day before Tuesday, 2 January 2024."
 
 

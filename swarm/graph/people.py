@@ -27,7 +27,7 @@ def take_over(roster: Roster, journal: Journal, operator: str) -> None:
         return
     journal.add(*closing.unknown_outcomes(turn), announce=False)
     for branch in reversed(turn.branches.values()):
-        journal.add(*closing.abandon(turn, branch, "Not run: a member of staff took the conversation over."))
+        journal.add(*closing.abandon(turn, branch, closing.TAKEN_OVER))
     journal.add(*closing.dropped_queue(turn, "a member of staff took over."))
     journal.add(turn.main.transfer(roster.person, "takeover", by=operator))
     journal.add(Wait(agent=roster.person, since=time.time(), unasked=True, by=operator))

@@ -20,6 +20,7 @@ from swarm.graph.journal import Journal, Work
 from swarm.graph.returned import Returned, read_result
 from swarm.graph.seam import wrapped
 from swarm.graph.seats import Roster, Seat
+from swarm.log.closing import TAKEN_OVER
 from swarm.log.entries import Entry, Outcome, Pause, Started, ToolResult
 from swarm.log.state import thread_changes
 from swarm.log.turn_state import Branch
@@ -47,6 +48,9 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
     await journal.record(Started(**about))
     if journal.stopped.is_set():
         raise asyncio.CancelledError
+    if journal.wanted_by:  # That save is the first to hear of an operator who asked during the model's call.
+        await journal.record(branch.result(call, "denied", TAKEN_OVER))
+        return journal.update()
 
     async def live() -> list[Entry]:
         began = time.monotonic()

@@ -50,7 +50,9 @@ def _can_wait(seat: Seat, branch: Branch) -> bool:
     reply = branch.entries[-1]
     if branch.id != MAIN or not isinstance(reply, AssistantMessage) or reply.text or seat.graph is not None:
         return False
-    return bool(reply.calls) and not any(guard or guard.approve_if for guard in map(seat.guard, reply.calls))
+    if not reply.calls or any(call.name not in seat.edges and call.name not in seat.tools for call in reply.calls):
+        return False
+    return not any(guard or guard.approve_if for guard in map(seat.guard, reply.calls))
 
 
 async def _takes_first_step(roster: Roster, seat: Seat, branch: Branch, journal: Journal) -> bool:

@@ -21,6 +21,8 @@ _UNKNOWN = (
     "The turn was interrupted while this ran: outcome unknown. It may have taken effect; do not repeat it unasked."
 )
 
+TAKEN_OVER = "Not run: a member of staff took the conversation over."
+
 
 def as_pending(pause: Pause) -> dict[str, Any]:
     """A pause as a caller is shown it. The arguments are a copy, which the caller may edit and send back."""

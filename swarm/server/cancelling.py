@@ -22,14 +22,17 @@ NOT_STOPPED = (
 
 async def cancel(service: Service, row: ThreadRow, by_staff: bool) -> bool:
     """Whether there was a turn to cancel. Only staff can cancel what staff have started."""
-    if not (running := service.turns.of(row.thread_id)):
-        return row.status == "running" and await _cancel_elsewhere(service, row, by_staff)
-    if not by_staff and any(turn.staff for turn in running):
+    here = service.turns.of(row.thread_id)
+    begun = [turn for turn in here if turn.accepted_at is not None]  # The others wait for the thread's lock.
+    if not by_staff and any(turn.staff for turn in begun):
         raise Forbidden("A member of staff started this work, so only an operator can cancel it.")
-    for turn in running:
-        turn.chat.cancel()
-    await asyncio.wait([turn.task for turn in running], timeout=WAIT_SECONDS)
-    return True
+    if cancelled := [turn for turn in here if by_staff or not turn.staff]:
+        for turn in cancelled:
+            turn.chat.cancel()
+        await asyncio.wait([turn.task for turn in cancelled], timeout=WAIT_SECONDS)
+    if row.status == "running" and all(turn.accepted_at is None for turn in cancelled):
+        return await _cancel_elsewhere(service, row, by_staff)
+    return bool(cancelled)
 
 
 async def obey_other_replicas(service: Service) -> None:

@@ -13,7 +13,7 @@ from swarm.server.app import create_app
 from swarm.server.log_lines import flush_lines
 from swarm.server.service import Service
 from swarm.server.threads import MAX_FOLLOWERS
-from swarm.server.upkeep import keep_up
+from swarm.server.upkeep import hear_cancellations, keep_up
 
 
 class Server(uvicorn.Server):
@@ -30,6 +30,13 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
         self._service, self._grace = service, grace
+
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        hearing = asyncio.create_task(hear_cancellations(self._service))
+        try:
+            await super().serve(sockets)
+        finally:
+            hearing.cancel()
 
     async def main_loop(self) -> None:
         upkeep = asyncio.create_task(keep_up(self._service))

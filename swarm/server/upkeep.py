@@ -27,12 +27,15 @@ _log = logging.getLogger("uvicorn.error")
 
 async def keep_up(service: Service) -> None:
     """Runs until it is cancelled. The jobs are apart, so that a slow webhook delays no fallback."""
-    jobs: list[Callable[[], Awaitable[object]]] = [
-        partial(job, service) for job in (start_fallbacks, obey_other_replicas)
-    ]
+    jobs: list[Callable[[], Awaitable[object]]] = [partial(start_fallbacks, service)]
     if webhook.configured():
         jobs.append(partial(in_thread, partial(webhook.deliver_due, service.runtime.store)))
     await asyncio.gather(*map(_repeat, jobs))
+
+
+async def hear_cancellations(service: Service) -> None:
+    """Runs until it is cancelled. Unlike the other jobs, it must go on while the server drains."""
+    await _repeat(partial(obey_other_replicas, service))
 
 
 async def start_fallbacks(service: Service) -> None:

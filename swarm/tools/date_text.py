@@ -73,8 +73,9 @@ def _relative(words: str, today: date, earliest: date) -> date | None:
     if distance := _DISTANCE.fullmatch(words):
         count = (1 if distance[1] == "a" else int(distance[1])) * (-1 if distance[3] or distance[4] == "before" else 1)
         days, months = {"day": (1, 0), "week": (7, 0), "month": (0, 1), "year": (0, 12)}[distance[2]]
-        start = read_date(distance[5], today, earliest) if distance[5] else today
-        return start + relativedelta(days=count * days, months=count * months)
+        shift = relativedelta(days=count * days, months=count * months)
+        start = read_date(distance[5] or "today", today, today if earliest == today else earliest - shift)
+        return start + shift
     which, _, name = words.rpartition(" ")
     weekday = next((at for at, full in enumerate(_WEEKDAYS) if len(name) >= 3 and full.startswith(name)), None)
     starts = {"": earliest, "this": today, "next": today + timedelta(1), "last": today - timedelta(7)}

@@ -144,6 +144,17 @@ def test_an_operator_takes_a_thread_while_its_model_is_silent(desk, provider, ef
     desk.still_works()
 
 
+@pytest.mark.parametrize("calls", [1, 2])
+def test_no_tool_starts_once_an_operator_has_asked_for_the_thread(desk, effects, calls):
+    def ask_first(seen):
+        with Runtime() as runtime:
+            runtime.store.ask_for("t", "kim")
+        return [tool("pay", euros=euros) for euros in range(calls)]
+
+    desk.rule = lambda seen: seen.agent == desk.worker and ask_first(seen)
+    assert (desk.send("Pay").status, effects(), outcomes(desk.chat)[:calls]) == ("needs_human", [], ["denied"] * calls)
+
+
 def test_a_message_that_crosses_a_hand_on_is_served(waiting, desk):
     chat = waiting()
     read = chat.events()[-1].seq
