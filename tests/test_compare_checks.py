@@ -5,12 +5,16 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from bank import RAN, failures, model, run, team, turns, write
+from bank import RAN, failures, model, refund, run, team, turns, write
+from langgraph.config import get_store
+from langgraph.graph import MessagesState, StateGraph
+from langgraph.types import interrupt
 from pydantic import BaseModel
 
 from swarm import Agent, SwarmError, Team, compare, open_chat
 from swarm.comparison.cases import export_case
 from swarm.comparison.charts import charts_of
+from swarm.testing import call
 from swarm.threads import labels
 from swarm.threads.store import Store
 
@@ -93,6 +97,61 @@ def test_what_is_ignored_is_warned_of_once_and_a_slip_in_a_name_is_refused():
         run(turns({"user": "Hi", "never_tools": ["refnd"]}))
     with pytest.raises(SwarmError, match=r"turns\.0\.results\.refund\.txt"):
         run(turns({"user": "Hi", "results": {"refund": {"txt": "Done."}}}))
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        {"never_contains": [4]},
+        {"never_tools": {"refund": True}},
+        {"arguments": {"amount": 4}},
+        {"final_values": ["signed_in"]},
+        {"set_values": ["signed_in"]},
+        {"approve": ["refund"]},
+        {"status": "needs approval"},
+        {"status": ["done"]},
+    ],
+    ids=str,
+)
+def test_a_malformed_check_is_refused_with_its_line(check):
+    with pytest.raises(SwarmError, match=rf"line 2: turns\.0\.{next(iter(check))}"):
+        run(turns({"user": "Hi"}), turns({"user": "Hi", **check}))
+
+
+def test_a_status_may_be_in_any_letter_case():
+    assert failures(run(turns({"user": "Hi", "status": "Blocked"}))) == [("status", "blocked", "done")]
+
+
+def test_each_expected_call_needs_a_call_of_its_own():
+    twice = turns({"user": "refund 4", "arguments": {"refund": [{"amount": 4}, {"amount": 4}]}})
+    any_and_four = turns({"user": "refund 4 5", "arguments": {"refund": [{}, {"amount": 4}]}})
+    assert [(one["case"], one["check"]) for one in run(twice, any_and_four)["failures"]] == [("line 1", "tools")]
+
+
+def test_never_contains_covers_a_question_that_was_answered():
+    [(check, expected, _)] = failures(run(turns({"user": "close", "answers": ["moving"], "never_contains": "why"})))
+    assert (check, expected) == ("text", 'no "why"')
+
+
+def test_a_result_goes_to_the_call_that_has_its_arguments():
+    results = [{"arguments": {"amount": 4}, "text": "four"}, {"arguments": {"amount": 5}, "text": "five"}, "other"]
+    calls = [call("refund", amount=amount, currency="USD") for amount in (9, "5", 8, 5, 4)]
+    desk, scripted = Team([Agent("front", tools=[refund])]), model(front=[*calls, "Done."])
+    [case] = run(turns({"user": "Hi", "results": {"refund": results}}), of=desk, on=scripted)["results"]
+    texts = [step["text"] for step in case["turns"][0]["runs"]["swarm"][0]["steps"] if step["kind"] == "tool"]
+    assert (texts, RAN) == (["other", "five", "other", "five", "four"], [])
+
+
+def test_each_run_of_a_case_has_a_store_of_its_own():
+    def visit():
+        """Count a visit."""
+        RAN.append(bool(get_store().get(("visits",), "seen")))
+        get_store().put(("visits",), "seen", {"seen": True})
+
+    scripted = model(front=lambda request: "Done." if request.messages[-1].type == "tool" else call("visit"))
+    case = turns({"user": "Hi"}, {"user": "Again"})
+    run(case, case, of=Team([Agent("front", tools=[visit])]), on=scripted, repeat=2, concurrency=1)
+    assert RAN == [False, True] * 4
 
 
 def test_a_sheet_takes_the_simple_checks_and_warns_of_other_columns():
@@ -208,3 +267,16 @@ def test_labels_replace_what_happened(monkeypatch):
         {"user": "Hello", "agent": "shop", "tools": []},
     ]
     assert failures(run(threads=["t"], db="threads.db")) == [("agent", "money", "shop")]
+
+
+def test_a_thread_s_approval_inside_a_compiled_graph_is_not_given_again():
+    def pay(state):
+        [decision] = interrupt({"action_requests": [{"name": "pay", "args": {"euros": 5}}]})["decisions"]
+        RAN.append(decision["type"])
+        return {"messages": [("ai", "Settled.")]}
+
+    desk = Team([Agent("front", graph=StateGraph(MessagesState).add_node(pay).set_entry_point("pay").compile())])
+    with open_chat(desk, thread="t", model=model(), db="threads.db") as chat:
+        chat.finish(decisions={chat.send("Pay").pending[0]["id"]: True})
+    run(of=desk, threads=["t"], db="threads.db")
+    assert (RAN, "approve" in exported()) == (["reject"], False)

@@ -55,3 +55,20 @@ def test_comparing_one_message_says_so_too(model, said, monkeypatch):
     with Store(":memory:") as store:
         handle(Session(output, Flags(model=model), store, None), "/compare Hi")
     assert (SHARED_CHOOSER in notes) == said
+
+
+@pytest.mark.parametrize(("model", "noticed"), [("local", 1), ("test-model", 0)])
+@pytest.mark.parametrize("change", ["examples", "router"])
+def test_a_replay_notices_what_only_the_embedded_model_routes_by(change, model, noticed):
+    def changed(**options):
+        return compare("cases.csv", "desk.toml", routings=["swarm"], **options)["routings"]["swarm"]["changed"]
+
+    desk = '[agents.front]\nhandoffs = ["shop"]\n[agents.shop]\ndescription = "Sells."\nexamples = ["Buy"]\n'
+    Path("desk.toml").write_text(desk)
+    Path("cases.csv").write_text("message,agent\nHi,front\n")
+    assert (changed(record="tape", models=[model]), changed(replay="tape")) == (0, 0)
+    if change == "examples":
+        Path("desk.toml").write_text(desk.replace("Buy", "Sell"))
+    else:
+        Path("desk.router.json").write_text("{}")
+    assert changed(replay="tape") == noticed

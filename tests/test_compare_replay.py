@@ -147,18 +147,65 @@ def test_a_replay_starts_no_mcp_server_and_the_recording_has_none_of_its_secrets
 
 
 def test_a_replay_of_fast_routing_loads_no_encoder_and_notices_new_examples(monkeypatch):
-    async def to_the_shop(roster, branch, journal):
-        return [branch.transfer("shop", "fast")]
-
     def desk(example):
         return Team([Agent("front", handoffs=["shop"]), Agent("shop", description="Sells.", examples=[example])])
 
     with monkeypatch.context() as patch:
-        patch.setattr("swarm.graph.step.fast_path", to_the_shop)
+        patch.setattr("swarm.graph.routing.similarity.nearest_example", lambda *_: "shop")
         run(turns({"user": "Hi", "agent": "shop"}), of=desk("Buy"), routings=["swarm+fast"], record="tape")
     assert failures(run(of=desk("Buy"), routings=[], replay="tape")) == []
     [(_, _, got)] = failures(run(of=desk("Sell"), routings=[], replay="tape"))
     assert "+ examples and edges" in got
+
+
+@pytest.mark.parametrize("guard", [{"conditions": {"shop": lambda thread: False}}, {"approve": ["transfer_to_shop"]}])
+def test_a_replay_of_fast_routing_runs_the_guards_of_its_edges(guard, monkeypatch):
+    def desk(**guard):
+        return Team([Agent("front", handoffs=["shop"], **guard), Agent("shop", description="Sells.")])
+
+    with monkeypatch.context() as patch:
+        patch.setattr("swarm.graph.routing.similarity.nearest_example", lambda *_: "shop")
+        run(turns({"user": "Hi", "agent": "shop"}), of=desk(), routings=["swarm+fast"], record="tape")
+    assert failures(run(of=desk(conditions={"shop": lambda thread: True}), routings=[], replay="tape")) == []
+    [(_, _, got)] = failures(run(of=desk(**guard), routings=[], replay="tape"))
+    assert got.startswith("A request of front is new.")
+
+
+@pytest.mark.parametrize("secret", ['first"second', "first\\second", "first\nsecond", 'first"é"second'])
+def test_a_secret_is_hidden_in_its_escaped_forms(secret):
+    def settings(given: str):
+        """Read the settings."""
+        return json.dumps({"password": secret, "nested": json.dumps([secret])})
+
+    os.environ["SHOP_PASSWORD"] = secret
+    desk = Team([Agent("front", tools=[settings])])
+    scripted = ScriptedModel(front=[call("settings", given=secret), call("settings", given=json.dumps(secret)), obey])
+    run(turns({"user": "Hi"}), of=desk, on=scripted, record="tape")
+    assert "first" not in Path("tape").read_text()
+    assert failures(run(of=desk, replay="tape")) == []
+
+
+def test_a_secret_that_is_also_a_name_in_the_team_does_not_spoil_the_recording():
+    def postgres_login(password: str):
+        """Log in."""
+        return "Connected to db://app:postgres@db."
+
+    server = {"command": sys.executable, "args": [SERVER], "tools": ["setting"]}
+    agents = [
+        Agent("front", handoffs=["postgres"]),
+        Agent("postgres", description="Data.", tools=[postgres_login], mcp=["postgres"]),
+    ]
+    desk = Team(agents, mcp={"postgres": server})
+    os.environ.update(POSTGRES_PASSWORD="postgres", OTHER_PASSWORD="password")
+    scripted = ScriptedModel(
+        front=lambda request: "Done." if "Logged" in request.text else transfer("postgres"),
+        postgres=lambda request: "Logged." if "Connected" in request.text else call("postgres_login", password="x"),
+    )
+    case, both = turns({"user": "Hi", "agent": "postgres", "tools": ["postgres_login"]}), ["swarm", "supervisor"]
+    recorded = run(case, of=desk, on=scripted, record="tape", routings=both)
+    replayed = run(of=desk, replay="tape", routings=both)
+    assert (outcomes(replayed), failures(replayed)) == (outcomes(recorded), [])
+    assert "app:postgres" not in Path("tape").read_text()
 
 
 @pytest.mark.parametrize(

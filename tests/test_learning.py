@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 import word_encoder
 
-from swarm import load_team, open_chat
+from swarm import compare, load_team, open_chat
 from swarm.errors import UsageError
 from swarm.graph.audit import audit
 from swarm.learning.learn import learn
+from swarm.learning.samples import from_threads
 from swarm.testing import ScriptedModel, transfer
 from swarm.threads.labels import Verdict, verdicts_in
 from swarm.threads.store import Store
@@ -145,6 +146,36 @@ def test_a_switch_a_hand_on_and_a_fast_transfer_that_is_passed_on_are_hints():
         chat.take_over(operator="kim")
         chat.reply("Bye.", operator="kim", hand_to="money")
     assert [(one.agent, one.hint) for one in verdicts()] == [*[("post", True)] * 3, ("money", True)]
+
+
+@pytest.mark.parametrize(
+    ("staff", "reply"),
+    [
+        ('hand_back = true\nhandoffs = ["post"]', {}),
+        ('hand_back = "sender"', {}),
+        ("", {"hand_to": "front"}),
+        ('handoffs = ["money"]', {"hand_to": "money"}),
+        ('handoffs = ["money"]', {"hand_to": "money", "task": "Say goodbye."}),
+    ],
+)
+def test_a_person_who_answers_and_hands_back_gives_no_hint(staff, reply):
+    def script():
+        return {"front": [transfer("money"), "Here."], "money": [transfer("staff"), "Here.", "Here."]}
+
+    Path("team.toml").write_text(
+        '[agents.front]\nhandoffs = ["money", "post"]\n[agents.post]\n[agents.money]\nhandoffs = ["staff"]\n'
+        f"[agents.staff]\nhuman = true\n{staff}\n"
+    )
+    with talk("t", **script()) as chat:
+        chat.send("I will sue")
+        chat.reply("Sorry.", operator="kim", **reply)
+        holder = chat.send("thanks").agent
+        chat.label(good=True)
+    assert verdicts() == [Verdict(), Verdict(good=True)]
+    assert compare(threads=["t"], routings=["swarm"], models=[ScriptedModel(script())])["failures"] == []
+    with Store() as store:
+        samples = [(one.holder, one.agent) for one in from_threads(load_team("team.toml"), store)]
+    assert samples == [("front", "staff"), (holder, holder)]
 
 
 @pytest.mark.real_model

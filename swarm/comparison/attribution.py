@@ -1,6 +1,18 @@
 """Which members of a team served a turn, and which tools they called."""
 
-from swarm.log.entries import MAIN, AssistantMessage, Entry, Pause, Started, Task, ToolResult, Wait, calls_in
+from swarm.log.entries import (
+    MAIN,
+    AssistantMessage,
+    End,
+    Entry,
+    Pause,
+    Started,
+    Task,
+    ToolResult,
+    Transfer,
+    Wait,
+    calls_in,
+)
 from swarm.record import Call
 from swarm.team.tool import TRANSFER
 
@@ -31,6 +43,16 @@ def served_by(turn: list[Entry]) -> tuple[list[str], list[str]]:
             ]
         everyone = last
     return list(dict.fromkeys(everyone)), list(dict.fromkeys(last))
+
+
+def before_staff(turn: list[Entry]) -> list[Entry]:
+    """The turn up to where it was handed to a person, or up to where one took it over."""
+    for place, entry in enumerate(turn):
+        if isinstance(entry, Transfer) and entry.reason == "takeover":
+            return turn[:place]
+        if isinstance(entry, Wait):
+            return [*turn[: place + 1], End(status="needs_human")]
+    return turn
 
 
 def calls_made(turn: list[Entry]) -> list[tuple[str | None, Call]]:

@@ -99,11 +99,26 @@ def _tool_misses(expected: Checks, calls: list[tuple[str, dict[str, Any]]]) -> I
     if not set(expected.tools) <= called if expected.tools else expected.tools == [] and called:
         yield Miss("tools_right", ", ".join(expected.tools or ()) or "no call", made())
     for tool, wanted in expected.arguments.items():
-        for arguments in listed(wanted):
-            if not any(name == tool and holds(given, arguments) for name, given in calls):
-                yield Miss("tools_right", f"{tool}({to_json(arguments)})", made(tool) if tool in called else made())
+        for arguments in _unmatched(listed(wanted), [given for name, given in calls if name == tool]):
+            yield Miss("tools_right", f"{tool}({to_json(arguments)})", made(tool) if tool in called else made())
     for tool in (tool for tool in listed(expected.never_tools) if tool in called):
         yield Miss("tools_right", f"no call of {tool}", made(tool))
+
+
+def _unmatched(wanted: list[dict[str, Any]], calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """What is left when as many as possible have a call of their own. An item gives up its call if another will do."""
+    taken: dict[int, dict[str, Any]] = {}
+
+    def match(arguments: dict[str, Any], tried: set[int]) -> bool:
+        for place in sorted(range(len(calls)), key=taken.__contains__):
+            if place not in tried and holds(calls[place], arguments):
+                tried.add(place)
+                if place not in taken or match(taken[place], tried):
+                    taken[place] = arguments
+                    return True
+        return False
+
+    return [arguments for arguments in wanted if not match(arguments, set())]
 
 
 def _other_misses(expected: Checks, seen: Seen) -> Iterator[Miss]:

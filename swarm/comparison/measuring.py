@@ -13,7 +13,7 @@ from swarm.comparison.schema import Case, Checks, Expected, SimulatedCase, Staff
 from swarm.comparison.script import OPERATOR, Script
 from swarm.comparison.tape import Tape
 from swarm.errors import ModelError, UsageError
-from swarm.log.entries import Entry, Task, Transfer, total_usage
+from swarm.log.entries import Entry, Pause, Task, Transfer, Wait, total_usage
 from swarm.models.base import Model
 from swarm.record import Usage, to_json
 from swarm.requests import Reply, Send, TurnRequest
@@ -36,9 +36,16 @@ class Played:
 
     @property
     def shown(self) -> str:
-        """All that the user was shown."""
+        """The agents' words, and the questions that still wait."""
         questions = [call["question"] for call in self.trace["pending"] if "question" in call]
         return "\n\n".join(filter(None, [self.trace["text"], *questions]))
+
+    @property
+    def all_shown(self) -> str:
+        """With what tools asked of the user on the way, and the case answered."""
+        shown = self.shown
+        asked = (entry.text for entry in self.new if isinstance(entry, Pause) and entry.answerer == "user")
+        return "\n\n".join(filter(None, [*(text for text in asked if text not in shown), shown]))
 
     def messages(self) -> list[Message]:
         tools = (
@@ -78,7 +85,7 @@ class CaseRun:
         seen = self._seen(chat, turn, [played])
         # The turn is judged as it came to the person. What they do prepares the next one, and its cost counts.
         if turn.staff and seen.status == "needs_human":
-            after = await self._play(chat, script, _as_request(turn.staff))
+            after = await self._play(chat, script, self._as_request(turn.staff, played))
             played.new, played.trace["steps"] = played.new + after.new, after.trace["steps"]
             if after.trace["status"] in FAILED:
                 seen.status, seen.error = "failed", after.trace["error"]
@@ -102,6 +109,13 @@ class CaseRun:
             seen.status, seen.error = "failed" if error else "limited", error
         result = await self._result(case, seen, turns, start, user.retrier.usage)
         return result | {"conversation": [{"user": one.trace["said"], "steps": one.trace["steps"]} for one in turns]}
+
+    def _as_request(self, staff: Staff, played: Played) -> Reply:
+        """A person with `hand_back` needs no edge to where the thread returns, and cannot name one that they lack."""
+        person = self._roster.seat([entry.agent for entry in played.entries if isinstance(entry, Wait)][-1])
+        ways = {edge.name for edge in person.edges.values()} or {self._roster.team.entry}
+        automatic = person.agent.hand_back and staff.hand_to not in ways
+        return Reply(OPERATOR, staff.reply, None if automatic else staff.hand_to, staff.task)
 
     def _script(self, checks: Checks) -> Script:
         simulated = isinstance(checks, SimulatedCase)
@@ -143,7 +157,7 @@ class CaseRun:
             status=last["status"],
             error=last["error"],
             reply="\n\n".join(one.trace["reply"] or one.shown * bool(one.trace["pending"]) for one in turns),
-            text="\n\n".join(one.shown for one in turns),
+            text="\n\n".join(one.all_shown for one in turns),
             output=next((one.trace["output"] for one in reversed(turns) if one.trace["output"] is not None), None),
             values=chat.values if checks.final_values else {},
         )
@@ -195,10 +209,6 @@ async def _pending_after(
                 case events.Turn():
                     pending = event.pending
     return pending
-
-
-def _as_request(staff: Staff) -> Reply:
-    return Reply(OPERATOR, staff.reply, staff.hand_to, staff.task)
 
 
 def _tool_steps(steps: list[dict[str, Any]]) -> list[dict[str, Any]]:

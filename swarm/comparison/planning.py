@@ -9,7 +9,14 @@ from typing import Any, get_args
 from swarm.comparison.baseline import Baseline
 from swarm.comparison.cases import Case, Names, case_of_thread, read_cases
 from swarm.comparison.junit import junit_of
-from swarm.comparison.recorded_team import AbsentModel, AbsentServers, NotedServers, models_of, seat_absent_models
+from swarm.comparison.recorded_team import (
+    AbsentModel,
+    AbsentServers,
+    NotedServers,
+    models_of,
+    own_names,
+    seat_absent_models,
+)
 from swarm.comparison.recording import Recording, Variant, is_recording
 from swarm.comparison.report import report_of
 from swarm.comparison.running import Job, Runs
@@ -100,7 +107,8 @@ class Plan:
     def finish(self, job: Job, runs: Runs) -> dict[str, Any]:
         """The report, once the recording and the JUnit file are written."""
         if self.record and job.recording and isinstance(self.servers, NotedServers):
-            job.recording.write(path_named(self.record), self.servers.secrets)
+            names = {name for runtime in job.variants.values() for name in own_names(runtime.compile().roster)}
+            job.recording.write(path_named(self.record), self.servers.secrets, names)
         report = report_of(job, runs) | {"notes": self.notes}
         report["baseline"] = self._baseline and self._baseline.against(report)
         if self.junit:
@@ -119,7 +127,8 @@ class Plan:
                 continue
             for place, model in enumerate(self.models or [None], 1):
                 runtime = self._runtime(team, name, model)
-                label = model if isinstance(model, str) else f"{runtime.choices()[0].name} {place}"
+                first = next((choice.name for choice in runtime.choices()), "model")  # Compiled agents have none.
+                label = model if isinstance(model, str) else f"{first} {place}"
                 variants[f"{name} @ {label}" if len(self.models) > 1 else name] = runtime
         return variants
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -19,11 +19,14 @@ from swarm.team.settings import McpServer
 from swarm.team.tool import Tool
 
 _SENT_SETTINGS = ("name", "temperature", "max_tokens", "max_completion_tokens")
+_DEEPEST_QUOTING = 4
 _SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS", "AUTHORIZATION")
 
 
 class AbsentModel(Model):
     """Has a recorded model's window and abilities, since they shape requests. The tape gives its replies."""
+
+    briefed = False
 
     async def attempt(self, request: Request, on_text: Listener) -> Reply:
         raise UsageError("A replay asks no model.")
@@ -33,6 +36,7 @@ def models_of(roster: Roster) -> dict[str, list[dict[str, Any]]]:
     return {
         user: [
             {"name": one.name, "origin": one.origin, "window": one.window, "schemas": one.takes_response_format}
+            | {"briefed": getattr(one, "briefed", False)}
             for one in models
         ]
         for user, models in _users_of_models(roster).items()
@@ -45,7 +49,7 @@ def seat_absent_models(roster: Roster, recorded: dict[str, list[dict[str, Any]]]
         seated[user] = []
         for facts in recorded.get(user) or [{"name": "none", "origin": "", "window": None, "schemas": False}]:
             seated[user].append(model := AbsentModel(facts["name"], facts["origin"], {}, facts["window"]))
-            model.takes_response_format = facts["schemas"]
+            model.takes_response_format, model.briefed = facts["schemas"], facts.get("briefed", False)
     for seat in roster.seats.values():
         seat.models = seated.get(seat.name, [])
         seat.judges = {rule: seated[f"rule: {rule.rule}"] for rule in seat.judges}
@@ -66,14 +70,27 @@ def settings_of(roster: Roster) -> dict[str, list[str]]:
         if isinstance(table, Mapping):
             settings[seat.name] = [f"model: {to_json({key: table[key] for key in _SENT_SETTINGS if key in table})}"]
         settings |= {f"the tool {name}": ["direct: true"] for name, tool in seat.tools.items() if tool.direct}
-    if roster.fast_routing:
-        examples = [(seat.profile, seat.colleagues) for seat in roster.seats.values()]
-        parts = [f"examples and edges: {_digest(repr((examples, team.embedding_model)).encode())}"]
-        if path := roster.router.path:
-            with suppress(OSError):  # Git may change its line ends.
-                parts.append(f"learnt router: {_digest(b''.join(path.read_bytes().splitlines()))}")
-        settings |= {f"fast routing of {name}": parts for name in roster.seats}
-    return settings
+    examples = [(seat.profile, seat.colleagues) for seat in roster.seats.values()]
+    parts = [f"examples and edges: {_digest(repr((examples, team.embedding_model)).encode())}"]
+    if path := roster.router.path:
+        with suppress(OSError):  # Git may change its line ends.
+            parts.append(f"learnt router: {_digest(b''.join(path.read_bytes().splitlines()))}")
+    return settings | {f"{use} of {name}": parts for use in ("fast routing", "briefing") for name in roster.seats}
+
+
+def own_names(roster: Roster) -> Iterator[str]:
+    """Of agents, tools and handoffs, and the keys in the schemas of arguments and answers."""
+    for seat in roster.seats.values():
+        yield from (seat.name, seat.agent.name, *seat.tools, *seat.edges)
+        yield from (edge.tool.name for edge in seat.edges.values())
+        yield from _keys_in([[tool.parameters for tool in seat.tools.values()], seat.output and seat.output.schema])
+
+
+def _keys_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _keys_in(item)
 
 
 def secrets_in(variables: Mapping[str, str]) -> set[str]:
@@ -130,15 +147,28 @@ async def _never_run(*_: Any) -> NoReturn:
     raise UsageError("A replay runs no tool.")
 
 
-def hidden(value: Any, secrets: list[str]) -> Any:
-    """JSON data without these texts."""
-    if isinstance(value, str):
-        for secret in secrets:
-            value = value.replace(secret, HIDDEN)
-        return value
+def written_forms(secrets: Collection[str]) -> list[str]:
+    """Each as it is and as JSON escapes it, the longest first. A request quotes arguments, which may hold JSON."""
+    forms = set(secrets)
+    for _ in range(_DEEPEST_QUOTING):
+        forms |= {json.dumps(form, ensure_ascii=only)[1:-1] for form in forms for only in (True, False)}
+    return sorted(forms, key=len, reverse=True)
+
+
+def hidden(value: Any, secrets: list[str], names: Collection[str] = ()) -> Any:
+    """JSON data without these texts. A replay needs the `names`, so they stay where they stand alone or in quotes."""
     if isinstance(value, dict):
-        return {hidden(key, secrets): hidden(item, secrets) for key, item in value.items()}
-    return [hidden(item, secrets) for item in value] if isinstance(value, list) else value
+        return {hidden(key, secrets, names): hidden(item, secrets, names) for key, item in value.items()}
+    if not isinstance(value, str):
+        return [hidden(item, secrets, names) for item in value] if isinstance(value, list) else value
+    for secret in (secret for secret in secrets if secret in value):
+        value = '"'.join(_without(secret, value, names))
+    return value
+
+
+def _without(secret: str, text: str, names: Collection[str]) -> Iterator[str]:
+    for piece in [text] if '"' in secret else text.split('"'):
+        yield piece if piece in names else piece.replace(secret, HIDDEN)
 
 
 def _variant(server: McpServer) -> str:

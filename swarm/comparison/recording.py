@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, PrivateAttr, ValidationError
 
-from swarm.comparison.recorded_team import hidden, secrets_in
+from swarm.comparison.recorded_team import hidden, secrets_in, written_forms
 from swarm.comparison.schema import Case
 from swarm.comparison.tape import Exchange, Player, Recorder, Tape, without_checkpoint
 from swarm.errors import UsageError
@@ -87,13 +87,21 @@ class Recording(BaseModel):
         tape.change = "The case is not in the recording."
         return tape
 
-    def write(self, path: Path, secrets: set[str]) -> None:
-        """Besides the keys that are hidden everywhere, it leaves out these, and any variable named as a secret."""
+    def write(self, path: Path, secrets: set[str], names: set[str]) -> None:
+        """Besides the keys that are hidden everywhere, it leaves out these, and any variable named as a secret.
+
+        `names` are the team's own, which a secret may happen to be, or be part of.
+        """
+        offers = (offer for variants in self.servers.values() for offer in variants.values())
+        names = {*names, *self.servers, *(tool[0] for offer in offers for tool in offer["tools"])}
         long_enough = [one for one in secrets | secrets_in(os.environ) if len(one) >= SHORTEST_SECRET]
-        hide, texts, runs = sorted(long_enough, key=len, reverse=True), dict[str, str](), []
+        hide, texts, runs = written_forms(long_enough), dict[str, str](), []
         for (variant, name, repeat), (case, tape) in sorted(self._tapes.items(), key=lambda item: item[0]):
-            exchanges = [hidden(asdict(exchange), hide) for exchange in tape.exchanges]
+            exchanges = [asdict(exchange) for exchange in tape.exchanges]
             for exchange in exchanges:
+                # A request needs no names, since any word matches what is hidden in it.
+                exchange["request"] = hidden(exchange["request"], hide)
+                exchange["outcome"] = hidden(exchange["outcome"], hide, names)
                 texts |= (parts := {part: _digest(part) for part in exchange["request"]})
                 exchange["request"] = [parts[part] for part in exchange["request"]]
                 if "entries" in (outcome := exchange["outcome"]):
@@ -101,7 +109,7 @@ class Recording(BaseModel):
             about = {"variant": variant, "case": hidden(name, hide), "repeat": repeat, "messages": _messages(case)}
             runs.append(about | {"thread_id": tape.thread_id, "day": tape.day.isoformat(), "exchanges": exchanges})
         data = self.model_dump() | {"runs": runs, "texts": {key: text for text, key in texts.items()}}
-        data["servers"] = hidden(self.servers, hide)
+        data["servers"] = hidden(self.servers, hide, names)
         draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
         try:
             draft.write_text(json.dumps(clean(data), ensure_ascii=False, indent=1) + "\n", encoding="utf-8")

@@ -102,6 +102,7 @@ class Job:
     async def _run_case(self, variant: str, case: Case, repeat: int) -> list[Result]:
         tape = self._tape(variant, case, repeat)
         async with self.variants[variant].scratch() as scratch:
+            scratch.items_in = scratch.store.database  # A scratch copy would share tools' items with other cases.
             run = CaseRun(scratch, case, self.route_only, tape, self.judges, self.users)
             run.thread_id = tape.thread_id if tape else run.thread_id
             with tape.running() if tape else nullcontext():

@@ -4,14 +4,13 @@ import re
 from collections.abc import Collection
 from typing import Any, Protocol
 
-from swarm.comparison.attribution import calls_made, served_by
+from swarm.comparison.attribution import before_staff, calls_made, served_by
 from swarm.comparison.schema import Case, Decision, Expected, Results, Staff, StandIn
 from swarm.errors import UsageError
 from swarm.log.closing import MOVED_ON, reason_in
 from swarm.log.entries import (
     Answer,
     AssistantMessage,
-    End,
     Entry,
     HandOn,
     Pause,
@@ -90,7 +89,7 @@ def _tools_in(entries: list[Entry]) -> set[str]:
     """The team's tools, as far as the log shows them: not handoffs, and not those inside a compiled graph."""
     calls = calls_in(entries)
     inner = set(calls_in(entry for entry in entries if isinstance(entry, AssistantMessage) and entry.inner))
-    inner |= {call for e in entries if isinstance(e, Suspended) for asked in e.interrupts for call in asked["calls"]}
+    inner |= _interrupts_in(entries)
     tools = set()
     for entry in entries:
         if isinstance(entry, Started | ToolResult) and entry.call in calls and entry.call not in inner:
@@ -101,8 +100,13 @@ def _tools_in(entries: list[Entry]) -> set[str]:
     return {tool for tool in tools if tool not in (FORWARD, SEND_NOTE) and not tool.startswith(TRANSFER)}
 
 
+def _interrupts_in(entries: list[Entry]) -> set[str]:
+    """The calls that stand for what a compiled or remote agent asked."""
+    return {call for e in entries if isinstance(e, Suspended) for asked in e.interrupts for call in asked["calls"]}
+
+
 def _expect(expected: Expected, turn: list[Entry], verdict: Verdict, tools: Collection[str], routed: bool) -> None:
-    turn = _before_staff(turn)
+    turn = before_staff(turn)
     served, status = served_by(turn)[0], last_end(turn).status
     if verdict.agent and [member := verdict.agent.split("/")[0]] != served:
         expected.agent = member  # The tools and the status were the wrong agent's.
@@ -116,16 +120,6 @@ def _expect(expected: Expected, turn: list[Entry], verdict: Verdict, tools: Coll
         expected.status = "needs_human" if status == "needs_human" else None
 
 
-def _before_staff(turn: list[Entry]) -> list[Entry]:
-    """The turn up to where it was handed to a person, or up to where one took it over."""
-    for place, entry in enumerate(turn):
-        if isinstance(entry, Transfer) and entry.reason == "takeover":
-            return turn[:place]
-        if isinstance(entry, Wait):
-            return [*turn[: place + 1], End(status="needs_human")]
-    return turn
-
-
 def _replay_of(turn: list[Entry], tools: Collection[str]) -> Expected:
     """The message, and all that the turn was given afterwards."""
     assert isinstance(turn[0], UserMessage)
@@ -135,7 +129,11 @@ def _replay_of(turn: list[Entry], tools: Collection[str]) -> Expected:
     expected = Expected(user=said.strip() if turn[0].parts else said, results=results, staff=_staff_in(turn))
     expected.answers = [entry.value for entry in turn if isinstance(entry, Answer) and entry.value is not None]
     approve: dict[str, Any] = {}
+    interrupts = _interrupts_in(turn)
+    inner = {call.name for call in calls_in(turn).values() if call.id in interrupts}
     for tool, decisions in _decisions(turn).items():
+        if tool in inner:  # No result can stand in for a compiled agent's own tool, so only a no is given again.
+            decisions = [one if isinstance(one, str) else False for one in decisions]
         # A yes to a call that never ran has no result to stand in for it, so it would really run.
         if any(decisions) and (tool in results or tool not in tools or tool == WRITE_NOTE):
             approve[tool] = decisions[0] if len(decisions) == 1 else decisions

@@ -1,7 +1,7 @@
 """What a case may say. Validation takes a function as its context, which is given each warning."""
 
 from difflib import get_close_matches
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
@@ -9,6 +9,7 @@ Arguments = dict[str, Any]
 # True is yes, False is no, a text is no with a reason, and an object is yes with these arguments.
 Decision = bool | str | Arguments
 Texts = str | list[str] | None
+_Status = Literal["done", "limited", "blocked", "needs_approval", "needs_input", "needs_human"]
 
 
 class _Shape(BaseModel, strict=True):
@@ -43,7 +44,7 @@ class Said(_Shape):
 
 
 class StandIn(BaseModel, strict=True, extra="forbid"):
-    """What a call gives in place of running. Among several, a call takes the one with its `arguments`, or the next."""
+    """What a call gives in place of running. Among several, a call takes one whose `arguments` it has."""
 
     text: str = ""
     arguments: Arguments | None = None
@@ -75,13 +76,18 @@ class Checks(_Shape):
     never_tools: Texts = None
     contains: Texts = None
     never_contains: Texts = None
-    status: Literal["done", "limited", "blocked", "needs_approval", "needs_input", "needs_human"] | None = None
+    status: _Status | None = None
     output: Any = None
     final_values: dict[str, Any] = {}
     rubric: Texts = None
     results: Results = {}
     approve: bool | dict[str, Decision | list[Decision]] | None = None
     answers: list[Any] = []
+
+    @field_validator("status", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
 
     @property
     def agents(self) -> list[str]:
@@ -98,14 +104,16 @@ class Expected(Checks):
     set_values: dict[str, Any] = {}
     staff: Staff | None = None
 
-    @field_validator("*", mode="wrap")
+    @field_validator("status", "rubric", "answers", "staff", mode="wrap")
     @classmethod
     def _ignored_if_malformed(cls, value: Any, validate: Any, info: ValidationInfo) -> Any:
-        """Files may use a name such as "status" for a purpose of their own."""
+        """Files may use these names for purposes of their own. A near miss for a status is a slip, and is refused."""
         try:
             return validate(value)
         except ValidationError as error:
-            if info.field_name in cls.essential or not (info.context and info.field_name):
+            words = (str(one)[:200].lower() for one in listed(value) if info.field_name == "status")
+            slip = any(get_close_matches(word, get_args(_Status), 1, 0.8) for word in words)
+            if slip or not (info.context and info.field_name):
                 raise
             info.context(f'"{info.field_name}" is ignored: {problem_in(error)[1]}.')
             return cls.model_fields[info.field_name].get_default()

@@ -2,12 +2,15 @@
 
 from collections import deque
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+from swarm.comparison.judging import holds
 from swarm.comparison.schema import Checks, Results, StandIn, listed
 from swarm.comparison.tape import Tape
 from swarm.graph.journal import Journal, Perform, Rehearsal, Work
 from swarm.graph.returned import Returned
+from swarm.graph.routing.similarity import fast_path
 from swarm.graph.run_tool import result_of
 from swarm.graph.seats import Roster
 from swarm.log.entries import Entry, Pause
@@ -34,7 +37,7 @@ class Script(Rehearsal):
             tool: [StandIn(text=one) if isinstance(one, str) else one for one in listed(given)]
             for tool, given in (self.results | self.checks.results).items()
         }
-        self._last = {tool: left[-1] for tool, left in self._left.items()}
+        self._given = {tool: list(left) for tool, left in self._left.items()}
         self._taken: dict[str, StandIn] = {}  # by call, since a call that asks a question runs again
         self._answers = deque(self.checks.answers)
         self._approvals: dict[str, deque[Any]] = {}
@@ -62,6 +65,9 @@ class Script(Rehearsal):
     async def perform(self, journal: Journal, work: Work, live: Perform) -> list[Entry]:
         if work.call and work.call.name in self._left:
             return [self._stand_in(journal, work, work.call)]
+        if self.tape and work.kind == "fast routing":  # Only its choice is taped, so that guards really run.
+            branch = journal.state.turn.branches[work.branch]
+            return await fast_path(self.roster, branch, journal, partial(self.tape.perform, journal, work))
         return await (self.tape.perform(journal, work, live) if self.tape else live())
 
     def _decision(self, tool: str) -> Any:
@@ -74,7 +80,7 @@ class Script(Rehearsal):
 
     def _stand_in(self, journal: Journal, work: Work, call: Call) -> Entry:
         if call.id not in self._taken:
-            self._taken[call.id] = self._choose(call)
+            self._taken[call.id] = self._choose(work.agent, call)
         given, branch = self._taken[call.id], journal.state.turn.branches[work.branch]
         if questions := given.questions[len(branch.answers.get(call.id, ())) :]:
             about: dict[str, Any] = {"agent": work.agent, "branch": work.branch, "call": call.id, "tool": call.name}
@@ -84,8 +90,15 @@ class Script(Rehearsal):
         result.values, result.notes = given.values, given.notes
         return result
 
-    def _choose(self, call: Call) -> StandIn:
-        left = self._left[call.name]
-        if not left:
-            return self._last[call.name]
-        return left.pop(next((place for place, one in enumerate(left) if one.arguments == call.arguments), 0))
+    def _choose(self, agent: str, call: Call) -> StandIn:
+        """One with the call's arguments, else one without any, else another's, since the tool must not really run."""
+        tool, left, given = self.roster.seats[agent].tools.get(call.name), self._left[call.name], self._given[call.name]
+        forms = [call.arguments, tool.mended(call.arguments)] if tool else [call.arguments]
+
+        def best(among: list[StandIn]) -> StandIn | None:
+            fit = [one for one in among if one.arguments is None or any(holds(form, one.arguments) for form in forms)]
+            return max(fit, key=lambda one: -1 if one.arguments is None else len(one.arguments), default=None)
+
+        chosen = best(left) or best(given[::-1]) or (left[0] if left else given[-1])
+        left[:] = [one for one in left if one is not chosen]
+        return chosen

@@ -102,7 +102,9 @@ class Tape(ABC):
         if retrier.over_budget(retrier.usage):
             raise OverBudget
         who = request.agent or "the summary"
-        outcome = await self._exchange(who, [*self.settings.get(who, ()), *parts_of(request)], run)
+        # The embedded model also routes by the team's examples and its router.
+        briefing = self.settings.get(f"briefing of {who}", ()) if getattr(model, "briefed", False) else ()
+        outcome = await self._exchange(who, [*self.settings.get(who, ()), *briefing, *parts_of(request)], run)
         retrier.usage += Usage(**outcome["usage"])
         _raise_failure(outcome)
         reply = Reply(outcome["text"], [Call(**call) for call in outcome["calls"]], outcome["finish"], outcome["extra"])

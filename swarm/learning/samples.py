@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from swarm.comparison.attribution import served_by
+from swarm.comparison.attribution import before_staff, served_by
 from swarm.comparison.cases import Case
-from swarm.log.entries import UserMessage
+from swarm.log.entries import MAIN, Transfer, UserMessage
 from swarm.team.load import reference_to
 from swarm.team.spec import Team
 from swarm.threads.labels import verdicts_in
@@ -57,10 +57,13 @@ def from_threads(team: Team, store: Store) -> Iterator[Sample]:
             continue
         for turn, verdict in zip(turns_in(rows), verdicts, strict=True):
             went_well = verdict.good is not False and last_end(turn).status == "done" and row.routing != "single"
-            served = [verdict.agent] if verdict.agent else served_by(turn)[0] if went_well else []
+            served = [verdict.agent] if verdict.agent else served_by(before_staff(turn))[0] if went_well else []
             if len(served) == 1 and served[0] in names and isinstance(turn[0], UserMessage) and not turn[0].barred:
                 yield Sample(turn[0].text, holder, served[0], f"thread {row.thread_id}")
             holder = _keeper(team, served[-1]) if served and served[-1] in names else holder
+            moves = [entry for entry in turn if isinstance(entry, Transfer) and entry.branch == MAIN]
+            if any(move.by for move in moves) and not verdict.agent:  # A person decided where the thread went.
+                holder = moves[-1].holder.split("/")[0]
 
 
 def _keeper(team: Team, name: str) -> str:

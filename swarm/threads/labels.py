@@ -1,10 +1,10 @@
 """What is known of whether each turn went well: labels that people gave, and hints in what they did."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from swarm.errors import UsageError
-from swarm.log.entries import MAIN, AssistantMessage, Entry, Label, Started, Transfer
+from swarm.log.entries import MAIN, AssistantMessage, Entry, Label, PersonMessage, Started, Transfer, UserMessage, Wait
 from swarm.threads.reading import by_turn
 from swarm.threads.rows import EntryRow, fold
 
@@ -21,7 +21,8 @@ class Verdict:
 def verdicts_in(rows: list[EntryRow]) -> list[Verdict]:
     """One for each turn. The latest label outranks earlier ones, and any label outranks a hint."""
     turns = by_turn(rows)
-    verdicts = [_hint_within([row.entry for row in turn]) for turn in turns]
+    start = _first_holder(rows)
+    verdicts = [_hint_within([row.entry for row in turn], start) for turn in turns]
     between = [(row.seq, row.entry) for row in rows if not row.turn]
     for seq, entry in between:
         if isinstance(entry, Transfer):
@@ -49,11 +50,36 @@ def label_for(rows: list[EntryRow], number: int | None, good: bool | None, agent
     return number, Label(turn=turns[number - 1][0].entry.id, good=good, should=agent)
 
 
-def _hint_within(turn: list[Entry]) -> Verdict:
-    moves = [entry for entry in turn if isinstance(entry, Transfer) and entry.branch == MAIN]
-    if handed_on := [move for move in moves if move.by and move.reason == "handoff"]:
-        return Verdict(agent=handed_on[-1].holder.split("/")[0], hint=True)
-    fast = [move.holder for move in moves if move.reason == "fast"]
+def _first_holder(rows: list[EntryRow]) -> str | None:
+    """The team's entry. A thread that starts with a caller's history does not show it."""
+    for row in rows:
+        if isinstance(entry := row.entry, UserMessage | Transfer):
+            holder = entry.agent if isinstance(entry, Transfer) else entry.holder
+            return holder and holder.split("/")[0]
+    return None
+
+
+def _handed_on(turn: list[Entry], start: str | None) -> str | None:
+    """The last agent that a person chose. To answer and then hand back, to the entry or a sender, is no choice."""
+    people = {entry.agent for entry in turn if isinstance(entry, Wait)}
+    back, answered, chosen = {start}, False, None
+    for entry in turn:
+        answered |= isinstance(entry, PersonMessage)
+        if not (isinstance(entry, Transfer) and entry.branch == MAIN):
+            continue
+        member = entry.holder.split("/")[0]
+        if entry.by and entry.reason == "handoff" and not (answered and (member in back or start is None)):
+            chosen = member
+        if entry.holder in people:
+            back.add((entry.agent or "").split("/")[0])
+    return chosen
+
+
+def _hint_within(turn: list[Entry], start: str | None) -> Verdict:
+    if chosen := _handed_on(turn, start):
+        return Verdict(agent=chosen, hint=True)
+    turn = list(takewhile(lambda entry: not isinstance(entry, Wait), turn))
+    fast = [e.holder for e in turn if isinstance(e, Transfer) and e.branch == MAIN and e.reason == "fast"]
     worked = [e.agent or "" for e in turn if isinstance(e, Started) or (isinstance(e, AssistantMessage) and e.answers)]
     if fast and worked and fast[-1] not in worked:
         return Verdict(agent=worked[0].split("/")[0], hint=True)

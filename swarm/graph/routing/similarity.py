@@ -1,14 +1,15 @@
 """Routing a message by the team's learnt router, or by its likeness to the agents' examples, without a model call."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import pairwise
 
 from swarm.background import in_thread
 from swarm.errors import SwarmError
 from swarm.graph.allowed_calls import why_closed
-from swarm.graph.journal import Journal
+from swarm.graph.journal import Journal, Perform
 from swarm.graph.seats import Roster
-from swarm.log.entries import Entry, Notice
+from swarm.log.entries import Entry, Notice, Transfer
 from swarm.log.turn_state import Branch
 from swarm.team.edges import shortest_paths
 
@@ -16,13 +17,17 @@ from swarm.team.edges import shortest_paths
 LIKENESS, OVER_HOLDER, OVER_NEXT = 0.45, 0.15, 0.05
 
 
-async def fast_path(roster: Roster, branch: Branch, journal: Journal) -> list[Entry]:
-    """The transfers that take the thread to the agent that should clearly have it, if there is one and a way."""
-    seat = roster.seat(branch.holder)
-    try:
-        target, notices = await in_thread(partial(_target, roster, seat.name, branch.entries[0].text))
-    except SwarmError as error:
-        return [Notice(text=f"Fast routing was skipped. {error}")]
+async def fast_path(
+    roster: Roster, branch: Branch, journal: Journal, taped: Callable[[Perform], Awaitable[list[Entry]]] | None = None
+) -> list[Entry]:
+    """The transfers that take the thread to the agent that should clearly have it, if there is one and a way.
+
+    A recording or a replay makes the choice of that agent through `taped`.
+    """
+    seat, choose = roster.seat(branch.holder), partial(_choice, roster, branch)
+    chosen = await (taped(choose) if taped else choose())
+    notices = [entry for entry in chosen if not isinstance(entry, Transfer)]
+    target = next((entry.holder for entry in reversed(chosen) if isinstance(entry, Transfer)), None)
     if target is None:
         return notices
     # An edge that needs a yes is left to the agents, who ask for it as usual.
@@ -40,6 +45,16 @@ async def fast_path(roster: Roster, branch: Branch, journal: Journal) -> list[En
     if len(path) > seat.limits["handoffs"]:
         return notices
     return [*notices, *(branch.transfer(to, "fast", agent=source) for source, to in pairwise([seat.name, *path]))]
+
+
+async def _choice(roster: Roster, branch: Branch) -> list[Entry]:
+    """Any notices, and a transfer straight to the chosen agent, whether or not there is a way."""
+    holder = roster.seat(branch.holder).name
+    try:
+        target, notices = await in_thread(partial(_target, roster, holder, branch.entries[0].text))
+    except SwarmError as error:
+        return [Notice(text=f"Fast routing was skipped. {error}")]
+    return [*notices, branch.transfer(target, "fast")] if target else notices
 
 
 def _target(roster: Roster, holder: str, text: str) -> tuple[str | None, list[Entry]]:
