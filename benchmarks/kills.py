@@ -25,6 +25,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from threading import Lock
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -36,6 +37,7 @@ from swarm.threads.reading import messages_in
 from swarm.threads.store import Store
 
 FORKS = multiprocessing.get_context("forkserver")
+POLLING = Lock()  # Starting a process polls all the others, and two threads that poll one lose its exit code.
 ROUTINGS = ("swarm", "supervisor", "single")
 KILLS_PER_THREAD = 17
 TEAM = """
@@ -95,6 +97,11 @@ def command(arguments, folder, environment, name):
     cli.main()
 
 
+def alive(process):
+    with POLLING:
+        return process.is_alive()
+
+
 @dataclass
 class Thread:
     """`seconds` is how long each command last worked, from its first save to its last."""
@@ -134,8 +141,9 @@ class Thread:
     def _run(self, kind, arguments, kill):
         before = self._saved("updated")
         process = FORKS.Process(target=command, args=(arguments, self.folder, self.environment, self.name))
-        process.start()
-        while self._saved("updated") == before and process.is_alive():
+        with POLLING:
+            process.start()
+        while self._saved("updated") == before and alive(process):
             time.sleep(0.002)
         began, gentle = time.time(), self.dice.random() < 0.2
         if kill:
@@ -144,9 +152,10 @@ class Thread:
             with suppress(ProcessLookupError):
                 os.kill(process.pid, signal.SIGINT if gentle else signal.SIGKILL)
             self.tally.update(["SIGINT" if gentle else "SIGKILL", f"under {self.routing}", f"during {kind}"])
-        process.join()
+        while alive(process):
+            time.sleep(0.005)
         if not kill:
-            assert process.exitcode in (0, 3), f"{arguments} was left alone, and failed: {self.printed('err')[-500:]}"
+            assert process.exitcode in (0, 3), f"{arguments} gave {process.exitcode}: {self.printed('err')[-500:]}"
             self.seconds[kind] = max(self._saved("updated") - began, self.seconds.get(kind, 0) * 0.8)
 
     def _saved(self, column):
