@@ -95,3 +95,23 @@ def test_format_2_opens_whole_with_its_keys_values_and_pauses():
         assert runtime.chat("keyed").send("Pay 5", key="k-1").text == "One moment.\n\nPaid."
         assert runtime.chat("asked").send("M").reply == "size M"
         assert (runtime.chat("paused").finish(approve=True).reply, paid) == ("Found.", [900])
+
+
+def staffed_shop():
+    return Team([Agent("desk", memory=True, handoffs=["staff"]), Agent("staff", human=True, handoffs=["desk"])])
+
+
+def test_format_2_keeps_its_files_facts_inbox_and_search_index(swarm):
+    shutil.copyfile(FIXTURES / "format-2-staff.db", "two.db")
+    model = ScriptedModel(desk=["Back with you."])
+    with Runtime(staffed_shop(), db="two.db", model=model) as runtime:
+        for thread, messages in json.loads((FIXTURES / "format-2-staff.json").read_text("utf-8")).items():
+            for old, new in zip(messages, runtime.chat(thread).history(), strict=True):
+                assert old.items() <= new.items()
+        [file] = (filed := runtime.chat("filed")).history()[0]["attachments"]
+        assert (filed.attachment(file["digest"]), filed.user) == (b"No peanuts.", "ann")
+        assert [row["thread_id"] for row in runtime.inbox()] == ["waiting"]
+        assert runtime.chat("waiting").reply(operator="kim", hand_to="desk").reply.endswith("Back with you.")
+    assert all(text in model.requests[0].text for text in ("Allergic to peanuts.", "A regular.", "Is anyone there?"))
+    assert [hit["thread_id"] for hit in swarm.json("threads", "search", "cafe", "--db", "two.db")] == ["filed"]
+    assert swarm.json("threads", "trace", "filed", "--db", "two.db")[0]["label"]["good"] is True
