@@ -3,6 +3,7 @@
     uv run --group peers benchmarks/billing.py DIALOGUES.jsonl [TRAIN.jsonl]
 
 The dialogues are as in routing.py. With TRAIN, ringswarm is also measured with a router learnt from it.
+Rows marked "messages" give every agent `context = "messages"`.
 """
 
 import hashlib
@@ -93,6 +94,9 @@ def measure(path: Path, learn_from: Path | None, folder: Path) -> dict[str, dict
     if learn_from:
         learn(load_team(folder / "travel"), [learn_from], None, 0.01)
         contenders["ringswarm, learnt router"] = peers.ringswarm, replace(team, fast_routing=True)
+    for name in [name for name in contenders if name.startswith("ringswarm")]:
+        agents = [replace(agent, context="messages") for agent in team.agents]
+        contenders[f"{name}, messages"] = peers.ringswarm, replace(contenders[name][1], agents=agents)
     totals = {}
     for name, (contender, given) in contenders.items():
         meter = Meter(team)
@@ -126,4 +130,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         found = measure(Path(sys.argv[1]), next(map(Path, sys.argv[2:]), None), Path(scratch))
     for label, figures in found.items():
-        print(f"{label:26}", *(f"{key}: {value:,.0f}; " for key, value in figures.items()))
+        print(f"{label:36}", *(f"{key}: {value:,.0f}; " for key, value in figures.items()))

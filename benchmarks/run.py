@@ -61,8 +61,9 @@ def report_calls(counts: dict[str, int]) -> None:
 
 
 def report_billing(totals: dict[str, dict[str, float]]) -> None:
-    for ours, target in (("ringswarm", 1.0), ("ringswarm, learnt router", 0.8)):
-        for cache in billing.CACHES if ours in totals else ():
+    for ours in (name for name in totals if name.startswith("ringswarm")):
+        target = 0.8 if "router" in ours else 1.0
+        for cache in billing.CACHES:
             for peer in ("create_swarm", "agents_sdk"):
                 billed = totals[ours][cache] / 1000, totals[peer][cache] / 1000
                 row(f"Billed input, cached {cache}: {ours}, against {cost.LABELS[peer]}", *billed, "k tokens", target)
