@@ -71,6 +71,8 @@ class ScriptedModel(BaseChatModel):
         self, script: Mapping[str, Any] | None = None, /, **replies: Iterable[Any] | Callable[[Request], Any]
     ) -> None:
         super().__init__(metadata={UNMETERED: True})
+        if not isinstance(script, Mapping | None):
+            raise TypeError('A script names the agent that gives the replies, as in ScriptedModel(triage=["Hello."]).')
         planned = {**(script or {}), **replies}
         self._replies = {None: lambda request: "A summary."}
         for agent, plan in planned.items():

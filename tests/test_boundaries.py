@@ -60,3 +60,8 @@ def test_any_model_object_may_declare_that_it_needs_no_prices():
         assert (turn.reply, turn.cost) == ("Hi", None)
     with pytest.raises(SwarmError, match="needs input_price"):
         open_chat(team, model=FakeListChatModel(responses=["Hi"]), db=":memory:")
+
+
+def test_a_script_that_names_no_agent_is_refused_with_an_example():
+    with pytest.raises(TypeError, match=r"ScriptedModel\(triage="):
+        ScriptedModel(["Hello."])
