@@ -18,7 +18,7 @@ from swarm.terminal.output import Output
 from swarm.testing import ScriptedModel, call
 from swarm.threads import blobs, inbox, retention, search_index
 from swarm.threads.periods import seconds_in
-from swarm.threads.rows import EntryRow, ThreadRow, insert_entries, insert_thread
+from swarm.threads.rows import EntryRow, ThreadRow, insert_entries, insert_thread, read_thread_end
 from swarm.threads.store import Store
 
 DAY = 86400
@@ -69,6 +69,23 @@ def with_picture(name, kind="user", **more):
 
 def names(store):
     return {row.thread_id for row in store.recent(None)}
+
+
+@both
+def test_a_thread_is_read_with_its_last_turns_that_were_not_undone(db, store):
+    def end(name, turns):
+        row, entries = read_thread_end(store.database.read, name, turns)
+        assert row == store.get(name)
+        return [one.entry.text for one in entries if one.stored["kind"] == "user"]
+
+    put(store, "empty")
+    model = ScriptedModel(desk=["a", "b", "c"])
+    with open_chat(Team([Agent("desk")]), thread="t", db=db, model=model, user="ann") as chat:
+        for text in ("one", "two", "three"):
+            chat.send(text)
+        chat.undo()
+    assert [end("t", 1), end("t", 2), end("t", 9), end("empty", 1)] == [["two"], ["one", "two"], ["one", "two"], []]
+    assert read_thread_end(store.database.read, "missing", 1) is None
 
 
 def test_a_period_needs_a_unit():

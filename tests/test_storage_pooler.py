@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 
 import psycopg
 import pytest
@@ -103,13 +103,17 @@ def test_releasing_one_lock_never_lets_go_of_the_others(pooled, direct):
 
 
 @pytest.mark.parametrize("used_while_down", [False, True])
-def test_requests_work_at_once_after_a_restart(direct, cluster, used_while_down):
+@pytest.mark.parametrize("in_transaction", [False, True])
+def test_requests_work_at_once_after_a_restart(direct, cluster, used_while_down, in_transaction):
     with closing(Postgres(direct)) as database:
+
+        def count():
+            with database.transaction() if in_transaction else nullcontext(database.read) as sql:
+                return sql("SELECT count(*) FROM swarm_threads")
 
         def request():
             database.try_lock("t")()
-            with database.transaction() as sql:
-                return sql("SELECT count(*) FROM swarm_threads")
+            return count()
 
         with ExitStack() as stack:
             for _ in range(POOL_SIZE):
@@ -118,8 +122,8 @@ def test_requests_work_at_once_after_a_restart(direct, cluster, used_while_down)
         cluster.stop()
         try:
             if used_while_down:
-                with pytest.raises(StorageError, match="refused"), database.transaction():
-                    pass
+                with pytest.raises(StorageError, match="refused"):
+                    count()
         finally:
             cluster.start()
         started = time.monotonic()

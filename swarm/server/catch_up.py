@@ -28,8 +28,8 @@ from swarm.log.entries import (
 )
 from swarm.server.openai_schema import for_the_user, paragraphs
 from swarm.threads.reading import WAITING, last_end, outcome_of, turns_in
-from swarm.threads.rows import CLOSED, PAUSED, EntryRow, ThreadRow, check_id, read_thread
-from swarm.threads.store import Store, read_entries
+from swarm.threads.rows import CLOSED, PAUSED, EntryRow, ThreadRow, check_id, read_thread_end
+from swarm.threads.store import Store
 
 Stream = AsyncGenerator[Event, None]
 # Starts each idempotency key that the server makes up for a client.
@@ -46,12 +46,11 @@ class Recent:
 
     @classmethod
     def read(cls, store: Store, thread_id: str, owner: str, turns: int = 1) -> "Recent | None":
-        with store.database.transaction() as sql:
-            if not (row := read_thread(sql, check_id(thread_id))):
-                return None
-            if row.owner != owner:
-                raise NotFound(f'There is no thread "{thread_id}" of yours.')
-            return cls(row, [one for one in read_entries(sql, thread_id, turns, False) if one.seq <= row.last_seq])
+        if not (found := read_thread_end(store.database.read, check_id(thread_id), turns)):
+            return None
+        if found[0].owner != owner:
+            raise NotFound(f'There is no thread "{thread_id}" of yours.')
+        return cls(*found)
 
     @cached_property
     def turn(self) -> list[Entry]:

@@ -34,10 +34,16 @@ class Database(ForkAware, ABC):
     def checkpointer(self) -> AbstractContextManager[tuple[Sql, Any]]:
         """A write transaction, with LangGraph's own saver for this database inside it."""
 
-    def append_at_once(self, row: Any, rows: list[Any]) -> list[tuple[Any, ...]]:
-        """Add entries to a thread and save its row, where one statement can do that more cheaply than a transaction.
+    def read(self, statement: str, /, *values: Any) -> list[tuple[Any, ...]]:
+        """An `Sql` for queries on ringswarm's own tables that need no common snapshot."""
+        with self.transaction() as sql:
+            return sql(statement, *values)
 
-        Returns the row's `wanted_by`, or no row if nothing was saved. The caller then takes the usual way.
+    def append_at_once(self, row: Any, rows: list[Any], sql: Sql | None = None) -> list[tuple[Any, ...]]:
+        """Add entries to a thread and save its row, where one statement can do that more cheaply than several.
+
+        It runs in the transaction `sql`, if one is given. Returns the row's `wanted_by`, or no row if nothing was
+        saved. The caller then takes the usual way.
         """
         return []
 

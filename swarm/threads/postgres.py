@@ -1,6 +1,7 @@
 """Threads in PostgreSQL, for any number of machines."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -45,6 +46,7 @@ _STATELESS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None}
 _LOCAL = f"SET LOCAL search_path = {SCHEMA}; SET LOCAL idle_in_transaction_session_timeout = '60s'; {KEEP_ALIVE}"
 _BEGIN_WRITE = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_LOCAL}"
 _BEGIN_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_LOCAL}"
+_OWN_TABLE = re.compile(r"\b(?=swarm_)")
 _TYPED_ENTRY = "(?::text, ?::text, ?::text, ?::int, ?::int, ?::int, ?::float8, ?::text, ?::text, ?::text)"
 logging.getLogger("psycopg").addHandler(logging.NullHandler())  # its failures come back as errors
 # A forked child keeps its parent's pools here. Collecting one would wait for threads that the child does not have.
@@ -115,7 +117,11 @@ class Postgres(Database):
         with self._begun(_BEGIN_WRITE) as connection:
             yield partial(_run, connection), PostgresSaver(connection)
 
-    def append_at_once(self, row: ThreadRow, rows: list[EntryRow]) -> list[tuple[Any, ...]]:
+    def read(self, statement: str, /, *values: Any) -> list[tuple[Any, ...]]:
+        found = self._alone(_OWN_TABLE.sub(f"{SCHEMA}.", statement), *values)
+        return super().read(statement, *values) if found is None else found
+
+    def append_at_once(self, row: ThreadRow, rows: list[EntryRow], sql: Sql | None = None) -> list[tuple[Any, ...]]:
         if not (self._is_current and 0 < len(rows) <= 20 and (held := self._locks.proof(row.thread_id))):
             return []
         advance, values = advance_thread(row, rows[0].seq - 1, f"{SCHEMA}.swarm_threads")
@@ -125,20 +131,7 @@ class Postgres(Database):
             f" (VALUES {', '.join([_TYPED_ENTRY] * len(rows))}) AS e) SELECT wanted_by FROM saved"
         )
         entries = (value for one in rows for value in entry_values(row.thread_id, one))
-        with self._explained():
-            pool = self._connected()
-            try:
-                connection = pool.getconn(WAIT_SECONDS)
-            except PoolClosed:  # Another turn has just found the server restarted.
-                return []
-            try:
-                return _run(connection, statement, *values, *entries)
-            except psycopg.Error:  # A transaction tries a new connection, or says what is wrong.
-                return []
-            finally:
-                pool.putconn(connection)
-                if connection.closed:
-                    self._discard(pool)
+        return (sql or self._alone)(statement, *values, *entries) or []
 
     def prune(self, sql: Sql, thread_id: str, keep: str | None) -> None:
         if not self._has_checkpoints and sql("SELECT to_regclass('checkpoint_writes')") == [(None,)]:
@@ -240,6 +233,26 @@ class Postgres(Database):
                 f"The database {self.label} is read-only for this role, which may not migrate it to format {FORMAT}. "
                 "Open it once as the owner of its tables, for example with `swarm threads list`."
             )
+
+    def _alone(self, statement: str, /, *values: Any) -> list[tuple[Any, ...]] | None:
+        """Run a statement with no transaction around it, which saves two round trips. None if it failed.
+
+        Its tables must be named with their schema.
+        """
+        with self._explained():
+            pool = self._connected()
+            try:
+                connection = pool.getconn(WAIT_SECONDS)
+            except PoolClosed:  # Another turn has just found the server restarted.
+                return None
+            try:
+                return _run(connection, statement, *values)
+            except psycopg.Error:  # The caller's transaction then tries a new connection, or says what is wrong.
+                return None
+            finally:
+                pool.putconn(connection)
+                if connection.closed:
+                    self._discard(pool)
 
     @contextmanager
     def _begun(self, begin: str) -> Iterator[Connection]:

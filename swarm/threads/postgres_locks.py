@@ -67,9 +67,11 @@ class Locks:
             self._keys.clear()
 
     def _try(self, key: int) -> bool:
-        if not self._keys:
-            self._run(_BEGIN)
-        [(taken, backend)] = self._run(f"SELECT pg_try_advisory_xact_lock({key}), pg_backend_pid()").fetchall()
+        take = f"SELECT pg_try_advisory_xact_lock({key}), pg_backend_pid()"
+        results = self._run(take if self._keys else f"{_BEGIN}; {take}")
+        while results.nextset():
+            pass
+        [(taken, backend)] = results.fetchall()
         if taken:
             self._keys.add(key)
             self._backends[key] = backend

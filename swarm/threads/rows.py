@@ -136,6 +136,19 @@ def read_thread(sql: Sql, thread_id: str) -> ThreadRow | None:
     return ThreadRow.read(found[0]) if found else None
 
 
+def read_thread_end(sql: Sql, thread_id: str, turns: int) -> tuple[ThreadRow, list[EntryRow]] | None:
+    """A thread's row and its last turns, from one statement, so that they agree."""
+    start = "SELECT seq FROM swarm_entries WHERE thread_id = ? AND undone = 0 AND kind = 'user' ORDER BY seq DESC"
+    found = sql(
+        f"SELECT {ENTRY_COLUMNS}, t.* FROM swarm_threads AS t LEFT JOIN swarm_entries AS e ON e.thread_id = t.thread_id"
+        f" AND undone = 0 AND seq >= COALESCE(({start} LIMIT 1 OFFSET ?), 0) WHERE t.thread_id = ? ORDER BY seq",
+        *(thread_id, turns - 1, thread_id),
+    )
+    if not found:
+        return None
+    return ThreadRow.read(found[0][7:]), [read_entry(row[:7]) for row in found if row[0] is not None]
+
+
 def insert_thread(sql: Sql, row: ThreadRow) -> None:
     values = [getattr(row, name) for name in _NAMES]
     sql(f"INSERT INTO swarm_threads ({THREAD_COLUMNS}, user_id) VALUES ({', '.join('?' * len(values))})", *values)

@@ -90,11 +90,9 @@ class Writer:
 
     def begin(self) -> bool:
         self._release = self.database.try_lock(self.row.thread_id)
-        if self._release:
-            with self.database.transaction() as sql:
-                if row := read_thread(sql, self.row.thread_id):
-                    self.row, self.exists, self._maybe_in_inbox = row, True, row.status not in CLOSED
-                    self.earlier = find_request(sql, row.thread_id, self._key) if self._key else None
+        if self._release and (row := read_thread(self.database.read, self.row.thread_id)):
+            self.row, self.exists, self._maybe_in_inbox = row, True, row.status not in CLOSED
+            self.earlier = find_request(self.database.read, row.thread_id, self._key) if self._key else None
         return self._release is not None
 
     async def end(self) -> None:
@@ -110,8 +108,8 @@ class Writer:
 
     async def look_for_operator(self) -> None:
         def read() -> None:
-            with self.database.transaction() as sql:
-                [(self.wanted_by,)] = sql("SELECT wanted_by FROM swarm_threads WHERE thread_id = ?", self.row.thread_id)
+            query = "SELECT wanted_by FROM swarm_threads WHERE thread_id = ?"
+            [(self.wanted_by,)] = self.database.read(query, self.row.thread_id)
 
         await self.do(read)
 
@@ -214,6 +212,9 @@ class Writer:
         return rows, turn
 
     def _write(self, sql: Sql, row: ThreadRow, rows: list[EntryRow]) -> None:
+        if self.exists and (saved := self.database.append_at_once(row, rows, sql)):
+            [(self.wanted_by,)] = saved
+            return
         self.database.confirm_lock(sql, row.thread_id)
         advance, values = advance_thread(row, self.row.last_seq)
         if not self.exists:
