@@ -29,6 +29,13 @@ def test_another_providers_key_is_named_before_any_download(swarm, tmp_path, var
     assert not (tmp_path / "cache").exists()
 
 
+def test_check_warns_of_a_missing_claude_key(swarm):
+    command = "check", "support", "--model", "claude-sonnet-5-5"
+    assert "needs a key. Set ANTHROPIC_API_KEY" in swarm(*command).stdout
+    os.environ["ANTHROPIC_API_KEY"] = KEY
+    assert "warning" not in swarm(*command).stdout
+
+
 def test_a_missing_client_comes_with_its_install_command(monkeypatch):
     os.environ["ANTHROPIC_API_KEY"] = KEY
     monkeypatch.setattr(keys, "find_spec", lambda name: None)

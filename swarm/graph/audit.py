@@ -6,9 +6,11 @@ from contextlib import closing
 from typing import Literal, get_args
 
 from swarm.errors import UsageError
+from swarm.files import setting
 from swarm.graph.compile import compile_team
 from swarm.graph.learnt_router import RouterFile
-from swarm.models.choose import LOCAL, choose
+from swarm.models.choose import LOCAL, Choice, choices_in, choose
+from swarm.models.clients.known import CLIENTS
 from swarm.team.edges import paths_from
 from swarm.team.mcp import McpServers
 from swarm.team.remote import Remote
@@ -45,9 +47,20 @@ def _audit(team: Team, chosen: Routing, model: str | None, servers: McpServers) 
                 member.graph.token()
         if any(choose(agent.model, (team,), model).provider != LOCAL for agent in team.agents):
             compile_team(team, chosen, model, servers=servers)
+        findings += [("warning", text) for text in _claude_without_key(choices_in(team, model))]
     except UsageError as error:
         findings.append(("warning", str(error)))
     return findings
+
+
+def _claude_without_key(choices: list[Choice]) -> Iterator[str]:
+    """Other clients refuse to be built without a key. Anthropic's fails only at its first request."""
+    keys = CLIENTS["anthropic"].keys
+    if any(map(setting, (*keys, "ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"))):
+        return
+    keyless = (one for one in choices if not {"api_key_env", "base_url", "extra_body"} & set(one.settings))
+    for name in dict.fromkeys(one.name for one in keyless if one.provider == "anthropic"):
+        yield f'The model "{name}" needs a key. Set {keys[0]} in the environment or in .env.'
 
 
 def _shape(team: Team, routing: Routing, prefix: str) -> Iterator[Finding]:
