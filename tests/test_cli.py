@@ -132,6 +132,12 @@ def test_threads_are_listed_shown_renamed_traced_and_exported(chat, swarm, provi
     assert "````\n<img src=x> ```\n````" in swarm("threads", "export", "t", "--format", "md").stdout
 
 
+def test_a_trace_shows_a_long_error_to_its_end(chat, swarm, provider):
+    provider.script(front=[refuse(400, "The request was not taken. " * 6 + "Renew_the_token")])
+    assert chat.send("Hello").status == "failed"
+    assert "Renew_the_token" in swarm("threads", "trace", "t").stdout
+
+
 def test_a_prefix_must_be_unique_and_is_not_enough_to_delete(chat, swarm):
     chat.send("Hello")
     chat.fork(to="abc"), chat.fork(to="abd")

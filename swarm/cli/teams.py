@@ -55,6 +55,7 @@ def check(
     from swarm.team.load import as_team
     from swarm.team.mcp import McpServers
     from swarm.team.mcp_audit import server_warnings
+    from swarm.terminal.listings import plural
 
     loaded = as_team(named or team)
     with closing(McpServers()) as servers:  # held open, so that the audit does not start each server again
@@ -67,7 +68,7 @@ def check(
         raise Exit(2)
     if live and not _try_models(loaded, model):
         raise Exit(1)
-    out.write(f"{loaded.source}: {len(loaded.agents)} agents, ready to run.")
+    out.write(f"{loaded.source}: {plural(len(loaded.agents), 'agent')}, ready to run.")
 
 
 def _try_models(team: "spec.Team", model: str | None) -> bool:

@@ -164,7 +164,8 @@ def _step_rows(steps: list[dict[str, Any]], depth: int) -> Iterator[_StepRow]:
             detail = f"(staff only) {detail}"
         tokens = f"{count(step['input_tokens'])} + {count(step['output_tokens'])}" if "input_tokens" in step else ""
         seconds = f"{step['seconds']:.2f} s" if "seconds" in step else ""
-        yield _StepRow("  " * depth + one_line(what, 160), f"  {one_line(detail, 120)}", tokens, seconds)
+        width = 1000 if step["kind"] == "failure" else 120  # An error often ends with its cause.
+        yield _StepRow("  " * depth + one_line(what, 160), f"  {one_line(detail, width)}", tokens, seconds)
         for attachment in step.get("attachments", ()):
             yield _StepRow("  " * (depth + 1), f"attached: {attachment_in_words(attachment)}", "", "")
         if "steps" in step:
