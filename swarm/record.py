@@ -81,6 +81,10 @@ def estimate_tokens(text: str) -> int:
     return len(text) // 4 + (len(text.encode(errors="replace")) - len(text)) * 3 // 8 + 1
 
 
+def plural(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def clip(text: str, characters: int) -> str:
     """The start and the end of a long text, with a note in place of the rest."""
     if len(text) <= characters:

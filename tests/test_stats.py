@@ -7,11 +7,12 @@ from contextlib import contextmanager
 
 import pytest
 from front_desk import desk
+from langchain_core.language_models import FakeListChatModel
 from prometheus_client.parser import text_string_to_metric_families
 from provider import hand, refuse, tool
 from serving import ANN, KIM, Replica
 
-from swarm import Runtime
+from swarm import Agent, Runtime, Team
 from swarm.server.log_lines import flush_lines
 from swarm.threads.stats import stats_of
 
@@ -70,6 +71,16 @@ def test_the_totals_count_each_turn_of_the_period_once(kind, provider, request):
         unpriced.chat().send("Hello")
         stats = stats_of(database, DAY)
         assert (stats["cost"], stats["known_cost"], stats["unpriced_turns"]) == (None, pytest.approx(0.12), 1)
+
+
+def test_a_call_that_reports_no_tokens_leaves_the_others_known(provider, swarm):
+    with Runtime(desk([])) as runtime:
+        reported = runtime.chat().send("Hello").input_tokens
+    with Runtime(Team([Agent("clerk")]), model=FakeListChatModel(responses=["Hi"])) as runtime:
+        assert runtime.chat().send("Hello").reply == "Hi"
+    stats = swarm.json("stats")
+    assert (stats["input_tokens"], stats["known_tokens"]["input"]) == (None, reported)
+    assert f"at least {reported} input" in swarm("stats").stdout
 
 
 def test_each_run_is_logged_and_counted_once_without_its_text(server, provider, capfd):

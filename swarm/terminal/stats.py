@@ -4,13 +4,14 @@ from typing import Any
 
 from rich.console import Console
 
-from swarm.terminal.listings import count, money, plural, table
+from swarm.record import plural
+from swarm.terminal.listings import count, money, table
 
 
 def print_stats(console: Console, stats: dict[str, Any]) -> None:
     turns, statuses = stats["turns"], ", ".join(f"{number:,} {name}" for name, number in stats["statuses"].items())
     times = " · ".join(f"{name} {value:.2f} s" for name, value in stats["seconds"].items() if value is not None)
-    tokens = (f"{count(stats[f'{kind}_tokens'])} {kind}" for kind in ("input", "output", "cached"))
+    tokens = (f"{_tokens(stats, kind)} {kind}" for kind in stats["known_tokens"])
     rows = [
         ("turns", f"{turns:,} in {plural(stats['threads'], 'thread')}: {statuses}"),
         ("failures", f"{stats['failures']:,} ({stats['failures'] / turns:.1%})"),
@@ -26,6 +27,11 @@ def print_stats(console: Console, stats: dict[str, Any]) -> None:
         edges = ((f"{edge['source']} → {edge['target']}", count(edge["count"])) for edge in stats["handoffs"])
         console.print()
         console.print(table(["handoff", "times"], edges, ["times"]))
+
+
+def _tokens(stats: dict[str, Any], kind: str) -> str:
+    total, known = stats[f"{kind}_tokens"], stats["known_tokens"][kind]
+    return f"at least {count(known)}" if total is None and known else count(total)
 
 
 def _cost(stats: dict[str, Any]) -> str:

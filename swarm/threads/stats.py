@@ -69,6 +69,7 @@ class _Totals:
     seconds: list[float] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     known_cost: float = 0
+    known_tokens: dict[str, int] = field(default_factory=lambda: {"input": 0, "output": 0, "cached": 0})
     unpriced_turns: int = 0
     to_people: int = 0
 
@@ -80,6 +81,8 @@ class _Totals:
         self.usage += usage
         self.unpriced_turns += usage.cost is None
         self.known_cost += sum(entry.usage.cost or 0 for entry in entries if entry.usage)
+        for kind in self.known_tokens:
+            self.known_tokens[kind] += sum(getattr(entry.usage, kind) or 0 for entry in entries if entry.usage)
         self.to_people += any(
             isinstance(entry, Wait) or (isinstance(entry, Pause) and entry.answerer == "operator") for entry in entries
         )
@@ -108,6 +111,7 @@ class _Totals:
             "input_tokens": self.usage.input,
             "output_tokens": self.usage.output,
             "cached_tokens": self.usage.cached,
+            "known_tokens": self.known_tokens,
             "cost": None if self.unpriced_turns else round(self.known_cost, 10),
             "known_cost": round(self.known_cost, 10),
             "unpriced_turns": self.unpriced_turns,

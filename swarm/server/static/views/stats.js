@@ -8,6 +8,11 @@ import { kept } from "../saved.js";
 const PERIODS = { "1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days", "90d": "Last 90 days" };
 const percent = (share) => `${(share * 100).toFixed(1)}%`;
 
+function tokens(stats, kind) {
+  const [total, known] = [stats[`${kind}_tokens`], stats.known_tokens[kind]];
+  return total == null && known ? `≥ ${count(known)}` : count(total);
+}
+
 function cost(stats) {
   if (stats.cost != null) return [money(stats.cost), `${money(stats.cost / stats.turns)} a turn`];
   return [stats.known_cost ? `≥ ${money(stats.known_cost)}` : "Unknown", `no price for ${plural(stats.unpriced_turns, "turn")}`];
@@ -19,7 +24,7 @@ function totals(stats) {
     Failures: [percent(stats.failures / stats.turns), plural(stats.failures, "turn")],
     "To people": [percent(stats.share_to_people), plural(stats.to_people, "turn")],
     "Median time": [duration(stats.seconds.median) || "–", `p95 ${duration(stats.seconds.p95) || "–"}`],
-    "Model calls": [count(stats.model_calls), `${count(stats.input_tokens)} in · ${count(stats.output_tokens)} out`],
+    "Model calls": [count(stats.model_calls), `${tokens(stats, "input")} in · ${tokens(stats, "output")} out`],
     Cost: cost(stats),
   };
   return h("dl.card.totals", {}, Object.entries(figures).map(([name, [value, detail]]) =>
