@@ -206,6 +206,7 @@ def test_threads_are_filtered_forked_and_deleted_whatever_their_ids(serve, provi
         )
     assert (ids(server.get("threads")), ids(server.get("threads", KIM))) == (["t/events", "t"], ["b", "t/events", "t"])
     assert ids(server.get("threads?status=needs_approval&agent=money", KIM)) == ["t"]
+    assert 'Did you mean "failed"?' in server.get("threads?status=faild", KIM, 400)["error"]["message"]
     page = server.get("threads?q=hello&status=done&limit=1", KIM), server.get("threads?q=hello&offset=1")
     assert [(ids(one), one["has_more"]) for one in page] == [(["b"], True), (["t"], False)]
     assert server.get("threads/t/events")["thread_id"] == server.get("threads/t%2Fevents", KIM)["thread_id"]

@@ -103,7 +103,9 @@ def _verdict(report: dict[str, Any], fail_under: float | None) -> int:
     )
     errors = [run["error"] for run in runs if run["error"]]
     if errors:
-        output().note(f"{len(errors)} turns failed. The first: {errors[0]}", "yellow")
+        from swarm.record import plural
+
+        output().note(f"{plural(len(errors), 'turn')} failed. The first: {errors[0]}", "yellow")
     code = int(len(errors) == sum(figures["turns"] for figures in report["routings"].values()))
     if any(figures["changed"] for figures in report["routings"].values()):
         output().error("The run has departed from its recording. If that was meant, record again with --record.")

@@ -39,7 +39,7 @@ def learn(
 
 
 def _lines(report: dict[str, Any]) -> list[str]:
-    from swarm.terminal.listings import plural
+    from swarm.record import plural
 
     old = "the router in use" if report["in_use"] == "router" else "the nearest example"
     titles = {"before": f"With {old}", "after": "With the new router", "held_out": "On conversations held out"}

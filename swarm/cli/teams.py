@@ -52,10 +52,10 @@ def check(
     """Validate a team. An error or an unreachable agent gives exit code 2, and a model that fails --live gives 1."""
     out = output()
     from swarm.graph.audit import audit
+    from swarm.record import plural
     from swarm.team.load import as_team
     from swarm.team.mcp import McpServers
     from swarm.team.mcp_audit import server_warnings
-    from swarm.terminal.listings import plural
 
     loaded = as_team(named or team)
     with closing(McpServers()) as servers:  # held open, so that the audit does not start each server again

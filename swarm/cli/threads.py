@@ -136,8 +136,8 @@ def export(
             output().write(export_case(store, thread))
         return
     from swarm.log.state import ThreadState
+    from swarm.record import plural
     from swarm.terminal.export import as_markdown
-    from swarm.terminal.listings import plural
     from swarm.threads.exported_files import encoded_files, save_files
     from swarm.threads.reading import messages_in
 
@@ -206,7 +206,8 @@ def prune(
 
     Threads that are running, or wait for staff, are kept.
     """
-    from swarm.terminal.listings import ago, plural
+    from swarm.record import plural
+    from swarm.terminal.listings import ago
     from swarm.threads import retention
     from swarm.threads.periods import seconds_in
 

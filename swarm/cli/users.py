@@ -42,7 +42,7 @@ def forget(
     """Erase one of a user's facts, or all of them."""
     if everything == (fact is not None):
         raise UsageError("Give either a fact's id or --all. `swarm memory list --user ID` shows the ids.")
-    from swarm.terminal.listings import plural
+    from swarm.record import plural
     from swarm.threads.memory import forget_facts
 
     with open_store(db) as store:
@@ -57,7 +57,7 @@ def erase(
     unused: Unused = None,
 ) -> None:
     """Delete all that is stored of a user: their threads, attachments and facts, and what tools kept for them."""
-    from swarm.terminal.listings import plural
+    from swarm.record import plural
     from swarm.threads.memory import erase_user, facts_of
     from swarm.threads.search import Filter
 

@@ -20,8 +20,9 @@ from swarm.server.access import Caller, as_staff
 from swarm.server.openai_schema import HttpError, json_response, parse
 from swarm.server.own_threads import is_ours
 from swarm.server.service import Service, query_number, read_body, whole_number
+from swarm.team.resolved import require
 from swarm.threads.reading import last_end
-from swarm.threads.rows import CLOSED, PAUSED, ThreadRow, check_id
+from swarm.threads.rows import CLOSED, PAUSED, STATUSES, ThreadRow, check_id
 from swarm.threads.search import Filter
 from swarm.threads.store import LAST
 from swarm.threads.trace import traces_in
@@ -64,6 +65,8 @@ class Threads:
         only = Filter(
             None if staff else caller.owner, *(query.get(name) or None for name in ("status", "agent", "user"))
         )
+        if only.status:
+            require(only.status, STATUSES, "status", "a thread's status")
         if words := query.get("q", "").strip():
             hits = await in_thread(partial(self.store.search, words, limit + 1, only, offset, staff))
             return _listed([row.as_dict() | {"match": _excerpt(said, words)} for row, said in hits], limit)

@@ -8,6 +8,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter, SpanExporter
 
 _PROTOCOLS = {"http/protobuf": "http", "grpc": "grpc"}
+_ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")  # the first that is set counts
 
 
 def provider_from(settings: dict[str, str]) -> TracerProvider:
@@ -29,6 +30,9 @@ def _exporter(name: str, settings: dict[str, str]) -> SpanExporter:
     protocol = settings.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or settings.get("OTEL_EXPORTER_OTLP_PROTOCOL")
     if (wire := _PROTOCOLS.get((protocol or "http/protobuf").strip())) is None:
         raise ValueError(f'The OTLP protocol "{protocol}" is not known. Choose http/protobuf or grpc.')
+    endpoint = next(filter(settings.get, _ENDPOINTS), None)
+    if wire == "http" and endpoint and not settings[endpoint].strip().lower().startswith(("http://", "https://")):
+        raise ValueError(f"{endpoint} must start with http:// or https://.")
     try:
         module = import_module(f"opentelemetry.exporter.otlp.proto.{wire}.trace_exporter")
     except ImportError:

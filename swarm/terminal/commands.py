@@ -9,11 +9,12 @@ from swarm.chat import assign
 from swarm.errors import UsageError, nearest
 from swarm.files import write_new
 from swarm.log.entries import Started, parts_in
+from swarm.record import plural
 from swarm.team.spec import members
 from swarm.terminal import attaching, facts
 from swarm.terminal.customer import for_customer, is_for_operator, operators_calls
 from swarm.terminal.export import as_markdown
-from swarm.terminal.listings import plural, print_messages, print_traces, table, thread_table, usage_table
+from swarm.terminal.listings import print_messages, print_traces, table, thread_table, usage_table
 from swarm.terminal.output import exact_json, one_line, safe
 from swarm.terminal.session import Session
 from swarm.threads.exported_files import encoded_files

@@ -21,8 +21,9 @@ from swarm.comparison.report import SHARED_CHOOSER, share_a_chooser
 from swarm.comparison.running import Job, Runs
 from swarm.comparison.table import describe_baseline, describe_failure, heading, table_rows
 from swarm.errors import UsageError
+from swarm.record import plural
 from swarm.runtime import Runtime
-from swarm.terminal.listings import count, plural, table
+from swarm.terminal.listings import count, table
 from swarm.terminal.markdown import Prose
 from swarm.terminal.output import Output, safe
 from swarm.terminal.session import Session

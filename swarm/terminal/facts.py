@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from rich.table import Table
 
 from swarm.errors import UsageError
-from swarm.terminal.listings import plural, table
+from swarm.record import plural
+from swarm.terminal.listings import table
 from swarm.terminal.output import safe
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from swarm.log.entries import Entry
-from swarm.record import Usage
+from swarm.record import Usage, plural
 from swarm.terminal.output import exact_json, one_line, safe
 from swarm.terminal.sheet import Sheet, cells_in
 from swarm.terminal.simple_prose import write_prose
@@ -43,10 +43,6 @@ def duration(seconds: float) -> str:
 
 def count(number: int | None) -> str:
     return "unknown" if number is None else f"{number:,}"
-
-
-def plural(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def money(cost: float | None) -> str:

@@ -19,12 +19,12 @@ from swarm.errors import SwarmError, UsageError
 from swarm.events import Event, Turn
 from swarm.models import local
 from swarm.models.keys import unused_keys
-from swarm.record import Usage
+from swarm.record import Usage, plural
 from swarm.runtime import Runtime
 from swarm.terminal import WARMING, keyboard
 from swarm.terminal.commands import handle
 from swarm.terminal.customer import Follower, for_customer, is_for_operator
-from swarm.terminal.listings import count, money, plural, print_messages
+from swarm.terminal.listings import count, money, print_messages
 from swarm.terminal.output import Output, one_line, safe
 from swarm.terminal.session import Flags, Session
 from swarm.terminal.turns import display_for

@@ -5,6 +5,7 @@ from itertools import pairwise, takewhile
 
 from swarm.errors import UsageError
 from swarm.log.entries import MAIN, AssistantMessage, Entry, Label, PersonMessage, Started, Transfer, UserMessage, Wait
+from swarm.record import plural
 from swarm.threads.reading import by_turn
 from swarm.threads.rows import EntryRow, fold
 
@@ -44,7 +45,7 @@ def label_for(rows: list[EntryRow], number: int | None, good: bool | None, agent
     turns = by_turn(rows)
     number = len(turns) if number is None else number
     if type(number) is not int or not 0 < number <= len(turns):
-        raise UsageError(f"The thread has {len(turns)} turns, so there is no turn {number!r:.20} to label.")
+        raise UsageError(f"The thread has {plural(len(turns), 'turn')}, so there is no turn {number!r:.20} to label.")
     if not isinstance(good, bool | None) or (good is None and agent is None):
         raise UsageError("A label says whether the turn was good, true or false, or names the agent that it was for.")
     return number, Label(turn=turns[number - 1][0].entry.id, good=good, should=agent)

@@ -12,7 +12,7 @@ def seconds_in(text: str) -> float:
     found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([smhdw])", text.strip())
     if not found or not float(found[1]):
         raise UsageError(
-            f"{text!r:.40} is not a period. Give a number above 0 and a unit: "
+            f"{text!r:.40} is not a period. Give a number above 0, of up to nine digits, and a unit: "
             "30m for minutes, 12h for hours, 90d for days or 2w for weeks."
         )
     return float(found[1]) * _SECONDS[found[2]]

@@ -22,6 +22,7 @@ TITLE_CHARACTERS = 60
 # A thread in one of these has nothing to finish. "abandoned" is a fork's last turn, when the original's was still open.
 CLOSED = ("done", "limited", "blocked", "abandoned")
 PAUSED = ("needs_approval", "needs_input", "needs_human")
+STATUSES = ("running", "failed", "cancelled", *CLOSED, *PAUSED)
 T = TypeVar("T")
 
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from swarm.errors import Forbidden, ThreadBusy, UsageError, nearest
 from swarm.files import data_folder, setting
-from swarm.record import clean
+from swarm.record import clean, plural
 from swarm.threads import blobs, inbox, item_rows, search_blocks, search_index
 from swarm.threads.database import Database, Sql
 from swarm.threads.rows import (
@@ -176,7 +176,8 @@ class Store:
         turns = [row.turn for row in rows if row.stored["kind"] == "user"]
         if at is not None:
             if not 0 <= at <= len(turns):
-                raise UsageError(f'The thread "{thread_id}" has {len(turns)} turns, so it cannot be forked at {at}.')
+                has = plural(len(turns), "turn")
+                raise UsageError(f'The thread "{thread_id}" has {has}, so it cannot be forked at {at}.')
             end = max((row.seq for row in rows if row.turn in turns[at - 1 : at]), default=0)
             rows, turns = [row for row in rows if row.seq <= end], turns[:at]
         # An open turn stays the original's to finish, or one approval could be acted on twice.

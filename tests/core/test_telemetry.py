@@ -114,6 +114,7 @@ def test_a_graph_gives_spans_too(collected, provider):
         ({"OTEL_TRACES_EXPORTER": "none"}, ""),
         ({"OTEL_TRACES_EXPORTER": "console", "OTEL_SDK_DISABLED": "true"}, ""),
         ({"OTEL_TRACES_EXPORTER": "zipkin"}, 'OTEL_TRACES_EXPORTER names "zipkin"'),
+        ({"OTEL_EXPORTER_OTLP_ENDPOINT": "127.0.0.1:4318"}, "OTEL_EXPORTER_OTLP_ENDPOINT must start with http://"),
     ],
 )
 def test_without_an_exporter_a_turn_goes_on_untraced(chat, capsys, monkeypatch, settings, told):
