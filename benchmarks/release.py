@@ -24,7 +24,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 from postgres import Cluster, query  # noqa: E402
 
 FIRST_RELEASE = "c8d248e"
-ASKS, ROUNDS, THREADS, TURNS = 9, 5, 20, 5
+ASKS, ROUNDS, THREADS, TURNS = 9, 25, 20, 5
 SWARM = [sys.executable, "-P", "-c", "from swarm.cli import main; main()"]
 TEAM = """
 ring = ["north", "south"]
@@ -70,7 +70,7 @@ def _serve(both: list[dict[str, str]], folder: Path) -> dict[str, tuple[float, f
         time.sleep(1)
         counts = "SELECT xact_commit + xact_rollback FROM pg_stat_database WHERE datname = current_database()"
         transactions = tuple(query(db, counts)[0][0] / ((ROUNDS + 1) * THREADS * TURNS) for db in databases)
-    return {"server": tuple(map(statistics.median, zip(*rounds, strict=True))), "transactions": transactions}
+    return {"server": tuple(map(statistics.fmean, zip(*rounds, strict=True))), "transactions": transactions}
 
 
 async def _load(pid: int, address: str, number: int) -> float:
