@@ -14,7 +14,7 @@ import httpx2
 import pytest
 from conftest import DESK, until
 from playwright.sync_api import expect, sync_playwright
-from provider import Answer, hand, tool
+from provider import TOKENS_IN, Answer, hand, tool
 from test_attaching import PNG
 
 CUSTOMER, ANN = "token-of-the-shop-front", "token-of-ann-the-operator"
@@ -356,7 +356,11 @@ def test_a_user_attaches_files_is_remembered_and_is_erased(team, swarm, provider
         press(page, "page.html")
     assert saved.value.path().read_text() == HOSTILE
 
+    provider.script(money=[Answer("Uncounted", usage=False)])
+    say(page, "Thanks")
+    expect(said(page).last).to_have_text("Uncounted")
     page.get_by_role("link", name="Stats").click()
+    expect(page.get_by_text(f"≥ {3 * TOKENS_IN} in")).to_be_visible()
     expect(page.get_by_role("row", name="front → money")).to_contain_text("1")
     page.get_by_role("link", name="Memory").click()
     expect(page.get_by_role("cell").first).to_have_text(HOSTILE)
