@@ -33,13 +33,22 @@ _URL = re.compile(r"[a-z][a-z0-9+.-]+://|data:", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Attachment:
-    """A file that `read` has accepted. A document has `text`, and a PDF `pages`."""
+    """A file that `read` has accepted. A document has `text`, and a PDF `pages`.
+
+    `aside` is the text that the bytes hold besides, such as a form's fields. With `partly_read`, they hold still more.
+    """
 
     data: bytes = field(repr=False)
     media_type: str
     name: str
     text: str = field(default="", repr=False)
     pages: int = 0
+    aside: str = field(default="", repr=False)
+    partly_read: bool = False
+
+    @property
+    def all_text(self) -> str:
+        return f"{self.text}\n\n{self.aside}".lstrip() if self.aside else self.text
 
     @cached_property
     def digest(self) -> str:
@@ -50,7 +59,7 @@ class Attachment:
         return Attachment(text.encode(errors="replace"), TEXT, self.name, text)
 
     def without_keys(self) -> "Attachment":
-        return self if (text := redact(self.text)) == self.text else self.rewritten(text)
+        return self if (text := redact(self.all_text)) == self.all_text else self.rewritten(text)
 
 
 Attachable = str | os.PathLike[str] | bytes | tuple[str, bytes] | Attachment
@@ -83,6 +92,10 @@ def read_all(items: Iterable[Attachable]) -> tuple[Attachment, ...]:
         if sum(len(file.data) for file in files) > MAX_MESSAGE_BYTES:
             raise UsageError(f"The files of one message may take {MAX_MESSAGE_BYTES // 10**6} MB at most.")
     return tuple(files)
+
+
+def stock_name(media_type: str) -> str:
+    return _UNNAMED.get(media_type) or f"picture.{media_type.removeprefix('image/')}"
 
 
 def picture_type(data: bytes) -> str | None:
@@ -132,11 +145,11 @@ def _from_bytes(name: str, data: bytes) -> Attachment:
     called = name or "attachment"
     _check_size(called, len(data))
     if kind := picture_type(data):
-        return Attachment(data, kind, name or f"picture.{kind.removeprefix('image/')}")
+        return Attachment(data, kind, name or stock_name(kind))
     try:
         kind, text, pages = read_document(data)
     except Unreadable as reason:
         raise UsageError(f'"{called}" {reason}.') from None
     if not text.strip() and kind != PDF:
         raise UsageError(f'"{called}" {"has no text" if data else "is empty"}.')
-    return Attachment(data, kind, name or _UNNAMED[kind], text, pages)
+    return Attachment(data, kind, name or stock_name(kind), text, pages)

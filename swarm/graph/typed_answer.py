@@ -1,6 +1,8 @@
 """An answer that must be of a declared type."""
 
+import json
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -46,6 +48,43 @@ class TypedAnswer:
     def instance(self, text: str) -> Any:
         """The value of an answer that has been found valid."""
         return self._adapter.validate_json(_FENCE.sub(r"\1", text))
+
+    def fitted(self, valid: Any, rewritten: Any) -> Any:
+        """A guardrail's rewrite of a valid answer, with null for each new value that the type does not take."""
+        if not self.read(json.dumps(rewritten))[1]:
+            return rewritten
+        root = [rewritten]
+        changes = list(_changes([valid], root))
+        for holder, key, old, _ in changes:  # so that each change is tried in an answer that is otherwise valid
+            holder[key] = old
+        for holder, key, _, new in changes:
+            for value in (new, None, new):  # if neither fits, the answer stays invalid, but without the old value
+                holder[key] = value
+                if not self.read(json.dumps(root[0]))[1]:
+                    break
+        return root[0]
+
+
+def data_in(text: str) -> tuple[Any, bool]:
+    """The JSON data in an answer, and whether that is all of it: of a repeated key, only the last value is kept."""
+    complete = True
+
+    def as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        nonlocal complete
+        complete &= len(found := dict(pairs)) == len(pairs)
+        return found
+
+    return json.loads(_FENCE.sub(r"\1", text), object_pairs_hook=as_dict), complete
+
+
+def _changes(old: Any, new: Any) -> Iterator[tuple[Any, Any, Any, Any]]:
+    """For each value that differs in two lists or objects of one shape: what holds it in `new`, its key, and both."""
+    keys = zip(old, new, strict=True) if isinstance(new, dict) else enumerate(range(len(new)))
+    for was, key in keys:
+        if isinstance(new[key], dict | list):
+            yield from _changes(old[was], new[key])
+        elif new[key] != old[was]:
+            yield new, key, old[was], new[key]
 
 
 def _closed(schema: dict[str, Any]) -> dict[str, Any] | None:

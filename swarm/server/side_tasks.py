@@ -8,8 +8,8 @@ from swarm.background import in_thread
 from swarm.chat import Chat
 from swarm.errors import ModelError, UsageError
 from swarm.events import Event, Message, Status, Turn
+from swarm.graph.check import Check
 from swarm.graph.context.prompt import today
-from swarm.graph.guardrails import Check
 from swarm.graph.journal import Journal
 from swarm.graph.seats import Seat
 from swarm.log.state import ThreadState

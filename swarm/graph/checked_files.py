@@ -1,0 +1,52 @@
+"""Putting the files of a message through input guardrails: all that is stored of them, and all that is sent."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from swarm.attachments import Attachment, stock_name
+from swarm.graph.check import Check, functions_and_rules
+from swarm.graph.context.attached import as_part, texts_within
+from swarm.graph.seats import Roster, Seat
+from swarm.log.entries import Part
+from swarm.team.hooks import Guardrail
+
+
+async def checked_files(
+    roster: Roster, holder: Seat, whole: Check, files: Sequence[Attachment]
+) -> tuple[list[Part], bool]:
+    """A block of any file counts for the `whole` message. Also says whether any file was rewritten.
+
+    Functions read all of a file. Rules only block, and a model judges them, so they read what agents would get.
+    """
+    functions, rules = functions_and_rules(roster.input_guardrails)
+    given = [file.without_keys() for file in files]
+    kept = [new for file in given if (new := await _past(functions, holder, whole, file))]
+    # Documents that took all of the context would be summarised away by the next message.
+    room = max(seat.limits["context_tokens"] for seat in roster.seats.values()) * 2 // 3
+    parts = []
+    for file, text in zip(kept, texts_within(kept, room), strict=True):
+        parts.append(part := as_part(whole.journal, file, text))
+        check = Check(whole.journal, "input", file.all_text if part.tokens else text, whole.blocks)
+        if rules and part.tokens and (file.partly_read or len(file.aside) > room):
+            check.text, part.tokens = text, 0  # no model gets a PDF that the judge cannot read whole
+        if check.text:
+            await check.run(holder, rules, holder.hooks.input)
+        whole.usage += check.usage
+    return parts, kept != given
+
+
+async def _past(functions: list[Guardrail], holder: Seat, whole: Check, file: Attachment) -> Attachment | None:
+    """The file as it may be stored. None if a guardrail failed on it, which blocks the message."""
+    if not functions:
+        return file
+    check = Check(whole.journal, "input", file.all_text, whole.blocks)
+    if check.text:
+        await check.run(holder, functions, holder.hooks.input)
+    if check.failed:
+        return None
+    if check.text != file.all_text or file.partly_read:
+        file = file.rewritten(check.text)
+    # A guardrail that is made for messages may refuse any name, so that blocks only the name.
+    name = Check(whole.journal, "input", file.name)
+    await name.run(holder, functions, ())
+    return replace(file, name=stock_name(file.media_type) if name.blocks else name.text)
