@@ -1,6 +1,7 @@
 """A request stays within the window, and the transcript stays whole."""
 
 import json
+import re
 
 import pytest
 from provider import Answer, hand, refuse, tool
@@ -118,8 +119,9 @@ def test_the_turn_goes_on_if_the_summary_fails(desk, fault):
     assert {turn.status for turn in turns} == {"done"}
     assert any("could not be summarised" in notice for turn in turns for notice in turn.notices)
     desk.rule = lambda seen: None
+    desk.provider.requests.clear()
     desk.send()
-    assert "question-0" in desk.provider.to(None)[-1].text
+    assert "question-0" in desk.provider.to(None)[0].text
 
 
 def test_a_summary_outlives_a_failed_turn_and_is_never_shown_as_an_answer(opened, provider):
@@ -139,3 +141,66 @@ def test_the_database_grows_by_kilobytes_a_turn(desk, tmp_path):
         desk.send(f"Pay {n}")
     chat.close()
     assert (tmp_path / "threads.db").stat().st_size / 60 < 8000
+
+
+def numbered(label, count):
+    return [f"{label}-{n}." for n in range(count)]
+
+
+def read_by_summaries(desk):
+    return {word for seen in desk.provider.to(None) for word in re.findall(r"[a-z]+-\d+\.", seen.text)}
+
+
+@pytest.mark.parametrize("window", [None, 3000], ids=["as declared", "smaller than declared"])
+def test_a_summary_reads_all_of_long_messages_arguments_and_results(desk, window):
+    message, argument, result = numbered("said", 3000), numbered("given", 300), numbered("found", 600)
+
+    def look_up(query: str):
+        return " ".join(result)
+
+    desk.open({"tools": [look_up], "approve": []}, limits={"context_tokens": 2000})
+    desk.plan(tool("look_up", query=" ".join(argument)))
+    desk.send(" ".join(message))
+    desk.rule = lambda seen: window and seen.agent is None and len(seen.text) > window and OVERFLOWS[0]
+    assert not desk.send("Next").notices
+    taken = [seen.text for seen in desk.provider.to(None) if len(seen.text) <= (window or 9000)]
+    assert {*message, *argument, *result} <= set(re.findall(r"[a-z]+-\d+\.", " ".join(taken)))
+    assert all("Earlier summary: summary speaking" in text for text in taken[1:])
+
+
+SPOILT = {"cut off": Answer("A refund of 1", finish="length"), "too long": Answer(f"A refund of 1 {FILLER * 9}")}
+
+
+@pytest.mark.parametrize("spoilt", SPOILT.values(), ids=SPOILT)
+def test_a_summary_that_is_not_whole_is_asked_for_again_in_fewer_words(desk, spoilt):
+    desk.open(limits={"context_tokens": 2000})
+    desk.rule = lambda seen: seen.agent is None and len(desk.provider.to(None)) == 1 and spoilt
+    desk.send(FILLER * 4)
+    assert not desk.send(FILLER * 3).notices
+    first, second = (int(re.search(r"(\d+) words", seen.text)[1]) for seen in desk.provider.to(None))
+    assert second < first
+    assert "summary speaking" in desk.seen[-1].text
+
+
+@pytest.mark.parametrize("fault", [*SPOILT.values(), refuse(500, "Down")], ids=[*SPOILT, "down"])
+def test_turns_wait_for_a_whole_summary(desk, fault):
+    desk.open(limits={"context_tokens": 2000})
+    desk.rule = lambda seen: seen.agent is None and fault
+    turns = [desk.send(f"{word} {FILLER * 3}") for word in numbered("question", 9)]
+    assert "could not be summarised" in turns[-1].notices[0]
+    assert "refund of 1" not in desk.seen[-1].text
+    desk.rule = lambda seen: None
+    desk.provider.requests.clear()
+    assert not desk.send().notices
+    assert read_by_summaries(desk) >= set(numbered("question", 8))
+
+
+def test_turns_that_are_given_up_get_a_notice_and_the_earlier_summary_stays(desk):
+    desk.open(limits={"context_tokens": 2000})
+    desk.send(FILLER * 4)
+    desk.send(FILLER * 3)
+    desk.rule = lambda seen: seen.agent is None and refuse(500, "Down")
+    notices = [notice for _ in range(20) for notice in desk.send(FILLER * 4).notices]
+    assert ("never again" in notices[0], "1 turn never again" in notices[-1]) == (False, True)
+    assert "summary speaking" in desk.seen[-1].text
+    assert desk.seen[-1].text.count("Some earlier turns are missing") == 1

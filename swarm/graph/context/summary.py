@@ -1,34 +1,42 @@
 """Folding the oldest turns into a summary, so that the live state stays bounded."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from functools import partial
 
 from swarm.background import in_thread
 from swarm.errors import ContextOverflow, ModelError
-from swarm.graph.context.attached import described, with_documents
+from swarm.graph.context.attached import described
 from swarm.graph.context.prompt import today
 from swarm.graph.journal import Journal
 from swarm.log.entries import (
     MAIN,
-    Answer,
     AssistantMessage,
     Entry,
     HeldMessage,
     Notice,
+    Partial,
     PersonMessage,
     StaffNote,
     Stop,
     Summary,
     ToolResult,
+    Transfer,
     UserMessage,
     calls_in,
+    parts_in,
 )
-from swarm.log.state import tokens_of
+from swarm.log.state import ThreadState, TurnLog, tokens_of
 from swarm.models.base import Model, Reply, Request
+from swarm.models.local import LOCAL
 from swarm.models.retry import Retrier
-from swarm.record import clip, estimate_tokens, to_json
+from swarm.record import Call, estimate_tokens, plural, to_json
+from swarm.team.tool import NOTE_PLACEHOLDER, WRITE_NOTE
 
 LONGEST_SUMMARY = 6000
-_SAID = UserMessage | HeldMessage | AssistantMessage | PersonMessage | Stop
+MOST_BUDGETS = 10  # how large the state may grow while no summary can be had
+_GAP = "(Some earlier turns are missing from this summary. Ask the user, and do not guess what was said or done.)"
+# To read them all would take it many minutes.
+_SKIMMED = "The embedded model summarised the oldest turns from their start and end alone. The transcript keeps them."
 _INSTRUCTIONS = (
     "Summarise this conversation between a user and a team of assistants, for the assistants who carry it on. Keep "
     "names, numbers, ids, decisions, preferences, open questions, and every action that was taken or whose outcome "
@@ -37,68 +45,132 @@ _INSTRUCTIONS = (
 
 
 async def compact(journal: Journal, step: Retrier, model: Model, budget: int) -> None:
-    """Add a summary if the log is over `budget`; or a notice if none can be had, in which case views leave turns out.
+    """Add summaries if the log is over `budget`; or a notice if none can be had, in which case views leave turns out.
 
     The summary's requests count against the same limits as those of `step`.
     """
     state = journal.state
     old, current = state.turns[:-1], state.entries
     total = sum(turn.tokens for turn in old) + sum(tokens_of(entry) for entry in current if entry.branch == MAIN)
-    if total <= budget or not old or any(isinstance(entry, Notice) and entry.unsummarised for entry in current):
+    if total <= budget or any(isinstance(entry, Notice) and entry.unsummarised for entry in current):
         return
-    # Folding down to half keeps the start of each request the same for many turns, which prompt caches need.
-    count, remaining = 0, total
-    while count < len(old) and remaining > budget // 2:
-        remaining -= old[count].tokens
-        count += 1
-    upto = state.turns[count].entries[0].id
-    folded = [entry for turn in old[:count] for entry in turn.entries]
-    room = max(min(LONGEST_SUMMARY, budget), 400)
     retrier = Retrier(over_budget=lambda used: step.over_budget(step.usage + used))
+    writer = _Writer(retrier, model, budget)
     try:
-        # In a thread, since a caller's own history may be megabytes.
-        script = await in_thread(lambda: _script(state.summary, folded, budget))
-        entry: Entry = Summary(text=clip(await _summarise(retrier, model, script, budget, room), room), upto=upto)
+        # Folding down to half keeps the start of each request the same for many turns, which prompt caches need.
+        # Each batch is saved by itself, so a failure or a kill does not undo the ones before it.
+        while turns := _oldest(state, min(total - budget // 2, budget)):
+            # In a thread, since one turn may be megabytes.
+            text = await writer.fold(state.summary, await in_thread(partial(_script, turns)))
+            total -= sum(turn.tokens for turn in turns)
+            await journal.record(Summary(text=text, upto=_after(state, turns), usage=retrier.take_usage()))
+            if model.provider == LOCAL and all(entry.text != _SKIMMED for entry in state.entries):
+                await journal.record(Notice(text=_SKIMMED))
     except ModelError as error:
-        notice = f"The oldest turns could not be summarised, so the agents will not see them this time. {error}"
-        entry = Notice(text=notice, unsummarised=True)
-        if total >= budget * 3:  # the state must not grow without end. The transcript still has everything.
-            entry = Summary(
-                text=clip(await in_thread(lambda: _script(state.summary, folded, room // 4)), room), upto=upto
-            )
-    except BaseException:
+        loss = "the agents will not see them this time"
+        if lost := _oldest(state, sum(turn.tokens for turn in state.turns[:-1]) - budget * MOST_BUDGETS):
+            loss += f", and {plural(len(lost), 'turn')} never again. The transcript keeps them all"
+            text = f"{state.summary.removesuffix(_GAP).rstrip()}\n{_GAP}".lstrip()
+            journal.add(Summary(text=text, upto=_after(state, lost)))
+        notice = f"The oldest turns could not be summarised, so {loss}. {error}"
+        await journal.record(Notice(text=notice, unsummarised=True, usage=retrier.take_usage()))
+    finally:
         step.usage += retrier.usage
-        raise
-    await journal.record(replace(entry, usage=retrier.usage))
 
 
-async def _summarise(retrier: Retrier, model: Model, script: str, budget: int, room: int) -> str:
-    system = {"role": "system", "content": f"{_INSTRUCTIONS.format(words=room // 10)} {today()}"}
-    length = len(script) * budget // max(estimate_tokens(script), budget)
-    while True:
-        request = Request(None, [system, {"role": "user", "content": clip(script, length)}], max_tokens=room // 24)
-        try:
-            return (await retrier.ask(model, request, _validate, patient=False)).text
-        except ContextOverflow:
-            if (length := length // 2) < 500:
-                raise
+def _oldest(state: ThreadState, tokens: int) -> list[TurnLog]:
+    """The fewest finished turns that take `tokens`, or else all of them."""
+    turns = []
+    for turn in state.turns[:-1]:
+        if tokens <= 0:
+            break
+        turns.append(turn)
+        tokens -= turn.tokens
+    return turns
+
+
+def _after(state: ThreadState, oldest: list[TurnLog]) -> str:
+    return state.turns[len(oldest)].entries[0].id
+
+
+class _Writer:
+    """Has a model read all of a script, in as many requests as that takes."""
+
+    def __init__(self, retrier: Retrier, model: Model, budget: int) -> None:
+        self._retrier, self._model, self._tokens = retrier, model, budget
+        self._room = max(min(LONGEST_SUMMARY, budget), 400)
+        self._words = self._room // 10
+
+    async def fold(self, summary: str, script: str) -> str:
+        while script:
+            piece = _start_of(script, max(self._tokens - estimate_tokens(summary), self._tokens // 2))
+            try:
+                summary = await self._write(f"Earlier summary: {summary}\n\n{piece}" if summary else piece)
+            except ContextOverflow:
+                self._tokens = estimate_tokens(piece) // 2
+                if self._tokens < 125:
+                    raise
+            else:
+                script = script[len(piece) :]
+        return summary
+
+    async def _write(self, text: str) -> str:
+        """A summary that is cut off, or too long to keep whole, is asked for once more in fewer words."""
+        for _ in range(2):
+            system = {"role": "system", "content": f"{_INSTRUCTIONS.format(words=self._words)} {today()}"}
+            request = Request(None, [system, {"role": "user", "content": text}], max_tokens=self._room // 24)
+            reply = await self._retrier.ask(self._model, request, _validate, patient=False)
+            if reply.finish != "length" and len(reply.text) <= self._room:
+                return reply.text
+            self._words = max(min(self._words, len(reply.text) // 6) // 2, 20)
+        fault = "was cut off at the model's token limit" if reply.finish == "length" else "was too long to keep"
+        raise ModelError(f"The summary by {self._model.name} {fault}.")
+
+
+def _start_of(script: str, tokens: int) -> str:
+    """As much as fits in `tokens`. It ends between lines if it can, so that a document's lines stay quoted."""
+    piece = script[: max(tokens, 1) * 4]
+    while (needed := estimate_tokens(piece) - 1) > max(tokens, 1):
+        piece = piece[: max(len(piece) * tokens // needed, 1)]
+    if len(piece) == len(script):
+        return piece
+    ends = (piece.rfind(gap, len(piece) // 2) + 1 for gap in ("\n", " ", ",", "。"))
+    return piece[: next(filter(None, ends), len(piece))]
 
 
 def _validate(reply: Reply) -> str | None:
     return "it was a tool call" if reply.calls else "it was filtered" if reply.finish == "filter" else None
 
 
-def _script(earlier: str, entries: list[Entry], budget: int) -> str:
-    calls, lines = calls_in(entries), []
-    for entry in entries:
-        if isinstance(entry, StaffNote):
-            lines.append(f"staff, in a note that the user must not be told: {clip(entry.text, budget)}")
-        elif isinstance(entry, Answer):
-            lines += [f"user: {clip(described(part), budget)}" for part in entry.parts]
-        elif isinstance(entry, _SAID) and entry.branch == MAIN and (said := with_documents(entry, budget)):
-            who = "user" if isinstance(entry, UserMessage | HeldMessage) else entry.speaker or "assistant"
-            lines.append(f"{who}: {clip(said, budget)}")
-        elif isinstance(entry, ToolResult) and entry.call in calls and entry.outcome not in ("handoff", "refused"):
-            arguments = clip(to_json(calls[entry.call].arguments), 300)
-            lines.append(f"{entry.agent} called {entry.tool}{arguments}: {clip(entry.text, 1000)}")
-    return "\n".join([f"Earlier summary: {earlier}\n", *lines] if earlier else lines)
+def _script(turns: list[TurnLog]) -> str:
+    return "\n".join(line for turn in turns for line in _lines(turn.entries))
+
+
+def _lines(turn: list[Entry]) -> Iterator[str]:
+    """All that a view may show of one turn, with nothing shortened."""
+    calls, answered = calls_in(turn), {entry.call for entry in turn if isinstance(entry, ToolResult)}
+    for entry in turn:
+        said = entry.text if entry.branch == MAIN else ""
+        match entry:
+            case StaffNote():
+                yield f"staff, in a note that the user must not be told: {entry.text}"
+            case UserMessage() | HeldMessage():
+                yield f"user: {entry.text}"
+            case AssistantMessage() | PersonMessage() | Stop() if said:
+                yield f"{entry.speaker or 'assistant'}: {said}"
+            case Partial() if said:
+                yield f"{entry.speaker or 'assistant'}, in a reply that broke off: {said}"
+            case Transfer() if said:
+                yield f"{entry.agent} gave {entry.holder} the task: {said}"
+            case ToolResult() if entry.call in calls and (entry.outcome != "handoff" or entry.queued):
+                yield f"{entry.agent} called {_call(calls[entry.call])}: {entry.text}"
+        for call in calls_in([entry]).values():
+            if call.id not in answered:
+                yield f"{entry.agent} called {_call(call)}: outcome unknown"
+        yield from map(described, parts_in([entry]))
+
+
+def _call(call: Call) -> str:
+    # A note outlives the summary, and not every agent may read it.
+    hidden = {"text": NOTE_PLACEHOLDER} if call.name == WRITE_NOTE else {}
+    return f"{call.name}{to_json(call.arguments | hidden)}"
