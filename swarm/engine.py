@@ -135,6 +135,13 @@ class Engine(ForkAware):
                 self.compiled = Compiled(roster, wire(roster, Snapshot, with_run_journal).compile(name=self.team.name))
         return self.compiled
 
+    def drop_deleted(self) -> None:
+        """Let go of what is held in memory of threads that this process or another has deleted."""
+        if (names := list(self.states)) and (gone := set(names) - set(self.store.positions(names))):
+            self.store.database.ranked.clear()
+            for name in gone:
+                self.states.pop(name, None)
+
     def release(self) -> None:
         """Close the connections, as soon as no turn needs them. Reading a thread afterwards opens one again."""
         self.release_wanted = bool(self.running)

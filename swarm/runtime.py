@@ -13,7 +13,8 @@ from swarm.secrets import remember_keys
 from swarm.team.load import as_team, load_team
 from swarm.team.settings import routing_named
 from swarm.team.spec import Team
-from swarm.threads.memory import erase_user, facts_of, forget_facts
+from swarm.threads.erasing import erase_user
+from swarm.threads.memory import facts_of, forget_facts
 from swarm.threads.rows import check_id
 from swarm.threads.sqlite import MEMORY
 from swarm.threads.store import Store, new_thread_id
@@ -75,7 +76,10 @@ class Runtime(Engine):
 
     def erase(self, user: str, *, owner: str | None = None) -> dict[str, int]:
         """Delete all that is stored of a user, and count their `threads`, `facts` and tools' `items`."""
-        return erase_user(self.store, user, owner)
+        try:
+            return erase_user(self.store, user, owner)
+        finally:
+            self.drop_deleted()
 
     def scratch(self) -> "Runtime":
         """The same compiled team on a database in memory, all of which is gone when it is closed."""

@@ -11,7 +11,7 @@ from swarm import Agent, Team, open_chat
 from swarm.errors import StorageError
 from swarm.testing import ScriptedModel
 from swarm.threads import search, search_blocks, search_index
-from swarm.threads.memory import erase_user
+from swarm.threads.erasing import erase_user
 from swarm.threads.rows import EntryRow, ThreadRow, insert_entries, insert_thread
 from swarm.threads.search import Filter, Search, words_of
 from swarm.threads.signatures import signature_of

@@ -4,7 +4,6 @@ import json
 import os
 from contextlib import nullcontext
 from pathlib import Path
-from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
@@ -14,7 +13,6 @@ from serving import ANN, BOB, KIM, Replica
 from swarm import Agent, Runtime, Team
 from swarm.errors import Forbidden
 from swarm.server.users import chat_for
-from swarm.terminal import keyboard
 
 TEAM = """
 [agents.desk]
@@ -118,11 +116,15 @@ def test_two_first_requests_with_different_users_clash_only_in_a_team_with_memor
             assert [(row["user"], row["turns"]) for row in runtime.threads()] == [("ada", 1 if memory else 2)]
 
 
-def test_what_is_typed_in_a_users_thread_is_not_written_to_the_history(provider):
-    with Runtime() as runtime:
-        for user in ("ada", None):
-            keyboard._history(SimpleNamespace(chat=runtime.chat(user=user))).append_string(f"I am {user}")
-    assert list(keyboard._history(None).load_history_strings()) == ["I am None"]
+def test_a_token_erases_an_operators_forks_of_its_own_user_only(team, server):
+    server = server()
+    forks = {}
+    for token, thread in ((ANN, "t"), (BOB, "u")):
+        say(server, "Hello", "ada", thread, token)
+        forks[token] = server.post(f"threads/{thread}/fork", KIM)["thread_id"]
+    assert delete(server, "users/ada")["threads"] == 2
+    server.get(f"threads/{forks[ANN]}", KIM, 404)
+    assert server.get(f"threads/{forks[BOB]}", KIM)["turns"] == 1
 
 
 def test_a_pipe_keeps_its_user_and_never_enters_another_s_thread(team, swarm):

@@ -202,9 +202,9 @@ def prune(
     db: Db = None,
     unused: Unused = None,
 ) -> None:
-    """Delete idle threads for good, with their attachments and the facts remembered in them.
+    """Delete idle threads for good, with their attachments.
 
-    Threads that are running, or wait for staff, are kept.
+    Threads that are running, or wait for staff, are kept. So are the facts of a user who still has a thread.
     """
     from swarm.record import plural
     from swarm.terminal.listings import ago
@@ -217,7 +217,7 @@ def prune(
     with open_store(db) as store:
         rows, waiting = retention.idle_since(store, moment)
         what = f"{plural(len(rows), 'thread')} idle for over {older_than}"
-        what += ", with their attachments and the facts remembered in them"
+        what += ", with their attachments, and the facts remembered of users who have no other thread"
         if dry_run:
             for row in rows:
                 output().write(f"{row.thread_id}  {ago(row.updated)}  {one_line(row.title)}")

@@ -58,11 +58,11 @@ def erase(
 ) -> None:
     """Delete all that is stored of a user: their threads, attachments and facts, and what tools kept for them."""
     from swarm.record import plural
-    from swarm.threads.memory import erase_user, facts_of
-    from swarm.threads.search import Filter
+    from swarm.threads.erasing import erase_user, threads_of
+    from swarm.threads.memory import facts_of
 
     with open_store(db) as store:
-        facts, threads = facts_of(store.database, user, None), store.matching(Filter(user_id=user), None)
+        facts, threads = facts_of(store.database, user, None), threads_of(store, user, None)
         if not yes and not sys.stdin.isatty():
             raise UsageError("Add --yes to erase without being asked.")
         question = f"Erase {user} for good, with {plural(len(threads), 'thread')} and {plural(len(facts), 'fact')}?"

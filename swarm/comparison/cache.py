@@ -10,8 +10,8 @@ from typing import Any
 
 from swarm.comparison.running import Job
 from swarm.comparison.schema import Case
-from swarm.files import data_folder
 from swarm.team.spec import Team, members
+from swarm.threads.local_copies import comparisons_folder
 
 
 class ResultCache:
@@ -25,8 +25,8 @@ class ResultCache:
             self.discard()
         with suppress(OSError):
             for line in self._path.read_bytes().splitlines() if self._path else ():
-                with suppress(ValueError, TypeError):  # a kill may have cut the last line
-                    self._done.update([json.loads(line)])
+                with suppress(ValueError, TypeError, KeyError):  # a kill may have cut the last line
+                    self._done.update([json.loads(line)[:2]])
 
     def get(self, variant: str, case: Case, repeat: int) -> Any:
         found = self._done.get(_key(variant, case, repeat))
@@ -39,7 +39,8 @@ class ResultCache:
                 self._path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._path.parent.mkdir(mode=0o700, exist_ok=True)
                 with os.fdopen(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "w") as file:
-                    file.write("\n" + json.dumps([_key(variant, case, repeat), results]))
+                    # A saved thread's case has the thread's id, by which deleting the thread finds this line.
+                    file.write("\n" + json.dumps([_key(variant, case, repeat), results, case.id]))
 
     def discard(self) -> None:
         if self._path:
@@ -66,7 +67,7 @@ def _path_for(job: Job) -> Path | None:
     for path in _files(job.team):
         with suppress(OSError):
             digest.update(path.read_bytes())
-    return data_folder() / "comparisons" / f"{digest.hexdigest()[:24]}.jsonl"
+    return comparisons_folder() / f"{digest.hexdigest()[:24]}.jsonl"
 
 
 def _files(team: Team) -> Iterator[Path]:

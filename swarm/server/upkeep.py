@@ -1,4 +1,4 @@
-"""What a server does unasked: it starts fallbacks that are due, calls the webhook, and looks for cancellations.
+"""What a server does unasked: it starts due fallbacks, calls the webhook, finishes deletions and hears cancellations.
 
 Every replica does so. A fallback or a call is first claimed in the database, for a time, so only one of them gets it.
 """
@@ -27,7 +27,9 @@ _log = logging.getLogger("uvicorn.error")
 
 async def keep_up(service: Service) -> None:
     """Runs until it is cancelled. The jobs are apart, so that a slow webhook delays no fallback."""
+    runtime = service.runtime
     jobs: list[Callable[[], Awaitable[object]]] = [partial(start_fallbacks, service)]
+    jobs += [partial(in_thread, job) for job in (runtime.store.database.finish_scrub, runtime.drop_deleted)]
     if webhook.configured():
         jobs.append(partial(in_thread, partial(webhook.deliver_due, service.runtime.store)))
     await asyncio.gather(*map(_repeat, jobs))

@@ -9,15 +9,14 @@ from starlette.routing import Route
 
 from swarm.background import in_thread
 from swarm.chat import Chat
-from swarm.errors import Forbidden, NotFound, UsageError
+from swarm.errors import NotFound, UsageError
 from swarm.runtime import Runtime
 from swarm.server.access import Caller, as_staff
 from swarm.server.openai_schema import HttpError, json_response
 from swarm.server.service import Service
 from swarm.team.has_memory import has_memory
-from swarm.threads import inbox
+from swarm.threads.erasing import erase_user, threads_of
 from swarm.threads.rows import ThreadRow, check_user
-from swarm.threads.search import Filter
 
 
 class _FirstUsersChat(Chat):
@@ -83,19 +82,13 @@ class Users:
 
     async def erase(self, request: Request, caller: Caller) -> Response:
         user, owner = check_user(request.path_params["user"]), _owner(request, caller)
-        threads = await in_thread(partial(self.store.matching, Filter(owner, user_id=user), None))
-        if not caller.operator and await in_thread(partial(self._waits_for_staff, threads)):
-            raise Forbidden("A thread of this user waits for a member of staff, so only an operator can erase them.")
+        threads = await in_thread(partial(threads_of, self.store, user, owner))
         try:
-            return json_response(await in_thread(partial(self.runtime.erase, user, owner=owner)))
+            return json_response(await in_thread(partial(erase_user, self.store, user, owner, bool(caller.operator))))
         finally:
-            for row in threads:
-                self.runtime.states.pop(row.thread_id, None)
-                self.live.tell(row.thread_id)
-
-    def _waits_for_staff(self, threads: list[ThreadRow]) -> bool:
-        with self.store.database.transaction() as sql:
-            return any(inbox.holds(sql, row.thread_id) for row in threads)
+            for name in threads:
+                self.runtime.states.pop(name, None)
+                self.live.tell(name)
 
 
 def _named(request: Request) -> str:

@@ -21,14 +21,15 @@ from prompt_toolkit.shortcuts import choice
 from prompt_toolkit.styles import Style
 
 from swarm.errors import SwarmError
-from swarm.files import data_folder
 from swarm.models import local
 from swarm.record import clean
+from swarm.team.spec import Team, members
 from swarm.terminal.commands import COMMANDS
 from swarm.terminal.facts import memories_in
 from swarm.terminal.listings import ago
 from swarm.terminal.output import Output, exact_json, one_line
 from swarm.terminal.session import Session
+from swarm.threads import local_copies
 from swarm.threads.search import Filter
 from swarm.threads.store import Store
 
@@ -121,7 +122,10 @@ def _forget_typing() -> None:
 
 
 class _PrivateHistory(FileHistory):
-    """What is typed in a user's thread stays out of the file, where `swarm erase` would not find it."""
+    """What is typed is kept for as long as its thread is.
+
+    Nothing is kept for a user, who may be erased on another machine, or before guardrails that may redact it.
+    """
 
     def __init__(self, path: Path, session: Session) -> None:
         super().__init__(path)
@@ -129,17 +133,26 @@ class _PrivateHistory(FileHistory):
 
     def store_string(self, string: str) -> None:
         with suppress(OSError, SwarmError):  # a full disk must not stop the prompt
-            if not self._session.chat.user:
-                super().store_string(clean(string))
+            chat, runtime = self._session.chat, self._session.runtime
+            if not (chat.user or _checks_input(runtime.team)):
+                local_copies.add_typed(runtime.store.database, chat.thread_id, clean(string))
+
+
+def _checks_input(team: Team) -> bool:
+    return bool(team.guardrails.get("input")) or any(
+        one.agent.guardrails.get("input") or (one.team and _checks_input(one.team)) for one in members(team).values()
+    )
 
 
 def _history(session: Session) -> History:
-    path = data_folder() / "history"
+    path = local_copies.history_file()
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
     except OSError:
         return InMemoryHistory()
+    with suppress(SwarmError):  # Its threads may have been deleted from another machine.
+        local_copies.tidy_history(session.runtime.store.database)
     return _PrivateHistory(path, session)
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import Any, Protocol
 
 from swarm.background import ForkAware
@@ -67,7 +68,16 @@ class Database(ForkAware, ABC):
         """Raise if the lock has been lost, where that can happen to a living process."""
 
     def scrub(self) -> None:
-        """Leave no copy of deleted text, where the database allows that."""
+        """Leave no copy of deleted text, where the database allows that. It holds up no other work."""
+        self.ranked.clear()
+
+    def finish_scrub(self) -> None:
+        """Do what a scrub in any process has had to leave for later, if that is possible by now."""
+
+    @cached_property
+    def ranked(self) -> dict[tuple[str, ...], Any]:
+        """The facts of recent users, as recall keeps them in memory."""
+        return {}
 
     @abstractmethod
     def close(self) -> None: ...

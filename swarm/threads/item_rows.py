@@ -7,13 +7,16 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from swarm.threads.database import Sql
-from swarm.threads.rows import fold
+from swarm.threads.rows import fold, marks
 
 PATH_CHARACTERS = 500  # PostgreSQL limits the size of an indexed value.
+MOST_VERSIONS = 100
 FACTS = ("memories",)
 ONE = "owner = ? AND path = ? AND digest = ?"
 MINE = "FROM swarm_items WHERE owner = ? AND path = ?"
-COLUMNS = "owner, path, digest, namespace, name, value, words, created, updated, thread_id, turn"
+_FIRST_COLUMNS = "owner, path, digest, namespace, name, value, words, created, updated, thread_id, turn"
+COLUMNS = f"{_FIRST_COLUMNS}, user_owner, earlier"
+_INSERT = f"INSERT INTO swarm_items ({COLUMNS}) VALUES ({marks(COLUMNS.split())})"
 # Thai, Lao, Japanese and Chinese are written without spaces, so each of their characters counts as a word.
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
@@ -25,6 +28,22 @@ class Origin(NamedTuple):
 
     thread_id: str | None = None
     turn: int | None = None
+    user_owner: str | None = None  # as in the thread's row
+
+
+class Version(NamedTuple):
+    """A fact as one turn stored it."""
+
+    value: str
+    words: str | None
+    updated: float
+    thread_id: str | None
+    turn: int | None
+    user_owner: str | None
+
+    @classmethod
+    def columns(cls) -> str:
+        return ", ".join(cls._fields)
 
 
 class NewItem(NamedTuple):
@@ -65,33 +84,36 @@ def words_in(text: str) -> list[str]:
 def put(sql: Sql, scope: str, item: NewItem, origin: Origin) -> None:
     namespace, key, value, text, now = item
     words = None if text is None else " ".join(words_in(text))
+    address = address_of(scope, namespace, key)
+    earlier = _replaced(sql, address, origin) if origin.thread_id else []
     sql(
-        f"INSERT INTO swarm_items ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        " ON CONFLICT (owner, path, digest) DO UPDATE SET words = excluded.words, value = excluded.value,"
+        f"{_INSERT} ON CONFLICT (owner, path, digest) DO UPDATE SET words = excluded.words, value = excluded.value,"
         " updated = excluded.updated, thread_id = excluded.thread_id, turn = excluded.turn,"
-        " encoder = NULL, vector = NULL",
-        *(*address_of(scope, namespace, key), json.dumps(namespace), json.dumps(key), value, words, now, now, *origin),
+        " user_owner = excluded.user_owner, earlier = excluded.earlier, encoder = NULL, vector = NULL",
+        *(*address, json.dumps(namespace), json.dumps(key), value, words, now, now, *origin),
+        json.dumps(earlier) if earlier else None,
     )
 
 
-def withdraw(sql: Sql, thread_id: str, turn: int | None = None) -> None:
-    """Delete the facts that came from a thread, or from one of its turns."""
-    if turn is None:
-        sql("DELETE FROM swarm_items WHERE thread_id = ?", thread_id)
-    else:
-        sql("DELETE FROM swarm_items WHERE thread_id = ? AND turn = ?", thread_id, turn)
+def _replaced(sql: Sql, address: tuple[str, str, str], origin: Origin) -> list[Version]:
+    """The versions of a fact that must be able to come back if this one is withdrawn."""
+    found = sql(
+        f"UPDATE swarm_items SET earlier = earlier WHERE {ONE} RETURNING earlier, {Version.columns()}", *address
+    )
+    versions = [Version(*one) for earlier, *now in found for one in (*json.loads(earlier or "[]"), now)]
+    return [one for one in versions if (one.thread_id, one.turn) != origin[:2]][-MOST_VERSIONS:]
 
 
 def read_for_copy(sql: Sql, tables: set[str], thread_id: str | None = None) -> list[tuple[Any, ...]]:
     """Every item, or the facts that came from one thread."""
     if "swarm_items_thread" not in tables:
         return []
+    columns = COLUMNS if "swarm_items_earlier" in tables else f"{_FIRST_COLUMNS}, NULL, NULL"
     if thread_id is None:
-        return sql(f"SELECT {COLUMNS} FROM swarm_items ORDER BY owner, path, digest")
-    return sql(f"SELECT {COLUMNS} FROM swarm_items WHERE thread_id = ? ORDER BY owner, path, digest", thread_id)
+        return sql(f"SELECT {columns} FROM swarm_items ORDER BY owner, path, digest")
+    return sql(f"SELECT {columns} FROM swarm_items WHERE thread_id = ? ORDER BY owner, path, digest", thread_id)
 
 
 def insert_copies(sql: Sql, rows: Iterable[tuple[Any, ...]]) -> int:
     """How many were new. An item that is already there keeps its value."""
-    insert = f"INSERT INTO swarm_items ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-    return sum(len(sql(f"{insert} RETURNING 1", *row)) for row in rows)
+    return sum(len(sql(f"{_INSERT} ON CONFLICT DO NOTHING RETURNING 1", *row)) for row in rows)

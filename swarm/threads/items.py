@@ -52,7 +52,9 @@ class ItemStore(BaseStore):
                 if item is None:
                     sql(f"DELETE FROM swarm_items WHERE {ONE}", *address)
                 else:
-                    origin = self._origin() if tuple(item.namespace) == FACTS else Origin()
+                    origin = self._origin()
+                    if tuple(item.namespace) != FACTS:  # Only facts go with their turn.
+                        origin = Origin(user_owner=origin.user_owner)
                     item_rows.put(sql, self._owner, item, origin)
         if None in writes.values():
             self._database.scrub()

@@ -1,4 +1,4 @@
-"""What is remembered of a user across threads: keeping, recalling, listing and erasing it."""
+"""What is remembered of a user across threads: keeping, recalling, listing and forgetting it."""
 
 import json
 import time
@@ -12,11 +12,10 @@ from swarm.threads import item_rows
 from swarm.threads.database import Database
 from swarm.threads.item_rows import FACTS, MINE, ONE, NewItem, Origin, of_user, path_of, scope_of, words_in
 from swarm.threads.rows import check_user, timestamp
-from swarm.threads.search import Filter
-from swarm.threads.store import Store
 
 LONGEST_FACT = 500
 CANDIDATES = 100
+SUGGESTED = 10
 
 
 @dataclass
@@ -43,22 +42,18 @@ class Memory:
             item_rows.put(sql, self._scope[0], item, self.origin())
 
     def forget(self, fact: str) -> str:
-        """Erase the fact that has exactly these words, or else the only one that has them all. Returns its text."""
-        wanted = set(words_in(clean(fact)))
+        """Erase the fact that has this wording, and return its text. One that is only alike may mean the opposite."""
         with self.database.transaction(write=True) as sql:
-            rows = [(digest, _text(value)) for digest, value in sql(f"SELECT digest, value {MINE}", *self._scope)]
-            holding = [(digest, text) for digest, text in rows if wanted and wanted <= set(words_in(text))]
-            exact = [row for row in rows if row[1] == fact.strip()]
-            found = exact or [row for row in holding if wanted == set(words_in(row[1]))] or holding
-            texts = list(dict.fromkeys(text for _, text in found))
-            if len(texts) != 1:
-                cause = f"Several facts fit: {to_json(texts[:10])}" if texts else "No such fact is remembered"
-                raise ToolError(f"{cause}. Give one fact, word for word.")
-            for digest, _ in found:
+            rows = sql(f"SELECT digest, value {MINE} ORDER BY created DESC", *self._scope)
+            facts = {digest: _text(value) for digest, value in rows}
+            found = [digest for digest, text in facts.items() if _wording(text) == _wording(fact)]
+            if not found:
+                raise ToolError(_not_found(fact, list(dict.fromkeys(facts.values()))))
+            for digest in found:
                 sql(f"DELETE FROM swarm_items WHERE {ONE}", *self._scope, digest)
         self.database.scrub()
         self._recalled.clear()
-        return texts[0]
+        return facts[found[0]]
 
     def recall(self, request: str, tokens: int) -> tuple[list[str], str]:
         """All the facts if they fit in `tokens`, or else those that bear most on the request; and any problem."""
@@ -104,24 +99,31 @@ def forget_facts(database: Database, user: str, owner: str | None, fact_id: str 
         if fact_id is None:
             gone = sql(f"DELETE {mine} RETURNING 1", *given)
         elif found := sql(f"SELECT owner, value {mine} AND name = ?", *given, json.dumps(fact_id)):
-            gone = sql(f"DELETE {mine} AND owner = ? AND value = ? RETURNING 1", *given, *found[0])
+            [(scope, value), *_] = found
+            rows = sql(f"SELECT digest, value {MINE}", scope, path_of(FACTS))
+            gone = [row for row in rows if _wording(_text(row[1])) == _wording(_text(value))]
+            for digest, _ in gone:
+                sql(f"DELETE FROM swarm_items WHERE {ONE}", scope, path_of(FACTS), digest)
         else:
             raise NotFound(f'The user "{user}" has no fact with the id "{fact_id}".')
     database.scrub()
     return len(gone)
 
 
-def erase_user(store: Store, user: str, owner: str | None) -> dict[str, int]:
-    """Delete a user's threads with their attachments, their facts, and what tools stored in those threads."""
-    facts = len(facts_of(store.database, user, owner))
-    threads = store.matching(Filter(owner=owner, user_id=user), None)
-    for row in threads:
-        store.delete(row.thread_id)
-    where, values = of_user(user, owner)
-    with store.database.transaction(write=True) as sql:
-        paths = sql(f"DELETE FROM swarm_items WHERE {where} RETURNING path", *values)
-    store.database.scrub()
-    return {"threads": len(threads), "facts": facts, "items": sum(path != path_of(FACTS) for (path,) in paths)}
+def _wording(fact: str) -> str:
+    """Two facts are the same if they differ only in case, spacing, quotes around them or a full stop."""
+    return " ".join(clean(fact).casefold().split()).strip('"').rstrip(".。")
+
+
+def _not_found(asked: str, facts: list[str]) -> str:
+    if not facts:
+        return "Nothing was forgotten, because nothing is remembered of this user."
+    words = set(words_in(clean(asked)))
+    nearest = sorted(facts, key=lambda fact: -len(words.intersection(words_in(fact))))[:SUGGESTED]
+    return (
+        f"Nothing was forgotten, because no fact has that wording. The nearest are: {to_json(nearest)}. "
+        "If you meant one of them, give it word for word."
+    )
 
 
 def _text(stored: str) -> str:

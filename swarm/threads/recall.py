@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,7 +19,6 @@ ENCODED_AT_ONCE = 1000
 WEIGHT_OF_WORDS = 0.5
 KEPT_USERS = 16
 _SCALE = 127  # A vector is stored as one signed byte for each dimension.
-_indexes: WeakKeyDictionary[Database, dict[tuple[str, ...], tuple[Any, "_Index | None"]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ class Ranking:
 
     def _index(self) -> _Index:
         """Reading the facts is most of the work, so only new ones are read, unless older ones have changed."""
-        name, kept = self.encoder or DEFAULT, _indexes.setdefault(self.database, {})
+        name, kept = self.encoder or DEFAULT, self.database.ranked
         columns = "updated, digest, ' ' || coalesce(words, '') || ' ', CASE WHEN encoder = ? THEN vector END"
         with self.database.transaction() as sql:
             known, index = kept.pop((name, *self.scope), ([(0, None, None)], None))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from swarm.threads import fact_sources, local_copies, search_blocks
 from swarm.threads.rows import ThreadRow, marks, portions
 from swarm.threads.store import Store, delete_threads
 
@@ -51,7 +52,7 @@ def _prune(store: Store, names: Sequence[str], moment: float, pruned: Pruned) ->
             if release := store.database.try_lock(name):
                 locks.callback(release)
                 locked.add(name)
-        idle = []
+        idle, said = [], set()
         with store.database.transaction(write=True) as sql:
             among = f"WHERE thread_id IN ({marks(names)})"
             inbox = {name for (name,) in sql(f"SELECT thread_id FROM swarm_waits {among}", *names)}
@@ -63,5 +64,9 @@ def _prune(store: Store, names: Sequence[str], moment: float, pruned: Pruned) ->
                 else:
                     idle.append(name)
             if idle:
+                said = local_copies.said_in(sql, idle)
+                search_blocks.lock(sql)  # It comes before any other row's lock.
+                fact_sources.before_pruning(sql, idle, moment)
                 delete_threads(store.database, sql, idle)
+        local_copies.remove(store.database, idle, said)
         pruned.deleted += idle

@@ -44,13 +44,21 @@ class ThreadRow:
     last_turn: int = 0
     checkpoint: str | None = None
     user: str = ""
+    forked_from: str | None = None
+    user_owner: str | None = None  # in a fork, the owner whose user this is
 
     @classmethod
     def read(cls, columns: Sequence[Any]) -> "ThreadRow":
         """From all of a row's columns. A database that may not be migrated has only the first thirteen."""
         row = cls(*columns[:13])
         row.user = "".join(columns[14:15])
+        row.forked_from, row.user_owner = columns[16:18] or (None, None)
         return row
+
+    @property
+    def owner_of_user(self) -> str:
+        """The owner who can erase it with its user. An operator's fork holds the words of another owner's user."""
+        return self.owner if self.user_owner is None else self.user_owner
 
     def as_dict(self) -> dict[str, Any]:
         shown = {
@@ -76,7 +84,7 @@ class EntryRow:
 
 
 _NAMES = [column.name for column in fields(ThreadRow)]
-THREAD_COLUMNS = ", ".join(_NAMES[:-1])
+THREAD_COLUMNS = ", ".join(_NAMES[:13])  # those that every format has
 ENTRY_COLUMNS = "seq, turn, undone, at, kind, text, body"
 NEW_ENTRY = f"thread_id, words, request_key, {ENTRY_COLUMNS}"
 
@@ -152,7 +160,8 @@ def read_thread_end(sql: Sql, thread_id: str, turns: int) -> tuple[ThreadRow, li
 
 def insert_thread(sql: Sql, row: ThreadRow) -> None:
     values = [getattr(row, name) for name in _NAMES]
-    sql(f"INSERT INTO swarm_threads ({THREAD_COLUMNS}, user_id) VALUES ({', '.join('?' * len(values))})", *values)
+    columns = f"{THREAD_COLUMNS}, user_id, forked_from, user_owner"
+    sql(f"INSERT INTO swarm_threads ({columns}) VALUES ({marks(values)})", *values)
 
 
 def entry_values(thread_id: str, row: EntryRow) -> tuple[Any, ...]:

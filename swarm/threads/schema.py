@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from swarm.threads import forks
 from swarm.threads.database import FORMAT, Database, Sql
 from swarm.threads.rows import request_key_of
 
@@ -138,6 +139,25 @@ STEPS = (
                 id TEXT PRIMARY KEY, thread_id TEXT {binary} NOT NULL, seq INTEGER NOT NULL, by_staff INTEGER NOT NULL,
                 expires DOUBLE PRECISION NOT NULL)""",
         ),
+    ),
+    # `earlier` is JSON: the versions of a fact that a tool has replaced. `user_owner` is that of the item's thread.
+    Step(
+        "swarm_items_earlier",
+        (
+            "ALTER TABLE swarm_items ADD COLUMN user_owner TEXT",
+            "ALTER TABLE swarm_items ADD COLUMN earlier TEXT",
+            "CREATE INDEX swarm_items_earlier ON swarm_items (owner) WHERE earlier IS NOT NULL",
+        ),
+    ),
+    # `forked_from` is a fork's nearest source that still exists, and `user_owner` the owner whose user it holds.
+    Step(
+        "swarm_threads_forks",
+        (
+            "ALTER TABLE swarm_threads ADD COLUMN forked_from TEXT {binary}",
+            "ALTER TABLE swarm_threads ADD COLUMN user_owner TEXT",
+            "CREATE INDEX swarm_threads_forks ON swarm_threads (forked_from) WHERE forked_from IS NOT NULL",
+        ),
+        forks.link_stored,
     ),
 )
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import secrets
 import sqlite3
 import sys
 import threading
@@ -27,6 +28,9 @@ else:
 MEMORY = ":memory:"
 APPLICATION_ID = int.from_bytes(b"ring")
 BUSY_SECONDS = 30
+SCRUB_SECONDS = 1  # how long a delete waits for readers, which is enough for those of other turns
+RETRY_SECONDS = 0.25
+_OWED = "scrub-"  # A file in the locks' folder whose name starts so says that the write-ahead file holds deleted text.
 _ADVICE = {
     "SQLITE_FULL": "The disk is full. Free some space, then carry on with `swarm finish`.",
     "SQLITE_IOERR": "The disk may be full or failing. Free some space, then carry on with `swarm finish`.",
@@ -50,6 +54,7 @@ class Sqlite(Database):
         self._turnstile = threading.RLock()
         self._held: dict[str, FileIO | None] = {}  # this object's locks by name, each with its open file
         self._swept = False
+        self._retry: threading.Timer | None = None
         self.watch_forks()
 
     @contextmanager
@@ -103,15 +108,60 @@ class Sqlite(Database):
         sql(f"PRAGMA user_version = {FORMAT}")
 
     def scrub(self) -> None:
-        with self._turnstile, self._explained():
-            if self._connection:
-                self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        """Empty the write-ahead file. A reader, such as a backup, prevents that, and then it is left for later."""
+        super().scrub()
+        if not (self._path and self._connection):
+            return
+        deadline = time.monotonic() + (0 if self._owed() else SCRUB_SECONDS)
+        with self._explained():
+            while not self._empty_log():
+                if time.monotonic() >= deadline:
+                    (folder := Path(f"{self._path}.locks")).mkdir(mode=0o700, exist_ok=True)
+                    (folder / f"{_OWED}{secrets.token_hex(8)}").touch(mode=0o600)
+                    break
+                time.sleep(0.02)
+        self.finish_scrub()
+
+    def finish_scrub(self) -> None:
+        with self._turnstile, suppress(sqlite3.Error, OSError):  # It stays owed, for a process that may write.
+            if not (self._connection and (owed := self._owed())):
+                return
+            if self._empty_log():
+                for path in owed:
+                    path.unlink(missing_ok=True)
+            elif not self._retry:
+                self._retry = threading.Timer(RETRY_SECONDS, self._scrub_again)
+                self._retry.daemon = True
+                self._retry.start()
+
+    def _scrub_again(self) -> None:
+        with self._turnstile:
+            self._retry = None
+            self.finish_scrub()
+
+    def _owed(self) -> list[Path]:
+        return list(Path(f"{self._path}.locks").glob(f"{_OWED}*")) if self._path else []
+
+    def _empty_log(self) -> bool:
+        """One try. A checkpoint that waited for readers would keep out every writer meanwhile."""
+        with self._turnstile:
+            if not (connection := self._connection):
+                return False
+            connection.execute("PRAGMA busy_timeout = 0")
+            try:
+                [(busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                connection.execute(f"PRAGMA busy_timeout = {int(BUSY_SECONDS * 1000)}")
+            return not busy
 
     def close(self) -> None:
         with self._turnstile:
             if self._connection:
+                self.finish_scrub()
                 self._connection.close()
-            self._connection = self._saver = None
+            if self._retry:
+                self._retry.cancel()
+            self._connection = self._saver = self._retry = None
 
     @contextmanager
     def during_fork(self) -> Iterator[None]:
@@ -156,6 +206,7 @@ class Sqlite(Database):
                 connection.close()
                 raise
         self._connection = connection
+        self.finish_scrub()
         return connection
 
     def _migrate(self, connection: sqlite3.Connection) -> None:
@@ -233,13 +284,14 @@ class Sqlite(Database):
         with self._turnstile:
             if owner == os.getpid() and (file := self._held.pop(name, None)):
                 _remove_lock_file(file)
+                self.finish_scrub()
 
     def _sweep(self) -> None:
         """Remove the lock files that nobody holds: those of killed processes, and those that format 1 kept."""
         self._swept = True
         for path in Path(f"{self._path}.locks").glob("*"):
             with suppress(OSError):
-                if release := self._lock(path.name):
+                if not path.name.startswith(_OWED) and (release := self._lock(path.name)):
                     release()
 
     @contextmanager

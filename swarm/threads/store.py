@@ -12,7 +12,7 @@ from typing import Any, Self
 from swarm.errors import Forbidden, ThreadBusy, UsageError, nearest
 from swarm.files import data_folder, setting
 from swarm.record import clean, plural
-from swarm.threads import blobs, inbox, item_rows, search_blocks, search_index
+from swarm.threads import blobs, fact_sources, forks, inbox, item_rows, local_copies, search_blocks, search_index
 from swarm.threads.database import Database, Sql
 from swarm.threads.rows import (
     CLOSED,
@@ -161,12 +161,16 @@ class Store:
         with self.database.transaction(write=True) as sql:
             sql("UPDATE swarm_threads SET team = ?, routing = ? WHERE thread_id = ?", team, routing, thread_id)
 
-    def delete(self, thread_id: str, staff: bool = True) -> None:
+    def delete(self, thread_id: str, staff: bool = True, scrub: bool = True) -> None:
+        """With `scrub` false, the caller scrubs the database once it has deleted all that it means to."""
         with self._alone(thread_id) as sql:
             if not staff and inbox.holds(sql, thread_id):
                 raise Forbidden("The thread waits for a member of staff, so only an operator can delete it.")
+            said = local_copies.said_in(sql, [thread_id])
             delete_threads(self.database, sql, [thread_id])
-        self.database.scrub()
+        local_copies.remove(self.database, [thread_id], said)
+        if scrub:
+            self.database.scrub()
 
     def fork(self, thread_id: str, at: int | None = None, to: str | None = None, owner: str | None = None) -> ThreadRow:
         """A new thread with the first `at` turns, and the agent, summary, notes and values of that moment."""
@@ -186,12 +190,13 @@ class Store:
         fork.agent, fork.status = holder_after(row.stored for row in rows), "abandoned" if still_open else "done"
         fork.created = fork.updated = time.time()
         fork.owner = source.owner if owner is None else owner
+        fork.forked_from, fork.user_owner = thread_id, source.owner_of_user if source.user else None
         with self._alone(fork.thread_id) as sql:
             self._insert(sql, fork, rows)
             if digests := blobs.named_in(rows):
                 blobs.share(sql, thread_id, fork.thread_id, digests)
-                if not _exists(sql, thread_id):
-                    raise UsageError(f'The thread "{thread_id}" was deleted while it was being forked.')
+            if not _exists(sql, thread_id):
+                raise UsageError(f'The thread "{thread_id}" was deleted while it was being forked.')
         return fork
 
     def copy_to(self, target: "Store", thread_id: str) -> bool:
@@ -262,6 +267,9 @@ def delete_threads(database: Database, sql: Sql, thread_ids: Sequence[str]) -> N
         database.prune(sql, thread_id, None)
     for (thread_id,) in sql(f"SELECT DISTINCT thread_id FROM swarm_blob_uses {among}", *thread_ids):
         blobs.release(sql, thread_id)
+    for row in sql(f"SELECT * FROM swarm_threads {among}", *thread_ids):
+        fact_sources.withdraw(sql, ThreadRow.read(row))
+    forks.pass_on(sql, thread_ids)
     for table in ("swarm_items", "swarm_waits", "swarm_cancellations", "swarm_threads"):
         sql(f"DELETE FROM {table} {among}", *thread_ids)
 

@@ -17,7 +17,7 @@ from swarm.log.entries import Entry, Undo
 from swarm.log.state import ThreadState
 from swarm.log.stored import Stored, dump
 from swarm.record import new_id
-from swarm.threads import blobs, inbox, item_rows
+from swarm.threads import blobs, fact_sources, inbox, item_rows
 from swarm.threads.database import Sql
 from swarm.threads.rows import (
     CLOSED,
@@ -68,7 +68,7 @@ class Writer:
         self.wanted_by: str | None = None  # an operator who has asked for the thread
 
     def origin(self) -> item_rows.Origin:
-        return item_rows.Origin(self.row.thread_id, self._turn)
+        return item_rows.Origin(self.row.thread_id, self._turn, self.row.user_owner)
 
     async def give_to(self, user: str) -> None:
         """Make a thread that had no user this one's."""
@@ -187,7 +187,7 @@ class Writer:
                     )
                 self._write(sql, row, self._place(row, [dump(Undo(turn=turn))])[0])
                 self.database.prune(sql, row.thread_id, None)
-                item_rows.withdraw(sql, row.thread_id, turn)
+                fact_sources.withdraw(sql, row, turn)
                 inbox.set_wait(sql, row.thread_id, {})
             self.row = row
 

@@ -105,10 +105,26 @@ def test_a_copy_takes_its_user_and_facts_but_not_erased_ones(provider, runtime, 
 def test_an_agent_forgets_only_what_it_names_clearly(provider, runtime):
     kept = [tool("remember", fact=fact) for fact in (NUTS, "Allergic to cats.", NUTS, "x" * 501)]
     do(provider, runtime.chat(user="ann"), *kept)
-    chat = do(provider, runtime.chat(user="ann"), *(tool("forget", fact=one) for one in ("allergic", "", "peanuts")))
+    asked = ("peanuts", "", "allergic to  peanuts")
+    chat = do(provider, runtime.chat(user="ann"), *(tool("forget", fact=one) for one in asked))
     assert [outcome for outcome, _ in results(chat)] == ["error", "error", "ok"]
     assert facts(runtime) == ["Allergic to cats."]
     assert f'\n"{NUTS}"' not in str(provider.requests[-1].body["messages"][1]["content"])
+
+
+@pytest.mark.parametrize(
+    ("kept", "asked"),
+    [
+        ("Does not eat pork.", "Does eat pork"),
+        ("Likes tea, not coffee.", "Likes coffee, not tea."),
+        ("Has a balance of -5.", "Has a balance of 5."),
+        ("不吃猪肉", "吃猪肉"),
+    ],
+)
+def test_forget_offers_a_similar_fact_and_does_not_take_it(provider, runtime, kept, asked):
+    chat = do(provider, runtime.chat(user="ann"), tool("remember", fact=kept), tool("forget", fact=asked))
+    outcome, text = results(chat)[-1]
+    assert (outcome, kept in text, facts(runtime)) == ("error", True, [kept])
 
 
 def test_erasing_a_user_leaves_nothing_of_theirs_and_all_of_others(provider, runtime):
