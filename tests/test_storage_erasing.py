@@ -119,7 +119,6 @@ def test_a_running_turn_keeps_only_its_own_thread_from_being_erased(runtime, say
 def test_pruning_keeps_a_users_facts_until_their_last_thread_goes(runtime, say, db):
     def prune(name):
         query(db, f"UPDATE swarm_threads SET updated = 1 WHERE thread_id = '{name}'")
-        query(db, "UPDATE swarm_items SET updated = 1")
         assert retention.prune(runtime.store, [name], time.time() - DAY).deleted == [name]
 
     say("old", tool("remember", fact="Has a nut allergy."), tool("size", value="44"))

@@ -23,8 +23,9 @@ def withdraw(sql: Sql, thread: ThreadRow, turn: int | None = None) -> None:
 
 
 def before_pruning(sql: Sql, thread_ids: Sequence[str], moment: float) -> None:
-    """Keep these threads' facts, as facts of no thread, for each user who has another thread or a newer item.
+    """Keep these threads' facts, as facts of no thread, for each user who is still there.
 
+    Such a user has another thread, or a fact since `moment` from a request that was not saved.
     The other users lose the facts that earlier prunings kept.
     """
 
@@ -33,11 +34,11 @@ def before_pruning(sql: Sql, thread_ids: Sequence[str], moment: float) -> None:
 
     among = f"thread_id IN ({marks(thread_ids)})"
     others = f"SELECT 1 FROM swarm_threads WHERE owner = ? AND user_id = ? AND NOT {among} LIMIT 1"
-    newer = "SELECT 1 FROM swarm_items WHERE owner = ? AND updated >= ? LIMIT 1"
+    newer = f"SELECT 1 FROM swarm_items WHERE owner = ? AND updated >= ? AND NOT {among} LIMIT 1"
     users = sql(f"SELECT DISTINCT owner, user_id FROM swarm_threads WHERE user_id <> '' AND {among}", *thread_ids)
     for owner, user in users:
         scope = scope_of(owner, user)
-        if sql(others, owner, user, *thread_ids) or sql(newer, scope, moment):
+        if sql(others, owner, user, *thread_ids) or sql(newer, scope, moment, *thread_ids):
             _revise(sql, scope, detached)
             sql(f"UPDATE swarm_items SET thread_id = NULL, turn = NULL WHERE owner = ? AND {among}", scope, *thread_ids)
         else:
