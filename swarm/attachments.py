@@ -6,11 +6,13 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from swarm.asides import Asides, pages_only
 from swarm.documents import PDF, TEXT, WORD, Unreadable, read_document
 from swarm.errors import UsageError
 from swarm.record import clean
@@ -35,7 +37,7 @@ _URL = re.compile(r"[a-z][a-z0-9+.-]+://|data:", re.IGNORECASE)
 class Attachment:
     """A file that `read` has accepted. A document has `text`, and a PDF `pages`.
 
-    `aside` is the text that the bytes hold besides, such as a form's fields. With `partly_read`, they hold still more.
+    `aside` and `hidden` are the other text in its bytes, as `Asides` finds it. With `partly_read` there is more.
     """
 
     data: bytes = field(repr=False)
@@ -44,11 +46,17 @@ class Attachment:
     text: str = field(default="", repr=False)
     pages: int = 0
     aside: str = field(default="", repr=False)
+    hidden: str = field(default="", repr=False)
     partly_read: bool = False
 
     @property
+    def shown_text(self) -> str:
+        """All that a reader of the file sees."""
+        return "\n\n".join(filter(None, [self.text, self.aside]))
+
+    @property
     def all_text(self) -> str:
-        return f"{self.text}\n\n{self.aside}".lstrip() if self.aside else self.text
+        return "\n\n".join(filter(None, [self.text, self.aside, self.hidden]))
 
     @cached_property
     def digest(self) -> str:
@@ -59,7 +67,17 @@ class Attachment:
         return Attachment(text.encode(errors="replace"), TEXT, self.name, text)
 
     def without_keys(self) -> "Attachment":
-        return self if (text := redact(self.all_text)) == self.all_text else self.rewritten(text)
+        if redact(self.all_text) == self.all_text:
+            return self
+        bare = self.without_hidden()
+        return bare if redact(bare.all_text) == bare.all_text else self.rewritten(redact(self.shown_text))
+
+    def without_hidden(self) -> "Attachment":
+        """A PDF with only its pages, so that an address in its metadata does not cost it its pictures."""
+        if self.media_type == PDF:
+            with suppress(Exception):  # what cannot be copied is kept as text
+                return _from_bytes(self.name, pages_only(self.data))
+        return self.rewritten(self.shown_text)
 
 
 Attachable = str | os.PathLike[str] | bytes | tuple[str, bytes] | Attachment
@@ -147,9 +165,10 @@ def _from_bytes(name: str, data: bytes) -> Attachment:
     if kind := picture_type(data):
         return Attachment(data, kind, name or stock_name(kind))
     try:
-        kind, text, pages = read_document(data)
+        kind, text, pages, _ = document = read_document(data)
     except Unreadable as reason:
         raise UsageError(f'"{called}" {reason}.') from None
     if not text.strip() and kind != PDF:
         raise UsageError(f'"{called}" {"has no text" if data else "is empty"}.')
-    return Attachment(data, kind, name or stock_name(kind), text, pages)
+    rest = Asides(data, document)
+    return Attachment(data, kind, name or stock_name(kind), text, pages, rest.shown, rest.hidden, rest.partly_read)

@@ -21,7 +21,7 @@ _MARKS = (
 _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
 _NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 _WORD_BREAKS = {"p": "\n", "br": "\n", "cr": "\n", "tr": "\n", "tab": "\t", "noBreakHyphen": "-"}
-_WORD_PARTS = ("word/document.xml", "word/footnotes.xml", "word/endnotes.xml")
+WORD_PARTS = ("word/document.xml", "word/footnotes.xml", "word/endnotes.xml")
 _UNKNOWN = "is not a picture (PNG, JPEG, GIF, WebP), a PDF, a Word document (.docx) or text"
 
 
@@ -33,6 +33,7 @@ class Document(NamedTuple):
     media_type: str
     text: str
     pages: int = 0
+    partly_read: bool = False
 
 
 def read_document(data: bytes) -> Document:
@@ -85,7 +86,7 @@ def _read_pdf(data: bytes) -> Document:
         for page in reader.pages:
             if time.monotonic() > deadline:
                 texts.append(f"[The pages after page {len(texts)} took too long to read, and are left out.]")
-                break
+                return Document(PDF, "\n\n".join(filter(None, texts)), len(reader.pages), partly_read=True)
             texts.append(page.extract_text().strip())
         if not texts:
             raise Unreadable("is a PDF with no pages")
@@ -101,22 +102,22 @@ def _read_word(data: bytes) -> str:
 
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if _WORD_PARTS[0] not in (names := archive.namelist()):
+            if WORD_PARTS[0] not in (names := archive.namelist()):
                 raise Unreadable(_UNKNOWN)
-            parts = [archive.getinfo(name) for name in _WORD_PARTS if name in names]
+            parts = [archive.getinfo(name) for name in WORD_PARTS if name in names]
             if any(part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for part in parts):
                 raise Unreadable("is packed in a way that Word does not use")
             if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
                 raise Unreadable(f"unpacks to more than {MAX_UNPACKED_BYTES // 10**6} MB")
             # Without a count, all of a part that understates its size would be unpacked.
-            return "".join(_word_text(archive.open(part).read(part.file_size + 1)) for part in parts).strip()
+            return "".join(word_text(archive.open(part).read(part.file_size + 1)) for part in parts).strip()
     except Unreadable:
         raise
     except Exception as error:
         raise Unreadable(f"is damaged ({error!s:.100})") from None
 
 
-def _word_text(xml: bytes) -> str:
+def word_text(xml: bytes) -> str:
     """A line for each paragraph and for each row of a table, whose cells are separated by tabs."""
     from xml.parsers import expat
 

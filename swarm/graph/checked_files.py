@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from swarm.attachments import Attachment, stock_name
+from swarm.background import in_thread
+from swarm.documents import PDF
 from swarm.graph.check import Check, functions_and_rules
 from swarm.graph.context.attached import as_part, texts_within
 from swarm.graph.seats import Roster, Seat
@@ -19,16 +21,16 @@ async def checked_files(
     Functions read all of a file. Rules only block, and a model judges them, so they read what agents would get.
     """
     functions, rules = functions_and_rules(roster.input_guardrails)
-    given = [file.without_keys() for file in files]
+    given = [await in_thread(file.without_keys) for file in files]
     kept = [new for file in given if (new := await _past(functions, holder, whole, file))]
     # Documents that took all of the context would be summarised away by the next message.
     room = max(seat.limits["context_tokens"] for seat in roster.seats.values()) * 2 // 3
     parts = []
     for file, text in zip(kept, texts_within(kept, room), strict=True):
         parts.append(part := as_part(whole.journal, file, text))
+        if rules and (file.partly_read or len(file.all_text) - len(file.text) > room) and file.media_type == PDF:
+            part.tokens = 0  # no model gets a PDF that the judge cannot read whole
         check = Check(whole.journal, "input", file.all_text if part.tokens else text, whole.blocks)
-        if rules and part.tokens and (file.partly_read or len(file.aside) > room):
-            check.text, part.tokens = text, 0  # no model gets a PDF that the judge cannot read whole
         if check.text:
             await check.run(holder, rules, holder.hooks.input)
         whole.usage += check.usage
@@ -39,14 +41,27 @@ async def _past(functions: list[Guardrail], holder: Seat, whole: Check, file: At
     """The file as it may be stored. None if a guardrail failed on it, which blocks the message."""
     if not functions:
         return file
-    check = Check(whole.journal, "input", file.all_text, whole.blocks)
-    if check.text:
-        await check.run(holder, functions, holder.hooks.input)
-    if check.failed:
+
+    async def read(text: str, blocks: list[tuple[Guardrail, str, str]]) -> Check:
+        check = Check(whole.journal, "input", text, blocks)
+        if text:
+            await check.run(holder, functions, holder.hooks.input)
+        return check
+
+    if (check := await read(file.all_text, whole.blocks)).failed:
         return None
     if check.text != file.all_text or file.partly_read:
-        file = file.rewritten(check.text)
+        shown = await read(file.shown_text, []) if file.hidden else check
+        if shown.failed:
+            whole.blocks += shown.blocks
+            return None
+        bare = await in_thread(file.without_hidden) if shown.text == file.shown_text else None
+        if bare and not bare.partly_read and (again := await read(bare.all_text, [])).text == bare.all_text:
+            file = file.rewritten(shown.text) if again.failed else bare
+        else:
+            file = file.rewritten(shown.text)
     # A guardrail that is made for messages may refuse any name, so that blocks only the name.
-    name = Check(whole.journal, "input", file.name)
-    await name.run(holder, functions, ())
+    name = await read(file.name, [])
+    if name.text != file.name and file.media_type == PDF:  # "ann@example.org.pdf" is one address
+        name.text = f"{name.text.removesuffix('.pdf')}.pdf"
     return replace(file, name=stock_name(file.media_type) if name.blocks else name.text)
