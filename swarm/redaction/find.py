@@ -9,7 +9,7 @@ from swarm.redaction.cards import Span, cards_in
 from swarm.redaction.labels import Labels
 from swarm.redaction.phones import phones_in
 
-_INVISIBLE = re.compile("[\u00ad\u034f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff\u20e3]")
+_INVISIBLE = "\u200b"
 _LETTER = r"[^\W_\u2e80-\U0010ffff]"  # of a script that puts spaces around an address
 _LOCAL_PART = re.compile(rf"(?:(?:{_LETTER}|[_.%+-]|(?<=\w)'(?=\w)){{1,64}}|[\w.]{{1,64}})")
 _DOMAIN = re.compile(rf"@(?:[^\W_][\w-]{{0,62}}\.){{1,8}}(?:(?:(?!\d){_LETTER}){{2,24}}|[^\W\d_]{{2,24}})")
@@ -30,8 +30,8 @@ _OTHER_FIGURES = re.compile(
 def without_personal_data(text: str, question: str = "") -> str:
     plain = text if text.isascii() else text.translate({ord(one): _plain(one) for one in set(text)})
     # For each invisible character, its place in the text that is left without them.
-    gaps = [found.start() - count for count, found in enumerate(_INVISIBLE.finditer(plain))]
-    plain = _INVISIBLE.sub("", plain)
+    gaps = [found.start() - count for count, found in enumerate(re.finditer(_INVISIBLE, plain))]
+    plain = re.sub(r"\r(?!\n)", "\n", plain.replace(_INVISIBLE, ""))
     labels, found = Labels(plain, question), list[tuple[int, int, str]]()
 
     def take(spans: Iterable[Span], words: str = "") -> None:
@@ -51,6 +51,8 @@ def without_personal_data(text: str, question: str = "") -> str:
 
 def _plain(character: str) -> str:
     """The one ASCII character that a digit, a dash, a space or a full-width sign stands for."""
+    if unicodedata.category(character) in ("Cf", "Mn", "Mc", "Me"):  # no width, or an accent that is written apart
+        return _INVISIBLE
     if character.isdecimal():
         return str(int(character))
     if unicodedata.category(character) == "Pd" or character == "\u2212":

@@ -38,6 +38,7 @@ _NEXT_TO = re.compile(rf"(?:\.(?!\s[^\d+(]))?(?:{_FILLER})*+")
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _LINE_OF_WORDS = re.compile(r"^(?![^\n]*\d{3})[^\n]{2,2000}$", re.MULTILINE)
+_QUOTED_CELL = re.compile(r'(?<![^,;\t\n])"(?:[^"]|""){0,2000}+"(?![^,;\t\r\n])')
 _NO_LETTERS = re.compile(r"[\W\d]*")
 _LAST_SENTENCE = re.compile(r"[^.!?\n]*\W*\Z")
 _REACH, _LONGEST_ROW = 64, 4000
@@ -63,7 +64,7 @@ class Labels:
     """`question` is what the text answers. It labels a figure that has no label of its own, but never surely."""
 
     def __init__(self, text: str, question: str = "") -> None:
-        self.text = text
+        self.text = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", " "), text)  # so that a row is one line
         sentence = _LAST_SENTENCE.search(question[-200:]) if len(text) <= _REACH else None
         asked = _kinds(sentence[0]) if sentence else []
         self._asked = Label(next((kind for kind in _WORDS if kind in asked), None))

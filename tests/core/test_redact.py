@@ -48,6 +48,8 @@ def left(text):
             "1) [phone number], or call [phone number] 24 hours a day",
         ),
         ("On my order, 2025550143 is my cell", "On my order, [phone number] is my cell"),
+        ("jose\u0301@example.com, cafe\u0301", "[email address], cafe\u0301"),
+        ('a,order,phone\r"x\ny",2025550143,20123456\r', 'a,order,phone\r"x\ny",2025550143,[phone number]\r'),
         ("1042,202-555-0143,20001", "1042,[phone number],20001"),
         (
             'Export;;\r\nname;orderId;Telefon\r\n"Lee; Ann";2025550143;20123456\r\nBo;;\r\nCy;2025550144;91234567\r\n',
