@@ -25,6 +25,7 @@ _LABEL_AFTER = re.compile(r" (?:is my |\()(?:phone|mobile|cell|number)", re.IGNO
 _DECIMAL = re.compile(r"\+?(?:0|[1-9]\d*)\.\d{1,6}|(?:0|[1-9]\d{0,2})\.\d+")
 _RANGE = re.compile(r"[1-9][\d .]*0 ?- ?[1-9][\d .]*0|(?:19|20)\d\d ?[/-] ?(?:19|20)\d\d")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:(?:\.\d{3})+|(?: \d{3})* 000)")
+_ONE_AMOUNT = re.compile(r"[1-9]\d{0,2}(?: \d{3})+(?:\.\d+)?")
 _CURRENCY = r"[$€£¥₹₽]|\b(?:usd|eur|gbp|chf|jpy|inr|cny|cad|aud|sek|pln)\b"
 _NOT_AFTER = re.compile(rf"(?:(?<!\d )(?:{_CURRENCY}) ?|#|[a-z]-?)\Z", re.IGNORECASE)
 _NOT_BEFORE = re.compile(
@@ -43,7 +44,7 @@ def phones_in(text: str, labels: Labels) -> Iterator[Span]:
             label = Label("phone", True)
         if len(run[0]) < 40 and _fits(text, *run.span(), label) and _is_phone(run[0], label):
             yield _balanced(text, *run.span())
-        elif " " in run[0] or "/" in run[0]:
+        elif (" " in run[0] or "/" in run[0]) and (label.kind == "phone" or not _ONE_AMOUNT.fullmatch(run[0])):
             yield from _among_figures(text, run, label)
 
 

@@ -106,7 +106,7 @@ def test_a_label_makes_a_phone_number_of_any_country(label, number):
         *("DE89 3704 0044 0532 0130 00", "GB29 NWBK 6016 1331 9268 19", "ISBN 0306406152", "978-0-306-40615-7"),
         *("1767225600", "1767225600008", "20261231091302", "0.4111111111111111", "48.8583701, 2.2944813", "20001-1234"),
         *("IMEI 490154203237518", "My phone cost 1 299 000", "Call me, it is 500-1000 euros", "+1500.25", "0900-1700"),
-        *("Check my order, it's 4502345678", "The phone is 1 500 000 euros", "Call at 10 30 15"),
+        *("Check my order, it's 4502345678", "The phone is 1 500 000 euros", "Call at 10 30 15", "2 025 550 144"),
         "a,b,c,d\n4111,1111,1111,1111\n",
     ],
 )
