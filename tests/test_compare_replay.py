@@ -140,7 +140,7 @@ def test_a_replay_starts_no_mcp_server_and_the_recording_has_none_of_its_secrets
     os.environ["SHOP"] = "a-token-of-the-shop"
     scripted = ScriptedModel(front=[call("setting", name="SHOP_TOKEN"), obey])
     recorded = run(turns({"user": "Hi", "tools": ["setting"]}), of=desk(sys.executable), on=scripted, record="tape")
-    assert outcomes(recorded)[0][1] == "So: a-token-of-the-shop"
+    assert outcomes(recorded)[0][1] == "So: [hidden]"
     assert os.environ.pop("SHOP") not in Path("tape").read_text()
     replayed = run(of=desk("no-such-program"), replay="tape")
     assert (failures(replayed), outcomes(replayed)[0][1]) == ([], "So: [hidden]")

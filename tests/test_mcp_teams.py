@@ -93,7 +93,8 @@ def test_a_servers_instructions_follow_the_prompt(two):
 
 @pytest.mark.parametrize("routing", ["swarm", "single"])
 @pytest.mark.parametrize(
-    ("rule", "names"), [("destructive", {"wipe"}), ("writes", {"wipe", "setting"}), ("all", {"wipe", "setting", "add"})]
+    ("rule", "names"),
+    [("destructive", {"wipe", "setting"}), ("writes", {"wipe", "setting"}), ("all", {"wipe", "setting", "add"})],
 )
 def test_a_server_can_have_its_tools_gated(two, rule, names, routing):
     team = Team([Agent("a", mcp=["north"])], mcp={"north": two["north"] | {"approve": rule}})
@@ -105,9 +106,9 @@ def test_check_names_the_destructive_tools_that_need_no_yes(two, capfd):
     Path("team.toml").write_text('mcp = "mcp.json"\n[agents.a]\nmcp = ["north"]\n')
     check("team.toml")
     printed = " ".join(capfd.readouterr().out.split())
-    assert "warning: a can run wipe without a yes, which mcp.north marks as destructive." in printed
+    assert "warning: a can run setting, wipe without a yes, which mcp.north does not mark as harmless" in printed
     assert "warning: mcp.north.timeout is not used." in printed
-    Path("team.toml").write_text('mcp = "mcp.json"\n[agents.a]\nmcp = ["north"]\napprove = ["wipe"]\n')
+    Path("team.toml").write_text('mcp = "mcp.json"\n[agents.a]\nmcp = ["north"]\napprove = ["wipe", "setting"]\n')
     check("team.toml")
     assert "destructive" not in capfd.readouterr().out
 

@@ -160,3 +160,10 @@ def test_an_open_meteo_key_is_sent_and_never_shown(services, monkeypatch):
     with pytest.raises(ToolError, match=r"The key \[key\] is invalid"):
         call(get_weather, "Oslo")
     assert services.requests[0].query["apikey"] == "paid-key"
+
+
+def test_wikipedia_is_not_sent_tavilys_key(services, monkeypatch):
+    monkeypatch.setenv("TAVILY_API_KEY", TAVILY_KEY)
+    monkeypatch.setattr("swarm.tools.web_search.WIKIPEDIA_DOMAIN", "127.0.0.1")
+    assert "5,895 metres" in call(search, "Kilimanjaro")
+    assert (services.requests[0].path, services.requests[0].headers["Authorization"]) == ("/w/api.php", None)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import replace
 from itertools import count
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ from swarm.log.entries import Entry, Outcome, Pause, Started, ToolResult
 from swarm.log.state import thread_changes
 from swarm.log.turn_state import Branch
 from swarm.record import Call, clip, to_json
-from swarm.secrets import redact, redact_error
+from swarm.secrets import redact, redact_error, remember_keys
 from swarm.team.results import Illustrated, as_text
 from swarm.team.tool import CallScope, OutcomeUnknown, Thread, current_call
 
@@ -125,12 +126,14 @@ async def _run(
                 "arguments": deepcopy(seat.tools[call.name].mended(call.arguments)),
             }
             result = await wrapped(journal, hooks, shown, proceed)
-            failed = isinstance(result, ToolMessage) and result.status == "error"
-            return "error" if failed else "ok", read_result(result, {entry.id for entry in entries})
+            given = read_result(result, {entry.id for entry in entries})
+            if isinstance(result, ToolMessage) and result.status == "error":
+                return "error", replace(given, text=redact_error(given.text))
+            return "ok", given
         except GraphInterrupt as pause:
             return "ok", Question(as_text(pause.args[0][0].value))
         except OutcomeUnknown as error:
-            return "unknown", Returned(f"{error} {_CAUTION}")
+            return "unknown", Returned(f"{redact_error(str(error))} {_CAUTION}")
         except ToolError as error:
             return "error", Returned(redact_error(f"Error: {error}"))
         except asyncio.CancelledError:
@@ -143,12 +146,14 @@ async def _run(
     hooks = seat.tool_hooks.get(call.name, seat.hooks.around_tool)
     runtime = runtime_for(journal, seat.name, call.name, branch.id)
     context = surroundings(journal, **{RUNTIME: runtime}, **_answering(branch.answers.get(call.id, [])))
+    remember_keys()  # before and after, since the program or the tool itself may set or replace one at any time
     # A task of its own, and not awaited once cancelled: a tool may ignore cancellation.
     task = asyncio.create_task(guarded(), context=context)
     try:
         done, _ = await asyncio.wait([task], timeout=seconds)
     finally:
         task.cancel()
+    remember_keys()
     if done and not task.cancelled():
         return task.result()
     cause = "was cancelled" if done else f"timed out after {seconds:g} seconds"

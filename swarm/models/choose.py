@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from swarm.errors import UsageError
 from swarm.files import setting
 from swarm.models import keys, local
+from swarm.models.accounts import OPENAI, OPENAI_URL
 from swarm.models.base import Model
 from swarm.models.pricing import UNMETERED, look_up, prices_of
 from swarm.models.reasoning import Binding
@@ -17,7 +18,8 @@ from swarm.team.settings import ModelSettings
 from swarm.team.spec import Team, members
 
 LOCAL = local.LOCAL
-OPENAI_URL = "https://api.openai.com/v1"
+# Ollama's /v1 cannot be told a window, and silently drops the start of a request that is longer than its own.
+OLLAMA_PORT, OLLAMA_WINDOW = 11434, 4096
 OPENAI_DEFAULT = "gpt-5.4-mini"
 
 
@@ -112,8 +114,7 @@ def _read(wanted: Any, teams: tuple[Team, ...]) -> Choice:
     listed: Mapping[str, Any] = next((team.models[name] for team in teams if name in team.models), {})
     settings = cast(ModelSettings, {**_timeout(), **listed, **own})
     remember_keys(settings.get("api_key_env", ""))
-    shared_url = setting("OPENAI_BASE_URL") or setting("OPENAI_API_BASE")
-    url = settings.get("base_url", shared_url)
+    url = settings.get("base_url", OPENAI.named_url)
     name = settings.get("name", name) or _default_name(url)
     if name.partition(":")[0] == LOCAL:
         weights = local.weights_for(name)
@@ -122,7 +123,7 @@ def _read(wanted: Any, teams: tuple[Team, ...]) -> Choice:
     if provider == keys.AZURE:
         provider, url = "openai", settings.get("base_url") or keys.azure_url(name)
         settings.setdefault("api_key_env", keys.AZURE_KEY)
-    elif provider == "openai" and url in (None, shared_url, OPENAI_URL):
+    elif provider == "openai" and url in (None, OPENAI.named_url, OPENAI_URL):
         settings.setdefault("api_key_env", "OPENAI_API_KEY")  # which is not sent to a host that only a team file names
     if provider == "openai":
         settings["base_url"] = _checked_url(url or OPENAI_URL)
@@ -197,7 +198,9 @@ def _build(choice: Choice) -> Model:
         from swarm.models.openai.endpoint import Endpoint
 
         header = "api-key" if settings.get("api_key_env") == keys.AZURE_KEY else None
-        return Endpoint(name, origin, settings, base_url=settings["base_url"], key=key, key_header=header)
+        url = settings["base_url"]
+        window = OLLAMA_WINDOW if urlsplit(url).port == OLLAMA_PORT else None
+        return Endpoint(name, origin, settings, window, base_url=url, key=key, key_header=header)
     if choice.provider == LOCAL:
         # Requests queue for the one processor, and the first may wait for the download.
         settings = {"timeout": 7200, "input_price": 0, "output_price": 0, **settings}

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from swarm.errors import UsageError
 from swarm.files import setting
 from swarm.install import install_command
+from swarm.models.accounts import ANTHROPIC, GROQ, OPENAI, confine_openai
 from swarm.models.base import Model
 from swarm.models.clients.known import CLIENTS
 from swarm.models.langchain import RESPONSES, Wrapped
@@ -48,6 +49,7 @@ def connect(provider: str, name: str, origin: str, settings: ModelSettings, key:
         chat_model = _chat_model(provider, name, arguments)
         return Ollama(name, origin, settings, options.get("num_ctx"), chat_model=chat_model, options=options)
     chat_model = _chat_model(provider, name, arguments)
+    _confine_accounts(provider, name, chat_model, arguments)
     if provider in ("google_genai", "groq", "mistralai") and "temperature" not in arguments:
         chat_model.temperature = None  # these clients would send 0.7
     if provider in ("anthropic", "bedrock_converse") and not {"max_tokens", "max_tokens_to_sample"} & set(arguments):
@@ -56,6 +58,26 @@ def connect(provider: str, name: str, origin: str, settings: ModelSettings, key:
     if provider not in CLIENTS and setting(variable := _key_variables(provider)[0]):
         model.usual_key = variable
     return model
+
+
+def _confine_accounts(provider: str, name: str, chat_model: Any, arguments: dict[str, Any]) -> None:
+    """Keep the environment's headers and keys from hosts that they are not meant for."""
+    variables = _key_variables(provider)
+    own_key = arguments.get("api_key") not in (None, setting(variables[0]))
+    if provider == "anthropic" and setting(ANTHROPIC.headers):
+        for client in (chat_model._client, chat_model._async_client):
+            ANTHROPIC.confine(client, own_key)
+    if provider == "groq" and setting(GROQ.headers):
+        for completions in (chat_model.client, chat_model.async_client):
+            GROQ.confine(completions._client, own_key)
+    for client in filter(None, (getattr(chat_model, part, None) for part in ("root_client", "root_async_client"))):
+        confine_openai(client)
+        given = client.api_key in (*arguments.values(), *map(setting, variables))
+        if client.api_key == setting("OPENAI_API_KEY") and not given and not OPENAI.is_home(str(client.base_url)):
+            raise UsageError(
+                f'The model "{provider}:{name}" needs a key of its own, since OPENAI_API_KEY is meant for another '
+                f"host. Set {variables[0]}, or name a variable in its api_key_env."
+            )
 
 
 def _key_variables(provider: str) -> tuple[str, ...]:

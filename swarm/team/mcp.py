@@ -16,6 +16,7 @@ from pydantic import ValidationError
 
 from swarm.errors import ToolError, UsageError, nearest
 from swarm.install import extra_command
+from swarm.secrets import redact_error
 from swarm.team.mcp_settings import prepare
 from swarm.team.mcp_tools import Offer, is_destructive, is_read_only, safe_names, text_of
 from swarm.team.settings import McpServer
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
     from swarm.team.mcp_session import Session
 
+_PROXY_TIMEOUTS = (408, 460, 499)
 _connections: dict[str, "_Connection"] = {}
 _inherited: list["Session"] = []
 _loop_lock = threading.Lock()
@@ -188,32 +190,48 @@ class _Connection:
             raise UsageError(f"mcp.{self._name}: the server gave no list of tools: {self._quote(error)}") from None
 
     async def call(self, tool: str, arguments: Arguments) -> str:
-        from httpx2 import ConnectError, ConnectTimeout
-        from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+        from mcp.shared.exceptions import SessionNotFoundError
+
+        from swarm.team.mcp_session import statuses
 
         server = f'The MCP server "{self._name}"'
-        try:
-            session, client = await self._open()
+        for may_retry in (True, False):
+            try:
+                session, client = await self._open()
+            except ConnectionError as error:
+                raise ToolError(f"{server} is unreachable, so the call did not run: {self._quote(error)}") from None
+            statuses.set([])
             try:
                 result = await client.call_tool(tool, arguments)
-            except SessionNotFoundError:
-                # A restarted server turns an old session's call away unread, so this is still its first run.
+                break
+            except Exception as error:
+                if not (may_retry and isinstance(error, SessionNotFoundError)):
+                    raise self._failure(server, error, statuses.get()) from None
+                # A restarted server turns an old session's call away unread, so the next is still its first run.
                 session.over.set()
-                session, client = await self._open()
-                result = await client.call_tool(tool, arguments)
-        except ConnectionError as error:
-            raise ToolError(f"{server} is unreachable, so the call did not run: {self._quote(error)}") from None
-        except ConnectionClosedError as error:
-            if isinstance(error.__cause__, ConnectError | ConnectTimeout):
-                raise ToolError(f"{server} is unreachable, so the call did not run.") from None
-            raise OutcomeUnknown(f"{server} hung up during the call: outcome unknown.") from None
-        except ValidationError:
-            raise OutcomeUnknown(f"{server} gave an answer that cannot be read: outcome unknown.") from None
-        except Exception as error:
-            raise ToolError(f"{server} failed: {self._quote(error)}") from None
         if result.is_error:
             raise ToolError(self._hide(text_of(result)) or f"{server} reported an error.")
         return text_of(result) or "Done."
+
+    def _failure(self, server: str, error: Exception, statuses: list[int]) -> ToolError:
+        """A call has failed only if it is sure not to have run. Otherwise its outcome is unknown."""
+        from httpx2 import ConnectError, ConnectTimeout
+        from mcp.shared.exceptions import ConnectionClosedError, MCPError
+        from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
+
+        status = statuses[0] if statuses else 0  # any later one answers an attempt to resume the call's stream
+        if not status and isinstance(error.__cause__, ConnectError | ConnectTimeout):
+            return ToolError(f"{server} is unreachable, so the call did not run.")
+        if isinstance(error, ConnectionClosedError):
+            return OutcomeUnknown(f"{server} hung up during the call: outcome unknown.")
+        if isinstance(error, ValidationError):
+            return OutcomeUnknown(f"{server} gave an answer that cannot be read: outcome unknown.")
+        said = self._quote(error).rstrip(".") + (f" (HTTP {status})" if status >= 400 else "")
+        gave_up = status >= 500 or status in _PROXY_TIMEOUTS
+        invalid = isinstance(error, MCPError) and error.code in (INVALID_PARAMS, METHOD_NOT_FOUND)
+        if not gave_up and (status >= 400 or invalid):
+            return ToolError(f"{server} refused the call: {said}.")
+        return OutcomeUnknown(f"{server} gave no result: outcome unknown. The error was: {said}.")
 
     async def _open(self) -> "tuple[Session, Client]":
         from swarm.team.mcp_session import Session
@@ -230,4 +248,4 @@ class _Connection:
         return text
 
     def _quote(self, error: Exception) -> str:
-        return self._hide(str(error) or type(error).__name__)[:600]
+        return redact_error(self._hide(str(error) or type(error).__name__))[:600]

@@ -16,14 +16,15 @@ def server_warnings(team: Team, servers: McpServers, prefix: str = "") -> Iterat
         for server in member.agent.mcp:
             if ungated := [one.name for one in served if one.server == server and one.destructive and not one.gated]:
                 yield (
-                    f"{prefix}{name} can run {', '.join(ungated)} without a yes, which mcp.{server} marks as "
-                    f'destructive. List them in the agent\'s approve, or give the server approve = "destructive".'
+                    f"{prefix}{name} can run {', '.join(ungated)} without a yes, which mcp.{server} does not mark as "
+                    "harmless. List these destructive tools in the agent's approve, "
+                    'or give the server approve = "destructive".'
                 )
     for name in dict.fromkeys(server for agent in team.agents for server in agent.mcp):
         settings = team.mcp[name]
         yield from _idle_keys(name, settings)
         if settings.get("approve") == "destructive" and not servers.offer(name, settings, team._folder).destructive:
-            yield f'mcp.{name} marks no tool as destructive, so its approve gates nothing. Use approve = "writes".'
+            yield f'mcp.{name} marks every tool as harmless, so its approve gates nothing. Use approve = "writes".'
 
 
 def _idle_keys(name: str, settings: McpServer) -> Iterator[str]:

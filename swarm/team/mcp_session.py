@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 from contextlib import AsyncExitStack, suppress
+from contextvars import Context, ContextVar
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -22,6 +23,8 @@ from swarm.team.settings import McpServer
 
 # Long enough for a launcher that downloads the server first.
 START_SECONDS = 60.0
+# The HTTP statuses that the running call has met, which the SDK's errors leave out. It sends in its caller's context.
+statuses: ContextVar[list[int]] = ContextVar("statuses")
 
 # Without a handler, each stray line from a server would put a traceback in the user's terminal.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
@@ -40,7 +43,7 @@ class Session:
         self._transport: _Watched | None = None
         self.over = asyncio.Event()
         self.ready: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
-        self.task = asyncio.create_task(self._hold())
+        self.task = asyncio.create_task(self._hold(), context=Context())
 
     async def close(self) -> None:
         self.over.set()
@@ -111,6 +114,8 @@ class Session:
 
     async def _note_refusal(self, response: httpx2.Response) -> None:
         """The SDK's error leaves out the status, which is what tells a wrong key from a wrong URL."""
+        if not response.is_redirect:
+            statuses.get([]).append(response.status_code)
         self._refusal = response.status_code if response.status_code >= 400 else 0
         if self._refusal and self._sse and self._transport and response.request.method == "POST":
             self._transport.relay.cancel()  # The SDK would send nothing more, and leave every call waiting.

@@ -4,11 +4,13 @@ import io
 import os
 import re
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import quote
 
 from swarm.errors import UsageError
 from swarm.files import read_text
+from swarm.secrets import remember_settings
 from swarm.team.settings import McpServer
 
 # Clients disagree on the unit of `timeout`. A team has its own limit, and `swarm check` says so.
@@ -45,9 +47,18 @@ def prepare(name: str, server: McpServer, folder: Path) -> tuple[McpServer, list
         script = args.index("-c") + 1 if "-c" in args and Path(settings["command"]).name.endswith("sh") else None
         settings["args"] = [variables.fill(text, f"args[{n}]", leave_unset=n == script) for n, text in enumerate(args)]
         settings["cwd"] = str(_path(folder, variables.fill(server.get("cwd", "."), "cwd")))
+    _remember_credentials(settings)
     # Hiding a value such as "1" would garble the message.
     values = [value.strip() for value in variables.used if len(value.strip()) > 5]
     return settings, [form for value in values for form in (value, quote(value, errors="replace"), repr(value)[1:-1])]
+
+
+def _remember_credentials(settings: McpServer) -> None:
+    args = settings.get("args", [])
+    options = {option: value for option, value in pairwise(args) if option.startswith("-") and "=" not in option}
+    remember_settings({**settings.get("env", {}), **settings.get("headers", {}), **options})
+    for text in (settings.get("url", ""), *args):
+        remember_settings({"": text})
 
 
 class _Variables:

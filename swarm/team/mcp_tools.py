@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Offer:
-    """What a server gives an agent. `destructive` and `read_only` name the tools that it marks so."""
+    """What a server gives an agent. `destructive` and `read_only` name the tools that count as such."""
 
     tools: list[Tool]
     instructions: str
@@ -30,11 +30,8 @@ def is_read_only(tool: "types.Tool") -> bool:
 
 
 def is_destructive(tool: "types.Tool") -> bool:
-    """The protocol takes a tool that writes to be destructive, unless it says otherwise."""
-    hints = tool.annotations
-    if hints is None or hints.read_only_hint:
-        return False
-    return hints.read_only_hint is False if hints.destructive_hint is None else hints.destructive_hint
+    """The protocol takes a tool to be destructive unless its hints say otherwise."""
+    return not is_read_only(tool) and not (tool.annotations and tool.annotations.destructive_hint is False)
 
 
 def safe_names(names: list[str]) -> dict[str, str]:

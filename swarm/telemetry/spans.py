@@ -10,6 +10,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, TracerProvider
 
 from swarm import events
 from swarm.record import Call, clean, to_json
+from swarm.secrets import redact_error
 
 _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
@@ -119,7 +120,7 @@ class Trace:
     def failed(self, span: Span, kind: str, message: str | None) -> None:
         """An error's message may quote the conversation, so it counts as content."""
         span.set_attribute("error.type", kind)
-        span.set_status(StatusCode.ERROR, clean(message) if self._with_content else None)
+        span.set_status(StatusCode.ERROR, clean(redact_error(message)) if self._with_content and message else None)
 
     def headers(self) -> dict[str, str]:
         carrier: dict[str, str] = {}

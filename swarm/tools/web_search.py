@@ -3,11 +3,13 @@
 import os
 import re
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from swarm.errors import ToolError
 from swarm.tools.service import Service, Throttled
 from swarm.tools.text import shorten
 
+WIKIPEDIA_DOMAIN = "wikipedia.org"
 _WIKIPEDIA = Service("The search service (Wikipedia)", "SWARM_SEARCH_URL", "https://en.wikipedia.org", "/w/api.php")
 _TAVILY = Service("The search service (Tavily)", "SWARM_SEARCH_URL", "https://api.tavily.com", "/search")
 # The best result most often holds the answer, and a small model reads slowly.
@@ -23,7 +25,9 @@ async def search(query: Annotated[str, "A few keywords."]) -> str:
     if not query:
         raise ToolError("The query is empty. Give a few keywords.")
     key = os.environ.get("TAVILY_API_KEY", "").strip()
-    results = await (_tavily(query, key) if key else _wikipedia(query))
+    # The two services share a variable for their address, and Wikipedia must not be sent Tavily's key.
+    at_wikipedia = f".{urlsplit(_TAVILY.url()).hostname}".endswith(f".{WIKIPEDIA_DOMAIN}")
+    results = await (_tavily(query, key) if key and not at_wikipedia else _wikipedia(query))
     if not results:
         return f'Nothing was found for "{query}". Try fewer or other keywords.'
     return "\n\n".join(

@@ -204,3 +204,12 @@ def test_turns_that_are_given_up_get_a_notice_and_the_earlier_summary_stays(desk
     assert ("never again" in notices[0], "1 turn never again" in notices[-1]) == (False, True)
     assert "summary speaking" in desk.seen[-1].text
     assert desk.seen[-1].text.count("Some earlier turns are missing") == 1
+
+
+@pytest.mark.parametrize(("settings", "folds"), [({}, True), ({"window": 32_000}, False)])
+def test_ollamas_small_window_is_assumed_at_its_port(opened, provider, monkeypatch, settings, folds):
+    monkeypatch.setattr("swarm.models.choose.OLLAMA_PORT", provider.server_port)
+    chat = opened(desk_team(models={"test-model": settings}))
+    for _ in range(5):
+        chat.send(FILLER * 4)
+    assert bool(provider.to(None)) == folds

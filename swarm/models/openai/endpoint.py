@@ -6,6 +6,7 @@ from typing import Any
 import httpx2
 from socksio import SOCKSError
 
+from swarm.models.accounts import OPENAI, openai_ids
 from swarm.models.base import Listener, Model, Reply, Request
 from swarm.models.clients.answer_schema import RefusedSchemas, is_openai_model
 from swarm.models.faults import Fault
@@ -41,7 +42,7 @@ class Endpoint(Model):
             "responses": ResponsesDialect(self._addresses["responses"].deployment or self.name, self.settings),
         }
         self._left_for: Fault | None = None  # why the other wire was left, until this one has worked
-        self._connections = Connections(self.key, self._key_headers())
+        self._connections = Connections(self.key, self._more_headers)
         self._urls: dict[Api, httpx2.URL] = {}
         self._schemas = RefusedSchemas()
         self._schema_with_tools = is_openai_model(self.name) or is_azure(self.base_url) or bool(self.key_header)
@@ -100,6 +101,10 @@ class Endpoint(Model):
                 both = f"{said}. It was tried on {_TITLES[other]} too: {earlier}"
                 return Fault("permanent", both, said=fault.said, status=fault.status)
         return Fault("adapted", f"the endpoint wants {_TITLES[other]}")
+
+    def _more_headers(self) -> dict[str, str | None]:
+        own_key = self.settings.get("api_key_env", "OPENAI_API_KEY") != "OPENAI_API_KEY"
+        return {**openai_ids(self.base_url), **OPENAI.custom_headers(self.base_url, own_key), **self._key_headers()}
 
     def _key_headers(self) -> dict[str, str | None]:
         if self.key and self.key_header:

@@ -5,8 +5,7 @@ It does not go through the `openai` package, which is slow to import and checks 
 
 import asyncio
 import json
-import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,38 +16,35 @@ from swarm.models.faults import classify
 from swarm.models.openai.wire import Assembly
 from swarm.network import client_options
 
-_ACCOUNT = {"OPENAI_ORGANIZATION": "Organization", "OPENAI_ORG_ID": "Organization", "OPENAI_PROJECT_ID": "Project"}
-
 
 class Connections:
     """A client for each event loop, since connections belong to the loop that opened them."""
 
-    def __init__(self, key: str | None, key_headers: dict[str, str | None]) -> None:
-        self._key, self._key_headers = key, key_headers
+    def __init__(self, key: str | None, more_headers: Callable[[], Mapping[str, str | None]]) -> None:
+        """`more_headers` gives those that replace the usual ones. None removes one."""
+        self._key, self._more_headers = key, more_headers
         self._clients: dict[asyncio.AbstractEventLoop, httpx2.AsyncClient] = {}
 
     def client(self) -> httpx2.AsyncClient:
         loop = asyncio.get_running_loop()
         if (client := self._clients.get(loop)) is None:
+            more = self._more_headers()
             client = httpx2.AsyncClient(
-                headers=self._headers(),
+                headers=self._headers(more),
                 timeout=httpx2.Timeout(None, connect=10),
                 limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
                 # On a redirect to another host, httpx withholds Authorization but no other header.
-                follow_redirects=not self._key_headers,
+                follow_redirects=not more,
                 **client_options(),
             )
             # Replaced and never changed, since loops in other threads read it.
             self._clients = {old: kept for old, kept in self._clients.items() if not old.is_closed()} | {loop: client}
         return client
 
-    def _headers(self) -> httpx2.Headers:
-        """With those that OpenAI's own client takes from the environment."""
+    def _headers(self, more: Mapping[str, str | None]) -> httpx2.Headers:
         headers = httpx2.Headers({"Accept": "application/json", "Content-Type": "application/json"})
         headers.update({"User-Agent": "ringswarm", "Authorization": f"Bearer {self._key or 'none'}"})
-        headers.update({f"OpenAI-{part}": os.environ[name] for name, part in _ACCOUNT.items() if os.environ.get(name)})
-        custom = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n"))
-        for name, value in {**{n.strip(): v.strip() for n, colon, v in custom if colon}, **self._key_headers}.items():
+        for name, value in more.items():
             headers.pop(name, None)
             headers.update({} if value is None else {name: value})
         return headers
