@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from swarm import background
 from swarm.attachments import Attachable, read_all
 from swarm.engine import Engine, Running
-from swarm.errors import Forbidden, NotFound, ThreadBusy, UsageError
+from swarm.errors import NotFound, OtherUser, ThreadBusy, UsageError
 from swarm.events import Event, Turn
+from swarm.log.audience import CUSTOMER, STAFF
 from swarm.log.state import ThreadState, merge
 from swarm.log.stored import dump
 from swarm.request_checks import MAX_MESSAGE_CHARACTERS as MAX_MESSAGE_CHARACTERS
@@ -73,11 +74,16 @@ class Chat:
     @property
     def values(self) -> dict[str, Any]:
         """A copy of the thread's values."""
-        return merge(ThreadState.replay(row.stored for row in self._rows()).values, self._values)
+        state = ThreadState.replay(row.stored for row in self._rows())
+        return merge(state.values, state.newly_given(self._values))
+
+    def set_values(self, values: Mapping[str, Any]) -> None:
+        """Save values now, without a turn, over whatever tools have written. None removes one."""
+        self._wait(self._serve(Assign(values), Running()))
 
     def history(self, staff: bool = True) -> list[dict[str, Any]]:
         """Every message, as `swarm threads export` gives them. With `staff=False`, what the user said and was told."""
-        return messages_in(self._rows(), staff)
+        return messages_in(self._rows(), STAFF if staff else CUSTOMER)
 
     def attachment(self, digest: str) -> bytes:
         """The bytes of one of the `attachments` in `history`."""
@@ -119,9 +125,9 @@ class Chat:
     ) -> AsyncGenerator[Event, None]:
         """Carry an interrupted, failed or paused turn on.
 
-        `approve` decides every pending call. `decisions` decides them by id: True, False, a reason for saying no, or
-        the arguments with which to run the call. `answer` answers a tool's question. Only with the name of an
-        `operator` can it decide the calls that wait for one.
+        `approve` decides the calls that this chat last returned. `decisions` decides calls by id: True, False, a
+        reason for saying no, or the arguments with which to run the call. `answer` answers a tool's question. Only
+        with the name of an `operator` can it decide the calls that wait for one.
         """
         if not isinstance(approve, bool | None):
             raise UsageError(f"approve is True or False, not {approve!r:.80}.")
@@ -186,11 +192,11 @@ class Chat:
     def reply(self, text: str = "", *, operator: str, **options: Any) -> Turn:
         return self._wait(_last(self.stream_reply(text, operator=operator, **options)))
 
-    def note(self, text: str, *, operator: str, key: str | None = None) -> None:
-        """Leave a note that staff and agents see, and the user does not."""
+    def note(self, text: str, *, operator: str, for_agents: bool = False, key: str | None = None) -> None:
+        """Leave a note for staff. With `for_agents`, models read it too, and so could repeat it to the user."""
         check_message(text)
         self._require_turns()
-        self._wait(self._serve(Note(named(operator), text, checked_key(key)), Running()))
+        self._wait(self._serve(Note(named(operator), text, checked_key(key), for_agents), Running()))
 
     def take_over(self, *, operator: str) -> bool:
         """Give the thread to a person, unasked. False if a tool is still running, after which the person gets it."""
@@ -211,12 +217,14 @@ class Chat:
         """Give the thread to an agent by hand. Returns notices about what an unfinished turn has to give up."""
         return self._wait(self._serve(Switch(agent), Running()))  # type: ignore[no-any-return]
 
-    def undo(self, *, at: int | None = None) -> str:
+    def undo(self, *, at: int | None = None, operator: str | None = None) -> str:
         """Withdraw the last turn, and return its message. What its tools did stays done.
 
         With `at`, the position up to which the thread was read, it is refused if anything has happened since.
+        Only an `operator` can withdraw a turn in which staff have a part.
         """
-        return self._wait(self._serve(UndoTurn(at), Running()))  # type: ignore[no-any-return]
+        request = UndoTurn(at, "" if operator is None else named(operator))
+        return self._wait(self._serve(request, Running()))  # type: ignore[no-any-return]
 
     def label(self, turn: int | None = None, *, good: bool | None = None, agent: str | None = None) -> int:
         """Mark a turn, by default the last, good or bad, or say who should have served it. Returns its number."""
@@ -310,7 +318,7 @@ class Chat:
         if isinstance(request, Finish):
             # Read before the wait for the lock: whatever pauses in the meantime is something that nobody has seen.
             waiting = frozenset(call["id"] for call in await background.in_thread(self._pending))
-            request = replace(request, shown=waiting & self._shown if self._shown else waiting)
+            request = replace(request, shown=waiting & self._shown if self._shown else waiting, blind=not self._shown)
         if isinstance(request, Reply) and request.after is None and (row := await background.in_thread(self._row)):
             request = replace(request, after=row.last_seq)
         engine = self._engine
@@ -345,7 +353,7 @@ class Chat:
         if self._owner not in (None, row.owner):
             raise NotFound(f'There is no thread "{self.thread_id}" of yours.')
         if self._user and row.user not in ("", self._user):
-            raise Forbidden(f'The thread "{self.thread_id}" belongs to another user. Start a new thread.')
+            raise OtherUser(f'The thread "{self.thread_id}" belongs to another user. Start a new thread.')
 
     def _pending(self) -> list[dict[str, Any]]:
         if not (row := self._row()) or row.status not in PAUSED:
@@ -375,11 +383,6 @@ def rehearse(chat: Chat, request: TurnRequest, rehearsal: "Rehearsal") -> AsyncG
 def observe(chat: Chat, admit: Callable[[ThreadRow], Awaitable[None]] | None, accepted: Callable[[int], None]) -> None:
     """`admit` may refuse a request once the thread is locked. `accepted` gets the position at which it was saved."""
     chat._admit, chat._accepted = admit, accepted
-
-
-def assign(chat: Chat, values: Mapping[str, Any]) -> None:
-    """Save values now, without a turn. None removes one."""
-    chat._wait(chat._serve(Assign(values), Running()))
 
 
 def moved_to(engine: Engine, chat: Chat) -> Chat:

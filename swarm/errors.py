@@ -20,8 +20,22 @@ class Forbidden(UsageError):
     """Only an operator may do that."""
 
 
+class OtherUser(Forbidden):
+    """The thread belongs to another user."""
+
+
 class Conflict(UsageError):
     """The request was meant for a state that the thread has left."""
+
+
+class AmbiguousYes(Conflict):
+    """A yes named no call, and may have been meant for another than those that wait."""
+
+    cause = "Nothing was approved: this thread has asked about other calls before, so a yes must name its call."
+
+    def __init__(self, calls: Iterable[str]) -> None:
+        self.calls = list(calls)
+        super().__init__(f"{self.cause} Read what waits now, and give its id in decisions: {', '.join(self.calls)}.")
 
 
 class ModelError(SwarmError):

@@ -28,7 +28,7 @@ class Send:
 class Finish:
     """`approve` and `answer` hold only for `shown`: the calls that were waiting when the caller asked.
 
-    `operator` names the member of staff who asks, if it is not the user.
+    The caller is `blind` if it has not read them. `operator` names the member of staff who asks, if one does.
     """
 
     approve: bool | None = None
@@ -37,6 +37,7 @@ class Finish:
     key: str | None = None
     shown: frozenset[str] = frozenset()
     operator: str = ""
+    blind: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,12 @@ class Reply:
 
 @dataclass(frozen=True)
 class Note:
-    """For staff and agents only."""
+    """For staff alone, unless it is `for_agents` too."""
 
     operator: str
     text: str
     key: str | None = None
+    for_agents: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,9 +81,10 @@ class Assign:
 
 @dataclass(frozen=True)
 class UndoTurn:
-    """With `at`, only if the thread still ends at that position."""
+    """With `at`, only if the thread still ends at that position. Only an `operator` withdraws staff's work."""
 
     at: int | None = None
+    operator: str = ""
 
 
 TurnRequest = Send | Finish | Reply

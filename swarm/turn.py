@@ -15,12 +15,13 @@ from swarm.engine import Compiled, Engine
 from swarm.errors import Conflict, ModelError, StorageError, UsageError
 from swarm.graph import people
 from swarm.graph.allowed_calls import why_switch_closed
-from swarm.graph.answers import answers_in, past_guardrails
+from swarm.graph.answers import answers_in, past_guardrails, require_one_meaning
 from swarm.graph.entering import enter
-from swarm.graph.guardrails import checked_message
+from swarm.graph.guardrails import checked_error, checked_message
 from swarm.graph.journal import Rehearsal, isolated
 from swarm.log import closing
 from swarm.log.entries import (
+    AgentNote,
     AssistantMessage,
     End,
     Entry,
@@ -95,13 +96,13 @@ class Run:
         if isinstance(request, UndoTurn):
             if request.at not in (None, self.writer.row.last_seq):
                 raise Conflict("The thread has moved on since it was read, so nothing was undone.")
-            return await undo_last_turn(self.compiled.roster, self.writer, self.values, self.dependencies)
+            return await undo_last_turn(self.compiled.roster, self.writer, request, self.values, self.dependencies)
         known_as, state = self.engine.states.pop(self.writer.row.thread_id, (None, None))
         if state is None or known_as != self.writer.row.checkpoint:
             state = await self.writer.load()
         self.journal = StoredJournal(self.writer, state, self.listener)
         self.journal.rehearsal, self.journal.stopped = self.rehearsal, self.stopped
-        self.journal.dependencies = self.dependencies
+        self.journal.dependencies, self.journal.checks_output = self.dependencies, self.compiled.roster.checks_output
         row, items_in = self.writer.row, self.engine.items_in
         self.journal.store = ItemStore(items_in, scope_of(row.owner, row.user), self.writer.origin)
         if row.user:
@@ -132,8 +133,8 @@ class Run:
             return await self._hold(request)
         if request.resend and status not in (*CLOSED, *PAUSED) and await self._last_message_is(request):
             return await self._finish(Finish())
-        told = [entry.text for entry in journal.state.entries if isinstance(entry, Notice) and entry.carried]
-        told += [notice.text for notice in self._close_turn("a new message came first.")]
+        told = [entry for entry in journal.state.entries if isinstance(entry, Notice) and entry.carried]
+        told += self._close_turn("a new message came first.")
         self._set_values()
         if request.history:
             given = await in_thread(lambda: [_entry_of(message) for message in request.history])
@@ -141,13 +142,16 @@ class Run:
             await in_thread(lambda: journal.add(*history, announce=False))
         holder, why = await self._starter()
         journal.add(await self._message_of(request, holder))
-        journal.add(*(Notice(text=text) for text in (*told, *why)))
+        journal.add(*map(closing.told_again, told), *why)
         return await self._run_graph()
 
     async def _finish(self, request: Finish, asked_as: Send | None = None) -> events.Turn:
         if self.writer.row.status in CLOSED:
             raise UsageError(f'The thread "{self.journal.thread_id}" has no interrupted or paused turn to finish.')
         roster, status = self.compiled.roster, self.writer.row.status
+        if request.approve and request.blind and status in PAUSED:
+            rows = await self.writer.do(lambda: self.engine.store.entries(self.journal.thread_id, undone=True))
+            require_one_meaning(request, self.journal.state, [row.entry for row in rows if row.stored["kind"] == "end"])
         answers = answers_in(request, roster, self.journal.state, status in PAUSED, status == "running")
         answers, rewritten = await past_guardrails(roster, self.journal, answers, asked_as.attach if asked_as else ())
         if key := (asked_as or request).key:
@@ -186,9 +190,10 @@ class Run:
         return await self._run_graph()
 
     async def _note(self, request: Note) -> None:
+        kind = AgentNote if request.for_agents else StaffNote
         if not (earlier := self.writer.earlier):
-            await self.journal.record(StaffNote(text=request.text, by=request.operator, key=request.key))
-        elif not isinstance(earlier.entry, StaffNote) or earlier.entry.text != clean(request.text):
+            await self.journal.record(kind(text=request.text, by=request.operator, key=request.key))
+        elif type(earlier.entry) is not kind or earlier.entry.text != clean(request.text):
             raise UsageError("That idempotency key has been used with another request.")
 
     async def _message_of(self, request: Send, holder: str | None) -> UserMessage:
@@ -220,7 +225,9 @@ class Run:
             run.add_done_callback(lambda _: watcher.cancel())
             await run
             end = self._standing()
-        except (ModelError, StorageError) as error:
+        except ModelError as error:
+            end.error = await checked_error(self.compiled.roster, journal, str(error))
+        except StorageError as error:
             end.error = str(error)
         except asyncio.CancelledError:
             # A user who cancels, or whose client goes away, must not take a call from before the operators' eyes.
@@ -277,6 +284,7 @@ class Run:
         notices = [Notice(text=f"{pause.tool} waited for you, and was given up: {cause}") for pause in paused]
         notices += self._close_turn(cause)
         journal.add(*(replace(notice, carried=True) for notice in notices))
+        told = [entry.text for entry in journal.state.entries[len(journal.state.entries) - len(notices) :]]
         self._set_values()
         if reason := await why_switch_closed(roster, name, journal.thread()):
             raise UsageError(f"The way to {name} is closed. {reason}")
@@ -288,24 +296,27 @@ class Run:
                 raise UsageError(str(error)) from error
         await journal.commit("done")
         self.values.clear()
-        return [notice.text for notice in notices]
+        return told
 
     async def _assign(self, values: Mapping[str, Any]) -> None:
+        self._set_values()
         held = self.journal.state.values
-        if changed := changes(held, {**held, **self.values, **values}):
-            await self.journal.record(SetValues(values=changed))
+        if changed := changes(held, {**held, **values}):
+            self.journal.add(SetValues(values=changed))
+        await self.journal.commit()
         self.values.clear()
 
-    async def _starter(self) -> tuple[str, list[str]]:
+    async def _starter(self) -> tuple[str, list[Notice]]:
         """Who takes the next message, and why, if that is not who held the thread."""
         roster, state = self.compiled.roster, self.journal.state
         holder = roster.starter(state.holder)
         if state.holder not in (None, *roster.seats):
-            return holder, [f"{state.holder} is not in the team any more, so {holder} answers."]
+            return holder, [Notice(text=f"{state.holder} is not in the team any more, so {holder} answers.")]
         # The values or the team may have changed since a switch by hand, which no turn has yet made use of.
         switched = any(isinstance(entry, Transfer) and entry.reason == "user" for entry in state.entries)
         if switched and (reason := await why_switch_closed(roster, holder, self.journal.thread())):
-            return roster.entry, [f"The way to {holder} has closed, so {roster.entry} answers. {reason}"]
+            text = f"The way to {holder} has closed, so {roster.entry} answers."
+            return roster.entry, [Notice(text=text, detail=reason)]
         return holder, []
 
     def _close_turn(self, cause: str) -> list[Notice]:
@@ -319,9 +330,10 @@ class Run:
         return closing.dropped_queue(turn, cause)
 
     def _set_values(self) -> None:
-        held = self.journal.state.values
-        if self.values and (changed := changes(held, held | self.values)):
-            self.journal.add(SetValues(values=changed))
+        """A case that is measured means each value that it sets, also one that it has set before."""
+        state = self.journal.state
+        if self.values and (given := state.newly_given(self.values) | (self.values if self.rehearsal else {})):
+            self.journal.add(SetValues(values=given))
 
     async def _last_message_is(self, request: Send) -> bool:
         last = next(iter(self.journal.state.entries), None)

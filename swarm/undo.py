@@ -6,23 +6,29 @@ from swarm.background import in_thread
 from swarm.errors import UsageError
 from swarm.graph.allowed_calls import why_switch_closed
 from swarm.graph.seats import Roster
+from swarm.log.closing import require_no_staff
 from swarm.log.entries import UserMessage, holder_of
 from swarm.log.state import ThreadState, merge
+from swarm.requests import UndoTurn
 from swarm.team.tool import Thread
 from swarm.threads.writer import Writer
 
 
-async def undo_last_turn(roster: Roster, writer: Writer, values: dict[str, Any], dependencies: Any) -> str:
+async def undo_last_turn(
+    roster: Roster, writer: Writer, request: UndoTurn, values: dict[str, Any], dependencies: Any
+) -> str:
     """Returns its message. A later switch by hand goes with it, if that passed a condition that no longer holds."""
     rows = await writer.entries()
     first = next((row for row in reversed(rows) if row.stored["kind"] == UserMessage.kind), None)
     if first is None:
         raise UsageError("There is no turn to undo.")
+    if not request.operator:
+        require_no_staff(row.entry for row in rows if row.turn == first.turn)
     kept = [row for row in rows if row.turn != first.turn]
     state = await in_thread(lambda: ThreadState.replay(row.stored for row in kept))
     thread = Thread(
         writer.row.thread_id,
-        merge(state.values, values),
+        merge(state.values, state.newly_given(values)),
         state.notes,
         state.conversation(),
         dependencies,

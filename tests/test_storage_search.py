@@ -9,6 +9,7 @@ from old_databases import format_1, query
 
 from swarm import Agent, Team, open_chat
 from swarm.errors import StorageError
+from swarm.log.audience import CUSTOMER, STAFF
 from swarm.testing import ScriptedModel
 from swarm.threads import search, search_blocks, search_index
 from swarm.threads.erasing import erase_user
@@ -57,9 +58,9 @@ def found(store, text, **options):
     return [row.thread_id for row, _ in store.search(text, options.pop("limit", None), **options)]
 
 
-def scanned(store, text, only, staff):
+def scanned(store, text, only, audience):
     with store.database.transaction() as sql:
-        return list(Search(store.database, sql, words_of(text), only, staff).scan())
+        return list(Search(store.database, sql, words_of(text), only, audience).scan())
 
 
 def stale(db):
@@ -94,11 +95,11 @@ def test_the_index_and_the_scan_agree_while_threads_come_and_go(store, db, monke
             names.remove(name)
         monkeypatch.setattr(search_index, "FEWEST_ENTRIES", 10**6 if round_ == 3 else 1)
         for _ in range(15):
-            text, staff = " ".join(piece() for _ in range(chance.randint(1, 3))), chance.random() < 0.6
+            text, audience = " ".join(piece() for _ in range(chance.randint(1, 3))), chance.choice([STAFF, CUSTOMER])
             only = chance.choice([Filter(), Filter(), Filter("a"), Filter("b", user_id="ann")])
-            expected = scanned(store, text, only, staff)
-            assert found(store, text, only=only, staff=staff) == expected, text
-            assert found(store, text, only=only, staff=staff, limit=3, offset=2) == expected[2:5], text
+            expected = scanned(store, text, only, audience)
+            assert found(store, text, only=only, audience=audience) == expected, text
+            assert found(store, text, only=only, audience=audience, limit=3, offset=2) == expected[2:5], text
             hits += len(expected)
         assert bool(stale(db)) == (round_ == 3)
     assert hits > 200

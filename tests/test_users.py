@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import nullcontext
 from pathlib import Path
 from urllib.parse import quote
 
@@ -98,22 +97,24 @@ def test_only_an_operator_erases_a_user_who_waits_for_staff(team, server, provid
     assert delete(server, "users/ada", KIM)["threads"] == 1
 
 
-def test_a_team_without_memory_takes_any_user_field(server):
-    server = server()
-    for user in ("ada", "bo", "", " odd\n", "x" * 500, 7, {"id": "ada"}, None):
-        say(server, f"I am {user}", user, "t")
-        say(server, "Hello", user)
-    assert [(row["user"], row["turns"]) for row in server.get("threads")["data"]] == [("ada", 8)]
+def test_a_thread_has_one_user_in_a_team_without_memory_too(server):
+    server, body = server(), {"messages": [{"role": "user", "content": "Hello"}]}
+    statuses = [
+        server.ask("POST", "chat/completions", ANN, body | {"user": user}, {"x-thread-id": "t"}).status_code
+        for user in ("ada", "bo", "", " odd\n", "x" * 500, 7, {"id": "ada"}, None)
+    ]
+    assert statuses == [200, 403, 200, 400, 400, 400, 400, 200]
+    assert server.post("threads/t/messages", ANN, 403, text="Hello", user="bo")["error"]["code"] == "other_user"
+    assert [(row["user"], row["turns"]) for row in server.get("threads")["data"]] == [("ada", 3)]
 
 
-def test_two_first_requests_with_different_users_clash_only_in_a_team_with_memory(provider):
-    for memory in (False, True):
-        with Runtime(Team([Agent("desk", memory=memory)]), db=":memory:") as runtime:
-            first, second = (chat_for(runtime, "t", "a token", None, user) for user in ("ada", "bo"))
-            first.send("Hello")
-            with pytest.raises(Forbidden) if memory else nullcontext():
-                second.send("Hello too")
-            assert [(row["user"], row["turns"]) for row in runtime.threads()] == [("ada", 1 if memory else 2)]
+def test_two_first_requests_with_different_users_clash(provider):
+    with Runtime(Team([Agent("desk")]), db=":memory:") as runtime:
+        first, second = (chat_for(runtime, "t", "a token", None, user) for user in ("ada", "bo"))
+        first.send("Hello")
+        with pytest.raises(Forbidden):
+            second.send("Hello too")
+        assert [(row["user"], row["turns"]) for row in runtime.threads()] == [("ada", 1)]
 
 
 def test_a_token_erases_an_operators_forks_of_its_own_user_only(team, server):

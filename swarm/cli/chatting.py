@@ -120,8 +120,13 @@ def ask(
 
 def finish(
     thread: Annotated[str, Argument(metavar="ID", help="The id, or enough of its start.")],
-    approve: Annotated[bool, Option("--approve", help="Say yes to the calls that are pending.")] = False,
-    deny: Annotated[bool, Option("--deny", help="Say no to them.")] = False,
+    approve: Annotated[
+        bool, Option("--approve", help="Say yes. Without --call, only to a thread's first request.")
+    ] = False,
+    deny: Annotated[bool, Option("--deny", help="Say no.")] = False,
+    calls: Annotated[
+        list[str] | None, Option("--call", metavar="CALL_ID", help="The call that is decided or answered. Repeatable.")
+    ] = None,
     reason: Annotated[str, Option(metavar="TEXT", help="With --deny, say why. An operator's reason is private.")] = "",
     answer: Annotated[str | None, Option(metavar="TEXT", help="Answer a tool's question.")] = None,
     operator: Operator = None,
@@ -138,20 +143,17 @@ def finish(
         raise UsageError("Give --approve or --deny, not both.")
     if reason and not deny:
         raise UsageError("--reason goes with --deny.")
+    if calls and not (approve or deny or answer is not None):
+        raise UsageError("--call goes with --approve, --deny or --answer.")
     with _one_line_at_least(as_json, thread), open_store(db) as store:
-        from swarm.terminal.customer import is_for_operator
+        from swarm.terminal.deciding import decide
         from swarm.terminal.session import Session
         from swarm.terminal.turns import EXIT_CODES
 
         flags = _flags(team, model, db, routing, fast_routing, None, as_json, user)
         session = Session(output(), flags, store, store.find(thread).thread_id)
-        session.shows_operators_calls = True
-        gated = [call for call in session.chat.pending if "question" not in call] if approve or deny else []
-        # The customer's own calls wait: an operator's yes is not theirs, and a private reason would reach the model.
-        for_operator = [call for call in gated if is_for_operator(call)]
-        decisions = {call["id"]: approve or reason or False for call in for_operator or gated}
-        name = operator_name(operator) if for_operator else None
-        turn = session.converse(session.chat.stream_finish(decisions=decisions, answer=answer, operator=name))
+        verdict = (approve or reason or False) if approve or deny else None
+        turn = decide(session, verdict, answer, calls or [], lambda: operator_name(operator))
     raise Exit(EXIT_CODES[turn.status])
 
 

@@ -16,11 +16,15 @@ def inbox(limit: Limit = 100, db: Db = None, as_json: Json = False, unused: Unus
 
     with open_store(db) as store:
         found = store.inbox(limit and limit + 1)
-        rows = [with_details(store, row) for row in found[: limit or None]]
+        rows = [
+            with_details(store, row, ["--db", store.database.label] if db else []) for row in found[: limit or None]
+        ]
     if as_json:
         output().json(rows)
     elif rows:
         output().out.print(inbox_table(rows))
+        for call in (call for row in rows for call in row["pending"]):
+            output().note(f"Decide {call['tool']} with `{call['command']}`, or --deny.")
         if any(row["fallback_due"] for row in rows):
             output().note("`swarm finish ID` starts a fallback that is due.")
     else:
@@ -34,7 +38,8 @@ def reply(
     text: Annotated[str, Argument(metavar="[TEXT]", help='The answer, or "-" to read it from standard input.')] = "",
     hand_to: Annotated[str | None, Option(metavar="AGENT", help="Hand the thread on to this agent.")] = None,
     task: Annotated[str, Option(metavar="TEXT", help="With --hand-to, what the agent is to do now.")] = "",
-    note: Annotated[bool, Option("--note", help="Leave the text for staff and agents only.")] = False,
+    note: Annotated[bool, Option("--note", help="Leave the text for staff only.")] = False,
+    for_agents: Annotated[bool, Option("--for-agents", help="With --note, send it to the agents too.")] = False,
     operator: Operator = None,
     team: Team = None,
     model: Model = None,
@@ -48,6 +53,8 @@ def reply(
         raise UsageError(f"{text} is not an option of swarm reply. To send it as text, pipe it to `swarm reply ID -`.")
     if note and (hand_to or task):
         raise UsageError("--note hands nothing on. Leave the note first, or give the agent a --task.")
+    if for_agents and not note:
+        raise UsageError("--for-agents goes with --note.")
     if task and not hand_to:
         raise UsageError("--task goes with --hand-to.")
     if not (text or hand_to):
@@ -63,10 +70,10 @@ def reply(
         text = read_message() if text == "-" else text
         session = StaffSession(output(), Flags(team, model, db, routing, fast_routing, as_json=as_json), store, thread)
         if note:
-            session.chat.note(text, operator=name)
+            session.chat.note(text, operator=name, for_agents=for_agents)
             if as_json:
                 output().json(store.find(thread).as_dict())
-            output().note("Noted, for staff and agents only.")
+            output().note("Noted, for staff and agents." if for_agents else "Noted, for staff only.")
             return
         turn = session.reply(text, name, hand_to, task)
     raise Exit(0 if turn.status in PAUSED else EXIT_CODES[turn.status])

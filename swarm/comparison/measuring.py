@@ -66,6 +66,7 @@ class CaseRun:
     judges: list[Model] = field(default_factory=list)
     users: list[Model] = field(default_factory=list)
     thread_id: str = field(default_factory=new_thread_id)
+    skipped: set[str] | None = None
 
     def __post_init__(self) -> None:
         self._roster = self.runtime.compile().roster
@@ -119,7 +120,9 @@ class CaseRun:
 
     def _script(self, checks: Checks) -> Script:
         simulated = isinstance(checks, SimulatedCase)
-        return Script(self._roster, checks, self.case.results, self.route_only, self.tape, simulated, self._verdicts)
+        return Script(
+            self._roster, checks, self.case.results, self.route_only, self.tape, simulated, self._verdicts, self.skipped
+        )
 
     async def _send(self, chat: Chat, script: Script, message: str) -> Played:
         history, self._history = self._history, []

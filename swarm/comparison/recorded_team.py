@@ -12,6 +12,7 @@ from swarm.errors import UsageError
 from swarm.graph.seats import Roster
 from swarm.models.base import Listener, Model, Reply, Request
 from swarm.record import to_json
+from swarm.secrets.credentials import credentials_in
 from swarm.team.mcp import McpServers
 from swarm.team.mcp_settings import prepare
 from swarm.team.mcp_tools import Offer
@@ -20,7 +21,6 @@ from swarm.team.tool import Tool
 
 _SENT_SETTINGS = ("name", "temperature", "max_tokens", "max_completion_tokens")
 _DEEPEST_QUOTING = 4
-_SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIALS", "AUTHORIZATION")
 
 
 class AbsentModel(Model):
@@ -94,9 +94,7 @@ def _keys_in(value: Any) -> Iterator[str]:
 
 
 def secrets_in(variables: Mapping[str, str]) -> set[str]:
-    """The values whose names say that they are secret. A header's scheme, such as Bearer, is not."""
-    named = (value for name, value in variables.items() if name.upper().endswith(_SECRET_WORDS) and value.strip())
-    return {word for value in named for word in (value.strip(), value.split()[-1])}
+    return {credential.value for name, value in variables.items() for credential in credentials_in(name, value)}
 
 
 class NotedServers(McpServers):

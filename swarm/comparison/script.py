@@ -13,16 +13,22 @@ from swarm.graph.returned import Returned
 from swarm.graph.routing.similarity import fast_path
 from swarm.graph.run_tool import result_of
 from swarm.graph.seats import Roster
-from swarm.log.entries import Entry, Pause
+from swarm.log.entries import AssistantMessage, Changed, Entry, Pause
 from swarm.record import Call
 from swarm.requests import Finish
+from swarm.team.tool import WRITE_NOTE
+from swarm.tools import BUILT_IN
 
 OPERATOR = "case"
+_NOT_RUN = "Not run: this is only a trial. Tell the user what you would have done."
 
 
 @dataclass
 class Script(Rehearsal):
-    """`results` are the whole case's. With `user_answers`, a question waits for the next message."""
+    """`results` are the whole case's. With `user_answers`, a question waits for the next message.
+
+    If `skipped` is given, no code of the team's own is run. It collects the names of what would have been.
+    """
 
     roster: Roster
     checks: Checks
@@ -31,6 +37,7 @@ class Script(Rehearsal):
     tape: Tape | None = None
     user_answers: bool = False
     verdicts: dict[int, bool] = field(default_factory=dict)
+    skipped: set[str] | None = None
 
     def __post_init__(self) -> None:
         self._left = {
@@ -65,10 +72,23 @@ class Script(Rehearsal):
     async def perform(self, journal: Journal, work: Work, live: Perform) -> list[Entry]:
         if work.call and work.call.name in self._left:
             return [self._stand_in(journal, work, work.call)]
+        if self.skipped is not None and (instead := self._without_effects(journal, work)):
+            self.skipped.add(work.call.name if work.call else work.agent)
+            return [instead]
         if self.tape and work.kind == "fast routing":  # Only its choice is taped, so that guards really run.
             branch = journal.state.turn.branches[work.branch]
             return await fast_path(self.roster, branch, journal, partial(self.tape.perform, journal, work))
         return await (self.tape.perform(journal, work, live) if self.tape else live())
+
+    def _without_effects(self, journal: Journal, work: Work) -> Entry | None:
+        """What stands in for work that could change the world. Built-in tools and notes cannot."""
+        branch = journal.state.turn.branches[work.branch]
+        if work.call:
+            harmless = self.roster.seats[work.agent].tools[work.call.name].source in BUILT_IN.values()
+            return None if harmless or work.call.name == WRITE_NOTE else branch.result(work.call, "denied", _NOT_RUN)
+        if work.kind == "graph":
+            return AssistantMessage(text=f"({work.agent} was not run.)", agent=branch.holder, branch=branch.id)
+        return Changed(agent=branch.holder, entered=work.agent) if work.kind == "on_enter" else None
 
     def _decision(self, tool: str) -> Any:
         approve = self.checks.approve

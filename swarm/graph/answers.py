@@ -1,22 +1,25 @@
 """From a caller's decisions and answers to the entries that let paused calls go on."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from swarm.attachments import Attachment
-from swarm.errors import Conflict, Forbidden, UsageError
+from swarm.errors import AmbiguousYes, Conflict, Forbidden, UsageError
 from swarm.graph.allowed_calls import fault_in
 from swarm.graph.guardrails import checked_message
 from swarm.graph.journal import Journal
 from swarm.graph.seats import Roster
 from swarm.log import closing
-from swarm.log.entries import Answer, Entry, Notice, Pause, Spent, UserMessage
+from swarm.log.entries import Answer, End, Entry, Notice, Pause, Spent, ToolResult, UserMessage
 from swarm.log.state import ThreadState, changes
 from swarm.record import Call, to_json
 from swarm.requests import Finish
 from swarm.team.resolved import require
+
+_MARK = re.compile(r"\[[^\[\]\"]+\]")
 
 
 def answers_in(request: Finish, roster: Roster, state: ThreadState, paused: bool, crashed: bool) -> list[Entry]:
@@ -25,8 +28,7 @@ def answers_in(request: Finish, roster: Roster, state: ThreadState, paused: bool
     for needs, value in (("approval", request.approve), ("input", request.answer)):
         if value is None:
             continue
-        alike = [call for call, pause in waiting.items() if pause.needs == needs]
-        alike = [call for call in alike if request.operator or waiting[call].answerer == "user"] or alike
+        alike = calls_for(request, state, needs)
         shown = [call for call in alike if call in request.shown]
         if alike and not shown and paused:
             raise Conflict("What waits now is not what was shown. Read the pending calls, and decide on those.")
@@ -41,8 +43,57 @@ def answers_in(request: Finish, roster: Roster, state: ThreadState, paused: bool
     for call, verdict in request.decisions.items():
         if call not in decided or not crashed:
             require(call, allowed, "The decision", "a call that waits for one")
-            given[call] = _checked(roster, waiting[call], verdict)
+            given[call] = _checked(roster, waiting[call], unmasked(state, waiting[call], verdict))
     return [closing.answer(waiting[call], value, request.operator) for call, value in given.items()]
+
+
+def calls_for(request: Finish, state: ThreadState, needs: str) -> list[str]:
+    """The calls that a verdict without ids would cover: the asker's own, or if there are none, the other party's."""
+    alike = {call: pause for call, pause in state.turn.pauses.items() if pause.needs == needs}
+    asker = "operator" if request.operator else "user"
+    return [call for call, pause in alike.items() if pause.answerer == asker] or list(alike)
+
+
+def require_one_meaning(request: Finish, state: ThreadState, transcript: Sequence[Entry]) -> None:
+    """Refuse a yes without ids, unless it covers only calls that were in every request for approval in the thread.
+
+    Otherwise it may be a repeat, or come from someone who saw an earlier request. `transcript` has undone turns too.
+    """
+    calls = [call for call in calls_for(request, state, "approval") if call not in request.decisions]
+    if not (request.operator or all(state.turn.pauses[call].answerer == "user" for call in calls)):
+        return  # It is refused as the operator's to decide.
+    if not only_ever_asked(calls, transcript):
+        raise AmbiguousYes(calls)
+
+
+def only_ever_asked(calls: Sequence[str], transcript: Sequence[Entry]) -> bool:
+    ends = (entry for entry in transcript if isinstance(entry, End))
+    asked = ({call["id"] for call in end.pending if "question" not in call} for end in ends)
+    return all(shown.issuperset(calls) for shown in asked if shown)
+
+
+def unmasked(state: ThreadState, pause: Pause, verdict: Any) -> Any:
+    """Edited arguments, with the real value wherever the user left a value that a guardrail had rewritten."""
+
+    def restored(edited: Any, shown: Any, real: Any) -> Any:
+        if edited == shown:
+            return real
+        if isinstance(edited, Mapping) and isinstance(shown, dict) and isinstance(real, dict):
+            pairs = dict(zip(shown, real.items(), strict=False))  # A key may have been rewritten too.
+            return dict(
+                (pairs[key][0], restored(item, shown[key], pairs[key][1])) if key in pairs else (key, item)
+                for key, item in edited.items()
+            )
+        if all(isinstance(one, list) and len(one) == len(edited) for one in (edited, shown, real)):
+            return list(map(restored, edited, shown, real))
+        if to_json(shown) != to_json(real) and any(mark in to_json(edited) for mark in _MARK.findall(to_json(shown))):
+            raise UsageError("That edit keeps a placeholder for hidden text. Write the value in full, or leave it be.")
+        return edited
+
+    real = state.turn.branches[pause.branch].open[pause.call].arguments
+    if not isinstance(verdict, Mapping) or pause.needs == "input" or pause.arguments == real:
+        return verdict
+    return True if verdict == pause.arguments else restored(verdict, pause.arguments, real)
 
 
 def _checked(roster: Roster, pause: Pause, verdict: Any) -> Any:
@@ -75,11 +126,11 @@ async def past_guardrails(
             refusal = checked.barred[roster.seat(entry.agent).name]
             kept.append(Notice(text=refusal, withheld=checked.withheld, blocked_by=checked.blocked_by))
         if not isinstance(entry, Answer):
-            kept.append(replace(entry, text=closing.said_no("" if checked.blocked_by else checked.text)))
+            reason, barred = ("", []) if checked.blocked_by else (checked.text, list(checked.barred))
+            kept.append(replace(cast(ToolResult, entry), text=closing.said_no(reason), barred=barred))
         elif not checked.blocked_by:
-            kept.append(
-                replace(entry, value=_like(said, checked.text) if checked.rewritten else said, parts=checked.parts)
-            )
+            value = _like(said, checked.text) if checked.rewritten else said
+            kept.append(replace(entry, value=value, parts=checked.parts, barred=list(checked.barred)))
     return kept, rewritten
 
 

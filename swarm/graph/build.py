@@ -13,7 +13,7 @@ from langgraph_swarm import add_active_agent_router
 from swarm import background, telemetry
 from swarm.errors import UsageError
 from swarm.graph.ambient import callers_runtime
-from swarm.graph.answers import past_guardrails
+from swarm.graph.answers import past_guardrails, unmasked
 from swarm.graph.channels import ChannelJournal, Output, State
 from swarm.graph.compile import compile_team
 from swarm.graph.journal import Journal, Node
@@ -104,6 +104,7 @@ class _Starts(dict[Any, str]):
 def _on_channels(roster: Roster, node: Node) -> Any:
     async def run(given: Any) -> Any:
         journal = ChannelJournal(given)
+        journal.checks_output = roster.checks_output
         with telemetry.tracing(journal.thread_id):
             return await run_with(journal, given)
 
@@ -131,7 +132,7 @@ async def _await_answers(roster: Roster, job: dict[str, Any], journal: Journal) 
         about = {"agent": call["agent"], "branch": call["line"], "call": call["id"], "tool": call["tool"]}
         pause = Pause(arguments=call["arguments"], needs="input" if "question" in call else "approval", **about)
         if by_id and given.get(pause.call) is not None:
-            answers.append(answer(pause, given[pause.call]))
+            answers.append(answer(pause, unmasked(journal.state, pause, given[pause.call])))
         elif not by_id and (only_questions or pause.needs == "approval"):
             answers.append(answer(pause, given if only_questions else given is True))
     answers, _ = await past_guardrails(roster, journal, answers)

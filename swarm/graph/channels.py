@@ -16,7 +16,7 @@ from swarm.errors import UsageError
 from swarm.graph.guardrails import checked_message
 from swarm.graph.journal import Journal
 from swarm.graph.seats import Roster
-from swarm.log.closing import MOVED_ON, abandon, dropped_queue
+from swarm.log.closing import MOVED_ON, abandon, dropped_queue, told_again
 from swarm.log.entries import MAIN, AssistantMessage, Changed, Entry, Notice, Stop, ToolResult, UserMessage
 from swarm.log.state import ThreadState, merge
 from swarm.log.stored import Stored, load
@@ -108,7 +108,7 @@ class ChannelJournal(Journal):
             dropped = dropped_queue(self.state.turn, "a new message came first.")
         self._from_messages = {entry.id for entry in arrived}
         self.add(*arrived, announce=False)
-        self.add(*(Notice(text=text) for text in (*(notice.text for notice in dropped), *refused)))
+        self.add(*map(told_again, dropped), *(Notice(text=text) for text in refused))
         if MAIN not in self.state.turn.branches:
             raise UsageError('The graph needs a message from the user in "messages".')
 
@@ -151,7 +151,7 @@ def _without_changes(stored: Stored) -> Stored:
     """The other channels have these, but for blocked text, which must not be in the state that callers stream."""
     if "data" not in stored:
         return stored
-    left_out = ("values", "notes", "artifact", "withheld")
+    left_out = ("values", "notes", "artifact", "withheld", "detail")
     return stored | {"data": {k: v for k, v in stored["data"].items() if k not in left_out}}
 
 

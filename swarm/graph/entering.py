@@ -44,7 +44,7 @@ async def enter(seat: Seat, role: Role, journal: Journal) -> Changed:
 
 async def _run_on_enter(seat: Seat, role: Role, journal: Journal) -> Changed:
     assert role.on_enter
-    thread, state = journal.thread(), journal.state
+    thread, state = journal.thread(seat.name), journal.state
     try:
         await call_hook(role.on_enter, [thread], seat.limits["tool_seconds"])
         values, notes = thread_changes(state.values, state.notes, thread.values, thread.notes)
@@ -61,7 +61,7 @@ async def own_prompt(seat: Seat, journal: Journal) -> str:
             # A function may count on what its agent's guard ensures.
             closed = role.guard and await why_closed(role.guard, seat, journal.thread(), journal)
             try:
-                text = "" if closed else await consult(journal, text, seat.limits["tool_seconds"])
+                text = "" if closed else await consult(journal, text, seat.limits["tool_seconds"], reader=seat.name)
             except HookFailed as error:
                 raise ModelError(f"The prompt of {role.name}: {error}.") from error
             if not isinstance(text, str):

@@ -4,12 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from swarm.attachments import Attachment
-from swarm.graph.check import REFUSAL, Check
+from swarm.graph.check import REFUSAL, Check, functions_and_rules
 from swarm.graph.checked_files import checked_files
 from swarm.graph.journal import Journal
 from swarm.graph.seats import Roster, Seat
-from swarm.log.entries import BLOCKED_MESSAGE, AssistantMessage, Entry, Pause, Spent, Stop, UserMessage
+from swarm.log.entries import BLOCKED_MESSAGE, AssistantMessage, Entry, Pause, Spent, Stop, ToolResult, UserMessage
+from swarm.record import Call
 from swarm.team.hooks import unique
+from swarm.team.memory_tools import REMEMBER
+from swarm.team.tool import WRITE_NOTE
+
+_CANNOT_BE_SHOWN = "Not run. It needs the user's approval, and a guardrail does not let the user see it."
 
 
 async def checked_message(
@@ -39,9 +44,11 @@ async def checked_entries(seat: Seat, journal: Journal, entries: Sequence[Entry]
         return list(entries)
     kept: list[Entry] = []
     for entry in entries:
+        if isinstance(entry, Pause) and entry.needs == "approval":
+            kept += await _checked_approval(seat, journal, entry) if entry.answerer == "user" else [entry]
+            continue
         kept.append(entry)
-        for_user = isinstance(entry, AssistantMessage | Stop) or (isinstance(entry, Pause) and entry.answerer == "user")
-        if not (for_user and entry.text) or entry.blocked_by:
+        if not (isinstance(entry, AssistantMessage | Stop | Pause) and entry.text) or entry.blocked_by:
             continue
         check = Check(journal, "output", entry.text)
         try:
@@ -67,3 +74,44 @@ async def checked_entries(seat: Seat, journal: Journal, entries: Sequence[Entry]
                 entry.calls, entry.relayed = [], None
                 break
     return kept
+
+
+async def _checked_approval(seat: Seat, journal: Journal, pause: Pause) -> list[Entry]:
+    """A request that cannot be shown cannot be approved, so its call is refused."""
+    guardrails, check = unique(seat.hooks.output), Check(journal, "output", pause.text)
+    if pause.text:
+        await check.run(seat, guardrails, guardrails)
+    shown = replace(pause, text=check.text)
+    if pause.arguments and not check.blocks:
+        shown.arguments = await check.run_on_data(seat, guardrails, guardrails, pause.arguments)
+    spent = [Spent(usage=check.usage, agent=pause.agent, branch=pause.branch)] if check.usage.calls else []
+    if not (found := check.refusal(guardrails)):
+        return [*spent, shown]
+    refusal = ToolResult(text=_CANNOT_BE_SHOWN, call=pause.call, tool=pause.tool, outcome="refused", guarded=True)
+    return [*spent, replace(refusal, agent=pause.agent, branch=pause.branch, blocked_by=found[1])]
+
+
+async def checked_error(roster: Roster, journal: Journal, error: str) -> str:
+    """An error may quote a model or a tool. Rules are left out, since their model may be what has failed."""
+    functions, _ = functions_and_rules(unique(one for seat in roster.seats.values() for one in seat.hooks.output))
+    await (check := Check(journal, "output", error)).run(roster.seat(None), functions, functions)
+    return "The turn failed, and a guardrail withheld the cause. Its trace has it." if check.blocks else check.text
+
+
+async def why_barred(roster: Roster, seat: Seat, journal: Journal, call: Call) -> str | None:
+    """Why a task, a note or a fact must not be passed on: it may repeat a message that its reader has blocked."""
+    for reader in map(roster.seat, sorted(journal.state.turns[-1].barred - {seat.name})):
+        if call.name in seat.edges:
+            text = seat.edges[call.name].target == reader.name and call.arguments.get("task")
+        elif call.name == WRITE_NOTE:
+            text = call.arguments.get("name") in (*reader.agent.reads, *reader.agent.writes) and call.arguments["text"]
+        else:
+            text = call.name == REMEMBER.name and call.name in reader.tools and call.arguments.get("fact")
+        if not text:
+            continue
+        await (check := Check(journal, "input", str(text))).run(reader, unique(reader.hooks.input), reader.hooks.input)
+        if check.usage.calls:
+            journal.add(Spent(usage=check.usage, agent=seat.name))
+        if check.blocks:
+            return f"{reader.name} would read this, and its guardrails block it."
+    return None

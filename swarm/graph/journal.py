@@ -6,6 +6,7 @@ from asyncio import Timeout
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Context, copy_context
 from copy import deepcopy
+from dataclasses import replace
 from threading import Event
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired, cast
 
@@ -17,7 +18,7 @@ from langgraph_swarm import SwarmState
 
 from swarm import events
 from swarm.log.closing import unanswered
-from swarm.log.entries import MAIN, Entry, Pause
+from swarm.log.entries import MAIN, Entry, Notice, Pause
 from swarm.log.state import ThreadState
 from swarm.log.stored import Stored, digests_in, dump, load
 from swarm.record import Call, clean
@@ -67,6 +68,7 @@ class Journal(ABC):
     memory: Memory | None = None  # the user's, if the thread has one
     instructions: Sequence[str] = ()  # the system messages that the graph's caller gave
     stopped = Event()  # set once the turn has been cancelled, so that no further tool starts
+    checks_output = True  # the team has output guardrails
     in_graph_state = False  # the log lives in the graph's channels, so a pause must be LangGraph's interrupt
 
     def __init__(self, thread_id: str, state: ThreadState, seq: int = 0) -> None:
@@ -83,6 +85,8 @@ class Journal(ABC):
 
     def add(self, *entries: Entry, announce: bool = True) -> None:
         for given in entries:
+            if isinstance(given, Notice) and given.detail and not self.checks_output:
+                given = replace(given, text=f"{given.text} {given.detail}", detail="")
             # The state takes the entry as it will be stored: without keys, and with nothing that JSON would change.
             self._unsaved.append(stored := clean(dump(given)))
             self.state.apply(entry := load(stored))
@@ -126,14 +130,14 @@ class Journal(ABC):
         entries = await rehearsal.perform(self, work, live)
         return [unanswered(one) if isinstance(one, Pause) and not rehearsal.waits(one) else one for one in entries]
 
-    def thread(self) -> Thread:
-        """A copy, for a tool or a condition to read and change."""
+    def thread(self, reader: str | None = None) -> Thread:
+        """A copy, for a tool or a condition to read and change. `reader` is the agent whose code it is."""
         state = self.state
         return Thread(
             self.thread_id,
             deepcopy(state.values),
             dict(state.notes),
-            state.conversation(),
+            state.conversation(reader),
             self.dependencies,
             self.user,
         )
@@ -157,6 +161,7 @@ class Snapshot(SwarmState):
     """The channels of a run whose context is its journal. The last node fills them, for the checkpoint."""
 
     swarm_log: list[Stored]
+    swarm_given: dict[str, str]
     notes: dict[str, str]
     values: dict[str, Any]
     swarm_line: NotRequired[Annotated[str, EphemeralValue]]

@@ -11,7 +11,8 @@ from swarm.errors import ModelError
 from swarm.graph.journal import Journal
 from swarm.graph.seam import wrapped
 from swarm.graph.seats import Seat
-from swarm.models.base import Reply, Request, parse_call
+from swarm.models.base import Reply, Request, Wire, parse_call
+from swarm.models.media import FILES, kind_of, without
 from swarm.models.retry import OverBudget
 from swarm.secrets import redact_error
 
@@ -34,7 +35,8 @@ async def through_hooks(
     async def proceed(given: Mapping[str, Any]) -> dict[str, Any]:
         count_requests(1)
         try:
-            replies.append(await ask(replace(request, messages=list(given["messages"]), tools=list(given["tools"]))))
+            messages = [_without_cut_pdfs(message, request.messages) for message in given["messages"]]
+            replies.append(await ask(replace(request, messages=messages, tools=list(given["tools"]))))
         finally:
             count_requests(-1)
         return _plain(replies[-1])
@@ -58,6 +60,14 @@ async def through_hooks(
     return next(
         (reply for reply in reversed(replies) if _plain(reply) == plain), Reply(str(plain["text"] or ""), calls)
     )
+
+
+def _without_cut_pdfs(message: Wire, before: list[Wire]) -> Wire:
+    """A PDF is sent as text and as a file. The file would still hold whatever a hook has taken out of the text."""
+    if not (pdfs := [file for file in message.get(FILES, ()) if kind_of(file) == "pdf"]):
+        return message
+    whole = [file for old in before if FILES in old and old["content"] in message["content"] for file in old[FILES]]
+    return without(message, [file for file in pdfs if file not in whole])
 
 
 def _plain(reply: Reply) -> dict[str, Any]:

@@ -75,7 +75,7 @@ class Link:
         entries = self._entries()
         sent = self._last_sent(entries, context) if context else -1
         new = {entry.id for entry in entries[sent + 1 :] if sent < 0 or not self._is_own(entry)}
-        turns = (view.visible(turn.entries, self.seat, self.branch.id) for turn in self.journal.state.turns)
+        turns = (view.visible(turn, self.seat, self.branch.id) for turn in self.journal.state.turns)
         unseen = [one for turn in turns for one in turn if one.id in new and not isinstance(one, Answer)]
         asked = question.interrupts[0]["calls"] if (question := self.question()) else ()
         return [*unseen, *(one for one in self.branch.entries if isinstance(one, Answer) and one.call in asked)]

@@ -44,7 +44,7 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
     branch = journal.state.turn.branches.get(job["swarm_line"])
     if branch is None or call.id not in branch.open:
         return {}  # A job in a checkpoint of format 1 has only part of the log. The scheduler sends it again, whole.
-    before, thread = (journal.state.values, journal.state.notes), journal.thread()
+    before, thread = (journal.state.values, journal.state.notes), journal.thread(seat.name)
     about: dict[str, Any] = {"agent": seat.name, "branch": branch.id, "call": call.id, "tool": call.name}
     await journal.record(Started(**about))
     if journal.stopped.is_set():
@@ -142,7 +142,8 @@ async def _run(
             return "error", Returned(redact_error(f"Error: {type(error).__name__}: {error}"))
 
     seconds = seat.agent.timeouts.get(call.name, seat.limits["tool_seconds"])
-    entries = [entry for turn in journal.state.turns for entry in turn.entries] if seat.tools[call.name].access else []
+    turns = journal.state.turns if seat.tools[call.name].access else []
+    entries = [entry for turn in turns for entry in turn.read_by(seat.name)]
     hooks = seat.tool_hooks.get(call.name, seat.hooks.around_tool)
     runtime = runtime_for(journal, seat.name, call.name, branch.id)
     context = surroundings(journal, **{RUNTIME: runtime}, **_answering(branch.answers.get(call.id, [])))

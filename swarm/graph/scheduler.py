@@ -11,7 +11,7 @@ from swarm.errors import ModelError
 from swarm.graph import callers, handoff, people
 from swarm.graph.allowed_calls import allowed_calls, approval_needed, fault_in, refusals, spent_budget, stop, why_closed
 from swarm.graph.entering import due_roles, enter
-from swarm.graph.guardrails import checked_entries
+from swarm.graph.guardrails import checked_entries, why_barred
 from swarm.graph.journal import Journal
 from swarm.graph.remote_agent import keeps_thread
 from swarm.graph.seats import Role, Roster, Seat
@@ -67,6 +67,8 @@ async def schedule(roster: Roster, given: Any, journal: Journal) -> Command[str]
     elif not steps:  # a pause waits until nothing else can run, so that one decision never holds up the rest
         for pause in plan.pauses:
             journal.add(*await checked_entries(roster.seat(pause.agent), journal, [pause]))
+        if any(pause.call not in journal.state.turn.pauses for pause in plan.pauses):  # A guardrail refused its call.
+            return await schedule(roster, given, journal)
     lone_tool = len(steps) == 1 and isinstance(steps[0], RunTool)
     if journal.in_graph_state or not lone_tool:  # A lone tool follows at once, and saves all this with its start.
         await journal.commit()
@@ -236,7 +238,7 @@ class _Plan:
             )
         elif call.id in branch.edited and (problem := fault_in(seat, call)):
             self.journal.add(branch.result(call, "refused", f"Not run. {problem}"))
-        elif guard.conditions and (reason := await why_closed(guard, seat, self.journal.thread(), self.journal)):
+        elif reason := await self._why_refused(seat, branch, call):
             self.journal.add(branch.result(call, "refused", f"Refused. {reason}", guarded=True))
         elif undecided and (description := await approval_needed(seat, call, self.journal)) is not None:
             pause = Pause(
@@ -254,6 +256,16 @@ class _Plan:
         else:  # a call that was put to the user waits for the answer, even if its gate has since been removed
             return call.id not in branch.pauses
         return False
+
+    async def _why_refused(self, seat: Seat, branch: Branch, call: Call) -> str | None:
+        guard, journal = seat.guard(call), self.journal
+        if guard.conditions and (reason := await why_closed(guard, seat, journal.thread(), journal)):
+            return reason
+        # A handoff to an agent that blocked this turn's own message is made, and ends the turn with its refusal.
+        ends_turn = call.name in seat.edges and seat.edges[call.name].target in self._message.barred
+        if call.id in branch.pauses or (ends_turn and not journal.state.turn.handed_on):
+            return None
+        return await why_barred(self.roster, seat, journal, call)
 
     async def _all_cleared(self, seat: Seat, branch: Branch, calls: list[Call]) -> list[Call] | None:
         """The calls that were not refused, or None while any of them waits for an answer."""

@@ -48,9 +48,11 @@ async def call_hook(function: Function, arguments: Sequence[Any], seconds: float
     return result
 
 
-async def consult(journal: Journal, function: Function, seconds: float, *arguments: Any) -> Any:
+async def consult(
+    journal: Journal, function: Function, seconds: float, *arguments: Any, reader: str | None = None
+) -> Any:
     """The result of a hook that may only read the thread, which is its last argument."""
-    thread, before = journal.thread(), (journal.state.values, journal.state.notes)
+    thread, before = journal.thread(reader), (journal.state.values, journal.state.notes)
     result = await call_hook(function, (*arguments, thread), seconds)
     tell_if_written(journal, thread, before, function)
     return result

@@ -8,6 +8,7 @@ from typing import Any
 from swarm.graph.learnt_router import RouterFile
 from swarm.graph.typed_answer import TypedAnswer
 from swarm.guardrails import Rule
+from swarm.log.audience import ANY_TOOL, Audience, Level
 from swarm.models.base import Model
 from swarm.models.briefing import Profile
 from swarm.record import Call
@@ -144,6 +145,29 @@ class Roster:
     @cached_property
     def input_guardrails(self) -> tuple[Guardrail, ...]:
         return unique(guardrail for seat in self.seats.values() for guardrail in seat.hooks.input)
+
+    @cached_property
+    def checks_output(self) -> bool:
+        return any(seat.hooks.output for seat in self.seats.values())
+
+    @cached_property
+    def back_end(self) -> Audience:
+        """A caller that acts for customers. It may show them what it sees, so guardrails and staff narrow that."""
+        seats, tools = self.seats.values(), set[tuple[str, str]]()
+        for seat in seats:
+            guards = [*seat.guards.items(), *((tool, guard) for (tool, _), guard in seat.note_guards.items())]
+            guards += [(tool, edge.guard) for tool, edge in seat.edges.items()]
+            tools |= {(seat.name, tool) for tool, guard in guards if guard.by_operator}
+            if seat.graph is not None and seat.agent.approver == "operator":  # Any of its tools may interrupt.
+                tools.add((seat.name, ANY_TOOL))
+        agents = [*self.team.agents, *(seat.agent for seat in seats)]
+        private = self.input_guardrails or any(agent.human or agent.approver == "operator" for agent in agents)
+        return Audience(
+            Level.STEPS if self.checks_output else Level.DETAILS if private else Level.WORKERS,
+            frozenset(tools),
+            frozenset((seat.name, e.target) for seat in seats for e in seat.edges.values() if e.guard.by_operator),
+            frozenset((seat.name, tool) for seat in seats if seat.supervision for tool in seat.edges),
+        )
 
     def seat(self, name: str | None) -> Seat:
         """The entry stands in for an agent that has left the team."""

@@ -30,7 +30,7 @@ from swarm.log.state import changes
 from swarm.log.turn_state import Branch
 from swarm.models.langchain import as_messages
 from swarm.record import Call, Usage, clip, new_id
-from swarm.secrets import redact_error
+from swarm.secrets import redact_error, remember_keys
 
 _GIVEN = "given-"  # starts the ids of the messages that it is given, since it may trim them
 _NOT_VALUES = ("messages", "active_agent", "structured_response", "remaining_steps", "is_last_step", "values", "notes")
@@ -91,7 +91,7 @@ class SubgraphRun:
 
     async def _input(self) -> dict[str, Any]:
         seat, state, window = self.seat, self.journal.state, self.seat.limits["context_tokens"]
-        seen = (view.without_calls(view.visible(t.entries, seat, self.branch.id), seat.name) for t in state.turns[::-1])
+        seen = (view.without_calls(view.visible(t, seat, self.branch.id), seat.name) for t in state.turns[::-1])
         turns = (view.render(entries, seat.name, "", past=back > 0) for back, entries in enumerate(seen))
         conversation = view.assemble("", prompt.prefaces(seat, state, {}, (), window), turns, window)[1:]
         conversation, self.files = await subgraph_files.with_files(conversation, seat, self.journal)
@@ -167,6 +167,7 @@ class SubgraphRun:
         elif mode == "updates":
             self.interrupts += data.get("__interrupt__", ())
         elif isinstance(data, dict):
+            remember_keys()  # Its code may have set one.
             self.state = data
             await self._save_finished_calls()
 

@@ -1,11 +1,12 @@
 """The entries that answer a pause, or that close what an interrupted turn left open."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
+from swarm.errors import Forbidden
 from swarm.log.entries import MAIN, Answer, AssistantMessage, Entry, Notice, Pause, Stop, ToolResult, calls_in
 from swarm.log.turn_state import Branch, TurnState
 from swarm.record import clip, to_json
@@ -99,15 +100,26 @@ def abandon(turn: TurnState, branch: Branch, because: str = "") -> list[Entry]:
 
 
 def drop(branch: Branch, promise: ToolResult, reason: str) -> Notice:
-    task = f' ("{clip(promise.task, 200)}")' if promise.task else ""
-    text = f"The queued handoff to {promise.target}{task} was dropped: {reason}"
-    return Notice(text=text, agent=branch.holder, branch=branch.id, call=promise.call, dropped=True)
+    about: dict[str, Any] = {"agent": branch.holder, "branch": branch.id, "call": promise.call}
+    detail = f"{reason[:1].upper()}{reason[1:]}" + (f' Its task was "{clip(promise.task, 200)}".' * bool(promise.task))
+    return Notice(text=f"The queued handoff to {promise.target} was dropped.", detail=detail, dropped=True, **about)
 
 
 def dropped_queue(turn: TurnState, reason: str) -> list[Notice]:
     """A notice for each handoff that the turn promised the user and never served."""
     main = turn.branches.get(MAIN)
     return [drop(main, promise, reason) for promise in main.queue] if main else []
+
+
+def require_no_staff(turn: Iterable[Entry]) -> None:
+    """Before a customer withdraws a turn."""
+    if any(entry.by or (isinstance(entry, Pause) and entry.answerer == "operator") for entry in turn):
+        raise Forbidden("A member of staff has a part in the last turn, so only an operator can withdraw it.")
+
+
+def told_again(notice: Notice) -> Notice:
+    """A notice about the last turn, for the turn that follows it."""
+    return Notice(text=notice.text, detail=notice.detail)
 
 
 def work_done(branch: Branch) -> str:

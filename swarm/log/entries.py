@@ -150,6 +150,7 @@ class ToolResult(Entry):
     worker         Whose report this is. `answer` is the worker's last word, where the text holds more or less.
     guarded        A condition refused it.
     overdrawn      It was a handoff beyond the turn's limit.
+    barred         The agents whose guardrails blocked the user's reason for a no.
     """
 
     kind = "tool"
@@ -173,6 +174,7 @@ class ToolResult(Entry):
     cut: bool = False
     guarded: bool = False
     overdrawn: bool = False
+    barred: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -229,6 +231,7 @@ class Pause(Entry):
 
     `answerer` says who may answer. `on_message` says what the user's next message does: it denies the call and
     starts a new turn, it is the answer, or it is held until the call has been decided.
+    In the user's approval, `arguments` are the call's as the output guardrails left them.
     """
 
     kind = "pause"
@@ -245,7 +248,7 @@ class Pause(Entry):
 class Answer(Entry):
     """Lets a paused call go on: a yes, with `arguments` if they were edited, or the `value` that it asked for.
 
-    A no is the call's result instead.
+    A no is the call's result instead. `barred` names the agents whose guardrails blocked the value.
     """
 
     kind = "approval"
@@ -254,6 +257,7 @@ class Answer(Entry):
     arguments: dict[str, Any] | None = None
     value: Any = None
     parts: list[Part] = field(default_factory=list)
+    barred: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -286,10 +290,17 @@ class PersonMessage(Entry):
 
 @dataclass(slots=True, kw_only=True)
 class StaffNote(Entry):
-    """What a person wrote for staff and agents only."""
+    """What a person wrote for staff alone. It is no part of the thread's state, so no model can be sent it."""
+
+    kind = "private_note"
+    key: str | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class AgentNote(StaffNote):
+    """A note that its author sent to the agents too."""
 
     kind = "staff_note"
-    key: str | None = None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -336,8 +347,9 @@ class Spent(Entry):
 
 @dataclass(slots=True, kw_only=True)
 class Notice(Entry):
-    """Something that the user was told.
+    """Something that the user was told. The text is our own words.
 
+    detail        What a model, a tool or an error adds. It joins the text, unless the team has output guardrails.
     dropped       The queued handoff `call` will not be served.
     clipped       The message is longer than the context.
     unsummarised  A summary could not be had.
@@ -345,6 +357,7 @@ class Notice(Entry):
     """
 
     kind = "notice"
+    detail: str = ""
     call: str | None = None
     dropped: bool = False
     clipped: bool = False
@@ -354,10 +367,11 @@ class Notice(Entry):
 
 @dataclass(slots=True, kw_only=True)
 class Summary(Entry):
-    """Stands for every turn before the one that starts with the entry `upto`."""
+    """Stands for every turn before the one that starts with the entry `upto`. The `barred` agents do not get it."""
 
     kind = "summary"
     upto: str = ""
+    barred: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -401,7 +415,7 @@ class Undo(Entry):
 KINDS: tuple[type[Entry], ...] = (
     *(Entry, UserMessage, AssistantMessage, Partial, Started, ToolResult, Transfer, Task, Pause, Answer),
     *(Resumed, Stop, Failure, Spent, Notice, Summary, SetValues, End, Undo, Changed, Suspended),
-    *(Wait, HeldMessage, PersonMessage, StaffNote, HandOn, Label),
+    *(Wait, HeldMessage, PersonMessage, StaffNote, AgentNote, HandOn, Label),
 )
 
 

@@ -1,5 +1,6 @@
 """The one reducer. A live thread and a replayed one get their state here, from the same entries in the same order."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
@@ -8,8 +9,8 @@ from typing import Any
 
 from swarm import events
 from swarm.errors import UsageError
+from swarm.log.barred import barred_by, may_retell, without_colleagues, without_request
 from swarm.log.entries import (
-    BLOCKED_MESSAGE,
     MAIN,
     AssistantMessage,
     Changed,
@@ -23,6 +24,7 @@ from swarm.log.entries import (
     PersonMessage,
     Resumed,
     SetValues,
+    StaffNote,
     Started,
     Stop,
     Summary,
@@ -36,28 +38,40 @@ from swarm.log.entries import (
 )
 from swarm.log.stored import Stored, dump, load
 from swarm.log.turn_state import TurnState
-from swarm.record import check_depth, estimate_tokens, to_json
+from swarm.record import check_depth, clean, estimate_tokens, to_json
 
 MAX_VALUES_CHARACTERS = 1_000_000
 
 
 @dataclass
 class TurnLog:
-    """The entries of one turn. A finished turn never changes, so `cache` keeps what has been computed from it."""
+    """The entries of one turn. A finished turn never changes, so `cache` keeps what has been computed from it.
+
+    `barred` names the agents that blocked a message, in this turn or an earlier one, which their colleagues read.
+    """
 
     entries: list[Entry] = field(default_factory=list)
     tokens: int = 0
+    barred: frozenset[str] = frozenset()
     cache: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    def read_by(self, agent: str | None) -> list[Entry]:
+        return without_colleagues(self.entries, agent) if agent in self.barred else self.entries
 
 
 @dataclass
 class ThreadState:
-    """All that the next step needs. It is bounded: `turns` holds only those that the summary does not stand for."""
+    """All that the next step needs. It is bounded: `turns` holds only those that the summary does not stand for.
+
+    `given` has a digest of each value as a caller last gave it.
+    """
 
     holder: str | None = None
     values: dict[str, Any] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
+    given: dict[str, str] = field(default_factory=dict)
     summary: str = ""
+    summary_barred: frozenset[str] = frozenset()
     turns: list[TurnLog] = field(default_factory=lambda: [TurnLog()])
     has_parts: bool = field(default=False, compare=False)  # if not, nothing need look for attachments
     _turn: TurnState | None = field(default=None, compare=False, repr=False)
@@ -75,6 +89,7 @@ class ThreadState:
         state = cls.replay(channels.get("swarm_log", ()))
         state.holder = channels.get("active_agent")
         state.values, state.notes = dict(channels.get("values", {})), dict(channels.get("notes", {}))
+        state.given = dict(channels.get("swarm_given", {}))
         return state
 
     def channels(self) -> dict[str, Any]:
@@ -83,7 +98,8 @@ class ThreadState:
             if "stored" not in turn.cache:
                 turn.cache["stored"] = [dump(entry) for entry in turn.entries]
         log = [*(stored for turn in self.turns[:-1] for stored in turn.cache["stored"]), *map(dump, self.entries)]
-        return {"swarm_log": log, "active_agent": self.holder, "values": self.values, "notes": self.notes}
+        held = {"values": self.values, "notes": self.notes, "swarm_given": self.given}
+        return {"swarm_log": log, "active_agent": self.holder, **held}
 
     @property
     def entries(self) -> list[Entry]:
@@ -101,30 +117,31 @@ class ThreadState:
             self.holder = holder_of(entry) or self.holder
         match entry:
             case UserMessage():
-                self.turns += [TurnLog()] if self.entries else []
+                self.turns += [TurnLog(barred=self.turns[-1].barred)] if self.entries else []
                 self._turn = None
             case SetValues():
                 self.values = merge(self.values, entry.values)
+                self.given = self.given | {name: _digest(value) for name, value in entry.values.items()}
             case ToolResult() | Changed() if entry.values or entry.notes:
                 self.values, self.notes = merge(self.values, entry.values), merge(self.notes, entry.notes)
                 # Only the notes' names stay, or the state would keep every version of a value.
                 entry = replace(entry, values={}, notes=dict.fromkeys(entry.notes, ""))
             case Summary():
-                starts = [turn.entries[0].id for turn in self.turns if turn.entries]
-                del self.turns[: starts.index(entry.upto) if entry.upto in starts else 0]
-                self.summary = entry.text
+                entry = self._fold(entry)
             case Stop(barred=True):
-                self.turns[-1].entries, self._turn = [without_request(old) for old in self.entries], None
+                self._withdraw_request()
             case End(status="needs_approval"):
                 self._add_implied_pauses(entry)
         if isinstance(entry, UserMessage | HeldMessage) and entry.blocked_by:
             entry = replace(entry, parts=[])
+        if barred := barred_by(entry):
+            self.turns[-1].barred |= frozenset(barred)
         self.has_parts = self.has_parts or bool(getattr(entry, "parts", None))
         if entry.withheld:
             entry = replace(entry, withheld="")
         if isinstance(entry, ToolResult) and entry.artifact is not None:
             entry = replace(entry, artifact=None)
-        if not isinstance(entry, SetValues | Resumed | End | Undo | Label) and type(entry) is not Entry:
+        if not isinstance(entry, SetValues | Resumed | End | Undo | Label) and type(entry) not in (Entry, StaffNote):
             self.entries.append(entry)
             self.turns[-1].tokens += tokens_of(entry)
             if self._turn:
@@ -176,37 +193,56 @@ class ThreadState:
                 return back
         return len(self.turns)
 
-    def conversation(self) -> list[dict[str, Any]]:
-        """The user's messages and the answers to them."""
+    def summary_for(self, agent: str) -> str:
+        return "" if agent in self.summary_barred else self.summary
+
+    def newly_given(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """A caller's values, without those that it merely sends again. Tools may have changed those since."""
+        changes(self.values, {**self.values, **values})  # raises for what cannot be stored
+        plain = clean(json.loads(json.dumps(dict(values))))
+        return {name: value for name, value in plain.items() if self.given.get(name) != _digest(value)}
+
+    def conversation(self, reader: str | None = None) -> list[dict[str, Any]]:
+        """The user's messages and the answers to them, as the agent `reader` may see them."""
         return [
             {"role": "user", "content": entry.text, "agent": None}
             if isinstance(entry, UserMessage | HeldMessage)
             else {"role": "assistant", "content": entry.text, "agent": entry.speaker}
             for turn in self.turns
-            for entry in turn.entries
+            for entry in turn.read_by(reader)
             if entry.branch == MAIN and (isinstance(entry, UserMessage | HeldMessage | PersonMessage) or entry.answers)
         ]
 
+    def _fold(self, summary: Summary) -> Summary:
+        """Returns the summary with the agents that it is kept from, which a checkpoint could not work out again."""
+        starts = [turn.entries[0].id for turn in self.turns if turn.entries]
+        count = starts.index(summary.upto) if summary.upto in starts else 0
+        self.summary_barred = self.summary_barred.union(summary.barred, *(turn.barred for turn in self.turns[:count]))
+        self.summary, self.turns = summary.text, self.turns[count:]
+        for turn in self.turns:
+            turn.barred |= self.summary_barred
+        return replace(summary, barred=sorted(self.summary_barred))
+
+    def _withdraw_request(self) -> None:
+        """No agent reads the turn's message any more. If none can have repeated it, nobody need be kept from them."""
+        turn, self._turn = self.turns[-1], None
+        turn.entries = [without_request(entry) for entry in turn.entries]
+        if isinstance(first := turn.entries[0], UserMessage) and not may_retell(turn.entries):
+            turn.entries[0] = replace(first, barred={})
+            earlier = self.turns[-2].barred if len(self.turns) > 1 else self.summary_barred
+            turn.barred = earlier.union(*map(barred_by, turn.entries))
+
     def _add_implied_pauses(self, end: End) -> None:
         """Format 1 has no entry for a pause. It only lists the calls that waited when the turn ended."""
-        shown = {call["id"]: call for call in end.pending}
+        shown = {call["id"]: call for call in end.pending if "tool" in call}  # An audience may see only its id.
         for branch in self.turn.branches.values():
             for name in [name for name in branch.open if name in shown and name not in branch.pauses]:
                 about = {key: shown[name][key] for key in ("agent", "tool", "arguments")}
                 self.apply(Pause(id=f"{name}-pause", branch=branch.id, call=name, **about))
 
 
-def without_request(entry: Entry) -> Entry:
-    """An entry of a turn whose message was blocked. Tasks retell the message, so they go with it."""
-    match entry:
-        case UserMessage():
-            return replace(entry, text=BLOCKED_MESSAGE, parts=[])
-        case Transfer() | Task() | ToolResult(outcome="handoff") if not entry.by:
-            return replace(entry, text="")
-        case AssistantMessage(calls=[_, *_]):
-            calls = [replace(call, arguments={}) if "task" in call.arguments else call for call in entry.calls]
-            return replace(entry, calls=calls, extra={})
-    return entry
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def tokens_of(entry: Entry) -> int:

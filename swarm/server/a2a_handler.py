@@ -1,7 +1,6 @@
 """The A2A methods, behind the SDK's JSON-RPC dispatcher. A task outlives the connection that started it."""
 
 import asyncio
-import logging
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 from typing import Any, NoReturn
@@ -21,11 +20,12 @@ from swarm import events
 from swarm.background import in_thread
 from swarm.errors import Forbidden
 from swarm.graph.callers import called_by, read_callers
+from swarm.log.audience import CUSTOMER
 from swarm.server import cancelling
 from swarm.server.a2a_requests import Incoming
 from swarm.server.a2a_tasks import StoredTask
 from swarm.server.access import Caller
-from swarm.server.feed import Visibility
+from swarm.server.log_lines import log_failure
 from swarm.server.openai_schema import HttpError
 from swarm.server.service import Service, read_body
 from swarm.server.turns import RunningTurn
@@ -72,10 +72,9 @@ class _Handler(RequestHandler):
             task, running, seq = await self._start(params)
             writer = _Writer(task, seq if running else None)
             yield writer.opening()
-            visibility = Visibility(self.runtime, staff=False)
             while running and not isinstance(event := await running.next_event(), events.Turn):
-                if event and (shown := visibility.of(event)) and (update := writer.of(shown)):
-                    yield update
+                if event:
+                    yield writer.of(CUSTOMER.event(event))
             async with aclosing(self._updates(task, writer)) as updates:
                 async for update in updates:
                     yield update
@@ -176,7 +175,7 @@ class _Handler(RequestHandler):
         except Exception as error:
             refusal = HttpError.of(error)
             if refusal.status == 500:
-                logging.getLogger("uvicorn.error").exception("An A2A request failed unexpectedly")
+                log_failure("An A2A request failed unexpectedly")
             self.overload = refusal if refusal.status == 429 else None
             kinds = {409: errors.InvalidRequestError, 429: errors.InvalidRequestError}
             kind = (
@@ -197,7 +196,7 @@ class _Writer:
         working = types.TaskStatus(state=TaskState.TASK_STATE_WORKING)
         return types.Task(id=self._task.id, context_id=self._about["context_id"], status=working, artifacts=self._known)
 
-    def of(self, event: events.Event) -> Update | None:
+    def of(self, event: events.Event | None) -> Update:
         match event:
             case events.Text(branch=""):
                 return self._piece(event.agent, self._streamed + event.text, last=False)

@@ -11,7 +11,7 @@ from google.protobuf.json_format import MessageToDict
 from swarm.chat import Chat
 from swarm.errors import Conflict, NotFound, UsageError
 from swarm.graph.callers import EXTENSION
-from swarm.log.entries import Resumed
+from swarm.log.entries import Pause, Resumed
 from swarm.record import to_json
 from swarm.runtime import Runtime
 from swarm.server.a2a_tasks import StoredTask
@@ -103,8 +103,13 @@ class Incoming:
         unprompted = not recent or recent.staff_came_last
         if self.metadata.get("answers", None if unprompted else task.status_id) != task.status_id:
             return task
-        verdict = _VERDICTS.get(self._text.strip(" \n.!\"'").lower(), self._text)
-        return self.chat.stream_finish(decisions={call["id"]: verdict for call in task.pending}, key=self.key)
+        ids, words = [call["id"] for call in task.pending], self._text.strip(" \n.!\"'").split()
+        verdict = _VERDICTS.get(" ".join(word for word in words if word not in ids).lower(), self._text)
+        earlier = {entry.call for entry in task.entries if isinstance(entry, Pause)}.difference(ids)
+        unnamed = task.needs_ids and "answers" not in self.metadata and not set(ids) <= set(words)
+        if (verdict is True and unnamed) or earlier.intersection(words):
+            return task  # It may be a repeat. The task's status says how to answer what waits now.
+        return self.chat.stream_finish(decisions=dict.fromkeys(ids, verdict), key=self.key)
 
     def _is_unfinished(self, task: StoredTask) -> bool:
         recent = Recent.read(self.runtime.store, self.chat.thread_id, self.owner)

@@ -1,6 +1,7 @@
 """A turn as an A2A task. It is read from the thread's log, so every replica knows every task."""
 
 import base64
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,9 @@ from google.protobuf.json_format import ParseDict
 from google.protobuf.struct_pb2 import Value
 
 from swarm.events import Turn
+from swarm.graph.answers import only_ever_asked
 from swarm.graph.callers import EXTENSION, RETURN
+from swarm.log.audience import Audience, Level, for_customer
 from swarm.log.entries import (
     MAIN,
     AssistantMessage,
@@ -28,10 +31,9 @@ from swarm.log.entries import (
     calls_in,
 )
 from swarm.runtime import Runtime
-from swarm.server.feed import Visibility, pending_for_user
-from swarm.server.openai_schema import describe, for_the_user, paragraphs
-from swarm.server.own_threads import is_ours
-from swarm.threads.reading import WAITING, by_turn, last_end, outcome_of
+from swarm.server.openai_schema import describe, paragraphs
+from swarm.server.own_threads import audience_of
+from swarm.threads.reading import WAITING, by_turn, last_end, outcome_of, rows_for
 from swarm.threads.rows import PAUSED, EntryRow, ThreadRow
 
 INTERRUPTED = "The turn was interrupted. Send the same message again, with the same messageId, to carry it on."
@@ -101,13 +103,26 @@ class StoredTask:
         return [row.entry for row in self.rows]
 
     @cached_property
+    def audience(self) -> Audience:
+        return audience_of(self.runtime, False, self.thread)
+
+    @cached_property
+    def shown(self) -> Sequence[EntryRow]:
+        return rows_for(self.audience, self.rows)
+
+    @cached_property
     def turn(self) -> Turn:
-        return outcome_of(self.thread.thread_id, self.entries)
+        return outcome_of(self.thread.thread_id, [row.entry for row in self.shown])
+
+    @property
+    def needs_ids(self) -> bool:
+        """Whether a plain yes could be meant for an earlier request of this task."""
+        return not only_ever_asked([call["id"] for call in self.pending], self.entries)
 
     @property
     def pending(self) -> list[dict[str, Any]]:
         """The calls that wait for the caller, and not for an operator."""
-        return for_the_user(self.turn.pending) if self.status in PAUSED else []
+        return for_customer(self.turn.pending) if self.status in PAUSED else []
 
     @property
     def status_id(self) -> str:
@@ -117,8 +132,9 @@ class StoredTask:
         """One for each thing that the user was told, up to a position."""
         said = [
             entry
-            for row, entry in zip(self.rows, self.entries, strict=True)
-            if isinstance(entry, AssistantMessage | Stop | PersonMessage) and entry.text and entry.branch == MAIN
+            for row in self.shown
+            if isinstance(entry := row.entry, AssistantMessage | Stop | PersonMessage)
+            if entry.text and entry.branch == MAIN
             if before is None or row.seq < before
         ]
         return [self.artifact(place, entry.speaker or "", entry.text) for place, entry in enumerate(said)]
@@ -151,10 +167,11 @@ class StoredTask:
         if question := next((call["question"] for call in self.pending if "question" in call), None):
             asked = str(question)
         elif self.pending:
-            asked = f'This waits for approval: {"; ".join(map(describe, self.pending))}\n\nAnswer "yes" or "no".'
+            yes = " ".join(["yes", *(call["id"] for call in self.pending if self.needs_ids)])
+            asked = f'This waits for approval: {"; ".join(map(describe, self.pending))}\n\nAnswer "{yes}" or "no".'
         else:
             asked = WAITING["human" if self.status == "needs_human" else "approval"]
-        data = ParseDict({"pending": pending_for_user(self.turn.pending)}, Value())
+        data = ParseDict({"pending": self.turn.pending}, Value())
         return [types.Part(text=paragraphs(refusal, asked)), types.Part(data=data, metadata={EXTENSION: "pending"})]
 
     def _handoff(self) -> dict[str, str]:
@@ -164,6 +181,6 @@ class StoredTask:
                 break
             if isinstance(entry, ToolResult) and (entry.tool, entry.outcome) == (RETURN, "handoff"):
                 given = calls_in(self.entries)[entry.call].arguments
-                hidden = Visibility(self.runtime, False).names_only or not is_ours(self.runtime, self.thread)
+                hidden = self.audience.level < Level.DETAILS
                 return {"handoff": str(given.get("agent")), "task": "" if hidden else str(given.get("task") or "")}
         return {}

@@ -14,9 +14,8 @@ from swarm.chat import Chat
 from swarm.server import cancelling
 from swarm.server.access import Caller
 from swarm.server.client_files import files_in
-from swarm.server.feed import for_user
 from swarm.server.openai_schema import CompletionWriter, Finish, HttpError, json_response, parse
-from swarm.server.own_threads import require_ours
+from swarm.server.own_threads import audience_of, require_ours
 from swarm.server.service import Service, read_body
 from swarm.server.threads import THREAD
 from swarm.server.turns import RunningTurn
@@ -52,6 +51,11 @@ class Reply(_Body):
 
 class Note(_Body):
     text: str
+    for_agents: StrictBool = False
+
+
+class Values(_Body):
+    values: dict[str, Any]
 
 
 class Label(_Body):
@@ -66,6 +70,7 @@ def routes(service: Service) -> list[Route]:
         service.route(f"{THREAD}/messages", actions.message, "POST"),
         service.route(f"{THREAD}/finish", actions.finish, "POST"),
         service.route(f"{THREAD}/cancel", actions.cancel, "POST"),
+        service.route(f"{THREAD}/values", actions.set_values, "POST"),
         service.route(f"{THREAD}/reply", actions.reply, "POST", staff=True),
         service.route(f"{THREAD}/notes", actions.note, "POST", staff=True),
         service.route(f"{THREAD}/labels", actions.label, "POST", staff=True),
@@ -106,7 +111,8 @@ class Actions:
         turn = await running.result()
         if error := HttpError.of_turn(turn):
             raise error
-        reply = CompletionWriter(self.runtime.team.name).whole(turn if caller.operator else for_user(turn))
+        shown = audience_of(self.runtime, bool(caller.operator)).turn(turn)
+        reply = CompletionWriter(self.runtime.team.name).whole(shown)
         return json_response(reply, headers={"x-thread-id": quote(turn.thread_id)} if turn.pending else {})
 
     async def cancel(self, request: Request, caller: Caller) -> Response:
@@ -130,9 +136,15 @@ class Actions:
 
     async def note(self, request: Request, caller: Caller) -> Response:
         body, chat = parse(Note, await read_body(request)), await self._chat(request, caller)
-        await in_thread(partial(chat.note, body.text, operator=caller.operator or "", key=_key(request)))
+        note = partial(chat.note, operator=caller.operator or "", for_agents=body.for_agents, key=_key(request))
+        await in_thread(partial(note, body.text))
         self.turns.live.tell(chat.thread_id)
         return json_response({"thread_id": chat.thread_id})
+
+    async def set_values(self, request: Request, caller: Caller) -> Response:
+        body, chat = parse(Values, await read_body(request)), await self._chat(request, caller)
+        await in_thread(partial(chat.set_values, body.values))
+        return json_response({"values": await in_thread(lambda: chat.values)})
 
     async def label(self, request: Request, caller: Caller) -> Response:
         body, chat = parse(Label, await read_body(request)), await self._chat(request, caller)

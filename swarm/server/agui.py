@@ -14,13 +14,14 @@ from swarm.background import in_thread
 from swarm.chat import Chat
 from swarm.errors import Conflict, SwarmError, UsageError
 from swarm.events import Message, Turn
+from swarm.log.audience import for_customer
 from swarm.log.entries import Pause
 from swarm.server.access import Caller
 from swarm.server.agui_events import RunWriter
 from swarm.server.catch_up import KEY_PREFIX, Recent, Stream, retold, spelt_out, with_missed
 from swarm.server.client_history import ClientHistory, digest
-from swarm.server.feed import Visibility
-from swarm.server.openai_schema import ClientMessage, HttpError, for_the_user, history_in, last_message, parse
+from swarm.server.openai_schema import ClientMessage, HttpError, history_in, last_message, parse
+from swarm.server.own_threads import audience_of
 from swarm.server.service import Service, read_body
 from swarm.server.streaming import KEEP_ALIVE, Reader, event_stream
 from swarm.server.users import chat_for
@@ -45,8 +46,8 @@ class AgUi:
         row = recent.row if recent else None
         chat = chat_for(self.runtime, body.thread_id, caller.owner, values, given.get("user"), row)
         run = _Run(body, chat, store, caller.owner, recent, self.histories)
-        visibility = Visibility(self.runtime, caller.operator is not None)
-        return event_stream(run.written(Reader(self.turns.start(chat, run.events(), request), visibility)), {})
+        audience = audience_of(self.runtime, caller.operator is not None)
+        return event_stream(run.written(Reader(self.turns.start(chat, run.events(), request), audience)), {})
 
 
 @dataclass
@@ -80,7 +81,7 @@ class _Run:
             async for event in stream:
                 # A client may answer the interrupts and say something new in one run.
                 free = (
-                    isinstance(event, Turn) and event.status in (*CLOSED, *PAUSED) and not for_the_user(event.pending)
+                    isinstance(event, Turn) and event.status in (*CLOSED, *PAUSED) and not for_customer(event.pending)
                 )
                 if not (free and self.body.resume and await in_thread(self._says_more)):
                     yield event

@@ -8,8 +8,9 @@ from ag_ui import core
 from ag_ui.encoder import EventEncoder
 
 from swarm import events
+from swarm.log.audience import for_customer
 from swarm.record import new_id, to_json
-from swarm.server.openai_schema import HttpError, describe, for_the_user
+from swarm.server.openai_schema import HttpError, describe
 from swarm.server.streaming import BROKE_OFF
 
 _APPROVAL = {
@@ -66,7 +67,7 @@ class RunWriter:
 
     def finished(self, turn: events.Turn, interrupt_ids: Mapping[str, str]) -> str:
         """A wait for staff is no interrupt, since the client cannot answer it and its user may go on writing."""
-        text, calls = self._close(), for_the_user(turn.pending)
+        text, calls = self._close(), for_customer(turn.pending)
         for call in (call for call in calls if "question" not in call):
             text += self._announce(call["id"], call["tool"], call.get("arguments", {}))
         interrupts = [_interrupt(interrupt_ids.get(call["id"], call["id"]), call) for call in calls]

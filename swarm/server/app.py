@@ -15,8 +15,8 @@ from swarm.background import in_thread
 from swarm.errors import SwarmError
 from swarm.server import a2a, actions, completions, console, threads
 from swarm.server.access import Caller
-from swarm.server.feed import Visibility
 from swarm.server.openai_schema import HttpError, json_response
+from swarm.server.own_threads import audience_of
 from swarm.server.service import Service
 from swarm.team.has_memory import has_memory
 from swarm.team.outline import edges_of
@@ -55,12 +55,11 @@ async def _health(service: Service, request: Request, caller: Caller) -> Respons
 
 async def _team(service: Service, request: Request, caller: Caller) -> Response:
     runtime, team = service.runtime, service.runtime.team
-    roster, visibility, agents = runtime.compile().roster, Visibility(runtime, caller.may_operate), []
+    roster, audience, agents = runtime.compile().roster, audience_of(runtime, caller.may_operate), []
     for name, member in members(team).items():
         seat = roster.seats.get(name) if runtime.routing != "single" else None
         tools = list((seat or member).tools)  # a seat's include those of MCP servers
-        if not caller.may_operate:
-            tools = [tool for tool in tools if not visibility.operator_decides(name if seat else roster.entry, tool)]
+        tools = [tool for tool in tools if audience.sees_tool(name if seat else roster.entry, tool)]
         agents += [{"name": name, "description": member.agent.description, "human": member.agent.human, "tools": tools}]
     edges = [dict(zip(("source", "target", "label"), edge, strict=True)) for edge in edges_of(team, runtime.routing)]
     about = {"name": team.name, "routing": runtime.routing, "entry": team.entry, "ring": list(team.ring)}

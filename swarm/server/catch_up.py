@@ -11,6 +11,7 @@ from swarm.background import in_thread
 from swarm.chat import Chat
 from swarm.errors import NotFound, UsageError
 from swarm.events import Event, Turn
+from swarm.log.audience import for_customer
 from swarm.log.entries import (
     MAIN,
     Answer,
@@ -26,7 +27,7 @@ from swarm.log.entries import (
     UserMessage,
     Wait,
 )
-from swarm.server.openai_schema import for_the_user, paragraphs
+from swarm.server.openai_schema import paragraphs
 from swarm.threads.reading import WAITING, last_end, outcome_of, turns_in
 from swarm.threads.rows import CLOSED, PAUSED, EntryRow, ThreadRow, check_id, read_thread_end
 from swarm.threads.store import Store
@@ -63,7 +64,7 @@ class Recent:
     @property
     def pending(self) -> list[dict[str, Any]]:
         """The calls that wait for the user."""
-        return for_the_user(last_end(self.turn).pending) if self.row.status in PAUSED else []
+        return for_customer(last_end(self.turn).pending) if self.row.status in PAUSED else []
 
     @property
     def request(self) -> UserMessage | HeldMessage | Resumed | None:

@@ -13,6 +13,7 @@ from swarm.background import in_thread
 from swarm.chat import Chat, check_message
 from swarm.errors import NotFound, UsageError
 from swarm.events import Turn
+from swarm.log.audience import for_customer
 from swarm.log.entries import Resumed, UserMessage
 from swarm.requests import Finish, Send, digest_of, digest_of_message
 from swarm.runtime import Runtime
@@ -21,8 +22,8 @@ from swarm.server.access import Caller
 from swarm.server.catch_up import KEY_PREFIX, Recent, Stream, retold, spelt_out, with_missed
 from swarm.server.client_files import marks_of
 from swarm.server.client_history import ClientHistory, History, digest, replies_in, secret_thread_id, thread_named_by
-from swarm.server.feed import Visibility
-from swarm.server.openai_schema import HttpError, for_the_user
+from swarm.server.openai_schema import HttpError
+from swarm.server.own_threads import audience_of
 from swarm.server.reply import Reply
 from swarm.server.response_format import Format
 from swarm.server.service import Service
@@ -90,9 +91,9 @@ class Conversations:
     async def start(self, request: Request, caller: Caller, ask: Ask) -> Reply:
         self.check_model(ask.model)
         plan = await in_thread(partial(self._plan, request, caller.owner, ask))
-        visibility = Visibility(self.runtime, caller.operator is not None)
+        audience = audience_of(self.runtime, caller.operator is not None)
         running = self.turns.start(plan.chat, plan.stream, request, admit=partial(self._admit, plan))
-        reader = Reader(running, visibility)
+        reader = Reader(running, audience)
         if ask.streamed:
             await reader.wait_for_start(EARLY_FAILURE_SECONDS + WAIT_SECONDS * plan.busy)
         return Reply(reader, ask.streamed, typed=ask.format is not None, **plan.reply)
@@ -125,7 +126,7 @@ class Conversations:
     def _side_task(self, thread_id: str | None, owner: str, ask: Ask) -> _Plan:
         if ask.format:
             raise UsageError("A title, tag or query request has no typed answer, so leave its response format out.")
-        about = self.runtime.chat(thread_id, values=ask.values, owner=owner)
+        about = chat_for(self.runtime, thread_id, owner, ask.values, ask.user, self.store.get(thread_id or ""))
         return _Plan(self.runtime.chat(owner=owner), side_tasks.answer(self.runtime, about, ask.text))
 
     def _mentioned(self, owner: str, ask: Ask) -> Recent | None:
@@ -220,7 +221,7 @@ def _decides(chat: Chat, recent: Recent, ask: Ask) -> bool:
     if ask.verdict is None or recent.row.status != "needs_approval" or not recent.pending:
         return False
     # Reading them also binds the chat's decision to these calls.
-    if for_the_user(chat.pending) != recent.pending:
+    if for_customer(chat.pending) != recent.pending:
         return False
     if ask.previous:
         return ask.previous == (chat.thread_id, _seq_of(recent)) and not recent.staff_came_last

@@ -13,8 +13,8 @@ from swarm.attachments import picture_type
 from swarm.background import in_thread
 from swarm.errors import UsageError
 from swarm.server.access import Caller, as_staff
-from swarm.server.feed import messages_for
 from swarm.server.openai_schema import HttpError
+from swarm.server.own_threads import messages_for
 from swarm.server.service import Service
 from swarm.threads.rows import ThreadRow
 

@@ -1,12 +1,16 @@
 """Lines of JSON on standard error, written so that a log that nobody reads cannot stop the server."""
 
 import json
+import logging
 import os
 import threading
+import traceback
 from contextlib import suppress
 from functools import cache
 from queue import Full, Queue
 from typing import Any
+
+from swarm.secrets import redact_error
 
 BACKLOG = 10_000
 FLUSH_SECONDS = 1
@@ -43,3 +47,8 @@ def _write_all(queue: Queue[bytes | threading.Event]) -> None:
         # One write keeps workers' lines apart. A blocked `sys.stderr` would also hold a lock that exiting needs.
         with suppress(OSError):
             os.write(2, line)
+
+
+def log_failure(what: str) -> None:
+    """The exception that is being handled, with its traceback and without keys."""
+    logging.getLogger("uvicorn.error").error("%s\n%s", what, redact_error(traceback.format_exc()))

@@ -11,7 +11,8 @@ from starlette.responses import Response
 
 from swarm import events
 from swarm.attachments import Attachment
-from swarm.errors import Conflict, Forbidden, NotFound, SwarmError, ThreadBusy, UsageError
+from swarm.errors import AmbiguousYes, Conflict, Forbidden, NotFound, OtherUser, SwarmError, ThreadBusy, UsageError
+from swarm.log.audience import for_customer
 from swarm.record import new_id, to_json
 from swarm.server.client_files import files_in
 
@@ -33,9 +34,11 @@ class HttpError(Exception):
         if isinstance(error, NotFound):
             return cls(404, "thread_not_found", str(error))
         if isinstance(error, Forbidden):
-            return cls(403, "operator_only", str(error))
+            return cls(403, "other_user" if isinstance(error, OtherUser) else "operator_only", str(error))
         if isinstance(error, Conflict):
-            return cls(409, "thread_moved_on", str(error), _FINAL)
+            return cls(
+                409, "name_the_call" if isinstance(error, AmbiguousYes) else "thread_moved_on", str(error), _FINAL
+            )
         if isinstance(error, UsageError):
             return cls(400, "invalid_request", str(error))
         if isinstance(error, ThreadBusy):
@@ -178,18 +181,13 @@ def paragraphs(*texts: str) -> str:
     return "\n\n".join(filter(None, texts))
 
 
-def for_the_user(pending: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The calls that wait for the user, and not for an operator."""
-    return [call for call in pending if call.get("approver") != "operator"]
-
-
 def describe(call: dict[str, Any]) -> str:
     return str(call.get("description") or f"{call['tool']} {to_json(call.get('arguments', {}))}")
 
 
 def waiting_text(turn: events.Turn, by_message: bool = False) -> str:
     """What the user is asked. If a message can approve, it names the calls, so that a yes covers only these."""
-    calls = for_the_user(turn.pending)
+    calls = for_customer(turn.pending)
     if question := next((call["question"] for call in calls if "question" in call), None):
         return str(question)
     if not calls:

@@ -2,11 +2,14 @@
 
 from functools import partial
 from pathlib import PurePath
+from typing import Any
 
 from swarm.background import in_thread
+from swarm.log.audience import CUSTOMER, STAFF, Audience
 from swarm.runtime import Runtime
 from swarm.server.openai_schema import HttpError
-from swarm.threads.rows import CLOSED, ThreadRow
+from swarm.threads.reading import messages_in
+from swarm.threads.rows import CLOSED, EntryRow, ThreadRow
 
 
 def is_ours(runtime: Runtime, row: ThreadRow) -> bool:
@@ -17,6 +20,17 @@ def is_ours(runtime: Runtime, row: ThreadRow) -> bool:
         return True
     roster = runtime.compile().roster
     return _name(row.team) == _name(runtime.reference) and row.agent in (None, roster.person, *roster.seats)
+
+
+def audience_of(runtime: Runtime, staff: bool, row: ThreadRow | None = None) -> Audience:
+    """Another team's guardrails and operators' tools are not known here, so its threads show only what was said."""
+    if staff:
+        return STAFF
+    return runtime.compile().roster.back_end if row is None or is_ours(runtime, row) else CUSTOMER
+
+
+def messages_for(runtime: Runtime, row: ThreadRow, rows: list[EntryRow], staff: bool) -> list[dict[str, Any]]:
+    return messages_in(rows, audience_of(runtime, staff, row).of_messages([one.entry for one in rows]))
 
 
 def require_ours(runtime: Runtime, row: ThreadRow) -> None:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from starlette.responses import StreamingResponse
 
 from swarm.events import Event, Turn
-from swarm.server.feed import Visibility
+from swarm.log.audience import Audience, Level
 from swarm.server.openai_schema import HttpError
 from swarm.server.turns import RunningTurn
 
@@ -18,8 +18,8 @@ BROKE_OFF = "\n\n[That reply broke off. It starts again.]"
 class Reader:
     """A failed turn is raised as an HttpError."""
 
-    def __init__(self, running: RunningTurn, visibility: Visibility) -> None:
-        self._running, self._visibility = running, visibility
+    def __init__(self, running: RunningTurn, audience: Audience) -> None:
+        self._running, self._audience = running, audience.at_most(Level.DETAILS)
         self._first: Event | None = None
 
     async def wait_for_start(self, seconds: float) -> None:
@@ -32,7 +32,7 @@ class Reader:
         due = loop.time() + KEEP_ALIVE_SECONDS
         try:
             while True:
-                if event and (shown := self._visibility.of(event)):
+                if event and (shown := self._audience.event(event)):
                     yield shown
                 if isinstance(event, Turn):
                     return

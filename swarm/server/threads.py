@@ -18,7 +18,7 @@ from swarm.log.state import ThreadState
 from swarm.server import downloads, feed, figures, users
 from swarm.server.access import Caller, as_staff
 from swarm.server.openai_schema import HttpError, json_response, parse
-from swarm.server.own_threads import is_ours
+from swarm.server.own_threads import audience_of, is_ours, messages_for
 from swarm.server.service import Service, query_number, read_body, whole_number
 from swarm.team.resolved import require
 from swarm.threads.reading import last_end
@@ -68,7 +68,9 @@ class Threads:
         if only.status:
             require(only.status, STATUSES, "status", "a thread's status")
         if words := query.get("q", "").strip():
-            hits = await in_thread(partial(self.store.search, words, limit + 1, only, offset, staff))
+            hits = await in_thread(
+                partial(self.store.search, words, limit + 1, only, offset, audience_of(self.runtime, staff))
+            )
             return _listed([row.as_dict() | {"match": _excerpt(said, words)} for row, said in hits], limit)
         rows = await in_thread(partial(self.store.matching, only, limit + 1, offset))
         return _listed([row.as_dict() for row in rows], limit)
@@ -118,9 +120,9 @@ class Threads:
         entries, state = [one.entry for one in rows], ThreadState.replay(one.stored for one in rows)
         pending, ours = last_end(entries).pending if row.status in PAUSED else [], is_ours(self.runtime, row)
         shown = _shown(row.as_dict()) | {"values": state.values, "seq": row.last_seq}
-        shown["messages"] = feed.messages_for(self.runtime, row, rows, staff)
+        shown["messages"] = messages_for(self.runtime, row, rows, staff)
         if not staff:
-            return shown | {"pending": feed.pending_for_user(pending)}
+            return shown | {"pending": audience_of(self.runtime, staff, row).pending(pending)}
         branch = state.turn.with_person if ours and row.status not in CLOSED else None
         ways = list(ways_on(self.runtime.compile().roster, branch)) if branch else []
         return shown | {"pending": pending, "hand_to": ways}
@@ -135,7 +137,7 @@ class Threads:
         if (wanted := request.query_params.get("follow", "true")) not in ("true", "false"):
             raise UsageError("follow is true or false.")
         if wanted == "false":
-            reader = feed.Reader(self.runtime, thread_id, after, feed.Visibility(self.runtime, staff), owner)
+            reader = feed.Reader(self.runtime, thread_id, after, staff, owner)
             return json_response({"object": "list", "data": await in_thread(reader.read)})
         if live.followers >= MAX_FOLLOWERS:
             message = f"The server has its limit of {MAX_FOLLOWERS:,} event streams. Try again shortly."

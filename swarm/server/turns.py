@@ -1,7 +1,6 @@
 """The turns that are running, and how each is tied to its client."""
 
 import asyncio
-import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from swarm.chat import Chat, observe
 from swarm.errors import SwarmError
 from swarm.events import Event, Handoff, Turn
 from swarm.server.live import Live
+from swarm.server.log_lines import log_failure
 from swarm.server.monitor import Monitor, Observed
 from swarm.server.openai_schema import HttpError
 from swarm.threads.rows import CLOSED, ThreadRow
@@ -101,7 +101,7 @@ class RunningTurn:
                     self._pass_on(event)
         except Exception as error:
             if not isinstance(error, SwarmError | HttpError):
-                logging.getLogger("uvicorn.error").exception("A turn failed unexpectedly")
+                log_failure("A turn failed unexpectedly")
             self._queue.put_nowait(HttpError.of(error))
             if self._seen.saved:
                 await self._record(Turn(thread_id=self.chat.thread_id, status="failed", agent=None))

@@ -6,6 +6,7 @@ Every replica does so. A fallback or a call is first claimed in the database, fo
 import asyncio
 import logging
 import time
+import traceback
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -83,6 +84,7 @@ async def _repeat(job: Callable[[], Awaitable[object]]) -> None:
         except Exception as error:
             if str(error) != last:  # A database that is away is not reported every second.
                 expected = isinstance(error, SwarmError | HttpError)
-                _log.warning("Background work failed: %s", redact_error(str(error)), exc_info=not expected)
+                cause = str(error) if expected else traceback.format_exc()
+                _log.warning("Background work failed: %s", redact_error(cause))
             last = str(error)
         await asyncio.sleep(EVERY_SECONDS)

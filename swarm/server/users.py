@@ -9,48 +9,28 @@ from starlette.routing import Route
 
 from swarm.background import in_thread
 from swarm.chat import Chat
-from swarm.errors import NotFound, UsageError
+from swarm.errors import NotFound, OtherUser, UsageError
 from swarm.runtime import Runtime
 from swarm.server.access import Caller, as_staff
 from swarm.server.openai_schema import HttpError, json_response
 from swarm.server.service import Service
-from swarm.team.has_memory import has_memory
 from swarm.threads.erasing import erase_user, threads_of
 from swarm.threads.rows import ThreadRow, check_user
 
 
-class _FirstUsersChat(Chat):
-    """Passes over its user if another request has given the thread one since it was read."""
-
-    def _check_owner(self, row: ThreadRow) -> None:
-        self._user = row.user or self._user
-        super()._check_owner(row)
-
-
 def chat_for(
-    runtime: Runtime, thread_id: str, owner: str, values: dict[str, Any] | None, user: Any, row: ThreadRow | None = None
+    runtime: Runtime,
+    thread: str | None,
+    owner: str,
+    values: dict[str, Any] | None,
+    user: Any,
+    row: ThreadRow | None = None,
 ) -> Chat:
-    """The thread of a request, with its `user` as it was given. `row` is that thread, if it is saved."""
-    kind = Chat if has_memory(runtime.team) else _FirstUsersChat
-    return kind(runtime, thread_id, values, owner, user=_user_for(runtime, user, row))
-
-
-def _user_for(runtime: Runtime, given: Any, row: ThreadRow | None) -> str | None:
-    """The user as whom a request acts in the thread `row`, which is the caller's own.
-
-    Many clients fill `user` for purposes of their own, so a team without memory passes over one that does not fit.
-    """
-    if given is None or given == "":
-        return None
-    try:
-        user = check_user(given)
-        if row and row.user not in ("", user):
-            raise HttpError(403, "other_user", f'The thread "{row.thread_id}" belongs to another user.')
-    except (UsageError, HttpError):
-        if has_memory(runtime.team):
-            raise
-        return None
-    return user
+    """The thread of a request, for the `user` that it names. `row` is that thread, if it is saved."""
+    user = None if user is None or user == "" else check_user(user)
+    if user and row and row.owner == owner and row.user not in ("", user):
+        raise OtherUser(f'The thread "{row.thread_id}" belongs to another user.')
+    return runtime.chat(thread, values=values, owner=owner, user=user)
 
 
 def routes(service: Service) -> list[Route]:

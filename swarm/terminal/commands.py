@@ -5,21 +5,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from swarm.attachments import read_all
-from swarm.chat import assign
 from swarm.errors import UsageError, nearest
 from swarm.files import write_new
+from swarm.log.audience import is_for_operator
+from swarm.log.closing import require_no_staff
 from swarm.log.entries import Started, parts_in
 from swarm.record import plural
 from swarm.team.spec import members
 from swarm.terminal import attaching, facts
-from swarm.terminal.customer import for_customer, is_for_operator, operators_calls
 from swarm.terminal.export import as_markdown
 from swarm.terminal.listings import print_messages, print_traces, table, thread_table, usage_table
 from swarm.terminal.output import exact_json, one_line, safe
 from swarm.terminal.session import Session
 from swarm.threads.exported_files import encoded_files
 from swarm.threads.paths import path_named
-from swarm.threads.reading import messages_in
+from swarm.threads.reading import messages_in, rows_for
 from swarm.threads.rows import ThreadRow
 from swarm.threads.trace import traces_in
 
@@ -124,7 +124,7 @@ def _resume(session: Session, prefix: str) -> None:
 def _history(session: Session, number: str) -> None:
     """Show the thread, or its last N turns."""
     rows = session.store.entries(_saved(session).thread_id, _number(number, 1))
-    print_messages(session.console, messages_in(for_customer(rows)))
+    print_messages(session.console, messages_in(rows, session.audience()))
 
 
 @_command("/trace", "[N]")
@@ -132,7 +132,7 @@ def _trace(session: Session, number: str) -> None:
     """Show the decisions, tokens and time of each turn, or of the last N."""
     row, last = _saved(session), _number(number, 1)
     first = max(row.turns - (last or row.turns), 0) + 1
-    rows = for_customer(session.store.entries(row.thread_id, last))
+    rows = rows_for(session.audience(), session.store.entries(row.thread_id, last))
     print_traces(session.console, traces_in(row.thread_id, rows, first))
 
 
@@ -151,6 +151,7 @@ def _retry(session: Session, answer: str) -> None:
     if answer not in ("", "yes"):
         raise UsageError('/retry takes only "yes", which skips its question.')
     _require_no_operators_call(session)
+    require_no_staff([row.entry for row in session.store.entries(session.chat.thread_id, last_turns=1)])
     tools = _tools_run(session)
     if tools and not answer and not session.confirm(f"That turn ran {tools}, which may run again. Retry?"):
         session.output.note(f"Not retried, since that turn ran {tools}. `/retry yes` does it anyway.", "yellow")
@@ -180,7 +181,7 @@ def _fork(session: Session, rest: str) -> None:
 def _export(session: Session, name: str) -> None:
     """Save the thread as Markdown, or as JSON if the name ends in .json."""
     row, values = _saved(session), session.chat.values
-    messages = messages_in(for_customer(session.store.entries(row.thread_id)))
+    messages = messages_in(session.store.entries(row.thread_id), session.audience())
     path = path_named(name or re.sub(r"[^\w-]", "_", row.thread_id) + ".md")
     if path.suffix.lower() == ".json":
         files = encoded_files(session.store, row.thread_id, messages)
@@ -197,9 +198,9 @@ def _usage(session: Session, _: str) -> None:
     session.console.print(usage_table(row.entry for row in session.store.entries(session.chat.thread_id, undone=True)))
 
 
-@_command("/compare", "TEXT")
+@_command("/compare", "[--run] TEXT")
 def _compare(session: Session, text: str) -> None:
-    """Answer one message under each routing, side by side. The thread is left alone."""
+    """Answer one message under each routing, side by side. Only with --run do the team's own tools run."""
     from swarm.terminal.comparing import compare_message
 
     compare_message(session, text)
@@ -228,7 +229,7 @@ def _set(session: Session, pair: str) -> None:
         raise UsageError(
             f'This thread has no value "{one_line(name)}". {nearest(name, values) if values else ""}'.strip()
         )
-    assign(session.chat, {name: text or None})
+    session.chat.set_values({name: text or None})
     session.output.note(f"{'Set' if text else 'Removed'} {one_line(name)}.")
 
 
@@ -288,9 +289,9 @@ def _require_no_operators_call(session: Session) -> None:
 
 def _tools_run(session: Session) -> str:
     entries = [row.entry for row in session.store.entries(_saved(session).thread_id, last_turns=1)]
-    hidden, started = operators_calls(entries), (entry for entry in entries if isinstance(entry, Started))
-    names = ("a call that staff approved" if one.call in hidden else str(one.tool or one.agent) for one in started)
-    return ", ".join(dict.fromkeys(names))
+    audience, started = session.audience(), (entry for entry in entries if isinstance(entry, Started))
+    names = ((one.tool or one.agent) if audience.sees_tool(one.agent, one.tool) else "a tool" for one in started)
+    return ", ".join(dict.fromkeys(map(str, names)))
 
 
 def _number(text: str, least: int) -> int | None:

@@ -21,6 +21,7 @@ from swarm.comparison.report import SHARED_CHOOSER, share_a_chooser
 from swarm.comparison.running import Job, Runs
 from swarm.comparison.table import describe_baseline, describe_failure, heading, table_rows
 from swarm.errors import UsageError
+from swarm.log.audience import Audience
 from swarm.record import plural
 from swarm.runtime import Runtime
 from swarm.terminal.listings import count, table
@@ -56,23 +57,25 @@ def print_report(output: Output, report: dict[str, Any]) -> None:
 
 def compare_message(session: Session, text: str) -> None:
     """Run one message under each routing, on copies of the thread."""
-    if not text:
+    live = text.split()[:1] == ["--run"]
+    if not (text := text.removeprefix("--run").strip() if live else text):
         raise UsageError("/compare takes a message.")
     check_message(text)
-    thread, runtime = session.chat.thread_id, session.runtime
+    thread, runtime, skipped = session.chat.thread_id, session.runtime, set[str]()
     runtime.prepare_models()
 
     async def run(variant: Runtime) -> Result:
         if session.store.get(thread):
             session.store.copy_to(variant.store, thread)
         case = Case(values=session.chat.values, turns=[Expected(user=text)])
-        return (await CaseRun(variant, case, thread_id=thread).results())[0]
+        return (await CaseRun(variant, case, thread_id=thread, skipped=None if live else skipped).results())[0]
 
     async def run_all() -> list[Result]:
         return [await run(variant) for variant in variants.values()]  # one at a time, so that their times are their own
 
     with closing(Plan(models=[runtime.model], fast_routing=runtime.fast_routing)) as plan:
         variants = plan.variants(runtime.team)
+        audiences = [variant.compile().roster.back_end for variant in variants.values()]
         with session.console.status("Comparing · Ctrl-C cancels"):
             results = _until_interrupted(run_all())
     columns = Table(*variants, expand=True)
@@ -80,18 +83,21 @@ def compare_message(session: Session, text: str) -> None:
         column.ratio, column.overflow = 1, "fold"
     columns.add_row(*(Prose(r["reply"]) if r["reply"] else Text(safe(r["error"] or ""), "red") for r in results))
     columns.add_section()
-    columns.add_row(*(_account(result) for result in results))
+    columns.add_row(*map(_account, results, audiences))
     session.console.print(columns)
     if share_a_chooser((variant.routing, variant.only_embedded) for variant in variants.values()):
         session.output.note(SHARED_CHOOSER)
+    if skipped:
+        session.output.note("The team's own code was not run. `/compare --run TEXT` runs it, once for each routing.")
     for note in plan.notes:
         session.output.note(note)
 
 
-def _account(result: Result) -> Group:
+def _account(result: Result, audience: Audience) -> Group:
     tokens = f"{count(result['input_tokens'])} + {count(result['output_tokens'])} tokens"
     calls = f"{plural(result['model_calls'], 'model call')} · {result['seconds']:.1f} s"
-    lines = [" → ".join(result["path"]), ", ".join(result["called"]), calls, tokens]
+    hidden = {tool for _, tool in audience.operators_tools}
+    lines = [" → ".join(result["path"]), ", ".join(one for one in result["called"] if one not in hidden), calls, tokens]
     return Group(*(Text(safe(line), "dim") for line in lines if line))
 
 

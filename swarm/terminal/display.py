@@ -39,22 +39,22 @@ class Display:
                     ).split("/")[0]
                 step = {"kind": "handoff", "agent": event.source, "to": event.target, "reason": event.reason}
                 what, task = describe(step | {"text": event.task})
-                self._line(f"{what}: {task}" if task else what, event.branch)
+                self._line(_with(what, task), event.branch)
             case events.ToolCall():
                 self._line(f"• {event.tool}({show_arguments(event.arguments)})", event.branch)
             case events.ToolResult(outcome="report"):
                 worker = self._workers.get(event.id) or event.tool.removeprefix(TRANSFER)
-                self._line(f"✓ {worker} reports: {event.text}", event.id)
+                self._line(_with(f"✓ {worker} reports", event.text), event.id)
             case events.Progress():
                 self._line(f"… {event.tool or event.agent}: {event.text}", event.branch)
             case events.ToolResult(outcome="ok"):
-                self._line(f"✓ {event.tool}: {event.text}", event.branch)
+                self._line(_with(f"✓ {event.tool}", event.text), event.branch)
             case events.ToolResult():
                 branch = event.id if event.id in self._branches else event.branch
-                self._line(f"✗ {event.tool}: {event.text}", branch, "yellow", 400)
+                self._line(_with(f"✗ {event.tool}", event.text), branch, "yellow", 400)
             case events.Retry():
                 when = f" in {event.wait:.1f} s" if event.wait else ""
-                self._line(f"↻ {event.agent} is asked again{when}: {event.reason}", event.branch, "yellow", 400)
+                self._line(_with(f"↻ {event.agent} is asked again{when}", event.reason), event.branch, "yellow", 400)
             case events.Notice():
                 self._line(f"! {event.text}", "", "yellow", 1000)
             case events.Turn() if self._as_json:
@@ -83,3 +83,7 @@ class Display:
 
     def _line(self, text: str, branch: str = "", style: str = "dim", width: int = 160) -> None:
         self._output.note("  " + one_line(self._branches.get(branch, "") + text, width), style)
+
+
+def _with(what: str, detail: str) -> str:
+    return f"{what}: {detail}" if detail else what

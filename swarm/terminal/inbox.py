@@ -1,25 +1,33 @@
 """The inbox, for staff at a terminal."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
 from rich.table import Table
 
-from swarm.terminal.customer import is_for_operator
+from swarm.log.audience import is_for_operator
 from swarm.terminal.listings import call_in_words, duration, table
+from swarm.terminal.session import command_for
 from swarm.threads.reading import last_end
 from swarm.threads.rows import timestamp
 from swarm.threads.store import Store
 
 
-def with_details(store: Store, row: dict[str, Any]) -> dict[str, Any]:
-    """A row of the inbox, with the calls that an operator is to decide and the time of its fallback."""
+def with_details(store: Store, row: dict[str, Any], options: Sequence[str]) -> dict[str, Any]:
+    """A row of the inbox, with the calls that an operator is to decide and the time of its fallback.
+
+    Each call has the `command` that approves it, with `options`.
+    """
     end = last_end([one.entry for one in store.entries(row["thread_id"], last_turns=1)])
     due = end.wait.get("due")
     return row | {
-        "pending": [call for call in end.pending if is_for_operator(call)],
+        "pending": [
+            call | {"command": command_for(row["thread_id"], ["finish", "--approve", "--call", call["id"]], options)}
+            for call in end.pending
+            if is_for_operator(call)
+        ],
         "fallback_at": timestamp(due) if due else None,
         "fallback_due": due is not None and due <= time.time(),
     }
@@ -34,7 +42,7 @@ def inbox_table(rows: Iterable[dict[str, Any]]) -> Table:
 
 
 def _need(row: dict[str, Any]) -> str:
-    needs = [f"approval of {call_in_words(call)}" for call in row["pending"]]
+    needs = [f"approval of {call_in_words(call)} (call {call['id']})" for call in row["pending"]]
     if row["waits_for"] == "human":
         reply = "the customer (answered)" if row["answered"] else "a reply"
         if row["fallback_due"]:

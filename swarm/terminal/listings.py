@@ -81,7 +81,8 @@ def marks_of(message: dict[str, Any]) -> str:
     """In brackets, what sets a message apart from the conversation between the user and the agents."""
     marks = ["a person"] if message.get("human") else []
     marks += [f"blocked by {message['blocked']}"] if "blocked" in message else []
-    marks += ["staff only"] if "blocked" in message or message["role"] == "note" else []
+    if "blocked" in message or message["role"] == "note":
+        marks += ["staff and agents only" if message.get("for_agents") else "staff only"]
     marks += [f"by {message['by']}"] if "by" in message else []
     return f"({one_line(', '.join(marks), 400)})" if marks else ""
 

@@ -17,13 +17,14 @@ from swarm.background import in_thread
 from swarm.chat import Chat
 from swarm.errors import SwarmError, UsageError
 from swarm.events import Event, Turn
+from swarm.log.audience import CUSTOMER, for_customer
 from swarm.models import local
 from swarm.models.keys import unused_keys
 from swarm.record import Usage, plural
 from swarm.runtime import Runtime
 from swarm.terminal import WARMING, keyboard
 from swarm.terminal.commands import handle
-from swarm.terminal.customer import Follower, for_customer, is_for_operator
+from swarm.terminal.follower import Follower
 from swarm.terminal.listings import count, money, print_messages
 from swarm.terminal.output import Output, one_line, safe
 from swarm.terminal.session import Flags, Session
@@ -66,7 +67,7 @@ class Repl(Session):
             try:
                 line = self._read()
                 if line.strip() or self.attached:
-                    self._show(self._follower.read())
+                    self._show(self._follower.read(self.audience))
                     handle(self, line)
             except KeyboardInterrupt:
                 continue
@@ -105,11 +106,11 @@ class Repl(Session):
 
     def _catch_up(self) -> bool:
         """Show what others have done to the thread, and start a fallback that is due. True if there was anything."""
-        self._show(news := self._follower.read())
+        self._show(news := self._follower.read(self.audience))
         if news:
             self._used |= self.usage_by_turn(last_turns=1)
         if news and isinstance(turn := news[-1], Turn):
-            if turn.status == "needs_approval" and turn.pending and self._draft and self._draft.text:
+            if turn.status == "needs_approval" and for_customer(turn.pending) and self._draft and self._draft.text:
                 self.output.note("A call waits for your approval. /finish asks, and a new message says no.", "yellow")
             else:
                 self._follow_up(turn)
@@ -138,7 +139,7 @@ class Repl(Session):
         self.output.note(f"\nThread {row.thread_id}: {row.title} ({plural(row.turns, 'turn')}{earlier})")
         rows = [one for one in self.store.entries(row.thread_id, SHOWN_ON_RESUME) if one.seq <= row.last_seq]
         self._follower.move_to(row.last_seq, row.status, rows)
-        print_messages(self.console, messages_in(for_customer(rows)), tools=False)
+        print_messages(self.console, messages_in(rows, CUSTOMER), tools=False)
         if row.status in PAUSED and (wait := last_end([one.entry for one in rows]).wait).get("since"):
             self.console.print(WAITING[wait["kind"]], style="yellow")
         if row.status == "needs_approval":
@@ -151,7 +152,7 @@ class Repl(Session):
         self._used |= self.usage_by_turn(last_turns=1)
         if turn.seq:
             # Staff may have written while this turn waited for the thread's lock. Their part ends as a turn does.
-            news = self._follower.read(upto=turn.seq)
+            news = self._follower.read(self.audience, upto=turn.seq)
             ends = [at for at, event in enumerate(news) if isinstance(event, Turn) and event.seq < turn.seq]
             self._show([event for event in news[: max(ends, default=0)] if not isinstance(event, Turn)])
         self._follow_up(turn)
@@ -178,7 +179,7 @@ class Repl(Session):
         return keyboard.pick_thread(self.store, self.flags.user) or super().pick_thread()
 
     def _decide(self, pending: list[dict[str, Any]]) -> None:
-        while pending := [call for call in pending if not is_for_operator(call)]:
+        while pending := for_customer(pending):
             try:
                 decisions = {str(call["id"]): keyboard.decide(self.output, call) for call in pending}
                 self.converse(self.chat.stream_finish(decisions=decisions))

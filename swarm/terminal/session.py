@@ -10,13 +10,13 @@ from swarm.attachments import Attachment
 from swarm.chat import Chat, moved_to
 from swarm.errors import ModelError, StorageError, SwarmError, UsageError
 from swarm.events import Event, Turn
+from swarm.log.audience import CUSTOMER, STAFF, Audience, is_for_operator
 from swarm.log.entries import parts_in
 from swarm.record import Usage
 from swarm.runtime import Runtime, runtime_for
 from swarm.team.has_memory import has_memory
 from swarm.team.load import load_team
 from swarm.team.references import fresh_imports
-from swarm.terminal.customer import is_for_operator
 from swarm.terminal.output import Output
 from swarm.threads.rows import ThreadRow
 from swarm.threads.search import Filter
@@ -48,6 +48,7 @@ class Session:
     """Reads nothing itself, so every question that it would ask has its safe answer. The REPL asks."""
 
     shows_operators_calls = False
+    is_staff = False
 
     def __init__(self, output: Output, flags: Flags, store: Store, thread: str | None) -> None:
         self.output, self.flags, self.store = output, flags, store
@@ -62,6 +63,10 @@ class Session:
     def console(self) -> "Console":
         return self.output.err if self.flags.as_json else self.output.out
 
+    def audience(self) -> Audience:
+        """Whoever sits here can set values and name the user, as a back end can."""
+        return STAFF if self.is_staff else self.runtime.compile().roster.back_end
+
     def enter(self, chat: Chat) -> None:
         self.chat = chat
         self.warn_without_user()
@@ -74,7 +79,9 @@ class Session:
     def threads(self, words: str = "", limit: int = 20) -> list[ThreadRow]:
         """The latest, or those that hold the words. With --user, only that user's."""
         only = Filter(user_id=self.flags.user)
-        return [row for row, _ in self.store.search(words, limit, only)] if words else self.store.matching(only, limit)
+        if not words:
+            return self.store.matching(only, limit)
+        return [row for row, _ in self.store.search(words, limit, only, audience=CUSTOMER)]
 
     def _require_own(self, thread: str | None) -> None:
         user = self.flags.user
@@ -130,7 +137,7 @@ class Session:
             self.prepare_models()
         except ModelError as error:
             stream = _failing(self.chat.thread_id, str(error))
-        turn = run_turn(self.output, self.chat, stream, self.flags.as_json)
+        turn = run_turn(self.output, self.chat, stream, self.audience, self.flags.as_json)
         self.turns.append(turn.status)
         if turn.status == "needs_human" or any(map(is_for_operator, turn.pending)):
             self.announce_waits()
@@ -165,17 +172,18 @@ class Session:
 
     def converse(self, stream: AsyncGenerator[Event, None]) -> Turn:
         turn = self.run(stream)
-        shown = [call for call in turn.pending if self.shows_operators_calls or not is_for_operator(call)]
-        for call in shown:
-            if "question" not in call:
+        for call in turn.pending:
+            if "question" not in call and (self.shows_operators_calls or not is_for_operator(call)):
                 from swarm.terminal.listings import call_in_words
 
                 whose = "an operator's " * is_for_operator(call)
                 self.output.note(f"{call['agent']} waits for {whose}approval of {call_in_words(call)}", "yellow")
-        if turn.status == "needs_input":
-            self.output.note(f"The next message answers, and so does `{self.command('finish', '--answer', 'TEXT')}`.")
-        elif shown and shown == turn.pending:  # otherwise that command would decide a call that was not shown
-            self.output.note(f"Decide with `{self.command('finish', '--approve')}`, or --deny.")
+                self.output.note(
+                    f"Decide with `{self.command('finish', '--approve', '--call', call['id'])}`, or --deny."
+                )
+        if question := next((call["id"] for call in turn.pending if "question" in call), None):
+            command = self.command("finish", "--answer", "TEXT", "--call", question)
+            self.output.note(f"The next message answers, and so does `{command}`.")
         return turn
 
     def command(self, *verb: str) -> str:
@@ -192,7 +200,7 @@ class Session:
         options = [word for flag, value in needed.items() if value for word in (flag, value)]
         if flags.fast_routing is not None:
             options.append("--fast-routing" if flags.fast_routing else "--no-fast-routing")
-        return shlex.join(["swarm", *verb, *([*options, "--", name] if name.startswith("-") else [name, *options])])
+        return command_for(name, verb, options)
 
     def confirm(self, question: str) -> bool:
         return False
@@ -207,6 +215,10 @@ class Session:
             if "usage" in row.stored and (usage := row.entry.usage):
                 used[row.turn] = used.get(row.turn, Usage()) + usage
         return used
+
+
+def command_for(thread: str, verb: Sequence[str], options: Sequence[str]) -> str:
+    return shlex.join(["swarm", *verb, *([*options, "--", thread] if thread.startswith("-") else [thread, *options])])
 
 
 async def _failing(thread_id: str, error: str) -> AsyncGenerator[Event, None]:

@@ -15,7 +15,7 @@ from swarm.threads.store import Store
 class StaffSession(Session):
     """It opens also where the team's model cannot be had. That is an error only once something has to ask it."""
 
-    shows_operators_calls = True
+    shows_operators_calls = is_staff = True
 
     def __init__(self, output: Output, flags: Flags, store: Store, thread: str) -> None:
         self._model_error: UsageError | None = None

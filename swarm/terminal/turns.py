@@ -12,6 +12,7 @@ from swarm.background import new_loop
 from swarm.chat import Chat
 from swarm.errors import StorageError
 from swarm.events import Event, Turn
+from swarm.log.audience import Audience
 from swarm.terminal.output import Output
 
 if TYPE_CHECKING:
@@ -43,15 +44,18 @@ def _is_live(output: Output, as_json: bool) -> bool:
     return not as_json and output.answers.isatty()
 
 
-def run_turn(output: Output, chat: Chat, stream: AsyncGenerator[Event, None], as_json: bool = False) -> Turn:
-    """Show a turn as it runs. Ctrl-C cancels it."""
+def run_turn(
+    output: Output, chat: Chat, stream: AsyncGenerator[Event, None], audience: Callable[[], Audience], as_json: bool
+) -> Turn:
+    """Show a turn as it runs. Ctrl-C cancels it. The JSON line is for a program, and has the whole Turn."""
     display = display_for(output, as_json)
 
     async def watch() -> Turn:
         try:
             async with aclosing(stream):
                 async for event in stream:
-                    display.show(event)
+                    if shown := event if isinstance(event, Turn) else audience().event(event):
+                        display.show(shown)
         except StorageError as error:
             event = Turn(thread_id=chat.thread_id, status="failed", agent=None, error=str(error))
             display.show(event)

@@ -1,13 +1,15 @@
 """A transcript as turns, as events, and as the messages that are exported."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 from swarm.events import Event, Status, Turn
+from swarm.log.audience import STAFF, Audience
 from swarm.log.entries import (
     BLOCKED_MESSAGE,
     MAIN,
+    AgentNote,
     Answer,
     AssistantMessage,
     End,
@@ -29,6 +31,7 @@ from swarm.log.entries import (
     total_usage,
 )
 from swarm.log.state import ThreadState
+from swarm.log.stored import dump
 from swarm.record import to_json
 from swarm.threads.rows import EntryRow, timestamp
 
@@ -36,6 +39,14 @@ WAITING = {
     "approval": "This waits for a decision by a member of staff. The answer will come here.",
     "human": "A member of staff will answer you here.",
 }
+
+
+def rows_for(audience: Audience, rows: Sequence[EntryRow]) -> Sequence[EntryRow]:
+    """Whole turns, as an audience may see them."""
+    if audience.is_staff:
+        return rows
+    shown = audience.entries([row.entry for row in rows])
+    return [replace(row, stored=dump(entry)) for row, entry in zip(rows, shown, strict=True) if entry]
 
 
 def by_turn(rows: Iterable[EntryRow]) -> list[list[EntryRow]]:
@@ -146,10 +157,10 @@ def events_in(thread_id: str, rows: Iterable[EntryRow], after: int) -> list[Even
     return found
 
 
-def messages_in(rows: Iterable[EntryRow], staff: bool = True) -> list[dict[str, Any]]:
-    """With `staff` false, only what the user said and was told. A compiled agent's own calls are left to the trace."""
+def messages_in(rows: Sequence[EntryRow], audience: Audience = STAFF) -> list[dict[str, Any]]:
+    """The messages of whole turns. A compiled agent's own calls are left to the trace."""
     messages, number, inner = [], 0, set[str]()
-    for row in rows:
+    for row in rows_for(audience, rows):
         entry = row.entry
         number += isinstance(entry, UserMessage)
         if isinstance(entry, AssistantMessage) and entry.inner:
@@ -158,13 +169,17 @@ def messages_in(rows: Iterable[EntryRow], staff: bool = True) -> list[dict[str, 
         if (message := _as_message(entry)) and message.get("tool_call_id") not in inner:
             branch = {"branch": entry.branch} if entry.branch != MAIN else {}
             head = {"role": "assistant", "content": entry.text, "agent": entry.speaker, "turn": number}
-            message = head | message | branch | {"time": timestamp(row.at)}
-            if (parts := parts_in([entry])) and (staff or not entry.blocked_by):
-                message["attachments"] = [
-                    {"digest": p.digest, "media_type": p.media_type, "name": p.name} for p in parts
-                ]
-            messages += _for_staff(message, entry) if staff else _for_the_user(message)
+            message = head | message | branch | {"time": timestamp(row.at)} | attachments_of(entry)
+            if audience.is_staff:
+                messages += _for_staff(message, entry)
+            elif message["content"] or message.keys() & {"attachments", "tool_calls", "tool_call_id"}:
+                messages.append(message)
     return messages
+
+
+def attachments_of(entry: Entry) -> dict[str, Any]:
+    files = [{"digest": one.digest, "media_type": one.media_type, "name": one.name} for one in parts_in([entry])]
+    return {"attachments": files} if files else {}
 
 
 def _for_staff(message: dict[str, Any], entry: Entry) -> list[dict[str, Any]]:
@@ -175,12 +190,6 @@ def _for_staff(message: dict[str, Any], entry: Entry) -> list[dict[str, Any]]:
     return [blocked] if message["role"] == "user" else [blocked, message]
 
 
-def _for_the_user(message: dict[str, Any]) -> list[dict[str, Any]]:
-    has_content = message["content"] or "attachments" in message
-    said = message["role"] not in ("tool", "note") and "branch" not in message and has_content
-    return [{key: value for key, value in message.items() if key != "tool_calls"}] if said else []
-
-
 def _as_message(entry: Entry) -> dict[str, Any] | None:
     match entry:
         case UserMessage() | HeldMessage():
@@ -188,9 +197,9 @@ def _as_message(entry: Entry) -> dict[str, Any] | None:
         case PersonMessage():
             return {"role": "assistant", "human": True}
         case StaffNote():
-            return {"role": "note"}
-        case AssistantMessage(calls=[_, *_]):
-            made = ((call, call.arguments if call.raw is None else call.raw) for call in entry.calls)
+            return {"role": "note", "for_agents": isinstance(entry, AgentNote)}
+        case AssistantMessage() if any(call.name for call in entry.calls):
+            made = ((call, call.arguments if call.raw is None else call.raw) for call in entry.calls if call.name)
             return {"tool_calls": [{"id": call.id, "name": call.name, "arguments": given} for call, given in made]}
         case AssistantMessage() | Stop():
             return {"role": "assistant"}

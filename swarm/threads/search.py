@@ -6,11 +6,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from swarm.errors import UsageError
+from swarm.log.audience import Audience, Level
 from swarm.record import clean
 from swarm.threads import search_blocks, search_index
 from swarm.threads.database import Database, Sql
-from swarm.threads.rows import ThreadRow, fold, marks, portions
-from swarm.threads.search_index import FOLDED, FOR_STAFF, SAID, STALE
+from swarm.threads.rows import ENTRY_COLUMNS, ThreadRow, fold, marks, portions, read_entry
+from swarm.threads.search_index import FOLDED, FOR_STAFF, STALE
 from swarm.threads.signatures import bits_of
 
 MAX_SEARCH_WORDS = 32
@@ -53,22 +54,20 @@ def words_of(text: str) -> list[str]:
 class Search:
     """One search, within one transaction. The index only proposes threads: their text decides whether they match."""
 
-    def __init__(self, database: Database, sql: Sql, words: list[str], only: Filter, staff: bool) -> None:
+    def __init__(self, database: Database, sql: Sql, words: list[str], only: Filter, audience: Audience) -> None:
         self._database, self._sql, self._words = database, sql, words
         self._where, self._values = only.where()
         # CASE keeps the database off the filter's own index, which would walk all of an owner's threads each time.
         self._narrowed = f"WHERE CASE WHEN {self._where.removeprefix('WHERE ') or '1 = 1'} THEN 1 END = 1 AND"
-        position = database.position
-        # An entry with a "line" is a worker's.
-        kinds = f"({FOR_STAFF})" if staff else f"""({SAID}) AND {position}(body, '"line":') = 0"""
-        self._holds = f"undone = 0 AND kind IN {kinds} AND {position}({FOLDED}, ?) > 0"
+        self._audience = audience.at_most(Level.SAID)  # One entry by itself does not show whose a call is.
+        self._holds = f"undone = 0 AND kind IN ({FOR_STAFF}) AND {database.position}({FOLDED}, ?) > 0"
 
     def hits(self, limit: int | None, offset: int) -> list[tuple[ThreadRow, str]]:
         hits = []
         for name in islice(islice(self._matches(), offset, None), limit or None):
             [row] = self._sql("SELECT * FROM swarm_threads WHERE thread_id = ?", name)
-            query = f"SELECT text FROM swarm_entries WHERE thread_id = ? AND {self._holds} ORDER BY seq LIMIT 1"
-            hits.append((ThreadRow.read(row), next((said for (said,) in self._sql(query, name, self._words[0])), "")))
+            said = self._said(self._words[0], "AND thread_id = ? ORDER BY seq", [name])
+            hits.append((ThreadRow.read(row), next((text for _, text in said), "")))
         return hits
 
     def scan(self) -> Iterator[str]:
@@ -111,7 +110,20 @@ class Search:
         titles = {one.thread_id: fold(one.title) for one in candidates}
         for word in self._words:
             if titles:
-                query = f"SELECT DISTINCT thread_id FROM swarm_entries WHERE {self._holds} {among}"
-                said = {name for (name,) in self._sql(query, word, *values)}
+                said = self._threads_with(word, among, values)
                 titles = {name: title for name, title in titles.items() if name in said or word in title}
         return iter(titles)
+
+    def _threads_with(self, word: str, among: str, values: list[str]) -> set[str]:
+        if not self._audience.is_staff:
+            return {name for name, _ in self._said(word, among, values)}
+        query = f"SELECT DISTINCT thread_id FROM swarm_entries WHERE {self._holds} {among}"
+        return {name for (name,) in self._sql(query, word, *values)}
+
+    def _said(self, word: str, among: str, values: list[str]) -> Iterator[tuple[str, str]]:
+        """The thread and the text of each entry that holds the word, where the audience may see it."""
+        query = f"SELECT thread_id, {ENTRY_COLUMNS} FROM swarm_entries WHERE {self._holds} {among}"
+        for name, *columns in self._sql(query, word, *values):
+            [shown] = self._audience.entries([read_entry(tuple(columns)).entry])
+            if shown and shown.text:
+                yield name, shown.text

@@ -14,7 +14,7 @@ from swarm.threads.rows import fold, marks
 from swarm.threads.signatures import signature_of
 
 SAID = "'user', 'assistant', 'stop', 'partial', 'held', 'person'"
-FOR_STAFF = f"{SAID}, 'tool', 'staff_note'"
+FOR_STAFF = f"{SAID}, 'tool', 'staff_note', 'private_note'"
 FOLDED = "coalesce(words, lower(text))"
 STALE = "indexed_seq <> last_seq"
 # Fewer new entries than this are read sooner than they are indexed.

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from swarm.errors import Forbidden, ThreadBusy, UsageError, nearest
 from swarm.files import data_folder, setting
+from swarm.log.audience import STAFF, Audience
 from swarm.record import clean, plural
 from swarm.threads import blobs, fact_sources, forks, inbox, item_rows, local_copies, search_blocks, search_index
 from swarm.threads.database import Database, Sql
@@ -120,18 +121,18 @@ class Store:
         limit: int | None,
         only: Filter | None = None,
         offset: int = 0,
-        staff: bool = True,
+        audience: Audience = STAFF,
         on_indexing: Callable[[int], None] | None = None,
     ) -> list[tuple[ThreadRow, str]]:
         """The newest threads that hold every word somewhere, each with a message that holds the first.
 
-        With `staff` false, only what the user said and was told is searched. `on_indexing` is told how many threads
+        Any but staff search only what the user said and was told. `on_indexing` is told how many threads
         must be indexed first.
         """
         words = words_of(text)
         search_index.catch_up(self.database, on_indexing)
         with self.database.transaction() as sql:
-            return Search(self.database, sql, words, only or Filter(), staff).hits(limit, offset)
+            return Search(self.database, sql, words, only or Filter(), audience).hits(limit, offset)
 
     def inbox(self, limit: int | None, offset: int = 0) -> list[dict[str, Any]]:
         with self.database.transaction() as sql:

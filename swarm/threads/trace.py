@@ -1,9 +1,12 @@
 """The decision trace: who held a turn, why it moved, what was called, and what each step cost."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from swarm.log.entries import (
+    BLOCKED_MESSAGE,
     MAIN,
+    AgentNote,
     Answer,
     AssistantMessage,
     Entry,
@@ -22,10 +25,9 @@ from swarm.log.entries import (
     Transfer,
     UserMessage,
     calls_in,
-    parts_in,
 )
 from swarm.record import Call, to_json
-from swarm.threads.reading import by_turn, outcome_of
+from swarm.threads.reading import attachments_of, by_turn, outcome_of
 from swarm.threads.rows import EntryRow
 
 _REASONS = {
@@ -38,7 +40,7 @@ _REASONS = {
 }
 
 
-def traces_in(thread_id: str, rows: list[EntryRow], first: int = 1) -> list[dict[str, Any]]:
+def traces_in(thread_id: str, rows: Sequence[EntryRow], first: int = 1) -> list[dict[str, Any]]:
     between = (row.entry for row in rows if not row.turn)
     labels = {one.turn: {"good": one.good, "agent": one.should} for one in between if isinstance(one, Label)}
     return [{"turn": number, **_trace(thread_id, turn, labels)} for number, turn in enumerate(by_turn(rows), first)]
@@ -60,34 +62,37 @@ def _trace(thread_id: str, rows: list[EntryRow], labels: dict[str, dict[str, Any
             steps[entry.branch].append(step)
     # What closes an abandoned turn is written when the next one starts, and is no part of its time.
     ended = next((row for row in reversed(rows) if row.stored["kind"] == "end"), rows[-1])
-    outcome = outcome_of(thread_id, entries).as_dict() | _attachments(entries[0])
+    outcome = outcome_of(thread_id, entries).as_dict() | attachments_of(entries[0])
     if entries[0].id in labels:
         outcome["label"] = labels[entries[0].id]
     return {**outcome, "user": entries[0].text, "seconds": round(ended.at - rows[0].at, 3), "steps": steps[MAIN]}
 
 
-def _attachments(entry: Entry) -> dict[str, Any]:
-    files = [{"digest": one.digest, "media_type": one.media_type, "name": one.name} for one in parts_in([entry])]
-    return {"attachments": files} if files else {}
-
-
 def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:
     step: dict[str, Any] = {"kind": entry.kind, "agent": entry.speaker, "text": entry.text}
     if not isinstance(entry, UserMessage):  # the turn itself names those of its first message
-        step |= _attachments(entry)
+        step |= attachments_of(entry)
     if entry.by:
         step["by"] = entry.by
     if entry.withheld and not entry.blocked_by:
         step["private_reason"] = entry.withheld
     if entry.blocked_by:
-        step |= {"blocked_by": entry.blocked_by, "withheld": entry.withheld}
+        step |= {
+            "blocked_by": entry.blocked_by,
+            "withheld": "" if entry.withheld == BLOCKED_MESSAGE else entry.withheld,
+        }
     if entry.usage:
         step |= {"input_tokens": entry.usage.input, "output_tokens": entry.usage.output}
     if isinstance(entry, AssistantMessage | ToolResult) and entry.seconds is not None:
         step["seconds"] = entry.seconds
     match entry:
         case AssistantMessage():
-            return step | {"kind": "answer" if entry.answers else "model", "calls": [call.name for call in entry.calls]}
+            names = [call.name for call in entry.calls if call.name]
+            return step | {"kind": "answer" if entry.answers else "model", "calls": names}
+        case StaffNote():
+            return step | {"kind": "staff_note", "for_agents": isinstance(entry, AgentNote)}
+        case Notice():
+            return step | {"text": f"{entry.text} {entry.detail}".strip()}
         case Transfer():
             return step | {
                 "kind": "handoff",
@@ -105,17 +110,7 @@ def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:
             return step | {"tool": entry.tool} | ({} if entry.arguments is None else {"arguments": entry.arguments})
         case UserMessage() if entry.blocked_by:
             return step | {"kind": "blocked"}
-        case (
-            Stop()
-            | Failure()
-            | Notice()
-            | Summary()
-            | Partial()
-            | Pause(needs="input")
-            | HeldMessage()
-            | PersonMessage()
-            | StaffNote()
-        ):
+        case Stop() | Failure() | Summary() | Partial() | Pause(needs="input") | HeldMessage() | PersonMessage():
             return step
     return None
 
@@ -139,7 +134,7 @@ def _describe(step: dict[str, Any]) -> tuple[str, str]:
     if kind == "approval":
         return f"{step['tool']} approved", f"with {show_arguments(step['arguments'])}" if "arguments" in step else ""
     if kind == "model":
-        return f"{agent} calls {', '.join(dict.fromkeys(step['calls']))}", step["text"]
+        return f"{agent} calls {', '.join(dict.fromkeys(step['calls'])) or 'a tool'}", step["text"]
     verbs = {"answer": "answers", "stop": "is stopped", "failure": "fails"}
     verbs |= {"partial": "breaks off", "pause": "asks", "input": "is told"}
     verbs |= {"held": "the user adds", "person": "answers", "staff_note": "a note"}

@@ -238,7 +238,7 @@ class Writer:
         try:
             with self.database.checkpointer() as (_, saver):
                 channels = saver.get_tuple({"configurable": where}).checkpoint["channel_values"]
-            return ThreadState.restore(channels) if channels["swarm_log"] else None
+            return ThreadState.restore(channels) if channels["swarm_log"] and "swarm_given" in channels else None
         except StorageError:
             raise
         except Exception:  # a checkpoint that is gone, or that this LangGraph cannot read, costs only a replay

@@ -29,6 +29,7 @@ class World:
     closed: set = field(default_factory=set)
     asked: set = field(default_factory=set)
     people: set = field(default_factory=set)
+    picky: set = field(default_factory=set)
     checked: bool = False
 
     def tool(self, name):
@@ -115,6 +116,9 @@ def random_team(dice, world, routing, prefix="", letter="a"):
             "memory": dice.random() < 0.4,
             "on_enter": count_visit if dice.random() < 0.2 else None,
         }
+        if dice.random() < 0.2:
+            world.picky.add(name)
+            keys["guardrails"] = {"input": [lambda text, thread: "picky" not in text]}
         agents.append(agent(name, handoffs=handoffs, **keys, **dict.fromkeys(("writes", "sends"), ("memo",))))
     choices = {"model_calls": (2, 5, 25), "handoffs": (0, 2, 8), "context_tokens": (1200, 24000), "concurrency": (1, 8)}
     limits = {key: dice.choice(values) for key, values in (choices | {"tokens": (400, 10**6)}).items()}

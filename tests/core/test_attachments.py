@@ -268,3 +268,12 @@ def test_a_built_graph_takes_content_blocks(desk):
         graph.invoke({"messages": [HumanMessage(content)]}, {"configurable": {"thread_id": "t"}})
     assert len(desk.seen) == 2
     assert all(len(seen.files) == 2 and "> Hi" in seen.text and "never fetched" in seen.text for seen in desk.seen)
+
+
+@pytest.mark.parametrize(("change", "files"), [(str, 1), (lambda text: text.replace("secret", ""), 0)])
+def test_a_pdf_whose_text_a_hook_rewrites_is_not_sent_as_a_file(provider, opened, change, files):
+    def rewrite(given, thread, proceed):
+        return proceed(given | {"messages": [m | {"content": change(m["content"])} for m in given["messages"]]})
+
+    opened(solo(around_model=[rewrite])).send("Read it", attach=[("a.pdf", pdf("A secret plan"))])
+    assert len(provider.requests[-1].files) == files

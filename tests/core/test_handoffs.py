@@ -69,7 +69,7 @@ def test_a_new_message_drops_the_queue_and_says_so(opened, provider):
     opened().send("Two things")
     turn = opened().send("Never mind")
     assert (turn.path, provider.to("shop")) == (["money"], [])
-    assert 'shop ("socks") was dropped' in turn.notices[0]
+    assert turn.notices[0] == 'The queued handoff to shop was dropped. A new message came first. Its task was "socks".'
 
 
 def test_a_queued_handoff_that_the_budget_cannot_pay_for_is_named(opened, provider):

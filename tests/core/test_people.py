@@ -48,7 +48,7 @@ def waiting(desk):
 def test_while_a_person_has_the_thread_no_model_runs_and_the_next_agent_sees_all(waiting, desk, provider):
     chat = waiting()
     assert chat.send("Hello?").status == "needs_human"
-    chat.note("Owes us money.", operator="kim")
+    chat.note("Owes us money.", operator="kim", for_agents=True)
     assert (chat.reply("I am here.", operator="kim").reply, inbox()) == ("I am here.", [("t", "human", True)])
     assert (chat.reply("The fee is waived.", operator="kim", hand_to="money").status, inbox()) == ("done", [])
     assert len(provider.requests) == 1

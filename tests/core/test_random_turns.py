@@ -40,20 +40,26 @@ class User:
     heard: list = field(default_factory=list)
     allowed: set = field(default_factory=set)
     files: dict = field(default_factory=dict)
+    asked: dict = field(default_factory=dict)
     unfinished: bool = False
     withdrawn: list = field(default_factory=list)
 
     def act(self, finish, patience):
+        # Each request sends the same values again, and tools change them.
+        self.chat = self.runtime.chat(self.chat.thread_id, user="ann", values={"trail": []})
         if finish and self.status == "needs_human":
-            self.chat.note("A note.", operator="kim")
+            self.chat.note("A note.", operator="kim", for_agents=True)
+            self.chat.note("For staff's eyes.", operator="kim")
             task = self.dice.choice(["", "Go on."])
             stream = self.chat.stream_reply("A person here.", operator="kim", hand_to=self.way_on(), task=task)
         elif finish and self.unfinished:
+            self.repeat_a_yes()
             decisions = {call["id"]: self.decide(call) for call in self.chat.pending}
             stream = self.chat.stream_finish(decisions=decisions, operator="kim")
         else:
             text = f"Message {len(self.sent)} " + "word " * self.dice.choice([0, 0, 600])
             text += "secret" * (self.status != "needs_input" and not self.chaos.calm and self.dice.random() < 0.15)
+            text += "picky" * (self.status != "needs_input" and not self.chaos.calm and self.dice.random() < 0.15)
             self.sent += [] if self.status == "needs_input" else [text]
             name = f"file-{len(self.files)}"
             self.files[name] = self.dice.choice([None, None, PNG, f"The text of {name}.".encode()])
@@ -69,6 +75,13 @@ class User:
         positions = {one.seq for one in saved}
         assert saved == [one for one in self.chat.events(min(positions, default=1) - 1) if one.seq in positions]
         return turn
+
+    def repeat_a_yes(self):
+        """A yes from someone who saw only an earlier request approves nothing."""
+        waiting = {call["id"] for call in self.chat.pending if "question" not in call}
+        if waiting and self.asked.setdefault(self.chat.thread_id, waiting).isdisjoint(waiting):
+            with pytest.raises(UsageError, match="must name its call"):
+                self.runtime.chat(self.chat.thread_id).finish(approve=True, operator="kim")
 
     def way_on(self):
         state = ThreadState.replay(row.stored for row in self.runtime.store.entries(self.chat.thread_id))
@@ -87,7 +100,7 @@ class User:
             values, self.chat = self.chat.values, self.chat.fork()
             assert (self.chat.history(), self.chat.values) == (before, values)
         elif how == "undo" and self.sent:
-            del self.sent[self.sent.index(self.chat.undo()) :]  # with any messages that were held in its turn
+            del self.sent[self.sent.index(self.chat.undo(operator="kim")) :]  # with its held messages
             self.withdrawn += before[len(self.chat.history()) :]
         elif how == "takeover" and self.sent:
             assert (self.chat.take_over(operator="kim"), len(self.runtime.inbox()) > 0) == (True, True)
@@ -225,6 +238,8 @@ def test_no_run_of_luck_breaks_a_promise(provider, peer, routing, live_equals_re
         assert not (world.checked and any("secret" in seen.text for seen in provider.requests))
         assert not (world.checked and "secret" in str([user.heard, user.chat.history(staff=False)]))
         assert user.chat.thread_id not in [row["thread_id"] for row in runtime.inbox()]
+        assert not any("staff's eyes" in seen.text for seen in provider.requests)
+        assert not [seen for seen in provider.requests if seen.agent in world.picky and "picky" in seen.text]
         assert not live_equals_replayed
         assert len(set(world.ran)) == len(world.ran)
         assert {run for run in world.ran if run[0] in world.gated} <= user.allowed

@@ -52,7 +52,7 @@ def test_a_switch_tells_of_the_handoffs_and_the_pause_that_it_ends(chat, provide
     chat.send("Two things")
     paused, queued = chat.switch("parcels")
     assert paused.startswith("send_abroad waited for you")
-    assert queued == 'The queued handoff to shop ("socks") was dropped: the thread was given to parcels.'
+    assert queued == 'The queued handoff to shop was dropped. The thread was given to parcels. Its task was "socks".'
     assert [chat.send(text).notices for text in ("Hello", "Again")] == [[paused, queued], []]
 
 

@@ -38,7 +38,7 @@ def briefing(
     facts: list[str],
     prompt: str,
 ) -> Briefing:
-    turns = [view.visible(turn.entries, seat, branch) for turn in state.turns]
+    turns = [view.visible(turn, seat, branch) for turn in state.turns]
     moves = [entry for entry in turns[-1] if isinstance(entry, Transfer | Task) and entry.branch == branch]
     handed = [move for move in moves if move.holder == seat.name]
     task = next((move.text for move in (*handed[-1:], *(m for m in moves if isinstance(m, Task))) if move.text), None)
@@ -56,7 +56,7 @@ def briefing(
         notes=notes,
         facts=tuple(facts),
         learnt=seat.router.target if seat.router else None,
-        summary=state.summary if seat.agent.context != "task" else "",
+        summary=state.summary_for(seat.name) if seat.agent.context != "task" else "",
     )
 
 
@@ -76,5 +76,4 @@ def _exchange(turn: list[Entry], seat: Seat) -> Exchange:
                 Step(agent, "closed" if entry.guarded else kind, entry.text, tool, *calls[entry.call], mendable)
             )
     said = (entry for entry in turn if isinstance(entry, UserMessage | HeldMessage))
-    said = (entry for entry in said if not (isinstance(entry, HeldMessage) and seat.name in entry.barred))
     return Exchange("\n".join(with_documents(entry, DOCUMENT_CHARACTERS) for entry in said), tuple(steps))

@@ -63,12 +63,14 @@ def prefaces(
     They come from users and tools, so they stay out of the system message. Each goes before the turn in which it last
     changed, so a change spoils a provider's prompt cache only from there on.
     """
-    summary = state.summary if seat.agent.context != "task" else ""
-    parts = [(len(state.turns), f"[Summary of the earlier conversation]\n{summary}")] if summary else []
+    summary = state.summary_for(seat.name) if seat.agent.context != "task" else ""
+    parts = []
     for name, text in notes.items():
         parts.append((state.turns_since_written(name), f'[The note "{name}", as it stands now]\n{text}'))
     parts += [(0, "\n".join([_REMEMBERED, *map(to_json, facts)]))] if facts else []
-    return [(back, clip(text, budget * 2 // len(parts))) for back, text in parts]
+    # The summary was written to fit, and is the only record of its turns, so it is not cut.
+    whole = [(len(state.turns), f"[Summary of the earlier conversation]\n{summary}")] if summary else []
+    return whole + [(back, clip(text, budget * 2 // (len(whole) + len(parts)))) for back, text in parts]
 
 
 async def recalled_facts(seat: Seat, branch: Branch, journal: Journal, budget: int) -> list[str]:

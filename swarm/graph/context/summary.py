@@ -37,6 +37,7 @@ MOST_BUDGETS = 10  # how large the state may grow while no summary can be had
 _GAP = "(Some earlier turns are missing from this summary. Ask the user, and do not guess what was said or done.)"
 # To read them all would take it many minutes.
 _SKIMMED = "The embedded model summarised the oldest turns from their start and end alone. The transcript keeps them."
+_BARRED = "{agent} no longer sees the oldest turns: their summary may repeat a message that its guardrails blocked."
 _INSTRUCTIONS = (
     "Summarise this conversation between a user and a team of assistants, for the assistants who carry it on. Keep "
     "names, numbers, ids, decisions, preferences, open questions, and every action that was taken or whose outcome "
@@ -63,7 +64,9 @@ async def compact(journal: Journal, step: Retrier, model: Model, budget: int) ->
             # In a thread, since one turn may be megabytes.
             text = await writer.fold(state.summary, await in_thread(partial(_script, turns)))
             total -= sum(turn.tokens for turn in turns)
-            await journal.record(Summary(text=text, upto=_after(state, turns), usage=retrier.take_usage()))
+            newly_barred = sorted(turns[-1].barred - state.summary_barred)
+            summary = Summary(text=text, upto=_after(state, turns), usage=retrier.take_usage())
+            await journal.record(summary, *(Notice(text=_BARRED.format(agent=name)) for name in newly_barred))
             if model.provider == LOCAL and all(entry.text != _SKIMMED for entry in state.entries):
                 await journal.record(Notice(text=_SKIMMED))
     except ModelError as error:
@@ -72,8 +75,8 @@ async def compact(journal: Journal, step: Retrier, model: Model, budget: int) ->
             loss += f", and {plural(len(lost), 'turn')} never again. The transcript keeps them all"
             text = f"{state.summary.removesuffix(_GAP).rstrip()}\n{_GAP}".lstrip()
             journal.add(Summary(text=text, upto=_after(state, lost)))
-        notice = f"The oldest turns could not be summarised, so {loss}. {error}"
-        await journal.record(Notice(text=notice, unsummarised=True, usage=retrier.take_usage()))
+        notice = f"The oldest turns could not be summarised, so {loss}."
+        await journal.record(Notice(text=notice, detail=str(error), unsummarised=True, usage=retrier.take_usage()))
     finally:
         step.usage += retrier.usage
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from swarm.graph.context.attached import messages_for
 from swarm.graph.seats import Seat
 from swarm.log.entries import (
-    BLOCKED_MESSAGE,
     MAIN,
     Answer,
     AssistantMessage,
@@ -26,7 +25,7 @@ from swarm.log.entries import (
     UserMessage,
     holder_of,
 )
-from swarm.log.state import ThreadState, without_request
+from swarm.log.state import ThreadState, TurnLog
 from swarm.models.base import Wire
 from swarm.models.media import FILES
 from swarm.record import Call, clip, code_block, estimate_tokens, to_json
@@ -40,7 +39,7 @@ _LIKE_A_NOTE = re.compile(
 )
 # What a view puts in the assistant's mouth. A model may copy these, and the user must not be given one.
 FILLER = re.compile(
-    r"\((Read\.|The turn ended here\.|The user has not been told of this yet\.|no reply"
+    r"\((Read\.|The turn ended here\.|The user has not been told of this yet\.|no reply|This answer is not shown\."
     r"|The user was given .*, word for word\.)\)"
 )
 _ALWAYS_SEEN = UserMessage | HeldMessage | PersonMessage | StaffNote
@@ -56,19 +55,17 @@ class Rendered(NamedTuple):
 
 def newest_first(state: ThreadState, seat: Seat, branch: str, origin: str) -> Iterator[Rendered]:
     """The turns as one agent sees them. Only those that are asked for are rendered, and a finished one only once."""
-    yield render(visible(state.entries, seat, branch), seat.name, origin, past=False)
+    yield render(visible(state.turns[-1], seat, branch), seat.name, origin, past=False)
     key = (seat.name, branch == MAIN, origin)
     for turn in reversed(state.turns[:-1]):
         if key not in turn.cache:
-            turn.cache[key] = render(visible(turn.entries, seat, branch), seat.name, origin, past=True)
+            turn.cache[key] = render(visible(turn, seat, branch), seat.name, origin, past=True)
         yield turn.cache[key]
 
 
-def visible(turn: list[Entry], seat: Seat, branch: str) -> list[Entry]:
+def visible(log: TurnLog, seat: Seat, branch: str) -> list[Entry]:
     """The entries of one turn that an agent sees when it works in `branch`."""
-    me, context = seat.name, seat.agent.context
-    if turn and isinstance(turn[0], UserMessage) and me in turn[0].barred:
-        turn = [without_request(entry) for entry in turn]
+    me, context, turn = seat.name, seat.agent.context, log.read_by(seat.name)
     if branch != MAIN:
         # A worker remembers its finished tasks, but not its share of a fan-out, or each item would see all the others.
         finished = {entry.call for entry in turn if isinstance(entry, ToolResult)}
@@ -127,9 +124,7 @@ def render(turn: list[Entry], me: str, origin: str, past: bool) -> Rendered:
             case HeldMessage():
                 if messages and messages[-1]["role"] == "tool":
                     messages.append({"role": "assistant", "content": "(The user has not been told of this yet.)"})
-                messages += (
-                    _from_user(BLOCKED_MESSAGE, []) if me in entry.barred else _from_user(entry.text, entry.parts)
-                )
+                messages += _from_user(entry.text, entry.parts)
             case PersonMessage():
                 messages.append({"role": "assistant", "content": f"[{entry.agent}] {entry.text}"})
             case StaffNote():

@@ -53,7 +53,7 @@ async def _choice(roster: Roster, branch: Branch) -> list[Entry]:
     try:
         target, notices = await in_thread(partial(_target, roster, holder, branch.entries[0].text))
     except SwarmError as error:
-        return [Notice(text=f"Fast routing was skipped. {error}")]
+        return [Notice(text="Fast routing was skipped.", detail=str(error))]
     return [*notices, branch.transfer(target, "fast")] if target else notices
 
 

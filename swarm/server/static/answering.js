@@ -47,12 +47,17 @@ function replyBox(live, sent) {
 
 export function answering(live, sent) {
   const reply = replyBox(live, sent);
+  const forAgents = h("input", { type: "checkbox" });
   const note = composer(live, {
     name: "note",
-    label: "Note for staff and agents",
+    label: "Note for staff",
     verb: "Add note",
-    prepare: (text) => text && { action: "notes", body: { text } },
-    sent,
+    above: h("label.choice", {}, forAgents, "Send it to the agents too. They may repeat it to the customer."),
+    prepare: (text) => text && { action: "notes", body: { text, for_agents: forAgents.checked } },
+    sent() {
+      forAgents.checked = false;
+      sent();
+    },
   });
   const why = h("span", {}, "The agents have this thread. To reply, take it over.");
   const offer = h("div.offer", {}, why, button("Take over", () => takeOver(live.id)));

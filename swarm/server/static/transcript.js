@@ -112,7 +112,10 @@ export function transcript(live, ...footer) {
       if (event.private_reason) add(bubble("note", "Private reason", event, verbatim(event.private_reason)));
     },
     notice: (event) => add(h("p.step.notice", {}, event.text, event.withheld && h("q", {}, event.withheld))),
-    note: (event) => add(bubble("note", event.by, event, verbatim(event.text), badge("Note", "warn"))),
+    note(event) {
+      const mark = badge(event.for_agents ? "Note, sent to the agents" : "Note", "warn");
+      add(bubble("note", event.by, event, verbatim(event.text), mark));
+    },
     turn(event, fresh) {
       withdraw();
       for (const call of event.pending.filter((one) => one.question && !asked.has(one.id))) {
