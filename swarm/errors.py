@@ -29,9 +29,9 @@ class Conflict(UsageError):
 
 
 class AmbiguousYes(Conflict):
-    """A yes named no call, and may have been meant for another than those that wait."""
+    """A yes or an answer named no call, and may have been meant for another than those that wait."""
 
-    cause = "Nothing was approved: this thread has asked about other calls before, so a yes must name its call."
+    cause = "Nothing was decided: this could be meant for an earlier request, so a yes must name its call."
 
     def __init__(self, calls: Iterable[str]) -> None:
         self.calls = list(calls)

@@ -149,7 +149,7 @@ class Run:
         if self.writer.row.status in CLOSED:
             raise UsageError(f'The thread "{self.journal.thread_id}" has no interrupted or paused turn to finish.')
         roster, status = self.compiled.roster, self.writer.row.status
-        if request.approve and request.blind and status in PAUSED:
+        if (request.approve or request.answer) and request.blind and status in PAUSED:
             rows = await self.writer.do(lambda: self.engine.store.entries(self.journal.thread_id, undone=True))
             require_one_meaning(request, self.journal.state, [row.entry for row in rows if row.stored["kind"] == "end"])
         answers = answers_in(request, roster, self.journal.state, status in PAUSED, status == "running")
@@ -302,7 +302,7 @@ class Run:
         self._set_values()
         held = self.journal.state.values
         if changed := changes(held, {**held, **values}):
-            self.journal.add(SetValues(values=changed))
+            self.journal.add(SetValues(values=changed, assigned=True))
         await self.journal.commit()
         self.values.clear()
 

@@ -6,11 +6,13 @@ import shlex
 import pytest
 from conftest import DESK
 from core.rig import ROUTINGS, agent, desk_team, solo
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command, interrupt
 from provider import hand, refuse, tool
 from serving import ANN, KIM, Replica
 from test_a2a_server import send
 
-from swarm import SwarmError, Team, Thread, open_chat
+from swarm import SwarmError, Team, Thread, build_graph, open_chat
 
 TOOLS = DESK.with_name("tools.py")
 
@@ -96,6 +98,50 @@ def test_over_a2a_a_later_yes_names_its_call(serve, two_wires, effects):
     assert effects() == ["send_abroad 5", "send_abroad 5000"]
 
 
+def test_over_a2a_a_yes_that_names_one_call_leaves_the_other(serve, provider, effects):
+    provider.script(money=[[tool("send_abroad", euros=euros) for euros in (5, 5000)]])
+    server = serve(bank())
+    task = send(server, "Wire both")
+    send(server, f"yes {server.get(f'threads/{task.context_id}')['pending'][0]['id']}", task_id=task.id)
+    assert effects() == ["send_abroad 5"]
+
+
+def test_an_operators_repeated_yes_does_not_reach_the_customers_call(serve, provider, effects):
+    gated = {"tools": [f"{TOOLS}:send_abroad"], "approve": ["send_abroad"]}
+    workers = [agent("money", **gated), agent("bank", approver="operator", **gated)]
+    server = serve(Team([agent("front", handoffs=["money", "bank"]), *workers], routing="supervisor"))
+    provider.script(front=[[hand("money"), hand("bank")]], money=[tool("send_abroad", euros=5000)])
+    provider.script(bank=[tool("send_abroad", euros=5)])
+    server.act("messages", text="Wire both")
+    for status in (200, 409):
+        server.post("threads/t/finish", KIM, status, approve=True)
+    assert effects() == ["send_abroad 5"]
+
+
+def test_a_repeated_answer_does_not_answer_the_next_question(serve, provider):
+    def confirm(euros: int) -> str:
+        """Wire, if the user agrees."""
+        return interrupt(f"Wire {euros}?")
+
+    server = serve(solo(confirm))
+    provider.script(clerk=[tool("confirm", euros=euros) for euros in (5, 5000)])
+    server.act("messages", text="Wire 5")
+    for status in (200, 409):
+        server.post("threads/t/finish", ANN, status, answer="yes")
+    [call] = server.get("threads/t")["pending"]
+    assert server.post("threads/t/finish", decisions={call["id"]: "yes"})["swarm"]["status"] == "done"
+
+
+def test_a_graph_that_is_resumed_twice_with_a_bare_yes_pauses_again(two_wires, effects):
+    graph, config = build_graph(bank()).compile(checkpointer=InMemorySaver()), {"configurable": {"thread_id": "t"}}
+    graph.invoke({"messages": [("user", "Wire 5")]}, config)
+    for _ in range(2):
+        [call] = graph.invoke(Command(resume=True), config)["__interrupt__"][0].value["pending"]
+    assert effects() == ["send_abroad 5"]
+    graph.invoke(Command(resume={call["id"]: True}), config)
+    assert effects() == ["send_abroad 5", "send_abroad 5000"]
+
+
 def spend(euros: int, thread: Thread) -> str:
     """Spend credit."""
     thread.values["credit"] -= euros
@@ -114,8 +160,8 @@ def test_a_value_that_is_sent_again_does_not_replace_what_a_tool_wrote(provider)
     assert [ask(credit) for credit in (100, 100, 80, 100, 50)] == [90, 80, 70, 90, 40]
     with open_chat(solo(spend), thread="t") as chat:
         chat.fork(to="copy")
-        chat.set_values({"credit": 50})
-    assert (ask(50), ask(50, "copy")) == (40, 30)
+        chat.set_values({"credit": 200})
+    assert (ask(50), ask(50, "copy")) == (190, 30)
 
 
 def test_a_retry_after_a_failure_keeps_what_was_spent_and_a_route_sets_it_anew(serve, provider):

@@ -55,21 +55,27 @@ def calls_for(request: Finish, state: ThreadState, needs: str) -> list[str]:
 
 
 def require_one_meaning(request: Finish, state: ThreadState, transcript: Sequence[Entry]) -> None:
-    """Refuse a yes without ids, unless it covers only calls that were in every request for approval in the thread.
+    """Refuse a yes or an answer without ids that may be a repeat, or come from someone who saw an earlier request.
 
-    Otherwise it may be a repeat, or come from someone who saw an earlier request. `transcript` has undone turns too.
+    `transcript` has undone turns too.
     """
     calls = [call for call in calls_for(request, state, "approval") if call not in request.decisions]
-    if not (request.operator or all(state.turn.pauses[call].answerer == "user" for call in calls)):
-        return  # It is refused as the operator's to decide.
-    if not only_ever_asked(calls, transcript):
+    may_decide = request.operator or all(state.turn.pauses[call].answerer == "user" for call in calls)
+    if request.approve and calls and may_decide and not only_ever_asked(calls, transcript):
         raise AmbiguousYes(calls)
+    said = [entry.value for entry in state.entries if isinstance(entry, Answer) and entry.value is not None]
+    if said[-1:] == [request.answer] and (questions := calls_for(request, state, "input")):
+        raise AmbiguousYes(questions[:1])
 
 
 def only_ever_asked(calls: Sequence[str], transcript: Sequence[Entry]) -> bool:
+    """Whether these calls were in every request for approval, and no call of the other party's has been decided."""
     ends = (entry for entry in transcript if isinstance(entry, End))
-    asked = ({call["id"] for call in end.pending if "question" not in call} for end in ends)
-    return all(shown.issuperset(calls) for shown in asked if shown)
+    asked = [{call["id"]: call.get("approver") for call in end.pending if "question" not in call} for end in ends]
+    if not (asked := [shown for shown in asked if shown]) or not calls:
+        return True
+    decided = {party for shown in asked for call, party in shown.items() if call not in asked[-1]}
+    return all(shown.keys() >= set(calls) for shown in asked) and decided <= {asked[-1][calls[0]]}
 
 
 def unmasked(state: ThreadState, pause: Pause, verdict: Any) -> Any:

@@ -127,6 +127,9 @@ async def _await_answers(roster: Roster, job: dict[str, Any], journal: Journal) 
     ids = {call["id"] for call in job["pending"]}
     only_questions = all("question" in call for call in job["pending"])
     by_id = isinstance(given, Mapping) and (bool(given.keys() & ids) or not only_questions)
+    earlier = (entry for turn in journal.state.turns for entry in turn.entries if isinstance(entry, Pause))
+    if given is True and any(pause.needs == "approval" and pause.call not in ids for pause in earlier):
+        by_id, given = True, {}  # That yes may be meant for an earlier call, so it decides nothing.
     answers: list[Entry] = []
     for call in job["pending"]:
         about = {"agent": call["agent"], "branch": call["line"], "call": call["id"], "tool": call["tool"]}

@@ -11,8 +11,6 @@ from swarm.graph.seats import Roster, Seat
 from swarm.log.entries import BLOCKED_MESSAGE, AssistantMessage, Entry, Pause, Spent, Stop, ToolResult, UserMessage
 from swarm.record import Call
 from swarm.team.hooks import unique
-from swarm.team.memory_tools import REMEMBER
-from swarm.team.tool import WRITE_NOTE
 
 _CANNOT_BE_SHOWN = "Not run. It needs the user's approval, and a guardrail does not let the user see it."
 
@@ -99,19 +97,18 @@ async def checked_error(roster: Roster, journal: Journal, error: str) -> str:
 
 
 async def why_barred(roster: Roster, seat: Seat, journal: Journal, call: Call) -> str | None:
-    """Why a task, a note or a fact must not be passed on: it may repeat a message that its reader has blocked."""
-    for reader in map(roster.seat, sorted(journal.state.turns[-1].barred - {seat.name})):
-        if call.name in seat.edges:
-            text = seat.edges[call.name].target == reader.name and call.arguments.get("task")
-        elif call.name == WRITE_NOTE:
-            text = call.arguments.get("name") in (*reader.agent.reads, *reader.agent.writes) and call.arguments["text"]
-        else:
-            text = call.name == REMEMBER.name and call.name in reader.tools and call.arguments.get("fact")
-        if not text:
-            continue
-        await (check := Check(journal, "input", str(text))).run(reader, unique(reader.hooks.input), reader.hooks.input)
-        if check.usage.calls:
-            journal.add(Spent(usage=check.usage, agent=seat.name))
-        if check.blocks:
-            return f"{reader.name} would read this, and its guardrails block it."
-    return None
+    """Why a handoff must not be made: its task may repeat a message that its target has blocked."""
+    if call.name not in seat.edges or not (task := str(call.arguments.get("task") or "")):
+        return None
+    target = roster.seat(seat.edges[call.name].target)
+    return None if await may_read(target, journal, task) else f"The guardrails of {target.name} block that task."
+
+
+async def may_read(seat: Seat, journal: Journal, text: str) -> bool:
+    """Once an agent has blocked a message that others read, what they write for it must pass its guardrails too."""
+    if seat.name not in journal.state.turns[-1].barred:
+        return True
+    await (check := Check(journal, "input", text)).run(seat, unique(seat.hooks.input), seat.hooks.input)
+    if check.usage.calls:
+        journal.add(Spent(usage=check.usage, agent=seat.name))
+    return not check.blocks

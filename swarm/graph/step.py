@@ -15,7 +15,7 @@ from swarm.graph.context import attached, prompt, view
 from swarm.graph.context.briefing import briefing
 from swarm.graph.context.summary import compact
 from swarm.graph.entering import due_roles, own_prompt
-from swarm.graph.guardrails import checked_entries
+from swarm.graph.guardrails import checked_entries, may_read
 from swarm.graph.journal import Journal, Work
 from swarm.graph.members import run_class
 from swarm.graph.model_hooks import through_hooks
@@ -237,6 +237,8 @@ class _Step:
         tools = decision.tools if decision else list(allowed.tools.values())
         notes = await prompt.readable_notes(seat, self.journal)
         facts = await prompt.recalled_facts(seat, self.branch, self.journal, window)
+        notes = {name: text for name, text in notes.items() if await may_read(seat, self.journal, text)}
+        facts = [fact for fact in facts if await may_read(seat, self.journal, fact)]
         newest = attached.newest(state.entries, model.sight, window // 2) if state.has_parts else {}
 
         def room() -> tuple[list[tuple[int, str]], int]:

@@ -376,9 +376,10 @@ class Summary(Entry):
 
 @dataclass(slots=True, kw_only=True)
 class SetValues(Entry):
-    """The caller changed the thread's values."""
+    """The caller changed the thread's values: with a request, or `assigned` them by themselves."""
 
     kind = "set"
+    assigned: bool = False
     values: dict[str, Any] = field(default_factory=dict)
 
 

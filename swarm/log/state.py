@@ -63,7 +63,7 @@ class TurnLog:
 class ThreadState:
     """All that the next step needs. It is bounded: `turns` holds only those that the summary does not stand for.
 
-    `given` has a digest of each value as a caller last gave it.
+    `given` has a digest of each value as it last came with a request.
     """
 
     holder: str | None = None
@@ -121,7 +121,8 @@ class ThreadState:
                 self._turn = None
             case SetValues():
                 self.values = merge(self.values, entry.values)
-                self.given = self.given | {name: _digest(value) for name, value in entry.values.items()}
+                if not entry.assigned:
+                    self.given = self.given | {name: _digest(value) for name, value in entry.values.items()}
             case ToolResult() | Changed() if entry.values or entry.notes:
                 self.values, self.notes = merge(self.values, entry.values), merge(self.notes, entry.notes)
                 # Only the notes' names stay, or the state would keep every version of a value.

@@ -106,10 +106,11 @@ class Incoming:
         ids, words = [call["id"] for call in task.pending], self._text.strip(" \n.!\"'").split()
         verdict = _VERDICTS.get(" ".join(word for word in words if word not in ids).lower(), self._text)
         earlier = {entry.call for entry in task.entries if isinstance(entry, Pause)}.difference(ids)
-        unnamed = task.needs_ids and "answers" not in self.metadata and not set(ids) <= set(words)
+        named = [name for name in ids if name in words]
+        unnamed = task.needs_ids and "answers" not in self.metadata and not named
         if (verdict is True and unnamed) or earlier.intersection(words):
             return task  # It may be a repeat. The task's status says how to answer what waits now.
-        return self.chat.stream_finish(decisions=dict.fromkeys(ids, verdict), key=self.key)
+        return self.chat.stream_finish(decisions=dict.fromkeys(named or ids, verdict), key=self.key)
 
     def _is_unfinished(self, task: StoredTask) -> bool:
         recent = Recent.read(self.runtime.store, self.chat.thread_id, self.owner)

@@ -50,7 +50,11 @@ def decide(
 
 
 def _choices(session: Session, waiting: dict[str, dict[str, Any]]) -> str:
-    gated = (call for call in waiting.values() if "question" not in call)
-    return "".join(
-        f"\n{call_in_words(call)}\n  {session.command('finish', '--approve', '--call', call['id'])}" for call in gated
-    )
+    lines = []
+    for name, call in waiting.items():
+        verdict = ("--answer", "TEXT") if "question" in call else ("--approve",)
+        lines += [
+            call.get("question") or call_in_words(call),
+            f"  {session.command('finish', *verdict, '--call', name)}",
+        ]
+    return "".join(f"\n{line}" for line in lines)
