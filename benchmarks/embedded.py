@@ -18,13 +18,12 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
-from services import Services
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from swarm import open_chat
-from swarm.models import local
+from swarm.models import embedded
 from swarm.testing import ScriptedModel
+from tests.helpers.services import Services
 
 MODEL = os.environ.get("SWARM_MODEL", "local:smollm3")
 TWO_PARTS = "What time is it in Oslo, and what is 25*4+10?"
@@ -125,7 +124,7 @@ def main():
     parser.add_argument("--team", default="assistant")
     parser.add_argument("--routing", default="swarm", choices=["swarm", "supervisor", "single"])
     options = parser.parse_args()
-    local.prepare(local.weights_for(MODEL))
+    embedded.prepare(embedded.weights_for(MODEL))
     with Services() as services, tempfile.TemporaryDirectory() as scratch:
         # The sample bookings go to the data folder.
         os.environ.update(services.environment, XDG_DATA_HOME=scratch)

@@ -11,9 +11,9 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from swarm.threads import inbox
-from swarm.threads.rows import THREAD_COLUMNS
-from swarm.threads.store import Store
+from swarm.storage import inbox
+from swarm.storage.rows import THREAD_COLUMNS
+from swarm.storage.store import Store
 
 FEW, MANY, REPEATS = 1000, 100_000, 100
 

@@ -27,14 +27,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
-from provider import Answer, Provider, hand, tool
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from swarm import cli
-from swarm.threads.memory import facts_of
-from swarm.threads.reading import messages_in
-from swarm.threads.store import Store
+from swarm.log.views.reading import messages_in
+from swarm.storage.memory.facts import facts_of
+from swarm.storage.store import Store
+from tests.helpers.provider import Answer, Provider, hand, tool
 
 FORKS = multiprocessing.get_context("forkserver")
 POLLING = Lock()  # Starting a process polls all the others, and two threads that poll one lose its exit code.

@@ -20,12 +20,11 @@ from pathlib import Path
 import openai
 from endpoint import ANSWER, endpoint, serving
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from postgres import Cluster, query
-
-from swarm.threads.reading import messages_in
-from swarm.threads.store import Store
+from swarm.log.views.reading import messages_in
+from swarm.storage.store import Store
+from tests.helpers.postgres import Cluster, query
 
 TEAM = """
 ring = ["north", "south"]

@@ -23,10 +23,10 @@ from typing import Any
 import pexpect
 
 from swarm import Agent, Team, open_chat
-from swarm.record import to_json
+from swarm.storage.rows import ENTRY_COLUMNS, THREAD_COLUMNS, fold, marks, portions
+from swarm.storage.store import Store
+from swarm.support.text import to_json
 from swarm.testing import ScriptedModel, call, transfer
-from swarm.threads.rows import ENTRY_COLUMNS, THREAD_COLUMNS, fold, marks, portions
-from swarm.threads.store import Store
 
 ROOT = Path(__file__).parents[1]
 SWARM = str(Path(sys.executable).with_name("swarm"))
@@ -192,8 +192,8 @@ def main() -> None:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         few, many, long = (f"{folder}/{name}.db" for name in ("few", "many", "long"))
         if options.postgres:
-            sys.path.append(str(ROOT / "tests"))
-            from postgres import Cluster
+            sys.path.append(str(ROOT))
+            from tests.helpers.postgres import Cluster
 
             cluster = stack.enter_context(Cluster())
             few, many, long = (cluster.new_database() for _ in range(3))

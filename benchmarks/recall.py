@@ -11,14 +11,13 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from postgres import Cluster
-
-from swarm.threads import item_rows
-from swarm.threads.memory import Memory
-from swarm.threads.recall import ENCODED_AT_ONCE
-from swarm.threads.store import Store
+from swarm.storage.memory import item_rows
+from swarm.storage.memory.facts import Memory
+from swarm.storage.memory.recall import ENCODED_AT_ONCE
+from swarm.storage.store import Store
+from tests.helpers.postgres import Cluster
 
 FACTS = 10_000
 DEEDS = ["Ordered", "Returned", "Asked the price of", "Complained about", "Wants a gift box with"]

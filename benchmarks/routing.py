@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from swarm import Runtime, Team, load_team
+from swarm.log.views.trace import traces_in
 from swarm.team.edges import paths_from
 from swarm.testing import Request, ScriptedModel, call, transfer
-from swarm.threads.trace import traces_in
 
 VARIANTS = {"swarm with fast routing": ("swarm", True), "swarm": ("swarm", False), "supervisor": ("supervisor", False)}
 

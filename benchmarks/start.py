@@ -12,7 +12,7 @@ from pathlib import Path
 import peers
 import pexpect
 
-from swarm.threads.store import Store
+from swarm.storage.store import Store
 
 SWARM = str(Path(sys.executable).with_name("swarm"))
 ROUNDS = 9

@@ -7,15 +7,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from swarm.chat import Chat
     from swarm.comparison import compare
-    from swarm.errors import SwarmError, ToolError
     from swarm.events import Turn
     from swarm.graph.build import build_graph
-    from swarm.runtime import Runtime, open_chat
+    from swarm.runtime.chat import Chat
+    from swarm.runtime.runtime import Runtime, open_chat
+    from swarm.support.errors import SwarmError, ToolError
     from swarm.team.load import load_team
     from swarm.team.spec import Agent, Team
-    from swarm.team.tool import Thread
+    from swarm.tools.tool import Thread
 
 __all__ = [
     "Agent",
@@ -35,17 +35,17 @@ __all__ = [
 # LangGraph takes seconds to import, and the prompt should not wait for it.
 _HOMES = {
     "Agent": "team.spec",
-    "Chat": "chat",
-    "Runtime": "runtime",
-    "SwarmError": "errors",
+    "Chat": "runtime.chat",
+    "Runtime": "runtime.runtime",
+    "SwarmError": "support.errors",
     "Team": "team.spec",
-    "Thread": "team.tool",
-    "ToolError": "errors",
+    "Thread": "tools.tool",
+    "ToolError": "support.errors",
     "Turn": "events",
     "build_graph": "graph.build",
     "compare": "comparison",
     "load_team": "team.load",
-    "open_chat": "runtime",
+    "open_chat": "runtime.runtime",
 }
 
 

@@ -18,9 +18,10 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import PrivateAttr
 
-from swarm.errors import ModelError
 from swarm.models.pricing import UNMETERED
-from swarm.record import estimate_tokens, new_id
+from swarm.support.calls import new_id
+from swarm.support.errors import ModelError
+from swarm.support.text import estimate_tokens
 from swarm.team.names import transfer_name
 
 __all__ = ["Request", "ScriptedModel", "call", "transfer"]

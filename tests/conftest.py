@@ -6,20 +6,19 @@ import json
 import os
 import signal
 import subprocess
-import sys
-import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from forking import quick_command
-from provider import Provider
-from services import Services
 
 from swarm import open_chat
+from swarm.models import retry
+from tests.helpers.common import DESK, KEY, SWARM
+from tests.helpers.forking import quick_command
+from tests.helpers.provider import Provider
+from tests.helpers.rig import ROUTINGS, Desk
+from tests.helpers.services import Services
 
-DESK = Path(__file__).parent / "desk" / "team.toml"
-KEY = "sk-test-key-of-a-realistic-length"
-SWARM = str(Path(sys.executable).with_name("swarm"))
 _OURS = (
     "SWARM_",
     "OPENAI_",
@@ -99,9 +98,31 @@ def chat(provider):
         yield opened
 
 
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(retry, "FIRST_WAIT", 0.001)
+
+
+@pytest.fixture(params=ROUTINGS)
+def routing(request):
+    return request.param
+
+
+@pytest.fixture
+def opened(provider):
+    """Opens the thread "t" afresh, as another process would."""
+    with ExitStack() as stack:
+        yield lambda team=None, **options: stack.enter_context(open_chat(team, **{"thread": "t"} | options))
+
+
+@pytest.fixture
+def desk(provider, opened, routing):
+    return Desk(provider, opened, routing)
+
+
 @pytest.fixture(scope="session")
 def cluster():
-    import postgres
+    from tests.helpers import postgres
 
     if not postgres.programs():
         assert not os.environ.get("CI"), "CI must install PostgreSQL"
@@ -153,12 +174,3 @@ def swarm(quick):
     for process in command.started:
         process.kill()
         process.wait()
-
-
-def until(condition, seconds=120):
-    """Wait for something that another thread or process brings about."""
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return result

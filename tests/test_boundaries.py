@@ -38,9 +38,9 @@ def test_a_copy_of_a_teams_folder_works_alone(tmp_path):
 
 
 def test_the_private_names_that_older_copies_import_still_work():
-    from swarm.errors import ToolError
-    from swarm.tools.places import atlas, key
-    from swarm.tools.samples import sample_database
+    from swarm.support.errors import ToolError
+    from swarm.tools.builtin.places import atlas, key
+    from swarm.tools.builtin.samples import sample_database
 
     with sample_database(ROOT / "agents" / "travel" / "sample-travel.sql") as db:
         assert db.execute("SELECT 1 FROM cities WHERE name = ?", [atlas().find(key("ROMA")).cities[0].name]).fetchone()

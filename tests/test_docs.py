@@ -15,16 +15,16 @@ from pathlib import Path
 
 import pytest
 import typer
-import word_encoder
-from conftest import SWARM
-from provider import hand, tool
-from terminal import Terminal
 
 from swarm import Agent, Team, load_team
 from swarm.cli import app
-from swarm.record import new_id
+from swarm.support.calls import new_id
 from swarm.team.settings import Limits, ModelSettings
-from swarm.terminal.commands import COMMANDS
+from swarm.terminal.repl.commands import COMMANDS
+from tests.helpers import word_encoder
+from tests.helpers.common import SWARM
+from tests.helpers.provider import hand, tool
+from tests.helpers.terminal import Terminal
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

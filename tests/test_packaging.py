@@ -9,8 +9,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from postgres import free_port
-from provider import hand, tool
+
+from tests.helpers.postgres import free_port
+from tests.helpers.provider import hand, tool
 
 ROOT = Path(__file__).parents[1]
 PRINT_HINT = "from swarm.install import install_command; print('Install it with:', install_command('iniconfig>=2'))"

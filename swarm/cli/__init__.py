@@ -12,7 +12,7 @@ try:
 
     from swarm.cli import chatting, comparing, learning, people, serving, stats, teams, threads, users
     from swarm.cli.options import ANY_TEXT
-    from swarm.errors import SwarmError, UsageError
+    from swarm.support.errors import SwarmError, UsageError
     from swarm.terminal import WARMING
     from swarm.terminal.output import output
 except KeyboardInterrupt:

@@ -22,13 +22,13 @@ from swarm.cli.options import (
     operator_name,
     parse_values,
 )
-from swarm.errors import SwarmError, UsageError
 from swarm.events import Turn
+from swarm.support.errors import SwarmError, UsageError
 from swarm.terminal.output import output
 
 if TYPE_CHECKING:
+    from swarm.storage.store import Store
     from swarm.terminal.session import Flags
-    from swarm.threads.store import Store
 
 Thread = Annotated[str | None, Option("--thread", metavar="ID", help="The thread, which is created if it is new.")]
 User = Annotated[str | None, Option("--user", metavar="ID", help="Whose thread it is, for memory.")]
@@ -106,7 +106,7 @@ def ask(
     with _one_line_at_least(as_json, thread), open_store(db) as store:
         flags = _flags(team, model, db, routing, fast_routing, values, as_json, user, attach)
         _load_libraries()
-        from swarm.terminal.piped import read_message
+        from swarm.terminal.repl.piped import read_message
         from swarm.terminal.session import Session
         from swarm.terminal.turns import EXIT_CODES
 
@@ -181,8 +181,8 @@ def _flags(
     user: User,
     attach: Attach = None,
 ) -> "Flags":
-    from swarm.attachments import read_all
-    from swarm.threads.rows import check_user
+    from swarm.documents.attachments import read_all
+    from swarm.storage.rows import check_user
 
     user, files = None if user is None else check_user(user), read_all(attach or ())
     from swarm.terminal.session import Flags
@@ -197,7 +197,7 @@ def _load_libraries() -> None:
     """
     gc.disable()
     try:
-        for name in ("swarm.turn", "swarm.graph.build"):
+        for name in ("swarm.runtime.turn", "swarm.graph.build"):
             import_module(name)
         gc.freeze()
     finally:
@@ -209,7 +209,7 @@ def _thread(store: "Store", thread: str | None, latest: bool, user: User) -> str
         return thread
     if thread is not None:
         raise UsageError("Give --thread or --continue, not both.")
-    from swarm.threads.search import Filter
+    from swarm.storage.search.threads import Filter
 
     # Threads that belong to a server's clients, or to another user, are not this user's to stumble into.
     rows = store.recent(1, owner="")
@@ -223,11 +223,11 @@ def _thread(store: "Store", thread: str | None, latest: bool, user: User) -> str
 
 def _chat(flags: "Flags", store: "Store", thread: str | None, pick: bool = False) -> None:
     if sys.stdin.isatty():
-        from swarm.terminal.repl import run_repl
+        from swarm.terminal.repl.prompt import run_repl
 
         run_repl(output(), flags, store, thread, pick)
         return
-    from swarm.terminal.piped import run_piped
+    from swarm.terminal.repl.piped import run_piped
     from swarm.terminal.session import Session
 
     if pick:

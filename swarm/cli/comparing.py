@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from swarm.cli.options import Db, Json, Team
-from swarm.errors import UsageError
+from swarm.support.errors import UsageError
 from swarm.terminal.output import output
 
 
@@ -57,8 +57,8 @@ def compare(
         raise UsageError("Give one file of cases.")
     if fail_under is not None and not 0 <= fail_under <= 100:
         raise UsageError("--fail-under is a share up to 1, or a percentage up to 100.")
-    from swarm.comparison.cache import ResultCache
     from swarm.comparison.planning import Plan, checked_report_path, write_report
+    from swarm.comparison.run.cache import ResultCache
     from swarm.terminal.comparing import print_report, run_with_bar
 
     if html:
@@ -88,7 +88,7 @@ def compare(
     else:
         print_report(out, report)
     if html:
-        from swarm.comparison.page import page_of
+        from swarm.comparison.report.page import page_of
 
         write_report(html, page_of(report, job.team))
     for written in filter(None, (record, junit, html)):
@@ -103,7 +103,7 @@ def _verdict(report: dict[str, Any], fail_under: float | None) -> int:
     )
     errors = [run["error"] for run in runs if run["error"]]
     if errors:
-        from swarm.record import plural
+        from swarm.support.text import plural
 
         output().note(f"{plural(len(errors), 'turn')} failed. The first: {errors[0]}", "yellow")
     code = int(len(errors) == sum(figures["turns"] for figures in report["routings"].values()))

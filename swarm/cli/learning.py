@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from swarm.cli.options import Db, Json, Team, open_store
-from swarm.errors import UsageError
+from swarm.support.errors import UsageError
 from swarm.terminal.output import one_line, output
 
 
@@ -39,7 +39,7 @@ def learn(
 
 
 def _lines(report: dict[str, Any]) -> list[str]:
-    from swarm.record import plural
+    from swarm.support.text import plural
 
     old = "the router in use" if report["in_use"] == "router" else "the nearest example"
     titles = {"before": f"With {old}", "after": "With the new router", "held_out": "On conversations held out"}
@@ -73,7 +73,7 @@ def label(
     db: Db = None,
 ) -> None:
     """Mark a turn good or bad, or say who should have served it."""
-    from swarm.runtime import runtime_for
+    from swarm.runtime.runtime import runtime_for
 
     if agent is None and good is None:
         raise UsageError("Give --good, --bad or --agent NAME.")

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from swarm.errors import UsageError
+from swarm.support.errors import UsageError
 
 if TYPE_CHECKING:
-    from swarm.threads.store import Store
+    from swarm.storage.store import Store
 
 Team = Annotated[str | None, Option("--team", metavar="NAME|FILE", help="A bundled team or a team file.")]
 Model = Annotated[str | None, Option("--model", metavar="NAME", help='A model\'s name, "provider:model" or "local".')]
@@ -27,8 +27,8 @@ ANY_TEXT = {"ignore_unknown_options": True}
 
 
 def open_store(db: str | None) -> "Store":
-    from swarm.files import load_env
-    from swarm.threads.store import Store
+    from swarm.storage.store import Store
+    from swarm.support.files import load_env
 
     load_env()
     return Store(db)
@@ -38,7 +38,7 @@ def operator_name(given: str | None) -> str:
     """Call it after `open_store`, which reads .env."""
     from getpass import getuser
 
-    from swarm.files import setting
+    from swarm.support.files import setting
 
     try:
         return (given or "").strip() or setting("SWARM_OPERATOR") or getuser()

@@ -6,7 +6,7 @@ from typer import Argument, Exit, Option
 
 from swarm.cli.options import Db, Fast, Json, Model, Operator, Routing, Team, open_store, operator_name
 from swarm.cli.threads import Id, Limit, Unused
-from swarm.errors import UsageError
+from swarm.support.errors import UsageError
 from swarm.terminal.output import output
 
 
@@ -60,11 +60,11 @@ def reply(
     if not (text or hand_to):
         raise UsageError("Give the note's text." if note else "Give the text of the reply, --hand-to AGENT, or both.")
     with open_store(db) as store:
-        from swarm.terminal.piped import read_message
+        from swarm.storage.rows import PAUSED
+        from swarm.terminal.repl.piped import read_message
         from swarm.terminal.session import Flags
         from swarm.terminal.staff import StaffSession
         from swarm.terminal.turns import EXIT_CODES
-        from swarm.threads.rows import PAUSED
 
         name, thread = operator_name(operator), store.find(thread).thread_id
         text = read_message() if text == "-" else text

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Context, Option
 
 from swarm.cli.options import Db, Fast, Model, Routing, Team, open_store
-from swarm.errors import UsageError
-from swarm.install import extra_command
+from swarm.support.errors import UsageError
+from swarm.support.install import extra_command
 from swarm.terminal.output import output
 
 if TYPE_CHECKING:
     from socket import socket
 
-    from swarm.runtime import Runtime
+    from swarm.runtime.runtime import Runtime
     from swarm.server.access import Access
 
 WEB_HELP = "Serve the team, and open its console in a browser."
@@ -81,7 +81,7 @@ class _Options:
 
     @contextmanager
     def loaded(self) -> Iterator[tuple["Runtime", "Access"]]:
-        from swarm.runtime import Runtime
+        from swarm.runtime.runtime import Runtime
         from swarm.server.access import Access
 
         with open_store(self.db) as store:

@@ -16,9 +16,9 @@ def stats(
     unused: Unused = None,
 ) -> None:
     """Show a period's turns, handoffs, cost, latency and failures, and the share that went to people."""
-    from swarm.terminal.stats import print_stats
-    from swarm.threads.periods import seconds_in
-    from swarm.threads.stats import stats_of
+    from swarm.storage.stats import stats_of
+    from swarm.support.periods import seconds_in
+    from swarm.terminal.display.stats import print_stats
 
     seconds = seconds_in(since)
     with open_store(db) as store:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Exit, Option
 
 from swarm.cli.options import Model, Routing, Team
-from swarm.errors import UsageError
+from swarm.support.errors import UsageError
 from swarm.terminal.output import output
 
 if TYPE_CHECKING:
@@ -24,8 +24,8 @@ def init(
     unused: Annotated[str | None, Option("--db", "--model", "--routing", hidden=True)] = None,
 ) -> None:
     """Write a small working team: its file, its tools and its cases."""
-    from swarm.files import write_new
-    from swarm.threads.paths import path_named
+    from swarm.support.files import write_new
+    from swarm.support.paths import path_named
 
     folder = path_named(folder)
     if taken := [name for name in STARTER if (folder / name).exists()]:
@@ -52,10 +52,10 @@ def check(
     """Validate a team. An error or an unreachable agent gives exit code 2, and a model that fails --live gives 1."""
     out = output()
     from swarm.graph.audit import audit
-    from swarm.record import plural
+    from swarm.support.text import plural
     from swarm.team.load import as_team
-    from swarm.team.mcp import McpServers
     from swarm.team.mcp_audit import server_warnings
+    from swarm.tools.mcp.servers import McpServers
 
     loaded = as_team(named or team)
     with closing(McpServers()) as servers:  # held open, so that the audit does not start each server again
@@ -73,7 +73,7 @@ def check(
 
 def _try_models(team: "spec.Team", model: str | None) -> bool:
     from swarm.models.choose import choices_in
-    from swarm.probe import probe
+    from swarm.runtime.probe import probe
 
     findings = []
     for choice in choices_in(team, model):
@@ -93,7 +93,7 @@ def graph(
     out = output()
     from swarm.team.load import as_team
     from swarm.team.settings import routing_named
-    from swarm.terminal.drawing import as_mermaid, as_text
+    from swarm.terminal.display.drawing import as_mermaid, as_text
 
     loaded = as_team(named or team)
     out.write((as_text if form == "text" else as_mermaid)(loaded, routing_named(routing or loaded.routing)))

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option, Typer, confirm
 
 from swarm.cli.options import ANY_TEXT, Db, Json, open_store
-from swarm.errors import UsageError
+from swarm.support.errors import UsageError
 from swarm.terminal.output import one_line, output
 
 app = Typer(help="List, read, search, fork and delete saved threads.", no_args_is_help=True, rich_markup_mode=None)
@@ -26,8 +26,8 @@ def list_threads(
     unused: Unused = None,
 ) -> None:
     """List threads, the latest first."""
-    from swarm.threads.rows import check_user
-    from swarm.threads.search import Filter
+    from swarm.storage.rows import check_user
+    from swarm.storage.search.threads import Filter
 
     with open_store(db) as store:
         rows = store.matching(Filter(user_id=None if user is None else check_user(user)), limit and limit + 1)
@@ -35,7 +35,7 @@ def list_threads(
     if as_json:
         output().json([row.as_dict() for row in shown])
     elif rows:
-        from swarm.terminal.listings import thread_table
+        from swarm.terminal.display.listings import thread_table
 
         output().out.print(thread_table(shown))
     else:
@@ -46,8 +46,8 @@ def list_threads(
 @app.command()
 def show(thread: Id, db: Db = None, as_json: Json = False, unused: Unused = None) -> None:
     """Show a thread's messages."""
-    from swarm.terminal.listings import print_messages
-    from swarm.threads.reading import messages_in
+    from swarm.log.views.reading import messages_in
+    from swarm.terminal.display.listings import print_messages
 
     with open_store(db) as store:
         row = store.find(thread)
@@ -68,7 +68,7 @@ def search(
     unused: Unused = None,
 ) -> None:
     """Find the threads that hold all these words, whatever their case and accents."""
-    from swarm.terminal.listings import ago, snippet, table
+    from swarm.terminal.display.listings import ago, snippet, table
 
     text = " ".join(words)
     with open_store(db) as store:
@@ -87,8 +87,8 @@ def search(
 @app.command()
 def trace(thread: Id, db: Db = None, as_json: Json = False, unused: Unused = None) -> None:
     """Show, for each turn, who held it, why it was handed on, each tool call, tokens and time."""
-    from swarm.terminal.listings import print_traces
-    from swarm.threads.trace import traces_in
+    from swarm.log.views.trace import traces_in
+    from swarm.terminal.display.listings import print_traces
 
     with open_store(db) as store:
         row = store.find(thread)
@@ -128,7 +128,7 @@ def export(
 ) -> None:
     """Print a whole thread as JSON, as Markdown, or as a case with its labels applied."""
     if form == "cases":
-        from swarm.comparison.cases import export_case
+        from swarm.comparison.cases.load import export_case
 
         if attachments is not None:
             raise UsageError("--attachments goes with --format json or md, not with cases.")
@@ -136,10 +136,10 @@ def export(
             output().write(export_case(store, thread))
         return
     from swarm.log.state import ThreadState
-    from swarm.record import plural
-    from swarm.terminal.export import as_markdown
-    from swarm.threads.exported_files import encoded_files, save_files
-    from swarm.threads.reading import messages_in
+    from swarm.log.views.reading import messages_in
+    from swarm.storage.exported_files import encoded_files, save_files
+    from swarm.support.text import plural
+    from swarm.terminal.display.export import as_markdown
 
     with open_store(db) as store:
         row = store.find(thread)
@@ -206,10 +206,10 @@ def prune(
 
     Threads that are running, or wait for staff, are kept. So are the facts of a user who still has a thread.
     """
-    from swarm.record import plural
-    from swarm.terminal.listings import ago
-    from swarm.threads import retention
-    from swarm.threads.periods import seconds_in
+    from swarm.storage import retention
+    from swarm.support.periods import seconds_in
+    from swarm.support.text import plural
+    from swarm.terminal.display.listings import ago
 
     moment = time.time() - seconds_in(older_than)
     if not (yes or dry_run or sys.stdin.isatty()):

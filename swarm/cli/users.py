@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer, confirm
 
 from swarm.cli.options import Db, Json, open_store
 from swarm.cli.threads import Unused
-from swarm.errors import UsageError
+from swarm.support.errors import UsageError
 from swarm.terminal.output import one_line, output
 
 app = Typer(help="List and erase what is remembered of a user.", no_args_is_help=True, rich_markup_mode=None)
@@ -17,14 +17,14 @@ Who = Annotated[str, Option("--user", metavar="ID", help="The user.")]
 @app.command("list")
 def list_facts(user: Who, db: Db = None, as_json: Json = False, unused: Unused = None) -> None:
     """List a user's facts, the oldest first."""
-    from swarm.threads.memory import facts_of
+    from swarm.storage.memory.facts import facts_of
 
     with open_store(db) as store:
         facts = facts_of(store.database, user, None)
     if as_json:
         output().json(facts)
     elif facts:
-        from swarm.terminal.facts import fact_table
+        from swarm.terminal.repl.facts import fact_table
 
         output().out.print(fact_table(facts))
     else:
@@ -42,8 +42,8 @@ def forget(
     """Erase one of a user's facts, or all of them."""
     if everything == (fact is not None):
         raise UsageError("Give either a fact's id or --all. `swarm memory list --user ID` shows the ids.")
-    from swarm.record import plural
-    from swarm.threads.memory import forget_facts
+    from swarm.storage.memory.facts import forget_facts
+    from swarm.support.text import plural
 
     with open_store(db) as store:
         output().note(f"Forgot {plural(forget_facts(store.database, user, None, fact), 'fact')}.")
@@ -57,9 +57,9 @@ def erase(
     unused: Unused = None,
 ) -> None:
     """Delete all that is stored of a user: their threads, attachments and facts, and what tools kept for them."""
-    from swarm.record import plural
-    from swarm.threads.erasing import erase_user, threads_of
-    from swarm.threads.memory import facts_of
+    from swarm.storage.erasing import erase_user, threads_of
+    from swarm.storage.memory.facts import facts_of
+    from swarm.support.text import plural
 
     with open_store(db) as store:
         facts, threads = facts_of(store.database, user, None), threads_of(store, user, None)

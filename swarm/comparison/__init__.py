@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
-from swarm import background
-from swarm.comparison.cache import ResultCache
 from swarm.comparison.planning import Plan
+from swarm.comparison.run.cache import ResultCache
+from swarm.support import background
 from swarm.team.spec import Team
 
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
-from swarm.comparison.baseline import Baseline
-from swarm.comparison.cases import Case, Names, case_of_thread, read_cases
-from swarm.comparison.junit import junit_of
-from swarm.comparison.recorded_team import (
+from swarm.comparison.cases.load import Case, Names, case_of_thread, read_cases
+from swarm.comparison.cases.schema import SimulatedCase
+from swarm.comparison.replay.recorded_team import (
     AbsentModel,
     AbsentServers,
     NotedServers,
@@ -17,27 +16,28 @@ from swarm.comparison.recorded_team import (
     own_names,
     seat_absent_models,
 )
-from swarm.comparison.recording import Recording, Variant, is_recording
-from swarm.comparison.report import report_of
-from swarm.comparison.running import Job, Runs
-from swarm.comparison.schema import SimulatedCase
-from swarm.errors import UsageError
-from swarm.files import load_env
-from swarm.graph.compile import compile_team
+from swarm.comparison.replay.recording import Recording, Variant, is_recording
+from swarm.comparison.report.baseline import Baseline
+from swarm.comparison.report.junit import junit_of
+from swarm.comparison.report.summary import report_of
+from swarm.comparison.run.running import Job, Runs
+from swarm.graph.routing.compile import compile_team
 from swarm.graph.seats import Roster
 from swarm.models.base import Model
 from swarm.models.choose import build, choose
 from swarm.models.pricing import UNMETERED
-from swarm.runtime import Runtime
-from swarm.secrets import remember_keys
+from swarm.runtime.runtime import Runtime
+from swarm.storage.backends.sqlite import MEMORY
+from swarm.storage.store import Store
+from swarm.support.errors import UsageError
+from swarm.support.files import load_env
+from swarm.support.paths import path_named
+from swarm.support.secrets import remember_keys
 from swarm.team.load import as_team
-from swarm.team.mcp import McpServers
 from swarm.team.names import transfer_name
 from swarm.team.settings import Routing, routing_named
 from swarm.team.spec import Team
-from swarm.threads.paths import path_named
-from swarm.threads.sqlite import MEMORY
-from swarm.threads.store import Store
+from swarm.tools.mcp.servers import McpServers
 
 FAST = "swarm+fast"
 CONCURRENCY = 4

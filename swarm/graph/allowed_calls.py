@@ -4,16 +4,17 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
-from swarm.errors import ToolError
 from swarm.graph.callers import RETURN, offers_to, return_tool
+from swarm.graph.hooks import HookFailed, call_hook, consult, tell_if_written
 from swarm.graph.journal import Journal
-from swarm.graph.seam import HookFailed, call_hook, consult, tell_if_written
 from swarm.graph.seats import Roster, Seat
 from swarm.log.entries import Stop, ToolResult
 from swarm.log.turn_state import REPEATS, Branch
-from swarm.record import Call, Usage, clip
+from swarm.support.calls import Call, Usage
+from swarm.support.errors import ToolError
+from swarm.support.text import clip
 from swarm.team.edges import Guard, guards_into
-from swarm.team.tool import FORWARD, SEND_NOTE, TRANSFER, Thread, schema
+from swarm.tools.tool import FORWARD, SEND_NOTE, TRANSFER, Thread, schema
 
 
 @dataclass

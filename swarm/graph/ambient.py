@@ -16,8 +16,8 @@ from swarm import events
 from swarm.graph.channels import as_messages
 from swarm.graph.journal import Journal, isolated
 from swarm.log.entries import Entry
-from swarm.record import clean, clip
-from swarm.team.results import as_text
+from swarm.support.text import clean, clip
+from swarm.tools.results import as_text
 
 RUNTIME = "__pregel_runtime"
 

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Literal, get_args
 
-from swarm.errors import UsageError
-from swarm.files import setting
-from swarm.graph.compile import compile_team
 from swarm.graph.learnt_router import RouterFile
+from swarm.graph.routing.compile import compile_team
 from swarm.models.choose import LOCAL, Choice, choices_in, choose
-from swarm.models.clients.known import CLIENTS
+from swarm.models.langchain.known import CLIENTS
+from swarm.support.errors import UsageError
+from swarm.support.files import setting
 from swarm.team.edges import paths_from
-from swarm.team.mcp import McpServers
 from swarm.team.remote import Remote
 from swarm.team.settings import Routing, routing_named
 from swarm.team.spec import Team, members
+from swarm.tools.mcp.servers import McpServers
 
 Finding = tuple[Literal["error", "warning", "note"], str]
 _REFERENCE = re.compile(r"[\w./\\~-]+(\.(md|txt|j2|jinja2?|prompt)|:[\w.]+)")

@@ -10,22 +10,23 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command, Send, interrupt
 from langgraph_swarm import add_active_agent_router
 
-from swarm import background, telemetry
-from swarm.errors import UsageError
+from swarm import telemetry
 from swarm.graph.ambient import callers_runtime
-from swarm.graph.answers import past_guardrails, unmasked
 from swarm.graph.channels import ChannelJournal, Output, State
-from swarm.graph.compile import compile_team
+from swarm.graph.checks.answers import past_guardrails, unmasked
 from swarm.graph.journal import Journal, Node
+from swarm.graph.members.model import agent_node
+from swarm.graph.routing.compile import compile_team
 from swarm.graph.run_tool import run_tool
 from swarm.graph.scheduler import PAUSE, SCHEDULER, TOOL, schedule
 from swarm.graph.seats import Roster
-from swarm.graph.step import agent_node
 from swarm.log.closing import answer
 from swarm.log.entries import Entry, Pause
+from swarm.support import background
+from swarm.support.errors import UsageError
 from swarm.team.load import as_team
-from swarm.team.memory_tools import REMEMBER
 from swarm.team.spec import Team
+from swarm.tools.memory import REMEMBER
 
 
 def build_graph(

@@ -7,14 +7,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from swarm.errors import UsageError
 from swarm.graph.seats import Roster, Seat
 from swarm.log.entries import MAIN, Entry, HandOn
 from swarm.log.turn_state import Branch
-from swarm.record import Call, to_json
+from swarm.support.calls import Call
+from swarm.support.errors import UsageError
+from swarm.support.text import to_json
 from swarm.team.names import is_agent_name
 from swarm.team.remote import Remote
-from swarm.team.tool import schema
+from swarm.tools.tool import schema
 
 # The A2A extension's URI, which is also its key in the metadata of a message or a task.
 EXTENSION = "urn:ringswarm:a2a:handoffs:1"

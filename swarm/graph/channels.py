@@ -10,10 +10,8 @@ from langgraph.config import get_config, get_stream_writer
 from langgraph_swarm import SwarmState
 
 from swarm import events
-from swarm.attachments import FILE_BLOCKS, Attachment, content_of, read_all
-from swarm.background import in_thread
-from swarm.errors import UsageError
-from swarm.graph.guardrails import checked_message
+from swarm.documents.attachments import FILE_BLOCKS, Attachment, content_of, read_all
+from swarm.graph.checks.guardrails import checked_message
 from swarm.graph.journal import Journal
 from swarm.graph.seats import Roster
 from swarm.log.closing import MOVED_ON, abandon, dropped_queue, told_again
@@ -21,7 +19,9 @@ from swarm.log.entries import MAIN, AssistantMessage, Changed, Entry, Notice, St
 from swarm.log.state import ThreadState, merge
 from swarm.log.stored import Stored, load
 from swarm.log.turn_state import TurnState
-from swarm.record import Call, new_id
+from swarm.support.background import in_thread
+from swarm.support.calls import Call, new_id
+from swarm.support.errors import UsageError
 
 
 def extend_log(log: list[Stored], added: list[Stored]) -> list[Stored]:

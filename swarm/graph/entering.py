@@ -1,13 +1,13 @@
 """An agent's own code that runs before its model: `on_enter`, and a prompt that is a function."""
 
-from swarm.errors import ModelError, UsageError
 from swarm.graph.allowed_calls import why_closed
+from swarm.graph.hooks import HookFailed, call_hook, consult, name_of
 from swarm.graph.journal import Journal, Work
-from swarm.graph.seam import HookFailed, call_hook, consult, name_of
 from swarm.graph.seats import Role, Seat
 from swarm.log.entries import MAIN, Changed, Entry, Failure, Transfer
 from swarm.log.state import thread_changes
 from swarm.log.turn_state import Branch
+from swarm.support.errors import ModelError, UsageError
 
 
 async def due_roles(seat: Seat, branch: Branch, journal: Journal) -> list[Role]:

@@ -10,8 +10,9 @@ from swarm.graph.seats import Roster, Seat
 from swarm.log.closing import work_done
 from swarm.log.entries import AssistantMessage, Entry, Failure, Stop, Task, ToolResult, Transfer
 from swarm.log.turn_state import Branch
-from swarm.record import Call, clip
-from swarm.team.tool import FORWARD, Arguments, Thread, Tool
+from swarm.support.calls import Call
+from swarm.support.text import clip
+from swarm.tools.tool import FORWARD, Arguments, Thread, Tool
 
 _TASK = {
     "type": "object",

@@ -21,8 +21,9 @@ from swarm.log.closing import unanswered
 from swarm.log.entries import MAIN, Entry, Notice, Pause
 from swarm.log.state import ThreadState
 from swarm.log.stored import Stored, digests_in, dump, load
-from swarm.record import Call, clean
-from swarm.team.tool import Memory, Thread
+from swarm.support.calls import Call
+from swarm.support.text import clean
+from swarm.tools.tool import Memory, Thread
 
 
 class Work(NamedTuple):

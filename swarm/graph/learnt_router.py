@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from swarm.errors import UsageError
-from swarm.files import read_text
+from swarm.support.errors import UsageError
+from swarm.support.files import read_text
 from swarm.team.spec import Team
 
 if TYPE_CHECKING:
-    from swarm.models.local.embedding import Embedder, Vectors
+    from swarm.models.embedded.inference.embedding import Embedder, Vectors
 
 FORMAT = 1
 MAX_BYTES = 50_000_000
@@ -48,7 +48,7 @@ class RouterFile:
 
     @cached_property
     def encoder(self) -> "Embedder":
-        from swarm.models.local import embedding
+        from swarm.models.embedded.inference import embedding
 
         return embedding.embedder(self._team.embedding_model or embedding.DEFAULT)
 
@@ -97,7 +97,7 @@ class RouterFile:
 
     def target(self, text: str) -> str | None:
         """The agent that a message is surely for. None also if its parts are surely for different agents."""
-        from swarm.models.local.embedding import clauses
+        from swarm.models.embedded.inference.embedding import clauses
 
         if not (self.path and self.path.exists()) or not (router := self.loaded[0]):
             return None

@@ -9,7 +9,7 @@ from langgraph.graph import END
 from langgraph.types import Command, Send
 from pydantic_core import to_jsonable_python
 
-from swarm.team.results import as_text, joined
+from swarm.tools.results import as_text, joined
 
 
 @dataclass

@@ -13,22 +13,23 @@ from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphInterrupt
 
 from swarm import telemetry
-from swarm.errors import ToolError, UsageError
 from swarm.graph.ambient import RUNTIME, graph_state, runtime_for, surroundings
+from swarm.graph.checks.guardrails import checked_entries
 from swarm.graph.context.attached import as_part
-from swarm.graph.guardrails import checked_entries
+from swarm.graph.hooks import wrapped
 from swarm.graph.journal import Journal, Work
 from swarm.graph.returned import Returned, read_result
-from swarm.graph.seam import wrapped
 from swarm.graph.seats import Roster, Seat
 from swarm.log.closing import TAKEN_OVER
 from swarm.log.entries import Entry, Outcome, Pause, Started, ToolResult
 from swarm.log.state import thread_changes
 from swarm.log.turn_state import Branch
-from swarm.record import Call, clip, to_json
-from swarm.secrets import redact, redact_error, remember_keys
-from swarm.team.results import Illustrated, as_text
-from swarm.team.tool import CallScope, OutcomeUnknown, Thread, current_call
+from swarm.support.calls import Call
+from swarm.support.errors import ToolError, UsageError
+from swarm.support.secrets import redact, redact_error, remember_keys
+from swarm.support.text import clip, to_json
+from swarm.tools.results import Illustrated, as_text
+from swarm.tools.tool import CallScope, OutcomeUnknown, Thread, current_call
 
 _CAUTION = "It may have taken effect, so do not repeat it unasked."
 

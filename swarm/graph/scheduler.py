@@ -7,13 +7,13 @@ from typing import Any, cast
 from langgraph.graph import END
 from langgraph.types import Command, Send
 
-from swarm.errors import ModelError
-from swarm.graph import callers, handoff, people
+from swarm.graph import callers, handoff
 from swarm.graph.allowed_calls import allowed_calls, approval_needed, fault_in, refusals, spent_budget, stop, why_closed
+from swarm.graph.checks.guardrails import checked_entries, why_barred
 from swarm.graph.entering import due_roles, enter
-from swarm.graph.guardrails import checked_entries, why_barred
 from swarm.graph.journal import Journal
-from swarm.graph.remote_agent import keeps_thread
+from swarm.graph.members import person as people
+from swarm.graph.members.remote import keeps_thread
 from swarm.graph.seats import Role, Roster, Seat
 from swarm.log.closing import abandon, as_pending, drop, for_operator, unanswered
 from swarm.log.entries import (
@@ -32,8 +32,9 @@ from swarm.log.entries import (
     Wait,
 )
 from swarm.log.turn_state import Branch
-from swarm.record import Call
-from swarm.team.tool import FORWARD, SEND_NOTE
+from swarm.support.calls import Call
+from swarm.support.errors import ModelError
+from swarm.tools.tool import FORWARD, SEND_NOTE
 
 # These names are in the checkpoints of graphs that users run directly.
 SCHEDULER, TOOL, PAUSE = "swarm.join", "swarm.tool", "swarm.approval"

@@ -8,16 +8,16 @@ from typing import Any
 from swarm.graph.learnt_router import RouterFile
 from swarm.graph.typed_answer import TypedAnswer
 from swarm.guardrails import Rule
-from swarm.log.audience import ANY_TOOL, Audience, Level
+from swarm.log.views.audience import ANY_TOOL, Audience, Level
 from swarm.models.base import Model
 from swarm.models.briefing import Profile
-from swarm.record import Call
+from swarm.support.calls import Call
 from swarm.team.dependencies import Dependencies
 from swarm.team.edges import Guard
 from swarm.team.hooks import Function, Guardrail, Hooks, unique
 from swarm.team.settings import Limits, Routing, Supervision
 from swarm.team.spec import Agent, Team
-from swarm.team.tool import FORWARD, SEND_NOTE, TRANSFER, WRITE_NOTE, Tool
+from swarm.tools.tool import FORWARD, SEND_NOTE, TRANSFER, WRITE_NOTE, Tool
 
 READ_NOTE = "read_note"
 _OPEN = Guard()

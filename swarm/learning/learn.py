@@ -9,17 +9,17 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from swarm.comparison.cases import read_cases
+from swarm.comparison.cases.load import read_cases
 from swarm.comparison.planning import names_in
-from swarm.errors import UsageError
-from swarm.graph.compile import compile_team
+from swarm.graph.routing.compile import compile_team
 from swarm.graph.routing.similarity import nearest_example
 from swarm.learning.samples import Sample, from_cases, from_team, from_threads
 from swarm.learning.training import train
+from swarm.storage.store import Store
+from swarm.support.errors import UsageError
 from swarm.team.edges import paths_from
-from swarm.team.mcp import McpServers
 from swarm.team.spec import Team
-from swarm.threads.store import Store
+from swarm.tools.mcp.servers import McpServers
 
 # A wrong transfer costs the calls that undo it, and sometimes a wrong answer.
 COST_OF_A_MISTAKE = 3

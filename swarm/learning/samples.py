@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from swarm.comparison.attribution import before_staff, served_by
-from swarm.comparison.cases import Case
+from swarm.comparison.cases.attribution import before_staff, served_by
+from swarm.comparison.cases.load import Case
 from swarm.log.entries import MAIN, Transfer, UserMessage
+from swarm.log.views.reading import last_end, turns_in
+from swarm.storage.labels import verdicts_in
+from swarm.storage.store import Store
 from swarm.team.load import reference_to
 from swarm.team.spec import Team
-from swarm.threads.labels import verdicts_in
-from swarm.threads.reading import last_end, turns_in
-from swarm.threads.store import Store
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Sample:
 
 def from_team(team: Team) -> Iterator[Sample]:
     """Each agent's examples and description, and what is said in any conversation without a change of subject."""
-    from swarm.models.local.choosing import FOLLOW_UPS, PLEASANTRIES
+    from swarm.models.embedded.choosing import FOLLOW_UPS, PLEASANTRIES
 
     yield from (Sample(text, None, None) for text in (*PLEASANTRIES, *FOLLOW_UPS))
     for agent in team.agents:

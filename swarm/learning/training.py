@@ -7,7 +7,7 @@ import numpy as np
 
 from swarm.graph.learnt_router import LearntRouter, softmax
 from swarm.learning.samples import Sample
-from swarm.models.local.embedding import Vectors
+from swarm.models.embedded.inference.embedding import Vectors
 
 PENALTY, STEPS, MOMENTUM = 1e-4, 30, 0.85
 # The weight of a message's likeness to each class's mean, which steadies a class that has few samples.

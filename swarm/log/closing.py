@@ -6,11 +6,11 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from swarm.errors import Forbidden
 from swarm.log.entries import MAIN, Answer, AssistantMessage, Entry, Notice, Pause, Stop, ToolResult, calls_in
 from swarm.log.turn_state import Branch, TurnState
-from swarm.record import clip, to_json
-from swarm.team.tool import WRITE_NOTE
+from swarm.support.errors import Forbidden
+from swarm.support.text import clip, to_json
+from swarm.tools.tool import WRITE_NOTE
 
 # True is yes, False is no, a string is no with a reason, and a mapping is yes with these arguments.
 Verdict = bool | str | Mapping[str, Any]

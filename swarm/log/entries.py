@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from swarm.record import Call, Usage, new_id
+from swarm.support.calls import Call, Usage, new_id
 
 MAIN = ""
 BLOCKED_MESSAGE = "(A message was blocked here.)"

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from swarm import events
-from swarm.errors import UsageError
 from swarm.log.barred import barred_by, may_retell, without_colleagues, without_request
 from swarm.log.entries import (
     MAIN,
@@ -38,7 +37,8 @@ from swarm.log.entries import (
 )
 from swarm.log.stored import Stored, dump, load
 from swarm.log.turn_state import TurnState
-from swarm.record import check_depth, clean, estimate_tokens, to_json
+from swarm.support.errors import UsageError
+from swarm.support.text import check_depth, clean, estimate_tokens, to_json
 
 MAX_VALUES_CHARACTERS = 1_000_000
 

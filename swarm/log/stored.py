@@ -1,11 +1,12 @@
 """Entries as they are stored. Fields that have their default are left out, and unknown ones are passed over."""
 
 from collections.abc import Iterable
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, dataclass, fields
+from datetime import UTC, datetime
 from typing import Any
 
 from swarm.log.entries import KINDS, MAIN, Entry, Part
-from swarm.record import Call, Usage
+from swarm.support.calls import Call, Usage
 
 Stored = dict[str, Any]
 _CLASSES = {cls.kind: cls for cls in KINDS}
@@ -20,6 +21,25 @@ _TOP = {
 _TOP["branch"] = "line"
 # Format 1 stores these even where they have their default, and its readers rely on that.
 _ALWAYS = ("outcome", "reason", "status")
+
+
+@dataclass
+class EntryRow:
+    """`turn` counts undone turns too. It is 0 for what happened between turns, which no undo takes back."""
+
+    seq: int
+    turn: int
+    undone: int
+    at: float
+    stored: dict[str, Any]
+
+    @property
+    def entry(self) -> Entry:
+        return load(self.stored)
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 
 def dump(entry: Entry) -> Stored:

@@ -29,7 +29,8 @@ from swarm.log.entries import (
     UserMessage,
     Wait,
 )
-from swarm.record import Call, Usage, to_json
+from swarm.support.calls import Call, Usage
+from swarm.support.text import to_json
 
 REPEATS = 3
 

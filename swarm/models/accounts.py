@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from swarm.files import setting
+from swarm.support.files import setting
 
 OPENAI_URL = "https://api.openai.com/v1"
 _IDS = {"OPENAI_ORGANIZATION": "Organization", "OPENAI_ORG_ID": "Organization", "OPENAI_PROJECT_ID": "Project"}

@@ -10,7 +10,8 @@ from typing import Any, Literal, NamedTuple, NoReturn
 from swarm.models.briefing import Briefing
 from swarm.models.media import KINDS, Loader, Sight
 from swarm.models.reasoning import Binding
-from swarm.record import Call, check_depth, to_json
+from swarm.support.calls import Call
+from swarm.support.text import check_depth, to_json
 from swarm.team.settings import ModelSettings
 
 Wire = dict[str, Any]  # a message in the chat-completions format
@@ -51,7 +52,7 @@ Prices = Callable[[Tokens], float]
 
 
 @dataclass
-class Reply:
+class ModelReply:
     """`extra` is what the provider wants back with this message. `tokens` is None if the provider did not count.
 
     `id` is the one under which LangChain streamed it, if it did.
@@ -88,7 +89,7 @@ class Model(ABC):
     calls_come: Literal["parsed", "as text"] | None = field(default=None, init=False)
 
     @abstractmethod
-    async def attempt(self, request: Request, on_text: Listener) -> Reply:
+    async def attempt(self, request: Request, on_text: Listener) -> ModelReply:
         """Make one request. `on_text` gets each piece of text, or "" as a sign of life. Raises Fault."""
 
     @cached_property

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from typing import Any, cast
 from urllib.parse import urlsplit
 
-from swarm.errors import UsageError
-from swarm.files import setting
-from swarm.models import keys, local
+from swarm.models import embedded, keys
 from swarm.models.accounts import OPENAI, OPENAI_URL
 from swarm.models.base import Model
 from swarm.models.pricing import UNMETERED, look_up, prices_of
 from swarm.models.reasoning import Binding
-from swarm.secrets import redact_error, remember_keys
+from swarm.support.errors import UsageError
+from swarm.support.files import setting
+from swarm.support.secrets import redact_error, remember_keys
 from swarm.team.settings import ModelSettings
 from swarm.team.spec import Team, members
 
-LOCAL = local.LOCAL
+LOCAL = embedded.LOCAL
 # Ollama's /v1 cannot be told a window, and silently drops the start of a request that is longer than its own.
 OLLAMA_PORT, OLLAMA_WINDOW = 11434, 4096
 OPENAI_DEFAULT = "gpt-5.4-mini"
@@ -31,7 +31,7 @@ class Choice:
     provider: str
     settings: ModelSettings
     chat_model: Any = None
-    weights: local.Weights | None = None  # the embedded model's
+    weights: embedded.Weights | None = None  # the embedded model's
 
     def as_table(self) -> ModelSettings:
         """Settings that mean this model, whatever the environment's default is."""
@@ -117,7 +117,7 @@ def _read(wanted: Any, teams: tuple[Team, ...]) -> Choice:
     url = settings.get("base_url", OPENAI.named_url)
     name = settings.get("name", name) or _default_name(url)
     if name.partition(":")[0] == LOCAL:
-        weights = local.weights_for(name)
+        weights = embedded.weights_for(name)
         return Choice(weights.name, LOCAL, settings, weights=weights)
     provider, name = _provider_and_name(name, settings, url)
     if provider == keys.AZURE:
@@ -136,7 +136,7 @@ def _default_name(url: str | None) -> str:
         raise UsageError(f"A base URL is set ({redact_error(url)}) but no model. Name one with --model or SWARM_MODEL.")
     if setting("OPENAI_API_KEY"):
         return OPENAI_DEFAULT
-    if (found := keys.unused_keys()) and not local.ready():
+    if (found := keys.unused_keys()) and not embedded.ready():
         raise UsageError(
             f"No model is named.\n{found}\nTo download the small embedded model instead, set SWARM_MODEL=local."
         )
@@ -189,7 +189,7 @@ def _check_key(name: str, settings: ModelSettings) -> None:
 
 
 def _build(choice: Choice) -> Model:
-    from swarm.models.langchain import Wrapped
+    from swarm.models.langchain.model import Wrapped
 
     name, settings = choice.name, choice.settings
     key = setting(settings["api_key_env"]) if "api_key_env" in settings else None
@@ -204,9 +204,11 @@ def _build(choice: Choice) -> Model:
     if choice.provider == LOCAL:
         # Requests queue for the one processor, and the first may wait for the download.
         settings = {"timeout": 7200, "input_price": 0, "output_price": 0, **settings}
-        return Wrapped(name, origin, settings, local.WINDOW, chat_model=local.chat_model(choice.weights), briefed=True)
+        return Wrapped(
+            name, origin, settings, embedded.WINDOW, chat_model=embedded.chat_model(choice.weights), briefed=True
+        )
     if choice.chat_model is not None:
         return Wrapped(name, origin, settings, chat_model=choice.chat_model)
-    from swarm.models.providers import connect
+    from swarm.models.langchain.providers import connect
 
     return connect(choice.provider, name, origin, settings, key)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from swarm.models.base import Listener, Model, Reply, Request
+from swarm.models.base import Listener, Model, ModelReply, Request
 from swarm.models.text_calls import looks_like_call, may_open_call, read_calls
 from swarm.models.thoughts import Thoughts
 
@@ -29,7 +29,7 @@ class Draft:
         if not self._plain.isspace():  # markup may yet follow blank lines
             self._show(self._plain[self._shown :])
 
-    def finish(self, reply: Reply, retried: bool) -> Reply:
+    def finish(self, reply: ModelReply, retried: bool) -> ModelReply:
         """Leave only the answer in the reply's text. `retried` says that an earlier reply was discarded."""
         if reply.calls:
             self._model.calls_come = "parsed"
@@ -59,14 +59,14 @@ class Draft:
         if self._held and (self._shown or not (self._request.tools and may_open_call(self._held))):
             self._show(self._held)
 
-    def _drop_reasoning(self, reply: Reply) -> None:
+    def _drop_reasoning(self, reply: ModelReply) -> None:
         model = self._model
         thoughts = Thoughts(model.thinks_first)
         thoughts.add(reply.text)
         reply.text = thoughts.answer(cut=reply.finish != "stop")
         model.thinks_first = model.thinks_first or thoughts.unopened
 
-    def _take_calls(self, reply: Reply, retried: bool) -> None:
+    def _take_calls(self, reply: ModelReply, retried: bool) -> None:
         model = self._model
         if not (calls := read_calls(reply.text, self._request)):
             return
@@ -82,6 +82,6 @@ class Draft:
         model.calls_come = model.calls_come or "as text"
 
 
-def has_unread_call(reply: Reply, request: Request) -> bool:
+def has_unread_call(reply: ModelReply, request: Request) -> bool:
     """Whether the reply made no call, but has text that looks like one."""
     return bool(not reply.calls and _MARKUP_SIGN.search(reply.text) and looks_like_call(reply.text, request))

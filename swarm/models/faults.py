@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
 from swarm.models.complaint import Complaint
-from swarm.secrets import redact_error
+from swarm.support.secrets import redact_error
 
 Sort = Literal["transient", "adapted", "overflow", "key", "credit", "permanent"]
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from urllib.parse import quote, urlencode
 
-from swarm.errors import UsageError
-from swarm.files import setting
-from swarm.install import install_command
+from swarm.support.errors import UsageError
+from swarm.support.files import setting
+from swarm.support.install import install_command
 
 AZURE, AZURE_KEY, AZURE_ENDPOINT = "azure", "AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT"
 

@@ -10,9 +10,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from swarm.documents import PDF
+from swarm.documents.readers import PDF
 from swarm.models.faults import Fault
-from swarm.record import to_json
+from swarm.support.text import to_json
 
 Wire = dict[str, Any]
 File = dict[str, Any]  # digest, media_type, name, size and tokens

@@ -10,7 +10,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from swarm.record import to_json
+from swarm.support.text import to_json
 
 Wire = dict[str, Any]
 STAMP = "bound_to"

@@ -9,13 +9,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from swarm import telemetry
-from swarm.errors import ContextOverflow, ModelError
-from swarm.models.base import Listener, Model, Reply, Request, Tokens
+from swarm.models.base import Listener, Model, ModelReply, Request, Tokens
 from swarm.models.draft import Draft, has_unread_call
 from swarm.models.faults import Fault
 from swarm.models.media import File, Showing
 from swarm.models.reasoning import STAMP, stamp_of
-from swarm.record import Usage, estimate_tokens, to_json
+from swarm.support.calls import Usage
+from swarm.support.errors import ContextOverflow, ModelError
+from swarm.support.text import estimate_tokens, to_json
 
 SILENCE_SECONDS = 55
 REPLY_SECONDS = 1800
@@ -29,7 +30,7 @@ _TURN_ON_PARSING = (
     "--enable-auto-tool-choice and --tool-call-parser, or use a model whose template supports tools."
 )
 # Takes the place of `Retrier.ask`, with the same arguments, while a comparison records or replays.
-taped_ask: ContextVar[Callable[..., Awaitable[Reply]] | None] = ContextVar("taped_ask", default=None)
+taped_ask: ContextVar[Callable[..., Awaitable[ModelReply]] | None] = ContextVar("taped_ask", default=None)
 
 
 class Unusable(ModelError):
@@ -62,9 +63,9 @@ class Retrier:
         self,
         model: Model,
         request: Request,
-        validate: Callable[[Reply], str | None] | None = None,
+        validate: Callable[[ModelReply], str | None] | None = None,
         patient: bool = True,
-    ) -> Reply:
+    ) -> ModelReply:
         """`validate` may return an instruction, with which the model is then asked again."""
         if taped := taped_ask.get():
             return await taped(self, model, request, validate, patient)
@@ -110,7 +111,7 @@ class Retrier:
 
     async def _attempt(
         self, model: Model, request: Request, showing: Showing | None, deadline: float | None, retried: bool
-    ) -> Reply:
+    ) -> ModelReply:
         patience = model.settings.get("timeout", SILENCE_SECONDS)
         first = patience if deadline is None else min(patience, max(deadline - time.monotonic(), 2))
         loop = asyncio.get_running_loop()
@@ -140,14 +141,14 @@ class Retrier:
             raise Fault("transient", message) from None
         finally:
             if reply or pieces:  # a reply that broke off was paid for, and its usage never came
-                self.usage += _usage(model, request, reply or Reply("".join(pieces)))
+                self.usage += _usage(model, request, reply or ModelReply("".join(pieces)))
         if showing:
             showing.worked()
             self.unseen = showing.unseen
         return draft.finish(reply, retried)
 
 
-async def _traced(model: Model, request: Request, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
+async def _traced(model: Model, request: Request, attempt: Callable[[], Awaitable[ModelReply]]) -> ModelReply:
     if not (trace := telemetry.current()):
         return await attempt()
     with trace.model_call(model.name, model.provider, request.messages) as span:
@@ -156,7 +157,7 @@ async def _traced(model: Model, request: Request, attempt: Callable[[], Awaitabl
     return reply
 
 
-async def _send(model: Model, request: Request, on_text: Listener) -> Reply:
+async def _send(model: Model, request: Request, on_text: Listener) -> ModelReply:
     """One request, with only the earlier reasoning that the provider will take."""
     enforced = model.binding.enforced
     kept: list[str] = []
@@ -174,7 +175,7 @@ async def _send(model: Model, request: Request, on_text: Listener) -> Reply:
     return reply
 
 
-def _objection(reply: Reply, request: Request, tries: int) -> str | None:
+def _objection(reply: ModelReply, request: Request, tries: int) -> str | None:
     if reply.finish != "stop" and reply.calls:
         return "it was cut off in the middle of a tool call. Make fewer calls, with shorter arguments."
     if not reply.calls and not reply.text.strip():
@@ -187,7 +188,7 @@ def _objection(reply: Reply, request: Request, tries: int) -> str | None:
     return None
 
 
-def _usage(model: Model, request: Request, reply: Reply) -> Usage:
+def _usage(model: Model, request: Request, reply: ModelReply) -> Usage:
     if reply.tokens is None:
         written = reply.text + "".join(to_json(call.arguments) for call in reply.calls)
         guess = Tokens(estimate_tokens(to_json([request.messages, request.tools])), estimate_tokens(written))

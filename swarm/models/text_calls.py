@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from swarm.models.base import Request, parse_call
-from swarm.record import Call
+from swarm.support.calls import Call
 
 _MARKUP = re.compile(
     r"<tool_call>|\[TOOL_CALLS\]|<function[=_]|<\|python_tag\|>|<\|tool_calls?_|<｜(tool▁calls▁begin|DSML)｜"

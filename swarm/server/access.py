@@ -9,10 +9,10 @@ from urllib.parse import unquote, urlsplit
 
 from starlette.requests import Request
 
-from swarm.errors import Forbidden, UsageError
-from swarm.files import setting
-from swarm.secrets import remember
-from swarm.server.openai_schema import HttpError
+from swarm.server.openai.schema import HttpError
+from swarm.support.errors import Forbidden, UsageError
+from swarm.support.files import setting
+from swarm.support.secrets import remember
 
 SHORTEST_TOKEN = 16
 LONGEST_NAME = 100

@@ -10,14 +10,17 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 
-from swarm.attachments import MAX_BYTES, MAX_FILES, MAX_MESSAGE_BYTES, PICTURES
-from swarm.background import in_thread
-from swarm.errors import SwarmError
-from swarm.server import a2a, actions, completions, console, threads
+from swarm.documents.attachments import MAX_BYTES, MAX_FILES, MAX_MESSAGE_BYTES, PICTURES
+from swarm.server.a2a import routes as a2a
 from swarm.server.access import Caller
-from swarm.server.openai_schema import HttpError, json_response
+from swarm.server.api import actions, threads
+from swarm.server.console import routes as console
+from swarm.server.openai import completions
+from swarm.server.openai.schema import HttpError, json_response
 from swarm.server.own_threads import audience_of
 from swarm.server.service import Service
+from swarm.support.background import in_thread
+from swarm.support.errors import SwarmError
 from swarm.team.has_memory import has_memory
 from swarm.team.outline import edges_of
 from swarm.team.spec import members

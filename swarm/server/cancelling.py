@@ -4,13 +4,13 @@ import asyncio
 import time
 from functools import partial
 
-from swarm.background import in_thread
-from swarm.errors import Forbidden
 from swarm.log.entries import End
-from swarm.record import new_id
 from swarm.server.service import Service
-from swarm.threads import cancellations
-from swarm.threads.rows import ThreadRow
+from swarm.storage import cancellations
+from swarm.storage.rows import ThreadRow
+from swarm.support.background import in_thread
+from swarm.support.calls import new_id
+from swarm.support.errors import Forbidden
 
 WAIT_SECONDS = 4
 POLL_SECONDS = 0.1

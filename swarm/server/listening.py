@@ -2,7 +2,7 @@
 
 import socket
 
-from swarm.errors import UsageError
+from swarm.support.errors import UsageError
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
-from swarm.background import in_thread
-from swarm.errors import StorageError
 from swarm.events import Event
-from swarm.threads.store import Store
+from swarm.storage.store import Store
+from swarm.support.background import in_thread
+from swarm.support.errors import StorageError
 
 POLL_SECONDS = 0.5
 MAX_BACKLOG = 2000

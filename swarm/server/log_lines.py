@@ -10,7 +10,7 @@ from functools import cache
 from queue import Full, Queue
 from typing import Any
 
-from swarm.secrets import redact_error
+from swarm.support.secrets import redact_error
 
 BACKLOG = 10_000
 FLUSH_SECONDS = 1

@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 import uvicorn
 
-from swarm import webhook
-from swarm.background import new_loop
+from swarm.runtime import webhook
+from swarm.server.api.threads import MAX_FOLLOWERS
 from swarm.server.app import create_app
 from swarm.server.log_lines import flush_lines
 from swarm.server.service import Service
-from swarm.server.threads import MAX_FOLLOWERS
 from swarm.server.upkeep import hear_cancellations, keep_up
+from swarm.support.background import new_loop
 
 
 class Server(uvicorn.Server):

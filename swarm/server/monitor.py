@@ -9,15 +9,16 @@ from functools import partial
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from swarm.background import in_thread
-from swarm.errors import StorageError
 from swarm.events import Handoff, Turn
 from swarm.log.entries import total_usage
-from swarm.record import Usage
+from swarm.log.stored import timestamp
 from swarm.server.log_lines import write_line
-from swarm.threads.rows import CLOSED, PAUSED, timestamp
-from swarm.threads.stats import NO_EDGE
-from swarm.threads.store import Store
+from swarm.storage.rows import CLOSED, PAUSED
+from swarm.storage.stats import NO_EDGE
+from swarm.storage.store import Store
+from swarm.support.background import in_thread
+from swarm.support.calls import Usage
+from swarm.support.errors import StorageError
 
 # The folder in which each worker keeps its figures. prometheus-client reads this variable when it is imported.
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"

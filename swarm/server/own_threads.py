@@ -4,12 +4,13 @@ from functools import partial
 from pathlib import PurePath
 from typing import Any
 
-from swarm.background import in_thread
-from swarm.log.audience import CUSTOMER, STAFF, Audience
-from swarm.runtime import Runtime
-from swarm.server.openai_schema import HttpError
-from swarm.threads.reading import messages_in
-from swarm.threads.rows import CLOSED, EntryRow, ThreadRow
+from swarm.log.stored import EntryRow
+from swarm.log.views.audience import CUSTOMER, STAFF, Audience
+from swarm.log.views.reading import messages_in
+from swarm.runtime.runtime import Runtime
+from swarm.server.openai.schema import HttpError
+from swarm.storage.rows import CLOSED, ThreadRow
+from swarm.support.background import in_thread
 
 
 def is_ours(runtime: Runtime, row: ThreadRow) -> bool:

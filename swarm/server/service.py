@@ -12,15 +12,15 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from swarm import telemetry
-from swarm.background import in_thread
-from swarm.errors import NotFound, SwarmError, UsageError
-from swarm.runtime import Runtime
+from swarm.runtime.runtime import Runtime
 from swarm.server.access import Access, Caller
 from swarm.server.monitor import Monitor
-from swarm.server.openai_schema import HttpError
+from swarm.server.openai.schema import HttpError
 from swarm.server.own_threads import admit
 from swarm.server.turns import RunningTurns
-from swarm.threads.rows import ThreadRow
+from swarm.storage.rows import ThreadRow
+from swarm.support.background import in_thread
+from swarm.support.errors import NotFound, SwarmError, UsageError
 
 MAX_BODY_BYTES = 8_000_000
 # Room for the files of two full messages as base64, since most clients send earlier ones again.

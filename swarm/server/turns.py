@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 from starlette.requests import Request
 
-from swarm.chat import Chat, observe
-from swarm.errors import SwarmError
 from swarm.events import Event, Handoff, Turn
+from swarm.runtime.chat import Chat, observe
 from swarm.server.live import Live
 from swarm.server.log_lines import log_failure
 from swarm.server.monitor import Monitor, Observed
-from swarm.server.openai_schema import HttpError
-from swarm.threads.rows import CLOSED, ThreadRow
+from swarm.server.openai.schema import HttpError
+from swarm.storage.rows import CLOSED, ThreadRow
+from swarm.support.errors import SwarmError
 
 Admit = Callable[[ThreadRow], Awaitable[None]]
 

@@ -10,16 +10,16 @@ import traceback
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from swarm import webhook
-from swarm.background import in_thread
-from swarm.errors import Conflict, SwarmError
-from swarm.secrets import redact_error
+from swarm.runtime import webhook
 from swarm.server.cancelling import obey_other_replicas
-from swarm.server.openai_schema import HttpError
+from swarm.server.openai.schema import HttpError
 from swarm.server.own_threads import is_ours
 from swarm.server.service import Service
-from swarm.threads import inbox
-from swarm.threads.rows import ThreadRow
+from swarm.storage import inbox
+from swarm.storage.rows import ThreadRow
+from swarm.support.background import in_thread
+from swarm.support.errors import Conflict, SwarmError
+from swarm.support.secrets import redact_error
 
 EVERY_SECONDS = 1
 CLAIM_SECONDS = 30

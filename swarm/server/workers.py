@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 
-from swarm.errors import SwarmError
+from swarm.support.errors import SwarmError
 
 # Serves on the socket until it is told to stop, and calls the function once it is ready. It must be picklable.
 Work = Callable[[socket.socket, Callable[[], None]], None]

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
-from swarm.errors import UsageError
+from swarm.support.errors import UsageError
 from swarm.team.names import LONGEST, is_agent_name
 from swarm.team.settings import Amount, Example, Guardrails, ModelSettings, check, check_fields
-from swarm.team.tool import Thread
+from swarm.tools.tool import Thread
 
 Condition = Callable[[Thread], Any]
 

@@ -5,9 +5,9 @@ import threading
 from concurrent.futures import Future
 from typing import Any
 
-from swarm.background import call_anywhere
-from swarm.errors import UsageError
-from swarm.secrets import redact_error
+from swarm.support.background import call_anywhere
+from swarm.support.errors import UsageError
+from swarm.support.secrets import redact_error
 
 
 class Dependencies:

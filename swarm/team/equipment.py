@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from swarm.errors import ToolError, UsageError
-from swarm.team.mcp import McpServers
-from swarm.team.mcp_tools import Offer, safe_names, with_hash
+from swarm.support.errors import ToolError, UsageError
 from swarm.team.spec import Member, Team
-from swarm.team.tool import NOTE_PLACEHOLDER, WRITE_NOTE, Arguments, Thread, Tool
 from swarm.team.validate import check_tool_names
+from swarm.tools.mcp.offers import Offer, safe_names, with_hash
+from swarm.tools.mcp.servers import McpServers
+from swarm.tools.tool import NOTE_PLACEHOLDER, WRITE_NOTE, Arguments, Thread, Tool
 
 T = TypeVar("T")
 

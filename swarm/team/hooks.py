@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
-from swarm.errors import UsageError
-from swarm.files import read_text
 from swarm.guardrails import Rule, redact
-from swarm.team.references import resolve
+from swarm.support.errors import UsageError
+from swarm.support.files import read_text
+from swarm.team.loading.references import resolve
 from swarm.team.settings import RuleSettings, check
 
 Function = Callable[..., Any]

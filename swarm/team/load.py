@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from swarm.files import load_env, setting
+from swarm.support.files import load_env, setting
+from swarm.team.loading.team_file import bundled, find_team_file, read_team_file
 from swarm.team.spec import Team, team_from_tables
-from swarm.team.team_file import bundled, find_team_file, read_team_file
 
 DEFAULT_TEAM = "assistant"
 

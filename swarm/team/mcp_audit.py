@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from swarm.team.equipment import server_tools
-from swarm.team.mcp import McpServers
-from swarm.team.settings import McpServer
 from swarm.team.spec import Team, members
+from swarm.tools.mcp.declaration import McpServer
+from swarm.tools.mcp.servers import McpServers
 
 
 def server_warnings(team: Team, servers: McpServers, prefix: str = "") -> Iterator[str]:

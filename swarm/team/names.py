@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 
-from swarm.team.tool import TRANSFER
+from swarm.tools.tool import TRANSFER
 
 # Providers allow 64 characters in a tool's name, and "transfer_to_" takes 12.
 LONGEST = 52

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
-from swarm.errors import UsageError
-from swarm.files import setting
-from swarm.install import extra_command
-from swarm.secrets import remember, remember_keys
+from swarm.support.errors import UsageError
+from swarm.support.files import setting
+from swarm.support.install import extra_command
+from swarm.support.secrets import remember, remember_keys
 from swarm.team.agent import Agent
 
 

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from swarm.errors import UsageError
+from swarm.support.errors import UsageError
 from swarm.team.agent import Agent
 from swarm.team.hooks import hooks_of, own_code_of
-from swarm.team.memory_tools import FORGET, REMEMBER
-from swarm.team.own_tools import as_tool
-from swarm.team.references import resolve
+from swarm.team.loading.references import resolve
 from swarm.team.remote import remote_of
 from swarm.team.resolved import ResolvedAgent, ResolvedTeam, require
-from swarm.team.tool import PROTOCOL_TOOLS, TOOL_NAME, TRANSFER, Tool, handoff_target
+from swarm.tools.adapt.functions import as_tool
+from swarm.tools.memory import FORGET, REMEMBER
+from swarm.tools.tool import PROTOCOL_TOOLS, TOOL_NAME, TRANSFER, Tool, handoff_target
 
 
 def resolve_agent(agent: Agent, team: ResolvedTeam, folder: Path, where: str) -> ResolvedAgent:

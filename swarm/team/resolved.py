@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from swarm.errors import UsageError, nearest
+from swarm.support.errors import UsageError, nearest
 from swarm.team.agent import Agent, Condition
 from swarm.team.hooks import Hooks, OwnCode
 from swarm.team.names import transfer_name
-from swarm.team.tool import TRANSFER, Tool
+from swarm.tools.tool import TRANSFER, Tool
 
 
 @dataclass(frozen=True)

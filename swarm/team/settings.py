@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Required, cast, get_args, get_type_h
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
-from swarm.errors import UsageError, nearest
+from swarm.support.errors import UsageError, nearest
+from swarm.tools.mcp.declaration import McpServer
 
 Routing = Literal["swarm", "supervisor", "single"]
 Count = Annotated[int, Field(gt=0)]
@@ -75,29 +76,6 @@ class Example(TypedDict, total=False):
     user: Required[str]
     tool: str
     arguments: dict[str, Any]
-
-
-@closed
-class McpServer(TypedDict, total=False):
-    """An MCP server: `command` for stdio, or `url` for streamable HTTP or legacy SSE.
-
-    `${NAME}` and `${NAME:-default}` stand for an environment variable. `cwd` defaults to the team file's folder.
-    `tools` keeps only the tools that it names, and `approve` says which need a yes.
-    `unknown_keys` are the keys that an mcp.json has for other clients.
-    """
-
-    type: Literal["stdio", "http", "streamable-http", "streamable_http", "streamableHttp", "sse"]
-    command: str
-    args: list[str]
-    env: dict[str, str]
-    env_file: str
-    cwd: str
-    url: str
-    headers: dict[str, str]
-    tools: list[str]
-    approve: Literal["destructive", "writes", "all"]
-    disabled: bool
-    unknown_keys: list[str]
 
 
 @closed

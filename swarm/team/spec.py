@@ -7,16 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-from swarm.errors import UsageError, nearest
+from swarm.support.errors import UsageError, nearest
 from swarm.team.agent import Agent, Condition, check_model
 from swarm.team.hooks import function_at, hooks_of
-from swarm.team.mcp_file import servers_from
-from swarm.team.references import resolve
+from swarm.team.loading.mcp_file import servers_from
+from swarm.team.loading.references import resolve
+from swarm.team.loading.team_file import find_team_file, read_team_file
 from swarm.team.resolve_agent import resolve_agent
 from swarm.team.resolved import ResolvedAgent, require
-from swarm.team.settings import Guardrails, Limits, McpServer, ModelSettings, Routing, Supervision, check_fields
-from swarm.team.team_file import find_team_file, read_team_file
+from swarm.team.settings import Guardrails, Limits, ModelSettings, Routing, Supervision, check_fields
 from swarm.team.validate import validate
+from swarm.tools.mcp.declaration import McpServer
 
 __all__ = ["Agent", "Condition", "Member", "Team", "members", "require", "team_from_tables"]
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from swarm.errors import UsageError
+from swarm.support.errors import UsageError
 from swarm.team.edges import fallback_only, guards_into
 from swarm.team.resolved import ResolvedAgent, ResolvedTeam, require
-from swarm.team.tool import PROTOCOL_TOOLS
+from swarm.tools.tool import PROTOCOL_TOOLS
 
 # A nested team or a compiled graph brings these itself.
 _OWN_KEYS = (

@@ -70,7 +70,7 @@ def _provider() -> Any:
 @cache
 def _configured(settings: tuple[tuple[str, str], ...]) -> Any:
     """The variables may be meant for another program, so ones that cannot be obeyed stop no turn."""
-    from swarm.install import extra_command
+    from swarm.support.install import extra_command
 
     if dict(settings).get("OTEL_TRACES_EXPORTER", "").strip().lower() == "none":
         return None

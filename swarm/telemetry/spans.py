@@ -9,8 +9,9 @@ from opentelemetry import context, propagate, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, TracerProvider
 
 from swarm import events
-from swarm.record import Call, clean, to_json
-from swarm.secrets import redact_error
+from swarm.support.calls import Call
+from swarm.support.secrets import redact_error
+from swarm.support.text import clean, to_json
 
 _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 

@@ -12,20 +12,20 @@ from rich.progress import Progress as Bar
 from rich.table import Table
 from rich.text import Text
 
-from swarm.chat import check_message
-from swarm.comparison.cache import ResultCache
-from swarm.comparison.cases import Case, Expected
-from swarm.comparison.measuring import CaseRun, Result
+from swarm.comparison.cases.load import Case, Expected
 from swarm.comparison.planning import Plan
-from swarm.comparison.report import SHARED_CHOOSER, share_a_chooser
-from swarm.comparison.running import Job, Runs
-from swarm.comparison.table import describe_baseline, describe_failure, heading, table_rows
-from swarm.errors import UsageError
-from swarm.log.audience import Audience
-from swarm.record import plural
-from swarm.runtime import Runtime
-from swarm.terminal.listings import count, table
-from swarm.terminal.markdown import Prose
+from swarm.comparison.report.summary import SHARED_CHOOSER, share_a_chooser
+from swarm.comparison.report.table import describe_baseline, describe_failure, heading, table_rows
+from swarm.comparison.run.cache import ResultCache
+from swarm.comparison.run.measuring import CaseRun, Result
+from swarm.comparison.run.running import Job, Runs
+from swarm.log.views.audience import Audience
+from swarm.runtime.chat import check_message
+from swarm.runtime.runtime import Runtime
+from swarm.support.errors import UsageError
+from swarm.support.text import plural
+from swarm.terminal.display.listings import count, table
+from swarm.terminal.display.markdown import Prose
 from swarm.terminal.output import Output, safe
 from swarm.terminal.session import Session
 from swarm.terminal.turns import event_loop, on_signals

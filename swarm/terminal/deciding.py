@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from swarm.errors import AmbiguousYes, UsageError
 from swarm.events import Turn
-from swarm.log.audience import is_for_operator
-from swarm.request_checks import check_message
-from swarm.terminal.listings import call_in_words
+from swarm.log.views.audience import is_for_operator
+from swarm.runtime.request_checks import check_message
+from swarm.support.errors import AmbiguousYes, UsageError
+from swarm.terminal.display.listings import call_in_words
 from swarm.terminal.session import Session
 
 

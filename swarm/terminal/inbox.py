@@ -7,12 +7,12 @@ from typing import Any
 
 from rich.table import Table
 
-from swarm.log.audience import is_for_operator
-from swarm.terminal.listings import call_in_words, duration, table
+from swarm.log.stored import timestamp
+from swarm.log.views.audience import is_for_operator
+from swarm.log.views.reading import last_end
+from swarm.storage.store import Store
+from swarm.terminal.display.listings import call_in_words, duration, table
 from swarm.terminal.session import command_for
-from swarm.threads.reading import last_end
-from swarm.threads.rows import timestamp
-from swarm.threads.store import Store
 
 
 def with_details(store: Store, row: dict[str, Any], options: Sequence[str]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import sys
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TextIO
 
-from swarm.secrets import redact
+from swarm.support.secrets import redact
 
 if TYPE_CHECKING:
     from rich.console import Console

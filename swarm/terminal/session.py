@@ -6,21 +6,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from swarm.attachments import Attachment
-from swarm.chat import Chat, moved_to
-from swarm.errors import ModelError, StorageError, SwarmError, UsageError
+from swarm.documents.attachments import Attachment
 from swarm.events import Event, Turn
-from swarm.log.audience import CUSTOMER, STAFF, Audience, is_for_operator
 from swarm.log.entries import parts_in
-from swarm.record import Usage
-from swarm.runtime import Runtime, runtime_for
+from swarm.log.views.audience import CUSTOMER, STAFF, Audience, is_for_operator
+from swarm.runtime.chat import Chat, moved_to
+from swarm.runtime.runtime import Runtime, runtime_for
+from swarm.storage.rows import ThreadRow
+from swarm.storage.search.threads import Filter
+from swarm.storage.store import Store
+from swarm.support.calls import Usage
+from swarm.support.errors import ModelError, StorageError, SwarmError, UsageError
 from swarm.team.has_memory import has_memory
 from swarm.team.load import load_team
-from swarm.team.references import fresh_imports
+from swarm.team.loading.references import fresh_imports
 from swarm.terminal.output import Output
-from swarm.threads.rows import ThreadRow
-from swarm.threads.search import Filter
-from swarm.threads.store import Store
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -148,7 +148,7 @@ class Session:
 
     def announce_waits(self) -> None:
         """Tell the webhook. The turn is saved by now, so no failure here may pass for the turn's."""
-        from swarm.webhook import deliver_due
+        from swarm.runtime.webhook import deliver_due
 
         try:
             deliver_due(self.store)
@@ -174,7 +174,7 @@ class Session:
         turn = self.run(stream)
         for call in turn.pending:
             if "question" not in call and (self.shows_operators_calls or not is_for_operator(call)):
-                from swarm.terminal.listings import call_in_words
+                from swarm.terminal.display.listings import call_in_words
 
                 whose = "an operator's " * is_for_operator(call)
                 self.output.note(f"{call['agent']} waits for {whose}approval of {call_in_words(call)}", "yellow")

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from swarm.errors import ModelError, UsageError
 from swarm.events import Turn
+from swarm.log.views.reading import last_end
+from swarm.storage.store import Store
+from swarm.support.errors import ModelError, UsageError
 from swarm.terminal.output import Output
 from swarm.terminal.session import Flags, Session
-from swarm.threads.reading import last_end
-from swarm.threads.store import Store
 
 
 class StaffSession(Session):

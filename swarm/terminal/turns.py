@@ -8,15 +8,15 @@ from contextlib import aclosing, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
 
-from swarm.background import new_loop
-from swarm.chat import Chat
-from swarm.errors import StorageError
 from swarm.events import Event, Turn
-from swarm.log.audience import Audience
+from swarm.log.views.audience import Audience
+from swarm.runtime.chat import Chat
+from swarm.support.background import new_loop
+from swarm.support.errors import StorageError
 from swarm.terminal.output import Output
 
 if TYPE_CHECKING:
-    from swarm.terminal.display import Display
+    from swarm.terminal.display.lines import Display
 
 EXIT_CODES = {
     "done": 0,
@@ -31,11 +31,11 @@ EXIT_CODES = {
 
 
 def display_for(output: Output, as_json: bool) -> "Display":
-    from swarm.terminal.display import Display
+    from swarm.terminal.display.lines import Display
 
     if not _is_live(output, as_json):
         return Display(output, as_json)
-    from swarm.terminal.live_display import LiveDisplay  # Markdown is slow to import, and a pipe has no need of it.
+    from swarm.terminal.display.live import LiveDisplay  # Markdown is slow to import, and a pipe has no need of it.
 
     return LiveDisplay(output, event_loop())
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-from swarm.attachments import PICTURES, Attachment
-from swarm.documents import PDF
+from swarm.documents.attachments import PICTURES, Attachment
+from swarm.documents.readers import PDF
 from swarm.graph.journal import Journal
 from swarm.log.entries import Entry, Notice, Part, parts_in
 from swarm.models.base import Wire
 from swarm.models.media import FILES, PICTURE_TOKENS, File, Sight, kind_of, without
-from swarm.record import clean, clip, estimate_tokens, to_json
+from swarm.support.text import clean, clip, estimate_tokens, to_json
 
 # Providers limit a request to about 32 MB, of which base64 takes a quarter, and Bedrock to 20 pictures.
 MOST_BYTES, MOST_FILES = 20_000_000, 20

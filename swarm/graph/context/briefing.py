@@ -19,7 +19,7 @@ from swarm.log.entries import (
 )
 from swarm.log.state import ThreadState
 from swarm.models.briefing import Briefing, Exchange, Step
-from swarm.team.tool import TRANSFER
+from swarm.tools.tool import TRANSFER
 
 DOCUMENT_CHARACTERS = 3000
 _KINDS: dict[str, Literal["result", "failure", "handoff", "report"]] = {

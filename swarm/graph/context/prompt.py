@@ -5,16 +5,16 @@ from contextvars import ContextVar
 from datetime import date
 from functools import partial
 
-from swarm.background import in_thread
 from swarm.graph.allowed_calls import AllowedCalls, why_closed
 from swarm.graph.journal import Journal
 from swarm.graph.seats import READ_NOTE, Seat
 from swarm.log.entries import MAIN, Answer, HeldMessage, Notice, Task, UserMessage, calls_in
 from swarm.log.state import ThreadState
 from swarm.log.turn_state import Branch
-from swarm.record import clip, to_json
-from swarm.team.memory_tools import REMEMBER
-from swarm.team.tool import FORWARD, SEND_NOTE, TRANSFER, WRITE_NOTE
+from swarm.support.background import in_thread
+from swarm.support.text import clip, to_json
+from swarm.tools.memory import REMEMBER
+from swarm.tools.tool import FORWARD, SEND_NOTE, TRANSFER, WRITE_NOTE
 
 EXAMPLES_PER_WORKER = 8
 MEMORY_TOKENS = 500

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-from swarm.background import in_thread
-from swarm.errors import ContextOverflow, ModelError
 from swarm.graph.context.attached import described
 from swarm.graph.context.prompt import today
 from swarm.graph.journal import Journal
@@ -26,11 +24,14 @@ from swarm.log.entries import (
     parts_in,
 )
 from swarm.log.state import ThreadState, TurnLog, tokens_of
-from swarm.models.base import Model, Reply, Request
-from swarm.models.local import LOCAL
+from swarm.models.base import Model, ModelReply, Request
+from swarm.models.embedded import LOCAL
 from swarm.models.retry import Retrier
-from swarm.record import Call, estimate_tokens, plural, to_json
-from swarm.team.tool import NOTE_PLACEHOLDER, WRITE_NOTE
+from swarm.support.background import in_thread
+from swarm.support.calls import Call
+from swarm.support.errors import ContextOverflow, ModelError
+from swarm.support.text import estimate_tokens, plural, to_json
+from swarm.tools.tool import NOTE_PLACEHOLDER, WRITE_NOTE
 
 LONGEST_SUMMARY = 6000
 MOST_BUDGETS = 10  # how large the state may grow while no summary can be had
@@ -141,7 +142,7 @@ def _start_of(script: str, tokens: int) -> str:
     return piece[: next(filter(None, ends), len(piece))]
 
 
-def _validate(reply: Reply) -> str | None:
+def _validate(reply: ModelReply) -> str | None:
     return "it was a tool call" if reply.calls else "it was filtered" if reply.finish == "filter" else None
 
 

@@ -28,8 +28,9 @@ from swarm.log.entries import (
 from swarm.log.state import ThreadState, TurnLog
 from swarm.models.base import Wire
 from swarm.models.media import FILES
-from swarm.record import Call, clip, code_block, estimate_tokens, to_json
-from swarm.team.tool import NOTE_PLACEHOLDER, TRANSFER, WRITE_NOTE
+from swarm.support.calls import Call
+from swarm.support.text import clip, code_block, estimate_tokens, to_json
+from swarm.tools.tool import NOTE_PLACEHOLDER, TRANSFER, WRITE_NOTE
 
 SHORTEST_CLIP = 200
 _LIKE_A_NOTE = re.compile(

@@ -4,13 +4,13 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import pairwise
 
-from swarm.background import in_thread
-from swarm.errors import SwarmError
 from swarm.graph.allowed_calls import why_closed
 from swarm.graph.journal import Journal, Perform
 from swarm.graph.seats import Roster
 from swarm.log.entries import Entry, Notice, Transfer
 from swarm.log.turn_state import Branch
+from swarm.support.background import in_thread
+from swarm.support.errors import SwarmError
 from swarm.team.edges import shortest_paths
 
 # The likeness that an agent needs, and its lead over the holder and over the runner-up.
@@ -71,7 +71,7 @@ def _places(roster: Roster) -> dict[str, str]:
 
 
 def nearest_example(roster: Roster, holder: str, text: str) -> str | None:
-    from swarm.models.local.embedding import DEFAULT, clauses, embedder, without_shared_names
+    from swarm.models.embedded.inference.embedding import DEFAULT, clauses, embedder, without_shared_names
 
     seat = roster.seats[holder]
     model = embedder(roster.team.embedding_model or DEFAULT)

@@ -9,9 +9,9 @@ from swarm.graph.allowed_calls import AllowedCalls
 from swarm.graph.seats import Seat
 from swarm.log.entries import AssistantMessage
 from swarm.log.turn_state import Branch
-from swarm.models.base import Reply
-from swarm.record import Call
-from swarm.team.tool import FORWARD
+from swarm.models.base import ModelReply
+from swarm.support.calls import Call
+from swarm.tools.tool import FORWARD
 
 FINISH = "FINISH"
 _OPENING = re.compile(r'\s*(```(json)?\s*)?\{\s*"(next|message)"\s*:')
@@ -39,15 +39,15 @@ class Decision:
         schema = {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
         return {"type": "json_schema", "json_schema": {"name": "decision", "strict": True, "schema": schema}}
 
-    def attempted(self, reply: Reply) -> bool:
+    def attempted(self, reply: ModelReply) -> bool:
         return bool(_OPENING.match(reply.text))
 
-    def validate(self, reply: Reply) -> str | None:
+    def validate(self, reply: ModelReply) -> str | None:
         if reply.calls or self._read(reply):
             return None
         return f'it was not a decision. Give only the JSON object, with "next" one of: {", ".join(self.choices)}.'
 
-    def apply(self, reply: Reply, entry: AssistantMessage) -> tuple[Reply, AssistantMessage]:
+    def apply(self, reply: ModelReply, entry: AssistantMessage) -> tuple[ModelReply, AssistantMessage]:
         """Turn the reply into the call or the answer that it stands for, and mark its entry."""
         if reply.calls or not (decision := self._read(reply)):
             return reply, entry
@@ -64,7 +64,7 @@ class Decision:
         entry.cut = any(report.cut for report in reports)
         return reply, entry
 
-    def _read(self, reply: Reply) -> tuple[str, str] | None:
+    def _read(self, reply: ModelReply) -> tuple[str, str] | None:
         text = reply.text.strip().removeprefix("```json").strip("`")
         try:
             decision = json.loads(text)

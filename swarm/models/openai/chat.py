@@ -5,12 +5,12 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from swarm.models.base import MAX_REPLY_CHARACTERS, Reply, Request, Tokens, Wire, parse_call
+from swarm.models.base import MAX_REPLY_CHARACTERS, ModelReply, Request, Tokens, Wire, parse_call
 from swarm.models.complaint import Complaint
 from swarm.models.faults import Fault, classify
 from swarm.models.media import out_of_results
 from swarm.models.openai.wire import ITEMS, Assembly, Dialect, read_usage, rejoined
-from swarm.record import to_json
+from swarm.support.text import to_json
 
 _REASONING = ("reasoning_content", "reasoning")
 _SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -129,12 +129,12 @@ class ChatAssembly(Assembly):
         self._extra: dict[str, Any] = {}
         self._finish: str | None = None
 
-    def reply(self) -> Reply:
+    def reply(self) -> ModelReply:
         if self._finish is None:
             raise Fault("transient", "the reply was cut off before its end")
         if self._finish in ("error", "abort", "insufficient_system_resource", "network_error"):
             raise Fault("transient", f'the reply ended with "{self._finish}"')
-        reply = Reply(rejoined("".join(self._pieces)), extra=self._extra, tokens=self.tokens)
+        reply = ModelReply(rejoined("".join(self._pieces)), extra=self._extra, tokens=self.tokens)
         reply.calls = [parse_call(call.name, rejoined(call.arguments), call.extra) for call in self._calls]
         renamed = {str(old.id): new.id for old, new in zip(self._calls, reply.calls, strict=True)}
         for detail in self._extra.get("reasoning_details", ()):

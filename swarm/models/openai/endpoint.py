@@ -7,8 +7,8 @@ import httpx2
 from socksio import SOCKSError
 
 from swarm.models.accounts import OPENAI, openai_ids
-from swarm.models.base import Listener, Model, Reply, Request
-from swarm.models.clients.answer_schema import RefusedSchemas, is_openai_model
+from swarm.models.answer_schema import RefusedSchemas, is_openai_model
+from swarm.models.base import Listener, Model, ModelReply, Request
 from swarm.models.faults import Fault
 from swarm.models.openai.chat import ChatDialect
 from swarm.models.openai.exchange import Connections, Exchange
@@ -16,7 +16,7 @@ from swarm.models.openai.observed import is_observed, observe
 from swarm.models.openai.responses import ResponsesDialect
 from swarm.models.openai.wire import Dialect
 from swarm.models.openai_address import Address, Api, is_azure, is_pro, usual_api, wants_other_api
-from swarm.network import connection_advice
+from swarm.support.network import connection_advice
 
 PRO_SILENCE_SECONDS = 600
 _TITLES: dict[Api, str] = {"chat": "chat completions", "responses": "the Responses API"}
@@ -47,7 +47,7 @@ class Endpoint(Model):
         self._schemas = RefusedSchemas()
         self._schema_with_tools = is_openai_model(self.name) or is_azure(self.base_url) or bool(self.key_header)
 
-    async def attempt(self, request: Request, on_text: Listener) -> Reply:
+    async def attempt(self, request: Request, on_text: Listener) -> ModelReply:
         api = self.api
         request = self._schemas.sendable(request, self._schema_with_tools or not request.tools)
         dialect = self._dialects[api]
@@ -68,7 +68,7 @@ class Endpoint(Model):
         self._schemas.worked(request)
         return reply
 
-    async def _send(self, api: Api, request: Request, body: dict[str, Any], on_text: Listener) -> Reply:
+    async def _send(self, api: Api, request: Request, body: dict[str, Any], on_text: Listener) -> ModelReply:
         address, assembly = self._addresses[api], self._dialects[api].assembly()
         try:
             if api not in self._urls:

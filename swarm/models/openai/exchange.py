@@ -14,7 +14,7 @@ import httpx2
 from swarm.models.base import Listener
 from swarm.models.faults import classify
 from swarm.models.openai.wire import Assembly
-from swarm.network import client_options
+from swarm.support.network import client_options
 
 
 class Connections:

@@ -11,11 +11,11 @@ from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_core.runnables.config import var_child_runnable_config
 
-from swarm.models.base import Reply, Request
-from swarm.models.langchain import as_messages, run_config
+from swarm.models.base import ModelReply, Request
+from swarm.models.langchain.model import as_messages, run_config
 from swarm.models.openai.exchange import Exchange
 from swarm.models.thoughts import Thoughts
-from swarm.record import to_json
+from swarm.support.text import to_json
 
 
 def is_observed() -> bool:
@@ -62,7 +62,7 @@ class Observed(BaseChatModel):
         yield ChatGenerationChunk(message=_as_chunk(reply))
 
 
-def _as_chunk(reply: Reply) -> AIMessageChunk:
+def _as_chunk(reply: ModelReply) -> AIMessageChunk:
     """The calls and the usage of a reply, as the last chunk of a stream."""
     calls = [
         tool_call_chunk(name=call.name, args=call.raw or to_json(call.arguments), id=call.id, index=index)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from swarm.models.base import MAX_REPLY_CHARACTERS, Reply, Request, Wire, parse_call
+from swarm.models.base import MAX_REPLY_CHARACTERS, ModelReply, Request, Wire, parse_call
 from swarm.models.complaint import Complaint
 from swarm.models.faults import Fault, classify
 from swarm.models.openai.wire import ITEMS, Assembly, Dialect, read_usage, rejoined
@@ -171,9 +171,9 @@ class ResponsesAssembly(Assembly):
         self._done: list[Item] = []
         self._pieces: list[str] = []
         self._writing: Any = None
-        self._reply: Reply | None = None
+        self._reply: ModelReply | None = None
 
-    def reply(self) -> Reply:
+    def reply(self) -> ModelReply:
         if self._reply is None:
             raise Fault("transient", "the reply was cut off before its end")
         return self._reply
@@ -225,8 +225,8 @@ class ResponsesAssembly(Assembly):
         return unseen
 
 
-def _read(items: list[Item]) -> Reply:
-    reply, texts = Reply(), []
+def _read(items: list[Item]) -> ModelReply:
+    reply, texts = ModelReply(), []
     layout: list[Item] = []
     for item in items:
         place = {"type": item["type"], "id": item.get("id")}

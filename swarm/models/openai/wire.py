@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from swarm.models.base import Reply, Request, Tokens
+from swarm.models.base import ModelReply, Request, Tokens
 from swarm.models.complaint import Complaint
 from swarm.models.faults import MALFORMED_CALL, Fault
-from swarm.secrets import redact_error
+from swarm.support.secrets import redact_error
 from swarm.team.settings import ModelSettings
 
-# The key in `Reply.extra` that holds a Responses reply's reasoning, and the order and ids of its other items.
+# The key in `ModelReply.extra` that holds a Responses reply's reasoning, and the order and ids of its other items.
 ITEMS = "response_items"
 
 
@@ -36,7 +36,7 @@ class Assembly(ABC):
         return text if self._size > before else None
 
     @abstractmethod
-    def reply(self) -> Reply:
+    def reply(self) -> ModelReply:
         """Raises Fault if the reply never ended."""
 
     @abstractmethod

@@ -1,0 +1,1 @@
+"""Cases, from files and from saved threads."""

@@ -1,0 +1,198 @@
+"""A saved thread as a case: what happened is what is expected, unless a label says otherwise."""
+
+import re
+from collections.abc import Collection
+from typing import Any, Protocol
+
+from swarm.comparison.cases.attribution import before_staff, calls_made, served_by
+from swarm.comparison.cases.schema import Case, Decision, Expected, Results, Staff, StandIn
+from swarm.log.closing import MOVED_ON, reason_in
+from swarm.log.entries import (
+    Answer,
+    AssistantMessage,
+    Entry,
+    HandOn,
+    Pause,
+    PersonMessage,
+    SetValues,
+    Started,
+    Stop,
+    Suspended,
+    Task,
+    ToolResult,
+    Transfer,
+    UserMessage,
+    Wait,
+    calls_in,
+)
+from swarm.log.stored import EntryRow
+from swarm.log.views.reading import last_end, turns_in
+from swarm.storage.labels import Verdict, verdicts_in
+from swarm.storage.store import Store
+from swarm.support.errors import UsageError
+from swarm.tools.tool import FORWARD, SEND_NOTE, TRANSFER, WRITE_NOTE
+
+_EDITED = re.compile(r"\A\[(The user|An operator) changed the arguments to .*\]\n")
+
+
+class Known(Protocol):
+    """The names of the team that is to run the case."""
+
+    @property
+    def agents(self) -> Collection[str]: ...
+
+    @property
+    def tools(self) -> Collection[str]: ...
+
+
+def case_of_thread(store: Store, prefix: str, names: Known | None = None) -> Case:
+    """Its results stand in for its tools. Turns whose message was blocked are left out, so that the text is too."""
+    row = store.find(prefix)
+    rows = store.entries(row.thread_id)
+    tools = names.tools if names else _tools_in([one.entry for one in rows])
+    turns, given = list[Expected](), dict[str, Any]()
+    for turn, verdict, values in zip(turns_in(rows), verdicts_in(rows), _values_before_turns(rows), strict=True):
+        given |= values
+        if turn[0].blocked_by or any(isinstance(entry, Stop) and entry.barred for entry in turn):
+            continue
+        expected = _replay_of(turn, tools)
+        _expect(expected, turn, verdict, tools, routed=row.routing != "single")
+        agents = [agent for agent in expected.agents if names is None or agent in names.agents]
+        expected.agent = agents[0] if len(agents) == 1 else agents or None
+        expected.set_values, given = given, {}
+        turns.append(expected)
+    if not turns:
+        but = ", other than blocked ones" if turns_in(rows) else ""
+        raise UsageError(f'The thread "{row.thread_id}" has no turns{but}.')
+    values = {key: value for key, value in turns[0].set_values.items() if value is not None}
+    turns[0].set_values = {}
+    # Another routing may make a call a turn sooner or later, and it must not really happen again.
+    results: Results = {tool: result for turn in reversed(turns) for tool, result in turn.results.items()}
+    for one in turns:
+        one.results = {tool: result for tool, result in one.results.items() if result != results[tool]}
+    return Case(id=row.thread_id, labels="taken from saved threads", values=values, results=results, turns=turns)
+
+
+def _values_before_turns(rows: list[EntryRow]) -> list[dict[str, Any]]:
+    """For each turn, what the caller has set since the one before it began."""
+    before, given, seen = list[dict[str, Any]](), dict[str, Any](), {0}
+    for row in rows:
+        if row.turn and row.turn not in seen:
+            seen.add(row.turn)
+            before, given = [*before, given], {}
+        if isinstance(entry := row.entry, SetValues):
+            given |= entry.values
+    return before
+
+
+def _tools_in(entries: list[Entry]) -> set[str]:
+    """The team's tools, as far as the log shows them: not handoffs, and not those inside a compiled graph."""
+    calls = calls_in(entries)
+    inner = set(calls_in(entry for entry in entries if isinstance(entry, AssistantMessage) and entry.inner))
+    inner |= _interrupts_in(entries)
+    tools = set()
+    for entry in entries:
+        if isinstance(entry, Started | ToolResult) and entry.call in calls and entry.call not in inner:
+            # A handoff may have any name, and can be denied too, but it takes only a task.
+            denied = isinstance(entry, ToolResult) and entry.outcome == "denied"
+            if isinstance(entry, Started) or (denied and calls[entry.call].arguments.keys() - {"task"}):
+                tools.add(entry.tool)
+    return {tool for tool in tools if tool not in (FORWARD, SEND_NOTE) and not tool.startswith(TRANSFER)}
+
+
+def _interrupts_in(entries: list[Entry]) -> set[str]:
+    """The calls that stand for what a compiled or remote agent asked."""
+    return {call for e in entries if isinstance(e, Suspended) for asked in e.interrupts for call in asked["calls"]}
+
+
+def _expect(expected: Expected, turn: list[Entry], verdict: Verdict, tools: Collection[str], routed: bool) -> None:
+    turn = before_staff(turn)
+    served, status = served_by(turn)[0], last_end(turn).status
+    if verdict.agent and [member := verdict.agent.split("/")[0]] != served:
+        expected.agent = member  # The tools and the status were the wrong agent's.
+    elif verdict.good is False or status not in ("done", "needs_human"):
+        expected.agent = served if verdict.agent else None
+    else:
+        called = list(dict.fromkeys(call.name for _, call in calls_made(turn)))
+        own = [tool for tool in called if tool in tools]
+        expected.tools = own if own or not called else None
+        expected.agent = served if routed or verdict.agent else None
+        expected.status = "needs_human" if status == "needs_human" else None
+
+
+def _replay_of(turn: list[Entry], tools: Collection[str]) -> Expected:
+    """The message, and all that the turn was given afterwards."""
+    assert isinstance(turn[0], UserMessage)
+    results = _stand_ins(turn, tools)
+    # A case holds no files, so it only names them.
+    said = "\n".join([turn[0].text, *(f"(Attached, but left out here: {part.name})" for part in turn[0].parts)])
+    expected = Expected(user=said.strip() if turn[0].parts else said, results=results, staff=_staff_in(turn))
+    expected.answers = [entry.value for entry in turn if isinstance(entry, Answer) and entry.value is not None]
+    approve: dict[str, Any] = {}
+    interrupts = _interrupts_in(turn)
+    inner = {call.name for call in calls_in(turn).values() if call.id in interrupts}
+    for tool, decisions in _decisions(turn).items():
+        if tool in inner:  # No result can stand in for a compiled agent's own tool, so only a no is given again.
+            decisions = [one if isinstance(one, str) else False for one in decisions]
+        # A yes to a call that never ran has no result to stand in for it, so it would really run.
+        if any(decisions) and (tool in results or tool not in tools or tool == WRITE_NOTE):
+            approve[tool] = decisions[0] if len(decisions) == 1 else decisions
+    expected.approve = approve or None
+    return expected
+
+
+def _stand_ins(turn: list[Entry], tools: Collection[str]) -> Results:
+    found: dict[str, list[StandIn]] = {}
+    results = {entry.call: entry for entry in turn if isinstance(entry, ToolResult)}
+    started = {entry.call for entry in turn if isinstance(entry, Started)}
+    for call in calls_in(turn).values():
+        if call.name not in tools or call.name == WRITE_NOTE or call.id not in started:
+            continue
+        asked = [e.text for e in turn if isinstance(e, Pause) and e.call == call.id and e.needs == "input"]
+        result = results.get(call.id, ToolResult(text="Outcome unknown.", outcome="unknown"))
+        stand_in = StandIn(
+            text=_EDITED.sub("", result.text),  # A replay that edits the arguments says so itself.
+            arguments=call.arguments,
+            questions=asked,
+            values=result.values,
+            notes=result.notes,
+            hand_to=[result.goto, *result.then] if result.goto else [],
+            direct=result.direct,
+            error=result.outcome != "ok",
+        )
+        found.setdefault(call.name, []).append(stand_in)
+    return {tool: list[str | StandIn](many) if len(many) > 1 else _shortest(many[0]) for tool, many in found.items()}
+
+
+def _shortest(only: StandIn) -> str | StandIn:
+    only.arguments = None
+    return only.text if only == StandIn(text=only.text) else only
+
+
+def _decisions(turn: list[Entry]) -> dict[str, list[Decision]]:
+    """By tool, in the order of the calls. An operator's reason is private, so it is left out."""
+    given: dict[str, Decision] = {}
+    for entry in turn:
+        if isinstance(entry, Answer) and entry.value is None:
+            given[entry.call] = True if entry.arguments is None else entry.arguments
+        elif isinstance(entry, ToolResult) and entry.outcome == "denied":
+            given[entry.call] = (entry.text != MOVED_ON and reason_in(entry)) or False
+    decisions: dict[str, list[Decision]] = {}
+    for call in (call for call in calls_in(turn).values() if call.id in given):
+        decisions.setdefault(call.name, []).append(given[call.id])
+    return decisions
+
+
+def _staff_in(turn: list[Entry]) -> Staff | None:
+    """What a person did before agents had the thread again."""
+    start = next((at for at, entry in enumerate(turn) if isinstance(entry, Wait) and not entry.unasked), len(turn))
+    said = []
+    for entry in turn[start:]:
+        if isinstance(entry, PersonMessage):
+            said.append(entry.text)
+        elif isinstance(entry, Transfer):
+            return Staff(reply="\n\n".join(said), hand_to=entry.holder.split("/")[0], task=entry.text)
+        elif isinstance(entry, HandOn):
+            leader = next((task.agent for task in turn if isinstance(task, Task) and task.branch == entry.branch), None)
+            return Staff(reply="\n\n".join(said), hand_to=leader)
+    return None

@@ -1,0 +1,1 @@
+"""Recording a comparison, and running it again without models or tools."""

@@ -1,0 +1,178 @@
+"""What a replay needs to know of a team's models and MCP servers, without reaching any of them."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from swarm.comparison.replay.changes import HIDDEN
+from swarm.graph.seats import Roster
+from swarm.models.base import Listener, Model, ModelReply, Request
+from swarm.support.errors import UsageError
+from swarm.support.secrets.credentials import credentials_in
+from swarm.support.text import to_json
+from swarm.tools.mcp.declaration import McpServer
+from swarm.tools.mcp.offers import Offer
+from swarm.tools.mcp.servers import McpServers
+from swarm.tools.mcp.settings import prepare
+from swarm.tools.tool import Tool
+
+_SENT_SETTINGS = ("name", "temperature", "max_tokens", "max_completion_tokens")
+_DEEPEST_QUOTING = 4
+
+
+class AbsentModel(Model):
+    """Has a recorded model's window and abilities, since they shape requests. The tape gives its replies."""
+
+    briefed = False
+
+    async def attempt(self, request: Request, on_text: Listener) -> ModelReply:
+        raise UsageError("A replay asks no model.")
+
+
+def models_of(roster: Roster) -> dict[str, list[dict[str, Any]]]:
+    return {
+        user: [
+            {"name": one.name, "origin": one.origin, "window": one.window, "schemas": one.takes_response_format}
+            | {"briefed": getattr(one, "briefed", False)}
+            for one in models
+        ]
+        for user, models in _users_of_models(roster).items()
+    }
+
+
+def seat_absent_models(roster: Roster, recorded: dict[str, list[dict[str, Any]]]) -> None:
+    seated: dict[str, list[Model]] = {}
+    for user in _users_of_models(roster):
+        seated[user] = []
+        for facts in recorded.get(user) or [{"name": "none", "origin": "", "window": None, "schemas": False}]:
+            seated[user].append(model := AbsentModel(facts["name"], facts["origin"], {}, facts["window"]))
+            model.takes_response_format, model.briefed = facts["schemas"], facts.get("briefed", False)
+    for seat in roster.seats.values():
+        seat.models = seated.get(seat.name, [])
+        seat.judges = {rule: seated[f"rule: {rule.rule}"] for rule in seat.judges}
+
+
+def _users_of_models(roster: Roster) -> dict[str, list[Model]]:
+    seats = roster.seats.values()
+    judges = {f"rule: {rule.rule}": models for seat in seats for rule, models in seat.judges.items()}
+    return {seat.name: seat.models for seat in seats if seat.models} | judges
+
+
+def settings_of(roster: Roster) -> dict[str, list[str]]:
+    """For each who asks, what the team's files say that would change its answer and is not in its request."""
+    team, settings = roster.team, dict[str, list[str]]()
+    for seat in roster.seats.values():
+        named = seat.agent.model or team.model
+        table = {**team.models.get(named, {}), "name": named} if isinstance(named, str) else named
+        if isinstance(table, Mapping):
+            settings[seat.name] = [f"model: {to_json({key: table[key] for key in _SENT_SETTINGS if key in table})}"]
+        settings |= {f"the tool {name}": ["direct: true"] for name, tool in seat.tools.items() if tool.direct}
+    examples = [(seat.profile, seat.colleagues) for seat in roster.seats.values()]
+    parts = [f"examples and edges: {_digest(repr((examples, team.embedding_model)).encode())}"]
+    if path := roster.router.path:
+        with suppress(OSError):  # Git may change its line ends.
+            parts.append(f"learnt router: {_digest(b''.join(path.read_bytes().splitlines()))}")
+    return settings | {f"{use} of {name}": parts for use in ("fast routing", "briefing") for name in roster.seats}
+
+
+def own_names(roster: Roster) -> Iterator[str]:
+    """Of agents, tools and handoffs, and the keys in the schemas of arguments and answers."""
+    for seat in roster.seats.values():
+        yield from (seat.name, seat.agent.name, *seat.tools, *seat.edges)
+        yield from (edge.tool.name for edge in seat.edges.values())
+        yield from _keys_in([[tool.parameters for tool in seat.tools.values()], seat.output and seat.output.schema])
+
+
+def _keys_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _keys_in(item)
+
+
+def secrets_in(variables: Mapping[str, str]) -> set[str]:
+    return {credential.value for name, value in variables.items() for credential in credentials_in(name, value)}
+
+
+class NotedServers(McpServers):
+    """Real servers, whose offers are noted for a recording."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.noted: dict[str, dict[str, Any]] = {}
+        self.secrets: set[str] = set()
+
+    def offer(self, name: str, server: McpServer, folder: Path) -> Offer:
+        offer = super().offer(name, server, folder)
+        if (variant := _variant(server)) not in self.noted.setdefault(name, {}):
+            settings, _ = prepare(name, server, folder)
+            self.secrets |= secrets_in({**settings.get("env", {}), **settings.get("headers", {})})
+            self.noted[name][variant] = {
+                "tools": [[tool.name, tool.description, tool.parameters] for tool in offer.tools],
+                "instructions": offer.instructions,
+                "destructive": sorted(offer.destructive),
+                "read_only": sorted(offer.read_only),
+            }
+        return offer
+
+
+class AbsentServers(McpServers):
+    """Offers what the recorded servers did."""
+
+    def __init__(self, noted: dict[str, dict[str, Any]]) -> None:
+        super().__init__()
+        self._noted = noted
+
+    def offer(self, name: str, server: McpServer, folder: Path) -> Offer:
+        if not (variants := self._noted.get(name)):
+            raise UsageError(f'The MCP server "{name}" is not in the recording. Record again.')
+        # A command's path may differ from one machine to the next.
+        variant = _variant(server) if _variant(server) in variants else next(iter(variants))
+        if not variant.startswith(_variant(server).partition(" ")[0]):
+            raise UsageError(f"mcp.{name}.tools has changed since the recording was made. Record again.")
+        noted = variants[variant]
+        tools = [
+            Tool(tool, description, parameters, _never_run, source=(name, variant, tool))
+            for tool, description, parameters in noted["tools"]
+        ]
+        return Offer(tools, noted["instructions"], set(noted["destructive"]), set(noted["read_only"]))
+
+
+async def _never_run(*_: Any) -> NoReturn:
+    raise UsageError("A replay runs no tool.")
+
+
+def written_forms(secrets: Collection[str]) -> list[str]:
+    """Each as it is and as JSON escapes it, the longest first. A request quotes arguments, which may hold JSON."""
+    forms = set(secrets)
+    for _ in range(_DEEPEST_QUOTING):
+        forms |= {json.dumps(form, ensure_ascii=only)[1:-1] for form in forms for only in (True, False)}
+    return sorted(forms, key=len, reverse=True)
+
+
+def hidden(value: Any, secrets: list[str], names: Collection[str] = ()) -> Any:
+    """JSON data without these texts. A replay needs the `names`, so they stay where they stand alone or in quotes."""
+    if isinstance(value, dict):
+        return {hidden(key, secrets, names): hidden(item, secrets, names) for key, item in value.items()}
+    if not isinstance(value, str):
+        return [hidden(item, secrets, names) for item in value] if isinstance(value, list) else value
+    for secret in (secret for secret in secrets if secret in value):
+        value = '"'.join(_without(secret, value, names))
+    return value
+
+
+def _without(secret: str, text: str, names: Collection[str]) -> Iterator[str]:
+    for piece in [text] if '"' in secret else text.split('"'):
+        yield piece if piece in names else piece.replace(secret, HIDDEN)
+
+
+def _variant(server: McpServer) -> str:
+    """Nested teams may each have a server of one name."""
+    return " ".join(_digest(json.dumps(part, sort_keys=True).encode()) for part in (server.get("tools"), server))
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:12]

@@ -1,0 +1,1 @@
+"""Playing cases, and judging what happens."""

@@ -1,0 +1,1 @@
+"""Guardrails, and the checks on decisions and answers."""

@@ -1,0 +1,146 @@
+"""The decision trace: who held a turn, why it moved, what was called, and what each step cost."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from swarm.log.entries import (
+    BLOCKED_MESSAGE,
+    MAIN,
+    AgentNote,
+    Answer,
+    AssistantMessage,
+    Entry,
+    Failure,
+    HeldMessage,
+    Label,
+    Notice,
+    Partial,
+    Pause,
+    PersonMessage,
+    StaffNote,
+    Stop,
+    Summary,
+    Task,
+    ToolResult,
+    Transfer,
+    UserMessage,
+    calls_in,
+)
+from swarm.log.stored import EntryRow
+from swarm.log.views.reading import attachments_of, by_turn, outcome_of
+from swarm.support.calls import Call
+from swarm.support.text import to_json
+
+_REASONS = {
+    "handoff": "",
+    "queued": "queued",
+    "fast": "fast routing, no model call",
+    "fallback": "fallback",
+    "hand_back": "handed back",
+    "takeover": "taken over",
+}
+
+
+def traces_in(thread_id: str, rows: Sequence[EntryRow], first: int = 1) -> list[dict[str, Any]]:
+    between = (row.entry for row in rows if not row.turn)
+    labels = {one.turn: {"good": one.good, "agent": one.should} for one in between if isinstance(one, Label)}
+    return [{"turn": number, **_trace(thread_id, turn, labels)} for number, turn in enumerate(by_turn(rows), first)]
+
+
+def _trace(thread_id: str, rows: list[EntryRow], labels: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    entries = [row.entry for row in rows]
+    calls = calls_in(entries)
+    for entry in entries:
+        if isinstance(entry, Answer) and entry.arguments is not None:
+            calls[entry.call].arguments = entry.arguments
+    steps: dict[str, list[dict[str, Any]]] = {MAIN: []}
+    for entry in entries:
+        if not (step := _step(entry, calls)):
+            continue
+        if isinstance(entry, Task):  # a worker's steps stay together, under its task
+            steps[entry.parent].append(step | {"steps": steps.setdefault(entry.branch, [])})
+        else:
+            steps[entry.branch].append(step)
+    # What closes an abandoned turn is written when the next one starts, and is no part of its time.
+    ended = next((row for row in reversed(rows) if row.stored["kind"] == "end"), rows[-1])
+    outcome = outcome_of(thread_id, entries).as_dict() | attachments_of(entries[0])
+    if entries[0].id in labels:
+        outcome["label"] = labels[entries[0].id]
+    return {**outcome, "user": entries[0].text, "seconds": round(ended.at - rows[0].at, 3), "steps": steps[MAIN]}
+
+
+def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:
+    step: dict[str, Any] = {"kind": entry.kind, "agent": entry.speaker, "text": entry.text}
+    if not isinstance(entry, UserMessage):  # the turn itself names those of its first message
+        step |= attachments_of(entry)
+    if entry.by:
+        step["by"] = entry.by
+    if entry.withheld and not entry.blocked_by:
+        step["private_reason"] = entry.withheld
+    if entry.blocked_by:
+        step |= {
+            "blocked_by": entry.blocked_by,
+            "withheld": "" if entry.withheld == BLOCKED_MESSAGE else entry.withheld,
+        }
+    if entry.usage:
+        step |= {"input_tokens": entry.usage.input, "output_tokens": entry.usage.output}
+    if isinstance(entry, AssistantMessage | ToolResult) and entry.seconds is not None:
+        step["seconds"] = entry.seconds
+    match entry:
+        case AssistantMessage():
+            names = [call.name for call in entry.calls if call.name]
+            return step | {"kind": "answer" if entry.answers else "model", "calls": names}
+        case StaffNote():
+            return step | {"kind": "staff_note", "for_agents": isinstance(entry, AgentNote)}
+        case Notice():
+            return step | {"text": f"{entry.text} {entry.detail}".strip()}
+        case Transfer():
+            return step | {
+                "kind": "handoff",
+                "to": entry.holder,
+                "reason": entry.reason,
+                "text": entry.text or entry.cause,
+            }
+        case Task():
+            return step | {"kind": "handoff", "to": entry.holder, "reason": "delegation"}
+        case ToolResult() if entry.outcome not in ("handoff", "report") and entry.call in calls:
+            return step | {"tool": entry.tool, "arguments": calls[entry.call].arguments, "outcome": entry.outcome}
+        case Answer() if entry.value is not None:
+            return step | {"kind": "input", "tool": entry.tool, "text": to_json(entry.value)}
+        case Answer():
+            return step | {"tool": entry.tool} | ({} if entry.arguments is None else {"arguments": entry.arguments})
+        case UserMessage() if entry.blocked_by:
+            return step | {"kind": "blocked"}
+        case Stop() | Failure() | Summary() | Partial() | Pause(needs="input") | HeldMessage() | PersonMessage():
+            return step
+    return None
+
+
+def describe(step: dict[str, Any]) -> tuple[str, str]:
+    """A step in words: what happened, and the detail."""
+    what, detail = _describe(step)
+    return what + (f" (by {step['by']})" if "by" in step else ""), step.get("private_reason", detail)
+
+
+def _describe(step: dict[str, Any]) -> tuple[str, str]:
+    kind, agent = step["kind"], step["agent"] or ""
+    if step.get("withheld") and step.get("blocked_by"):
+        return f"{agent or 'the message'} is blocked by {step['blocked_by']}", step["withheld"]
+    if kind == "handoff":
+        reason = _REASONS.get(step["reason"], step["reason"])
+        return f"{agent} → {step['to']}" + (f" ({reason})" if reason else ""), step["text"]
+    if kind == "tool":
+        outcome = "" if step["outcome"] == "ok" else f" {step['outcome']}"
+        return f"{step['tool']}({show_arguments(step['arguments'])}){outcome}", step["text"]
+    if kind == "approval":
+        return f"{step['tool']} approved", f"with {show_arguments(step['arguments'])}" if "arguments" in step else ""
+    if kind == "model":
+        return f"{agent} calls {', '.join(dict.fromkeys(step['calls'])) or 'a tool'}", step["text"]
+    verbs = {"answer": "answers", "stop": "is stopped", "failure": "fails"}
+    verbs |= {"partial": "breaks off", "pause": "asks", "input": "is told"}
+    verbs |= {"held": "the user adds", "person": "answers", "staff_note": "a note"}
+    return f"{agent} {verbs.get(kind, kind)}".strip(), step["text"]
+
+
+def show_arguments(arguments: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={to_json(value)}" for name, value in arguments.items())

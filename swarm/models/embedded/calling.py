@@ -1,0 +1,128 @@
+"""One ReAct step: which calls to make now, if any."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from swarm.models.briefing import Briefing, Step
+from swarm.models.embedded.answering import as_it_stands
+from swarm.models.embedded.arguments import Filler
+from swarm.models.embedded.choosing import nearest
+from swarm.models.embedded.conversation import Conversation, opened, written
+from swarm.models.embedded.inference.embedding import Embedder
+from swarm.models.embedded.inference.language import CALL, Language, Prompt
+from swarm.models.embedded.judging import Judge
+from swarm.models.embedded.needs import Need
+from swarm.models.embedded.tool import Call, Tool
+
+MOST_CALLS = 6
+# A request this similar to one of a tool's examples gains so many nats as an order. A refusal loses far more.
+SAME_AS_AN_EXAMPLE, EXAMPLES_WORTH = 0.75, 2
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The calls to make now, or else the required arguments that must first be asked for."""
+
+    calls: list[Call] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Caller:
+    """`conversation` shows the tools of `need`."""
+
+    embedder: Embedder
+    language: Language
+    judge: Judge
+    briefing: Briefing
+    conversation: Conversation
+    need: Need
+
+    def plan(self, steps: Sequence[Step], must_call: bool) -> Plan:
+        """What to do after the calls in `steps`."""
+        if not self.need.tools or len(steps) >= MOST_CALLS or not self._wants_a_tool(steps):
+            return Plan()
+        turns = self.need.turns
+        tool, calls, missing = self._write_calls(self.conversation.prompt(steps, turns), steps)
+        earlier = len(self.briefing.history) > (turns or 0) or self.briefing.summary
+        if missing and turns is not None and earlier:  # it may have been said longer ago
+            tool, calls, missing = self._write_calls(self.conversation.prompt(steps), steps)
+        if missing:
+            return Plan(missing=missing if not (steps or self.need.doubtful) and self._is_wanted(tool) else [])
+        return Plan([call for tool, call in calls if must_call or self._is_wanted(tool)])
+
+    def worth_telling(self, steps: Sequence[Step]) -> list[Step]:
+        """The steps less the failures that were mended, and those of a tool that the request never needed."""
+        last_round = {step.tool: step.round for step in steps}
+        kept = [step for step in steps if step.kind != "failure" or step.round == last_round[step.tool]]
+        if not kept or not all(step.mendable for step in kept):
+            return kept
+        acted = any(self.judge.changes_something(tool) for tool in self.need.tools if tool.name in last_round)
+        return kept if acted or self.judge.needs_tool(self.conversation.request) > 0 else []
+
+    def _wants_a_tool(self, steps: Sequence[Step]) -> bool:
+        if not steps:
+            # After turns without a call, the model tends to go on without one, so it is also asked afresh.
+            views = (None, 0) if self.briefing.history else (None,)
+            return self.need.certain or any(self._leans(steps, turns) for turns in views)
+        # After an error, a call may be mended once. A refusal and an unknown outcome are final.
+        failures = [step for step in steps if step.kind != "result"]
+        if len({step.round for step in failures}) > 1 or not all(step.mendable for step in failures):
+            return False
+        if steps[-1].kind == "failure":
+            return True
+        all_called = {tool.name for tool in self.need.tools} <= {step.tool for step in steps}
+        return not (all_called and all(map(as_it_stands, steps))) and self._leans(steps, self.need.turns)
+
+    def _leans(self, steps: Sequence[Step], turns: int | None) -> bool:
+        return self.language.lean(self.conversation.prompt(steps, turns), CALL) > 0
+
+    def _write_calls(self, prompt: Prompt, steps: Sequence[Step]) -> tuple[Tool, list[tuple[Tool, Call]], list[str]]:
+        """The last tool that was chosen, the new calls, and what the first of them lacks."""
+        language, made = self.language, [Call(step.tool or "", step.arguments) for step in steps]
+        calls: list[tuple[Tool, Call]] = []
+        while True:
+            tool = self._choose(prompt)
+            filler = Filler(
+                self.embedder, language, self.briefing, tool, prompt.then(language.encode(opened(tool.name)))
+            )
+            arguments, draft = filler.fill(self.conversation.request)
+            if missing := [name for name in tool.required if name not in arguments]:
+                return tool, calls, [] if calls else missing
+            if (call := Call(tool.name, arguments)) in made:
+                return tool, calls, []
+            made.append(call)
+            calls += [(tool, one) for one in self._for_each_item(call)]
+            # Its own words are read back, and not the checked ones, since it has only just computed them.
+            prompt = prompt.then(language.encode(written(Call(tool.name, draft))))
+            if len(made) >= MOST_CALLS or language.lean(prompt, "\n") < 0:
+                return tool, calls, []
+            prompt = prompt.then(language.encode("\n"))
+
+    def _for_each_item(self, call: Call) -> list[Call]:
+        """The model sometimes puts two items into one argument."""
+        for name, value in call.arguments.items():
+            items = value.split(" and ") if isinstance(value, str) and len(value.split()) <= 7 else []
+            if len(items) > 1 and self.judge.is_several(name, value):
+                return [Call(call.name, call.arguments | {name: item.strip(" ,")}) for item in items]
+        return [call]
+
+    def _choose(self, prompt: Prompt) -> Tool:
+        tools = self.need.tools
+        if len(tools) == 1:
+            return tools[0]
+        head, _, _ = opened("\0").partition("\0")
+        odds = self.language.odds(prompt.then(self.language.encode(head)), [f'{tool.name}",' for tool in tools])
+        return tools[odds.index(max(odds))]
+
+    def _is_wanted(self, tool: Tool) -> bool:
+        """A question, a refusal or a what-if must not set off a tool that changes something."""
+        if not self.judge.changes_something(tool):
+            return True
+        before = [step.text for past in self.briefing.history[-1:] for step in past.steps if step.kind == "answer"]
+        request, examples = self.conversation.request, [sample.user for sample in tool.examples]
+        taught = bool(examples) and nearest(self.embedder, request, examples) >= SAME_AS_AN_EXAMPLE
+        # What was said before makes an order of a bare "yes", and must not unmake a plain one.
+        return any(
+            self.judge.is_ordered(tool, request, said) + EXAMPLES_WORTH * taught > 0 for said in ("", *before[-1:])
+        )

@@ -1,0 +1,73 @@
+"""Who should serve each part of a request."""
+
+from collections import OrderedDict
+
+from swarm.models.briefing import Briefing, Step
+from swarm.models.embedded.choosing import Chooser, Option, Situation
+from swarm.models.embedded.inference.embedding import Embedder
+from swarm.models.embedded.inference.language import Language
+from swarm.tools.tool import TRANSFER
+
+REMEMBERED = 256
+
+Parts = list[tuple[str, str]]
+
+
+class Router:
+    """Remembers what it decided, so that the agents along a ring pass a task on and do not judge it afresh."""
+
+    def __init__(self, embedder: Embedder, language: Language) -> None:
+        self._embedder = embedder
+        self._language = language
+        self._decided: OrderedDict[tuple[str, ...], Parts] = OrderedDict()
+
+    def route(self, briefing: Briefing, reachable: set[str], has_tools: bool) -> Parts:
+        """Each part of the request, with the name of its agent, which is one of `reachable`."""
+        request = briefing.task or briefing.turn.user
+        if len(reachable) == 1:
+            return [(name, request) for name in reachable]
+        under_way = briefing.turn.steps or briefing.task
+        parts = self._decided.get(_key(briefing, briefing.me.name, request)) if under_way else None
+        if parts is None or not all(name in reachable for name, _ in parts):
+            team = (briefing.me, *briefing.colleagues)
+            options = [Option(one.name, one.description, tuple(sample.user for sample in one.examples)) for one in team]
+            chooser = Chooser(self._embedder, self._language, options, "agent")
+            sure = briefing.learnt(request) if briefing.learnt and not under_way else None
+            situation = _situation(briefing, reachable, has_tools)
+            parts = [(sure, request)] if sure and sure in reachable else chooser.assign(request, situation)
+            self.expect(briefing, briefing.me.name, request, parts)
+        return parts
+
+    def expect(self, briefing: Briefing, agent: str, task: str, parts: Parts) -> None:
+        """Note where the parts of a task are bound, for when `agent` receives it."""
+        key = _key(briefing, agent, task)
+        self._decided[key] = parts
+        self._decided.move_to_end(key)
+        if len(self._decided) > REMEMBERED:
+            self._decided.popitem(last=False)
+
+
+def author(step: Step) -> str:
+    """Whose work a step is. A report is the work of the agent that was given the task."""
+    return step.tool.removeprefix(TRANSFER) if step.kind == "report" and step.tool else step.agent
+
+
+def _key(briefing: Briefing, agent: str, task: str) -> tuple[str, ...]:
+    return agent, task, briefing.turn.user, *(past.user for past in briefing.history[-2:])
+
+
+def _situation(briefing: Briefing, reachable: set[str], has_tools: bool) -> Situation:
+    me = briefing.me.name
+    barred = {one.name for one in (briefing.me, *briefing.colleagues)} - reachable
+    steps = [step for past in briefing.history for step in past.steps]
+    said = briefing.history[-1].user if briefing.history else ""
+    last = next((author(step) for step in reversed(steps) if step.kind in ("answer", "report")), None)
+    passed_on = {step.agent for step in briefing.turn.steps if step.kind == "handoff"} - {me}
+    if passed_on:
+        return Situation(me if last == me else None, me, said, barred | passed_on)
+    holder: str | None = me
+    # A front desk has no subject of its own to stay on. The conversation is with whoever served the user last.
+    if briefing.supervises or not (has_tools or (steps and steps[0].agent != me)):
+        served = [author(step) for past in briefing.history[-1:] for step in past.steps if author(step) != me]
+        holder = served[-1] if served else None
+    return Situation(holder, holder or me, said, barred)

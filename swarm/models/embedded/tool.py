@@ -1,0 +1,61 @@
+"""An offered tool, and what its examples show about its parameters."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from swarm.models.briefing import Sample
+from swarm.models.embedded import quoting
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call that the model makes."""
+
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Tool:
+    """An offered tool, with the examples that call it."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+    examples: tuple[Sample, ...] = ()
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {
+            key: value if isinstance(value, dict) else {} for key, value in self.schema.get("properties", {}).items()
+        }
+
+    @property
+    def required(self) -> list[str]:
+        return [name for name in self.parameters if name in self.schema.get("required", ())]
+
+    def shown(self, name: str) -> list[tuple[Any, str]]:
+        """Each value that the examples give a parameter, with the message that it came from."""
+        return [(sample.arguments[name], sample.user) for sample in self.examples if name in sample.arguments]
+
+    def quotes(self, name: str) -> bool:
+        """Whether every example copies this parameter from the message."""
+        shown = self.shown(name)
+        return bool(shown) and all(isinstance(value, str) and value.lower() in user.lower() for value, user in shown)
+
+    @property
+    def text_parameter(self) -> str | None:
+        """The one required parameter, if it is text."""
+        only = self.required[0] if len(self.required) == 1 else None
+        return only if only and self.parameters[only].get("type") == "string" else None
+
+    @property
+    def takes_material(self) -> bool:
+        """Whether the examples show the tool being given something pasted, such as code."""
+        name = self.text_parameter
+        if name is None or not self.quotes(name):
+            return False
+        return any(
+            value == quoting.marked(user) or (" " in value and f": {value}" in user) or "\n" in value
+            for value, user in self.shown(name)
+        )

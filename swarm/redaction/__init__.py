@@ -1,1 +1,0 @@
-"""Finding email addresses, card numbers and phone numbers in a text, in time that is linear in its length."""

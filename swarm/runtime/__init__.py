@@ -1,0 +1,1 @@
+"""A loaded team, its threads, and serving one request on a thread."""

@@ -1,0 +1,155 @@
+"""What all the threads of one loaded team share: its models, its MCP sessions, its graph and its store."""
+
+import asyncio
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+from swarm.log.state import ThreadState
+from swarm.models import embedded as local
+from swarm.models.choose import Choice, choices_in, choose
+from swarm.storage.remote_contexts import last_contact
+from swarm.storage.store import Store
+from swarm.support.background import ForkAware
+from swarm.support.errors import ModelError
+from swarm.team.load import reference_to
+from swarm.team.settings import Routing
+from swarm.team.spec import Team
+from swarm.tools.mcp.servers import McpServers
+
+if TYPE_CHECKING:
+    from swarm.graph.seats import Roster
+
+STOP_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Compiled:
+    roster: "Roster"
+    graph: Any
+
+
+@dataclass(eq=False)
+class Running:
+    """The task of one turn. Its methods are safe from any thread."""
+
+    task: "asyncio.Task[Any]" = field(init=False)
+    stopped: threading.Event = field(default_factory=threading.Event)
+    ended: threading.Event = field(default_factory=threading.Event)
+
+    def cancel(self) -> None:
+        if not self.stopped.is_set():  # a second cancellation would cut its tidying short
+            self.stopped.set()
+            with suppress(RuntimeError):  # its loop has been closed
+                self.task.get_loop().call_soon_threadsafe(self.task.cancel)
+
+    def wait(self) -> None:
+        """Block until it has ended, unless that needs this very thread."""
+        loop = self.task.get_loop()
+        with suppress(RuntimeError):
+            if asyncio.get_running_loop() is loop:
+                return
+        if loop.is_running():
+            self.ended.wait(STOP_SECONDS)
+
+
+class Engine(ForkAware):
+    """The graph is compiled on first use, since LangGraph is slow to import.
+
+    `states` holds the state of recent threads, each with the id of the checkpoint that it equals.
+    """
+
+    def __init__(
+        self, team: Team, store: Store, routing: Routing, model: Any, fast_routing: bool | None, owns_store: bool
+    ) -> None:
+        self.team, self.store, self.routing, self.model, self.fast_routing = team, store, routing, model, fast_routing
+        self.dependencies: Any = None  # the caller's, in place of the team's own
+        self.items_in = store.database  # where tools' items are kept, also for a scratch copy
+        self.states: dict[str, tuple[str, ThreadState]] = {}
+        self.running: set[Running] = set()
+        self.compiled: Compiled | None = None
+        self.closed = False
+        self._unavailable: set[local.Weights] = set()
+        self.owns_store, self.release_wanted = owns_store, False
+        self._servers, self._compiling = McpServers(), threading.Lock()
+        self.watch_forks()
+
+    @cached_property
+    def reference(self) -> str | None:
+        """What a thread keeps, to find its team again."""
+        return reference_to(self.team)
+
+    def choices(self) -> list[Choice]:
+        """The models of the team's own agents, the entry's first."""
+        agents = sorted(self.team.agents, key=lambda agent: agent.name != self.team.entry)
+        own = (agent for agent in agents if agent.graph is None and not (agent.human or agent.a2a))
+        found = (choose(agent.model, (self.team,), self.model) for agent in own)
+        return list({choice.name: choice for choice in found}.values())
+
+    @cached_property
+    def embedded(self) -> list[local.Weights]:
+        """The embedded model's weights that the team may run, with those of fallbacks and nested teams."""
+        return list(dict.fromkeys(choice.weights for choice in choices_in(self.team, self.model) if choice.weights))
+
+    @cached_property
+    def first_choices(self) -> list[Choice]:
+        """The models that answer while none fails, with those of nested teams."""
+        return choices_in(self.team, self.model, fallbacks=False)
+
+    @property
+    def only_embedded(self) -> bool:
+        return bool(self.embedded) and all(choice.weights for choice in self.first_choices)
+
+    def prepare_models(self) -> None:
+        """Download the embedded weights now, under a progress bar. The team can start without a fallback's."""
+        for weights in self.embedded:
+            try:
+                if weights not in self._unavailable:
+                    local.prepare(weights)
+            except ModelError as error:
+                if any(choice.weights == weights for choice in self.first_choices):
+                    raise
+                self._unavailable.add(weights)
+                print(f"The fallback model {weights.name} is not set up. {error}", file=sys.stderr)
+
+    def warm_models(self) -> None:
+        """Load the embedded weights that are in the cache, ahead of the first request."""
+        for weights in self.embedded:
+            local.chat_model(weights).warm()
+
+    def compile(self, servers: McpServers | None = None) -> Compiled:
+        """`servers` are the caller's to close, and take the place of the engine's own."""
+        with self._compiling:
+            if self.compiled is None:
+                from swarm.graph.build import wire
+                from swarm.graph.journal import Snapshot, with_run_journal
+                from swarm.graph.routing.compile import compile_team
+
+                servers = servers or self._servers
+                roster = compile_team(self.team, self.routing, self.model, self.fast_routing, servers=servers)
+                for seat in roster.seats.values():
+                    seat.last_contact = partial(last_contact, self.store)
+                self.compiled = Compiled(roster, wire(roster, Snapshot, with_run_journal).compile(name=self.team.name))
+        return self.compiled
+
+    def drop_deleted(self) -> None:
+        """Let go of what is held in memory of threads that this process or another has deleted."""
+        if (names := list(self.states)) and (gone := set(names) - set(self.store.positions(names))):
+            self.store.database.ranked.clear()
+            for name in gone:
+                self.states.pop(name, None)
+
+    def release(self) -> None:
+        """Close the connections, as soon as no turn needs them. Reading a thread afterwards opens one again."""
+        self.release_wanted = bool(self.running)
+        if not self.release_wanted:
+            self.states.clear()
+            self._servers.close()
+            if self.owns_store:
+                self.store.database.close()
+
+    def after_fork(self) -> None:
+        self._compiling, self.running = threading.Lock(), set()

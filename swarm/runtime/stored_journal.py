@@ -1,0 +1,51 @@
+"""The journal of a turn whose entries go to the thread's transcript."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from swarm import events
+from swarm.graph.journal import Journal
+from swarm.log.state import ThreadState
+from swarm.log.stored import Stored
+from swarm.storage.writer import Writer
+from swarm.support.errors import StorageError
+
+WATCH_SECONDS = 1
+
+
+class StoredJournal(Journal):
+    """The one journal of a run. Its state goes into the graph's channels only at the end, for the checkpoint."""
+
+    def __init__(self, writer: Writer, state: ThreadState, listener: Callable[[events.Event], None]) -> None:
+        super().__init__(writer.row.thread_id, state, writer.row.last_seq)
+        self._writer, self._listener = writer, listener
+
+    @property
+    def wanted_by(self) -> str | None:
+        return self._writer.wanted_by
+
+    def emit(self, event: events.Event) -> None:
+        self._listener(event)
+
+    async def save(self, entries: list[Stored], status: str | None, checkpoint: str | None) -> None:
+        await self._writer.append(entries, status, checkpoint, list(self._blobs_of(entries).values()))
+
+    async def blob(self, digest: str) -> bytes | None:
+        if digest not in self._blobs and (data := await self._writer.blob(digest)):
+            self._blobs[digest] = data
+        return self._blobs.get(digest)
+
+    def update(self, last: bool = False) -> dict[str, Any]:
+        return self.state.channels() if last else {}
+
+    async def watch_for_operator(self, run: "asyncio.Task[Any]") -> None:
+        """End the model calls once an operator asks for the thread. A save tells of that too, but may be far off."""
+        with suppress(StorageError):
+            while not (await asyncio.wait([run], timeout=WATCH_SECONDS))[0]:
+                if self.model_calls:
+                    await self._writer.look_for_operator()
+                for deadline in self.model_calls if self.wanted_by else ():
+                    if not deadline.expired():
+                        deadline.reschedule(0)

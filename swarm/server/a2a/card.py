@@ -1,0 +1,52 @@
+"""The team's agent card. Anyone may read how to reach the team, and a caller with a token also what its agents do."""
+
+from importlib.metadata import version
+
+from a2a import types
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict
+from starlette.requests import Request
+from starlette.responses import Response
+
+from swarm.graph.callers import EXTENSION
+from swarm.server.openai.schema import HttpError, json_response
+from swarm.server.service import Service
+from swarm.support.install import PROJECT
+
+INPUT_MODES = ("text/plain", "application/json", "application/pdf", "image/png", "image/jpeg")
+
+
+def card_response(service: Service, request: Request, endpoint: str) -> Response:
+    scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else request.url.scheme
+    url, team = f"{scheme}://{request.headers['host']}{endpoint}", service.runtime.team
+    general = f"The team {team.name}."
+    described = {agent.name: agent.description for agent in team.agents} if _has_token(service, request) else {}
+    card = types.AgentCard(
+        name=team.name,
+        description=" ".join(filter(None, [general, *described.values()])),
+        version=version(PROJECT),
+        supported_interfaces=[
+            types.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version=one) for one in ("1.0", "0.3")
+        ],
+        capabilities=types.AgentCapabilities(streaming=True, push_notifications=False),
+        default_input_modes=INPUT_MODES,
+        default_output_modes=["text/plain"],
+        skills=[
+            types.AgentSkill(id=name, name=name, description=description or name, tags=[team.name])
+            for name, description in (described or {team.name: general}).items()
+        ],
+    )
+    # The embedded model knows only its own team's edges, so a caller must not wait for it to hand back.
+    if not service.runtime.only_embedded:
+        card.capabilities.extensions.add(uri=EXTENSION, description="Hands the conversation back to the calling team.")
+    if service.access.needs_token:
+        card.security_schemes["bearer"].http_auth_security_scheme.scheme = "bearer"
+        card.security_requirements.add().schemes["bearer"].SetInParent()
+    return json_response(agent_card_to_dict(card), headers={"cache-control": "no-store"})
+
+
+def _has_token(service: Service, request: Request) -> bool:
+    try:
+        service.access.caller(request)
+    except HttpError:
+        return False
+    return True

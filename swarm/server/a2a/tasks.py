@@ -1,0 +1,187 @@
+"""A turn as an A2A task. It is read from the thread's log, so every replica knows every task."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from a2a import types
+from a2a.types import TaskState
+from a2a.utils.errors import TaskNotFoundError
+from google.protobuf.json_format import ParseDict
+from google.protobuf.struct_pb2 import Value
+
+from swarm.events import Turn
+from swarm.graph.callers import EXTENSION, RETURN
+from swarm.graph.checks.answers import only_ever_asked
+from swarm.log.entries import (
+    MAIN,
+    AssistantMessage,
+    End,
+    Entry,
+    HeldMessage,
+    Notice,
+    PersonMessage,
+    Resumed,
+    Stop,
+    ToolResult,
+    UserMessage,
+    calls_in,
+)
+from swarm.log.stored import EntryRow
+from swarm.log.views.audience import Audience, Level, for_customer
+from swarm.log.views.reading import WAITING, by_turn, last_end, outcome_of, rows_for
+from swarm.runtime.runtime import Runtime
+from swarm.server.openai.schema import describe, paragraphs
+from swarm.server.own_threads import audience_of
+from swarm.storage.rows import PAUSED, ThreadRow
+
+INTERRUPTED = "The turn was interrupted. Send the same message again, with the same messageId, to carry it on."
+_STATES = {
+    **dict.fromkeys(("done", "limited", "blocked"), TaskState.TASK_STATE_COMPLETED),
+    **dict.fromkeys(PAUSED, TaskState.TASK_STATE_INPUT_REQUIRED),
+    "running": TaskState.TASK_STATE_WORKING,
+    "cancelled": TaskState.TASK_STATE_CANCELED,
+}
+
+
+@dataclass
+class StoredTask:
+    """`status` is a turn's, or "running" or "interrupted"."""
+
+    runtime: Runtime
+    thread: ThreadRow
+    rows: list[EntryRow]
+    status: str
+
+    @classmethod
+    def find(cls, runtime: Runtime, task_id: str, owner: str) -> "StoredTask":
+        try:
+            encoded, seq, entry_id = task_id.split(".")
+            thread_id = base64.urlsafe_b64decode(encoded + "==").decode()
+            found = cls.at(runtime, thread_id, int(seq), owner) if 0 < int(seq) < 2**31 else None
+        except ValueError:
+            found = None
+        if not found or found.rows[0].entry.id != entry_id:  # a deleted thread's id may have been used again
+            raise TaskNotFoundError("There is no such task of yours.")
+        return found
+
+    @classmethod
+    def at(cls, runtime: Runtime, thread_id: str, seq: int, owner: str) -> "StoredTask | None":
+        """The task that the entry at this position belongs to."""
+        store = runtime.store
+        if not (thread := store.get(thread_id)) or thread.owner != owner:
+            return None
+        alive = thread.status == "running"
+        # A row says "running" after a crash too. Only the lock tells whether any process still has the turn.
+        if alive and (release := store.database.try_lock(thread_id)):
+            try:
+                thread, alive = store.get(thread_id) or thread, False
+            finally:
+                release()
+        turns = by_turn(row for row in store.entries(thread_id, after=seq) if row.seq <= thread.last_seq)
+        if not turns:
+            return None
+        status = last_end([row.entry for row in turns[0]]).status
+        if len(turns) == 1 and thread.status == "running":
+            status = "running" if alive else "interrupted"
+        elif status in PAUSED and (len(turns) > 1 or thread.status not in PAUSED):
+            status = "cancelled"
+        return cls(runtime, thread, turns[0], status)
+
+    @property
+    def id(self) -> str:
+        encoded = base64.urlsafe_b64encode(self.thread.thread_id.encode()).decode().rstrip("=")
+        return f"{encoded}.{self.rows[0].seq}.{self.rows[0].entry.id}"
+
+    @property
+    def state(self) -> TaskState:
+        return _STATES.get(self.status, TaskState.TASK_STATE_FAILED)
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return [row.entry for row in self.rows]
+
+    @cached_property
+    def audience(self) -> Audience:
+        return audience_of(self.runtime, False, self.thread)
+
+    @cached_property
+    def shown(self) -> Sequence[EntryRow]:
+        return rows_for(self.audience, self.rows)
+
+    @cached_property
+    def turn(self) -> Turn:
+        return outcome_of(self.thread.thread_id, [row.entry for row in self.shown])
+
+    @property
+    def needs_ids(self) -> bool:
+        """Whether a plain yes could be meant for an earlier request of this task."""
+        return not only_ever_asked([call["id"] for call in self.pending], self.entries)
+
+    @property
+    def pending(self) -> list[dict[str, Any]]:
+        """The calls that wait for the caller, and not for an operator."""
+        return for_customer(self.turn.pending) if self.status in PAUSED else []
+
+    @property
+    def status_id(self) -> str:
+        return last_end(self.entries).id if any(isinstance(one, End) for one in self.entries) else self.entries[0].id
+
+    def artifacts(self, before: int | None = None) -> list[types.Artifact]:
+        """One for each thing that the user was told, up to a position."""
+        said = [
+            entry
+            for row in self.shown
+            if isinstance(entry := row.entry, AssistantMessage | Stop | PersonMessage)
+            if entry.text and entry.branch == MAIN
+            if before is None or row.seq < before
+        ]
+        return [self.artifact(place, entry.speaker or "", entry.text) for place, entry in enumerate(said)]
+
+    def artifact(self, place: int, agent: str, text: str) -> types.Artifact:
+        return types.Artifact(artifact_id=f"{self.entries[0].id}-{place}", name=agent, parts=[types.Part(text=text)])
+
+    def as_task(self) -> types.Task:
+        task = types.Task(id=self.id, context_id=self.thread.thread_id, artifacts=self.artifacts())
+        task.status.state = self.state
+        task.status.timestamp.FromMilliseconds(int(self.rows[-1].at * 1000))
+        if self.status == "running":
+            return task
+        if parts := self._status_parts():
+            about: dict[str, Any] = {"task_id": task.id, "context_id": task.context_id, "message_id": self.status_id}
+            task.status.message.CopyFrom(types.Message(role=types.Role.ROLE_AGENT, parts=parts, **about))
+        own = {"status": self.status, "agent": self.turn.agent, **self._handoff()}
+        task.metadata.update({EXTENSION: own})
+        if self.turn.output is not None:
+            output = types.Part(data=ParseDict(self.turn.output, Value()), metadata={EXTENSION: "output"})
+            task.artifacts.add(artifact_id=f"{self.entries[0].id}-output", name="output", parts=[output])
+        return task
+
+    def _status_parts(self) -> list[types.Part]:
+        if self.status not in PAUSED:
+            text = {"interrupted": INTERRUPTED, "failed": self.turn.error}.get(self.status)
+            return [types.Part(text=text)] if text else []
+        last = next(entry for entry in reversed(self.entries) if not isinstance(entry, End))
+        refusal = last.text if isinstance(last, Notice) and last.blocked_by else ""
+        if question := next((call["question"] for call in self.pending if "question" in call), None):
+            asked = str(question)
+        elif self.pending:
+            yes = " ".join(["yes", *(call["id"] for call in self.pending if self.needs_ids)])
+            asked = f'This waits for approval: {"; ".join(map(describe, self.pending))}\n\nAnswer "{yes}" or "no".'
+        else:
+            asked = WAITING["human" if self.status == "needs_human" else "approval"]
+        data = ParseDict({"pending": self.turn.pending}, Value())
+        return [types.Part(text=paragraphs(refusal, asked)), types.Part(data=data, metadata={EXTENSION: "pending"})]
+
+    def _handoff(self) -> dict[str, str]:
+        """Where an agent sent the conversation, since the caller last spoke. No output guardrail has seen its task."""
+        for entry in reversed(self.entries):
+            if isinstance(entry, UserMessage | HeldMessage | Resumed):
+                break
+            if isinstance(entry, ToolResult) and (entry.tool, entry.outcome) == (RETURN, "handoff"):
+                given = calls_in(self.entries)[entry.call].arguments
+                hidden = self.audience.level < Level.DETAILS
+                return {"handoff": str(given.get("agent")), "task": "" if hidden else str(given.get("task") or "")}
+        return {}

@@ -1,0 +1,202 @@
+"""AG-UI 1.0. A run sends a message, answers the thread's interrupts, or fetches what staff have said."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ag_ui.core import ResumeEntry, RunAgentInput
+from starlette.requests import Request
+from starlette.responses import Response
+
+from swarm.events import Message, Turn
+from swarm.log.entries import Pause
+from swarm.log.views.audience import for_customer
+from swarm.runtime.chat import Chat
+from swarm.server.access import Caller
+from swarm.server.agui.events import RunWriter
+from swarm.server.api.users import chat_for
+from swarm.server.clients.catch_up import KEY_PREFIX, Recent, Stream, retold, spelt_out, with_missed
+from swarm.server.clients.history import ClientHistory, digest
+from swarm.server.clients.streaming import KEEP_ALIVE, Reader, event_stream
+from swarm.server.openai.schema import ClientMessage, HttpError, history_in, last_message, parse
+from swarm.server.own_threads import audience_of
+from swarm.server.service import Service, read_body
+from swarm.storage.rows import CLOSED, PAUSED, find_request
+from swarm.storage.store import Store
+from swarm.support.background import in_thread
+from swarm.support.errors import Conflict, SwarmError, UsageError
+
+_KEY_PREFIX = f"{KEY_PREFIX}agui-"
+
+
+class AgUi:
+    def __init__(self, service: Service, histories: ClientHistory) -> None:
+        self.runtime, self.turns, self.histories = service.runtime, service.turns, histories
+
+    async def run(self, request: Request, caller: Caller) -> Response:
+        self.turns.check_capacity()
+        data, store = await read_body(request, files=True), self.runtime.store
+        body = await in_thread(lambda: parse(RunAgentInput, data))
+        given = body.forwarded_props if isinstance(body.forwarded_props, dict) else {}
+        if not isinstance(values := given.get("values"), dict | None):
+            raise UsageError("forwardedProps.values is an object.")
+        recent = await in_thread(lambda: Recent.read(store, body.thread_id, caller.owner))
+        row = recent.row if recent else None
+        chat = chat_for(self.runtime, body.thread_id, caller.owner, values, given.get("user"), row)
+        run = _Run(body, chat, store, caller.owner, recent, self.histories)
+        audience = audience_of(self.runtime, caller.operator is not None)
+        return event_stream(run.written(Reader(self.turns.start(chat, run.events(), request), audience)), {})
+
+
+@dataclass
+class _Run:
+    """Each message and each resume has an idempotency key, made from its id or from its answers."""
+
+    body: RunAgentInput
+    chat: Chat
+    store: Store
+    owner: str
+    recent: Recent | None
+    histories: ClientHistory
+
+    async def written(self, reader: Reader) -> AsyncIterator[str]:
+        known = {call.id for message in self.body.messages for call in getattr(message, "tool_calls", None) or ()}
+        known |= {call["id"] for call in self.recent.pending} if self.recent and self.body.resume else set()
+        writer = RunWriter(self.body.thread_id, self.body.run_id, known)
+        yield writer.started()
+        try:
+            async for event in reader.events():
+                if isinstance(event, Turn):
+                    yield writer.finished(event, await in_thread(self._interrupt_ids) if event.pending else {})
+                elif text := writer.of(event) if event else KEEP_ALIVE:
+                    yield text
+        except (HttpError, SwarmError) as error:
+            yield writer.failed(HttpError.of(error))
+
+    async def events(self) -> Stream:
+        stream = await in_thread(self._resume if self.body.resume else self._send)
+        async with aclosing(stream):
+            async for event in stream:
+                # A client may answer the interrupts and say something new in one run.
+                free = (
+                    isinstance(event, Turn) and event.status in (*CLOSED, *PAUSED) and not for_customer(event.pending)
+                )
+                if not (free and self.body.resume and await in_thread(self._says_more)):
+                    yield event
+                    continue
+                async with aclosing(await in_thread(self._message)) as more:
+                    async for later in more:
+                        yield later
+
+    @cached_property
+    def _messages(self) -> list[ClientMessage]:
+        """Those up to the user's last."""
+        return [
+            ClientMessage.model_validate(message.model_dump(include={"role", "content", "name"}))
+            for message in self.body.messages[: self._last_user + 1]
+            if message.role in ("user", "assistant")
+        ]
+
+    @cached_property
+    def _last_user(self) -> int:
+        return max((at for at, message in enumerate(self.body.messages) if message.role == "user"), default=-1)
+
+    @property
+    def _message_key(self) -> str:
+        return _KEY_PREFIX + digest("message", self.body.messages[self._last_user].id)
+
+    def _send(self) -> Stream:
+        recent, is_last = self.recent, 0 <= self._last_user == len(self.body.messages) - 1
+        if recent and recent.turn and (not is_last or self._is_latest(recent)):
+            return self._retold(recent)
+        if recent and recent.pending:
+            raise Conflict("The thread waits for answers to its interrupts. Send them in resume first.")
+        if not is_last:
+            raise UsageError("The last of the messages must be the user's.")
+        return self._message()
+
+    def _is_latest(self, recent: Recent) -> bool:
+        return any(getattr(entry, "key", None) == self._message_key for entry in recent.turn)
+
+    def _message(self) -> Stream:
+        history = () if self.recent else self.histories.believable(history_in(self._messages[:-1]), self.owner)
+        text, files = last_message(self._messages)
+        return self._caught_up(self.chat.stream(text, attach=files, key=self._message_key, history=history))
+
+    def _says_more(self) -> bool:
+        """The history of a thread that another route began has messages whose ids were never seen here."""
+        if self._last_user < 0 or self._is_known(self._message_key):
+            return False
+        last = self.recent.request if self.recent else None
+        return bool(last and (last.key or "").startswith(_KEY_PREFIX))
+
+    def _resume(self) -> Stream:
+        answers = {entry.interrupt_id: entry for entry in self.body.resume or ()}
+        if len(answers) != len(self.body.resume or ()):
+            raise UsageError("resume answers an interrupt twice.")
+        key = _KEY_PREFIX + digest({name: [entry.status, entry.payload] for name, entry in answers.items()})
+        if self.recent and self._is_known(key):
+            return self._retold(self.recent)
+        ids = _interrupt_ids(self.recent)
+        waiting = {ids[call["id"]]: call for call in self.recent.pending} if self.recent else {}
+        if unknown := next((name for name in answers if name not in waiting), None):
+            raise Conflict(f'The interrupt "{unknown:.80}" is not open. It may have been answered already.')
+        if missing := next((name for name in waiting if name not in answers), None):
+            raise UsageError(f'resume must answer every open interrupt, and it leaves out "{missing}".')
+        decisions = {call["id"]: _decision(call, answers[name]) for name, call in waiting.items()}
+        return self._caught_up(self.chat.stream_finish(decisions=decisions, key=key))
+
+    async def _retold(self, recent: Recent) -> Stream:
+        """Leaves out the messages that the client already has."""
+        after = self.body.messages[self._last_user + 1 :]
+        had = [message.content for message in after if message.role == "assistant"]
+        async with aclosing(self._caught_up(retold(self.chat, self.store, recent))) as stream:
+            async for event in stream:
+                if isinstance(event, Message) and event.text in had and not recent.unfinished:
+                    had.remove(event.text)
+                else:
+                    yield event
+
+    async def _caught_up(self, stream: Stream) -> Stream:
+        had = {message.id for message in self.body.messages}
+        async with aclosing(with_missed(spelt_out(stream), self.store, self.chat.thread_id, self.owner)) as whole:
+            async for event in whole:
+                if not (isinstance(event, Message) and RunWriter.message_id(self.chat.thread_id, event) in had):
+                    yield event
+
+    def _is_known(self, key: str) -> bool:
+        if not self.recent:
+            return False
+        with self.store.database.transaction() as sql:
+            return find_request(sql, self.chat.thread_id, key) is not None
+
+    def _interrupt_ids(self) -> dict[str, str]:
+        return _interrupt_ids(Recent.read(self.store, self.chat.thread_id, self.owner))
+
+
+def _interrupt_ids(recent: Recent | None) -> dict[str, str]:
+    """By call id. One call may pause several times, and each pause is an interrupt of its own."""
+    if not recent:
+        return {}
+    paused = {entry.call: entry.id for entry in recent.turn if isinstance(entry, Pause)}
+    return {call["id"]: call["id"] for call in recent.pending} | paused
+
+
+def _decision(call: dict[str, Any], entry: ResumeEntry) -> Any:
+    given, where = entry.payload, f'The payload for "{entry.interrupt_id}"'
+    if entry.status == "cancelled":
+        return None if "question" in call else False
+    if "question" in call:
+        if given is None or (isinstance(given, str) and not given.strip()):
+            raise UsageError(f"{where} must be the answer to its question.")
+        return given
+    if not (isinstance(given, dict) and isinstance(given.get("approved"), bool)):
+        raise UsageError(f'{where} must be an object in which "approved" is true or false.')
+    edited, reason = given.get("editedArgs"), given.get("reason")
+    if not (isinstance(edited, dict | None) and isinstance(reason, str | None)):
+        raise UsageError(f'{where} may have an object as "editedArgs", and text as "reason".')
+    if given["approved"]:
+        return True if edited is None else edited
+    return reason or False

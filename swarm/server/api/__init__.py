@@ -1,0 +1,1 @@
+"""ringswarm's own routes."""

@@ -1,0 +1,137 @@
+"""A thread's events, for a client that follows it."""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from dataclasses import dataclass, field, fields
+from functools import partial
+from typing import Any
+
+from swarm.events import Event, Turn
+from swarm.log import entries
+from swarm.log.entries import BLOCKED_MESSAGE, Entry
+from swarm.log.state import ThreadState
+from swarm.log.stored import EntryRow, timestamp
+from swarm.log.views.audience import CUSTOMER, Audience, Level
+from swarm.log.views.reading import attachments_of, outcome_of, rows_for
+from swarm.runtime.runtime import Runtime
+from swarm.server.live import Live, News
+from swarm.server.own_threads import audience_of
+from swarm.support.background import in_thread
+from swarm.support.errors import NotFound
+from swarm.support.text import to_json
+
+KEEP_ALIVE_SECONDS = 15
+Shown = dict[str, Any]
+
+
+@dataclass
+class Reader:
+    """Reads a thread on from the position `after`. With an `owner`, another's thread is not found."""
+
+    runtime: Runtime
+    thread_id: str
+    after: int
+    staff: bool
+    owner: str | None = None
+    _audience: Audience = CUSTOMER
+    _created: float | None = None
+    _told: dict[str, int] = field(default_factory=dict)  # the position of each branch's latest event
+
+    def read(self, upto: int | None = None) -> list[Shown]:
+        row = self.runtime.store.get(self.thread_id)
+        if row and self.owner not in (None, row.owner):
+            raise NotFound(f'There is no thread "{self.thread_id}" of yours.')
+        created, last = (row.created, row.last_seq) if row else (None, 0)
+        was_deleted = self._created not in (None, created) or self.after > last
+        self._created, self._audience = created, audience_of(self.runtime, self.staff, row).at_most(Level.DETAILS)
+        if was_deleted:
+            self.after, self._told = last, {}
+            return [{"type": "undo"}]
+        last = min(last, upto or last)
+        if not row or last <= self.after:
+            return []
+        rows = self.runtime.store.entries(self.thread_id, after=self.after)
+        found = list(self._events_in(rows_for(self._audience, [one for one in rows if one.seq <= last])))
+        self.after = last
+        self._told |= {shown.get("branch", ""): shown["seq"] for shown in found if shown["type"] != "note"}
+        return found
+
+    def unsaved(self, news: News) -> list[Shown]:
+        """Provisional text is left out once the message that it became has been told."""
+        event = news.unsaved and self._created is not None and self._audience.event(news.unsaved)
+        if not event or self._told.get(getattr(event, "branch", ""), 0) > (news.seq or 0):
+            return []
+        return [as_dict(event)]
+
+    def _events_in(self, rows: Iterable[EntryRow]) -> Iterator[Shown]:
+        state = ThreadState()
+        for row in rows:
+            state.apply(entry := row.entry)
+            if row.seq <= self.after:
+                continue
+            if isinstance(entry, entries.End):
+                told: Iterable[Event] = [outcome_of(self.thread_id, [*state.entries, entry], row.seq)]
+            else:
+                told = state.events_of(entry, row.seq)
+            for shown in (*_own_events(entry), *map(as_dict, told)):
+                yield shown | _marks(entry, shown, self.staff) | {"seq": row.seq, "time": timestamp(row.at)}
+
+
+async def follow(
+    runtime: Runtime, thread_id: str, after: int, staff: bool, live: Live, owner: str | None = None
+) -> AsyncGenerator[Shown | None, None]:
+    """The events after a position, until the server stops. None asks for a keep-alive."""
+    reader, news = Reader(runtime, thread_id, after, staff, owner), News()
+    clock = asyncio.get_running_loop().time
+    with live.following(runtime.store, thread_id) as queue:
+        quiet_until = clock() + KEEP_ALIVE_SECONDS
+        while not live.closed:
+            behind = not news.unsaved or (news.seq or 0) > reader.after
+            saved = await in_thread(partial(reader.read, news.seq)) if behind else []
+            for shown in (*saved, *reader.unsaved(news)):
+                yield shown
+                quiet_until = clock() + KEEP_ALIVE_SECONDS
+            while True:
+                try:
+                    async with asyncio.timeout_at(quiet_until):
+                        news = await queue.get()
+                    break
+                except TimeoutError:
+                    yield None
+                    quiet_until = clock() + KEEP_ALIVE_SECONDS
+
+
+def as_dict(event: Event) -> Shown:
+    if isinstance(event, Turn):
+        return {"type": "turn", **event.as_dict()}
+    names = (one.name for one in fields(event) if one.name not in ("seq", "artifact", "data"))
+    kind = re.sub(r"(?<=.)([A-Z])", r"_\1", type(event).__name__).lower()
+    return {"type": kind, **{name: getattr(event, name) for name in names}}
+
+
+def _own_events(entry: Entry) -> list[Shown]:
+    """The events that `Chat.stream` lacks, since its caller is the one who brings them about."""
+    match entry:
+        case entries.UserMessage() | entries.HeldMessage():
+            return [{"type": "user", "text": entry.text} | ({"blocked": True} if entry.blocked_by else {})]
+        case entries.Notice() if entry.withheld:
+            return [{"type": "user", "text": BLOCKED_MESSAGE, "blocked": True}]
+        case entries.Answer() if entry.value is not None:
+            return [{"type": "user", "text": entry.value if isinstance(entry.value, str) else to_json(entry.value)}]
+        case entries.StaffNote():
+            return [{"type": "note", "text": entry.text, "for_agents": isinstance(entry, entries.AgentNote)}]
+        case entries.Undo():
+            return [{"type": "undo"}]
+    return []
+
+
+def _marks(entry: Entry, shown: Shown, staff: bool) -> Shown:
+    marks: Shown = {"human": True} if isinstance(entry, entries.PersonMessage) else {}
+    if shown["type"] == "user" or (staff and shown["type"] == "tool_result"):
+        marks |= attachments_of(entry)
+    if not staff:
+        return marks
+    private = {"by": entry.by, "blocked_by": entry.blocked_by}
+    private["withheld" if entry.blocked_by else "private_reason"] = entry.withheld
+    return marks | {name: value for name, value in private.items() if value}

@@ -1,0 +1,1 @@
+"""What the chat protocols share: histories, files, streams and catching up."""

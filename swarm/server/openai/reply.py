@@ -1,0 +1,89 @@
+"""A turn as the one text that a chat client shows."""
+
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from swarm import events
+from swarm.events import Event, Turn
+from swarm.server.clients.history import reference_to, thread_named_by
+from swarm.server.clients.streaming import BROKE_OFF, Reader
+from swarm.server.openai.schema import paragraphs, waiting_text
+from swarm.storage.rows import PAUSED
+from swarm.support.background import in_thread
+from swarm.support.text import to_json
+
+
+@dataclass
+class ClientReply:
+    """`text`, `turn` and `refused` are known once `pieces` has ended.
+
+    thread_id   The saved thread, if there is one from the start, and `seq` its position before this request.
+    typed       The text must be the typed answer. Anything else is `refused`.
+    by_message  The user's next message can approve a call.
+    unnamed     The client names no thread, so a reply that waits has to.
+    """
+
+    reader: Reader
+    streamed: bool
+    thread_id: str | None = None
+    seq: int = 0
+    typed: bool = False
+    by_message: bool = False
+    unnamed: bool = False
+    on_end: Callable[[str, Turn], None] | None = None
+    text: str = ""
+    refused: bool = False
+    turn: Turn = field(init=False)
+    _unfinished: str = ""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"x-thread-id": quote(self.thread_id)} if self.thread_id else {}
+
+    async def read(self) -> None:
+        async for _ in self.pieces():
+            pass
+
+    async def pieces(self) -> AsyncIterator[str | None]:
+        """The text as it comes. None says that it is time for a keep-alive."""
+        live = self.streamed and not self.typed
+        async for event in self.reader.events():
+            if event is None:
+                yield None
+            elif isinstance(event, Turn):
+                self.turn, piece = event, self._ending(event, live)
+                self.text += piece
+                self.thread_id = event.thread_id if event.status in PAUSED else self.thread_id
+                if piece:
+                    yield piece
+            elif live and (piece := self._piece(event)):
+                self.text += piece
+                yield piece
+        if on_end := self.on_end:
+            await in_thread(lambda: on_end(self.text, self.turn))
+
+    def _piece(self, event: Event) -> str:
+        said = self._unfinished
+        gap = "\n\n" if self.text and not said else ""
+        match event:
+            case events.Text(branch="") if event.text:
+                self._unfinished += event.text
+                return gap + event.text
+            case events.Message(branch=""):
+                self._unfinished = ""
+                return gap + event.text.removeprefix(said)
+            case events.Retry(branch="") if said:  # what has been sent cannot be taken back
+                self._unfinished = ""
+                return BROKE_OFF
+        return ""
+
+    def _ending(self, turn: Turn, live: bool) -> str:
+        if self.typed and turn.output is not None:
+            return to_json(turn.as_dict()["output"])
+        self.refused = self.typed
+        reference = reference_to(turn.thread_id) if self.unnamed and turn.status in PAUSED else ""
+        rest = paragraphs("" if live else turn.text, waiting_text(turn, self.by_message), reference)
+        rest = f"\n\n{rest}" if rest and self.text else rest
+        # A model that is made to end on a reference must not lead the user's next message into that thread.
+        return f"{rest}." if not reference and thread_named_by(self.text + rest) else rest

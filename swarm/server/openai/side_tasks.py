@@ -1,0 +1,103 @@
+"""A front end's own requests, such as for a chat's title: one model call, with no tools and no turn."""
+
+import re
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from swarm.events import Event, Message, Status, Turn
+from swarm.graph.checks.check import Check
+from swarm.graph.context.prompt import today
+from swarm.graph.journal import Journal
+from swarm.graph.seats import Seat
+from swarm.log.state import ThreadState
+from swarm.log.stored import Stored
+from swarm.models.base import Request
+from swarm.models.retry import Retrier
+from swarm.runtime.chat import Chat
+from swarm.runtime.runtime import Runtime
+from swarm.support.background import in_thread
+from swarm.support.errors import ModelError, UsageError
+from swarm.support.text import clean
+from swarm.team.hooks import unique
+
+_TASK = re.compile(r"\s*### Task:\s*(.{0,500})")
+_KINDS = re.compile(r"\b(title|tags|follow-up questions|search queries)\b", re.IGNORECASE)
+# Open WebUI puts this, under the same heading, before a real message that comes with documents.
+_WITH_DOCUMENTS = "Respond to the user query"
+_PROMPT = "You label chats for a chat application. Do the task, in the format that it asks for, and nothing else."
+
+
+def is_task(text: str) -> bool:
+    found = _TASK.match(text)
+    if not found or found[1].startswith(_WITH_DOCUMENTS):
+        return False
+    return "<chat_history>" in text or bool(_KINDS.search(found[1]))
+
+
+class _Unsaved(Journal):
+    """Lets guardrails read the thread's values."""
+
+    def emit(self, event: Event) -> None:
+        pass
+
+    async def save(self, entries: list[Stored], status: str | None, checkpoint: str | None) -> None:
+        pass
+
+    def update(self, last: bool = False) -> dict[str, Any]:
+        return {}
+
+
+async def answer(runtime: Runtime, chat: Chat, text: str) -> AsyncGenerator[Event, None]:
+    """Anyone can type the heading, and the request quotes any agent's chat, so every guardrail of the team holds."""
+    roster = (await in_thread(runtime.compile)).roster
+    seat = next((one for one in (roster.seat(roster.entry), *roster.seats.values()) if one.models), None)
+    if not seat:
+        raise UsageError("This team has no model of its own for titles and tags. Give the front end another for those.")
+    outputs = unique(guardrail for one in roster.seats.values() for guardrail in one.hooks.output)
+    journal, retrier = _Unsaved(chat.thread_id, ThreadState()), Retrier()
+    if roster.input_guardrails or outputs:
+        journal.state.values = await in_thread(lambda: chat.values)
+        given = runtime.dependencies
+        journal.dependencies = await roster.dependencies.get() if given is None else given
+
+    def turn(status: Status, reply: str = "", error: str | None = None) -> Turn:
+        used = retrier.usage
+        return Turn(
+            thread_id="",
+            status=status,
+            agent=None,
+            reply=reply,
+            text=reply,
+            error=error,
+            model_calls=used.calls,
+            input_tokens=used.input,
+            output_tokens=used.output,
+            cached_tokens=used.cached,
+            cost=used.cost if used.counted else None,
+        )
+
+    check = Check(journal, "input", clean(text))
+    await check.run(seat, roster.input_guardrails, roster.input_guardrails)
+    retrier.usage += check.usage
+    if not check.blocks:
+        try:
+            check = Check(journal, "output", await _ask(seat, retrier, check.text))
+        except ModelError as error:
+            yield turn("failed", error=clean(str(error)))
+            return
+        await check.run(seat, outputs, outputs)
+        retrier.usage += check.usage
+    reply = check.blocks[0][1] if check.blocks else check.text
+    yield Message(agent=seat.name, text=reply, answer=True)
+    yield turn("blocked" if check.blocks else "done", reply)
+
+
+async def _ask(seat: Seat, retrier: Retrier, text: str) -> str:
+    messages = [{"role": "system", "content": f"{_PROMPT} {today()}"}, {"role": "user", "content": text}]
+    request = Request(None, messages, unstreamed=True)
+    for model in seat.models[:-1]:
+        try:
+            return str(clean((await retrier.ask(model, request, patient=False)).text))
+        except ModelError:
+            continue
+    return str(clean((await retrier.ask(seat.models[-1], request)).text))

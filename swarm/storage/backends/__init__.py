@@ -1,0 +1,1 @@
+"""SQLite and PostgreSQL, and the tables that both have."""

@@ -1,0 +1,1 @@
+"""Users' facts, and the store that tools keep items in."""

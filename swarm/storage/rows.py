@@ -1,0 +1,199 @@
+"""Threads and entries as table rows."""
+
+import hashlib
+import json
+import time
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
+
+from swarm.log.stored import EntryRow, timestamp
+from swarm.storage.database import Sql
+from swarm.support.errors import StorageError, UsageError
+from swarm.support.secrets import redact
+from swarm.support.text import clean, to_json
+
+MAX_ID_CHARACTERS = 200
+MAX_KEY_CHARACTERS = 200
+TITLE_CHARACTERS = 60
+# A thread in one of these has nothing to finish. "abandoned" is a fork's last turn, when the original's was still open.
+CLOSED = ("done", "limited", "blocked", "abandoned")
+PAUSED = ("needs_approval", "needs_input", "needs_human")
+STATUSES = ("running", "failed", "cancelled", *CLOSED, *PAUSED)
+T = TypeVar("T")
+
+
+@dataclass
+class ThreadRow:
+    """`status` is that of the last turn: "running" until it ends, and so also after a crash."""
+
+    thread_id: str
+    title: str = ""
+    team: str | None = None
+    routing: str | None = None
+    owner: str = ""
+    agent: str | None = None
+    turns: int = 0
+    status: str = "done"
+    created: float = field(default_factory=time.time)
+    updated: float = field(default_factory=time.time)
+    last_seq: int = 0
+    last_turn: int = 0
+    checkpoint: str | None = None
+    user: str = ""
+    forked_from: str | None = None
+    user_owner: str | None = None  # in a fork, the owner whose user this is
+
+    @classmethod
+    def read(cls, columns: Sequence[Any]) -> "ThreadRow":
+        """From all of a row's columns. A database that may not be migrated has only the first thirteen."""
+        row = cls(*columns[:13])
+        row.user = "".join(columns[14:15])
+        row.forked_from, row.user_owner = columns[16:18] or (None, None)
+        return row
+
+    @property
+    def owner_of_user(self) -> str:
+        """The owner who can erase it with its user. An operator's fork holds the words of another owner's user."""
+        return self.owner if self.user_owner is None else self.user_owner
+
+    def as_dict(self) -> dict[str, Any]:
+        shown = {
+            key: getattr(self, key) for key in ("thread_id", "title", "agent", "turns", "status", "team", "routing")
+        }
+        shown |= {"user": self.user} if self.user else {}
+        return shown | {"created": timestamp(self.created), "updated": timestamp(self.updated)}
+
+
+_NAMES = [column.name for column in fields(ThreadRow)]
+THREAD_COLUMNS = ", ".join(_NAMES[:13])  # those that every format has
+ENTRY_COLUMNS = "seq, turn, undone, at, kind, text, body"
+NEW_ENTRY = f"thread_id, words, request_key, {ENTRY_COLUMNS}"
+
+
+def check_id(thread_id: str) -> str:
+    if not isinstance(thread_id, str) or not 0 < len(thread_id.strip()) == len(thread_id) <= MAX_ID_CHARACTERS:
+        raise UsageError(f"A thread's id is 1 to {MAX_ID_CHARACTERS} characters, with no space at either end.")
+    if not thread_id.isprintable():
+        raise UsageError(f"The thread id {thread_id!r} holds a character that cannot be printed.")
+    if redact(thread_id) != thread_id:
+        raise UsageError("That thread id holds a key, and keys are never saved. Choose another id.")
+    return thread_id
+
+
+def check_user(user: str) -> str:
+    if not isinstance(user, str) or not 0 < len(user.strip()) == len(user) <= MAX_ID_CHARACTERS:
+        raise UsageError(f"A user's id is 1 to {MAX_ID_CHARACTERS} characters, with no space at either end.")
+    if not user.isprintable() or redact(user) != user:
+        raise UsageError("That user id holds a key, or a character that cannot be printed. Choose another.")
+    return user
+
+
+def title_from(text: str) -> str:
+    line = " ".join(text[: TITLE_CHARACTERS * 20].split())
+    return line if len(line) <= TITLE_CHARACTERS else line[: TITLE_CHARACTERS - 1] + "…"
+
+
+def fold(text: str) -> str:
+    """Text as search compares it: without case, width or the accents of European scripts.
+
+    Its result is stored, so it is part of the format, and is kept apart from the tools' own `fold`.
+    """
+    if text.isascii():
+        return text.lower()
+    plain = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", plain.translate(_ACCENTS))
+
+
+_ACCENTS = dict.fromkeys(range(0x300, 0x370)) | {ord("ı"): "i", ord("’"): "'"}
+
+
+def marks(values: Sized) -> str:
+    """A placeholder for each value."""
+    return ", ".join("?" * len(values))
+
+
+def portions(values: Sequence[T], most: int = 500) -> Iterator[Sequence[T]]:
+    """As many at a time as one statement takes."""
+    return (values[start : start + most] for start in range(0, len(values), most))
+
+
+def read_thread(sql: Sql, thread_id: str) -> ThreadRow | None:
+    found = sql("SELECT * FROM swarm_threads WHERE thread_id = ?", thread_id)
+    return ThreadRow.read(found[0]) if found else None
+
+
+def read_thread_end(sql: Sql, thread_id: str, turns: int) -> tuple[ThreadRow, list[EntryRow]] | None:
+    """A thread's row and its last turns, from one statement, so that they agree."""
+    start = "SELECT seq FROM swarm_entries WHERE thread_id = ? AND undone = 0 AND kind = 'user' ORDER BY seq DESC"
+    found = sql(
+        f"SELECT {ENTRY_COLUMNS}, t.* FROM swarm_threads AS t LEFT JOIN swarm_entries AS e ON e.thread_id = t.thread_id"
+        f" AND undone = 0 AND seq >= COALESCE(({start} LIMIT 1 OFFSET ?), 0) WHERE t.thread_id = ? ORDER BY seq",
+        *(thread_id, turns - 1, thread_id),
+    )
+    if not found:
+        return None
+    return ThreadRow.read(found[0][7:]), [read_entry(row[:7]) for row in found if row[0] is not None]
+
+
+def insert_thread(sql: Sql, row: ThreadRow) -> None:
+    values = [getattr(row, name) for name in _NAMES]
+    columns = f"{THREAD_COLUMNS}, user_id, forked_from, user_owner"
+    sql(f"INSERT INTO swarm_threads ({columns}) VALUES ({marks(values)})", *values)
+
+
+def entry_values(thread_id: str, row: EntryRow) -> tuple[Any, ...]:
+    """For the columns NEW_ENTRY."""
+    body = dict(row.stored)
+    kind, text = body.pop("kind"), body.pop("text", "")
+    found_by = thread_id, None if text.isascii() else fold(text), request_key_of(body)
+    return (*found_by, row.seq, row.turn, row.undone, row.at, kind, text, to_json(body))
+
+
+def insert_entries(sql: Sql, thread_id: str, rows: Sequence[EntryRow]) -> None:
+    for some in portions(rows, 50):
+        values = [entry_values(thread_id, row) for row in some]
+        each = ", ".join(f"({marks(one)})" for one in values)
+        sql(f"INSERT INTO swarm_entries ({NEW_ENTRY}) VALUES {each}", *(value for one in values for value in one))
+
+
+def advance_thread(row: ThreadRow, from_seq: int, table: str = "swarm_threads") -> tuple[str, tuple[Any, ...]]:
+    """The statement that saves a thread's row if it still ends at `from_seq`, and its values."""
+    statement = (
+        f"UPDATE {table} SET title = CASE title WHEN '' THEN ? ELSE title END, agent = ?, turns = ?, status = ?,"
+        " updated = ?, last_seq = ?, last_turn = ?, checkpoint = ? WHERE thread_id = ? AND last_seq = ?"
+    )
+    now = row.title, row.agent, row.turns, row.status, row.updated, row.last_seq, row.last_turn, row.checkpoint
+    return statement, (*now, row.thread_id, from_seq)
+
+
+def find_request(sql: Sql, thread_id: str, key: str) -> EntryRow | None:
+    """The latest entry that was saved with this idempotency key, whether or not it has been undone."""
+    # Sorted here, because ORDER BY seq tempts a database to walk the whole thread by its primary key.
+    query = f"SELECT {ENTRY_COLUMNS} FROM swarm_entries WHERE thread_id = ? AND request_key = ?"
+    found = sql(query, thread_id, _indexed(clean(key)))
+    return read_entry(max(found)) if found else None
+
+
+def request_key_of(stored: dict[str, Any]) -> str | None:
+    key = stored.get("data", {}).get("key")
+    return _indexed(key) if key and isinstance(key, str) else None
+
+
+def _indexed(key: str) -> str:
+    """PostgreSQL limits the size of an indexed value, so a long key is indexed by its digest."""
+    return key if len(key) <= MAX_KEY_CHARACTERS else f"sha256:{hashlib.sha256(key.encode()).hexdigest()}"
+
+
+def read_entry(columns: tuple[Any, ...]) -> EntryRow:
+    seq, turn, undone, at, kind, text, body = columns
+    try:
+        return EntryRow(seq, turn, undone, at, {"kind": kind, "text": text, **json.loads(body)})
+    except (ValueError, TypeError) as error:
+        raise StorageError(f"Entry {seq} of the thread is corrupt. Restore the database from a backup.") from error
+
+
+def holder_after(entries: Iterable[dict[str, Any]], before: str | None = None) -> str | None:
+    holders = [entry["holder"] for entry in entries if "holder" in entry and "line" not in entry]
+    return holders[-1] if holders else before

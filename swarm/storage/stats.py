@@ -1,0 +1,120 @@
+"""Totals over a period, computed from the transcripts."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from swarm.log.entries import End, Pause, Task, Transfer, UserMessage, Wait, total_usage
+from swarm.log.stored import EntryRow, timestamp
+from swarm.storage.database import Database
+from swarm.storage.rows import read_entry
+from swarm.support.calls import Usage
+
+THREADS_AT_ONCE = 200
+# A transfer for one of these reasons follows no edge.
+NO_EDGE = ("hand_back", "user")
+
+
+def stats_of(database: Database, seconds: float) -> dict[str, Any]:
+    """The turns that began in the last `seconds`. Undone turns count too: they were run and paid for."""
+    now, totals = time.time(), _Totals()
+    since = max(now - seconds, 0)
+    for thread_id, rows in _turns_since(database, since):
+        totals.add(thread_id, rows)
+    return {"since": timestamp(since), "until": timestamp(now)} | totals.as_dict()
+
+
+def _turns_since(database: Database, since: float) -> Iterator[tuple[str, list[EntryRow]]]:
+    """No text is read. A few threads go in each transaction, so that running turns are not held up."""
+    with database.transaction() as sql:
+        created = dict(sql("SELECT thread_id, created FROM swarm_threads WHERE updated >= ?", since))
+    names = list(created)
+    for start in range(0, len(names), THREADS_AT_ONCE):
+        batch = names[start : start + THREADS_AT_ONCE]
+        query = (
+            "SELECT thread_id, seq, turn, undone, at, kind, '', body FROM swarm_entries"
+            f" WHERE thread_id IN ({', '.join('?' * len(batch))}) AND at >= ? AND turn > 0"
+            " AND kind NOT IN ('started', 'staff_note') ORDER BY thread_id, turn, seq"
+        )
+        with database.transaction() as sql:
+            found = sql(query, *batch, since)
+        for (thread_id, _), group in groupby(found, lambda columns: (columns[0], columns[2])):
+            rows = [read_entry(columns[1:]) for columns in group]
+            first = rows[0].entry
+            # A message of a client's history has no holder, and a fork's copied turns are older than the fork.
+            if isinstance(first, UserMessage) and first.holder and rows[0].at >= created[thread_id]:
+                yield thread_id, rows
+
+
+def _working_seconds(rows: list[EntryRow]) -> float | None:
+    """A turn that waits for anyone has an end, and starts again with the answer. The time between is left out."""
+    runs, began = [], None
+    for row in rows:
+        if began is None:
+            began = row.at - (row.stored.get("seconds") or 0)
+        if row.stored["kind"] == End.kind:
+            runs.append(max(row.at - began, 0))
+            began = None
+    return sum(runs) if runs else None
+
+
+@dataclass
+class _Totals:
+    threads: set[str] = field(default_factory=set)
+    statuses: Counter[str] = field(default_factory=Counter)
+    edges: Counter[tuple[str, str]] = field(default_factory=Counter)
+    seconds: list[float] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    known_cost: float = 0
+    known_tokens: dict[str, int] = field(default_factory=lambda: {"input": 0, "output": 0, "cached": 0})
+    unpriced_turns: int = 0
+    to_people: int = 0
+
+    def add(self, thread_id: str, rows: list[EntryRow]) -> None:
+        entries = [row.entry for row in rows]
+        usage, ends = total_usage(entries), [entry for entry in entries if isinstance(entry, End)]
+        self.threads.add(thread_id)
+        self.statuses[ends[-1].status if ends else "running"] += 1
+        self.usage += usage
+        self.unpriced_turns += usage.cost is None
+        self.known_cost += sum(entry.usage.cost or 0 for entry in entries if entry.usage)
+        for kind in self.known_tokens:
+            self.known_tokens[kind] += sum(getattr(entry.usage, kind) or 0 for entry in entries if entry.usage)
+        self.to_people += any(
+            isinstance(entry, Wait) or (isinstance(entry, Pause) and entry.answerer == "operator") for entry in entries
+        )
+        for entry in entries:
+            if isinstance(entry, Task) or (isinstance(entry, Transfer) and entry.reason not in NO_EDGE):
+                self.edges[entry.agent or "", entry.holder] += 1
+        if (seconds := _working_seconds(rows)) is not None:
+            self.seconds.append(seconds)
+
+    def as_dict(self) -> dict[str, Any]:
+        turns, ordered = self.statuses.total(), sorted(self.seconds)
+        edges = sorted(self.edges.items(), key=lambda edge: (-edge[1], edge[0]))
+
+        def percentile(share: float) -> float | None:
+            return round(ordered[math.ceil(share * len(ordered)) - 1], 3) if ordered else None
+
+        return {
+            "threads": len(self.threads),
+            "turns": turns,
+            "statuses": dict(self.statuses.most_common()),
+            "failures": self.statuses["failed"],
+            "to_people": self.to_people,
+            "share_to_people": round(self.to_people / turns, 4) if turns else None,
+            "seconds": {"median": percentile(0.5), "p95": percentile(0.95), "max": percentile(1)},
+            "model_calls": self.usage.calls,
+            "input_tokens": self.usage.input,
+            "output_tokens": self.usage.output,
+            "cached_tokens": self.usage.cached,
+            "known_tokens": self.known_tokens,
+            "cost": None if self.unpriced_turns else round(self.known_cost, 10),
+            "known_cost": round(self.known_cost, 10),
+            "unpriced_turns": self.unpriced_turns,
+            "handoffs": [{"source": source, "target": target, "count": count} for (source, target), count in edges],
+        }

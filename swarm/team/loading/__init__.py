@@ -1,0 +1,1 @@
+"""Reading a team file, and importing the code that it names."""

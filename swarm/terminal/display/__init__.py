@@ -1,0 +1,1 @@
+"""Showing turns, threads and teams."""

@@ -1,0 +1,199 @@
+"""Threads, transcripts, traces and usage, for people to read."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from swarm.log.entries import Entry
+from swarm.log.views.trace import describe, show_arguments
+from swarm.storage.rows import ThreadRow, fold
+from swarm.support.calls import Usage
+from swarm.support.text import plural
+from swarm.terminal.display.sheet import Sheet, cells_in
+from swarm.terminal.display.simple_prose import write_prose
+from swarm.terminal.output import exact_json, one_line, safe
+
+CUT_SHORT = "This answer was cut short."
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> Table:
+    drawn = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headings))
+    for heading in headings:
+        drawn.add_column(Text(safe(heading)), justify="right" if heading in right else "left", overflow="fold")
+    for row in rows:
+        drawn.add_row(*(cell if isinstance(cell, Text) else Text(safe(str(cell))) for cell in row))
+    return drawn
+
+
+def ago(moment: float) -> str:
+    seconds = time.time() - moment
+    return f"{duration(seconds)} ago" if seconds >= 60 else "just now"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def count(number: int | None) -> str:
+    return "unknown" if number is None else f"{number:,}"
+
+
+def money(cost: float | None) -> str:
+    return "unknown" if cost is None else f"{cost:.4f}"
+
+
+def thread_table(rows: Iterable[ThreadRow]) -> Table:
+    states = {
+        "needs_approval": " (paused)",
+        "needs_input": " (paused)",
+        "needs_human": " (with a person)",
+        "failed": " (failed)",
+        "running": " (unfinished)",
+        "cancelled": " (unfinished)",
+    }
+    cells = (
+        (row.thread_id, ago(row.updated), row.agent or "", row.turns, row.title + states.get(row.status, ""))
+        for row in rows
+    )
+    return table(["thread", "updated", "agent", "turns", "title"], cells, ["turns"])
+
+
+def snippet(text: str, words: str) -> str:
+    """The part of a message around the first of the words."""
+    at = max(fold(text).find(next(iter(fold(words).split()), "")) - 30, 0)
+    return ("…" if at else "") + one_line(text[at:], 100)
+
+
+def call_in_words(call: dict[str, Any]) -> str:
+    """A pending call, exactly, and then its description."""
+    exact = f"{call['tool']} {exact_json(call['arguments'])}"
+    return f"{exact}: {' '.join(call['description'].split())}" if call.get("description") else exact
+
+
+def marks_of(message: dict[str, Any]) -> str:
+    """In brackets, what sets a message apart from the conversation between the user and the agents."""
+    marks = ["a person"] if message.get("human") else []
+    marks += [f"blocked by {message['blocked']}"] if "blocked" in message else []
+    if "blocked" in message or message["role"] == "note":
+        marks += ["staff and agents only" if message.get("for_agents") else "staff only"]
+    marks += [f"by {message['by']}"] if "by" in message else []
+    return f"({one_line(', '.join(marks), 400)})" if marks else ""
+
+
+def attachment_in_words(attachment: dict[str, Any]) -> str:
+    return one_line(f"{attachment.get('name') or 'a file'} ({attachment['media_type']})", 300)
+
+
+def print_messages(console: Console, messages: Iterable[dict[str, Any]], tools: bool = True) -> None:
+    from swarm.terminal.display.live import colour_of
+
+    with Sheet(console) as sheet:
+        for message in messages:
+            _write_message(sheet, message, tools, colour_of)
+
+
+def _write_message(sheet: Sheet, message: dict[str, Any], tools: bool, colour_of: Callable[[str], str]) -> None:
+    indent = "    " if "branch" in message else "  "
+    marks = f" {marks_of(message)}".rstrip()
+    if message["role"] == "user":
+        sheet.add("")
+        sheet.write((f"you{marks} › ", "bold"), (safe(message["content"]), ""))
+    elif message["role"] == "note":
+        sheet.write((f"note{marks} › ", "bold yellow"), (safe(message["content"]), "yellow"))
+    elif message["role"] == "assistant" and message["content"] and "branch" not in message:
+        agent = one_line(message["agent"] or "") or "assistant"
+        sheet.write((agent, f"bold {colour_of(agent)}"), (marks, "yellow"))
+        write_prose(sheet, message["content"])
+        if message.get("partial"):
+            sheet.write((CUT_SHORT, "dim"))
+    elif tools and message["role"] == "tool" and message["outcome"] != "handoff":
+        sheet.write((f"{indent}{message['outcome']}{marks}: {one_line(message['content'], 200)}", "dim"))
+        if "private_reason" in message:
+            sheet.write((f"{indent}private reason (staff only): {safe(message['private_reason'])}", "yellow"))
+    for attachment in message.get("attachments", ()) if tools or message["role"] != "tool" else ():
+        sheet.write((f"{indent}attached: {attachment_in_words(attachment)}", "dim"))
+    for call in message.get("tool_calls", ()) if tools else ():
+        arguments = call["arguments"] if isinstance(call["arguments"], str) else show_arguments(call["arguments"])
+        sheet.write((indent + one_line(f"• {message['agent']}: {call['name']}({arguments})", 200), "dim"))
+
+
+class _StepRow(NamedTuple):
+    what: str
+    detail: str
+    tokens: str
+    time: str
+
+
+def print_traces(console: Console, traces: Iterable[dict[str, Any]]) -> None:
+    with Sheet(console) as sheet:
+        for trace in traces:
+            sheet.add("")
+            sheet.write((f"Turn {trace['turn']}: {one_line(trace['user'])}", "bold"))
+            for attachment in trace.get("attachments", ()):
+                sheet.write((f"attached: {attachment_in_words(attachment)}", "dim"))
+            _write_steps(sheet, list(_step_rows(trace["steps"], 0)))
+            cost = f" · cost {money(trace['cost'])}" if trace["cost"] else ""
+            summary = (
+                f"{trace['status']} · {' → '.join(trace['path'])} · {plural(trace['model_calls'], 'model call')} · "
+                f"{count(trace['input_tokens'])} + {count(trace['output_tokens'])} tokens{cost} · "
+                f"{trace['seconds']:.2f} s"
+            )
+            sheet.write((safe(summary), "dim"))
+            if label := trace.get("label"):
+                said = [] if label["good"] is None else ["good" if label["good"] else "bad"]
+                said += [f"should be served by {one_line(label['agent'])}"] if label["agent"] else []
+                sheet.write((f"label: {', '.join(said)}", "yellow"))
+
+
+def _step_rows(steps: list[dict[str, Any]], depth: int) -> Iterator[_StepRow]:
+    for step in steps:
+        what, detail = describe(step)
+        if "private_reason" in step:
+            detail = f"private reason (staff only): {detail}"
+        elif step["kind"] == "staff_note" or step.get("withheld"):
+            detail = f"(staff only) {detail}"
+        tokens = f"{count(step['input_tokens'])} + {count(step['output_tokens'])}" if "input_tokens" in step else ""
+        seconds = f"{step['seconds']:.2f} s" if "seconds" in step else ""
+        width = 1000 if step["kind"] == "failure" else 120  # An error often ends with its cause.
+        yield _StepRow("  " * depth + one_line(what, 160), f"  {one_line(detail, width)}", tokens, seconds)
+        for attachment in step.get("attachments", ()):
+            yield _StepRow("  " * (depth + 1), f"attached: {attachment_in_words(attachment)}", "", "")
+        if "steps" in step:
+            yield from _step_rows(step["steps"], depth + 1)
+
+
+def _write_steps(sheet: Sheet, rows: list[_StepRow]) -> None:
+    """As `table` would draw them. Only the first column wraps, so a narrow console is left to Rich."""
+    tokens = max([len("tokens"), *(len(row.tokens) for row in rows)])
+    seconds = max([len("time"), *(len(row.time) for row in rows)])
+    room = sheet.width - tokens - seconds - 4
+    if room < max(tokens, seconds) + 2:
+        cells = ((Text.assemble(row.what, (row.detail, "dim")), row.tokens, row.time) for row in rows)
+        sheet.print(table(["step", "tokens", "time"], cells, ["tokens", "time"]))
+        return
+    width = min(room, max([len("step"), *(cells_in(row.what + row.detail) for row in rows)]))
+    sheet.add(sheet.paint(f"{'step':<{width}}  {'tokens':>{tokens}}  {'time':>{seconds}}", "bold"))
+    for row in rows:
+        figures = f"  {row.tokens:>{tokens}}  {row.time:>{seconds}}"
+        for line, taken in sheet.wrap(((row.what, ""), (row.detail, "dim")), width):
+            sheet.add(f"{line}{' ' * (width - taken)}{figures}".rstrip())
+            figures = ""
+
+
+def usage_table(entries: Iterable[Entry]) -> Table:
+    used: dict[str, Usage] = defaultdict(Usage)
+    for entry in entries:
+        if entry.usage:
+            used[entry.agent or "(summaries)"] += entry.usage
+    rows = [*used.items(), ("(total)", sum(used.values(), Usage()))]
+    headings = ["agent", "model calls", "input tokens", "output tokens", "cost", "cached input"]
+    cells = ((who, u.calls, count(u.input), count(u.output), money(u.cost), count(u.cached)) for who, u in rows)
+    return table(headings, cells, headings[1:])

@@ -1,0 +1,1 @@
+"""The REPL, at a terminal or on a pipe."""

@@ -1,0 +1,55 @@
+"""Keeping up with what staff do to a thread in other processes."""
+
+import time
+from collections.abc import Callable, Iterable
+
+from swarm.events import Event
+from swarm.log import entries
+from swarm.log.stored import EntryRow
+from swarm.log.views.audience import Audience
+from swarm.log.views.reading import events_in, last_end, rows_for
+from swarm.storage.rows import PAUSED
+from swarm.storage.store import Store
+
+
+class Follower:
+    """`seen` is the position up to which the thread has been shown, and `person` who had it there, if one did."""
+
+    def __init__(self, store: Store, thread_id: str, seen: int = 0) -> None:
+        self._store, self._thread_id, self.seen = store, thread_id, seen
+        self.person: str | None = None
+        self._due: float | None = None
+
+    def has_news(self) -> bool:
+        """One look at the thread's row, so it is cheap enough to ask every second."""
+        row = self._store.get(self._thread_id)
+        return row is not None and (row.last_seq > self.seen or self._overdue())
+
+    def read(self, audience: Callable[[], Audience], upto: int | None = None) -> list[Event]:
+        """What has happened since it was last read."""
+        row = self._store.get(self._thread_id)
+        if not row or row.last_seq <= self.seen:
+            return []
+        upto = upto or row.last_seq
+        rows = [one for one in self._store.entries(self._thread_id, after=self.seen) if one.seq <= upto]
+        # A switch by hand prints its own notices.
+        shown = [one for one in rows_for(audience(), rows) if not getattr(one.entry, "carried", False)]
+        news = events_in(self._thread_id, shown, self.seen)
+        self.move_to(upto, row.status, rows)
+        return news
+
+    def move_to(self, seq: int, status: str, rows: Iterable[EntryRow]) -> None:
+        log = [row.entry for row in rows]
+        wait = last_end(log).wait if status in PAUSED else {}
+        people = [entry.agent for entry in log if isinstance(entry, entries.Wait)]
+        self.seen, self._due = seq, wait.get("due")
+        self.person = people[-1] if people and wait.get("kind") == "human" else None
+
+    def take_due_fallback(self) -> bool:
+        """True once for each wait, so that a fallback that cannot start is not tried without end."""
+        if overdue := self._overdue():
+            self._due = None
+        return overdue
+
+    def _overdue(self) -> bool:
+        return self._due is not None and self._due <= time.time()

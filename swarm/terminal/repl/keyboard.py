@@ -1,0 +1,191 @@
+"""Reading from the keyboard: messages, decisions and choices."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from prompt_toolkit import PromptSession, prompt
+from prompt_toolkit.application import get_app_session
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import has_completions
+from prompt_toolkit.formatted_text import AnyFormattedText
+from prompt_toolkit.history import FileHistory, History, InMemoryHistory
+from prompt_toolkit.input.typeahead import clear_typeahead
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.shortcuts import choice
+from prompt_toolkit.styles import Style
+
+from swarm.models import embedded
+from swarm.storage import local_copies
+from swarm.storage.search.threads import Filter
+from swarm.storage.store import Store
+from swarm.support.errors import SwarmError
+from swarm.support.text import clean
+from swarm.team.spec import Team, members
+from swarm.terminal.display.listings import ago
+from swarm.terminal.output import Output, exact_json, one_line
+from swarm.terminal.repl.commands import COMMANDS
+from swarm.terminal.repl.facts import memories_in
+from swarm.terminal.session import Session
+
+
+def message_prompt(session: Session, toolbar: Callable[[], AnyFormattedText]) -> PromptSession[str]:
+    keys = KeyBindings()
+
+    @keys.add("enter")
+    def send(event: KeyPressEvent) -> None:
+        buffer = event.current_buffer
+        if buffer.document.text_before_cursor.endswith("\\"):
+            buffer.delete_before_cursor()
+            buffer.insert_text("\n")
+        else:
+            buffer.validate_and_handle()
+
+    @keys.add("tab", filter=~has_completions)
+    def complete(event: KeyPressEvent) -> None:
+        # The usual binding does nothing when Tab comes so soon that the menu is still being made.
+        buffer = event.current_buffer
+        found = list(buffer.completer.get_completions(buffer.document, CompleteEvent()))
+        if len(found) == 1:
+            buffer.apply_completion(found[0])
+        else:
+            buffer.start_completion()
+
+    keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
+    return PromptSession(
+        history=_history(session),
+        completer=_Completer(session),
+        key_bindings=keys,
+        bottom_toolbar=toolbar,
+        reserve_space_for_menu=4,
+        prompt_continuation=lambda width, *_: "… ".rjust(width),
+        style=Style.from_dict({"bottom-toolbar": "noreverse fg:ansibrightblack"}),
+    )
+
+
+def confirm(question: str) -> bool:
+    _forget_typing()
+    return prompt(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+
+
+def pick_thread(store: Store, user: str | None) -> str | None:
+    options = [
+        (row.thread_id, one_line(f"{row.thread_id} · {ago(row.updated)} · {row.agent} · {row.title}", 120))
+        for row in store.matching(Filter(user_id=user), 15)
+    ]
+    return choice("Which thread? (↑ ↓ Enter; Ctrl-C for none)", options=options) if options else None
+
+
+def decide(output: Output, call: dict[str, Any]) -> bool | str | dict[str, Any]:
+    """Show a call exactly, and read a yes, a no, a reason for no, or other arguments."""
+    if call.get("description"):
+        output.note(call["description"], "bold")
+    output.note(f"{call['agent']} asks to call {call['tool']} with", "bold yellow")
+    output.note(exact_json(call["arguments"], indent=2), "none")
+    _forget_typing()
+    while True:
+        word, _, rest = prompt("Approve? [y]es, [n]o and why, [e]dit: ").strip().partition(" ")
+        word = word.lower().rstrip(",.:")
+        if word in ("y", "yes") and not rest:
+            return True
+        if word in ("n", "no"):
+            return rest.strip() or False
+        if word in ("e", "edit") and (edited := _edit(output, rest, call["arguments"])) is not None:
+            return edited
+
+
+def _edit(output: Output, typed: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
+    text = typed or prompt("Run it with: ", default=exact_json(arguments))
+    try:
+        edited = json.loads(text)
+    except ValueError as error:
+        output.error(f"That is not JSON: {error}.")
+        return None
+    if not isinstance(edited, dict):
+        output.error("The arguments are a JSON object, in braces.")
+        return None
+    return edited
+
+
+def _forget_typing() -> None:
+    """What was typed before a question appeared is not its answer."""
+    clear_typeahead(get_app_session().input)
+    if sys.platform != "win32":
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
+class _PrivateHistory(FileHistory):
+    """What is typed is kept for as long as its thread is.
+
+    Nothing is kept for a user, who may be erased on another machine, or before guardrails that may redact it.
+    """
+
+    def __init__(self, path: Path, session: Session) -> None:
+        super().__init__(path)
+        self._session = session
+
+    def store_string(self, string: str) -> None:
+        with suppress(OSError, SwarmError):  # a full disk must not stop the prompt
+            chat, runtime = self._session.chat, self._session.runtime
+            if not (chat.user or _checks_input(runtime.team)):
+                local_copies.add_typed(runtime.store.database, chat.thread_id, clean(string))
+
+
+def _checks_input(team: Team) -> bool:
+    return bool(team.guardrails.get("input")) or any(
+        one.agent.guardrails.get("input") or (one.team and _checks_input(one.team)) for one in members(team).values()
+    )
+
+
+def _history(session: Session) -> History:
+    path = local_copies.history_file()
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+    except OSError:
+        return InMemoryHistory()
+    with suppress(SwarmError):  # Its threads may have been deleted from another machine.
+        local_copies.tidy_history(session.runtime.store.database)
+    return _PrivateHistory(path, session)
+
+
+class _Completer(Completer):
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
+        name, space, typed = document.text_before_cursor.partition(" ")
+        options: list[tuple[str, str]] = []
+        if name.startswith("/") and not space:
+            typed, options = name, [(known, command.does) for known, command in COMMANDS.items()]
+        elif name in ("/agent", "/wrong"):
+            options = [(agent.name, agent.description) for agent in self._session.runtime.team.agents]
+        elif name == "/attach":
+            for found in PathCompleter(expanduser=True).get_completions(Document(typed), complete_event):
+                yield Completion(found.text, display=one_line(found.display_text))
+        elif name == "/set":
+            with suppress(SwarmError):
+                options = [(f"{known}=", exact_json(value)) for known, value in self._session.chat.values.items()]
+        elif name == "/model":
+            options = [(known, "in the team file") for known in self._session.runtime.team.models]
+            options += [
+                (embedded.LOCAL, "embedded"),
+                *((known, weights.name) for known, weights in embedded.NAMES.items()),
+            ]
+        elif name == "/resume":
+            with suppress(SwarmError):
+                rows = self._session.store.starting_with(typed, 30) if typed else self._session.threads(limit=30)
+                options = [(row.thread_id, row.title) for row in rows if self._session.flags.user in (None, row.user)]
+        elif name == "/forget":
+            with suppress(SwarmError):
+                options = [(fact["id"], fact["fact"]) for fact in memories_in(self._session)]
+        for option, about in options:
+            if option.startswith(typed):
+                yield Completion(option, -len(typed), display_meta=one_line(about))

@@ -1,1 +1,0 @@
-"""How a turn behaves, whatever models, providers, tools and machines do."""

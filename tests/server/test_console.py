@@ -1,0 +1,372 @@
+"""The console, in a real browser."""
+
+import os
+import re
+import shutil
+import socket
+import socketserver
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import httpx2
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.helpers.common import DESK, until
+from tests.helpers.provider import TOKENS_IN, Answer, hand, tool
+from tests.server.test_attaching import PNG
+
+CUSTOMER, ANN = "token-of-the-shop-front", "token-of-ann-the-operator"
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+PATIENCE_MS = 60_000
+HOSTILE = '</div></script><img src="x" onerror="document.title=1"> &amp;'
+WATCH_WRITING = """new MutationObserver(() => {
+  window.streamed ??= document.querySelector(".message.writing h3:not(:last-child)")?.textContent;
+}).observe(document.body, { childList: true, subtree: true })"""
+TEAM = f"""
+name = "desk"
+entry = "front"
+ring = ["front", "money", "staff"]
+
+[agents.front]
+description = "Greets."
+prompt = "<front>"
+tools = ["{DESK.with_name("tools.py")}:pay", "asking.py:choose_day"]
+approve = ["pay"]
+
+[agents.money]
+description = "Sends money."
+prompt = "<money>"
+tools = ["{DESK.with_name("tools.py")}:send_abroad"]
+approve = ["send_abroad"]
+approver = "operator"
+
+[agents.staff]
+description = "A person."
+human = true
+"""
+ASKING = '''
+from langgraph.types import interrupt
+
+
+def choose_day() -> str:
+    """Ask for a day."""
+    return f"booked for {interrupt('Which day suits you?')}"
+'''
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not program:
+        assert not os.environ.get("CI"), "CI must install Chromium"
+        pytest.skip("Chromium is not installed")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page in a context of its own. No page may raise, break its policy, or put a token in an address."""
+    contexts, faults = [], []
+
+    def opened(url, token=None):
+        contexts.append(browser.new_context(reduced_motion="reduce"))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("console", lambda said: re.search("Security Policy|Trusted", said.text) and faults.append(said.text))
+        own = (url, f"blob:{url}")
+        page.on("request", lambda r: ("token-of" in r.url or not r.url.startswith(own)) and faults.append(r.url))
+        page.goto(url)
+        if token:
+            page.get_by_label("Token").fill(token)
+            page.keyboard.press("Enter")
+        return page
+
+    yield opened
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def team(provider):
+    Path("team.toml").write_text(TEAM)
+    Path("asking.py").write_text(ASKING)
+    os.environ["SWARM_TEAM"] = "team.toml"
+
+
+def console_of(process):
+    line = process.stderr.readline()
+    assert "Serving" in line, line + process.stderr.read()
+    return re.findall(r"http://\S+", line)[-1]
+
+
+class Balancer(socketserver.ThreadingTCPServer):
+    """Gives each connection to the first replica that is alive."""
+
+    daemon_threads, request_queue_size = True, 64
+
+    def __init__(self, *urls):
+        super().__init__(("127.0.0.1", 0), None)
+        self.ports, self.url = [httpx2.URL(url).port for url in urls], f"http://127.0.0.1:{self.server_address[1]}/"
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def finish_request(self, client, _):
+        for port in self.ports:
+            with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)) as replica:
+                threading.Thread(target=self.copy, args=(client, replica), daemon=True).start()
+                return self.copy(replica, client)
+
+    @staticmethod
+    def copy(source, target):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                target.sendall(data)
+        with suppress(OSError):
+            target.shutdown(socket.SHUT_RDWR)
+
+
+def say(page, text, box="Message"):
+    expect(page.get_by_role("button", name="Sending…")).to_have_count(0)
+    page.get_by_role("textbox", name=box).fill(text)
+    page.keyboard.press("Enter")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def said(page):
+    return page.locator(".message .body")
+
+
+def holder(page):
+    return page.locator(".seat.holder .name")
+
+
+def test_a_customer_and_an_operator_meet_on_two_replicas_of_which_one_is_killed(
+    cluster, team, swarm, provider, effects, visit
+):
+    os.environ |= {"SWARM_DB": cluster.new_database(), "SWARM_TOKEN": CUSTOMER, "SWARM_OPERATOR_TOKEN": f"ann:{ANN}"}
+    doomed, survivor = (swarm.start("serve", "--port", "0", quick=True) for _ in range(2))
+    urls = console_of(doomed), console_of(survivor)
+    with Balancer(*urls) as balancer:
+        customer, operator = visit(balancer.url, "token-of-nobody"), visit(urls[1], ANN)
+        expect(customer.get_by_role("alert")).to_have_text("That token was not accepted.")
+        customer.get_by_label("Token").fill(CUSTOMER)
+        press(customer, "Sign in")
+        operator.get_by_role("link", name="Inbox").click()
+        expect(operator.get_by_text("Nothing waits")).to_be_visible()
+
+        provider.script(front=[hand("money")], money=[[tool("send_abroad", euros=900), tool("send_abroad", euros=7)]])
+        say(customer, "Send 900 and 7")
+        expect(customer.get_by_text("waits for a decision by a member of staff")).to_be_visible()
+        expect(holder(customer)).to_have_text("money")
+        expect(customer.get_by_role("navigation", name="Views")).to_have_count(0)
+        operator.get_by_role("link", name=re.compile(r"Send 900 and 7 Approval money \d+ s")).click()
+        large, small = (operator.locator(".approval", has_text=euros) for euros in ("900", "euros7"))
+        large.get_by_role("button", name="Deny").click()
+        large.get_by_label("Private reason").fill("smells of fraud")
+        say(customer, "Any news?")
+        expect(said(operator)).to_have_text(["Send 900 and 7", "Any news?"])
+        press(operator, "Deny the call")
+        expect(large).to_have_count(0)
+
+        # The first replica dies with the customer's stream and a model call open.
+        never = threading.Event()
+        provider.script(money=["I sent 8.", Answer("Lost", hold=never), hand("staff")])
+        small.get_by_role("button", name="Edit").click()
+        operator.get_by_label("Arguments, as JSON").fill('{"euros": 8}')
+        press(operator, "Approve with changes")
+        expect(said(customer).last).to_have_text("I sent 8.")
+        calls = len(provider.requests)
+        say(customer, "A person, please")
+        until(lambda: len(provider.requests) > calls)
+        doomed.kill()
+        never.set()
+        expect(holder(customer)).to_have_text("staff")
+        expect(customer.get_by_text("A member of staff will answer you here.")).to_be_visible()
+
+        press(operator, "Note")
+        say(operator, "go gently", "Note for staff")
+        expect(operator.locator(".message.note .body")).to_have_text(["smells of fraud", "go gently"])
+        press(operator, "Reply")
+        operator.get_by_role("textbox", name="Reply").fill("Ann here.")
+        thread = customer.url.rpartition("/")[2]
+        reply = f"{urls[1]}v1/threads/{thread}/reply"
+        httpx2.post(reply, json={"text": "I was first."}, headers={"authorization": f"Bearer {ANN}"}, timeout=60)
+        expect(said(operator).last).to_have_text("I was first.")
+        press(operator, "Send")
+        expect(operator.get_by_text("has answered since you read the thread")).to_be_visible()
+        operator.get_by_label("Hand on to").select_option("front")
+        operator.get_by_label("Task").fill("Say goodbye")
+        press(operator, "Send")
+
+        told = ["Send 900 and 7", "Any news?", "I sent 8.", "A person, please", "I was first.", "Ann here."]
+        for _ in range(2):
+            expect(said(customer)).to_have_text([*told, "front speaking"])
+            assert not re.search("fraud|gently|send_abroad", customer.content())
+            customer.reload()
+        expect(operator.get_by_text("Nothing waits")).to_be_visible()
+        assert "Say goodbye" in provider.requests[-1].text
+        assert effects() == ["send_abroad 8"]
+
+
+def tab_to(page, name):
+    """Reaches a control by Tab alone, and presses Enter on it."""
+    target = page.get_by_role("button", name=name, exact=True).or_(page.get_by_role("link", name=name)).first
+    control = target.element_handle()
+    for _ in range(60):
+        if control.evaluate("node => node === document.activeElement"):
+            return page.keyboard.press("Enter")
+        page.keyboard.press("Tab")
+    pytest.fail(f"Tab does not reach {name}")
+
+
+def type_in(page, text):
+    page.keyboard.insert_text(text)
+    page.keyboard.press("Enter")
+
+
+def test_the_keyboard_does_it_all_a_reload_loses_nothing_and_text_stays_text(team, swarm, provider, effects, visit):
+    opener = Path("opener.py").resolve()
+    opener.write_text("import sys, pathlib; pathlib.Path('opened').write_text(sys.argv[1])")
+    os.environ["BROWSER"] = f"{sys.executable} {opener} %s"
+    url = console_of(swarm.start("web", "--port", "0"))
+    assert until(lambda: Path("opened").exists() and Path("opened").read_text()) == url
+    policy = httpx2.get(url, timeout=60).headers["content-security-policy"]
+    assert {"default-src 'none'", "script-src 'self'", "frame-ancestors 'none'"} <= set(policy.split("; "))
+    page = visit(url)
+    box = page.get_by_role("textbox", name="Message")
+
+    answer = (
+        f"# Title\n{HOSTILE}\n\n**bold *both*** `<b>` snake_case_name ![cat](http://127.0.0.1:1/cat.png) "
+        "[run](javascript:alert(1)) [mail](mailto:a@example.com)\n\n1. one\n   - inner\n2. two\n\n> quoted\n\n"
+        "| a | b |\n|---|--:|\n| 1 | 2 |\n\n```html\n<script>1</script>\n```"
+    )
+    release = threading.Event()
+    provider.script(front=[Answer(answer, hold=release, pace=0.03)])
+    expect(box).to_be_focused()
+    type_in(page, HOSTILE)
+    expect(box).to_have_value("")
+    until(lambda: provider.requests)
+    page.keyboard.insert_text("Pay 5")
+    with page.expect_response(re.compile(r"events\?after")):
+        page.reload()
+    expect(page.get_by_role("button", name="Stop")).to_be_visible()
+    expect(box).to_have_value("Pay 5")
+    page.evaluate(WATCH_WRITING)
+    release.set()
+    reply = page.locator(".message.agent .body")
+    expect(reply.locator("pre")).to_have_text("<script>1</script>")
+    assert page.evaluate("window.streamed") == "Title"
+    assert (len(provider.requests), said(page).count(), said(page).first.inner_text()) == (1, 2, HOSTILE)
+    assert reply.locator("p").first.inner_text() == HOSTILE
+    parts = ("strong", "strong em", "p code", "ol ul li", "blockquote", "td.number")
+    assert [reply.locator(part).inner_text() for part in parts] == ["bold both", "both", "<b>", "inner", "quoted", "2"]
+    assert "snake_case_name" in reply.inner_text()
+    assert [(a.inner_text(), a.get_attribute("href")) for a in reply.locator("a").all()] == [
+        ("Image: cat", "http://127.0.0.1:1/cat.png"),
+        ("mail", "mailto:a@example.com"),
+    ]
+    assert page.locator("main img, main script").count() == 0
+
+    expect(page.get_by_role("button", name="Stop")).to_be_hidden()  # Until then, Enter sends nothing.
+    provider.script(front=[tool("pay", euros=5), tool("choose_day"), "Booked."])
+    # The message arrives, but word of that does not, so it is sent again, also after a reload.
+    page.route("**/messages", lambda route: (route.fetch(), route.abort()), times=1)
+    with page.expect_event("requestfailed"):
+        page.keyboard.press("Enter")
+    page.reload()
+    expect(box).to_have_value("")
+    tab_to(page, "Approve")
+    expect(said(page).last).to_have_text("Which day suits you?")
+    expect(box).to_be_focused()
+    type_in(page, "Friday")
+    expect(said(page).last).to_have_text("Booked.")
+    assert said(page).all_inner_texts()[2:] == ["Pay 5", "Which day suits you?", "Friday", "Booked."]
+    assert effects() == ["pay 5"]
+
+    tab_to(page, "Threads")
+    expect(page.get_by_role("heading", name="Threads")).to_be_visible()
+    tab_to(page, "onerror")
+    expect(page.locator(".totals dd")).to_have_text(["2", re.compile(r"\d m?s"), "4", "200", "20", "–"])
+    expect(page.get_by_label("Turn 2")).to_contain_text("booked for Friday")
+    assert page.locator("main img, main script").count() == 0
+    page.get_by_label("Turn 2").get_by_role("button", name="Wrong").press("Enter")
+    page.get_by_label("Who should have served it?").select_option("staff")
+    page.get_by_role("button", name="Save label").press("Enter")
+    expect(page.get_by_text("Turn 2 is marked bad.")).to_be_visible()
+    page.get_by_label("Turn 1").get_by_role("button", name="Good").focus()
+    tab_to(page, "Fork from here")
+    expect(page.locator(".totals dd").first).to_have_text("1")
+    tab_to(page, "Take over")
+    expect(holder(page)).to_have_text("staff")
+    expect(page.get_by_role("textbox", name="Reply")).to_be_visible()
+    tab_to(page, "Reply")
+    type_in(page, "Hello from a person")
+    expect(said(page).last).to_have_text("Hello from a person")
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    tab_to(page, "Threads")
+    rows = page.locator(".threads tbody tr")
+    expect(rows).to_have_count(2)
+    page.get_by_label("Status").press("w")
+    expect(rows).to_have_text([re.compile("With staff")])
+    tab_to(page, "onerror")
+    tab_to(page, "Delete")
+    tab_to(page, "Delete thread")
+    expect(page.get_by_text("No threads found")).to_be_visible()
+    page.get_by_label("Status").press("Home")
+    page.get_by_label("Search").press_sequentially("booked")
+    expect(rows).to_have_text([re.compile("booked for Friday")])
+
+
+def test_a_user_attaches_files_is_remembered_and_is_erased(team, swarm, provider, visit):
+    Path("team.toml").write_text(TEAM.replace('approve = ["pay"]', "memory = true"))
+    Path("dot.png").write_bytes(PNG)
+    Path("page.html").write_text(HOSTILE)
+    page = visit(console_of(swarm.start("serve", "--port", "0", quick=True)))
+    press(page, "Say who you are")
+    page.get_by_label("User id").fill("ada/1")
+    press(page, "Save")
+    expect(page.get_by_text("Chatting as ada/1")).to_be_visible()
+    page.locator("input[type=file]").set_input_files(["dot.png", "page.html", "asking.py"])
+    press(page, "Remove asking.py")
+    page.reload()
+    provider.script(front=[tool("remember", fact=HOSTILE), hand("money")])
+    say(page, "Keep these")
+    expect(said(page).last).to_have_text("money speaking")
+    expect(page.get_by_role("img", name="dot.png")).to_have_js_property("naturalWidth", 1)
+    expect(page.get_by_role("list", name="Files to send")).to_be_hidden()
+    with page.expect_download() as saved:
+        press(page, "page.html")
+    assert saved.value.path().read_text() == HOSTILE
+
+    provider.script(money=[Answer("Uncounted", usage=False)])
+    say(page, "Thanks")
+    expect(said(page).last).to_have_text("Uncounted")
+    page.get_by_role("link", name="Stats").click()
+    expect(page.get_by_text(f"≥ {3 * TOKENS_IN} in")).to_be_visible()
+    expect(page.get_by_role("row", name="front → money")).to_contain_text("1")
+    page.get_by_role("link", name="Memory").click()
+    expect(page.get_by_role("cell").first).to_have_text(HOSTILE)
+    press(page, f"Forget: {HOSTILE}")
+    expect(page.get_by_text("Nothing is remembered of this user")).to_be_visible()
+    press(page, "Erase user")
+    press(page, "Erase for good")
+    expect(page.get_by_text("Erased 1 thread and 0 facts.")).to_be_visible()
