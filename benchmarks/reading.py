@@ -49,7 +49,7 @@ class Writer:
 
     def __init__(self) -> None:
         self.random = random.Random(1)
-        text = " ".join(page.read_text("utf-8") for page in sorted((ROOT / "docs").glob("*.md")))
+        text = " ".join(page.read_text("utf-8") for page in sorted((ROOT / "docs").rglob("*.md")))
         counts: dict[str, int] = {}
         for word in filter(str.isalpha, text.split()):
             counts[word] = counts.get(word, 0) + 1

@@ -1,6 +1,6 @@
 """ringswarm beside its peers, in one run.
 
-uv run --group peers benchmarks/run.py [--dialogues FILE [--train FILE]] [--plot docs/cost.png]
+uv run --group peers benchmarks/run.py [--dialogues FILE [--train FILE]] [--plot docs/images/cost.png]
 """
 
 import argparse

@@ -27,7 +27,7 @@ from tests.helpers.provider import hand, tool
 from tests.helpers.terminal import Terminal
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLE_DATABASE = "postgresql://swarm@db.example/swarm"
 TOPICS = {"refund": ("billing", "refund"), "Where is": ("orders", "find_order"), "stock": ("stock", "count_stock")}
 

@@ -142,7 +142,7 @@ def test_any_text_gets_a_number_or_a_tool_error(text):
 
 
 def test_the_manuals_table_is_true():
-    manual = (Path(__file__).parents[3] / "docs/tools.md").read_text("utf-8").partition("## calculate")[2]
+    manual = (Path(__file__).parents[3] / "docs/reference/tools.md").read_text("utf-8").partition("## calculate")[2]
     rows = re.findall(r"^\| `(.+)` \| `(.+)` \|$", manual, re.MULTILINE)
     assert rows
     assert [(expression, calculate(expression)) for expression, _ in rows] == rows
