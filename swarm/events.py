@@ -7,6 +7,8 @@ Later releases may add events and fields, so ignore those that you do not know.
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
+from swarm.pauses import Pauses
+
 __all__ = [
     "Event",
     "Handoff",
@@ -143,6 +145,11 @@ class Turn(_Saved):
     error: str | None = None
     notices: list[str] = field(default_factory=list)
     output: Any = None
+
+    @property
+    def pauses(self) -> Pauses:
+        """The same as `pending`, as objects."""
+        return Pauses.from_dicts(self.pending)
 
     def as_dict(self) -> dict[str, Any]:
         from pydantic_core import to_jsonable_python

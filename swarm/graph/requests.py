@@ -7,7 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from swarm.documents.attachments import Attachment
+from swarm.support.errors import UsageError
 from swarm.support.text import clean
+
+MAX_MESSAGE_CHARACTERS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -109,3 +112,24 @@ def digest_of_message(text: str, files: Sequence[str]) -> str:
 
 def _digest(asked: object) -> str:
     return hashlib.sha256(json.dumps(asked, sort_keys=True, default=repr).encode()).hexdigest()[:32]
+
+
+def check_message(text: object, has_files: bool = False) -> None:
+    if not isinstance(text, str):
+        raise UsageError(f"A message is text, not {type(text).__name__}.")
+    if not text.strip() and not has_files:
+        raise UsageError("The message is empty.")
+    if len(text) > MAX_MESSAGE_CHARACTERS:
+        raise UsageError(f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")
+
+
+def named(operator: object) -> str:
+    if not isinstance(operator, str) or not 0 < len(operator.strip()) <= 100:
+        raise UsageError("An operator's name is 1 to 100 characters.")
+    return operator
+
+
+def checked_key(key: object) -> str | None:
+    if key is not None and not isinstance(key, str):
+        raise UsageError(f"An idempotency key is text, not {type(key).__name__}.")
+    return key or None

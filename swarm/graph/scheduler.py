@@ -15,7 +15,7 @@ from swarm.graph.journal import Journal
 from swarm.graph.members import person as people
 from swarm.graph.members.remote import keeps_thread
 from swarm.graph.seats import Role, Roster, Seat
-from swarm.log.closing import abandon, as_pending, drop, for_operator, unanswered
+from swarm.log.closing import abandon, drop, for_operator, unanswered
 from swarm.log.entries import (
     MAIN,
     AssistantMessage,
@@ -79,7 +79,7 @@ async def schedule(roster: Roster, given: Any, journal: Journal) -> Command[str]
         case [_, *_]:
             return Command(update=journal.update(), goto=[_send(step, journal) for step in steps])
     if journal.in_graph_state and (pauses := journal.state.turn.pauses.values()):
-        pending = [as_pending(pause) | {"line": pause.branch} for pause in pauses]
+        pending = [pause.shown.as_dict() | {"line": pause.branch} for pause in pauses]
         return Command(update=journal.update(), goto=Send(PAUSE, journal.job(pending=pending)))
     return Command(update=journal.update(last=True), goto=END)
 

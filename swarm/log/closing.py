@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable, Mapping
-from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -23,15 +22,6 @@ _UNKNOWN = (
 )
 
 TAKEN_OVER = "Not run: a member of staff took the conversation over."
-
-
-def as_pending(pause: Pause) -> dict[str, Any]:
-    """A pause as a caller is shown it. The arguments are a copy, which the caller may edit and send back."""
-    shown = {"id": pause.call, "agent": pause.agent, "tool": pause.tool, "arguments": deepcopy(pause.arguments)}
-    shown |= {"approver": "operator"} if pause.answerer == "operator" else {}
-    if pause.needs == "input":
-        return shown | {"question": pause.text}
-    return shown | {"description": pause.text} if pause.text else shown
 
 
 def answer(pause: Pause, given: Any, operator: str = "") -> Entry:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from swarm.pauses import Approval, Pauses, Question
 from swarm.support.calls import Call, Usage, new_id
 
 MAIN = ""
@@ -243,6 +244,14 @@ class Pause(Entry):
     on_message: Literal["deny", "answer", "hold"] = "deny"
     since: float = 0
 
+    @property
+    def shown(self) -> Approval | Question:
+        common: dict[str, Any] = {"id": self.call, "agent": self.agent, "tool": self.tool, "arguments": self.arguments}
+        common["for_operator"] = self.answerer == "operator"
+        if self.needs == "input":
+            return Question(question=self.text, **common)
+        return Approval(description=self.text, **common)
+
 
 @dataclass(slots=True, kw_only=True)
 class Answer(Entry):
@@ -403,7 +412,7 @@ class End(Entry):
     kind = "end"
     status: str = "cancelled"
     error: str | None = None
-    pending: list[dict[str, Any]] = field(default_factory=list)
+    pending: Pauses = field(default_factory=Pauses)
     wait: dict[str, Any] = field(default_factory=dict)
 
 

@@ -235,11 +235,11 @@ class ThreadState:
 
     def _add_implied_pauses(self, end: End) -> None:
         """Format 1 has no entry for a pause. It only lists the calls that waited when the turn ended."""
-        shown = {call["id"]: call for call in end.pending if "tool" in call}  # An audience may see only its id.
+        shown = {call.id: call for call in end.pending if call.tool}  # An audience may see only its id.
         for branch in self.turn.branches.values():
-            for name in [name for name in branch.open if name in shown and name not in branch.pauses]:
-                about = {key: shown[name][key] for key in ("agent", "tool", "arguments")}
-                self.apply(Pause(id=f"{name}-pause", branch=branch.id, call=name, **about))
+            for call in [shown[name] for name in branch.open if name in shown and name not in branch.pauses]:
+                about: dict[str, Any] = {"agent": call.agent, "tool": call.tool, "arguments": call.arguments}
+                self.apply(Pause(id=f"{call.id}-pause", branch=branch.id, call=call.id, **about))
 
 
 def _digest(value: Any) -> str:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from swarm.log.entries import KINDS, MAIN, Entry, Part
+from swarm.pauses import Pauses
 from swarm.support.calls import Call, Usage
 
 Stored = dict[str, Any]
@@ -52,6 +53,8 @@ def dump(entry: Entry) -> Stored:
             value = [getattr(value, part) for part in Usage.__slots__]
         elif name in ("calls", "parts"):
             value = [_present(item) for item in value]
+        elif name == "pending":
+            value = value.as_dicts()
         if name in _TOP:
             stored[_TOP[name]] = value
         else:
@@ -65,6 +68,8 @@ def load(stored: Stored) -> Entry:
     known = {name: given[name] for name in _DEFAULTS[cls].keys() & given.keys()}
     if "usage" in known:
         known["usage"] = Usage(*known["usage"][: len(Usage.__slots__)])
+    if "pending" in known:
+        known["pending"] = Pauses.from_dicts(known["pending"])
     for name, part in (("calls", Call), ("parts", Part)):
         if name in known:
             known[name] = [part(**{key: item[key] for key in item.keys() & part.__slots__}) for item in known[name]]

@@ -19,15 +19,16 @@ from swarm.graph.requests import (
     TakeOver,
     TurnRequest,
     UndoTurn,
+    check_message,
+    checked_key,
+    named,
 )
 from swarm.log.state import ThreadState, merge
 from swarm.log.stored import EntryRow, dump
 from swarm.log.views.audience import CUSTOMER, STAFF
 from swarm.log.views.reading import events_in, last_end, messages_in
+from swarm.pauses import Pauses
 from swarm.runtime.engine import Engine, Running
-from swarm.runtime.request_checks import MAX_MESSAGE_CHARACTERS as MAX_MESSAGE_CHARACTERS
-from swarm.runtime.request_checks import check_message as check_message
-from swarm.runtime.request_checks import checked_key, named
 from swarm.storage.labels import label_for
 from swarm.storage.rows import PAUSED, ThreadRow, check_id, check_user
 from swarm.support import background
@@ -80,7 +81,12 @@ class Chat:
     @property
     def pending(self) -> list[dict[str, Any]]:
         """The calls that wait for a decision or an answer, as in `Turn.pending`."""
-        return self._show(self._pending())
+        return self.pauses.as_dicts()
+
+    @property
+    def pauses(self) -> Pauses:
+        """The same as `pending`, as objects."""
+        return self._show(self._pauses())
 
     @property
     def values(self) -> dict[str, Any]:
@@ -314,7 +320,7 @@ class Chat:
         if running.task.cancelled():  # before its message was taken
             yield Turn(thread_id=self.thread_id, status="cancelled", agent=None)
         else:
-            self._show(running.task.result().pending)
+            self._show(running.task.result().pauses)
             yield running.task.result()
 
     async def _serve(
@@ -328,7 +334,7 @@ class Chat:
             raise UsageError(f'This runtime is closed. Open the thread "{self.thread_id}" with another.')
         if isinstance(request, Finish):
             # Read before the wait for the lock: whatever pauses in the meantime is something that nobody has seen.
-            waiting = frozenset(call["id"] for call in await background.in_thread(self._pending))
+            waiting = frozenset((await background.in_thread(self._pauses)).ids)
             request = replace(request, shown=waiting & self._shown if self._shown else waiting, blind=not self._shown)
         if isinstance(request, StaffReply) and request.after is None and (row := await background.in_thread(self._row)):
             request = replace(request, after=row.last_seq)
@@ -366,15 +372,15 @@ class Chat:
         if self._user and row.user not in ("", self._user):
             raise OtherUser(f'The thread "{self.thread_id}" belongs to another user. Start a new thread.')
 
-    def _pending(self) -> list[dict[str, Any]]:
+    def _pauses(self) -> Pauses:
         if not (row := self._row()) or row.status not in PAUSED:
-            return []
+            return Pauses()
         rows = (one for one in self._store.entries(self.thread_id, last_turns=1) if one.seq <= row.last_seq)
         return last_end([one.entry for one in rows]).pending
 
-    def _show(self, pending: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        self._shown = frozenset(call["id"] for call in pending)
-        return pending
+    def _show(self, pauses: Pauses) -> Pauses:
+        self._shown = frozenset(pauses.ids)
+        return pauses
 
     def _wait(self, work: Coroutine[Any, Any, T]) -> T:
         future = background.start(work)

@@ -48,6 +48,7 @@ from swarm.log.entries import (
 )
 from swarm.log.state import changes
 from swarm.log.views.reading import finished_as, outcome_of, typed_answer
+from swarm.pauses import Pauses
 from swarm.runtime.engine import Compiled, Engine
 from swarm.runtime.stored_journal import StoredJournal
 from swarm.runtime.undo import undo_last_turn
@@ -242,7 +243,7 @@ class Run:
 
     def _standing(self) -> End:
         state = self.journal.state
-        pending = [closing.as_pending(pause) for pause in state.turn.pauses.values()]
+        pending = Pauses(pause.shown for pause in state.turn.pauses.values())
         return End(status=finished_as(state.entries, pending, bool(state.turn.with_person)), pending=pending)
 
     async def _end(self, end: End, checkpoint: str | None) -> None:

@@ -19,8 +19,8 @@ from swarm.comparison.report.table import describe_baseline, describe_failure, h
 from swarm.comparison.run.cache import ResultCache
 from swarm.comparison.run.measuring import CaseRun, Result
 from swarm.comparison.run.running import Job, Runs
+from swarm.graph.requests import check_message
 from swarm.log.views.audience import Audience
-from swarm.runtime.chat import check_message
 from swarm.runtime.runtime import Runtime
 from swarm.support.errors import UsageError
 from swarm.support.text import plural

@@ -8,8 +8,8 @@ from typing import Any
 from rich.table import Table
 
 from swarm.log.stored import timestamp
-from swarm.log.views.audience import is_for_operator
 from swarm.log.views.reading import last_end
+from swarm.pauses import Pauses
 from swarm.storage.store import Store
 from swarm.terminal.display.listings import call_in_words, duration, table
 from swarm.terminal.session import command_for
@@ -24,9 +24,9 @@ def with_details(store: Store, row: dict[str, Any], options: Sequence[str]) -> d
     due = end.wait.get("due")
     return row | {
         "pending": [
-            call | {"command": command_for(row["thread_id"], ["finish", "--approve", "--call", call["id"]], options)}
-            for call in end.pending
-            if is_for_operator(call)
+            call.as_dict()
+            | {"command": command_for(row["thread_id"], ["finish", "--approve", "--call", call.id], options)}
+            for call in end.pending.for_operator
         ],
         "fallback_at": timestamp(due) if due else None,
         "fallback_due": due is not None and due <= time.time(),
@@ -42,7 +42,9 @@ def inbox_table(rows: Iterable[dict[str, Any]]) -> Table:
 
 
 def _need(row: dict[str, Any]) -> str:
-    needs = [f"approval of {call_in_words(call)} (call {call['id']})" for call in row["pending"]]
+    needs = [
+        f"approval of {call_in_words(call)} (call {call.id})" for call in Pauses.from_dicts(row["pending"]).approvals
+    ]
     if row["waits_for"] == "human":
         reply = "the customer (answered)" if row["answered"] else "a reply"
         if row["fallback_due"]:

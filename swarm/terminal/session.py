@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from swarm.documents.attachments import Attachment
 from swarm.events import Event, Turn
 from swarm.log.entries import parts_in
-from swarm.log.views.audience import CUSTOMER, STAFF, Audience, is_for_operator
+from swarm.log.views.audience import CUSTOMER, STAFF, Audience
 from swarm.runtime.chat import Chat, moved_to
 from swarm.runtime.runtime import Runtime, runtime_for
 from swarm.storage.rows import ThreadRow
@@ -139,7 +139,7 @@ class Session:
             stream = _failing(self.chat.thread_id, str(error))
         turn = run_turn(self.output, self.chat, stream, self.audience, self.flags.as_json)
         self.turns.append(turn.status)
-        if turn.status == "needs_human" or any(map(is_for_operator, turn.pending)):
+        if turn.status == "needs_human" or turn.pauses.for_operator:
             self.announce_waits()
         return turn
 
@@ -172,17 +172,15 @@ class Session:
 
     def converse(self, stream: AsyncGenerator[Event, None]) -> Turn:
         turn = self.run(stream)
-        for call in turn.pending:
-            if "question" not in call and (self.shows_operators_calls or not is_for_operator(call)):
+        for call in turn.pauses.approvals:
+            if self.shows_operators_calls or not call.for_operator:
                 from swarm.terminal.display.listings import call_in_words
 
-                whose = "an operator's " * is_for_operator(call)
-                self.output.note(f"{call['agent']} waits for {whose}approval of {call_in_words(call)}", "yellow")
-                self.output.note(
-                    f"Decide with `{self.command('finish', '--approve', '--call', call['id'])}`, or --deny."
-                )
-        if question := next((call["id"] for call in turn.pending if "question" in call), None):
-            command = self.command("finish", "--answer", "TEXT", "--call", question)
+                whose = "an operator's " * call.for_operator
+                self.output.note(f"{call.agent} waits for {whose}approval of {call_in_words(call)}", "yellow")
+                self.output.note(f"Decide with `{self.command('finish', '--approve', '--call', call.id)}`, or --deny.")
+        if question := turn.pauses.question:
+            command = self.command("finish", "--answer", "TEXT", "--call", question.id)
             self.output.note(f"The next message answers, and so does `{command}`.")
         return turn
 

@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from swarm.comparison.cases.saved_threads import case_of_thread
 from swarm.comparison.cases.schema import Case, Checks, Expected, SimulatedCase, StandIn, listed, problem_in
 from swarm.comparison.cases.sheets import rows_of
+from swarm.graph.requests import check_message
 from swarm.log.state import changes
-from swarm.runtime.chat import check_message
 from swarm.storage.store import Store
 from swarm.support.errors import UsageError, nearest
 from swarm.support.files import read_text

@@ -15,6 +15,7 @@ from swarm.graph.requests import Send, StaffReply, TurnRequest
 from swarm.log.entries import Entry, Pause, Task, Transfer, Wait, total_usage
 from swarm.log.views.trace import traces_in
 from swarm.models.base import Model
+from swarm.pauses import Pauses
 from swarm.runtime.chat import Chat, rehearse
 from swarm.runtime.runtime import Runtime
 from swarm.storage.store import new_thread_id
@@ -196,10 +197,8 @@ class CaseRun:
         }
 
 
-async def _pending_after(
-    chat: Chat, request: TurnRequest, script: Script, played: Played, began: float
-) -> list[dict[str, Any]]:
-    writing, pending = None, []
+async def _pending_after(chat: Chat, request: TurnRequest, script: Script, played: Played, began: float) -> Pauses:
+    writing, pending = None, Pauses()
     async with aclosing(rehearse(chat, request, script)) as stream:
         async for event in stream:
             # Only the answer's own first token counts, not that of "one moment" beside a call.
@@ -211,7 +210,7 @@ async def _pending_after(
                 case events.Message(branch="") | events.Retry(branch=""):
                     writing = None
                 case events.Turn():
-                    pending = event.pending
+                    pending = event.pauses
     return pending
 
 

@@ -15,6 +15,7 @@ from swarm.graph.routing.similarity import fast_path
 from swarm.graph.run_tool import result_of
 from swarm.graph.seats import Roster
 from swarm.log.entries import AssistantMessage, Changed, Entry, Pause
+from swarm.pauses import Pauses
 from swarm.support.calls import Call
 from swarm.tools.builtin import BUILT_IN
 from swarm.tools.tool import WRITE_NOTE
@@ -61,11 +62,10 @@ class Script(Rehearsal):
         self._seen.add(pause.call)
         return pause.call in self._decided or self.checks.status == "needs_approval"
 
-    def finish(self, pending: list[dict[str, Any]]) -> Finish | None:
+    def finish(self, pauses: Pauses) -> Finish | None:
         """The request that carries a paused turn on, if the case has something to say. The user goes first."""
-        for approver, operator in ((None, ""), ("operator", OPERATOR)):
-            calls = [one["id"] for one in pending if one["id"] in self._decided and one.get("approver") == approver]
-            if calls:
+        for theirs, operator in ((pauses.for_customer, ""), (pauses.for_operator, OPERATOR)):
+            if calls := [call for call in theirs.ids if call in self._decided]:
                 return Finish(decisions={call: self._decided.pop(call) for call in calls}, operator=operator)
         return None
 

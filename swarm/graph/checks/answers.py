@@ -72,7 +72,7 @@ def require_one_meaning(request: Finish, state: ThreadState, transcript: Sequenc
 def only_ever_asked(calls: Sequence[str], transcript: Sequence[Entry]) -> bool:
     """Whether these calls were in every request for approval, and no call of the other party's has been decided."""
     ends = (entry for entry in transcript if isinstance(entry, End))
-    asked = [{call["id"]: call.get("approver") for call in end.pending if "question" not in call} for end in ends]
+    asked = [{call.id: call.for_operator for call in end.pending.approvals} for end in ends]
     if not (asked := [shown for shown in asked if shown]) or not calls:
         return True
     decided = {party for shown in asked for call, party in shown.items() if call not in asked[-1]}

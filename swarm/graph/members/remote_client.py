@@ -16,7 +16,7 @@ from google.protobuf.json_format import MessageToDict
 
 from swarm import telemetry
 from swarm.graph.callers import EXTENSION
-from swarm.runtime.request_checks import MAX_MESSAGE_CHARACTERS
+from swarm.graph.requests import MAX_MESSAGE_CHARACTERS
 from swarm.support.network import client_options, connection_advice
 from swarm.support.text import clip, to_json
 from swarm.team.remote import Remote

@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 from swarm import events
 from swarm.log import entries as log
 from swarm.log.entries import BLOCKED_MESSAGE, MAIN, Entry
+from swarm.pauses import Approval, PausedCall, Pauses, Question
 from swarm.support.calls import Call
 
 ANY_TOOL = "*"
-Pending = dict[str, Any]
-T = TypeVar("T", bound=Entry | events.Event)
+T = TypeVar("T", bound=Entry | events.Event | PausedCall)
 
 
 class Level(IntEnum):
@@ -73,9 +73,11 @@ _EVENTS: dict[type, dict[str, Level]] = {
     events.Progress: _fields("", "", "agent tool text data branch"),
 }
 # An approval's arguments have passed the output guardrails. Those of a question have not.
-_APPROVAL = _fields("id agent tool description arguments")
-_QUESTION = _fields("id agent tool question", "", "arguments")
-_FOR_OPERATOR = _fields("id approver")
+_PAUSES: dict[type, dict[str, Level]] = {
+    Approval: _fields("id agent tool description arguments"),
+    Question: _fields("id agent tool question", "", "arguments"),
+}
+_FOR_OPERATOR = _fields("id for_operator")
 
 
 @dataclass(frozen=True)
@@ -137,18 +139,14 @@ class Audience:
         return self._named_part(event, _EVENTS.get(type(event), {}))
 
     def turn(self, turn: events.Turn) -> events.Turn:
-        shown = self._named_part(replace(turn, pending=self.pending(turn.pending)), _EVENTS[events.Turn])
+        shown = self._named_part(replace(turn, pending=self.pauses(turn.pauses).as_dicts()), _EVENTS[events.Turn])
         assert shown
         return shown
 
-    def pending(self, calls: Sequence[Pending]) -> list[Pending]:
+    def pauses(self, calls: Pauses) -> Pauses:
         """Of a call that an operator decides, others learn only that there is one."""
-
-        def shown(call: Pending) -> Pending:
-            named = _FOR_OPERATOR if is_for_operator(call) else _QUESTION if "question" in call else _APPROVAL
-            return {key: value for key, value in call.items() if named.get(key, Level.STAFF) <= self.level}
-
-        return [shown(call) for call in calls]
+        shown = (self._named_part(call, _FOR_OPERATOR if call.for_operator else _PAUSES[type(call)]) for call in calls)
+        return Pauses(filter(None, shown))
 
     def _hidden_calls(self, transcript: Sequence[Entry]) -> set[str]:
         hidden, finished = set[str](), set[str]()
@@ -187,7 +185,7 @@ class Audience:
             case log.Notice() if entry.withheld:
                 shown.withheld = BLOCKED_MESSAGE
             case log.End():
-                shown.pending = self.pending(shown.pending)
+                shown.pending = self.pauses(shown.pending)
             case log.AssistantMessage():
                 shown.calls = [self._call(call, call.id in hidden) for call in shown.calls]
         if isinstance(shown, log.AssistantMessage | log.Stop) and shown.branch and self.level < Level.WORKERS:
@@ -219,15 +217,6 @@ class Audience:
 
 
 STAFF, CUSTOMER = Audience(Level.STAFF), Audience(Level.SAID)
-
-
-def is_for_operator(call: Pending) -> bool:
-    return call.get("approver") == "operator"
-
-
-def for_customer(pending: Sequence[Pending]) -> list[Pending]:
-    """The calls that wait for the customer, and not for an operator."""
-    return [call for call in pending if not is_for_operator(call)]
 
 
 def _awaits_operator(entry: Entry) -> bool:

@@ -32,6 +32,7 @@ from swarm.log.entries import (
 from swarm.log.state import ThreadState
 from swarm.log.stored import EntryRow, dump, timestamp
 from swarm.log.views.audience import STAFF, Audience
+from swarm.pauses import Pauses
 from swarm.support.text import to_json
 
 WAITING = {
@@ -65,12 +66,12 @@ def last_end(turn: list[Entry]) -> End:
     return next((entry for entry in reversed(turn) if isinstance(entry, End)), End())
 
 
-def finished_as(turn: list[Entry], pending: list[dict[str, Any]], with_person: bool) -> Status:
+def finished_as(turn: list[Entry], pending: Pauses, with_person: bool) -> Status:
     if with_person and not pending:
         return "needs_human"
     turn = _since_staff(turn)
     if pending:
-        return "needs_input" if any("question" in call for call in pending) else "needs_approval"
+        return "needs_input" if pending.question else "needs_approval"
     if any(entry.blocked_by and entry.answers for entry in turn):
         return "blocked"
     for entry in (entry for entry in turn if entry.branch == MAIN):
@@ -115,7 +116,7 @@ def outcome_of(thread_id: str, turn: list[Entry], seq: int = 0) -> Turn:
         output_tokens=usage.output,
         cached_tokens=usage.cached,
         cost=round(usage.cost, 10) if usage.cost is not None and usage.counted else None,
-        pending=end.pending,
+        pending=end.pending.as_dicts(),
         error=end.error,
         notices=[entry.text for entry in _since_staff(turn) if isinstance(entry, Notice)],
         output=typed.output if end.status == "done" and (typed := typed_answer(turn)) else None,

@@ -104,7 +104,7 @@ class Incoming:
         unprompted = not recent or recent.staff_came_last
         if self.metadata.get("answers", None if unprompted else task.status_id) != task.status_id:
             return task
-        ids, words = [call["id"] for call in task.pending], self._text.strip(" \n.!\"'").split()
+        ids, words = task.pending.ids, self._text.strip(" \n.!\"'").split()
         verdict = _VERDICTS.get(" ".join(word for word in words if word not in ids).lower(), self._text)
         earlier = {entry.call for entry in task.entries if isinstance(entry, Pause)}.difference(ids)
         named = [name for name in ids if name in words]

@@ -30,10 +30,11 @@ from swarm.log.entries import (
     calls_in,
 )
 from swarm.log.stored import EntryRow
-from swarm.log.views.audience import Audience, Level, for_customer
+from swarm.log.views.audience import Audience, Level
 from swarm.log.views.reading import WAITING, by_turn, last_end, outcome_of, rows_for
+from swarm.pauses import Pauses
 from swarm.runtime.runtime import Runtime
-from swarm.server.openai.schema import describe, paragraphs
+from swarm.server.openai.schema import paragraphs
 from swarm.server.own_threads import audience_of
 from swarm.storage.rows import PAUSED, ThreadRow
 
@@ -118,12 +119,12 @@ class StoredTask:
     @property
     def needs_ids(self) -> bool:
         """Whether a plain yes could be meant for an earlier request of this task."""
-        return not only_ever_asked([call["id"] for call in self.pending], self.entries)
+        return not only_ever_asked(self.pending.ids, self.entries)
 
     @property
-    def pending(self) -> list[dict[str, Any]]:
+    def pending(self) -> Pauses:
         """The calls that wait for the caller, and not for an operator."""
-        return for_customer(self.turn.pending) if self.status in PAUSED else []
+        return self.turn.pauses.for_customer if self.status in PAUSED else Pauses()
 
     @property
     def status_id(self) -> str:
@@ -165,11 +166,11 @@ class StoredTask:
             return [types.Part(text=text)] if text else []
         last = next(entry for entry in reversed(self.entries) if not isinstance(entry, End))
         refusal = last.text if isinstance(last, Notice) and last.blocked_by else ""
-        if question := next((call["question"] for call in self.pending if "question" in call), None):
+        if question := self.pending.question:
             asked = str(question)
         elif self.pending:
-            yes = " ".join(["yes", *(call["id"] for call in self.pending if self.needs_ids)])
-            asked = f'This waits for approval: {"; ".join(map(describe, self.pending))}\n\nAnswer "{yes}" or "no".'
+            yes = " ".join(["yes", *(call.id for call in self.pending if self.needs_ids)])
+            asked = f'This waits for approval: {"; ".join(map(str, self.pending))}\n\nAnswer "{yes}" or "no".'
         else:
             asked = WAITING["human" if self.status == "needs_human" else "approval"]
         data = ParseDict({"pending": self.turn.pending}, Value())

@@ -8,9 +8,9 @@ from ag_ui import core
 from ag_ui.encoder import EventEncoder
 
 from swarm import events
-from swarm.log.views.audience import for_customer
+from swarm.pauses import PausedCall, Question
 from swarm.server.clients.streaming import BROKE_OFF
-from swarm.server.openai.schema import HttpError, describe
+from swarm.server.openai.schema import HttpError
 from swarm.support.calls import new_id
 from swarm.support.text import to_json
 
@@ -68,10 +68,10 @@ class RunWriter:
 
     def finished(self, turn: events.Turn, interrupt_ids: Mapping[str, str]) -> str:
         """A wait for staff is no interrupt, since the client cannot answer it and its user may go on writing."""
-        text, calls = self._close(), for_customer(turn.pending)
-        for call in (call for call in calls if "question" not in call):
-            text += self._announce(call["id"], call["tool"], call.get("arguments", {}))
-        interrupts = [_interrupt(interrupt_ids.get(call["id"], call["id"]), call) for call in calls]
+        text, calls = self._close(), turn.pauses.for_customer
+        for call in calls.approvals:
+            text += self._announce(call.id, call.tool or "", call.arguments or {})
+        interrupts = [_interrupt(interrupt_ids.get(call.id, call.id), call) for call in calls]
         outcome = core.RunFinishedInterruptOutcome(interrupts=interrupts) if calls else core.RunFinishedSuccessOutcome()
         return text + _encoded(
             core.RunFinishedEvent(thread_id=self.thread_id, run_id=self.run_id, result=turn.as_dict(), outcome=outcome)
@@ -103,12 +103,12 @@ class RunWriter:
         )
 
 
-def _interrupt(name: str, call: Mapping[str, Any]) -> core.Interrupt:
-    if "question" in call:
+def _interrupt(name: str, call: PausedCall) -> core.Interrupt:
+    if isinstance(call, Question):
         schema = {"type": "string"}
-        return core.Interrupt(id=name, reason="input_required", message=call["question"], response_schema=schema)
+        return core.Interrupt(id=name, reason="input_required", message=call.question, response_schema=schema)
     return core.Interrupt(
-        id=name, reason="tool_call", message=describe(dict(call)), tool_call_id=call["id"], response_schema=_APPROVAL
+        id=name, reason="tool_call", message=str(call), tool_call_id=call.id, response_schema=_APPROVAL
     )
 
 

@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from swarm.events import Message, Turn
 from swarm.log.entries import Pause
-from swarm.log.views.audience import for_customer
+from swarm.pauses import PausedCall, Question
 from swarm.runtime.chat import Chat
 from swarm.server.access import Caller
 from swarm.server.agui.events import RunWriter
@@ -63,7 +63,7 @@ class _Run:
 
     async def written(self, reader: Reader) -> AsyncIterator[str]:
         known = {call.id for message in self.body.messages for call in getattr(message, "tool_calls", None) or ()}
-        known |= {call["id"] for call in self.recent.pending} if self.recent and self.body.resume else set()
+        known |= set(self.recent.pending.ids) if self.recent and self.body.resume else set()
         writer = RunWriter(self.body.thread_id, self.body.run_id, known)
         yield writer.started()
         try:
@@ -80,9 +80,7 @@ class _Run:
         async with aclosing(stream):
             async for event in stream:
                 # A client may answer the interrupts and say something new in one run.
-                free = (
-                    isinstance(event, Turn) and event.status in (*CLOSED, *PAUSED) and not for_customer(event.pending)
-                )
+                free = isinstance(event, Turn) and event.status in (*CLOSED, *PAUSED) and not event.pauses.for_customer
                 if not (free and self.body.resume and await in_thread(self._says_more)):
                     yield event
                     continue
@@ -140,12 +138,12 @@ class _Run:
         if self.recent and self._is_known(key):
             return self._retold(self.recent)
         ids = _interrupt_ids(self.recent)
-        waiting = {ids[call["id"]]: call for call in self.recent.pending} if self.recent else {}
+        waiting = {ids[call.id]: call for call in self.recent.pending} if self.recent else {}
         if unknown := next((name for name in answers if name not in waiting), None):
             raise Conflict(f'The interrupt "{unknown:.80}" is not open. It may have been answered already.')
         if missing := next((name for name in waiting if name not in answers), None):
             raise UsageError(f'resume must answer every open interrupt, and it leaves out "{missing}".')
-        decisions = {call["id"]: _decision(call, answers[name]) for name, call in waiting.items()}
+        decisions = {call.id: _decision(call, answers[name]) for name, call in waiting.items()}
         return self._caught_up(self.chat.stream_finish(decisions=decisions, key=key))
 
     async def _retold(self, recent: Recent) -> Stream:
@@ -181,14 +179,14 @@ def _interrupt_ids(recent: Recent | None) -> dict[str, str]:
     if not recent:
         return {}
     paused = {entry.call: entry.id for entry in recent.turn if isinstance(entry, Pause)}
-    return {call["id"]: call["id"] for call in recent.pending} | paused
+    return {call.id: call.id for call in recent.pending} | paused
 
 
-def _decision(call: dict[str, Any], entry: ResumeEntry) -> Any:
+def _decision(call: PausedCall, entry: ResumeEntry) -> Any:
     given, where = entry.payload, f'The payload for "{entry.interrupt_id}"'
     if entry.status == "cancelled":
-        return None if "question" in call else False
-    if "question" in call:
+        return None if isinstance(call, Question) else False
+    if isinstance(call, Question):
         if given is None or (isinstance(given, str) and not given.strip()):
             raise UsageError(f"{where} must be the answer to its question.")
         return given

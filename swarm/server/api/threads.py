@@ -15,6 +15,7 @@ from swarm.graph.members.person import ways_on
 from swarm.log.state import ThreadState
 from swarm.log.views.reading import last_end
 from swarm.log.views.trace import traces_in
+from swarm.pauses import Pauses
 from swarm.server.access import Caller, as_staff
 from swarm.server.api import downloads, feed, users
 from swarm.server.api import stats as figures
@@ -119,14 +120,14 @@ class Threads:
         """All of it as it stood at `seq`, so that the events after that position follow on exactly."""
         rows = [one for one in self.store.entries(row.thread_id) if one.seq <= row.last_seq]
         entries, state = [one.entry for one in rows], ThreadState.replay(one.stored for one in rows)
-        pending, ours = last_end(entries).pending if row.status in PAUSED else [], is_ours(self.runtime, row)
+        pending, ours = last_end(entries).pending if row.status in PAUSED else Pauses(), is_ours(self.runtime, row)
         shown = _shown(row.as_dict()) | {"values": state.values, "seq": row.last_seq}
         shown["messages"] = messages_for(self.runtime, row, rows, staff)
         if not staff:
-            return shown | {"pending": audience_of(self.runtime, staff, row).pending(pending)}
+            return shown | {"pending": audience_of(self.runtime, staff, row).pauses(pending).as_dicts()}
         branch = state.turn.with_person if ours and row.status not in CLOSED else None
         ways = list(ways_on(self.runtime.compile().roster, branch)) if branch else []
-        return shown | {"pending": pending, "hand_to": ways}
+        return shown | {"pending": pending.as_dicts(), "hand_to": ways}
 
     async def _events(self, request: Request, caller: Caller, thread_id: str) -> Response:
         # A browser that reconnects repeats its first address, so the header is the later of the two.

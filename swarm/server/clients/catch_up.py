@@ -4,7 +4,6 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 from swarm import events
 from swarm.events import Event, Turn
@@ -24,8 +23,8 @@ from swarm.log.entries import (
     Wait,
 )
 from swarm.log.stored import EntryRow
-from swarm.log.views.audience import for_customer
 from swarm.log.views.reading import WAITING, last_end, outcome_of, turns_in
+from swarm.pauses import Pauses
 from swarm.runtime.chat import Chat
 from swarm.server.openai.schema import paragraphs
 from swarm.storage.rows import CLOSED, PAUSED, ThreadRow, check_id, read_thread_end
@@ -63,9 +62,9 @@ class Recent:
         return self.row.status not in (*CLOSED, *PAUSED)
 
     @property
-    def pending(self) -> list[dict[str, Any]]:
+    def pending(self) -> Pauses:
         """The calls that wait for the user."""
-        return for_customer(last_end(self.turn).pending) if self.row.status in PAUSED else []
+        return last_end(self.turn).pending.for_customer if self.row.status in PAUSED else Pauses()
 
     @property
     def request(self) -> UserMessage | HeldMessage | Resumed | None:

@@ -10,10 +10,9 @@ from starlette.requests import Request
 
 from swarm.documents.attachments import Attachment
 from swarm.events import Turn
-from swarm.graph.requests import Finish, Send, digest_of, digest_of_message
+from swarm.graph.requests import Finish, Send, check_message, digest_of, digest_of_message
 from swarm.log.entries import Resumed, UserMessage
-from swarm.log.views.audience import for_customer
-from swarm.runtime.chat import Chat, check_message
+from swarm.runtime.chat import Chat
 from swarm.runtime.runtime import Runtime
 from swarm.server.access import Caller
 from swarm.server.api.users import chat_for
@@ -221,11 +220,11 @@ def _decides(chat: Chat, recent: Recent, ask: Ask) -> bool:
     if ask.verdict is None or recent.row.status != "needs_approval" or not recent.pending:
         return False
     # Reading them also binds the chat's decision to these calls.
-    if for_customer(chat.pending) != recent.pending:
+    if chat.pauses.for_customer != recent.pending:
         return False
     if ask.previous:
         return ask.previous == (chat.thread_id, _seq_of(recent)) and not recent.staff_came_last
-    return all(call["id"] in ask.last_reply for call in recent.pending)
+    return all(call.id in ask.last_reply for call in recent.pending)
 
 
 def _decided(recent: Recent, ask: Ask, key: str | None) -> bool:

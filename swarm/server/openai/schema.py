@@ -11,7 +11,6 @@ from starlette.responses import Response
 
 from swarm import events
 from swarm.documents.attachments import Attachment
-from swarm.log.views.audience import for_customer
 from swarm.server.clients.files import files_in
 from swarm.support.calls import new_id
 from swarm.support.errors import (
@@ -24,7 +23,6 @@ from swarm.support.errors import (
     ThreadBusy,
     UsageError,
 )
-from swarm.support.text import to_json
 
 Body = TypeVar("Body", bound=BaseModel)
 # OpenAI's clients repeat a request after a 5xx, unless told not to. By then the turn has had its own retries.
@@ -191,18 +189,14 @@ def paragraphs(*texts: str) -> str:
     return "\n\n".join(filter(None, texts))
 
 
-def describe(call: dict[str, Any]) -> str:
-    return str(call.get("description") or f"{call['tool']} {to_json(call.get('arguments', {}))}")
-
-
 def waiting_text(turn: events.Turn, by_message: bool = False) -> str:
     """What the user is asked. If a message can approve, it names the calls, so that a yes covers only these."""
-    calls = for_customer(turn.pending)
-    if question := next((call["question"] for call in calls if "question" in call), None):
+    calls = turn.pauses.for_customer
+    if question := calls.question:
         return str(question)
     if not calls:
         return ""
-    described, ids = "; ".join(map(describe, calls)), ", ".join(call["id"] for call in calls)
+    described, ids = "; ".join(map(str, calls)), ", ".join(calls.ids)
     if by_message:
         return f'This waits for approval: {described}\n\nAnswer "yes" or "no". (Request {ids})'
     return f"This waits for approval in thread {turn.thread_id}: {described}"

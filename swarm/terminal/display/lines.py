@@ -69,8 +69,8 @@ class Display:
             self._refuse(turn.notices[-1])
         if waiting:
             self._wait(waiting)
-        for call in [call for call in turn.pending if "question" in call][:1]:
-            self._ask(call["agent"], call["question"])
+        if call := turn.pauses.question:
+            self._ask(call.agent or "", call.question)
 
     def _refuse(self, refusal: str) -> None:
         self._output.write(refusal)

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from swarm.log.entries import Entry
 from swarm.log.views.trace import describe, show_arguments
+from swarm.pauses import Approval
 from swarm.storage.rows import ThreadRow, fold
 from swarm.support.calls import Usage
 from swarm.support.text import plural
@@ -72,10 +73,10 @@ def snippet(text: str, words: str) -> str:
     return ("…" if at else "") + one_line(text[at:], 100)
 
 
-def call_in_words(call: dict[str, Any]) -> str:
+def call_in_words(call: Approval) -> str:
     """A pending call, exactly, and then its description."""
-    exact = f"{call['tool']} {exact_json(call['arguments'])}"
-    return f"{exact}: {' '.join(call['description'].split())}" if call.get("description") else exact
+    exact = f"{call.tool} {exact_json(call.arguments)}"
+    return f"{exact}: {' '.join(call.description.split())}" if call.description else exact
 
 
 def marks_of(message: dict[str, Any]) -> str:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from swarm.documents.attachments import read_all
 from swarm.log.closing import require_no_staff
 from swarm.log.entries import Started, parts_in
-from swarm.log.views.audience import is_for_operator
 from swarm.log.views.reading import messages_in, rows_for
 from swarm.log.views.trace import traces_in
 from swarm.storage.exported_files import encoded_files
@@ -283,7 +282,7 @@ def _saved(session: Session) -> ThreadRow:
 
 
 def _require_no_operators_call(session: Session) -> None:
-    if any(map(is_for_operator, session.chat.pending)):
+    if session.chat.pauses.for_operator:
         raise UsageError("This thread waits for a decision by a member of staff. /new starts another.")
 
 

@@ -21,6 +21,7 @@ from prompt_toolkit.shortcuts import choice
 from prompt_toolkit.styles import Style
 
 from swarm.models import embedded
+from swarm.pauses import Approval
 from swarm.storage import local_copies
 from swarm.storage.search.threads import Filter
 from swarm.storage.store import Store
@@ -81,12 +82,12 @@ def pick_thread(store: Store, user: str | None) -> str | None:
     return choice("Which thread? (↑ ↓ Enter; Ctrl-C for none)", options=options) if options else None
 
 
-def decide(output: Output, call: dict[str, Any]) -> bool | str | dict[str, Any]:
+def decide(output: Output, call: Approval) -> bool | str | dict[str, Any]:
     """Show a call exactly, and read a yes, a no, a reason for no, or other arguments."""
-    if call.get("description"):
-        output.note(call["description"], "bold")
-    output.note(f"{call['agent']} asks to call {call['tool']} with", "bold yellow")
-    output.note(exact_json(call["arguments"], indent=2), "none")
+    if call.description:
+        output.note(call.description, "bold")
+    output.note(f"{call.agent} asks to call {call.tool} with", "bold yellow")
+    output.note(exact_json(call.arguments, indent=2), "none")
     _forget_typing()
     while True:
         word, _, rest = prompt("Approve? [y]es, [n]o and why, [e]dit: ").strip().partition(" ")
@@ -95,7 +96,7 @@ def decide(output: Output, call: dict[str, Any]) -> bool | str | dict[str, Any]:
             return True
         if word in ("n", "no"):
             return rest.strip() or False
-        if word in ("e", "edit") and (edited := _edit(output, rest, call["arguments"])) is not None:
+        if word in ("e", "edit") and (edited := _edit(output, rest, call.arguments or {})) is not None:
             return edited
 
 

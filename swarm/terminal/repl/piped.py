@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TextIO
 
-from swarm.runtime.chat import MAX_MESSAGE_CHARACTERS
+from swarm.graph.requests import MAX_MESSAGE_CHARACTERS
 from swarm.support.errors import SwarmError, UsageError
 from swarm.support.files import open_text
 from swarm.terminal.repl.commands import handle

@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from typing import Any
 
 from prompt_toolkit.application import create_app_session
 from prompt_toolkit.document import Document
@@ -14,10 +13,11 @@ from prompt_toolkit.output import create_output
 from rich.text import Text
 
 from swarm.events import Event, Turn
-from swarm.log.views.audience import CUSTOMER, for_customer
+from swarm.log.views.audience import CUSTOMER
 from swarm.log.views.reading import WAITING, last_end, messages_in
 from swarm.models import embedded as local
 from swarm.models.keys import unused_keys
+from swarm.pauses import Pauses
 from swarm.runtime.chat import Chat
 from swarm.runtime.runtime import Runtime
 from swarm.storage.rows import CLOSED, PAUSED
@@ -112,7 +112,7 @@ class Repl(Session):
         if news:
             self._used |= self.usage_by_turn(last_turns=1)
         if news and isinstance(turn := news[-1], Turn):
-            if turn.status == "needs_approval" and for_customer(turn.pending) and self._draft and self._draft.text:
+            if turn.status == "needs_approval" and turn.pauses.for_customer and self._draft and self._draft.text:
                 self.output.note("A call waits for your approval. /finish asks, and a new message says no.", "yellow")
             else:
                 self._follow_up(turn)
@@ -145,7 +145,7 @@ class Repl(Session):
         if row.status in PAUSED and (wait := last_end([one.entry for one in rows]).wait).get("since"):
             self.console.print(WAITING[wait["kind"]], style="yellow")
         if row.status == "needs_approval":
-            self._decide(chat.pending)
+            self._decide(chat.pauses)
         elif row.status not in (*CLOSED, *PAUSED):
             self._offer_to_finish()
 
@@ -162,7 +162,7 @@ class Repl(Session):
 
     def _follow_up(self, turn: Turn) -> None:
         if turn.status == "needs_approval":
-            self._decide(turn.pending)
+            self._decide(turn.pauses)
         elif (
             turn.status not in (*CLOSED, *PAUSED)
             and (row := self.store.get(turn.thread_id))
@@ -180,10 +180,10 @@ class Repl(Session):
     def pick_thread(self) -> str:
         return keyboard.pick_thread(self.store, self.flags.user) or super().pick_thread()
 
-    def _decide(self, pending: list[dict[str, Any]]) -> None:
-        while pending := for_customer(pending):
+    def _decide(self, pending: Pauses) -> None:
+        while approvals := pending.for_customer.approvals:
             try:
-                decisions = {str(call["id"]): keyboard.decide(self.output, call) for call in pending}
+                decisions = {call.id: keyboard.decide(self.output, call) for call in approvals}
                 self.converse(self.chat.stream_finish(decisions=decisions))
                 return
             except (KeyboardInterrupt, EOFError):
@@ -191,7 +191,7 @@ class Repl(Session):
                 return
             except UsageError as error:
                 self.output.error(str(error))
-                pending = self.chat.pending
+                pending = self.chat.pauses
 
     def _offer_to_finish(self) -> None:
         self.output.note("The last turn is unfinished. /finish carries it on, and a new message leaves it.")

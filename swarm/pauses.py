@@ -1,0 +1,91 @@
+"""What a paused turn waits for. `Turn.pending`, JSON and the stored format hold the same as plain dicts."""
+
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+from swarm.support.text import to_json
+
+
+@dataclass(frozen=True, kw_only=True)
+class PausedCall:
+    """`tool` and `arguments` are None where the reader may not see them."""
+
+    id: str
+    agent: str | None = None
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+    for_operator: bool = False
+
+    def as_dict(self) -> dict[str, Any]:
+        """The arguments are a copy, which a caller may edit and send back."""
+        shown = {"id": self.id, "agent": self.agent, "tool": self.tool, "arguments": deepcopy(self.arguments)}
+        shown["approver"] = "operator" if self.for_operator else None
+        return {key: value for key, value in shown.items() if value is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approval(PausedCall):
+    """The call runs only after a yes."""
+
+    description: str = ""
+
+    def __str__(self) -> str:
+        return self.description or f"{self.tool} {to_json(self.arguments or {})}"
+
+    def as_dict(self) -> dict[str, Any]:
+        return super().as_dict() | ({"description": self.description} if self.description else {})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question(PausedCall):
+    """The call has asked something, and goes on with the answer."""
+
+    question: str = ""
+
+    def __str__(self) -> str:
+        return self.question
+
+    def as_dict(self) -> dict[str, Any]:
+        return super().as_dict() | {"question": self.question}
+
+
+class Pauses(tuple[Approval | Question, ...]):
+    """The calls that one turn waits for, in the order in which they paused."""
+
+    @classmethod
+    def from_dicts(cls, pending: Iterable[Mapping[str, Any]]) -> "Pauses":
+        return cls(map(_from_dict, pending))
+
+    def as_dicts(self) -> list[dict[str, Any]]:
+        return [call.as_dict() for call in self]
+
+    @property
+    def ids(self) -> list[str]:
+        return [call.id for call in self]
+
+    @property
+    def approvals(self) -> list[Approval]:
+        return [call for call in self if isinstance(call, Approval)]
+
+    @property
+    def question(self) -> Question | None:
+        """The one that the next message answers."""
+        return next((call for call in self if isinstance(call, Question)), None)
+
+    @property
+    def for_customer(self) -> "Pauses":
+        return Pauses(call for call in self if not call.for_operator)
+
+    @property
+    def for_operator(self) -> "Pauses":
+        return Pauses(call for call in self if call.for_operator)
+
+
+def _from_dict(call: Mapping[str, Any]) -> Approval | Question:
+    common = {key: call[key] for key in ("id", "agent", "tool", "arguments") if key in call}
+    common["for_operator"] = call.get("approver") == "operator"
+    if "question" in call:
+        return Question(question=call["question"], **common)
+    return Approval(description=call.get("description", ""), **common)
