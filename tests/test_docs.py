@@ -29,7 +29,12 @@ from tests.helpers.terminal import Terminal
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLE_DATABASE = "postgresql://swarm@db.example/swarm"
-TOPICS = {"refund": ("billing", "refund"), "Where is": ("orders", "find_order"), "stock": ("stock", "count_stock")}
+TOPICS = {
+    "refund": ("billing", "refund"),
+    "Where is": ("orders", "find_order"),
+    "stock": ("stock", "count_stock"),
+    "locker": ("lockers", "locker_number"),  # The question of `swarm check --live`.
+}
 
 
 def shop_model(seen):
@@ -39,8 +44,8 @@ def shop_model(seen):
     agent, name = next((served for topic, served in TOPICS.items() if topic in asked), ("", ""))
     if name in seen.tools and (seen.last["role"] == "user" or "transferred" in seen.last["content"]):
         number = re.search(r"\d+", asked)
-        call = tool(name, order=int(number[0])) if number else tool(name, item="kettles")
-        return call | {"id": new_id()}  # a compiled agent sends the id back as it came
+        arguments = {"order": int(number[0])} if number else {"item": "kettles"} if agent == "stock" else {}
+        return tool(name, **arguments) | {"id": new_id()}  # a compiled agent sends the id back as it came
     if f"transfer_to_{agent}" in seen.tools and seen.last["role"] == "user":
         return hand(agent)
     return f"So: {seen.last['content']}"
