@@ -18,7 +18,7 @@ import numpy as np
 from routing import measure
 
 from swarm import load_team
-from swarm.graph.learnt_router import RouterFile
+from swarm.graph.routing.learnt import RouterFile
 from swarm.learning.learn import learn
 from swarm.learning.samples import Sample
 from swarm.learning.training import train

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from swarm.comparison import compare
     from swarm.events import Turn
-    from swarm.graph.build import build_graph
+    from swarm.graph.standalone.build import build_graph
     from swarm.runtime.chat import Chat
     from swarm.runtime.runtime import Runtime, open_chat
     from swarm.support.errors import SwarmError, ToolError
@@ -42,7 +42,7 @@ _HOMES = {
     "Thread": "tools.tool",
     "ToolError": "support.errors",
     "Turn": "events",
-    "build_graph": "graph.build",
+    "build_graph": "graph.standalone.build",
     "compare": "comparison",
     "load_team": "team.load",
     "open_chat": "runtime.runtime",

@@ -1,7 +1,6 @@
 """The commands for writing a team."""
 
 import shlex
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -54,14 +53,9 @@ def check(
     from swarm.graph.audit import audit
     from swarm.support.text import plural
     from swarm.team.load import as_team
-    from swarm.team.mcp_audit import server_warnings
-    from swarm.tools.mcp.servers import McpServers
 
     loaded = as_team(named or team)
-    with closing(McpServers()) as servers:  # held open, so that the audit does not start each server again
-        warnings = list(server_warnings(loaded, servers))
-        findings = audit(loaded, routing, model)
-    findings += [("warning", text) for text in warnings]
+    findings = audit(loaded, routing, model)
     for level, text in findings:
         out.write(f"{level}: {text}")
     if any(level == "error" for level, _ in findings):

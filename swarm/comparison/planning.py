@@ -14,15 +14,15 @@ from swarm.comparison.replay.recorded_team import (
     NotedServers,
     models_of,
     own_names,
-    seat_absent_models,
+    use_absent_models,
 )
 from swarm.comparison.replay.recording import Recording, Variant, is_recording
 from swarm.comparison.report.baseline import Baseline
 from swarm.comparison.report.junit import junit_of
 from swarm.comparison.report.summary import report_of
 from swarm.comparison.run.running import Job, Runs
+from swarm.graph.roster import Roster
 from swarm.graph.routing.compile import compile_team
-from swarm.graph.seats import Roster
 from swarm.models.base import Model
 from swarm.models.choose import build, choose
 from swarm.models.pricing import UNMETERED
@@ -186,7 +186,7 @@ class Plan:
             if variant.name in names and not (variant.name == FAST and self.fast_routing is False and recorded[1:]):
                 # A model object replaces every model of the team, so that none needs its key or its weights.
                 variants[label] = self._runtime(team, variant.name, _placeholder())
-                seat_absent_models(variants[label].compile().roster, variant.models)
+                use_absent_models(variants[label].compile().roster, variant.models)
         models = ", ".join(dict.fromkeys(variant.model for variant in recording.variants.values()))
         if any(isinstance(model, str) and model.rpartition(":")[2] not in models for model in self.models):
             self.notes.append(f"--model has no effect on a replay, whose replies came from {models}.")
@@ -209,7 +209,10 @@ class Plan:
             return [AbsentModel(job.recording.judge_model or "the recorded model", "", {})]
         runtime = next(iter(job.variants.values()))
         roster = runtime.compile().roster
-        own = next((seat.models for seat in (roster.seats[roster.entry], *roster.seats.values()) if seat.models), None)
+        own = next(
+            (member.models for member in (roster.members[roster.entry], *roster.members.values()) if member.models),
+            None,
+        )
         if own and not named:
             return own
         return build(choose(None, (job.team,), named or runtime.model), (job.team,))
@@ -256,15 +259,15 @@ def _routing_of(name: str) -> Routing:
 
 
 def names_in(roster: Roster) -> Names:
-    seats = roster.seats.values()
+    members = roster.members.values()
     return Names(
         agents=[agent.name for agent in roster.team.agents],
-        tools=sorted({tool for seat in seats for tool in seat.tools}),
+        tools=sorted({tool for member in members for tool in member.tools}),
         handoffs={
-            *(tool for seat in seats for tool in seat.edges),
-            *(transfer_name(seat.agent.name) for seat in seats),
+            *(tool for member in members for tool in member.edges),
+            *(transfer_name(member.agent.name) for member in members),
         },
-        typed=any(seat.output or seat.graph is not None for seat in seats),
+        typed=any(member.output or member.kind.runs_itself for member in members),
     )
 
 

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Literal, get_args
 
-from swarm.graph.learnt_router import RouterFile
 from swarm.graph.routing.compile import compile_team
+from swarm.graph.routing.learnt import RouterFile
 from swarm.models.choose import LOCAL, Choice, choices_in, choose
 from swarm.models.langchain.known import CLIENTS
 from swarm.support.errors import UsageError
 from swarm.support.files import setting
+from swarm.team.agent_tools import server_tools
 from swarm.team.edges import paths_from
-from swarm.team.remote import Remote
 from swarm.team.settings import Routing, routing_named
 from swarm.team.spec import Team, members
+from swarm.tools.mcp.declaration import McpServer
 from swarm.tools.mcp.servers import McpServers
 
 Finding = tuple[Literal["error", "warning", "note"], str]
@@ -24,7 +25,8 @@ _BLANK = re.compile(r"\{\{? ?[^\W\d][\w.]* ?\}\}?")
 
 def audit(team: Team, routing: str | None, model: str | None) -> list[Finding]:
     with closing(McpServers()) as servers:
-        return _audit(team, routing_named(routing or team.routing), model, servers)
+        warnings: list[Finding] = [("warning", text) for text in _server_warnings(team, servers)]
+        return _audit(team, routing_named(routing or team.routing), model, servers) + warnings
 
 
 def _audit(team: Team, chosen: Routing, model: str | None, servers: McpServers) -> list[Finding]:
@@ -43,8 +45,7 @@ def _audit(team: Team, chosen: Routing, model: str | None, servers: McpServers) 
     try:
         # A team is often checked where its keys are not, so this is only a warning.
         for member in members(team).values():
-            if isinstance(member.graph, Remote):
-                member.graph.token()
+            member.kind.require_setup(with_keys=True)
         if any(choose(agent.model, (team,), model).provider != LOCAL for agent in team.agents):
             compile_team(team, chosen, model, servers=servers)
         findings += [("warning", text) for text in _claude_without_key(choices_in(team, model))]
@@ -71,7 +72,7 @@ def _shape(team: Team, routing: Routing, prefix: str) -> Iterator[Finding]:
         agent, who = member.agent, prefix + name
         if name not in reachable:
             yield "error", f"{who} is unreachable: no path of edges leads to it from {team.entry}."
-        leaves = member.edges or agent.hand_back or member.team or member.graph is not None
+        leaves = member.edges or agent.hand_back or member.team or member.kind.runs_itself
         if not leaves and len(team.agents) > 1 and routing == "swarm" and not prefix:
             yield "warning", f"{who} is a dead end: a thread cannot leave it. Give it handoffs, or hand_back = true."
         if isinstance(agent.prompt, str) and _REFERENCE.fullmatch(text := agent.prompt.strip()):
@@ -85,3 +86,31 @@ def _shape(team: Team, routing: Routing, prefix: str) -> Iterator[Finding]:
             yield "warning", f"{who} has no examples, so fast routing never goes to it or leaves it."
         if member.team:
             yield from _shape(member.team, member.team.routing, f"{who}/")
+
+
+def _server_warnings(team: Team, servers: McpServers, prefix: str = "") -> Iterator[str]:
+    for name, member in members(team).items():
+        if member.team:
+            yield from _server_warnings(member.team, servers, f"{prefix}{name}/")
+        served = server_tools(team, member, servers)
+        for server in member.agent.mcp:
+            if ungated := [one.name for one in served if one.server == server and one.destructive and not one.gated]:
+                yield (
+                    f"{prefix}{name} can run {', '.join(ungated)} without a yes, which mcp.{server} does not mark as "
+                    "harmless. List these destructive tools in the agent's approve, "
+                    'or give the server approve = "destructive".'
+                )
+    for name in dict.fromkeys(server for agent in team.agents for server in agent.mcp):
+        settings = team.mcp[name]
+        yield from _idle_keys(name, settings)
+        if settings.get("approve") == "destructive" and not servers.offer(name, settings, team._folder).destructive:
+            yield f'mcp.{name} marks every tool as harmless, so its approve gates nothing. Use approve = "writes".'
+
+
+def _idle_keys(name: str, settings: McpServer) -> Iterator[str]:
+    kind, idle = ("url", ("args", "cwd", "env", "env_file")) if "url" in settings else ("command", ("headers",))
+    for key in idle:
+        if settings.get(key):
+            yield f"mcp.{name}.{key} does not reach a server that has a {kind}."
+    if "timeout" in settings.get("unknown_keys", []):
+        yield f"mcp.{name}.timeout is not used. Set limits.tool_seconds, or the agent's timeouts."

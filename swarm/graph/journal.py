@@ -8,15 +8,14 @@ from contextvars import Context, copy_context
 from copy import deepcopy
 from dataclasses import replace
 from threading import Event
-from typing import Annotated, Any, Literal, NamedTuple, NotRequired, cast
+from typing import Any, Literal, NamedTuple
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.channels import EphemeralValue
-from langgraph.runtime import Runtime, get_runtime
-from langgraph_swarm import SwarmState
+from langgraph.runtime import Runtime
 
 from swarm import events
+from swarm.graph.langgraph_internals import is_reserved
 from swarm.log.closing import unanswered
 from swarm.log.entries import MAIN, Entry, Notice, Pause
 from swarm.log.state import ThreadState
@@ -158,26 +157,7 @@ class Journal(ABC):
         return details
 
 
-class Snapshot(SwarmState):
-    """The channels of a run whose context is its journal. The last node fills them, for the checkpoint."""
-
-    swarm_log: list[Stored]
-    swarm_given: dict[str, str]
-    notes: dict[str, str]
-    values: dict[str, Any]
-    swarm_line: NotRequired[Annotated[str, EphemeralValue]]
-
-
 Node = Callable[[Any, Journal], Awaitable[Any]]
-
-
-def with_run_journal(node: Node) -> Any:
-    """A node for a run whose context is its journal."""
-
-    async def run(given: Any) -> Any:
-        return await node(given, cast(Journal, get_runtime().context))
-
-    return run
 
 
 def isolated(**configurable: Any) -> Context:
@@ -197,4 +177,4 @@ def isolated(**configurable: Any) -> Context:
 def _is_callers(key: str, value: Any) -> bool:
     if isinstance(value, Runtime):
         return not isinstance(value.context, Journal)
-    return key == "checkpoint_ns" or not key.startswith(("__", "checkpoint_"))  # the stream is labelled with it
+    return key == "checkpoint_ns" or not is_reserved(key)  # The namespace labels the stream.

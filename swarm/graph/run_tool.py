@@ -5,21 +5,20 @@ import time
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
-from itertools import count
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphInterrupt
 
 from swarm import telemetry
-from swarm.graph.ambient import RUNTIME, graph_state, runtime_for, surroundings
+from swarm.graph.calls.returned import Returned, read_result
 from swarm.graph.checks.guardrails import checked_entries
 from swarm.graph.context.attached import as_part
-from swarm.graph.hooks import wrapped
 from swarm.graph.journal import Journal, Work
-from swarm.graph.returned import Returned, read_result
-from swarm.graph.seats import Roster, Seat
+from swarm.graph.langgraph_internals import RUNTIME, interrupt_answers
+from swarm.graph.roster import Member, Roster
+from swarm.graph.user_code.ambient import graph_state, runtime_for, surroundings
+from swarm.graph.user_code.hooks import wrapped
 from swarm.log.closing import TAKEN_OVER
 from swarm.log.entries import Entry, Outcome, Pause, Started, ToolResult
 from swarm.log.state import thread_changes
@@ -41,45 +40,43 @@ class Question(NamedTuple):
 
 
 async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dict[str, Any]:
-    seat, call = roster.seats[job["seat"]], Call(**job["call"])
-    branch = journal.state.turn.branches.get(job["swarm_line"])
-    if branch is None or call.id not in branch.open:
-        return {}  # A job in a checkpoint of format 1 has only part of the log. The scheduler sends it again, whole.
-    before, thread = (journal.state.values, journal.state.notes), journal.thread(seat.name)
-    about: dict[str, Any] = {"agent": seat.name, "branch": branch.id, "call": call.id, "tool": call.name}
+    member, call = roster.members[job["seat"]], Call(**job["call"])
+    branch = journal.state.turn.branches[job["swarm_line"]]
+    before, thread = (journal.state.values, journal.state.notes), journal.thread(member.name)
+    about: dict[str, Any] = {"agent": member.name, "branch": branch.id, "call": call.id, "tool": call.name}
     await journal.record(Started(**about))
     if journal.stopped.is_set():
         raise asyncio.CancelledError
-    if journal.wanted_by:  # That save is the first to hear of an operator who asked during the model's call.
+    if journal.wanted_by:  # An operator asked during the model's call, which the save above has just revealed.
         await journal.record(branch.result(call, "denied", TAKEN_OVER))
         return journal.update()
 
     async def live() -> list[Entry]:
         began = time.monotonic()
-        outcome, given = await _traced(seat, branch, call, thread, journal)
+        outcome, given = await _traced(member, branch, call, thread, journal)
         if isinstance(given, Question):
             return [Pause(text=given.text, arguments=call.arguments, needs="input", on_message="answer", **about)]
-        entry = result_of(seat, branch, call, outcome, given)
+        entry = result_of(member, branch, call, outcome, given)
         if isinstance(given.text, Illustrated):
             entry.parts = [as_part(journal, picture) for picture in given.text.pictures]
         entry.seconds = round(time.monotonic() - began, 3)
         # A tool that timed out may still be changing its copy of the thread.
-        if outcome != "unknown" and (seat.tools[call.name].access == "write" or given.values or given.notes):
+        if outcome != "unknown" and (member.tools[call.name].access == "write" or given.values or given.notes):
             _note_changes(entry, thread, given, *before)
         return [entry]
 
-    entries = await journal.perform(Work("tool", seat.name, branch.id, call), live)
-    await journal.record(*await checked_entries(seat, journal, entries))
+    entries = await journal.perform(Work("tool", member.name, branch.id, call), live)
+    await journal.record(*await checked_entries(member, journal, entries))
     return journal.update()
 
 
-def result_of(seat: Seat, branch: Branch, call: Call, outcome: Outcome, given: Returned) -> ToolResult:
-    text, goto = clip(redact(str(given.text)), seat.limits["result_characters"]), given.goto
-    direct = outcome == "ok" and (seat.tools[call.name].direct or given.ends) and bool(text.strip())
+def result_of(member: Member, branch: Branch, call: Call, outcome: Outcome, given: Returned) -> ToolResult:
+    text, goto = clip(redact(str(given.text)), member.limits["result_characters"]), given.goto
+    direct = outcome == "ok" and (member.tools[call.name].direct or given.ends) and bool(text.strip())
     if call.id in branch.edited and not direct:
-        who = "An operator" if seat.guard(call).by_operator else "The user"
+        who = "An operator" if member.guard(call).by_operator else "The user"
         text = f"[{who} changed the arguments to {to_json(call.arguments)}]\n{text}"
-    if goto and any(other.name in seat.edges for other in branch.open.values()):
+    if goto and any(other.name in member.edges for other in branch.open.values()):
         text, goto = f"{text}\n[Its handoff to {goto[0]} was not made, since this reply makes one of its own.]", []
     more = {"goto": next(iter(goto), None), "then": goto[1:], "artifact": given.artifact, "direct": direct}
     return branch.result(call, outcome, text, **more)
@@ -99,32 +96,34 @@ def _note_changes(
 
 
 async def _traced(
-    seat: Seat, branch: Branch, call: Call, thread: Thread, journal: Journal
+    member: Member, branch: Branch, call: Call, thread: Thread, journal: Journal
 ) -> tuple[Outcome, Returned | Question]:
     if not (trace := telemetry.current()):
-        return await _run(seat, branch, call, thread, journal)
-    with trace.agent(seat.name, branch.id), trace.tool_call(call) as span:
-        outcome, given = await _run(seat, branch, call, thread, journal)
-        trace.tool_returned(span, outcome, clip(redact(str(given.text)), seat.limits["result_characters"]))
+        return await _run(member, branch, call, thread, journal)
+    with trace.agent(member.name, branch.id), trace.tool_call(call) as span:
+        outcome, given = await _run(member, branch, call, thread, journal)
+        trace.tool_returned(span, outcome, clip(redact(str(given.text)), member.limits["result_characters"]))
     return outcome, given
 
 
 async def _run(
-    seat: Seat, branch: Branch, call: Call, thread: Thread, journal: Journal
+    member: Member, branch: Branch, call: Call, thread: Thread, journal: Journal
 ) -> tuple[Outcome, Returned | Question]:
     async def proceed(given: Mapping[str, Any]) -> Any:
-        tool = seat.tools[call.name]
+        tool = member.tools[call.name]
         if hooks:  # they may have changed the arguments
             tool.check(given["arguments"])
         return await tool.run(tool.mended(given["arguments"]), thread)
 
     async def guarded() -> tuple[Outcome, Returned | Question]:
         try:
-            current_call.set(CallScope(call.id, lambda: graph_state(journal, entries, seat.agent.name), journal.memory))
+            current_call.set(
+                CallScope(call.id, lambda: graph_state(journal, entries, member.agent.name), journal.memory)
+            )
             shown = {
-                "agent": seat.name,
+                "agent": member.name,
                 "tool": call.name,
-                "arguments": deepcopy(seat.tools[call.name].mended(call.arguments)),
+                "arguments": deepcopy(member.tools[call.name].mended(call.arguments)),
             }
             result = await wrapped(journal, hooks, shown, proceed)
             given = read_result(result, {entry.id for entry in entries})
@@ -142,14 +141,14 @@ async def _run(
         except BaseException as error:
             return "error", Returned(redact_error(f"Error: {type(error).__name__}: {error}"))
 
-    seconds = seat.agent.timeouts.get(call.name, seat.limits["tool_seconds"])
-    turns = journal.state.turns if seat.tools[call.name].access else []
-    entries = [entry for turn in turns for entry in turn.read_by(seat.name)]
-    hooks = seat.tool_hooks.get(call.name, seat.hooks.around_tool)
-    runtime = runtime_for(journal, seat.name, call.name, branch.id)
-    context = surroundings(journal, **{RUNTIME: runtime}, **_answering(branch.answers.get(call.id, [])))
+    seconds = member.agent.timeouts.get(call.name, member.limits["tool_seconds"])
+    turns = journal.state.turns if member.tools[call.name].access else []
+    entries = [entry for turn in turns for entry in turn.read_by(member.name)]
+    hooks = member.tool_hooks.get(call.name, member.hooks.around_tool)
+    runtime = runtime_for(journal, member.name, call.name, branch.id)
+    context = surroundings(journal, **{RUNTIME: runtime}, **interrupt_answers(branch.answers.get(call.id, [])))
     remember_keys()  # before and after, since the program or the tool itself may set or replace one at any time
-    # A task of its own, and not awaited once cancelled: a tool may ignore cancellation.
+    # A tool may ignore cancellation, so it runs in a task that is not awaited once it is cancelled.
     task = asyncio.create_task(guarded(), context=context)
     try:
         done, _ = await asyncio.wait([task], timeout=seconds)
@@ -160,9 +159,3 @@ async def _run(
         return task.result()
     cause = "was cancelled" if done else f"timed out after {seconds:g} seconds"
     return "unknown", Returned(f"The call {cause}: outcome unknown. {_CAUTION}")
-
-
-def _answering(answers: list[Any]) -> dict[str, Any]:
-    """What LangGraph's `interrupt` reads from the config. The answers come from the log, and not from a checkpoint."""
-    given = SimpleNamespace(interrupt_counter=count().__next__, resume=list(answers), get_null_resume=lambda _: None)
-    return {"__pregel_scratchpad": given, "__pregel_send": lambda writes: None}

@@ -64,7 +64,7 @@ def learn(team: Team, cases: Sequence[Path], store: Store | None, risk: float) -
     router, old = trained.router, roster.router.loaded[0]
     stride = -(-len(turns) // COMPARED)
     some, their_vectors = turns[::stride], vectors[: len(turns) : stride]
-    holders = [one.holder if one.holder in roster.seats else roster.entry for one in some]
+    holders = [one.holder if one.holder in roster.members else roster.entry for one in some]
     in_use = (
         old.sure_moves(their_vectors)
         if old

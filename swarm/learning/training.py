@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from swarm.graph.learnt_router import LearntRouter, softmax
+from swarm.graph.routing.learnt import LearntRouter, softmax
 from swarm.learning.samples import Sample
 from swarm.models.embedded.inference.embedding import Vectors
 

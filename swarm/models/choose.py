@@ -61,7 +61,7 @@ def choices_in(team: Team, chosen: Any = None, around: tuple[Team, ...] = (), fa
     for member in sorted(members(team).values(), key=lambda member: member.agent.name != team.entry):
         if member.team:
             found += choices_in(member.team, chosen, teams, fallbacks)
-        elif member.graph is None:
+        elif member.kind.uses_model:
             own = choose(member.agent.model, teams, chosen)
             found += _with_fallbacks(own, teams) if fallbacks else [own]
     return [choice for at, choice in enumerate(found) if choice not in found[:at]]

@@ -17,11 +17,11 @@ from swarm.support.background import ForkAware
 from swarm.support.errors import ModelError
 from swarm.team.load import reference_to
 from swarm.team.settings import Routing
-from swarm.team.spec import Team
+from swarm.team.spec import Team, members
 from swarm.tools.mcp.servers import McpServers
 
 if TYPE_CHECKING:
-    from swarm.graph.seats import Roster
+    from swarm.graph.roster import Roster
 
 STOP_SECONDS = 10
 
@@ -85,7 +85,8 @@ class Engine(ForkAware):
     def choices(self) -> list[Choice]:
         """The models of the team's own agents, the entry's first."""
         agents = sorted(self.team.agents, key=lambda agent: agent.name != self.team.entry)
-        own = (agent for agent in agents if agent.graph is None and not (agent.human or agent.a2a))
+        resolved = (members(self.team)[agent.name] for agent in agents)
+        own = (member.agent for member in resolved if member.kind.uses_model or member.team)
         found = (choose(agent.model, (self.team,), self.model) for agent in own)
         return list({choice.name: choice for choice in found}.values())
 
@@ -125,14 +126,12 @@ class Engine(ForkAware):
         with self._compiling:
             if self.compiled is None:
                 from swarm.graph.build import wire
-                from swarm.graph.journal import Snapshot, with_run_journal
                 from swarm.graph.routing.compile import compile_team
 
                 servers = servers or self._servers
                 roster = compile_team(self.team, self.routing, self.model, self.fast_routing, servers=servers)
-                for seat in roster.seats.values():
-                    seat.last_contact = partial(last_contact, self.store)
-                self.compiled = Compiled(roster, wire(roster, Snapshot, with_run_journal).compile(name=self.team.name))
+                roster.last_contact = partial(last_contact, self.store)
+                self.compiled = Compiled(roster, wire(roster).compile(name=self.team.name))
         return self.compiled
 
     def drop_deleted(self) -> None:

@@ -10,12 +10,10 @@ from typing import Any
 
 from swarm import events, telemetry
 from swarm.documents.attachments import Attachment, read_all
-from swarm.graph.allowed_calls import why_switch_closed
 from swarm.graph.checks.answers import answers_in, past_guardrails, require_one_meaning
 from swarm.graph.checks.guardrails import checked_error, checked_message
-from swarm.graph.entering import enter
 from swarm.graph.journal import Rehearsal, isolated
-from swarm.graph.members import person as people
+from swarm.graph.members.person import staff
 from swarm.graph.requests import (
     Assign,
     Finish,
@@ -30,6 +28,8 @@ from swarm.graph.requests import (
     digest_of,
     digest_of_message,
 )
+from swarm.graph.user_code.conditions import why_switch_closed
+from swarm.graph.user_code.entering import enter
 from swarm.log import closing
 from swarm.log.entries import (
     AgentNote,
@@ -117,7 +117,7 @@ class Run:
         if isinstance(request, Note):
             return await self._note(request)
         if isinstance(request, TakeOver):
-            people.take_over(self.compiled.roster, self.journal, request.operator)
+            staff.take_over(self.compiled.roster, self.journal, request.operator)
             return await self._run_graph()
         if earlier := self.writer.earlier:
             return await self._repeat(request, earlier.entry, await self.writer.turn_of(earlier))
@@ -170,7 +170,7 @@ class Run:
         journal.add(HeldMessage(since=time.time(), **{name: getattr(said, name) for name in fields}))
         if said.blocked_by:
             journal.add(
-                Notice(text=said.barred[self.compiled.roster.seat(said.holder).name], blocked_by=said.blocked_by)
+                Notice(text=said.barred[self.compiled.roster.member(said.holder).name], blocked_by=said.blocked_by)
             )
         own = [pause for pause in turn.pauses.values() if pause.on_message == "deny"]
         journal.add(*closing.unknown_outcomes(turn), *(closing.answer(pause, False) for pause in own))
@@ -186,7 +186,7 @@ class Run:
                 raise Conflict(f"{other} has answered since you read the thread, so your reply was not sent.")
         unseen = any(isinstance(entry, HeldMessage) and not entry.blocked_by for entry in since)
         self.journal.add(*closing.unknown_outcomes(self.journal.state.turn))
-        entries = await people.reply(self.compiled.roster, self.journal, request, unseen)
+        entries = await staff.reply(self.compiled.roster, self.journal, request, unseen)
         self.journal.add(*([Resumed(key=request.key, digest=digest_of(request))] if request.key else []), *entries)
         return await self._run_graph()
 
@@ -206,7 +206,7 @@ class Run:
 
     def _outcome(self, turn: list[Entry], seq: int = 0) -> events.Turn:
         outcome, typed = outcome_of(self.journal.thread_id, turn, seq), typed_answer(turn)
-        if outcome.output is not None and typed and (declared := self.compiled.roster.seat(typed.agent).output):
+        if outcome.output is not None and typed and (declared := self.compiled.roster.member(typed.agent).output):
             with suppress(ValueError):  # the type may have changed since a turn that is told again
                 return replace(outcome, output=declared.instance(typed.text))
         return outcome
@@ -236,7 +236,7 @@ class Run:
             with suppress(asyncio.CancelledError):
                 await self.writer.settle()
         finally:
-            end.wait = people.wait_of(self.compiled.roster, journal.state.turn)
+            end.wait = staff.wait_of(self.compiled.roster, journal.state.turn)
             await self._end(end, saver.latest if end.status in (*CLOSED, *PAUSED) else None)
             journal.drop_blobs()
         return self._outcome([*journal.state.entries, end], journal.seq)
@@ -278,7 +278,9 @@ class Run:
         journal, roster = self.journal, self.compiled.roster
         if roster.routing != "swarm":
             raise UsageError(f"Under {roster.routing} routing, every turn starts at {roster.entry}.")
-        require(name, [seat.name for seat in roster.seats.values() if seat.holds], "That", "an agent to talk to")
+        require(
+            name, [member.name for member in roster.members.values() if member.holds], "That", "an agent to talk to"
+        )
         if journal.state.turn.waits_for_staff and self.writer.row.status not in CLOSED:
             raise UsageError("The thread waits for staff, so only an operator can give it to another agent.")
         paused, cause = list(journal.state.turn.pauses.values()), f"the thread was given to {name}."
@@ -290,9 +292,9 @@ class Run:
         if reason := await why_switch_closed(roster, name, journal.thread()):
             raise UsageError(f"The way to {name} is closed. {reason}")
         journal.add(Transfer(agent=journal.state.holder, holder=name, reason="user"))
-        for role in (role for role in roster.seats[name].roles if role.on_enter):
+        for role in (role for role in roster.members[name].roles if role.on_enter):
             try:
-                journal.add(SetValues(values=(await enter(roster.seats[name], role, journal)).values))
+                journal.add(SetValues(values=(await enter(roster.members[name], role, journal)).values))
             except ModelError as error:
                 raise UsageError(str(error)) from error
         await journal.commit("done")
@@ -311,7 +313,7 @@ class Run:
         """Who takes the next message, and why, if that is not who held the thread."""
         roster, state = self.compiled.roster, self.journal.state
         holder = roster.starter(state.holder)
-        if state.holder not in (None, *roster.seats):
+        if state.holder not in (None, *roster.members):
             return holder, [Notice(text=f"{state.holder} is not in the team any more, so {holder} answers.")]
         # The values or the team may have changed since a switch by hand, which no turn has yet made use of.
         switched = any(isinstance(entry, Transfer) and entry.reason == "user" for entry in state.entries)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from swarm.graph.allowed_calls import why_switch_closed
 from swarm.graph.requests import UndoTurn
-from swarm.graph.seats import Roster
+from swarm.graph.roster import Roster
+from swarm.graph.user_code.conditions import why_switch_closed
 from swarm.log.closing import require_no_staff
 from swarm.log.entries import UserMessage, holder_of
 from swarm.log.state import ThreadState, merge

@@ -21,9 +21,8 @@ from swarm.server.own_threads import audience_of
 from swarm.server.service import Service
 from swarm.support.background import in_thread
 from swarm.support.errors import SwarmError
-from swarm.team.has_memory import has_memory
-from swarm.team.outline import edges_of
-from swarm.team.spec import members
+from swarm.team.edges import edges_of
+from swarm.team.spec import has_memory, members
 
 __all__ = ["Service", "create_app"]
 
@@ -60,10 +59,12 @@ async def _team(service: Service, request: Request, caller: Caller) -> Response:
     runtime, team = service.runtime, service.runtime.team
     roster, audience, agents = runtime.compile().roster, audience_of(runtime, caller.may_operate), []
     for name, member in members(team).items():
-        seat = roster.seats.get(name) if runtime.routing != "single" else None
-        tools = list((seat or member).tools)  # a seat's include those of MCP servers
-        tools = [tool for tool in tools if audience.sees_tool(name if seat else roster.entry, tool)]
-        agents += [{"name": name, "description": member.agent.description, "human": member.agent.human, "tools": tools}]
+        running = roster.members.get(name) if runtime.routing != "single" else None
+        tools = list((running or member).tools)  # A running member also has its MCP servers' tools.
+        tools = [tool for tool in tools if audience.sees_tool(name if running else roster.entry, tool)]
+        agents += [
+            {"name": name, "description": member.agent.description, "human": member.kind.is_staff, "tools": tools}
+        ]
     edges = [dict(zip(("source", "target", "label"), edge, strict=True)) for edge in edges_of(team, runtime.routing)]
     about = {"name": team.name, "routing": runtime.routing, "entry": team.entry, "ring": list(team.ring)}
     access = {"operator": caller.may_operate, "tokens": service.access.needs_token}

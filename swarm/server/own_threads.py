@@ -20,7 +20,7 @@ def is_ours(runtime: Runtime, row: ThreadRow) -> bool:
     if row.team and row.team == runtime.reference:
         return True
     roster = runtime.compile().roster
-    return _name(row.team) == _name(runtime.reference) and row.agent in (None, roster.person, *roster.seats)
+    return _name(row.team) == _name(runtime.reference) and row.agent in (None, roster.person, *roster.members)
 
 
 def audience_of(runtime: Runtime, staff: bool, row: ThreadRow | None = None) -> Audience:

@@ -1,4 +1,4 @@
-"""An agent as data. Each field is also a key of the team file."""
+"""An agent as data. Each field is also a key of the team file. For those that name a kind, see `kind.py`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -66,8 +66,8 @@ class Agent:
     writes: Sequence[str] = ()
     reads: Sequence[str] = ()
     sends: Sequence[str] = ()
-    team: Any = None
-    graph: Any = None
+    team: Any = field(default=None, metadata={"kind": "swarm.graph.members.nested:NestedTeam"})
+    graph: Any = field(default=None, metadata={"kind": "swarm.graph.members.compiled:CompiledGraph"})
     timeout: Amount | None = None
     approve_if: Mapping[str, Any] = field(default_factory=dict)
     on_enter: Any = None
@@ -75,10 +75,10 @@ class Agent:
     around_model: Sequence[Any] = ()
     around_tool: Sequence[Any] = ()
     output: Any = None
-    human: bool = False
+    human: bool = field(default=False, metadata={"kind": "swarm.graph.members.person:Person"})
     approver: Literal["user", "operator"] = "user"
     memory: bool = False
-    a2a: str | None = None
+    a2a: str | None = field(default=None, metadata={"kind": "swarm.graph.members.remote:Remote"})
     a2a_token_env: str | None = None
 
     def __post_init__(self) -> None:

@@ -122,3 +122,21 @@ def guards_into(team: ResolvedTeam, name: str) -> Guard:
                 inbound |= edge_guard(team, source, target)
         total |= inbound | Guard(ambiguous=target if len(inbound.conditions) > 1 else None)
     return total
+
+
+def edges_of(team: ResolvedTeam, routing: str) -> list[tuple[str, str, str]]:
+    """The source, target and label of each edge that is drawn under a routing."""
+    if routing == "single":
+        beside = (name for name, member in team._members.items() if member.kind.under_single == "beside")
+        return [(team.entry, name, _label(guards_into(team, name))) for name in beside]
+    if routing == "supervisor":
+        edges = [(team.entry, name, _label(guards_into(team, name))) for name in paths_from(team, team.entry)]
+    else:
+        edges = [(name, to, _label(edge_guard(team, name, to))) for name, m in team._members.items() for to in m.edges]
+        edges += [(a.name, team.entry, "hands back") for a in team.agents if a.hand_back and a.name != team.entry]
+    return edges + [(agent.name, agent.fallback, "fallback") for agent in team.agents if agent.fallback]
+
+
+def _label(guard: Guard) -> str:
+    names = [getattr(condition, "__name__", "a condition").strip("<>") for condition in guard.conditions]
+    return ", ".join([*(f"if {name}" for name in names), *["needs approval"] * guard.approve])

@@ -1,38 +1,42 @@
-"""What the modules that check a team and walk its edges need to know of it.
-
-`Team` validates itself with those modules, so they depend on these types and not on `Team`.
-"""
+"""An agent with its references followed, and with the edges that it and its tools declare."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from swarm.support.errors import UsageError, nearest
 from swarm.team.agent import Agent, Condition
-from swarm.team.hooks import Hooks, OwnCode
+from swarm.team.hooks import Hooks, OwnCode, hooks_of, own_code_of
+from swarm.team.kind import Kind, kind_of
+from swarm.team.loading.references import resolve
 from swarm.team.names import transfer_name
-from swarm.tools.tool import TRANSFER, Tool
+from swarm.tools.adapt.functions import as_tool
+from swarm.tools.memory import FORGET, REMEMBER
+from swarm.tools.tool import PROTOCOL_TOOLS, TOOL_NAME, TRANSFER, Tool, handoff_target
 
 
 @dataclass(frozen=True)
 class ResolvedAgent:
-    """An agent with its references followed.
+    """One of a team's agents, the same under every routing.
 
     named, described  By target, the name and any description of a tool made by `create_handoff_tool`.
     own_handoffs      By target, the name of one of `tools` that hands off to it.
+    team              The nested `Team` that it stands for, if any.
     """
 
     agent: Agent
+    kind: Kind
     tools: dict[str, Tool] = field(default_factory=dict)
     edges: tuple[str, ...] = ()
     conditions: dict[str, Condition] = field(default_factory=dict)
-    graph: Any = None
     named: dict[str, str] = field(default_factory=dict)
     described: dict[str, str] = field(default_factory=dict)
     own_handoffs: dict[str, str] = field(default_factory=dict)
     hooks: Hooks = field(default_factory=Hooks)
     code: OwnCode = field(default_factory=OwnCode)
     server_instructions: tuple[str, ...] = ()
+    team: Any = None
 
     def way_to(self, target: str) -> str:
         """The name of the tool that its model calls to hand off."""
@@ -42,13 +46,10 @@ class ResolvedAgent:
         """The names by which `approve` may mean that handoff."""
         return {TRANSFER + target, self.way_to(target)}
 
-    @property
-    def is_nested(self) -> bool:
-        """Whether it is a whole team, a compiled graph or a remote agent."""
-        return self.agent.team is not None or self.graph is not None
-
 
 class ResolvedTeam(Protocol):
+    """Stands for `Team` in the modules that `Team` itself imports."""
+
     agents: Sequence[Agent]
     entry: str
     ring: Sequence[str]
@@ -61,3 +62,68 @@ class ResolvedTeam(Protocol):
 def require(name: str, valid: Iterable[str], where: str, what: str) -> None:
     if name not in valid:
         raise UsageError(f'{where} names "{name}", which is not {what}. {nearest(name, valid)}')
+
+
+def resolve_agent(agent: Agent, team: ResolvedTeam, folder: Path, where: str) -> ResolvedAgent:
+    names = [member.name for member in team.agents]
+    for target in agent.handoffs:
+        require(target, names, f"{where}.handoffs", "an agent")
+    kind = kind_of(agent, folder, where)
+    found = [resolve(item, folder, f"{where}.tools") for item in agent.tools]
+    found += [REMEMBER, FORGET] if agent.memory else []
+    declared = {leads_to: item for item in (*found, *kind.inner_tools()) if (leads_to := handoff_target(item))}
+    for target in filter(None, map(handoff_target, found)):
+        require(target, names, f"{where}.tools", "an agent")
+    tools: dict[str, Tool] = {}
+    for tool in (as_tool(item, f"{where}.tools") for item in found if not handoff_target(item)):
+        if tool.name in tools:
+            raise UsageError(f'{where}.tools has two tools called "{tool.name}". Rename or remove one.')
+        tools[tool.name] = tool
+    own = {_leads_to(name, names, where): name for name in tools if name.startswith(TRANSFER)}
+    inner = [_named_by(tool.name, names) for tool in kind.inner_tools() if tool.name.startswith(TRANSFER)]
+    edges = [target for target in (*agent.handoffs, *declared, *own, *inner) if target and target in names]
+    if agent.name in edges:
+        raise UsageError(f"{where}.handoffs names the agent itself. Remove it.")
+    if agent.name in team.ring and kind.joins_ring(bool(edges)):
+        place = team.ring.index(agent.name)
+        beside = (team.ring[place - 1], team.ring[(place + 1) % len(team.ring)])
+        edges[:0] = [name for name in beside if name != agent.name]
+    named = {target: item.name for target, item in declared.items() if TOOL_NAME.fullmatch(item.name)}
+    for name in named.values():
+        if name in (*tools, *PROTOCOL_TOOLS) or [*named.values()].count(name) > 1:
+            raise UsageError(f'{where}.tools has two tools called "{name}". Rename or remove one.')
+    return ResolvedAgent(
+        agent,
+        kind,
+        tools,
+        tuple(dict.fromkeys(edges)),
+        {target: resolve(one, folder, f"{where}.conditions.{target}") for target, one in agent.conditions.items()},
+        named,
+        {
+            target: _described(item, team.agents[names.index(target)])
+            for target, item in declared.items()
+            if target in names
+        },
+        own,
+        hooks_of(agent, folder, f"{where}."),
+        own_code_of(agent, folder, where),
+    )
+
+
+def _described(tool: Any, target: Agent) -> str:
+    """langgraph-swarm's default description does not say what the agent is for."""
+    default = tool.description == f"Ask agent '{target.name}' for help" and target.description
+    return f"{tool.description}. {target.description}" if default else str(tool.description)
+
+
+def _named_by(tool: str, agents: list[str]) -> str | None:
+    suffix = tool.removeprefix(TRANSFER)
+    return suffix if suffix in agents else next((name for name in agents if name.lower() == suffix.lower()), None)
+
+
+def _leads_to(tool: str, agents: list[str], where: str) -> str:
+    if target := _named_by(tool, agents):
+        return target
+    raise UsageError(
+        f'{where}.tools: names that start with "{TRANSFER}" are kept for handoffs, and "{tool}" names no agent.'
+    )

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
@@ -13,13 +13,12 @@ from swarm.team.hooks import function_at, hooks_of
 from swarm.team.loading.mcp_file import servers_from
 from swarm.team.loading.references import resolve
 from swarm.team.loading.team_file import find_team_file, read_team_file
-from swarm.team.resolve_agent import resolve_agent
-from swarm.team.resolved import ResolvedAgent, require
+from swarm.team.resolved import ResolvedAgent, require, resolve_agent
 from swarm.team.settings import Guardrails, Limits, ModelSettings, Routing, Supervision, check_fields
 from swarm.team.validate import validate
 from swarm.tools.mcp.declaration import McpServer
 
-__all__ = ["Agent", "Condition", "Member", "Team", "members", "require", "team_from_tables"]
+__all__ = ["Agent", "Condition", "Team", "members", "require", "team_from_tables"]
 
 
 @dataclass
@@ -76,19 +75,17 @@ class Team:
         return self.source.parent if self.source else Path.cwd()
 
     @cached_property
-    def _members(self) -> dict[str, "Member"]:
+    def _members(self) -> dict[str, ResolvedAgent]:
         return {agent.name: _member(self, agent) for agent in self.agents}
 
 
-@dataclass(frozen=True)
-class Member(ResolvedAgent):
-    """A resolved agent, with the team that it stands for, if any."""
-
-    team: Team | None = None
-
-
-def members(team: Team) -> dict[str, Member]:
+def members(team: Team) -> dict[str, ResolvedAgent]:
     return team._members
+
+
+def has_memory(team: Team) -> bool:
+    """Whether the team, or one nested in it, needs to know its user."""
+    return any(one.agent.memory or (one.team and has_memory(one.team)) for one in members(team).values())
 
 
 def team_from_tables(data: dict[str, Any], source: Path) -> Team:
@@ -111,10 +108,10 @@ def _known_keys(table: dict[str, Any], kind: type, prefix: str, hidden: str) -> 
             raise UsageError(f"{prefix}{key} is not a known key. {advice}")
 
 
-def _member(team: Team, agent: Agent) -> Member:
+def _member(team: Team, agent: Agent) -> ResolvedAgent:
     where = f"agents.{agent.name}"
     nested = None if agent.team is None else _nested_team(agent.team, team._folder, f"{where}.team")
-    return Member(**vars(resolve_agent(agent, team, team._folder, where)), team=nested)
+    return replace(resolve_agent(agent, team, team._folder, where), team=nested)
 
 
 def _nested_team(team: Any, folder: Path, where: str) -> Team:

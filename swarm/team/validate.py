@@ -8,23 +8,6 @@ from swarm.team.edges import fallback_only, guards_into
 from swarm.team.resolved import ResolvedAgent, ResolvedTeam, require
 from swarm.tools.tool import PROTOCOL_TOOLS
 
-# A nested team or a compiled graph brings these itself.
-_OWN_KEYS = (
-    "output",
-    "approve_if",
-    "prompt",
-    "tools",
-    "mcp",
-    "handoffs",
-    "model",
-    "route_only",
-    "writes",
-    "reads",
-    "sends",
-    "approve",
-    "memory",
-)
-
 
 def validate(team: ResolvedTeam) -> None:
     names = [agent.name for agent in team.agents]
@@ -51,31 +34,17 @@ def check_tool_names(member: ResolvedAgent, tools: Iterable[str], where: str) ->
     for name in agent.timeouts:
         require(name, tools, f"{where}.timeouts", "one of its tools")
     for example in agent.examples:
-        if not isinstance(example, str) and "tool" in example and not member.is_nested:
+        if not isinstance(example, str) and "tool" in example and not (member.team or member.kind.runs_itself):
             require(example["tool"], tools, f"{where}.examples", "one of its tools")
 
 
 def _validate_member(team: ResolvedTeam, member: ResolvedAgent, where: str) -> None:
     agent = member.agent
-    if agent.team is not None and member.graph is not None:
-        raise UsageError(f"{where} has both a team and a graph. Keep one.")
-    if agent.a2a is not None:
-        _validate_remote(member, where)
-    elif member.graph is not None and not hasattr(member.graph, "ainvoke"):
-        raise UsageError(f"{where}.graph is not a compiled graph. Name the result of .compile().")
-    if member.is_nested:
-        for key in _OWN_KEYS:
-            if getattr(agent, key) and not (member.graph is not None and key in ("handoffs", "approve")):
-                raise UsageError(f"{where}.{key} has no effect on a member that is a team or a graph. Remove it.")
-    if agent.team is not None and agent.approver == "operator":
-        raise UsageError(f"{where}.approver has no effect on a member that is a team. Put it on that team's agents.")
-    if member.graph is not None and (agent.around_model or agent.around_tool):
-        raise UsageError(f"{where} makes its own calls, so hooks cannot wrap them. Give the graph middleware instead.")
+    if agent.a2a_token_env is not None and agent.a2a is None:
+        raise UsageError(f"{where}.a2a_token_env has no effect without a2a. Remove it.")
     if agent.output is not None and (agent.sends or agent.route_only):
         raise UsageError(f"{where}.output cannot hold for an agent that has sends or route_only. Remove one.")
-    if agent.human:
-        _validate_person(member, where)
-    elif agent.timeout and member.graph is None:
+    if agent.timeout and not (member.kind.runs_itself or member.kind.is_staff):
         raise UsageError(
             f"{where}.timeout is for a compiled agent or a person, or a remote agent. For a tool, use timeouts."
         )
@@ -102,23 +71,6 @@ def _validate_member(team: ResolvedTeam, member: ResolvedAgent, where: str) -> N
                 f"{where}.fallback would enter {agent.fallback} without the condition or approval that guards it. "
                 "Choose an unguarded agent."
             )
-
-
-def _validate_remote(member: ResolvedAgent, where: str) -> None:
-    for key in (*_OWN_KEYS, "timeouts", "around_model", "around_tool"):
-        if getattr(member.agent, key) and key not in ("handoffs", "approve"):
-            raise UsageError(f"{where}.{key} has no effect on a remote agent, which its own service runs. Remove it.")
-
-
-def _validate_person(member: ResolvedAgent, where: str) -> None:
-    agent = member.agent
-    for key in (*_OWN_KEYS, "team", "graph", "around_model", "around_tool"):
-        if getattr(agent, key) and key != "handoffs":
-            raise UsageError(f"{where}.{key} has no effect on a person. Remove it.")
-    if (agent.timeout is None) != (agent.fallback is None):
-        raise UsageError(
-            f"{where} needs both timeout and fallback, or neither: the fallback follows that many seconds."
-        )
 
 
 def _unique(names: Iterable[str], where: str) -> None:

@@ -17,9 +17,9 @@ from swarm.storage.search.threads import Filter
 from swarm.storage.store import Store
 from swarm.support.calls import Usage
 from swarm.support.errors import ModelError, StorageError, SwarmError, UsageError
-from swarm.team.has_memory import has_memory
 from swarm.team.load import load_team
 from swarm.team.loading.references import fresh_imports
+from swarm.team.spec import has_memory
 from swarm.terminal.output import Output
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ from swarm.events import Turn
 from swarm.log.views.reading import last_end
 from swarm.storage.store import Store
 from swarm.support.errors import ModelError, UsageError
+from swarm.team.spec import members
 from swarm.terminal.output import Output
 from swarm.terminal.session import Flags, Session
 
@@ -32,7 +33,7 @@ class StaffSession(Session):
 
     def reply(self, text: str, operator: str, hand_to: str | None, task: str) -> Turn:
         stream = self.chat.stream_reply(text, operator=operator, hand_to=hand_to, task=task)
-        people = [agent.name for agent in self.runtime.team.agents if agent.human]
+        people = [name for name, member in members(self.runtime.team).items() if member.kind.is_staff]
         if hand_to and hand_to not in people:
             self._agent_will_run = bool(task) or (not text and self._is_unanswered())
         if self._agent_will_run and self._model_error:

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import Command, Send, interrupt
+from langgraph.types import interrupt
 
 from swarm import Agent, Team, build_graph, events, open_chat
 from swarm.support.errors import UsageError
@@ -73,24 +73,6 @@ def test_a_graph_that_stopped_before_the_scheduler_reads_the_message_that_waits(
     graph.invoke({"messages": [("user", "First")]}, CONFIG)
     graph.update_state(CONFIG, {"messages": [HumanMessage("Second")]}, as_node="front")
     assert graph.invoke(None, CONFIG)["messages"][-1].text == "Two."
-
-
-def test_a_tools_job_of_format_1_runs_once(team, paid):
-    saver, built = InMemorySaver(), build_graph(team(), model=ScriptedModel(front=[call("pay", euros=5), "Done."]))
-    state = built.compile(checkpointer=saver, interrupt_after=["front"]).invoke({"messages": [("user", "Pay")]}, CONFIG)
-    made, graph = state["messages"][-1].tool_calls[0], built.compile(checkpointer=saver)
-    job = {
-        "seat": "front",
-        "call": {"name": "pay", "arguments": made["args"], "id": made["id"]},
-        "edited": False,
-        "swarm_line": "",
-        "swarm_log": graph.get_state(CONFIG).values["swarm_log"][:1],
-        "notes": {},
-        "values": {},
-    }
-    graph.update_state(CONFIG, None, as_node="swarm.join")
-    assert graph.invoke(Command(goto=Send("swarm.tool", job)), CONFIG)["messages"][-1].text == "Done."
-    assert paid == [5]
 
 
 def test_a_turn_that_was_asked_for_just_before_a_close_never_starts(chat, provider):

@@ -16,7 +16,7 @@ from hypothesis import HealthCheck, assume, event, given, settings
 from hypothesis import strategies as st
 
 from swarm import Runtime, events
-from swarm.graph.members.person import ways_on
+from swarm.graph.members.person.staff import ways_on
 from swarm.log.state import ThreadState
 from swarm.runtime.stored_journal import StoredJournal
 from swarm.support.errors import UsageError

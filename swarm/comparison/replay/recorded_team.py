@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from swarm.comparison.replay.changes import HIDDEN
-from swarm.graph.seats import Roster
+from swarm.graph.roster import Roster
 from swarm.models.base import Listener, Model, ModelReply, Request
 from swarm.support.errors import UsageError
 from swarm.support.secrets.credentials import credentials_in
@@ -43,47 +43,49 @@ def models_of(roster: Roster) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-def seat_absent_models(roster: Roster, recorded: dict[str, list[dict[str, Any]]]) -> None:
-    seated: dict[str, list[Model]] = {}
+def use_absent_models(roster: Roster, recorded: dict[str, list[dict[str, Any]]]) -> None:
+    absent: dict[str, list[Model]] = {}
     for user in _users_of_models(roster):
-        seated[user] = []
+        absent[user] = []
         for facts in recorded.get(user) or [{"name": "none", "origin": "", "window": None, "schemas": False}]:
-            seated[user].append(model := AbsentModel(facts["name"], facts["origin"], {}, facts["window"]))
+            absent[user].append(model := AbsentModel(facts["name"], facts["origin"], {}, facts["window"]))
             model.takes_response_format, model.briefed = facts["schemas"], facts.get("briefed", False)
-    for seat in roster.seats.values():
-        seat.models = seated.get(seat.name, [])
-        seat.judges = {rule: seated[f"rule: {rule.rule}"] for rule in seat.judges}
+    for member in roster.members.values():
+        member.models = absent.get(member.name, [])
+        member.judges = {rule: absent[f"rule: {rule.rule}"] for rule in member.judges}
 
 
 def _users_of_models(roster: Roster) -> dict[str, list[Model]]:
-    seats = roster.seats.values()
-    judges = {f"rule: {rule.rule}": models for seat in seats for rule, models in seat.judges.items()}
-    return {seat.name: seat.models for seat in seats if seat.models} | judges
+    members = roster.members.values()
+    judges = {f"rule: {rule.rule}": models for member in members for rule, models in member.judges.items()}
+    return {member.name: member.models for member in members if member.models} | judges
 
 
 def settings_of(roster: Roster) -> dict[str, list[str]]:
     """For each who asks, what the team's files say that would change its answer and is not in its request."""
     team, settings = roster.team, dict[str, list[str]]()
-    for seat in roster.seats.values():
-        named = seat.agent.model or team.model
+    for member in roster.members.values():
+        named = member.agent.model or team.model
         table = {**team.models.get(named, {}), "name": named} if isinstance(named, str) else named
         if isinstance(table, Mapping):
-            settings[seat.name] = [f"model: {to_json({key: table[key] for key in _SENT_SETTINGS if key in table})}"]
-        settings |= {f"the tool {name}": ["direct: true"] for name, tool in seat.tools.items() if tool.direct}
-    examples = [(seat.profile, seat.colleagues) for seat in roster.seats.values()]
+            settings[member.name] = [f"model: {to_json({key: table[key] for key in _SENT_SETTINGS if key in table})}"]
+        settings |= {f"the tool {name}": ["direct: true"] for name, tool in member.tools.items() if tool.direct}
+    examples = [(member.profile, member.colleagues) for member in roster.members.values()]
     parts = [f"examples and edges: {_digest(repr((examples, team.embedding_model)).encode())}"]
     if path := roster.router.path:
         with suppress(OSError):  # Git may change its line ends.
             parts.append(f"learnt router: {_digest(b''.join(path.read_bytes().splitlines()))}")
-    return settings | {f"{use} of {name}": parts for use in ("fast routing", "briefing") for name in roster.seats}
+    return settings | {f"{use} of {name}": parts for use in ("fast routing", "briefing") for name in roster.members}
 
 
 def own_names(roster: Roster) -> Iterator[str]:
     """Of agents, tools and handoffs, and the keys in the schemas of arguments and answers."""
-    for seat in roster.seats.values():
-        yield from (seat.name, seat.agent.name, *seat.tools, *seat.edges)
-        yield from (edge.tool.name for edge in seat.edges.values())
-        yield from _keys_in([[tool.parameters for tool in seat.tools.values()], seat.output and seat.output.schema])
+    for member in roster.members.values():
+        yield from (member.name, member.agent.name, *member.tools, *member.edges)
+        yield from (edge.tool.name for edge in member.edges.values())
+        yield from _keys_in(
+            [[tool.parameters for tool in member.tools.values()], member.output and member.output.schema]
+        )
 
 
 def _keys_in(value: Any) -> Iterator[str]:

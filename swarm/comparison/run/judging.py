@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from swarm.comparison.cases.attribution import calls_made, served_by
 from swarm.comparison.cases.schema import Checks, listed
-from swarm.graph.seats import Roster
+from swarm.graph.roster import Roster
 from swarm.log.entries import Entry
 from swarm.support.text import clip, to_json
 
@@ -66,7 +66,7 @@ def judge(expected: Checks, seen: Seen, roster: Roster, route_only: bool, simula
     calls = [
         (
             call.name,
-            tool.mended(call.arguments) if (tool := roster.seat(agent).tools.get(call.name)) else call.arguments,
+            tool.mended(call.arguments) if (tool := roster.member(agent).tools.get(call.name)) else call.arguments,
         )
         for turn in seen.turns
         for agent, call in calls_made(turn)

@@ -115,7 +115,7 @@ class CaseRun:
 
     def _as_request(self, staff: Staff, played: Played) -> StaffReply:
         """A person with `hand_back` needs no edge to where the thread returns, and cannot name one that they lack."""
-        person = self._roster.seat([entry.agent for entry in played.entries if isinstance(entry, Wait)][-1])
+        person = self._roster.member([entry.agent for entry in played.entries if isinstance(entry, Wait)][-1])
         ways = {edge.name for edge in person.edges.values()} or {self._roster.team.entry}
         automatic = person.agent.hand_back and staff.hand_to not in ways
         return StaffReply(OPERATOR, staff.reply, None if automatic else staff.hand_to, staff.task)

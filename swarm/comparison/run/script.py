@@ -8,12 +8,12 @@ from typing import Any
 from swarm.comparison.cases.schema import Checks, Results, StandIn, listed
 from swarm.comparison.replay.tape import Tape
 from swarm.comparison.run.judging import holds
+from swarm.graph.calls.returned import Returned
 from swarm.graph.journal import Journal, Perform, Rehearsal, Work
 from swarm.graph.requests import Finish
-from swarm.graph.returned import Returned
+from swarm.graph.roster import Roster
 from swarm.graph.routing.similarity import fast_path
 from swarm.graph.run_tool import result_of
-from swarm.graph.seats import Roster
 from swarm.log.entries import AssistantMessage, Changed, Entry, Pause
 from swarm.pauses import Pauses
 from swarm.support.calls import Call
@@ -84,7 +84,7 @@ class Script(Rehearsal):
         """What stands in for work that could change the world. Built-in tools and notes cannot."""
         branch = journal.state.turn.branches[work.branch]
         if work.call:
-            harmless = self.roster.seats[work.agent].tools[work.call.name].source in BUILT_IN.values()
+            harmless = self.roster.members[work.agent].tools[work.call.name].source in BUILT_IN.values()
             return None if harmless or work.call.name == WRITE_NOTE else branch.result(work.call, "denied", _NOT_RUN)
         if work.kind == "graph":
             return AssistantMessage(text=f"({work.agent} was not run.)", agent=branch.holder, branch=branch.id)
@@ -106,13 +106,17 @@ class Script(Rehearsal):
             about: dict[str, Any] = {"agent": work.agent, "branch": work.branch, "call": call.id, "tool": call.name}
             return Pause(text=questions[0], arguments=call.arguments, needs="input", on_message="answer", **about)
         returned = Returned(given.text, goto=list(given.hand_to), ends=given.direct)
-        result = result_of(self.roster.seats[work.agent], branch, call, "error" if given.error else "ok", returned)
+        result = result_of(self.roster.members[work.agent], branch, call, "error" if given.error else "ok", returned)
         result.values, result.notes = given.values, given.notes
         return result
 
     def _choose(self, agent: str, call: Call) -> StandIn:
         """One with the call's arguments, else one without any, else another's, since the tool must not really run."""
-        tool, left, given = self.roster.seats[agent].tools.get(call.name), self._left[call.name], self._given[call.name]
+        tool, left, given = (
+            self.roster.members[agent].tools.get(call.name),
+            self._left[call.name],
+            self._given[call.name],
+        )
         forms = [call.arguments, tool.mended(call.arguments)] if tool else [call.arguments]
 
         def best(among: list[StandIn]) -> StandIn | None:

@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any, cast
 
 from swarm.documents.attachments import Attachment
-from swarm.graph.allowed_calls import fault_in
+from swarm.graph.calls.allowed import fault_in
 from swarm.graph.checks.guardrails import checked_message
 from swarm.graph.journal import Journal
 from swarm.graph.requests import Finish
-from swarm.graph.seats import Roster
+from swarm.graph.roster import Roster
 from swarm.log import closing
 from swarm.log.entries import Answer, End, Entry, Notice, Pause, Spent, ToolResult, UserMessage
 from swarm.log.state import ThreadState, changes
@@ -108,7 +108,7 @@ def _checked(roster: Roster, pause: Pause, verdict: Any) -> Any:
         return changes({}, {"answer": verdict}).get("answer")
     if isinstance(verdict, Mapping):
         verdict = changes({}, verdict) | {name: None for name in verdict if verdict[name] is None}
-        if problem := fault_in(roster.seat(pause.agent), Call(pause.tool, verdict)):
+        if problem := fault_in(roster.member(pause.agent), Call(pause.tool, verdict)):
             raise UsageError(f"{pause.tool} cannot be called like that. {problem}")
     elif not isinstance(verdict, bool | str):
         raise UsageError(f"A decision is true, false, a reason or edited arguments, not {verdict!r:.80}.")
@@ -130,7 +130,7 @@ async def past_guardrails(
         rewritten |= checked.rewritten
         kept += [Spent(usage=checked.usage)] if checked.usage else []
         if checked.blocked_by:  # the question goes on waiting, and a no stays a no
-            refusal = checked.barred[roster.seat(entry.agent).name]
+            refusal = checked.barred[roster.member(entry.agent).name]
             kept.append(Notice(text=refusal, withheld=checked.withheld, blocked_by=checked.blocked_by))
         if not isinstance(entry, Answer):
             reason, barred = ("", []) if checked.blocked_by else (checked.text, list(checked.barred))

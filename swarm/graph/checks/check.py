@@ -8,10 +8,9 @@ from typing import Any
 
 from swarm import telemetry
 from swarm.graph.context.prompt import today
-from swarm.graph.hooks import HookFailed, consult, name_of
 from swarm.graph.journal import Journal
-from swarm.graph.seats import Seat
-from swarm.graph.typed_answer import TypedAnswer, data_in
+from swarm.graph.roster import Member
+from swarm.graph.user_code.hooks import HookFailed, consult, name_of
 from swarm.guardrails import Rewrite, Rule
 from swarm.models.base import Model, ModelReply, Request
 from swarm.models.retry import Retrier
@@ -19,6 +18,7 @@ from swarm.support.calls import Usage
 from swarm.support.errors import ModelError
 from swarm.support.text import clip
 from swarm.team.hooks import Guardrail
+from swarm.team.typed_answer import TypedAnswer, data_in
 
 REFUSAL = {"input": "I cannot help with that.", "output": "That reply cannot be shown."}
 REMEMBERED_VERDICTS = 4096
@@ -42,14 +42,14 @@ class Check:
     usage: Usage = field(default_factory=Usage)
     failed: bool = False  # a guardrail gave no verdict, so the text may hold what that one removes
 
-    async def run(self, seat: Seat, guardrails: Iterable[Guardrail], decisive: Sequence[Guardrail]) -> None:
+    async def run(self, member: Member, guardrails: Iterable[Guardrail], decisive: Sequence[Guardrail]) -> None:
         """A block by one of `decisive` ends it. Functions go first, so that no judge is sent what they remove."""
         for guardrail in sorted(guardrails, key=lambda one: isinstance(one, Rule)):
             if isinstance(guardrail, Rule) and any(one in decisive for one, _, _ in self.blocks):
                 return
             cause = f'the rule "{clip(guardrail.rule, 80)}"' if isinstance(guardrail, Rule) else name_of(guardrail)
             try:
-                verdict = await self._traced(seat, guardrail)
+                verdict = await self._traced(member, guardrail)
             except (HookFailed, ModelError) as error:
                 verdict, cause, self.failed = False, str(error), True
             if isinstance(verdict, Rewrite) and isinstance(verdict.text, str):
@@ -59,7 +59,7 @@ class Check:
                 self.blocks.append((guardrail, refusal, cause))
 
     async def run_on_data(
-        self, seat: Seat, guardrails: Iterable[Guardrail], decisive: Sequence[Guardrail], data: Any
+        self, member: Member, guardrails: Iterable[Guardrail], decisive: Sequence[Guardrail], data: Any
     ) -> Any:
         """JSON data as the guardrails leave it. `text` becomes that data as JSON.
 
@@ -72,7 +72,7 @@ class Check:
         async def rewritten(text: str) -> str:
             if text.strip() and text not in known:
                 self.text = text
-                await self.run(seat, [one for one in functions if not self.refusal([one])], decisive)
+                await self.run(member, [one for one in functions if not self.refusal([one])], decisive)
                 known[text] = self.text
             return known.get(text, text)
 
@@ -97,19 +97,19 @@ class Check:
 
         data = await walk(data, "")
         self.text = json.dumps(data, ensure_ascii=False)
-        await self.run(seat, rules, decisive)
+        await self.run(member, rules, decisive)
         return data
 
     async def run_on_answer(
-        self, seat: Seat, guardrails: Iterable[Guardrail], decisive: Sequence[Guardrail], kind: TypedAnswer | None
+        self, member: Member, guardrails: Iterable[Guardrail], decisive: Sequence[Guardrail], kind: TypedAnswer | None
     ) -> None:
         """Like `run`, for a text that is a typed answer. It keeps its layout unless something in it is rewritten."""
         text = self.text
         try:
             before, complete = data_in(text)
         except ValueError:  # such as one with a note that it was cut off
-            return await self.run(seat, guardrails, decisive)
-        after = await self.run_on_data(seat, guardrails, decisive, before)
+            return await self.run(member, guardrails, decisive)
+        after = await self.run_on_data(member, guardrails, decisive, before)
         if after == before and complete:
             self.text = text
         elif kind:
@@ -118,22 +118,22 @@ class Check:
     def refusal(self, guardrails: Sequence[Guardrail]) -> tuple[str, str] | None:
         return next(((refusal, cause) for one, refusal, cause in self.blocks if one in guardrails), None)
 
-    async def _traced(self, seat: Seat, guardrail: Guardrail) -> Any:
+    async def _traced(self, member: Member, guardrail: Guardrail) -> Any:
         if not (trace := telemetry.current()):
-            return await self._ask(seat, guardrail)
+            return await self._ask(member, guardrail)
         with trace.guardrail("rule" if isinstance(guardrail, Rule) else name_of(guardrail), self.side) as span:
-            verdict = await self._ask(seat, guardrail)
+            verdict = await self._ask(member, guardrail)
             result = "rewrite" if isinstance(verdict, Rewrite) else "pass" if verdict is True else "block"
             span.set_attribute("swarm.guardrail.result", result)
         return verdict
 
-    async def _ask(self, seat: Seat, guardrail: Guardrail) -> Any:
+    async def _ask(self, member: Member, guardrail: Guardrail) -> Any:
         if not isinstance(guardrail, Rule):
-            return await consult(self.journal, guardrail, seat.limits["tool_seconds"], self.text)
+            return await consult(self.journal, guardrail, member.limits["tool_seconds"], self.text)
         before = [clip(message["content"], 400) for message in self.journal.state.conversation()[-2:]]
         author = "the user" if self.side == "input" else "the assistant"
         case = json.dumps({"before": before, "from": author, "text": self.text}, ensure_ascii=False)
-        return await self._judge(seat.judges[guardrail], guardrail, case) or guardrail.refusal
+        return await self._judge(member.judges[guardrail], guardrail, case) or guardrail.refusal
 
     async def _judge(self, models: list[Model], rule: Rule, case: str) -> bool:
         """A verdict is remembered, since a forwarded report and a client's own history come again."""

@@ -7,14 +7,14 @@ from swarm.documents.attachments import Attachment, stock_name
 from swarm.documents.readers import PDF
 from swarm.graph.checks.check import Check, functions_and_rules
 from swarm.graph.context.attached import as_part, texts_within
-from swarm.graph.seats import Roster, Seat
+from swarm.graph.roster import Member, Roster
 from swarm.log.entries import Part
 from swarm.support.background import in_thread
 from swarm.team.hooks import Guardrail
 
 
 async def checked_files(
-    roster: Roster, holder: Seat, whole: Check, files: Sequence[Attachment]
+    roster: Roster, holder: Member, whole: Check, files: Sequence[Attachment]
 ) -> tuple[list[Part], bool]:
     """A block of any file counts for the `whole` message. Also says whether any file was rewritten.
 
@@ -24,7 +24,7 @@ async def checked_files(
     given = [await in_thread(file.without_keys) for file in files]
     kept = [new for file in given if (new := await _past(functions, holder, whole, file))]
     # Documents that took all of the context would be summarised away by the next message.
-    room = max(seat.limits["context_tokens"] for seat in roster.seats.values()) * 2 // 3
+    room = max(member.limits["context_tokens"] for member in roster.members.values()) * 2 // 3
     parts = []
     for file, text in zip(kept, texts_within(kept, room), strict=True):
         parts.append(part := as_part(whole.journal, file, text))
@@ -37,7 +37,7 @@ async def checked_files(
     return parts, kept != given
 
 
-async def _past(functions: list[Guardrail], holder: Seat, whole: Check, file: Attachment) -> Attachment | None:
+async def _past(functions: list[Guardrail], holder: Member, whole: Check, file: Attachment) -> Attachment | None:
     """The file as it may be stored. None if a guardrail failed on it, which blocks the message."""
     if not functions:
         return file

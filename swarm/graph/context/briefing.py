@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Literal
 
-from swarm.graph.allowed_calls import AllowedCalls
+from swarm.graph.calls.allowed import AllowedCalls
 from swarm.graph.context import view
 from swarm.graph.context.attached import with_documents
-from swarm.graph.seats import Seat
+from swarm.graph.roster import Member
 from swarm.log.entries import (
     AssistantMessage,
     Entry,
@@ -30,7 +30,7 @@ _KINDS: dict[str, Literal["result", "failure", "handoff", "report"]] = {
 
 
 def briefing(
-    seat: Seat,
+    member: Member,
     branch: str,
     allowed: AllowedCalls,
     state: ThreadState,
@@ -38,31 +38,31 @@ def briefing(
     facts: list[str],
     prompt: str,
 ) -> Briefing:
-    turns = [view.visible(turn, seat, branch) for turn in state.turns]
+    turns = [view.visible(turn, member, branch) for turn in state.turns]
     moves = [entry for entry in turns[-1] if isinstance(entry, Transfer | Task) and entry.branch == branch]
-    handed = [move for move in moves if move.holder == seat.name]
+    handed = [move for move in moves if move.holder == member.name]
     task = next((move.text for move in (*handed[-1:], *(m for m in moves if isinstance(m, Task))) if move.text), None)
-    *history, turn = (_exchange(turn, seat) for turn in turns)
+    *history, turn = (_exchange(turn, member) for turn in turns)
     return Briefing(
-        me=seat.profile,
+        me=member.profile,
         prompt=prompt,
         colleagues=tuple(
-            other if other.via in allowed.tools else replace(other, via=None) for other in seat.colleagues
+            other if other.via in allowed.tools else replace(other, via=None) for other in member.colleagues
         ),
         history=tuple(exchange for exchange in history if exchange.user),
         turn=Exchange(turn.user or task or "", turn.steps),
         task=task,
-        supervises=seat.supervision is not None,
+        supervises=member.supervision is not None,
         notes=notes,
         facts=tuple(facts),
-        learnt=seat.router.target if seat.router else None,
-        summary=state.summary_for(seat.name) if seat.agent.context != "task" else "",
+        learnt=member.learnt,
+        summary=state.summary_for(member.name) if member.agent.context != "task" else "",
     )
 
 
-def _exchange(turn: list[Entry], seat: Seat) -> Exchange:
+def _exchange(turn: list[Entry], member: Member) -> Exchange:
     """The model knows the agents of its own team by their short names."""
-    prefix, steps = seat.name.removesuffix(seat.agent.name), []
+    prefix, steps = member.name.removesuffix(member.agent.name), []
     replies = (entry for entry in turn if isinstance(entry, AssistantMessage))
     calls = {call.id: (call.arguments, number) for number, reply in enumerate(replies) for call in reply.calls}
     for entry in turn:

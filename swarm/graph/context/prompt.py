@@ -5,9 +5,10 @@ from contextvars import ContextVar
 from datetime import date
 from functools import partial
 
-from swarm.graph.allowed_calls import AllowedCalls, why_closed
+from swarm.graph.calls.allowed import AllowedCalls
 from swarm.graph.journal import Journal
-from swarm.graph.seats import READ_NOTE, Seat
+from swarm.graph.roster import READ_NOTE, Member
+from swarm.graph.user_code.conditions import why_closed
 from swarm.log.entries import MAIN, Answer, HeldMessage, Notice, Task, UserMessage, calls_in
 from swarm.log.state import ThreadState
 from swarm.log.turn_state import Branch
@@ -24,18 +25,18 @@ _REMEMBERED = (
 recorded_day: ContextVar[date | None] = ContextVar("recorded_day", default=None)  # a replay takes place on that day
 
 
-def system_prompt(seat: Seat, branch: str, allowed: AllowedCalls, structured: bool, own: Sequence[str]) -> str:
+def system_prompt(member: Member, branch: str, allowed: AllowedCalls, structured: bool, own: Sequence[str]) -> str:
     """`own` is the agent's prompt, and any system messages of the caller's."""
     parts = [*own]
-    if seat.colleagues or branch != MAIN:
+    if member.colleagues or branch != MAIN:
         parts.append(
-            f'You are "{seat.name}", one agent of a team. Text that starts with another agent\'s name in square '
+            f'You are "{member.name}", one agent of a team. Text that starts with another agent\'s name in square '
             "brackets is that agent's, and so are the calls beside it. Never start your own reply that way."
         )
-    if seat.edges and not seat.supervision and seat.tools:
+    if member.edges and not member.supervision and member.tools:
         parts.append("A request may only be passing through you. If it is another agent's work, transfer it untouched.")
-    if seat.supervision:
-        parts += _supervising(seat, structured)
+    if member.supervision:
+        parts += _supervising(member, structured)
     if branch != MAIN:
         parts.append(
             "Your answer goes to a supervisor, who may pass it on unchanged. Do only the task you were given. "
@@ -48,7 +49,7 @@ def system_prompt(seat: Seat, branch: str, allowed: AllowedCalls, structured: bo
             f"You can call no more tools, because {allowed.withdrawn}. Answer now, and say what is left undone."
         )
     text = "\n\n".join(filter(None, parts)) or "You are a helpful assistant."
-    return "\n\n".join([text, *([seat.output.instruction] if seat.output else []), today()])
+    return "\n\n".join([text, *([member.output.instruction] if member.output else []), today()])
 
 
 def today() -> str:
@@ -56,14 +57,14 @@ def today() -> str:
 
 
 def prefaces(
-    seat: Seat, state: ThreadState, notes: dict[str, str], facts: Sequence[str], budget: int
+    member: Member, state: ThreadState, notes: dict[str, str], facts: Sequence[str], budget: int
 ) -> list[tuple[int, str]]:
     """The summary, the notes and the user's facts, each with how many turns back it goes.
 
     They come from users and tools, so they stay out of the system message. Each goes before the turn in which it last
     changed, so a change spoils a provider's prompt cache only from there on.
     """
-    summary = state.summary_for(seat.name) if seat.agent.context != "task" else ""
+    summary = state.summary_for(member.name) if member.agent.context != "task" else ""
     parts = []
     for name, text in notes.items():
         parts.append((state.turns_since_written(name), f'[The note "{name}", as it stands now]\n{text}'))
@@ -73,12 +74,12 @@ def prefaces(
     return whole + [(back, clip(text, budget * 2 // (len(whole) + len(parts)))) for back, text in parts]
 
 
-async def recalled_facts(seat: Seat, branch: Branch, journal: Journal, budget: int) -> list[str]:
+async def recalled_facts(member: Member, branch: Branch, journal: Journal, budget: int) -> list[str]:
     """What is remembered of the user that bears on their request, for an agent that has memory."""
-    if not journal.memory or seat.tools.get(REMEMBER.name) is not REMEMBER:
+    if not journal.memory or member.tools.get(REMEMBER.name) is not REMEMBER:
         return []
-    guard = seat.guards.get(REMEMBER.name)  # under single routing, the way to the agent that has memory
-    if guard and guard.conditions and await why_closed(guard, seat, journal.thread(), journal):
+    guard = member.guards.get(REMEMBER.name)  # under single routing, the way to the agent that has memory
+    if guard and guard.conditions and await why_closed(guard, member, journal.thread(), journal):
         return []
     request = "\n".join(entry.text for entry in branch.entries if isinstance(entry, UserMessage | HeldMessage | Task))
     facts, problem = await in_thread(partial(journal.memory.recall, request, min(MEMORY_TOKENS, budget // 8)))
@@ -87,32 +88,32 @@ async def recalled_facts(seat: Seat, branch: Branch, journal: Journal, budget: i
     return facts
 
 
-async def readable_notes(seat: Seat, journal: Journal) -> dict[str, str]:
+async def readable_notes(member: Member, journal: Journal) -> dict[str, str]:
     readable = {}
     for name, text in journal.state.notes.items():
-        if name not in seat.agent.reads and name not in seat.agent.writes:
+        if name not in member.agent.reads and name not in member.agent.writes:
             continue
-        guard = seat.note_guards.get((READ_NOTE, name))
-        if guard and guard.approve and not _opened_by_a_yes(seat, name, journal):
+        guard = member.note_guards.get((READ_NOTE, name))
+        if guard and guard.approve and not _opened_by_a_yes(member, name, journal):
             continue
-        if not (guard and await why_closed(guard, seat, journal.thread(), journal)):
+        if not (guard and await why_closed(guard, member, journal.thread(), journal)):
             readable[name] = text
     return readable
 
 
-def _opened_by_a_yes(seat: Seat, note: str, journal: Journal) -> bool:
+def _opened_by_a_yes(member: Member, note: str, journal: Journal) -> bool:
     calls = calls_in(journal.state.entries)
     approved = (calls[entry.call] for entry in journal.state.entries if isinstance(entry, Answer))
     return any(
         call.arguments.get("name") == note
         if call.name in (WRITE_NOTE, SEND_NOTE)
-        else call.name in seat.note_tools[note]
+        else call.name in member.note_tools[note]
         for call in approved
-        if seat.guard(call).approve
+        if member.guard(call).approve
     )
 
 
-def _supervising(seat: Seat, structured: bool) -> list[str]:
+def _supervising(member: Member, structured: bool) -> list[str]:
     how = (
         'Reply with one JSON object: {"next": ..., "message": ...}. To delegate, "next" is a worker\'s name and '
         '"message" its task. To end the turn, "next" is "FINISH" and "message" your answer to the user; leave that '
@@ -120,10 +121,10 @@ def _supervising(seat: Seat, structured: bool) -> list[str]:
         if structured
         else f"To hand work on, call its {TRANSFER}* tool: the worker reports back to you. Tasks that do not depend on "
         f"each other go in one reply, and run side by side."
-        + ("" if seat.output else f" If a report already answers the user, call {FORWARD}.")
+        + ("" if member.output else f" If a report already answers the user, call {FORWARD}.")
     )
     workers = []
-    for worker in seat.colleagues:
+    for worker in member.colleagues:
         examples = "".join(f'\n  For example: "{sample.user}"' for sample in worker.examples[:EXAMPLES_PER_WORKER])
         workers.append(f"- {worker.name}: {worker.description}{examples}")
     return [f"You supervise these workers. {how}", "\n".join(workers)]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from swarm.graph.context.attached import messages_for
-from swarm.graph.seats import Seat
+from swarm.graph.roster import Member
 from swarm.log.entries import (
     MAIN,
     Answer,
@@ -54,19 +54,19 @@ class Rendered(NamedTuple):
     tokens: int
 
 
-def newest_first(state: ThreadState, seat: Seat, branch: str, origin: str) -> Iterator[Rendered]:
+def newest_first(state: ThreadState, member: Member, branch: str, origin: str) -> Iterator[Rendered]:
     """The turns as one agent sees them. Only those that are asked for are rendered, and a finished one only once."""
-    yield render(visible(state.turns[-1], seat, branch), seat.name, origin, past=False)
-    key = (seat.name, branch == MAIN, origin)
+    yield render(visible(state.turns[-1], member, branch), member.name, origin, past=False)
+    key = (member.name, branch == MAIN, origin)
     for turn in reversed(state.turns[:-1]):
         if key not in turn.cache:
-            turn.cache[key] = render(visible(turn, seat, branch), seat.name, origin, past=True)
+            turn.cache[key] = render(visible(turn, member, branch), member.name, origin, past=True)
         yield turn.cache[key]
 
 
-def visible(log: TurnLog, seat: Seat, branch: str) -> list[Entry]:
+def visible(log: TurnLog, member: Member, branch: str) -> list[Entry]:
     """The entries of one turn that an agent sees when it works in `branch`."""
-    me, context, turn = seat.name, seat.agent.context, log.read_by(seat.name)
+    me, context, turn = member.name, member.agent.context, log.read_by(member.name)
     if branch != MAIN:
         # A worker remembers its finished tasks, but not its share of a fan-out, or each item would see all the others.
         finished = {entry.call for entry in turn if isinstance(entry, ToolResult)}

@@ -1,1 +1,1 @@
-"""The kinds of member that a team can have: a model, a compiled graph, a remote agent and a person."""
+"""The kinds of member. Each is a subclass of `team.kind.Kind`, named by the key of `Agent` that declares it."""

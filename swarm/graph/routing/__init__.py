@@ -1,1 +1,1 @@
-"""Ways to choose the next agent other than by a handoff tool."""
+"""Compiling a team for each routing, and the ways to choose the next agent without a handoff tool."""

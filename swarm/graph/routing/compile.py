@@ -1,26 +1,27 @@
-"""Seating a team as a swarm, under a supervisor, or as a single agent."""
+"""Compiling a team into a roster: as a swarm, under a supervisor, or as a single agent."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
-from swarm.graph import callers
-from swarm.graph.handoff import handoff_tool
+from swarm.graph.calls.handoff import handoff_tool
+from swarm.graph.roster import Edge, Member, Role, Roster
 from swarm.graph.routing import single
-from swarm.graph.seats import Edge, Role, Roster, Seat
-from swarm.graph.typed_answer import TypedAnswer
+from swarm.graph.routing.learnt import RouterFile
 from swarm.guardrails import Rule
 from swarm.models.base import Model
 from swarm.models.briefing import Profile, Sample
 from swarm.models.choose import build, choose, require_prices
 from swarm.support.errors import UsageError
+from swarm.team.agent_tools import instructions_of, tools_of
 from swarm.team.dependencies import Dependencies
 from swarm.team.edges import edge_guard, first_steps, paths_from
-from swarm.team.equipment import instructions_of, tools_of
 from swarm.team.hooks import Hooks
+from swarm.team.kind import kind_of
 from swarm.team.names import transfer_name
-from swarm.team.remote import Remote
+from swarm.team.resolved import ResolvedAgent
 from swarm.team.settings import DEFAULT_LIMITS, Limits, Routing, routing_named
-from swarm.team.spec import Member, Team, members
+from swarm.team.spec import Team, members
+from swarm.team.typed_answer import TypedAnswer
 from swarm.tools.mcp.servers import McpServers
 from swarm.tools.tool import TRANSFER
 
@@ -34,26 +35,22 @@ def compile_team(
     servers: McpServers | None = None,
 ) -> Roster:
     chosen = routing_named(routing) if routing else team.routing
-    seating = _Seating(model, with_models, servers or McpServers())
-    entry = seating.add((team,), "", chosen, Hooks())
-    seating.give_judges()
+    compiler = _Compiler(model, with_models, servers or McpServers())
+    entry = compiler.add((team,), "", chosen, Hooks())
+    compiler.give_judges()
     fast = chosen == "swarm" and (team.fast_routing if fast_routing is None else fast_routing)
-    roster = Roster(team, chosen, entry, seating.seats, fast, Dependencies(_dependencies_of(team)))
-    for name in roster.seats.keys() & members(team).keys():
-        roster.seats[name].router = roster.router
-    for seat in (seat for seat in roster.seats.values() if isinstance(seat.graph, Remote)):
-        seat.team_id, seat.team_entry = callers.team_id(roster), entry
-        seat.graph.require_sdk()
-        if with_models:
-            seat.graph.token()
-    limited = [seat for seat in roster.seats.values() if any("cost" in limits for limits in seat.budgets)]
-    for seat in limited:
-        require_prices(seat.models)
+    roster = Roster(team, chosen, entry, compiler.members, RouterFile(team), fast, Dependencies(_dependencies_of(team)))
+    for name in roster.members.keys() & members(team).keys():
+        roster.members[name].learnt = roster.router.target
+    for member in roster.members.values():
+        member.kind.require_setup(with_keys=with_models)
+        if any("cost" in limits for limits in member.budgets):
+            require_prices(member.models)
     return roster
 
 
 def _dependencies_of(team: Team) -> Any:
-    nested = (_dependencies_of(member.team) for member in members(team).values() if member.team)
+    nested = (_dependencies_of(resolved.team) for resolved in members(team).values() if resolved.team)
     found = [one for one in (team._dependencies, *nested) if one is not None]
     if any(one is not found[0] for one in found):
         raise UsageError("Nested teams share one object for their dependencies, but these name different ones.")
@@ -61,108 +58,104 @@ def _dependencies_of(team: Team) -> Any:
 
 
 @dataclass
-class _Seating:
+class _Compiler:
     model: Any
     with_models: bool
     servers: McpServers
-    seats: dict[str, Seat] = field(default_factory=dict)
-    teams: list[tuple[Team, ...]] = field(default_factory=list)  # those around each seat
+    members: dict[str, Member] = field(default_factory=dict)
+    teams: list[tuple[Team, ...]] = field(default_factory=list)  # those around each member
     built: list[tuple[Any, list[Model]]] = field(default_factory=list)
 
     def add(self, teams: tuple[Team, ...], prefix: str, routing: Routing, outer: Hooks) -> str:
-        """Seat the first of `teams`, which the others enclose, and return its entry's seat."""
+        """Add the first of `teams`, which the others enclose, and return the name of its entry's member."""
         team, hooks = teams[0], outer | teams[0]._hooks
-        if routing != "swarm" and members(team)[team.entry].agent.human:
-            raise UsageError(f"{team.entry} is a person, so it can be the entry only under swarm routing.")
+        leader = members(team)[team.entry]
+        if routing != "swarm" and leader.kind.under_single == "beside":
+            raise UsageError(f"{team.entry} is {leader.kind.noun}, so it can be the entry only under swarm routing.")
         if routing == "single":
             return self._add_single(teams, prefix, hooks)
         places = {
-            name: self.add((member.team, *teams), f"{prefix}{name}/", member.team.routing, hooks | member.hooks)
-            if member.team
-            else self._add_agent(teams, prefix, member, hooks).name
-            for name, member in members(team).items()
+            name: self.add((resolved.team, *teams), f"{prefix}{name}/", resolved.team.routing, hooks | resolved.hooks)
+            if resolved.team
+            else self._add_agent(teams, prefix, resolved, hooks).name
+            for name, resolved in members(team).items()
         }
-        leader = members(team)[team.entry]
-        if routing == "supervisor" and leader.agent.a2a:
-            raise UsageError(f"{team.entry} is a remote agent, so it cannot supervise. Choose another entry.")
-        if routing == "supervisor" and (leader.team or leader.graph is not None):
-            raise UsageError(f"{team.entry} is a team or a graph, so it cannot supervise. Choose another entry.")
-        for name, member in members(team).items():
-            seat = self.seats[places[name]]
+        if routing == "supervisor" and not leader.kind.uses_model:
+            raise UsageError(f"{team.entry} is {leader.kind.noun}, so it cannot supervise. Choose another entry.")
+        for name, resolved in members(team).items():
+            member = self.members[places[name]]
             # A supervisor hears of a failure anyway. Taking over the branch, it could delegate again without end.
-            if not (routing == "supervisor" and member.agent.fallback == team.entry):
-                seat.fallback = seat.fallback or places.get(member.agent.fallback or "")
-            if member.team:
-                seat.roles.insert(0, Role(prefix + name, on_enter=member.code.on_enter))
+            if not (routing == "supervisor" and resolved.agent.fallback == team.entry):
+                member.fallback = member.fallback or places.get(resolved.agent.fallback or "")
+            if resolved.team:
+                member.roles.insert(0, Role(prefix + name, on_enter=resolved.code.on_enter))
                 continue
-            # A graph with no way out would keep the thread for ever.
-            seat.holds = not prefix and routing == "swarm" and (member.graph is None or bool(member.edges))
+            # One that runs itself and has no edge would keep the thread for ever.
+            member.holds = not prefix and routing == "swarm" and (not resolved.kind.runs_itself or bool(resolved.edges))
             if routing == "swarm":
-                _give_edges(seat, team, places)
+                _give_edges(member, team, places)
                 continue
-            seat.tools = single.without_handoffs(member, seat.tools)
-            if seat.output:  # it is the turn's output, whatever the supervisor goes on to say
-                seat.hooks |= Hooks(output=leader.hooks.output)
-            if member.agent.human:
-                _lead_back(seat, team, places[team.entry])
+            member.tools = single.without_handoffs(resolved, member.tools)
+            if member.output:  # it is the turn's output, whatever the supervisor goes on to say
+                member.hooks |= Hooks(output=leader.hooks.output)
+            if resolved.kind.is_staff:
+                _lead_back(member, team, places[team.entry])
             elif name == team.entry:
-                _give_workers(seat, team, places)
+                _give_workers(member, team, places)
         return places[team.entry]
 
-    def _add_agent(self, teams: tuple[Team, ...], prefix: str, member: Member, outer: Hooks) -> Seat:
-        agent = member.agent
-        seat = Seat(
+    def _add_agent(self, teams: tuple[Team, ...], prefix: str, resolved: ResolvedAgent, outer: Hooks) -> Member:
+        agent = resolved.agent
+        member = Member(
             name=prefix + agent.name,
             agent=agent,
-            profile=_profile(member),
+            kind=resolved.kind,
+            profile=_profile(resolved),
             prompt="",
             limits=Limits(**{**DEFAULT_LIMITS, **teams[0].limits}),
             budgets=tuple(team.limits for team in reversed(teams)),
-            models=self._models(agent.model, teams)
-            if member.graph is None and self.with_models and not agent.human
-            else [],
-            tools=tools_of(teams[0], member, self.servers),
-            guards=single.tool_guards(teams[0], member, self.servers),
-            graph=member.graph,
-            roles=[Role(prefix + agent.name, member.code.prompt, member.code.on_enter)],
-            server_instructions=[instructions_of(teams[0], member, self.servers)],
-            hooks=outer | member.hooks,
-            output=None if member.code.output is None else TypedAnswer(member.code.output),
+            models=self._models(agent.model, teams) if resolved.kind.uses_model and self.with_models else [],
+            tools=tools_of(teams[0], resolved, self.servers),
+            guards=single.tool_guards(teams[0], resolved, self.servers),
+            roles=[Role(prefix + agent.name, resolved.code.prompt, resolved.code.on_enter)],
+            server_instructions=[instructions_of(teams[0], resolved, self.servers)],
+            hooks=outer | resolved.hooks,
+            output=None if resolved.code.output is None else TypedAnswer(resolved.code.output),
         )
-        if member.graph is not None and (outer.around_model or outer.around_tool):
+        if resolved.kind.runs_itself and (outer.around_model or outer.around_tool):
             raise UsageError(
-                f"{seat.name} makes its own calls, so the team's hooks cannot wrap them. Put them on the agents."
+                f"{member.name} makes its own calls, so the team's hooks cannot wrap them. Put them on the agents."
             )
         self.teams.append(teams)
-        self.seats[seat.name] = seat
-        return seat
+        self.members[member.name] = member
+        return member
 
     def _add_single(self, teams: tuple[Team, ...], prefix: str, outer: Hooks) -> str:
         everyone = single.parts_of(teams[0], self.servers)
-        seat = self._add_agent(teams, prefix, Member(single.merged_agent(teams[0], everyone)), outer)
-        single.equip(seat, everyone, self.servers)
-        for part in (part for part in everyone if part.member.agent.human):
-            person = self._add_agent(
-                teams, prefix + part.name.removesuffix(part.member.agent.name), part.member, part.hooks
-            )
-            name, about = part.member.agent.name, part.member.agent.description
-            tool = handoff_tool(
-                seat.name, name, transfer_name(name), f"Transfer the conversation to {name}, a person. {about}"
-            )
-            seat.edges[tool.name] = Edge(name, person.name, tool, part.way_in)
-            seat.colleagues += (_profile(part.member, tool.name, name),)
-            _lead_back(person, part.owner, seat.name)
-            person.fallback = seat.name
-        return seat.name
+        merged = single.merged_agent(teams[0], everyone)
+        member = self._add_agent(
+            teams, prefix, ResolvedAgent(merged, kind_of(merged, teams[0]._folder, merged.name)), outer
+        )
+        single.equip(member, everyone, self.servers)
+        for part in (part for part in everyone if part.resolved.kind.under_single == "beside"):
+            name, about = part.resolved.agent.name, part.resolved.agent.description
+            other = self._add_agent(teams, prefix + part.name.removesuffix(name), part.resolved, part.hooks)
+            description = f"Transfer the conversation to {name}, {other.kind.noun}. {about}"
+            tool = handoff_tool(member.name, name, transfer_name(name), description)
+            member.edges[tool.name] = Edge(name, other.name, tool, part.way_in)
+            member.colleagues += (_profile(part.resolved, tool.name, name),)
+            _lead_back(other, part.owner, member.name)
+            other.fallback = member.name
+        return member.name
 
     def give_judges(self) -> None:
         """A rule is judged by the model that it names, or else by that of the first agent that it guards."""
         judges: dict[Rule, list[Model]] = {}
-        for seat, teams in zip(self.seats.values(), self.teams, strict=True):
-            seat.judges = judges
-            for rule in (*seat.hooks.input, *seat.hooks.output):
+        for member, teams in zip(self.members.values(), self.teams, strict=True):
+            member.judges = judges
+            for rule in (*member.hooks.input, *member.hooks.output):
                 if isinstance(rule, Rule) and rule not in judges and self.with_models:
-                    judges[rule] = self._models(rule.model or seat.agent.model, teams)
+                    judges[rule] = self._models(rule.model or member.agent.model, teams)
 
     def _models(self, named: Any, teams: tuple[Team, ...]) -> list[Model]:
         """Agents that use the same model share its connections, and what has been learnt about it."""
@@ -174,8 +167,8 @@ class _Seating:
         return models
 
 
-def _give_edges(seat: Seat, team: Team, places: dict[str, str]) -> None:
-    name, everyone = seat.agent.name, members(team)
+def _give_edges(member: Member, team: Team, places: dict[str, str]) -> None:
+    name, everyone = member.agent.name, members(team)
     ways, me = first_steps(team, name), everyone[name]
     for target in me.edges:
         about = everyone[target].agent.description
@@ -194,37 +187,37 @@ def _give_edges(seat: Seat, team: Team, places: dict[str, str]) -> None:
             description += f" It also leads on to: {'; '.join(beyond)}."
         offered = target not in me.own_handoffs
         called = me.way_to(target) if offered else transfer_name(target).replace(TRANSFER, "handoff_to_")
-        tool = handoff_tool(seat.name, target, called, description)
-        seat.edges[called] = Edge(target, places[target], tool, edge_guard(team, name, target), offered)
-    seat.colleagues = tuple(
-        _profile(member, me.way_to(ways[other][0]), ways[other][0]) if other in ways else _profile(member)
-        for other, member in everyone.items()
+        tool = handoff_tool(member.name, target, called, description)
+        member.edges[called] = Edge(target, places[target], tool, edge_guard(team, name, target), offered)
+    member.colleagues = tuple(
+        _profile(resolved, me.way_to(ways[other][0]), ways[other][0]) if other in ways else _profile(resolved)
+        for other, resolved in everyone.items()
         if other != name
     )
 
 
-def _lead_back(person: Seat, team: Team, leader: str) -> None:
-    """Where agents have no edges, a person's all lead to the seat that can pass the work on."""
-    name = person.agent.name
+def _lead_back(other: Member, team: Team, leader: str) -> None:
+    """Under a routing without edges, all of this member's edges lead to the one who can pass the work on."""
+    name = other.agent.name
     for target in dict.fromkeys([*members(team)[name].edges, team.entry]):
-        tool = handoff_tool(person.name, target, transfer_name(target), "")
-        person.edges[tool.name] = Edge(target, leader, tool, edge_guard(team, name, target))
+        tool = handoff_tool(other.name, target, transfer_name(target), "")
+        other.edges[tool.name] = Edge(target, leader, tool, edge_guard(team, name, target))
 
 
-def _give_workers(seat: Seat, team: Team, places: dict[str, str]) -> None:
+def _give_workers(member: Member, team: Team, places: dict[str, str]) -> None:
     workers = {name: members(team)[name] for name in paths_from(team, team.entry)}
     for name, worker in workers.items():
         description = f"Give {name} a task and get its report. {worker.agent.description}".strip()
-        tool = handoff_tool(seat.name, name, transfer_name(name), description)
-        seat.edges[tool.name] = Edge(name, places[name], tool, single.way_in(team, name, "supervisor"))
-    seat.colleagues = tuple(_profile(worker, transfer_name(name), name) for name, worker in workers.items())
-    seat.supervision = {"decide": "tools", "report": "last", **team.supervisor}
+        tool = handoff_tool(member.name, name, transfer_name(name), description)
+        member.edges[tool.name] = Edge(name, places[name], tool, single.way_in(team, name, "supervisor"))
+    member.colleagues = tuple(_profile(worker, transfer_name(name), name) for name, worker in workers.items())
+    member.supervision = {"decide": "tools", "report": "last", **team.supervisor}
 
 
-def _profile(member: Member, via: str | None = None, through: str = "") -> Profile:
-    agent = member.agent
+def _profile(resolved: ResolvedAgent, via: str | None = None, through: str = "") -> Profile:
+    agent = resolved.agent
     samples = [Sample(example) if isinstance(example, str) else Sample(**example) for example in agent.examples]
-    if member.team:
-        inner = (_profile(colleague) for colleague in members(member.team).values())
+    if resolved.team:
+        inner = (_profile(colleague) for colleague in members(resolved.team).values())
         samples += [Sample(sample.user) for profile in inner for sample in profile.examples]
     return Profile(agent.name, agent.description, tuple(samples), via, through)

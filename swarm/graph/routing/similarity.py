@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import pairwise
 
-from swarm.graph.allowed_calls import why_closed
 from swarm.graph.journal import Journal, Perform
-from swarm.graph.seats import Roster
+from swarm.graph.roster import Roster
+from swarm.graph.user_code.conditions import why_closed
 from swarm.log.entries import Entry, Notice, Transfer
 from swarm.log.turn_state import Branch
 from swarm.support.background import in_thread
@@ -24,7 +24,7 @@ async def fast_path(
 
     A recording or a replay makes the choice of that agent through `taped`.
     """
-    seat, choose = roster.seat(branch.holder), partial(_choice, roster, branch)
+    member, choose = roster.member(branch.holder), partial(_choice, roster, branch)
     chosen = await (taped(choose) if taped else choose())
     notices = [entry for entry in chosen if not isinstance(entry, Transfer)]
     target = next((entry.holder for entry in reversed(chosen) if isinstance(entry, Transfer)), None)
@@ -36,20 +36,20 @@ async def fast_path(
         here.name: [
             edge.target
             for edge in sorted(here.edges.values(), key=lambda edge: edge.target != roster.entry)
-            if not (edge.guard.approve or await why_closed(edge.guard, seat, thread, journal))
+            if not (edge.guard.approve or await why_closed(edge.guard, member, thread, journal))
         ]
-        for here in roster.seats.values()
-        if here.holds and not here.agent.human  # a person decides for themselves where a thread goes
+        for here in roster.members.values()
+        if here.holds and not here.kind.is_staff  # a person decides for themselves where a thread goes
     }
-    path = shortest_paths(seat.name, lambda here: ways.get(here, ())).get(target, [])
-    if len(path) > seat.limits["handoffs"]:
+    path = shortest_paths(member.name, lambda here: ways.get(here, ())).get(target, [])
+    if len(path) > member.limits["handoffs"]:
         return notices
-    return [*notices, *(branch.transfer(to, "fast", agent=source) for source, to in pairwise([seat.name, *path]))]
+    return [*notices, *(branch.transfer(to, "fast", agent=source) for source, to in pairwise([member.name, *path]))]
 
 
 async def _choice(roster: Roster, branch: Branch) -> list[Entry]:
     """Any notices, and a transfer straight to the chosen agent, whether or not there is a way."""
-    holder = roster.seat(branch.holder).name
+    holder = roster.member(branch.holder).name
     try:
         target, notices = await in_thread(partial(_target, roster, holder, branch.entries[0].text))
     except SwarmError as error:
@@ -66,21 +66,23 @@ def _target(roster: Roster, holder: str, text: str) -> tuple[str | None, list[En
 
 
 def _places(roster: Roster) -> dict[str, str]:
-    """The seat of each member that an edge leads to."""
-    return {edge.name: edge.target for seat in roster.seats.values() if seat.holds for edge in seat.edges.values()}
+    """For each agent that an edge leads to, the member that then runs."""
+    return {
+        edge.name: edge.target for member in roster.members.values() if member.holds for edge in member.edges.values()
+    }
 
 
 def nearest_example(roster: Roster, holder: str, text: str) -> str | None:
     from swarm.models.embedded.inference.embedding import DEFAULT, clauses, embedder, without_shared_names
 
-    seat = roster.seats[holder]
+    member = roster.members[holder]
     model = embedder(roster.team.embedding_model or DEFAULT)
     places = _places(roster)
     examples = {
         places.get(profile.name, profile.name): model.embed(
             without_shared_names([sample.user for sample in profile.examples], text, profile.description)
         )
-        for profile in (seat.profile, *seat.colleagues)
+        for profile in (member.profile, *member.colleagues)
         if profile.examples
     }
     if holder not in examples and holder != roster.entry:  # nothing says what the holder would keep

@@ -1,4 +1,4 @@
-"""A whole team in one seat, with every guard and hook of its agents carried over or refused."""
+"""A whole team as one member, with every guard and hook of its agents carried over or refused."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,14 +6,15 @@ from functools import reduce
 from operator import or_
 from typing import Any, NamedTuple
 
-from swarm.graph.seats import READ_NOTE, Role, Seat
-from swarm.graph.typed_answer import TypedAnswer
+from swarm.graph.roster import READ_NOTE, Member, Role
 from swarm.support.errors import UsageError
+from swarm.team.agent_tools import equip_as_one, gated_by_servers, tools_of
 from swarm.team.edges import Guard, guards_into
-from swarm.team.equipment import equip_as_one, gated_by_servers, tools_of
 from swarm.team.hooks import Hooks, unique
+from swarm.team.resolved import ResolvedAgent
 from swarm.team.settings import Routing
-from swarm.team.spec import Agent, Member, Team, members
+from swarm.team.spec import Agent, Team, members
+from swarm.team.typed_answer import TypedAnswer
 from swarm.tools.mcp.servers import McpServers
 from swarm.tools.tool import SEND_NOTE, WRITE_NOTE, Tool
 
@@ -24,35 +25,34 @@ _ALONE = (
 
 
 class Part(NamedTuple):
-    """One member, or with `member.team` a nested team, with all that stands around it."""
+    """One agent or nested team, with the guards on the way to it and the hooks around it."""
 
     owner: Team
-    member: Member
+    resolved: ResolvedAgent
     name: str
     way_in: Guard
     hooks: Hooks
 
 
 def parts_of(team: Team, servers: McpServers) -> list[Part]:
-    rows = ((part.owner, part.member, part) for part in _flatten(team, "", Guard(), Hooks()))
-    return [part._replace(member=member) for _, member, part in equip_as_one(rows, servers)]
+    rows = ((part.owner, part.resolved, part) for part in _flatten(team, "", Guard(), Hooks()))
+    return [part._replace(resolved=resolved) for _, resolved, part in equip_as_one(rows, servers)]
 
 
 def _flatten(team: Team, prefix: str, outer: Guard, hooks: Hooks) -> Iterator[Part]:
-    for name, member in members(team).items():
-        if member.graph is not None:
-            kind = "a remote agent" if member.agent.a2a else "a compiled graph"
-            raise _refused("single", f"{name} is {kind}, whose prompt and tools cannot be taken out")
+    for name, resolved in members(team).items():
+        if resolved.kind.under_single == "refused":
+            raise _refused("single", f"{name} is {resolved.kind.noun}, whose prompt and tools cannot be taken out")
         part = Part(
-            team, member, prefix + name, outer | way_in(team, name, "single"), hooks | team._hooks | member.hooks
+            team, resolved, prefix + name, outer | way_in(team, name, "single"), hooks | team._hooks | resolved.hooks
         )
         yield part
-        if member.team:
-            yield from _flatten(member.team, f"{part.name}/", part.way_in, part.hooks)
+        if resolved.team:
+            yield from _flatten(resolved.team, f"{part.name}/", part.way_in, part.hooks)
 
 
 def merged_agent(team: Team, parts: list[Part]) -> Agent:
-    agents = [part.member.agent for part in parts if not (part.member.team or part.member.agent.human)]
+    agents = [part.resolved.agent for part in parts if part.resolved.kind.uses_model]
     merged: dict[str, Any] = {
         key: list(dict.fromkeys(name for agent in agents for name in getattr(agent, key)))
         for key in ("writes", "reads", "sends")
@@ -67,63 +67,65 @@ def merged_agent(team: Team, parts: list[Part]) -> Agent:
     )
 
 
-def equip(seat: Seat, parts: list[Part], servers: McpServers) -> None:
-    parts = [part for part in parts if not part.member.agent.human]
-    seat.prompt, seat.roles = _ALONE, [_role(part) for part in parts]
-    agents, outer = [part for part in parts if not part.member.team], seat.hooks
-    seat.hooks = replace(reduce(or_, (part.hooks for part in agents), outer), around_tool=outer.around_tool)
-    seat.server_instructions = [text for part in agents for text in part.member.server_instructions]
-    types = unique(part.member.code.output for part in agents if not part.member.agent.route_only)
+def equip(member: Member, parts: list[Part], servers: McpServers) -> None:
+    parts = [part for part in parts if part.resolved.kind.under_single == "merged"]
+    member.prompt, member.roles = _ALONE, [_role(part) for part in parts]
+    agents, outer = [part for part in parts if not part.resolved.team], member.hooks
+    member.hooks = replace(reduce(or_, (part.hooks for part in agents), outer), around_tool=outer.around_tool)
+    member.server_instructions = [text for part in agents for text in part.resolved.server_instructions]
+    types = unique(part.resolved.code.output for part in agents if not part.resolved.agent.route_only)
     if len(types) > 1:
         raise _refused("single", "its agents' answers are not all of one output type")
-    seat.output = TypedAnswer(types[0]) if types and types[0] is not None else None
-    _give_tools(seat, agents, servers)
+    member.output = TypedAnswer(types[0]) if types and types[0] is not None else None
+    _give_tools(member, agents, servers)
 
 
 def _role(part: Part) -> Role:
-    agent, code = part.member.agent, part.member.code
+    agent, code = part.resolved.agent, part.resolved.code
     if code.on_enter and part.way_in.approve:
         raise _refused("single", f"{agent.name} has on_enter behind a handoff that needs a yes")
-    heading = "" if part.member.team else f"# {agent.name}: {agent.description}\n"
+    heading = "" if part.resolved.team else f"# {agent.name}: {agent.description}\n"
     return Role(part.name, code.prompt, code.on_enter, heading, part.way_in)
 
 
-def _give_tools(seat: Seat, agents: list[Part], servers: McpServers) -> None:
+def _give_tools(member: Member, agents: list[Part], servers: McpServers) -> None:
     ways_in: dict[str, list[Guard]] = {}
     ways_to_notes: dict[tuple[str, str], list[Guard]] = {}
-    for owner, member, _, way, hooks in agents:
-        own, guards = member.agent, tool_guards(owner, member, servers)
-        tools = without_handoffs(member, tools_of(owner, replace(member, agent=replace(own, writes=())), servers))
+    for owner, resolved, _, way, hooks in agents:
+        own, guards = resolved.agent, tool_guards(owner, resolved, servers)
+        tools = without_handoffs(resolved, tools_of(owner, replace(resolved, agent=replace(own, writes=())), servers))
         if way and not tools:
             raise _refused("single", f"{own.name} is guarded, but has no tool to carry the guard")
         for name, tool in tools.items():
-            held = seat.tools.setdefault(name, tool)
+            held = member.tools.setdefault(name, tool)
             if (held.source or held) != (tool.source or tool):
                 raise _refused("single", f'two different tools are called "{name}"')
-            seat.guards[name] = seat.guards.get(name, Guard()) | guards.get(name, Guard())
+            member.guards[name] = member.guards.get(name, Guard()) | guards.get(name, Guard())
             ways_in.setdefault(name, []).append(way)
         for name in (*tools, *([WRITE_NOTE] if own.writes else [])):
-            seat.tool_hooks[name] = unique((*seat.tool_hooks.get(name, seat.hooks.around_tool), *hooks.around_tool))
+            member.tool_hooks[name] = unique(
+                (*member.tool_hooks.get(name, member.hooks.around_tool), *hooks.around_tool)
+            )
         for use, notes in ((READ_NOTE, (*own.reads, *own.writes)), (WRITE_NOTE, own.writes), (SEND_NOTE, own.sends)):
             for note in notes:
                 ways_to_notes.setdefault((use, note), []).append(way)
-                seat.note_tools.setdefault(note, set()).update(tools)
+                member.note_tools.setdefault(note, set()).update(tools)
     # What an unguarded agent also has needs no guard.
     for name, ways in ways_in.items():
-        seat.guards[name] = reduce(or_, ways if all(ways) else [], seat.guards[name])
-    seat.note_guards = {key: reduce(or_, ways) for key, ways in ways_to_notes.items() if all(ways)}
+        member.guards[name] = reduce(or_, ways if all(ways) else [], member.guards[name])
+    member.note_guards = {key: reduce(or_, ways) for key, ways in ways_to_notes.items() if all(ways)}
 
 
-def tool_guards(team: Team, member: Member, servers: McpServers) -> dict[str, Guard]:
-    base, gates = Guard(by_operator=member.agent.approver == "operator"), member.code.approve_if.items()
+def tool_guards(team: Team, resolved: ResolvedAgent, servers: McpServers) -> dict[str, Guard]:
+    base, gates = Guard(by_operator=resolved.agent.approver == "operator"), resolved.code.approve_if.items()
     guards = dict.fromkeys(
-        [*member.agent.approve, *gated_by_servers(team, member, servers)], replace(base, approve=True)
+        [*resolved.agent.approve, *gated_by_servers(team, resolved, servers)], replace(base, approve=True)
     )
     return guards | {name: guards.get(name, base) | Guard(approve_if=(gate,)) for name, gate in gates}
 
 
-def without_handoffs(member: Member, tools: dict[str, Tool]) -> dict[str, Tool]:
-    return {name: tool for name, tool in tools.items() if name not in member.own_handoffs.values()}
+def without_handoffs(resolved: ResolvedAgent, tools: dict[str, Tool]) -> dict[str, Tool]:
+    return {name: tool for name, tool in tools.items() if name not in resolved.own_handoffs.values()}
 
 
 def way_in(team: Team, name: str, routing: Routing) -> Guard:

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from swarm.graph.allowed_calls import AllowedCalls
-from swarm.graph.seats import Seat
+from swarm.graph.calls.allowed import AllowedCalls
+from swarm.graph.roster import Member
 from swarm.log.entries import AssistantMessage
 from swarm.log.turn_state import Branch
 from swarm.models.base import ModelReply
@@ -19,19 +19,19 @@ _OPENING = re.compile(r'\s*(```(json)?\s*)?\{\s*"(next|message)"\s*:')
 
 @dataclass
 class Decision:
-    seat: Seat
+    member: Member
     branch: Branch
     allowed: AllowedCalls
 
     @property
     def choices(self) -> list[str]:
-        workers = [edge.name for name, edge in self.seat.edges.items() if name in self.allowed.tools]
+        workers = [edge.name for name, edge in self.member.edges.items() if name in self.allowed.tools]
         return workers if self.allowed.must_route else [*workers, FINISH]
 
     @property
     def tools(self) -> list[dict[str, Any]]:
         """The supervisor's own tools, which it still calls as usual."""
-        return [tool for name, tool in self.allowed.tools.items() if name not in self.seat.edges and name != FORWARD]
+        return [tool for name, tool in self.allowed.tools.items() if name not in self.member.edges and name != FORWARD]
 
     @property
     def response_format(self) -> dict[str, Any]:
@@ -55,7 +55,7 @@ class Decision:
         if choice != FINISH:
             reply.text, reply.calls, entry.structured = (
                 "",
-                [Call(self.seat.handoff_tool(choice), {"task": message})],
+                [Call(self.member.handoff_tool(choice), {"task": message})],
                 True,
             )
             return reply, entry
@@ -73,5 +73,5 @@ class Decision:
             return None
         says_nothing = choice == FINISH and not message and not self.branch.reports
         # A worker that is no longer offered is refused as its tool would be, which ends a loop in the same way.
-        known = choice in (*self.choices, *(edge.name for edge in self.seat.edges.values()))
+        known = choice in (*self.choices, *(edge.name for edge in self.member.edges.values()))
         return (choice, message) if known and not says_nothing else None

@@ -7,7 +7,7 @@ from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from starlette.requests import Request
 from starlette.responses import Response
 
-from swarm.graph.callers import EXTENSION
+from swarm.graph.members.remote import EXTENSION
 from swarm.server.openai.schema import HttpError, json_response
 from swarm.server.service import Service
 from swarm.support.install import PROJECT

@@ -17,7 +17,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from swarm import events
-from swarm.graph.callers import called_by, read_callers
+from swarm.graph.calls.callers import called_by, read_callers
 from swarm.log.views.audience import CUSTOMER
 from swarm.server import cancelling
 from swarm.server.a2a.requests import Incoming

@@ -8,7 +8,7 @@ from a2a import types
 from a2a.utils.errors import ContentTypeNotSupportedError, UnsupportedOperationError
 from google.protobuf.json_format import MessageToDict
 
-from swarm.graph.callers import EXTENSION
+from swarm.graph.members.remote import EXTENSION
 from swarm.log.entries import Pause, Resumed
 from swarm.log.stored import EntryRow
 from swarm.runtime.chat import Chat

@@ -13,8 +13,9 @@ from google.protobuf.json_format import ParseDict
 from google.protobuf.struct_pb2 import Value
 
 from swarm.events import Turn
-from swarm.graph.callers import EXTENSION, RETURN
+from swarm.graph.calls.callers import RETURN
 from swarm.graph.checks.answers import only_ever_asked
+from swarm.graph.members.remote import EXTENSION
 from swarm.log.entries import (
     MAIN,
     AssistantMessage,

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from swarm.graph.members.person import ways_on
+from swarm.graph.members.person.staff import ways_on
 from swarm.log.state import ThreadState
 from swarm.log.views.reading import last_end
 from swarm.log.views.trace import traces_in

@@ -7,7 +7,7 @@ from jsonschema import Draft202012Validator, SchemaError
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from swarm.graph.seats import Roster, Seat
+from swarm.graph.roster import Member, Roster
 from swarm.support.errors import UsageError
 from swarm.support.text import clip, to_json
 
@@ -42,29 +42,29 @@ class Format:
 
     def require_of(self, roster: Roster) -> None:
         """It is decided before the turn, since a refusal must not come after tools have run."""
-        for seat in _answering(roster):
-            if not seat.output:
+        for member in _answering(roster):
+            if not member.output:
                 raise UsageError(
-                    f"{self.where} cannot be honoured, because {seat.name} may answer and has no output type. "
+                    f"{self.where} cannot be honoured, because {member.name} may answer and has no output type. "
                     f"Give it one in the team file, or leave {self.where} out."
                 )
-            written = TypeAdapter(seat.output.kind).json_schema(mode="serialization", schema_generator=_AsWritten)
+            written = TypeAdapter(member.output.kind).json_schema(mode="serialization", schema_generator=_AsWritten)
             try:
                 gap = _Comparison(written, self.schema).gap(written, self.schema, "the answer")
             except RecursionError:
                 gap = "the schema is nested too deeply"
             if gap:
-                raise UsageError(f"{self.where} cannot be honoured by the output type of {seat.name}: {gap}.")
+                raise UsageError(f"{self.where} cannot be honoured by the output type of {member.name}: {gap}.")
 
 
-def _answering(roster: Roster) -> list[Seat]:
-    """Every seat whose answer can end a turn. A supervisor's workers only report."""
-    names = [roster.entry, *(name for name, seat in roster.seats.items() if seat.holds and name != roster.entry)]
+def _answering(roster: Roster) -> list[Member]:
+    """Every member whose answer can end a turn. A supervisor's workers only report."""
+    names = [roster.entry, *(name for name, member in roster.members.items() if member.holds and name != roster.entry)]
     for name in names:
-        seat = roster.seats[name]
-        onward = [] if seat.supervision else [edge.target for edge in seat.edges.values()]
-        names += [one for one in dict.fromkeys([*onward, seat.fallback]) if one and one not in names]
-    return [roster.seats[name] for name in names if not roster.seats[name].agent.route_only]
+        member = roster.members[name]
+        onward = [] if member.supervision else [edge.target for edge in member.edges.values()]
+        names += [one for one in dict.fromkeys([*onward, member.fallback]) if one and one not in names]
+    return [roster.members[name] for name in names if not roster.members[name].agent.route_only]
 
 
 class _AsWritten(GenerateJsonSchema):

@@ -8,7 +8,7 @@ from swarm.events import Event, Message, Status, Turn
 from swarm.graph.checks.check import Check
 from swarm.graph.context.prompt import today
 from swarm.graph.journal import Journal
-from swarm.graph.seats import Seat
+from swarm.graph.roster import Member
 from swarm.log.state import ThreadState
 from swarm.log.stored import Stored
 from swarm.models.base import Request
@@ -50,10 +50,10 @@ class _Unsaved(Journal):
 async def answer(runtime: Runtime, chat: Chat, text: str) -> AsyncGenerator[Event, None]:
     """Anyone can type the heading, and the request quotes any agent's chat, so every guardrail of the team holds."""
     roster = (await in_thread(runtime.compile)).roster
-    seat = next((one for one in (roster.seat(roster.entry), *roster.seats.values()) if one.models), None)
-    if not seat:
+    member = next((one for one in (roster.member(roster.entry), *roster.members.values()) if one.models), None)
+    if not member:
         raise UsageError("This team has no model of its own for titles and tags. Give the front end another for those.")
-    outputs = unique(guardrail for one in roster.seats.values() for guardrail in one.hooks.output)
+    outputs = unique(guardrail for one in roster.members.values() for guardrail in one.hooks.output)
     journal, retrier = _Unsaved(chat.thread_id, ThreadState()), Retrier()
     if roster.input_guardrails or outputs:
         journal.state.values = await in_thread(lambda: chat.values)
@@ -77,27 +77,27 @@ async def answer(runtime: Runtime, chat: Chat, text: str) -> AsyncGenerator[Even
         )
 
     check = Check(journal, "input", clean(text))
-    await check.run(seat, roster.input_guardrails, roster.input_guardrails)
+    await check.run(member, roster.input_guardrails, roster.input_guardrails)
     retrier.usage += check.usage
     if not check.blocks:
         try:
-            check = Check(journal, "output", await _ask(seat, retrier, check.text))
+            check = Check(journal, "output", await _ask(member, retrier, check.text))
         except ModelError as error:
             yield turn("failed", error=clean(str(error)))
             return
-        await check.run(seat, outputs, outputs)
+        await check.run(member, outputs, outputs)
         retrier.usage += check.usage
     reply = check.blocks[0][1] if check.blocks else check.text
-    yield Message(agent=seat.name, text=reply, answer=True)
+    yield Message(agent=member.name, text=reply, answer=True)
     yield turn("blocked" if check.blocks else "done", reply)
 
 
-async def _ask(seat: Seat, retrier: Retrier, text: str) -> str:
+async def _ask(member: Member, retrier: Retrier, text: str) -> str:
     messages = [{"role": "system", "content": f"{_PROMPT} {today()}"}, {"role": "user", "content": text}]
     request = Request(None, messages, unstreamed=True)
-    for model in seat.models[:-1]:
+    for model in member.models[:-1]:
         try:
             return str(clean((await retrier.ask(model, request, patient=False)).text))
         except ModelError:
             continue
-    return str(clean((await retrier.ask(seat.models[-1], request)).text))
+    return str(clean((await retrier.ask(member.models[-1], request)).text))

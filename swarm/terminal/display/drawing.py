@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rich.cells import cell_len
 
-from swarm.team.outline import edges_of
+from swarm.team.edges import edges_of
 from swarm.team.spec import Team, members
 
 
@@ -20,10 +20,10 @@ def as_mermaid(team: Team, routing: str) -> str:
 def _text(team: Team, routing: str) -> Iterator[str]:
     yield f"{team.name} ({routing})"
     if routing == "single":
-        merged = [agent.name for agent in team.agents if not agent.human]
+        merged = [name for name, member in members(team).items() if member.kind.under_single != "beside"]
         yield f"{team.entry} holds the prompts and tools of {', '.join(merged)}"
-        for _, person, label in edges_of(team, routing):
-            yield f"  ─▶ {person} (person)" + (f"  ({label})" if label else "")
+        for _, name, label in edges_of(team, routing):
+            yield f"  ─▶ {name}{members(team)[name].kind.tag}" + (f"  ({label})" if label else "")
         return
     if routing == "swarm" and len(team.ring) > 2:
         ring = f"╭─▶ {' ◀─▶ '.join(team.ring)} ◀─╮"
@@ -32,12 +32,7 @@ def _text(team: Team, routing: str) -> Iterator[str]:
     yield ""
     for name, member in members(team).items():
         tools = ", ".join(tool + " (needs approval)" * (tool in member.agent.approve) for tool in member.tools)
-        yield (
-            name
-            + " (person)" * member.agent.human
-            + " (entry)" * (name == team.entry)
-            + (f"  [{tools}]" if tools else "")
-        )
+        yield (name + member.kind.tag + " (entry)" * (name == team.entry) + (f"  [{tools}]" if tools else ""))
         own = [(target, label) for source, target, label in edges if source == name]
         for place, (target, label) in enumerate(own, 1):
             yield f"  {'└' if place == len(own) else '├'}─▶ {target}" + (f"  ({label})" if label else "")
@@ -49,14 +44,14 @@ def _mermaid(team: Team, routing: str, prefix: str) -> Iterator[str]:
     # Names go only in labels: "end" and "graph" are fine for an agent, and keywords in Mermaid.
     ids = {name: f"{prefix}{place}" for place, name in enumerate(members(team))}
     for name, member in members(team).items():
-        if routing == "single" and name != team.entry and not member.agent.human:
+        if routing == "single" and name != team.entry and member.kind.under_single != "beside":
             continue
         if member.team and routing != "single":
             yield f'subgraph {ids[name]}["{name}"]'
             yield from (f"  {line}" for line in _mermaid(member.team, member.team.routing, f"{ids[name]}_"))
             yield "end"
         else:
-            shown = name + " (person)" * member.agent.human
+            shown = name + member.kind.tag
             yield f'{ids[name]}(["{shown}"])' if name == team.entry else f'{ids[name]}["{shown}"]'
     edges = edges_of(team, routing)
     for place, (source, target, label) in enumerate(edges):

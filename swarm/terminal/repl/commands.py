@@ -76,7 +76,7 @@ def _agents(session: Session, _: str) -> None:
     holder = session.chat.agent
     rows = (
         (
-            ("● " if name == holder else "  ") + name + " (person)" * m.agent.human,
+            ("● " if name == holder else "  ") + name + m.kind.tag,
             m.agent.description,
             ", ".join([*m.tools, *m.agent.mcp]),
             ", ".join(m.edges),

@@ -84,7 +84,7 @@ def test_a_fallback_takes_over_after_the_wait(waiting, monkeypatch):
     chat = waiting(timeout=600, fallback="front")
     assert chat.finish().status == "needs_human"
     later = time.time() + 601
-    monkeypatch.setattr("swarm.graph.members.person.time", type("Clock", (), {"time": lambda: later}))
+    monkeypatch.setattr("swarm.graph.members.person.staff.time", type("Clock", (), {"time": lambda: later}))
     assert (chat.finish().status, inbox()) == ("done", [])
 
 
@@ -188,7 +188,7 @@ def test_a_wait_after_a_fallback_has_its_own_time(opened, provider, monkeypatch)
     provider.script(a=[hand("staff")])
     chat.send("A person!")
     later = time.time() + 601
-    for module in ("people", "scheduler"):
+    for module in ("members.person.staff", "scheduler"):
         monkeypatch.setattr(f"swarm.graph.{module}.time", type("Clock", (), {"time": lambda: later}))
     assert (chat.finish().agent, chat.finish().agent, len(provider.requests)) == ("lead", "lead", 1)
 

@@ -283,6 +283,6 @@ def test_other_routings_and_a_missing_extra_are_refused_with_a_reason(closed_url
         build_graph(team(closed_url), model=ScriptedModel(), routing="single")
     with pytest.raises(UsageError, match="cannot supervise"):
         build_graph(Team([Agent("far", a2a=closed_url)]), routing="supervisor")
-    monkeypatch.setattr("swarm.team.remote.find_spec", lambda name: None)
+    monkeypatch.setattr("swarm.graph.members.remote.find_spec", lambda name: None)
     with pytest.raises(UsageError, match=r"needs the a2a extra. Install it with: .*a2a-sdk"):
         build_graph(team(closed_url), model=ScriptedModel())

@@ -39,33 +39,33 @@ def two(tmp_path_factory):
         yield settings
 
 
-def seat_of(team, routing=None):
+def member_of(team, routing=None):
     with closing(McpServers()) as servers:
-        [seat] = compile_team(team, routing, with_models=False, servers=servers).seats.values()
-    return seat
+        [member] = compile_team(team, routing, with_models=False, servers=servers).members.values()
+    return member
 
 
-def gated(seat):
-    return {name for name in seat.tools if name in seat.guards and seat.guards[name].approve}
+def gated(member):
+    return {name for name in member.tools if name in member.guards and member.guards[name].approve}
 
 
 def test_only_clashing_names_gain_a_prefix_and_a_bare_one_gates_both(two):
     team = Team([Agent("a", mcp=list(two), approve=["setting"], timeouts={"north_setting": 5})], mcp=two)
-    seat = seat_of(team)
-    assert list(seat.tools) == ["add", "north_setting", "wipe", "pid", "south_setting"]
-    assert gated(seat) == {"north_setting", "south_setting"}
+    member = member_of(team)
+    assert list(member.tools) == ["add", "north_setting", "wipe", "pid", "south_setting"]
+    assert gated(member) == {"north_setting", "south_setting"}
     with open_chat(team, model=ScriptedModel(a=[call("south_setting", name="TOWN"), repeat]), db=":memory:") as chat:
         assert chat.send("Where?").status == "needs_approval"
         assert chat.finish(approve=True).reply == "Rome"
     with pytest.raises(UsageError, match='Write "north_setting" or "south_setting"'):
-        seat_of(Team([Agent("a", mcp=list(two), timeouts={"setting": 5})], mcp=two))
+        member_of(Team([Agent("a", mcp=list(two), timeouts={"setting": 5})], mcp=two))
 
 
 def test_an_agents_own_tool_keeps_its_name(two):
     def pid():
         return 0
 
-    assert list(seat_of(Team([Agent("a", tools=[pid], mcp=["south"])], mcp=two)).tools) == [
+    assert list(member_of(Team([Agent("a", tools=[pid], mcp=["south"])], mcp=two)).tools) == [
         "pid",
         "south_pid",
         "setting",
@@ -75,11 +75,11 @@ def test_an_agents_own_tool_keeps_its_name(two):
 def test_a_single_agent_holds_the_clashing_tools_of_two_agents_with_their_settings(two):
     example = {"user": "Where?", "tool": "setting"}
     first = Agent("a", mcp=["north"], handoffs=["b"], timeouts={"setting": 5}, examples=[example])
-    seat = seat_of(Team([first, Agent("b", mcp=["south"], approve=["setting"])], mcp=two), "single")
-    assert set(seat.tools) == {"add", "north_setting", "wipe", "pid", "south_setting"}
-    assert (gated(seat), seat.agent.timeouts) == ({"south_setting"}, {"north_setting": 5})
-    assert seat.agent.examples == [example | {"tool": "north_setting"}]
-    assert "".join(seat.server_instructions).count("Prices are in cents.") == 2
+    member = member_of(Team([first, Agent("b", mcp=["south"], approve=["setting"])], mcp=two), "single")
+    assert set(member.tools) == {"add", "north_setting", "wipe", "pid", "south_setting"}
+    assert (gated(member), member.agent.timeouts) == ({"south_setting"}, {"north_setting": 5})
+    assert member.agent.examples == [example | {"tool": "north_setting"}]
+    assert "".join(member.server_instructions).count("Prices are in cents.") == 2
 
 
 def test_a_servers_instructions_follow_the_prompt(two):
@@ -98,7 +98,7 @@ def test_a_servers_instructions_follow_the_prompt(two):
 )
 def test_a_server_can_have_its_tools_gated(two, rule, names, routing):
     team = Team([Agent("a", mcp=["north"])], mcp={"north": two["north"] | {"approve": rule}})
-    assert gated(seat_of(team, routing)) == names
+    assert gated(member_of(team, routing)) == names
 
 
 def test_check_names_the_destructive_tools_that_need_no_yes(two, capfd):
@@ -156,7 +156,7 @@ def test_an_editors_file_is_read_as_it_is(tmp_path):
     }
     for name, reason in (("web", 'has the key "oauth", which a team cannot obey'), ("old", "mcp.old is disabled")):
         with pytest.raises(UsageError, match=reason):
-            seat_of(Team([Agent("a", mcp=[name])], mcp=servers))
+            member_of(Team([Agent("a", mcp=[name])], mcp=servers))
 
 
 @pytest.mark.parametrize(

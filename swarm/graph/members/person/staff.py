@@ -4,11 +4,11 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from swarm.graph.allowed_calls import why_closed
 from swarm.graph.checks.guardrails import checked_entries
 from swarm.graph.journal import Journal
 from swarm.graph.requests import StaffReply
-from swarm.graph.seats import Roster, Seat
+from swarm.graph.roster import Member, Roster
+from swarm.graph.user_code.conditions import why_closed
 from swarm.log import closing
 from swarm.log.entries import MAIN, AssistantMessage, Entry, Failure, HandOn, PersonMessage, Stop, Wait
 from swarm.log.turn_state import Branch, TurnState
@@ -22,7 +22,7 @@ def take_over(roster: Roster, journal: Journal, operator: str) -> None:
     """What the agents had not started is given up. A person who has the thread to themselves keeps it."""
     turn = journal.state.turn
     if (held := turn.with_person) and all(len(branch.open) <= 1 for branch in turn.branches.values()):
-        if held.wait and give_up_waiting(roster, turn, held):  # or the fallback would take it from the operator
+        if held.wait and give_up_waiting(roster, turn, held):  # Restart the wait, so that no fallback takes the thread.
             journal.add(replace(held.wait, id=new_id(), since=time.time(), by=operator))
         return
     journal.add(*closing.unknown_outcomes(turn), announce=False)
@@ -41,7 +41,7 @@ def wait_of(roster: Roster, turn: TurnState) -> dict[str, Any]:
     # A decision on one call does not answer the others.
     undecided = (pause.since for pause in turn.pauses.values() if pause.answerer == "operator")
     since = since if branch else min(undecided)
-    seconds = roster.seats[branch.holder].agent.timeout if branch and branch.holder in roster.seats else None
+    seconds = roster.members[branch.holder].agent.timeout if branch and branch.holder in roster.members else None
     due = since + seconds if since and seconds else None
     return {"kind": "human" if branch else "approval", "since": since, "due": due}
 
@@ -50,7 +50,7 @@ def give_up_waiting(roster: Roster, turn: TurnState, branch: Branch) -> Entry | 
     """The fallback, once nobody has answered in time."""
     if not (due := wait_of(roster, turn).get("due")) or time.time() < due:
         return None
-    cause, fallback = f"{branch.holder} did not answer in time", roster.seat(branch.holder).fallback
+    cause, fallback = f"{branch.holder} did not answer in time", roster.member(branch.holder).fallback
     if fallback or branch.id == MAIN:
         return branch.transfer(fallback or roster.entry, "fallback", cause=cause)
     return Failure(text=f"{cause}.", agent=branch.holder, branch=branch.id)
@@ -64,38 +64,39 @@ async def reply(roster: Roster, journal: Journal, request: StaffReply, unseen: b
     turn = journal.state.turn
     if not (branch := turn.with_person):
         raise Conflict("No person has this thread. Somebody may have handed it on; to answer, take it over first.")
-    seat, entries = roster.seat(branch.holder), list[Entry]()
+    member, entries = roster.member(branch.holder), list[Entry]()
     if request.text:
-        *entries, said = await checked_entries(seat, journal, [Stop(text=request.text, agent=branch.holder)])
+        *entries, said = await checked_entries(member, journal, [Stop(text=request.text, agent=branch.holder)])
         if said.blocked_by:
             raise UsageError(f"The reply was not sent, since {said.blocked_by} blocked it: {said.text}")
         entries.append(PersonMessage(text=said.text, agent=branch.holder, by=request.operator))
     name, answered = request.hand_to, not unseen and (bool(request.text) or _is_answered(turn, branch))
-    if not name and seat.agent.human and seat.agent.hand_back and branch.wait and not branch.wait.unasked:
-        name = (branch.came_from if seat.agent.hand_back == "sender" else None) or roster.entry
-        return [*entries, *_hand_on(turn, branch, roster.seat(name), name, request, answered)]
+    if not name and member.kind.is_staff and member.agent.hand_back and branch.wait and not branch.wait.unasked:
+        name = (branch.came_from if member.agent.hand_back == "sender" else None) or roster.entry
+        return [*entries, *_hand_on(turn, branch, roster.member(name), name, request, answered)]
     if not name:
         return entries
     ways = ways_on(roster, branch)
     require(name, ways, "The hand-on", f"an agent that {branch.holder} can hand to")
     target, guard = ways[name]
-    if reason := await why_closed(guard, seat, journal.thread()):
+    if reason := await why_closed(guard, member, journal.thread()):
         raise UsageError(f"The way to {name} is closed. {reason}")
     return [*entries, *_hand_on(turn, branch, target, name, request, answered)]
 
 
-def ways_on(roster: Roster, branch: Branch) -> dict[str, tuple[Seat, Guard]]:
+def ways_on(roster: Roster, branch: Branch) -> dict[str, tuple[Member, Guard]]:
     """A person who took the thread unasked may give it to any agent. One with no edge gives it to the entry."""
-    entry, team = roster.seats[roster.entry], roster.team
+    entry, team = roster.members[roster.entry], roster.team
     if branch.wait and branch.wait.unasked:
-        seats = {
-            agent.name: roster.seats.get(agent.name, entry) for agent in team.agents if agent.name != branch.holder
+        members = {
+            agent.name: roster.members.get(agent.name, entry) for agent in team.agents if agent.name != branch.holder
         }
         return {
-            name: (seat, guards_into(team, name)) if seat.holds else (entry, Guard()) for name, seat in seats.items()
+            name: (member, guards_into(team, name)) if member.holds else (entry, Guard())
+            for name, member in members.items()
         }
-    edges = roster.seat(branch.holder).edges.values()
-    return {edge.name: (roster.seats[edge.target], edge.guard) for edge in edges} or {team.entry: (entry, Guard())}
+    edges = roster.member(branch.holder).edges.values()
+    return {edge.name: (roster.members[edge.target], edge.guard) for edge in edges} or {team.entry: (entry, Guard())}
 
 
 def _is_answered(turn: TurnState, branch: Branch) -> bool:
@@ -108,10 +109,10 @@ def _is_answered(turn: TurnState, branch: Branch) -> bool:
 
 
 def _hand_on(
-    turn: TurnState, branch: Branch, target: Seat, name: str, request: StaffReply, answered: bool
+    turn: TurnState, branch: Branch, target: Member, name: str, request: StaffReply, answered: bool
 ) -> list[Entry]:
     """The next agent speaks at once only if it has a task, or if the user's last message has had no answer."""
-    idle = answered and not (request.task or target.agent.human)
+    idle = answered and not (request.task or target.kind.is_staff)
     about: dict[str, Any] = {"agent": branch.holder, "by": request.operator}
     task = request.task if target.agent.name == name else f"For {name}: {request.task or 'carry on.'}"
     parent = next((other for other in turn.branches.values() if branch.id in other.open), None)

@@ -11,8 +11,8 @@ from typing import Any
 
 from swarm.graph.context import view
 from swarm.graph.journal import Journal
-from swarm.graph.members.compiled_pauses import ASK_USER
-from swarm.graph.seats import Seat
+from swarm.graph.members.step import ASK_USER
+from swarm.graph.roster import Member, Roster
 from swarm.log.entries import (
     Answer,
     AssistantMessage,
@@ -39,20 +39,20 @@ SEND = "send_message"
 class Link:
     """One thread's conversation with one remote agent."""
 
-    seat: Seat
+    member: Member
     branch: Branch
     journal: Journal
 
     @property
     def id(self) -> str:
-        """A fork has another, and so has each item of a fan-out. A copy has the same."""
+        """A fork of the thread gets a new id, as does each item of a fan-out. A copy keeps the same one."""
         mapped = isinstance(first := self.branch.entries[0], Task) and first.mapped
-        return _digest(self.journal.thread_id, self.seat.name, self.seat.graph.url, self.branch.id if mapped else "")
+        return _digest(self.journal.thread_id, self.member.name, self.member.kind.url, self.branch.id if mapped else "")
 
-    def context(self) -> str:
-        """The one that was last used. If that turn was undone, the peer still remembers it, so a new one starts."""
+    def context(self, roster: Roster) -> str:
+        """The context last used. If that turn was undone, a new one starts, since the peer still remembers it."""
         link, entries = f"{self.id} ", self._entries()
-        saved = self.seat.last_contact(self.journal.thread_id, self.id)
+        saved = roster.last_contact(self.journal.thread_id, self.id)
         live = (one.text for one in reversed(entries) if isinstance(one, Started) and one.text.startswith(link))
         text = next(live, "") if saved is None else saved
         return text.removeprefix(link) or _digest(link, entries[-1].id)
@@ -75,17 +75,17 @@ class Link:
         entries = self._entries()
         sent = self._last_sent(entries, context) if context else -1
         new = {entry.id for entry in entries[sent + 1 :] if sent < 0 or not self._is_own(entry)}
-        turns = (view.visible(turn, self.seat, self.branch.id) for turn in self.journal.state.turns)
+        turns = (view.visible(turn, self.member, self.branch.id) for turn in self.journal.state.turns)
         unseen = [one for turn in turns for one in turn if one.id in new and not isinstance(one, Answer)]
         asked = question.interrupts[0]["calls"] if (question := self.question()) else ()
         return [*unseen, *(one for one in self.branch.entries if isinstance(one, Answer) and one.call in asked)]
 
     def text(self, entries: list[Entry]) -> str:
-        said = [line for entry in entries for line in _lines(entry, self.seat.name)]
-        return _within(said, self.seat.limits["context_tokens"])
+        said = [line for entry in entries for line in _lines(entry, self.member.name)]
+        return _within(said, self.member.limits["context_tokens"])
 
     def _is_own(self, entry: Entry) -> bool:
-        return isinstance(entry, AssistantMessage | Stop) and entry.speaker == self.seat.name
+        return isinstance(entry, AssistantMessage | Stop) and entry.speaker == self.member.name
 
     def _entries(self) -> list[Entry]:
         return [entry for turn in self.journal.state.turns for entry in turn.entries]
@@ -94,7 +94,7 @@ class Link:
         """The place of the last message that may have arrived, in one context or in any. Otherwise -1."""
         link, refused = f"{self.id} ", set[str]()
         for place, entry in reversed([*enumerate(entries)]):
-            if isinstance(entry, ToolResult) and (entry.agent, entry.tool) == (self.seat.name, SEND):
+            if isinstance(entry, ToolResult) and (entry.agent, entry.tool) == (self.member.name, SEND):
                 refused |= {entry.branch} if entry.outcome == "refused" else set()
             elif isinstance(entry, Started) and entry.text.startswith(link):
                 if entry.branch not in refused and context in (None, entry.text.removeprefix(link)):

@@ -10,13 +10,12 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Interrupt
 
 from swarm.graph.journal import Journal
+from swarm.graph.members.step import ASK_USER
 from swarm.log.entries import Entry, Pause, Suspended, ToolResult
 from swarm.log.turn_state import Branch
 from swarm.support.calls import Call
 from swarm.support.errors import StorageError
 from swarm.tools.results import as_text
-
-ASK_USER = "ask_user"
 
 
 def pauses_for(interrupt: Interrupt, branch: Branch) -> tuple[dict[str, Any], list[Call], list[Pause]]:

@@ -15,11 +15,10 @@ from a2a.utils.constants import INTERRUPTED_TASK_STATES, TERMINAL_TASK_STATES
 from google.protobuf.json_format import MessageToDict
 
 from swarm import telemetry
-from swarm.graph.callers import EXTENSION
+from swarm.graph.members.remote import EXTENSION, Remote
 from swarm.graph.requests import MAX_MESSAGE_CHARACTERS
 from swarm.support.network import client_options, connection_advice
 from swarm.support.text import clip, to_json
-from swarm.team.remote import Remote
 
 CONNECT_SECONDS = 10
 CANCEL_SECONDS = 2

@@ -1,6 +1,6 @@
 """The graph's channels, and the journal of a graph that its user runs directly and whose log lives in them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, Any, NotRequired
 
@@ -13,9 +13,10 @@ from swarm import events
 from swarm.documents.attachments import FILE_BLOCKS, Attachment, content_of, read_all
 from swarm.graph.checks.guardrails import checked_message
 from swarm.graph.journal import Journal
-from swarm.graph.seats import Roster
+from swarm.graph.roster import Roster
+from swarm.graph.user_code.ambient import as_messages
 from swarm.log.closing import MOVED_ON, abandon, dropped_queue, told_again
-from swarm.log.entries import MAIN, AssistantMessage, Changed, Entry, Notice, Stop, ToolResult, UserMessage
+from swarm.log.entries import MAIN, AssistantMessage, Changed, Entry, Notice, ToolResult, UserMessage
 from swarm.log.state import ThreadState, merge
 from swarm.log.stored import Stored, load
 from swarm.log.turn_state import TurnState
@@ -94,7 +95,7 @@ class ChannelJournal(Journal):
         start = next((at + 1 for at in range(len(messages) - 1, -1, -1) if messages[at].id in known), 0)
         if self.state.holder is None:  # An enclosing graph may keep nothing but the messages.
             names = (message.name for message in reversed(messages) if isinstance(message, AIMessage))
-            last = roster.seats.get(next(names, None) or "")
+            last = roster.members.get(next(names, None) or "")
             holder = roster.starter(last.name) if last and not last.agent.hand_back else holder
         arrived = _as_entries(messages[start:], holder)
         from_user = (message for message in messages[start:] if isinstance(message, HumanMessage))
@@ -113,7 +114,7 @@ class ChannelJournal(Journal):
             raise UsageError('The graph needs a message from the user in "messages".')
 
     async def _checked(self, roster: Roster, entry: UserMessage, message: HumanMessage) -> tuple[Entry, list[str]]:
-        """Also says why files were left out. An error would come again at every run, as the message stays."""
+        """Also returns why files were left out. Raising would fail every later run too, as the message stays."""
         content = message.content if isinstance(message.content, list) else []
         blocks = [one for one in content if isinstance(one, dict) and one.get("type") in FILE_BLOCKS]
         files, refused = await in_thread(partial(_files_in, blocks)) if blocks else ([], [])
@@ -139,16 +140,16 @@ def _files_in(blocks: list[dict[str, Any]]) -> tuple[list[Attachment], list[str]
 def _given_up(turn: TurnState, roster: Roster) -> Iterator[Entry]:
     """Results for the open calls that are known not to be under way. Any other may have run without a checkpoint."""
     for branch in turn.branches.values():
-        seat = roster.seat(branch.holder)
+        member = roster.member(branch.holder)
         for call, result in zip(branch.open.values(), abandon(turn, branch), strict=True):
-            if seat.guard(call).approve and call.id not in branch.approved:
+            if member.guard(call).approve and call.id not in branch.approved:
                 yield branch.result(call, "denied", MOVED_ON)
-            elif call.id in branch.pauses or (call.name in seat.edges and call.id not in turn.branches):
+            elif call.id in branch.pauses or (call.name in member.edges and call.id not in turn.branches):
                 yield result
 
 
 def _without_changes(stored: Stored) -> Stored:
-    """The other channels have these, but for blocked text, which must not be in the state that callers stream."""
+    """Leave out what other channels already hold, and blocked text, which callers must not see in the state."""
     if "data" not in stored:
         return stored
     left_out = ("values", "notes", "artifact", "withheld", "detail")
@@ -170,28 +171,3 @@ def _as_entries(messages: list[AnyMessage], holder: str) -> list[Entry]:
             about |= {"tool": message.name or "", "call": call_ids.get(message.tool_call_id, "")}
             entries.append(ToolResult(outcome="error" if message.status == "error" else "ok", **about))
     return entries
-
-
-def as_messages(entries: Iterable[Entry], with_user: bool = False) -> list[AnyMessage]:
-    """The conversation itself as LangChain messages."""
-    messages: list[AnyMessage] = []
-    for entry in (entry for entry in entries if entry.branch == MAIN):
-        if isinstance(entry, UserMessage) and with_user:
-            messages.append(HumanMessage(entry.text, id=entry.id))
-        elif isinstance(entry, AssistantMessage | Stop):
-            made = entry.calls if isinstance(entry, AssistantMessage) else []
-            calls = [{"id": call.id, "name": call.name, "args": call.arguments} for call in made]
-            messages.append(AIMessage(entry.text, id=entry.id, name=entry.speaker, tool_calls=calls))
-        elif isinstance(entry, ToolResult):
-            status = "success" if entry.outcome in ("ok", "handoff", "report") else "error"
-            messages.append(
-                ToolMessage(
-                    entry.text,
-                    id=entry.id,
-                    name=entry.tool,
-                    tool_call_id=entry.call,
-                    status=status,
-                    artifact=entry.artifact,
-                )
-            )
-    return messages

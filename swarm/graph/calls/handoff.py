@@ -5,8 +5,8 @@ from typing import Any
 from langchain_core.messages import ToolMessage
 from langgraph.types import Command
 
-from swarm.graph.returned import read_result
-from swarm.graph.seats import Roster, Seat
+from swarm.graph.calls.returned import read_result
+from swarm.graph.roster import Member, Roster
 from swarm.log.closing import work_done
 from swarm.log.entries import AssistantMessage, Entry, Failure, Stop, Task, ToolResult, Transfer
 from swarm.log.turn_state import Branch
@@ -30,16 +30,16 @@ def handoff_tool(source: str, name: str, called: str, description: str) -> Tool:
     return Tool(called, description, _TASK, run)
 
 
-async def transfer(seat: Seat, branch: Branch, calls: list[Call]) -> list[Entry]:
+async def transfer(member: Member, branch: Branch, calls: list[Call]) -> list[Entry]:
     """A result for each of one reply's handoffs, and then the transfer that the first of them makes."""
     entries: list[Entry] = []
     first: Entry | None = None
     asked: set[tuple[str, str]] = set()
     for call in calls:
-        (text, target), task = await _destination(seat, call), _task_of(call)
+        (text, target), task = await _destination(member, call), _task_of(call)
         if (target, task) in asked:
             entries.append(branch.result(call, "refused", "Not run. This repeats another call of the same reply."))
-        elif branch.handoffs + len(asked) >= seat.limits["handoffs"] and first:
+        elif branch.handoffs + len(asked) >= member.limits["handoffs"] and first:
             entries.append(branch.result(call, "refused", "Not run. This turn has used all its handoffs."))
         elif first:
             text = f"Queued: {target} will do its part afterwards, so leave that part to it."
@@ -52,36 +52,36 @@ async def transfer(seat: Seat, branch: Branch, calls: list[Call]) -> list[Entry]
     return [*entries, first] if first else entries
 
 
-def returns_to(roster: Roster, seat: Seat, main: Branch) -> str:
-    """Where the thread goes when `seat` gives it back. A nested team's sender is whoever handed over from outside."""
-    member, nested, _ = seat.name.partition("/")
-    if nested and any(agent.name == member and agent.hand_back == "sender" for agent in roster.team.agents):
+def returns_to(roster: Roster, member: Member, main: Branch) -> str:
+    """Where the thread goes when `member` gives it back. A nested team's sender is whoever handed over from outside."""
+    outer, nested, _ = member.name.partition("/")
+    if nested and any(agent.name == outer and agent.hand_back == "sender" for agent in roster.team.agents):
         senders = (entry.agent or "" for entry in reversed(main.entries) if isinstance(entry, Transfer))
-        return roster.starter(next((name for name in senders if not name.startswith(f"{member}/")), None))
-    return roster.starter(main.came_from) if seat.agent.hand_back == "sender" else roster.entry
+        return roster.starter(next((name for name in senders if not name.startswith(f"{outer}/")), None))
+    return roster.starter(main.came_from) if member.agent.hand_back == "sender" else roster.entry
 
 
-async def delegate(seat: Seat, branch: Branch, call: Call) -> Entry:
+async def delegate(member: Member, branch: Branch, call: Call) -> Entry:
     """Under a supervisor, a handoff opens a branch for its worker."""
-    _, worker = await _destination(seat, call)
+    _, worker = await _destination(member, call)
     mapped = branch.reply is not None and sum(other.name == call.name for other in branch.reply.calls) > 1
     return Task(
         text=_task_of(call), agent=branch.holder, branch=call.id, holder=worker, parent=branch.id, mapped=mapped
     )
 
 
-def report(seat: Seat, branch: Branch, call: Call, work: Branch) -> ToolResult:
+def report(member: Member, branch: Branch, call: Call, work: Branch) -> ToolResult:
     """A finished branch, as the result of the delegation that opened it."""
     worker, longest = (
-        seat.edges[call.name].name if call.name in seat.edges else work.holder,
-        seat.limits["result_characters"],
+        member.edges[call.name].name if call.name in member.edges else work.holder,
+        member.limits["result_characters"],
     )
     assert work.ending
     if isinstance(work.ending, Failure):
         text = f"{worker} failed: {work.ending.text}\n{work_done(work)}".strip()
         return branch.result(call, "error", clip(text, longest), worker=worker)
     answer = "\n\n".join(entry.text for entry in work.entries if entry.answers)
-    whole = isinstance(work.ending, Stop) or (seat.supervision and seat.supervision["report"] == "history")
+    whole = isinstance(work.ending, Stop) or (member.supervision and member.supervision["report"] == "history")
     steps = work_done(work) if whole else ""
     text = clip(f"{steps}\nIts answer:\n{answer}" if steps else answer, longest)
     cut = any(isinstance(e, Stop) or (isinstance(e, AssistantMessage | ToolResult) and e.cut) for e in work.entries)
@@ -89,12 +89,12 @@ def report(seat: Seat, branch: Branch, call: Call, work: Branch) -> ToolResult:
     return branch.result(call, "report", text, **more)
 
 
-def relay(seat: Seat, branch: Branch, calls: list[Call], notes: dict[str, str], complete: bool) -> list[Entry]:
+def relay(member: Member, branch: Branch, calls: list[Call], notes: dict[str, str], complete: bool) -> list[Entry]:
     """Answer with workers' reports and with notes. They end the turn, so either all of them are sent, or none.
 
     `complete` is false if a guard has already refused another such call of the same reply.
     """
-    found = {call.id: _relayed(seat, branch, call, notes) for call in calls}
+    found = {call.id: _relayed(member, branch, call, notes) for call in calls}
     if complete and all(isinstance(message, AssistantMessage) for message in found.values()):
         once = {message.relayed: message for message in found.values() if isinstance(message, AssistantMessage)}
         return [*(branch.result(call, "handoff", "Sent.") for call in calls), *once.values()]
@@ -103,17 +103,17 @@ def relay(seat: Seat, branch: Branch, calls: list[Call], notes: dict[str, str], 
     return [branch.result(call, "refused", f"Not run. {reasons[call.id]}") for call in calls]
 
 
-def direct_answer(seat: Seat, branch: Branch) -> AssistantMessage | None:
+def direct_answer(member: Member, branch: Branch) -> AssistantMessage | None:
     """The results of tools that have `return_direct`, as the agent's answer. None if they do not make one."""
     if not (branch.reply and branch.direct and len(branch.direct) == len(branch.reply.calls)):
         return None
     text, tools = "\n\n".join(one.text for one in branch.direct), ", ".join(one.tool for one in branch.direct)
-    output, problem = seat.output.read(text) if seat.output else (None, None)
+    output, problem = member.output.read(text) if member.output else (None, None)
     about: dict[str, Any] = {"agent": branch.holder, "branch": branch.id, "relayed": f"the result of {tools}"}
     return None if problem else AssistantMessage(text=text, output=output, **about)
 
 
-def _relayed(seat: Seat, branch: Branch, call: Call, notes: dict[str, str]) -> AssistantMessage | str:
+def _relayed(member: Member, branch: Branch, call: Call, notes: dict[str, str]) -> AssistantMessage | str:
     """The answer that a call stands for, or why there is none."""
     message = AssistantMessage(agent=branch.holder, branch=branch.id)
     if call.name == FORWARD:
@@ -123,15 +123,15 @@ def _relayed(seat: Seat, branch: Branch, call: Call, notes: dict[str, str]) -> A
             message.author, message.cut = result.author, message.cut or result.cut
         message.text = "\n\n".join(result.answer or result.text for result in branch.reports.get(name, ()))
     else:
-        name, there = str(call.arguments.get("name")), [note for note in seat.agent.sends if notes.get(note)]
+        name, there = str(call.arguments.get("name")), [note for note in member.agent.sends if notes.get(note)]
         message.relayed, message.text = f'the note "{name}"', notes[name] if name in there else ""
     return message if message.text else f"You cannot send {message.relayed}. There is: {', '.join(there) or 'none'}."
 
 
-async def _destination(seat: Seat, call: Call) -> tuple[str, str]:
-    """Run a handoff tool, and give its text and the seat that its `goto` names."""
-    returned = read_result(await seat.edges[call.name].tool.run(call.arguments, Thread()))
-    return returned.text, seat.edges[seat.handoff_tool(returned.goto[0])].target
+async def _destination(member: Member, call: Call) -> tuple[str, str]:
+    """Run a handoff tool, and give its text and the member that its `goto` names."""
+    returned = read_result(await member.edges[call.name].tool.run(call.arguments, Thread()))
+    return returned.text, member.edges[member.handoff_tool(returned.goto[0])].target
 
 
 def _task_of(call: Call) -> str:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from swarm.support.errors import ToolError, UsageError
-from swarm.team.spec import Member, Team
+from swarm.team.resolved import ResolvedAgent
+from swarm.team.spec import Team
 from swarm.team.validate import check_tool_names
 from swarm.tools.mcp.offers import Offer, safe_names, with_hash
 from swarm.tools.mcp.servers import McpServers
@@ -32,7 +33,7 @@ class ServerTool:
         return replace(self.tool, name=self.name, description=f"On {self.server}: {self.tool.description}")
 
 
-def tools_of(team: Team, member: Member, servers: McpServers) -> dict[str, Tool]:
+def tools_of(team: Team, member: ResolvedAgent, servers: McpServers) -> dict[str, Tool]:
     served = server_tools(team, member, servers)
     tools = member.tools | {one.name: one.renamed() for one in served}
     if member.agent.mcp:
@@ -42,17 +43,17 @@ def tools_of(team: Team, member: Member, servers: McpServers) -> dict[str, Tool]
     return tools
 
 
-def instructions_of(team: Team, member: Member, servers: McpServers) -> str:
+def instructions_of(team: Team, member: ResolvedAgent, servers: McpServers) -> str:
     """What the agent's MCP servers say about using them, to follow its prompt. It may be empty."""
     return "\n\n".join(_instructions(team, member, servers, server_tools(team, member, servers)))
 
 
-def gated_by_servers(team: Team, member: Member, servers: McpServers) -> set[str]:
+def gated_by_servers(team: Team, member: ResolvedAgent, servers: McpServers) -> set[str]:
     """The agent's MCP tools that need a yes, under the names that it has them by."""
     return {one.name for one in server_tools(team, member, servers) if one.gated}
 
 
-def server_tools(team: Team, member: Member, servers: McpServers) -> list[ServerTool]:
+def server_tools(team: Team, member: ResolvedAgent, servers: McpServers) -> list[ServerTool]:
     approve, offers = member.agent.approve, _offers(team, member, servers)
     names = _distinct_names([(server, tool) for server in offers for tool in offers[server].tools], member.tools)
     served = []
@@ -67,7 +68,9 @@ def server_tools(team: Team, member: Member, servers: McpServers) -> list[Server
     return served
 
 
-def equip_as_one(everyone: Iterable[tuple[Team, Member, T]], servers: McpServers) -> list[tuple[Team, Member, T]]:
+def equip_as_one(
+    everyone: Iterable[tuple[Team, ResolvedAgent, T]], servers: McpServers
+) -> list[tuple[Team, ResolvedAgent, T]]:
     """The members with their servers' tools as their own, named so that a single agent can hold them all.
 
     They keep the servers' instructions, and their `approve`, `timeouts` and `examples` follow the names.
@@ -90,7 +93,7 @@ def equip_as_one(everyone: Iterable[tuple[Team, Member, T]], servers: McpServers
     return equipped
 
 
-def _absorb(member: Member, served: dict[str, ServerTool], instructions: list[str]) -> Member:
+def _absorb(member: ResolvedAgent, served: dict[str, ServerTool], instructions: list[str]) -> ResolvedAgent:
     """`served` is keyed by the names that the agent's settings use."""
 
     def new(name: str) -> str:
@@ -115,7 +118,7 @@ def _absorb(member: Member, served: dict[str, ServerTool], instructions: list[st
     return replace(member, agent=agent, tools=tools, code=code, server_instructions=tuple(instructions))
 
 
-def _offers(team: Team, member: Member, servers: McpServers) -> dict[str, Offer]:
+def _offers(team: Team, member: ResolvedAgent, servers: McpServers) -> dict[str, Offer]:
     return {server: servers.offer(server, team.mcp[server], team._folder) for server in member.agent.mcp}
 
 
@@ -136,7 +139,7 @@ def _distinct_names(offered: list[tuple[str, Tool]], own: Iterable[str]) -> dict
     return names
 
 
-def _check_names(team: Team, member: Member, served: list[ServerTool]) -> None:
+def _check_names(team: Team, member: ResolvedAgent, served: list[ServerTool]) -> None:
     agent = member.agent
     where = f"{team.source}: agents.{agent.name}" if team.source else f"agents.{agent.name}"
     tools = [*member.tools, *(one.name for one in served)]
@@ -153,7 +156,7 @@ def _check_names(team: Team, member: Member, served: list[ServerTool]) -> None:
     check_tool_names(member, [*tools, *clashing.intersection(agent.approve)], where)
 
 
-def _instructions(team: Team, member: Member, servers: McpServers, served: list[ServerTool]) -> list[str]:
+def _instructions(team: Team, member: ResolvedAgent, servers: McpServers, served: list[ServerTool]) -> list[str]:
     texts = []
     for server, offer in _offers(team, member, servers).items():
         if offer.instructions:

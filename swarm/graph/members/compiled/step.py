@@ -1,12 +1,12 @@
-"""A compiled LangGraph agent as a member of a team."""
+"""Running a compiled LangGraph agent, and writing what it does to the transcript."""
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage, convert_to_messages
 from langgraph.checkpoint.memory import InMemorySaver
@@ -15,62 +15,52 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command, Interrupt
 from pydantic_core import to_jsonable_python
 
-from swarm.graph.allowed_calls import AllowedCalls, refusals, stop
-from swarm.graph.ambient import RUNTIME, leave_callers_stream, runtime_for, surroundings
+from swarm.graph.calls.returned import Returned, read_result
 from swarm.graph.checks.guardrails import checked_entries
 from swarm.graph.context import prompt, view
-from swarm.graph.journal import Journal
-from swarm.graph.members import compiled_files, compiled_pauses
-from swarm.graph.returned import Returned, read_result
-from swarm.graph.seats import Seat
+from swarm.graph.langgraph_internals import RUNTIME
+from swarm.graph.members.compiled import CompiledGraph, files, pauses
+from swarm.graph.members.step import Step
+from swarm.graph.user_code.ambient import leave_callers_stream, runtime_for, surroundings
 from swarm.log.closing import for_operator
 from swarm.log.entries import MAIN, AssistantMessage, Changed, Entry, Started, Suspended, ToolResult
 from swarm.log.state import changes
-from swarm.log.turn_state import Branch
 from swarm.models.langchain.model import as_messages
 from swarm.support.calls import Call, Usage, new_id
 from swarm.support.errors import ModelError, SwarmError, UsageError
 from swarm.support.secrets import redact_error, remember_keys
 from swarm.support.text import clip
 
-_GIVEN = "given-"  # starts the ids of the messages that it is given, since it may trim them
+_GIVEN = "given-"  # Marks the ids of input messages. Counting them would not do, since the graph may trim them.
 _NOT_VALUES = ("messages", "active_agent", "structured_response", "remaining_steps", "is_last_step", "values", "notes")
 
 
 @dataclass
-class SubgraphRun:
+class CompiledStep(Step):
     """One run, up to its answer, its handoff or its interrupts. It may have side effects, so it is never repeated.
 
-    `on_text` is given the text that it streams, and `on_saved` is called once that is in the log.
     `told` holds the ids of the replies whose words and usage are in the log, and `done` those whose calls are too.
     `files` holds the digests of the attachments in its messages.
     """
 
-    seat: Seat
-    branch: Branch
-    allowed: AllowedCalls
-    journal: Journal
-    on_text: Callable[[str], None]
-    on_saved: Callable[[], None]
     state: dict[str, Any] = field(default_factory=dict)
     interrupts: list[Interrupt] = field(default_factory=list)
     told: set[str] = field(default_factory=set)
     done: set[str] = field(default_factory=set)
     files: set[str] = field(default_factory=set)
-    began: float = field(default_factory=time.monotonic)
     heard: float = field(default_factory=time.monotonic)
 
-    async def take(self) -> list[Entry]:
-        seat, branch, journal = self.seat, self.branch, self.journal
+    async def reply(self) -> list[Entry]:
+        member, branch, journal = self.member, self.branch, self.journal
         given: Any
         if suspended := branch.suspended:
-            saver, self.files = await compiled_pauses.load_checkpoints(suspended.checkpoint, journal)
-            resume, results = compiled_pauses.answers_to(suspended, branch)
-            results += compiled_files.notices_for_answers(seat, branch)
+            saver, self.files = await pauses.load_checkpoints(suspended.checkpoint, journal)
+            resume, results = pauses.answers_to(suspended, branch)
+            results += files.notices_for_answers(member, branch)
             given, self.told, self.done = Command(resume=resume), set(suspended.told), set(suspended.done)
         else:
             saver, given, results = InMemorySaver(), await self._input(), []
-        await journal.record(*results, Started(member=True, **self._about))
+        await journal.record(*results, Started(member=True, **self.about))
         returned = await self._within_time(given, saver)
         entries = self._changes(returned)
         if self.interrupts and not returned:
@@ -82,60 +72,60 @@ class SubgraphRun:
         if isinstance(final := self._messages()[-1] if self._messages() else None, ToolMessage):
             text = str(final.text)  # its tool has return_direct
         if not text.strip():
-            raise ModelError(f'The graph {seat.name} added no answer to "messages".')
+            raise ModelError(f'The graph {member.name} added no answer to "messages".')
         output = to_jsonable_python(self.state.get("structured_response"), fallback=str)
         return [*entries, self._reply(self._untold(), text=text, output=output)]
 
     @property
-    def _about(self) -> dict[str, Any]:
-        return {"agent": self.branch.holder, "branch": self.branch.id}
+    def _graph(self) -> Any:
+        return cast(CompiledGraph, self.member.kind).graph
 
     async def _input(self) -> dict[str, Any]:
-        seat, state, window = self.seat, self.journal.state, self.seat.limits["context_tokens"]
-        seen = (view.without_calls(view.visible(t, seat, self.branch.id), seat.name) for t in state.turns[::-1])
-        turns = (view.render(entries, seat.name, "", past=back > 0) for back, entries in enumerate(seen))
-        conversation = view.assemble("", prompt.prefaces(seat, state, {}, (), window), turns, window)[1:]
-        conversation, self.files = await compiled_files.with_files(conversation, seat, self.journal)
+        member, state, window = self.member, self.journal.state, self.member.limits["context_tokens"]
+        seen = (view.without_calls(view.visible(t, member, self.branch.id), member.name) for t in state.turns[::-1])
+        turns = (view.render(entries, member.name, "", past=back > 0) for back, entries in enumerate(seen))
+        conversation = view.assemble("", prompt.prefaces(member, state, {}, (), window), turns, window)[1:]
+        conversation, self.files = await files.with_files(conversation, member, self.journal)
         messages = [*map(SystemMessage, self.journal.instructions), *as_messages(conversation)]
         for message in messages:
             message.id = _GIVEN + new_id()
-        offered = {**deepcopy(state.values), "active_agent": seat.agent.name, "values": deepcopy(state.values)}
-        declared = getattr(seat.graph, "channels", ())
+        offered = {**deepcopy(state.values), "active_agent": member.agent.name, "values": deepcopy(state.values)}
+        declared = getattr(self._graph, "channels", ())
         return {name: value for name, value in offered.items() if name in declared} | {"messages": messages}
 
     async def _within_time(self, given: Any, saver: InMemorySaver) -> Returned | None:
-        """Without a `timeout` of its own, it may be silent for as long as a tool may run."""
-        seat = self.seat
-        runtime = runtime_for(self.journal, seat.name, "", self.branch.id)
+        member, seconds = self.member, self.time_limit
+        runtime = runtime_for(self.journal, member.name, "", self.branch.id)
         context = surroundings(self.journal, **{RUNTIME: runtime}, checkpoint_ns="")
         task = asyncio.create_task(self._run(given, saver, runtime), context=context)
-        seconds = seat.agent.timeout or seat.limits["tool_seconds"]
         try:
             while not task.done():
-                if (left := (self.began if seat.agent.timeout else self.heard) + seconds - time.monotonic()) <= 0:
+                if (left := (self.began if member.agent.timeout else self.heard) + seconds - time.monotonic()) <= 0:
                     raise ModelError(
-                        f"The graph {seat.name} timed out after {seconds:g} seconds: outcome unknown. "
-                        f"If it needs longer, set agents.{seat.agent.name}.timeout."
+                        f"The graph {member.name} timed out after {seconds:g} seconds: outcome unknown. "
+                        f"If it needs longer, set agents.{member.agent.name}.timeout."
                     )
                 await asyncio.wait([task], timeout=left)
             return task.result()
         except SwarmError:
             raise
         except Exception as error:
-            raise ModelError(redact_error(f"The graph {seat.name} failed: {type(error).__name__}: {error}")) from error
+            raise ModelError(
+                redact_error(f"The graph {member.name} failed: {type(error).__name__}: {error}")
+            ) from error
         finally:
             task.cancel()
 
     async def _run(self, given: Any, saver: InMemorySaver, runtime: Any) -> Returned | None:
-        graph = self.seat.graph
-        if self.seat.hooks.output:
+        graph = self._graph
+        if self.member.hooks.output:
             leave_callers_stream()
         if not isinstance(graph, Pregel):
             self.state = await graph.ainvoke(given, {"configurable": {"thread_id": new_id()}}) or {}
             return None
-        # The thread is its memory, so a checkpointer of its own would give it every message twice.
+        # It is given the whole thread each time, so its own checkpointer would repeat every message.
         graph = graph.copy({"checkpointer": saver, "store": graph.store or runtime.store})
-        config: Any = {"recursion_limit": self.seat.limits["model_calls"] * max(len(graph.nodes), 4)}
+        config: Any = {"recursion_limit": self.member.limits["model_calls"] * max(len(graph.nodes), 4)}
         modes: Any = ["messages", "custom", "values", "updates"]
         try:
             async for mode, data in graph.astream(
@@ -162,9 +152,9 @@ class SubgraphRun:
             # Middleware may ask a model too, for a summary or a verdict, and that is not for the user.
             piece, about = data
             if isinstance(piece, AIMessage) and not (
-                "model" in self.seat.graph.nodes and about["langgraph_node"] != "model"
+                "model" in self._graph.nodes and about["langgraph_node"] != "model"
             ):
-                self.on_text(str(piece.text))
+                self.show(str(piece.text))
         elif mode == "updates":
             self.interrupts += data.get("__interrupt__", ())
         elif isinstance(data, dict):
@@ -181,15 +171,15 @@ class SubgraphRun:
             untold = [] if message.id in self.told else [message]
             calls = [Call(call["name"], call["args"]) for call in made]
             reply = self._reply(untold, text=str(message.text) if untold else "", calls=calls, inner=True)
-            self.journal.add(*await checked_entries(self.seat, self.journal, [reply]))
+            self.journal.add(*await checked_entries(self.member, self.journal, [reply]))
             for call, theirs in zip(calls, made, strict=True):
-                result, about = results[theirs["id"] or ""], {"call": call.id, "tool": call.name, **self._about}
-                text = clip(str(result.text), self.seat.limits["result_characters"])
+                result, about = results[theirs["id"] or ""], {"call": call.id, "tool": call.name, **self.about}
+                text = clip(str(result.text), self.member.limits["result_characters"])
                 outcome: Any = "error" if result.status == "error" else "ok"
                 self.journal.add(Started(**about), ToolResult(text=text, outcome=outcome, **about))
             self.done.add(message.id or "")
             await self.journal.commit()
-            self.on_saved()
+            self._forget_shown()
 
     def _messages(self) -> list[BaseMessage]:
         return [
@@ -205,7 +195,7 @@ class SubgraphRun:
     def _reply(self, messages: Sequence[AIMessage], **more: Any) -> AssistantMessage:
         self.told |= {message.id for message in messages if message.id}
         usage = sum((_usage(message.usage_metadata) for message in messages), Usage())
-        return AssistantMessage(usage=usage, seconds=round(time.monotonic() - self.began, 3), **self._about, **more)
+        return AssistantMessage(usage=usage, seconds=self.seconds, **self.about, **more)
 
     def _words(self) -> str:
         return "".join(str(message.text) for message in self._untold()[-1:])
@@ -217,38 +207,30 @@ class SubgraphRun:
         for name, value in (own | (returned.values if returned else {})).items():
             with suppress(UsageError):
                 changed |= changes(held | changed, {**held, **changed, name: value})
-        return [Changed(values=changed, **self._about)] if changed else []
+        return [Changed(values=changed, **self.about)] if changed else []
 
     def _hand_off(self, targets: list[str]) -> list[Entry]:
-        seat, branch = self.seat, self.branch
-        if branch.id != MAIN and not seat.edges:  # its supervisor decides who is next
-            text = f"{self._words()}\n\n{seat.name} says that this is for {', '.join(targets)}.".strip()
+        member, branch = self.member, self.branch
+        if branch.id != MAIN and not member.edges:  # its supervisor decides who is next
+            text = f"{self._words()}\n\n{member.name} says that this is for {', '.join(targets)}.".strip()
             return [self._reply(self._untold(), text=text)]
-        calls = [Call(seat.handoff_tool(target)) for target in targets]
-        entries = [
-            self._reply(self._untold(), text=self._words(), calls=calls),
-            *refusals(seat, branch, self.allowed, calls),
-        ]
-        if reason := self.allowed.withdrawn:
-            entries.append(stop(seat, branch, self.journal.state.notes, reason))
-        return entries
+        calls = [Call(member.handoff_tool(target)) for target in targets]
+        return self.hand_off(self._reply(self._untold(), text=self._words(), calls=calls))
 
     async def _pause(self, saver: InMemorySaver) -> list[Entry]:
-        asked = [
-            compiled_pauses.pauses_for(one, self.branch) for one in {one.id: one for one in self.interrupts}.values()
-        ]
+        asked = [pauses.pauses_for(one, self.branch) for one in {one.id: one for one in self.interrupts}.values()]
         reply = self._reply(self._untold(), text=self._words(), calls=[call for _, calls, _ in asked for call in calls])
         suspended = Suspended(
-            checkpoint=await compiled_pauses.dump_checkpoints(saver, self.files, self.journal),
+            checkpoint=await pauses.dump_checkpoints(saver, self.files, self.journal),
             interrupts=[interrupt for interrupt, _, _ in asked],
             told=sorted(self.told),
             done=sorted(self.done),
-            **self._about,
+            **self.about,
         )
-        pauses = [pause for _, _, pauses in asked for pause in pauses]
-        if self.seat.agent.approver == "operator":
-            pauses = [for_operator(pause) if pause.needs == "approval" else pause for pause in pauses]
-        return [reply, suspended, *pauses]
+        waiting = [pause for _, _, own in asked for pause in own]
+        if self.member.agent.approver == "operator":
+            waiting = [for_operator(pause) if pause.needs == "approval" else pause for pause in waiting]
+        return [reply, suspended, *waiting]
 
 
 def _usage(said: Any) -> Usage:

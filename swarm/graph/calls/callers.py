@@ -7,18 +7,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from swarm.graph.seats import Roster, Seat
+from swarm.graph.roster import Member, Roster
 from swarm.log.entries import MAIN, Entry, HandOn
 from swarm.log.turn_state import Branch
 from swarm.support.calls import Call
 from swarm.support.errors import UsageError
 from swarm.support.text import to_json
 from swarm.team.names import is_agent_name
-from swarm.team.remote import Remote
 from swarm.tools.tool import schema
 
-# The A2A extension's URI, which is also its key in the metadata of a message or a task.
-EXTENSION = "urn:ringswarm:a2a:handoffs:1"
 RETURN = "return_to_caller"
 MAX_CHAIN = 8
 MAX_OFFERS = 32
@@ -53,8 +50,8 @@ def called_by(callers: Callers) -> Iterator[None]:
 
 def team_id(roster: Roster) -> str:
     """The same on every replica of a team."""
-    seats = [[name, seat.graph.url if isinstance(seat.graph, Remote) else ""] for name, seat in roster.seats.items()]
-    return hashlib.sha256(to_json([roster.team.name, seats]).encode()).hexdigest()[:16]
+    members = [[name, member.kind.url] for name, member in roster.members.items()]
+    return hashlib.sha256(to_json([roster.team.name, members]).encode()).hexdigest()[:16]
 
 
 def read_callers(given: Mapping[str, Any], roster: Roster) -> Callers:
@@ -73,11 +70,11 @@ def read_callers(given: Mapping[str, Any], roster: Roster) -> Callers:
     return Callers(tuple(chain), {name: offers[name][:longest] for name in sorted(offers)[:MAX_OFFERS]}, roster)
 
 
-def offers_to(seat: Seat, branch: Branch) -> Mapping[str, str]:
+def offers_to(member: Member, branch: Branch) -> Mapping[str, str]:
     """Nothing is offered to a worker, or to another team that a tool runs within this turn."""
     callers = current()
-    is_called = callers.roster is not None and callers.roster.seats.get(seat.name) is seat
-    return callers.offers if is_called and branch.id == MAIN and not seat.has(RETURN) else {}
+    is_called = callers.roster is not None and callers.roster.members.get(member.name) is member
+    return callers.offers if is_called and branch.id == MAIN and not member.has(RETURN) else {}
 
 
 def return_tool(offers: Mapping[str, str]) -> dict[str, Any]:

@@ -1,12 +1,10 @@
-"""Agents as the graph runs them. A routing only decides which tools, edges and prompt each seat has."""
+"""A team as the graph runs it. A routing only decides which tools, edges and prompt each member has."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from swarm.graph.learnt_router import RouterFile
-from swarm.graph.typed_answer import TypedAnswer
 from swarm.guardrails import Rule
 from swarm.log.views.audience import ANY_TOOL, Audience, Level
 from swarm.models.base import Model
@@ -15,8 +13,10 @@ from swarm.support.calls import Call
 from swarm.team.dependencies import Dependencies
 from swarm.team.edges import Guard
 from swarm.team.hooks import Function, Guardrail, Hooks, unique
+from swarm.team.kind import Kind
 from swarm.team.settings import Limits, Routing, Supervision
 from swarm.team.spec import Agent, Team
+from swarm.team.typed_answer import TypedAnswer
 from swarm.tools.tool import FORWARD, SEND_NOTE, TRANSFER, WRITE_NOTE, Tool
 
 READ_NOTE = "read_note"
@@ -25,7 +25,7 @@ _OPEN = Guard()
 
 @dataclass(frozen=True)
 class Edge:
-    """`name` is the member that it leads to, and `target` that member's seat: for a nested team, its entry's.
+    """`name` is the agent that it leads to, and `target` the member that then runs: for a nested team, its entry.
 
     It is not `offered` to the model if the agent has a tool of its own that hands off along it.
     """
@@ -61,7 +61,7 @@ class Role:
 
 
 @dataclass
-class Seat:
+class Member:
     """One agent, or under single routing a whole team.
 
     name         Shows the nesting, as in "newsroom/writer".
@@ -73,15 +73,13 @@ class Seat:
     hooks        Its own and those of the teams around it. `tool_hooks` stands in for `around_tool`, by tool name.
     judges       The models for each of the team's rules.
     holds        Whether a turn may start here.
-    supervision  Set on a seat that delegates.
-    graph        A compiled agent, or the `Remote` that stands for another service's.
-    team_id      For a remote agent, by what other teams know this one. `team_entry` is where it hands back.
-    last_contact For a remote agent, f(thread id, link id): the text of the link's last stored `Started` entry. That is
-                 empty if it was undone, and None if there is none.
+    supervision  Set on a member that delegates.
+    learnt       Asks the team's learnt router which agent a message is for.
     """
 
     name: str
     agent: Agent
+    kind: Kind
     profile: Profile
     prompt: str
     limits: Limits
@@ -96,17 +94,13 @@ class Seat:
     holds: bool = False
     supervision: Supervision | None = None
     fallback: str | None = None
-    graph: Any = None
     roles: list[Role] = field(default_factory=list)
     server_instructions: list[str] = field(default_factory=list)
     hooks: Hooks = field(default_factory=Hooks)
     tool_hooks: dict[str, tuple[Function, ...]] = field(default_factory=dict)
     judges: dict[Rule, list[Model]] = field(default_factory=dict)
     output: TypedAnswer | None = None
-    router: RouterFile | None = None
-    team_id: str = ""
-    team_entry: str = ""
-    last_contact: Callable[[str, str], str | None] = lambda thread_id, link: None
+    learnt: Callable[[str], str | None] | None = None
 
     def has(self, tool: str) -> bool:
         return tool in self.tools or tool in self.edges or tool in (FORWARD, SEND_NOTE)
@@ -118,62 +112,72 @@ class Seat:
             return self.note_guards.get((call.name, str(call.arguments.get("name"))), _OPEN)
         return self.guards.get(call.name, _OPEN)
 
-    def handoff_tool(self, member: str) -> str:
-        """The name of the tool that leads to a member, or would if there were an edge."""
-        return next((name for name, edge in self.edges.items() if edge.name == member), TRANSFER + member)
+    def handoff_tool(self, agent: str) -> str:
+        """The name of the tool that leads to an agent, or would if there were an edge."""
+        return next((name for name, edge in self.edges.items() if edge.name == agent), TRANSFER + agent)
 
 
 @dataclass
 class Roster:
+    """The members of a team and of the teams nested in it, compiled for one routing.
+
+    router        The team's `routing.learnt.RouterFile`.
+    last_contact  f(thread id, link id) gives the text of the last stored `Started` entry of a link to a remote agent.
+                  That is empty if the entry was undone, and None if there is none.
+    """
+
     team: Team
     routing: Routing
     entry: str
-    seats: dict[str, Seat]
+    members: dict[str, Member]
+    router: Any
     fast_routing: bool = False
     dependencies: Dependencies = field(default_factory=Dependencies)
-
-    @cached_property
-    def router(self) -> RouterFile:
-        return RouterFile(self.team)
+    last_contact: Callable[[str, str], str | None] = lambda thread_id, link: None
 
     @cached_property
     def person(self) -> str:
         """Who has a thread that an operator takes over: the team's own person, if it has one."""
-        names = (name for name, seat in self.seats.items() if seat.agent.human and "/" not in name)
-        return next(names, "(operator)" if "operator" in self.seats else "operator")
+        names = (name for name, member in self.members.items() if member.kind.is_staff and "/" not in name)
+        return next(names, "(operator)" if "operator" in self.members else "operator")
 
     @cached_property
     def input_guardrails(self) -> tuple[Guardrail, ...]:
-        return unique(guardrail for seat in self.seats.values() for guardrail in seat.hooks.input)
+        return unique(guardrail for member in self.members.values() for guardrail in member.hooks.input)
 
     @cached_property
     def checks_output(self) -> bool:
-        return any(seat.hooks.output for seat in self.seats.values())
+        return any(member.hooks.output for member in self.members.values())
 
     @cached_property
     def back_end(self) -> Audience:
         """A caller that acts for customers. It may show them what it sees, so guardrails and staff narrow that."""
-        seats, tools = self.seats.values(), set[tuple[str, str]]()
-        for seat in seats:
-            guards = [*seat.guards.items(), *((tool, guard) for (tool, _), guard in seat.note_guards.items())]
-            guards += [(tool, edge.guard) for tool, edge in seat.edges.items()]
-            tools |= {(seat.name, tool) for tool, guard in guards if guard.by_operator}
-            if seat.graph is not None and seat.agent.approver == "operator":  # Any of its tools may interrupt.
-                tools.add((seat.name, ANY_TOOL))
-        agents = [*self.team.agents, *(seat.agent for seat in seats)]
-        private = self.input_guardrails or any(agent.human or agent.approver == "operator" for agent in agents)
+        members, tools = self.members.values(), set[tuple[str, str]]()
+        for member in members:
+            guards = [*member.guards.items(), *((tool, guard) for (tool, _), guard in member.note_guards.items())]
+            guards += [(tool, edge.guard) for tool, edge in member.edges.items()]
+            tools |= {(member.name, tool) for tool, guard in guards if guard.by_operator}
+            if member.kind.runs_itself and member.agent.approver == "operator":  # Any of its tools may interrupt.
+                tools.add((member.name, ANY_TOOL))
+        agents = [*self.team.agents, *(member.agent for member in members)]
+        has_staff = any(member.kind.is_staff for member in members) or any(
+            agent.approver == "operator" for agent in agents
+        )
+        private = self.input_guardrails or has_staff
         return Audience(
             Level.STEPS if self.checks_output else Level.DETAILS if private else Level.WORKERS,
             frozenset(tools),
-            frozenset((seat.name, e.target) for seat in seats for e in seat.edges.values() if e.guard.by_operator),
-            frozenset((seat.name, tool) for seat in seats if seat.supervision for tool in seat.edges),
+            frozenset(
+                (member.name, e.target) for member in members for e in member.edges.values() if e.guard.by_operator
+            ),
+            frozenset((member.name, tool) for member in members if member.supervision for tool in member.edges),
         )
 
-    def seat(self, name: str | None) -> Seat:
+    def member(self, name: str | None) -> Member:
         """The entry stands in for an agent that has left the team."""
-        return self.seats.get(name or "") or self.seats[self.entry]
+        return self.members.get(name or "") or self.members[self.entry]
 
     def starter(self, name: str | None) -> str:
         """Where a turn starts when `name` was last to hold the thread."""
-        seat = self.seat(name)
-        return seat.name if seat.holds else self.entry
+        member = self.member(name)
+        return member.name if member.holds else self.entry

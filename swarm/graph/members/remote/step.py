@@ -1,19 +1,16 @@
-"""An agent of another service, reached over A2A, as a member of a team."""
+"""One exchange with a remote agent over A2A, and what it adds to the transcript."""
 
 import asyncio
-import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from swarm import events
-from swarm.graph import callers
-from swarm.graph.allowed_calls import AllowedCalls, refusals, stop
-from swarm.graph.journal import Journal
-from swarm.graph.members.compiled_pauses import ASK_USER
-from swarm.graph.members.remote_message import SEND, Link
-from swarm.graph.seats import Seat
+from swarm.graph.calls import callers
+from swarm.graph.members.remote import EXTENSION, Remote
+from swarm.graph.members.remote.message import SEND, Link
+from swarm.graph.members.step import ASK_USER, Step
 from swarm.log.entries import (
     MAIN,
     AssistantMessage,
@@ -28,57 +25,39 @@ from swarm.log.entries import (
     Transfer,
     parts_in,
 )
-from swarm.log.turn_state import Branch
 from swarm.support.background import in_thread
 from swarm.support.calls import Call
 from swarm.support.errors import ModelError, StorageError, UsageError
 from swarm.support.secrets import redact_error
 from swarm.support.text import clean, clip
-from swarm.team.remote import Remote
 
 if TYPE_CHECKING:
-    from swarm.graph.members.remote_client import Answer, Peer
+    from swarm.graph.members.remote.client import Answer, Peer
 
 _LOST = "Outcome unknown. {name} may have acted on the request; do not repeat it unasked."
 
 
-def keeps_thread(seat: Seat, ending: Entry | None) -> bool:
-    """A remote agent keeps the thread after its answer only if it is able to hand it back."""
-    return not isinstance(seat.graph, Remote) or getattr(ending, "origin", None) == callers.EXTENSION
-
-
 @dataclass
-class RemoteRun:
-    """One message, up to its answer, its handoff or its question. One that may have arrived is never sent again.
+class RemoteStep(Step):
+    """One message, up to its answer, its handoff or its question. One that may have arrived is never sent again."""
 
-    `on_text` is given the text that it streams, and `on_saved` forgets that text.
-    """
-
-    seat: Seat
-    branch: Branch
-    allowed: AllowedCalls
-    journal: Journal
-    on_text: Callable[[str], None]
-    on_saved: Callable[[], None]
-    began: float = field(default_factory=time.monotonic)
     deadline: asyncio.Timeout = field(init=False)
     sent: bool = False
-    shown: str = ""
+    words: str = ""
     progress: str = ""
 
-    async def take(self) -> list[Entry]:
-        if self._failed_last_turn:  # or a service that is down would keep the user from all the other agents
-            return [self.branch.transfer(self.seat.team_entry, "hand_back")]
-        client = await in_thread(
-            lambda: import_module("swarm.graph.members.remote_client")
-        )  # the SDK is slow to import
+    async def reply(self) -> list[Entry]:
+        if self._failed_last_turn:  # Otherwise a service that is down would keep the user from the other agents.
+            return [self.branch.transfer(self.roster.entry, "hand_back")]
+        # The SDK is slow to import.
+        client = await in_thread(partial(import_module, "swarm.graph.members.remote.client"))
         try:
-            peer: Peer = client.Peer(self.seat.graph, self._show)
+            peer: Peer = client.Peer(self._remote, self._on_news)
         except UsageError as error:
             raise ModelError(str(error)) from error
         async with peer.http:
             try:
-                async with asyncio.timeout(self._seconds) as self.deadline:
+                async with asyncio.timeout(self.time_limit) as self.deadline:
                     await self._exchange(peer)
             except asyncio.CancelledError:
                 await self._give_up(peer)
@@ -92,33 +71,28 @@ class RemoteRun:
         return self._entries(peer.answer, peer.hands_back)
 
     @property
-    def _about(self) -> dict[str, Any]:
-        return {"agent": self.branch.holder, "branch": self.branch.id}
+    def _remote(self) -> Remote:
+        return cast(Remote, self.member.kind)
 
     @property
     def _failed_last_turn(self) -> bool:
         """Whether it has this turn only because it did not finish the one before."""
-        if self.seat.name == self.seat.team_entry or self.branch.came_from:
+        if self.member.name == self.roster.entry or self.branch.came_from:
             return False
         before = (entry for turn in self.journal.state.turns[-2:-1] for entry in reversed(turn.entries))
         last = next((e for e in before if e.branch == MAIN and (e.answers or isinstance(e, Failure | Transfer))), None)
-        return isinstance(last, Failure | Stop) and last.agent == self.seat.name
-
-    @property
-    def _seconds(self) -> float:
-        """Without a `timeout` of its own, it may be silent for as long as a tool may run."""
-        return self.seat.agent.timeout or self.seat.limits["tool_seconds"]
+        return isinstance(last, Failure | Stop) and last.agent == self.member.name
 
     @property
     def _timed_out(self) -> str:
-        return f"It timed out after {self._seconds:g} seconds. If it needs longer, set {self.seat.graph.where}.timeout."
+        return f"It timed out after {self.time_limit:g} seconds. If it needs longer, set {self._remote.where}.timeout."
 
     async def _exchange(self, peer: "Peer") -> None:
-        from swarm.graph.members.remote_client import Refused, is_about_arguments
+        from swarm.graph.members.remote.client import Refused, is_about_arguments
 
-        link = Link(self.seat, self.branch, self.journal)
-        context = await in_thread(link.context)
-        metadata = {"via": [*callers.current().chain, self.seat.team_id]}
+        link = Link(self.member, self.branch, self.journal)
+        context = await in_thread(partial(link.context, self.roster))
+        metadata = {"via": [*callers.current().chain, callers.team_id(self.roster)]}
         await peer.connect()
         if question := link.question():
             await peer.look_up(question.interrupts[0]["id"], question.told)
@@ -137,13 +111,13 @@ class RemoteRun:
     async def _send(
         self, peer: "Peer", link: Link, context: str, metadata: dict[str, Any], question: Suspended | None
     ) -> None:
-        from swarm.graph.members.remote_client import Refused
+        from swarm.graph.members.remote.client import Refused
 
         unseen, message_id = link.unseen(context), link.message_id(context)
         text = link.text(unseen)
         if peer.hands_back:
-            edges = [edge for name, edge in self.seat.edges.items() if name in self.allowed.tools]
-            described = {colleague.name: colleague.description for colleague in self.seat.colleagues}
+            edges = [edge for name, edge in self.member.edges.items() if name in self.allowed.tools]
+            described = {colleague.name: colleague.description for colleague in self.member.colleagues}
             metadata = metadata | {"handoffs": {edge.name: described[edge.name] for edge in edges}}
             metadata |= {"answers": question.interrupts[0]["message"]} if question else {}
         answered = [
@@ -162,7 +136,9 @@ class RemoteRun:
 
     def _notices(self, unseen: list[Entry]) -> list[Entry]:
         names = (part.name for entry in unseen if not isinstance(entry, ToolResult) for part in parts_in([entry]))
-        texts = [f'{self.seat.name} cannot see "{name}", and was given only its name.' for name in dict.fromkeys(names)]
+        texts = [
+            f'{self.member.name} cannot see "{name}", and was given only its name.' for name in dict.fromkeys(names)
+        ]
         told = {entry.text for entry in self.journal.state.entries if isinstance(entry, Notice)}
         return [Notice(text=text) for text in texts if text not in told]
 
@@ -171,10 +147,10 @@ class RemoteRun:
             await peer.cancel()
 
     def _failure(self, cause: str) -> ModelError:
-        who = f"The remote agent {self.seat.name} at {self.seat.graph.url}"
+        who = f"The remote agent {self.member.name} at {self._remote.url}"
         if not self.sent:
             return ModelError(f"{who} did not get the message, so it is safe to try again. {cause}")
-        self._note("unknown", _LOST.format(name=self.seat.name))
+        self._note("unknown", _LOST.format(name=self.member.name))
         return ModelError(f"{who} did not finish: outcome unknown. {cause}")
 
     def _note(self, outcome: Outcome, text: str) -> None:
@@ -183,29 +159,26 @@ class RemoteRun:
         An `inner` reply leaves the member counted as started, so that finishing the turn does not run it again.
         """
         call = Call(SEND)
-        self.journal.add(AssistantMessage(calls=[call], implied=True, inner=outcome == "unknown", **self._about))
+        self.journal.add(AssistantMessage(calls=[call], implied=True, inner=outcome == "unknown", **self.about))
         self.journal.add(self.branch.result(call, outcome, text), announce=False)
 
-    def _show(self, answer: "Answer") -> None:
-        seat, words = self.seat, answer.words
-        if not seat.agent.timeout:
-            self.deadline.reschedule(asyncio.get_running_loop().time() + self._seconds)
-        if not words.startswith(self.shown):
-            self.on_saved()
-            self.shown = ""
-            self.journal.emit(
-                events.Retry(agent=seat.name, reason="it changed its reply", wait=0, branch=self.branch.id)
-            )
-        self.on_text(words[len(self.shown) :])
-        self.shown = words
-        if not (answer.is_settled or seat.hooks.output) and answer.status_text not in ("", self.progress):
+    def _on_news(self, answer: "Answer") -> None:
+        member, words = self.member, answer.words
+        if not member.agent.timeout:
+            self.deadline.reschedule(asyncio.get_running_loop().time() + self.time_limit)
+        if not words.startswith(self.words):
+            self.words = ""
+            self._announce_retry("it changed its reply", 0)
+        self.show(words[len(self.words) :])
+        self.words = words
+        if not (answer.is_settled or member.hooks.output) and answer.status_text not in ("", self.progress):
             self.progress = answer.status_text
             text = clean(clip(self.progress, 4000))
-            self.journal.emit(events.Progress(agent=seat.name, tool="", text=text, data=text, branch=self.branch.id))
+            self.journal.emit(events.Progress(agent=member.name, tool="", text=text, data=text, branch=self.branch.id))
 
     def _entries(self, answer: "Answer", hands_back: bool) -> list[Entry]:
-        seconds, said = round(time.monotonic() - self.began, 3), answer.status_text
-        reply = AssistantMessage(text=answer.words, seconds=seconds, **self._about)
+        said = answer.status_text
+        reply = AssistantMessage(text=answer.words, seconds=self.seconds, **self.about)
         if answer.state == "input_required":
             return self._pause(reply, answer)
         if answer.state != "completed":
@@ -217,25 +190,22 @@ class RemoteRun:
         reply.text = reply.text if reply.text.strip() else answer.last_words
         if not reply.text.strip():
             raise self._failure("It completed its task and said nothing.")
-        reply.origin, reply.cut = callers.EXTENSION if hands_back else None, answer.metadata.get("status") == "limited"
+        reply.origin, reply.cut = EXTENSION if hands_back else None, answer.metadata.get("status") == "limited"
         return [reply]
 
     def _hand_off(self, reply: AssistantMessage, target: str, task: object) -> list[Entry]:
-        seat, branch = self.seat, self.branch
-        if seat.handoff_tool(target) not in seat.edges:
+        member = self.member
+        if member.handoff_tool(target) not in member.edges:
             raise self._failure(f'It handed the conversation to "{target:.60}", to which it has no edge.')
-        reply.calls = [Call(seat.handoff_tool(target), {"task": task} if task else {})]
-        entries: list[Entry] = [reply, *refusals(seat, branch, self.allowed, reply.calls)]
-        if reason := self.allowed.withdrawn:
-            entries.append(stop(seat, branch, self.journal.state.notes, reason))
-        return entries
+        reply.calls = [Call(member.handoff_tool(target), {"task": task} if task else {})]
+        return self.hand_off(reply)
 
     def _pause(self, reply: AssistantMessage, answer: "Answer") -> list[Entry]:
         reply.calls = [call := Call(ASK_USER)]
         asked = {"id": answer.task, "form": "text", "calls": [call.id], "message": answer.status.message.message_id}
-        question = answer.status_text.strip() or f"{self.seat.name} needs more from you."
+        question = answer.status_text.strip() or f"{self.member.name} needs more from you."
         return [
             reply,
-            Suspended(interrupts=[asked], told=sorted({*answer.told, *answer.artifacts}), **self._about),
-            Pause(text=question, call=call.id, tool=call.name, needs="input", on_message="answer", **self._about),
+            Suspended(interrupts=[asked], told=sorted({*answer.told, *answer.artifacts}), **self.about),
+            Pause(text=question, call=call.id, tool=call.name, needs="input", on_message="answer", **self.about),
         ]

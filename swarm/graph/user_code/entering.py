@@ -1,21 +1,21 @@
 """An agent's own code that runs before its model: `on_enter`, and a prompt that is a function."""
 
-from swarm.graph.allowed_calls import why_closed
-from swarm.graph.hooks import HookFailed, call_hook, consult, name_of
 from swarm.graph.journal import Journal, Work
-from swarm.graph.seats import Role, Seat
+from swarm.graph.roster import Member, Role
+from swarm.graph.user_code.conditions import why_closed
+from swarm.graph.user_code.hooks import HookFailed, call_hook, consult, name_of
 from swarm.log.entries import MAIN, Changed, Entry, Failure, Transfer
 from swarm.log.state import thread_changes
 from swarm.log.turn_state import Branch
 from swarm.support.errors import ModelError, UsageError
 
 
-async def due_roles(seat: Seat, branch: Branch, journal: Journal) -> list[Role]:
+async def due_roles(member: Member, branch: Branch, journal: Journal) -> list[Role]:
     """Those whose `on_enter` has yet to run. A single agent enters each role once a turn, when its guard is open."""
     due = []
-    for role in (role for role in seat.roles if role.on_enter and role.name not in branch.entered):
+    for role in (role for role in member.roles if role.on_enter and role.name not in branch.entered):
         if role.guard is not None:
-            due += [] if await why_closed(role.guard, seat, journal.thread(), journal) else [role]
+            due += [] if await why_closed(role.guard, member, journal.thread(), journal) else [role]
         elif (sender := branch.came_from or _earlier_sender(role, journal)) and not sender.startswith(f"{role.name}/"):
             due.append(role)
     return due
@@ -33,38 +33,38 @@ def _earlier_sender(role: Role, journal: Journal) -> str | None:
     return None
 
 
-async def enter(seat: Seat, role: Role, journal: Journal) -> Changed:
+async def enter(member: Member, role: Role, journal: Journal) -> Changed:
     async def live() -> list[Entry]:
-        return [await _run_on_enter(seat, role, journal)]
+        return [await _run_on_enter(member, role, journal)]
 
     [changed] = await journal.perform(Work("on_enter", role.name), live)
     assert isinstance(changed, Changed)
     return changed
 
 
-async def _run_on_enter(seat: Seat, role: Role, journal: Journal) -> Changed:
+async def _run_on_enter(member: Member, role: Role, journal: Journal) -> Changed:
     assert role.on_enter
-    thread, state = journal.thread(seat.name), journal.state
+    thread, state = journal.thread(member.name), journal.state
     try:
-        await call_hook(role.on_enter, [thread], seat.limits["tool_seconds"])
+        await call_hook(role.on_enter, [thread], member.limits["tool_seconds"])
         values, notes = thread_changes(state.values, state.notes, thread.values, thread.notes)
     except (HookFailed, UsageError) as error:
         raise ModelError(f"The on_enter hook of {role.name}: {str(error).rstrip('.')}.") from error
-    return Changed(agent=seat.name, entered=role.name, values=values, notes=notes)
+    return Changed(agent=member.name, entered=role.name, values=values, notes=notes)
 
 
-async def own_prompt(seat: Seat, journal: Journal) -> str:
-    parts = [seat.prompt]
-    for role in seat.roles:
+async def own_prompt(member: Member, journal: Journal) -> str:
+    parts = [member.prompt]
+    for role in member.roles:
         text = role.prompt
         if not isinstance(text, str):
             # A function may count on what its agent's guard ensures.
-            closed = role.guard and await why_closed(role.guard, seat, journal.thread(), journal)
+            closed = role.guard and await why_closed(role.guard, member, journal.thread(), journal)
             try:
-                text = "" if closed else await consult(journal, text, seat.limits["tool_seconds"], reader=seat.name)
+                text = "" if closed else await consult(journal, text, member.limits["tool_seconds"], reader=member.name)
             except HookFailed as error:
                 raise ModelError(f"The prompt of {role.name}: {error}.") from error
             if not isinstance(text, str):
                 raise ModelError(f"The prompt of {role.name}: {name_of(role.prompt)} gave {text!r:.80}, not text.")
         parts.append(role.heading + text)
-    return "\n\n".join(filter(None, [*parts, *seat.server_instructions]))
+    return "\n\n".join(filter(None, [*parts, *member.server_instructions]))

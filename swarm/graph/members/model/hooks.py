@@ -7,9 +7,9 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from swarm.graph.hooks import wrapped
 from swarm.graph.journal import Journal
-from swarm.graph.seats import Seat
+from swarm.graph.roster import Member
+from swarm.graph.user_code.hooks import wrapped
 from swarm.models.base import ModelReply, Request, Wire, parse_call
 from swarm.models.media import FILES, kind_of, without
 from swarm.models.retry import OverBudget
@@ -18,12 +18,12 @@ from swarm.support.secrets import redact_error
 
 
 async def through_hooks(
-    seat: Seat, journal: Journal, request: Request, ask: Callable[[Request], Awaitable[ModelReply]]
+    member: Member, journal: Journal, request: Request, ask: Callable[[Request], Awaitable[ModelReply]]
 ) -> ModelReply:
-    if not seat.hooks.around_model:
+    if not member.hooks.around_model:
         return await ask(request)
     replies: list[ModelReply] = []
-    seconds, deadline, asking = seat.limits["tool_seconds"], asyncio.timeout(None), 0
+    seconds, deadline, asking = member.limits["tool_seconds"], asyncio.timeout(None), 0
 
     def count_requests(more: int) -> None:
         """The hooks' time runs only while no model is being waited for."""
@@ -41,11 +41,11 @@ async def through_hooks(
             count_requests(-1)
         return _plain(replies[-1])
 
-    shown = deepcopy({"agent": seat.name, "messages": request.messages, "tools": request.tools})
+    shown = deepcopy({"agent": member.name, "messages": request.messages, "tools": request.tools})
     try:
         async with deadline:
             count_requests(0)
-            result = await wrapped(journal, seat.hooks.around_model, shown, proceed)
+            result = await wrapped(journal, member.hooks.around_model, shown, proceed)
         if not isinstance(result, str | Mapping):
             raise TypeError(f"it returned {result!r:.80}, and not a text or what proceed gives")
         plain = {"text": "", "calls": [], **({"text": result} if isinstance(result, str) else result)}

@@ -1,0 +1,178 @@
+"""One reply from an agent's model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from swarm.graph.calls.allowed import refusals, spent_budget, stop
+from swarm.graph.checks.guardrails import may_read
+from swarm.graph.context import attached, prompt, view
+from swarm.graph.context.briefing import briefing
+from swarm.graph.context.summary import compact
+from swarm.graph.members.model.hooks import through_hooks
+from swarm.graph.members.step import Step
+from swarm.graph.routing.structured import Decision
+from swarm.graph.user_code.entering import own_prompt
+from swarm.log.entries import MAIN, AssistantMessage, Entry, Notice, parts_in
+from swarm.models.base import Model, ModelReply, Request
+from swarm.models.retry import Rejected, Unusable
+from swarm.support.errors import ContextOverflow, ModelError
+from swarm.support.text import clean, estimate_tokens, to_json
+
+SMALLEST_WINDOW = 400
+_CUT = {"length": "at the model's length limit", "filter": "by the provider's content filter"}
+Validator = Callable[[ModelReply], str | None]
+
+
+class ModelStep(Step):
+    async def _perform(self) -> list[Entry]:
+        return await self.reply()  # A recording or a replay intercepts the model itself, so this is not `Work`.
+
+    async def reply(self) -> list[Entry]:
+        member, branch = self.member, self.branch
+        self._forget_shown()
+        self.retrier.on_retry = self._announce_retry
+        self.retrier.over_budget = lambda used: bool(spent_budget(member, branch, self.journal.state.turn.usage + used))
+        model, reply, entry = await self._ask_any_model()
+        self._announce(self.screen.rest())
+        for call in reply.calls:
+            call.name = member.edges[call.name].tool.name if call.name in member.edges else call.name
+        entry.text, entry.calls = self._words(reply), reply.calls
+        entry.usage, entry.seconds = self.retrier.take_usage(), self.seconds
+        if self.shown and self.member.hooks.around_model and "".join(self.shown).strip() != clean(entry.text).strip():
+            self._announce_retry("a hook changed its reply", 0)
+        if member.output and not reply.calls:
+            entry.output, _ = member.output.read(entry.text)
+        if reply.finish != "stop":
+            entry.text, entry.cut = f"{entry.text}\n\n[This reply was cut off {_CUT[reply.finish]}.]", True
+        if reply.extra or any(call.extra for call in reply.calls):
+            entry.origin, entry.extra = model.origin, reply.extra
+        taken = (old.id for turn in self.journal.state.turns for old in turn.entries)
+        if self.journal.in_graph_state and not self._held_back and reply.id and reply.id not in taken:
+            entry.id = reply.id  # or LangGraph would stream the message a second time
+        entries: list[Entry] = [entry, *refusals(member, branch, self.allowed, entry.calls)]
+        if (reason := self.allowed.withdrawn) and entry.calls:
+            entries.append(self._fall_back(reason, 1) or stop(member, branch, self.journal.state.notes, reason))
+        return entries
+
+    async def _ask_any_model(self) -> tuple[Model, ModelReply, AssistantMessage]:
+        *earlier, last = self.member.models
+        for model in earlier:
+            try:
+                return model, *await self._decide(model)
+            except ModelError as error:
+                self._announce_retry(f"{error} Its fallback model takes over", 0)
+        return last, *await self._decide(last)
+
+    async def _decide(self, model: Model) -> tuple[ModelReply, AssistantMessage]:
+        entry, supervision = AssistantMessage(**self.about), self.member.supervision
+        structured = supervision and supervision["decide"] == "structured" and not self.member.output
+        if not (structured and model.takes_response_format):
+            return await self._ask(model, None, self._validate, quiet=self.allowed.must_route), entry
+        decision = Decision(self.member, self.branch, self.allowed)
+        if self.allowed.tools:
+            try:
+                return decision.apply(await self._ask(model, decision, decision.validate, quiet=True), entry)
+            except (Unusable, Rejected):
+                self._announce_retry("no structured decision came, so it is asked for as a tool call", 0)
+
+        # A model that has seen its own decisions may go on writing them, and the user must not be given one.
+        def validate(reply: ModelReply) -> str | None:
+            return decision.validate(reply) if decision.attempted(reply) else self._validate(reply)
+
+        return decision.apply(await self._ask(model, None, validate, quiet=True), entry)
+
+    async def _ask(self, model: Model, decision: Decision | None, validate: Validator, quiet: bool) -> ModelReply:
+        """A request that is too long is shortened, for this thread alone, and sent again."""
+        self.retrier.on_text = (lambda text: None) if quiet else self.show
+        thread, limit = self.journal.thread_id, self.member.limits["context_tokens"]
+        window = min(limit, model.window or limit, model.thread_windows.get(thread, limit))
+        while True:
+            request = await self._request(model, decision, window)
+            try:
+                reply = await through_hooks(self.member, self.journal, request, partial(self._send, model, validate))
+                if self.member.hooks.around_model and (problem := validate(reply)):
+                    raise Unusable(f"An around_model hook gave no usable reply: {problem.partition('. ')[0]}.")
+                await attached.tell_of_unseen(self.journal, model.name, self.retrier.unseen)
+                return reply
+            except ContextOverflow:
+                files = sum(file["tokens"] for file in attached.files_in(request.messages) if model.sight.takes(file))
+                window = (
+                    min(view.size(request.messages) + files + estimate_tokens(to_json(request.tools)), window) * 2 // 3
+                )
+                if window < SMALLEST_WINDOW:
+                    model.thread_windows.pop(thread, None)  # Shortening did not help, so restore the configured window.
+                    raise
+                if thread:
+                    model.remember_window(thread, window)
+                self._announce_retry("the request was too long for the model, so it is being shortened", 0)
+
+    async def _send(self, model: Model, validate: Validator, request: Request) -> ModelReply:
+        try:
+            return await self.retrier.ask(model, request, validate)
+        except Rejected:
+            if not (self.member.output and request.response_format):
+                raise
+        self._announce_retry("the provider does not take the answer's schema, so only the prompt gives it", 0)
+        return await self.retrier.ask(model, replace(request, response_format=None), validate)
+
+    async def _request(self, model: Model, decision: Decision | None, window: int) -> Request:
+        member, branch, allowed, state = self.member, self.branch.id, self.allowed, self.journal.state
+        own = [await own_prompt(member, self.journal), *self.journal.instructions]
+        system = prompt.system_prompt(member, branch, allowed, decision is not None, own)
+        tools = decision.tools if decision else list(allowed.tools.values())
+        notes = await prompt.readable_notes(member, self.journal)
+        facts = await prompt.recalled_facts(member, self.branch, self.journal, window)
+        notes = {name: text for name, text in notes.items() if await may_read(member, self.journal, text)}
+        facts = [fact for fact in facts if await may_read(member, self.journal, fact)]
+        newest = attached.newest(state.entries, model.sight, window // 2) if state.has_parts else {}
+
+        def room() -> tuple[list[tuple[int, str]], int]:
+            prefaces = prompt.prefaces(member, state, notes, facts, window)
+            fixed = "".join([system, *(text for _, text in prefaces), to_json(tools)])
+            return prefaces, max(window - estimate_tokens(fixed) - sum(newest.values()), window // 4)
+
+        prefaces, budget = room()
+        if branch == MAIN and sum(turn.tokens for turn in state.turns) > budget:
+            await compact(self.journal, self.retrier, model, budget)
+            prefaces, budget = room()
+            told = any(isinstance(entry, Notice) and entry.clipped for entry in state.entries)
+            documents = sum(part.text_tokens for part in parts_in(state.entries[:1]))
+            if estimate_tokens(state.entries[0].text) + documents > budget and not told:
+                text = (
+                    "The message is longer than the context (limits.context_tokens), so agents see its start and end."
+                )
+                await self.journal.record(Notice(text=text, clipped=True))
+        messages = view.assemble(system, prefaces, view.newest_first(state, member, branch, model.origin), budget)
+        if state.has_parts:
+            spare, whole = window - view.size(messages) - estimate_tokens(to_json(tools)), messages
+            messages = attached.within(whole, model.sight, newest, spare, window)
+            await attached.tell_of_room(self.journal, whole, messages)
+        return Request(
+            agent=member.name,
+            messages=messages,
+            tools=tools,
+            must_call=allowed.must_route and not decision,
+            response_format=wanted.response_format if (wanted := decision or member.output) else None,
+            briefing=lambda: briefing(member, branch, allowed, state, notes, facts, "\n\n".join(own)),
+            unstreamed=self._held_back,
+            load=self.journal.blob if state.has_parts else None,
+        )
+
+    def _validate(self, reply: ModelReply) -> str | None:
+        if self.allowed.must_route and not reply.calls:
+            return f"{self.member.name} answered, though it may only route. Call a transfer tool."
+        if not reply.calls and view.FILLER.fullmatch(reply.text.strip()):
+            return "it only copied a placeholder from the history. Answer the user now."
+        if self.member.output and not reply.calls and (problem := self.member.output.read(self._words(reply))[1]):
+            return f"{problem}. Give only the JSON."
+        return None if reply.calls or self._words(reply) else "it was empty. Answer the user now."
+
+    @property
+    def _label(self) -> str:
+        """Colleagues' words are shown to a model with such a label, and it may copy that in its own reply."""
+        return f"[{self.member.name}] "
+
+    def _words(self, reply: ModelReply) -> str:
+        text = reply.text.removeprefix(self._label)
+        return text if text.strip() else ""

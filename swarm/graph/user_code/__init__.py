@@ -1,0 +1,1 @@
+"""Running the code that a team declares: conditions, hooks, prompts and `on_enter`."""
