@@ -81,7 +81,7 @@ class Step(ABC):
                 raise
             entries = self._unfinished()
         except ModelError as error:
-            about = self.about | {"usage": self.retrier.take_usage()}
+            about: dict[str, Any] = self.about | {"usage": self.retrier.take_usage()}
             entries = [*self._unfinished(), Failure(text=str(error), **about)]
             if fallback := self._fall_back(str(error)):
                 entries.append(fallback)
