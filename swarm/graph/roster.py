@@ -65,9 +65,9 @@ class Member:
     """One agent, or under single routing a whole team.
 
     name         Shows the nesting, as in "newsroom/writer".
-    budgets      The limits of its team and of those around it, whose tokens and cost all hold.
+    budgets      The limits of its team and of the teams around it. The token and cost limits of each apply.
     guards       By tool name, as `edges` are.
-    note_guards  By what is done to which note. Under single routing they stand for the guards on its owners.
+    note_guards  By action and note. Under single routing they replace the guards on the agents that own the note.
     note_tools   For a guarded note, its owners' tools. A yes to one of them opens the note for that turn.
     prompt       What comes before its roles' prompts.
     hooks        Its own and those of the teams around it. `tool_hooks` stands in for `around_tool`, by tool name.
@@ -81,10 +81,10 @@ class Member:
     agent: Agent
     kind: Kind
     profile: Profile
-    prompt: str
     limits: Limits
     budgets: tuple[Limits, ...]
     models: list[Model]
+    prompt: str = ""
     tools: dict[str, Tool] = field(default_factory=dict)
     guards: dict[str, Guard] = field(default_factory=dict)
     note_guards: dict[tuple[str, str], Guard] = field(default_factory=dict)
@@ -151,7 +151,7 @@ class Roster:
 
     @cached_property
     def back_end(self) -> Audience:
-        """A caller that acts for customers. It may show them what it sees, so guardrails and staff narrow that."""
+        """What a back end sees. It may pass that on to customers, so it sees less if there are guardrails or staff."""
         members, tools = self.members.values(), set[tuple[str, str]]()
         for member in members:
             guards = [*member.guards.items(), *((tool, guard) for (tool, _), guard in member.note_guards.items())]
@@ -160,10 +160,8 @@ class Roster:
             if member.kind.runs_itself and member.agent.approver == "operator":  # Any of its tools may interrupt.
                 tools.add((member.name, ANY_TOOL))
         agents = [*self.team.agents, *(member.agent for member in members)]
-        has_staff = any(member.kind.is_staff for member in members) or any(
-            agent.approver == "operator" for agent in agents
-        )
-        private = self.input_guardrails or has_staff
+        staffed = any(member.kind.is_staff for member in members)
+        private = self.input_guardrails or staffed or any(agent.approver == "operator" for agent in agents)
         return Audience(
             Level.STEPS if self.checks_output else Level.DETAILS if private else Level.WORKERS,
             frozenset(tools),
@@ -174,7 +172,7 @@ class Roster:
         )
 
     def member(self, name: str | None) -> Member:
-        """The entry stands in for an agent that has left the team."""
+        """The member of that name, or the entry if it has left the team."""
         return self.members.get(name or "") or self.members[self.entry]
 
     def starter(self, name: str | None) -> str:

@@ -65,13 +65,13 @@ async def schedule(roster: Roster, given: Any, journal: Journal) -> Command[str]
     steps = plan.steps
     if journal.rehearsal and journal.rehearsal.route_only and plan.starts_work():
         steps = []
-    elif not steps:  # a pause waits until nothing else can run, so that one decision never holds up the rest
+    elif not steps:  # Pause only when nothing else can run, so that one decision does not delay the other calls.
         for pause in plan.pauses:
             journal.add(*await checked_entries(roster.member(pause.agent), journal, [pause]))
         if any(pause.call not in journal.state.turn.pauses for pause in plan.pauses):  # A guardrail refused its call.
             return await schedule(roster, given, journal)
     lone_tool = len(steps) == 1 and isinstance(steps[0], RunTool)
-    if journal.in_graph_state or not lone_tool:  # A lone tool follows at once, and saves all this with its start.
+    if journal.in_graph_state or not lone_tool:  # A lone tool starts at once, and its start saves these entries too.
         await journal.commit()
     match steps:
         case [RunAgent(member, branch)] if branch.id == MAIN:
@@ -222,7 +222,7 @@ class _Plan:
         return not branch.open
 
     async def _start_tools(self, member: Member, branch: Branch, calls: list[Call]) -> None:
-        """While one call may be changing the thread, no later call that reads it, or whose guard does, is started."""
+        """A call that reads the thread, or whose guard does, waits while an earlier call may be changing it."""
         room = member.limits["concurrency"]
         for call in calls:
             access = member.tools[call.name].access if call.name in member.tools else None
@@ -258,7 +258,7 @@ class _Plan:
                 self.journal.add(unanswered(pause))
             else:
                 self.pauses.append(for_operator(pause) if guard.by_operator else pause)
-        else:  # a call that was put to the user waits for the answer, even if its gate has since been removed
+        else:  # A call that was put to the user waits for the answer, even if it no longer needs approval.
             return call.id not in branch.pauses
         return False
 
@@ -266,7 +266,7 @@ class _Plan:
         guard, journal = member.guard(call), self.journal
         if guard.conditions and (reason := await why_closed(guard, member, journal.thread(), journal)):
             return reason
-        # A handoff to an agent that blocked this turn's own message is made, and ends the turn with its refusal.
+        # If the target's guardrails blocked this turn's message, allow the handoff: their refusal then ends the turn.
         ends_turn = call.name in member.edges and member.edges[call.name].target in self._message.barred
         if call.id in branch.pauses or (ends_turn and not journal.state.turn.handed_on):
             return None
@@ -301,7 +301,7 @@ class _Plan:
         self.journal.add(reply, *refusals(member, branch, allowed_calls(member, branch, asking_model=False), calls))
 
     async def _serve_queue(self, member: Member, branch: Branch) -> None:
-        """A queued handoff goes along its issuer's edge, whoever holds the thread by now."""
+        """A queued handoff uses the edge of the agent that asked for it, whoever holds the thread by now."""
         promise = branch.queue[0]
         issuer = self.roster.members.get(promise.agent or "")
         edge = issuer.edges[promise.tool] if issuer and promise.tool in issuer.edges else None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from swarm.support.errors import ToolError, UsageError
 from swarm.team.resolved import ResolvedAgent
@@ -12,8 +12,6 @@ from swarm.team.validate import check_tool_names
 from swarm.tools.mcp.offers import Offer, safe_names, with_hash
 from swarm.tools.mcp.servers import McpServers
 from swarm.tools.tool import NOTE_PLACEHOLDER, WRITE_NOTE, Arguments, Thread, Tool
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -29,28 +27,12 @@ class ServerTool:
     def renamed(self) -> Tool:
         if self.name == self.tool.name:
             return self.tool
-        # Two servers of one kind describe their tools in the same words.
+        # Two servers of one kind give the same description, so say which server this is.
         return replace(self.tool, name=self.name, description=f"On {self.server}: {self.tool.description}")
 
 
-def tools_of(team: Team, member: ResolvedAgent, servers: McpServers) -> dict[str, Tool]:
-    served = server_tools(team, member, servers)
-    tools = member.tools | {one.name: one.renamed() for one in served}
-    if member.agent.mcp:
-        _check_names(team, member, served)
-    if member.agent.writes:
-        tools[WRITE_NOTE] = _note_writer(member.agent.writes)
-    return tools
-
-
-def instructions_of(team: Team, member: ResolvedAgent, servers: McpServers) -> str:
-    """What the agent's MCP servers say about using them, to follow its prompt. It may be empty."""
-    return "\n\n".join(_instructions(team, member, servers, server_tools(team, member, servers)))
-
-
-def gated_by_servers(team: Team, member: ResolvedAgent, servers: McpServers) -> set[str]:
-    """The agent's MCP tools that need a yes, under the names that it has them by."""
-    return {one.name for one in server_tools(team, member, servers) if one.gated}
+def tools_of(member: ResolvedAgent) -> dict[str, Tool]:
+    return member.tools | ({WRITE_NOTE: _note_writer(member.agent.writes)} if member.agent.writes else {})
 
 
 def server_tools(team: Team, member: ResolvedAgent, servers: McpServers) -> list[ServerTool]:
@@ -62,34 +44,31 @@ def server_tools(team: Team, member: ResolvedAgent, servers: McpServers) -> list
         for tool in offer.tools:
             name, destructive = names[tool.source], tool.name in offer.destructive
             by_rule = {"all": True, "writes": tool.name not in offer.read_only, "destructive": destructive, None: False}
-            # A name that clashes stands for every tool that has it.
+            # If `approve` has a name that several servers use, it covers all of those tools.
             gated = by_rule[rule] or name in approve or tool.name in approve
             served.append(ServerTool(server, tool, name, destructive, gated))
     return served
 
 
-def equip_as_one(
-    everyone: Iterable[tuple[Team, ResolvedAgent, T]], servers: McpServers
-) -> list[tuple[Team, ResolvedAgent, T]]:
-    """The members with their servers' tools as their own, named so that a single agent can hold them all.
+def with_server_tools(agents: Sequence[tuple[Team, ResolvedAgent]], servers: McpServers) -> list[ResolvedAgent]:
+    """The agents with their MCP servers' tools as their own, named so that one member can hold them all.
 
-    They keep the servers' instructions, and their `approve`, `timeouts` and `examples` follow the names.
+    They keep the servers' instructions, and their `approve`, `timeouts` and `examples` follow the new names.
     """
-    rows = [(team, member, rest, server_tools(team, member, servers)) for team, member, rest in everyone]
+    rows = [(team, member, server_tools(team, member, servers)) for team, member in agents]
     names = _distinct_names(
         [(one.server, one.tool) for *_, served in rows for one in served],
-        [name for _, member, *_ in rows for name in member.tools],
+        [name for _, member in agents for name in member.tools],
     )
     equipped, told = [], set[str]()
-    for team, member, rest, served in rows:
+    for team, member, served in rows:
         if member.agent.mcp:
             _check_names(team, member, served)
             shared = {one.name: replace(one, name=names[one.tool.source]) for one in served}
             texts = [text for text in _instructions(team, member, servers, list(shared.values())) if text not in told]
             told.update(texts)
-            equipped.append((team, _absorb(member, shared, texts), rest))
-        else:
-            equipped.append((team, member, rest))
+            member = _absorb(member, shared, texts)
+        equipped.append(member)
     return equipped
 
 

@@ -15,7 +15,7 @@ from swarm.tools.tool import FORWARD, SEND_NOTE, TRANSFER, schema
 
 @dataclass
 class AllowedCalls:
-    """`withdrawn` is why there are no tools, if they were taken away. `must_route` forbids an answer."""
+    """`withdrawn` gives the reason if a limit has taken all tools away. `must_route` forbids an answer."""
 
     tools: dict[str, dict[str, Any]] = field(default_factory=dict)
     withdrawn: str | None = None
@@ -45,7 +45,7 @@ def allowed_calls(member: Member, branch: Branch, asking_model: bool = True) -> 
         tools[SEND_NOTE] = schema(SEND_NOTE, description, _one_of("name", list(member.agent.sends)))
     if offers := offers_to(member, branch):
         tools[RETURN] = return_tool(offers)
-    # Once a guard has refused, or a worker has been heard, there is something that only this agent can say.
+    # A route-only agent may answer after a guard's refusal or a worker's report, since nobody else can pass it on.
     heard = member.supervision and any(isinstance(entry, ToolResult) and entry.worker for entry in branch.entries)
     must_route = member.agent.route_only and bool(edges) and not branch.guard_refused and not heard
     return AllowedCalls(edges | tools, must_route=must_route)

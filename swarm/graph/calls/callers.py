@@ -40,7 +40,7 @@ def current() -> Callers:
 
 @contextmanager
 def called_by(callers: Callers) -> Iterator[None]:
-    """A turn that is started inside keeps them, since its task inherits the context."""
+    """Set the callers for any turn that starts inside this block."""
     token = _callers.set(callers)
     try:
         yield
@@ -49,7 +49,7 @@ def called_by(callers: Callers) -> Iterator[None]:
 
 
 def team_id(roster: Roster) -> str:
-    """The same on every replica of a team."""
+    """An id by which other teams know this one. It is the same on every replica."""
     members = [[name, member.kind.url] for name, member in roster.members.items()]
     return hashlib.sha256(to_json([roster.team.name, members]).encode()).hexdigest()[:16]
 
@@ -71,7 +71,7 @@ def read_callers(given: Mapping[str, Any], roster: Roster) -> Callers:
 
 
 def offers_to(member: Member, branch: Branch) -> Mapping[str, str]:
-    """Nothing is offered to a worker, or to another team that a tool runs within this turn."""
+    """The calling team's agents that it may hand back to. A worker gets none, nor does a team that a tool runs."""
     callers = current()
     is_called = callers.roster is not None and callers.roster.members.get(member.name) is member
     return callers.offers if is_called and branch.id == MAIN and not member.has(RETURN) else {}

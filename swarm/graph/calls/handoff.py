@@ -21,7 +21,7 @@ _TASK = {
 
 
 def handoff_tool(source: str, name: str, called: str, description: str) -> Tool:
-    """Like a user's own handoff tool, it returns a Command, and its `goto` decides the way."""
+    """A tool that returns a Command whose `goto` names the target, as a user's own handoff tool does."""
 
     async def run(arguments: Arguments, thread: Thread) -> Command[str]:
         said = ToolMessage(f"{source} transferred the conversation to {name}.", tool_call_id="")

@@ -25,7 +25,7 @@ class Returned:
 
 
 def read_result(result: Any, known: Container[str | None] = ()) -> Returned:
-    """Any tool's return value, the team's own handoff tools' too. `known` has the ids of the thread's messages."""
+    """Read the return value of any tool, handoff tools included. `known` has the ids of the thread's messages."""
     items = result if isinstance(result, list) and any(isinstance(item, Command) for item in result) else [result]
     returned, said = Returned(), list[str]()
     for item in items:

@@ -43,7 +43,7 @@ class Check:
     failed: bool = False  # a guardrail gave no verdict, so the text may hold what that one removes
 
     async def run(self, member: Member, guardrails: Iterable[Guardrail], decisive: Sequence[Guardrail]) -> None:
-        """A block by one of `decisive` ends it. Functions go first, so that no judge is sent what they remove."""
+        """Functions run first, so that no judge is sent what they remove. Rules are skipped once `decisive` blocks."""
         for guardrail in sorted(guardrails, key=lambda one: isinstance(one, Rule)):
             if isinstance(guardrail, Rule) and any(one in decisive for one, _, _ in self.blocks):
                 return

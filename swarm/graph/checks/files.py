@@ -60,7 +60,7 @@ async def _past(functions: list[Guardrail], holder: Member, whole: Check, file: 
             file = file.rewritten(shown.text) if again.failed else bare
         else:
             file = file.rewritten(shown.text)
-    # A guardrail that is made for messages may refuse any name, so that blocks only the name.
+    # A guardrail written for messages may refuse any file name. Then only the name is replaced.
     name = await read(file.name, [])
     if name.text != file.name and file.media_type == PDF:  # "ann@example.org.pdf" is one address
         name.text = f"{name.text.removesuffix('.pdf')}.pdf"

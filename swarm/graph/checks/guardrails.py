@@ -18,7 +18,7 @@ _CANNOT_BE_SHOWN = "Not run. It needs the user's approval, and a guardrail does 
 async def checked_message(
     roster: Roster, journal: Journal, message: UserMessage, files: Sequence[Attachment] = ()
 ) -> UserMessage:
-    """All input guardrails run now. One that is not the holder's blocks the turn only if it comes to its agent."""
+    """Run every input guardrail now. A block by another agent's takes effect only if the turn reaches that agent."""
     if not (guardrails := roster.input_guardrails) and not files:
         return message
     holder, check = roster.member(message.holder), Check(journal, "input", message.text)
@@ -105,7 +105,7 @@ async def why_barred(roster: Roster, member: Member, journal: Journal, call: Cal
 
 
 async def may_read(member: Member, journal: Journal, text: str) -> bool:
-    """Once an agent has blocked a message that others read, what they write for it must pass its guardrails too."""
+    """If a member blocked a message that colleagues read, their text may repeat it, so its guardrails check that."""
     if member.name not in journal.state.turns[-1].barred:
         return True
     await (check := Check(journal, "input", text)).run(member, unique(member.hooks.input), member.hooks.input)

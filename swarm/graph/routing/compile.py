@@ -12,7 +12,7 @@ from swarm.models.base import Model
 from swarm.models.briefing import Profile, Sample
 from swarm.models.choose import build, choose, require_prices
 from swarm.support.errors import UsageError
-from swarm.team.agent_tools import instructions_of, tools_of
+from swarm.team.agent_tools import tools_of, with_server_tools
 from swarm.team.dependencies import Dependencies
 from swarm.team.edges import edge_guard, first_steps, paths_from
 from swarm.team.hooks import Hooks
@@ -63,7 +63,7 @@ class _Compiler:
     with_models: bool
     servers: McpServers
     members: dict[str, Member] = field(default_factory=dict)
-    teams: list[tuple[Team, ...]] = field(default_factory=list)  # those around each member
+    teams: list[tuple[Team, ...]] = field(default_factory=list)  # For each member, the teams around it.
     built: list[tuple[Any, list[Model]]] = field(default_factory=list)
 
     def add(self, teams: tuple[Team, ...], prefix: str, routing: Routing, outer: Hooks) -> str:
@@ -84,7 +84,7 @@ class _Compiler:
             raise UsageError(f"{team.entry} is {leader.kind.noun}, so it cannot supervise. Choose another entry.")
         for name, resolved in members(team).items():
             member = self.members[places[name]]
-            # A supervisor hears of a failure anyway. Taking over the branch, it could delegate again without end.
+            # A supervisor is told of a failure anyway. As the fallback, it could delegate again without end.
             if not (routing == "supervisor" and resolved.agent.fallback == team.entry):
                 member.fallback = member.fallback or places.get(resolved.agent.fallback or "")
             if resolved.team:
@@ -96,7 +96,7 @@ class _Compiler:
                 _give_edges(member, team, places)
                 continue
             member.tools = single.without_handoffs(resolved, member.tools)
-            if member.output:  # it is the turn's output, whatever the supervisor goes on to say
+            if member.output:  # A typed answer becomes the turn's output, so the supervisor's guardrails check it.
                 member.hooks |= Hooks(output=leader.hooks.output)
             if resolved.kind.is_staff:
                 _lead_back(member, team, places[team.entry])
@@ -105,20 +105,20 @@ class _Compiler:
         return places[team.entry]
 
     def _add_agent(self, teams: tuple[Team, ...], prefix: str, resolved: ResolvedAgent, outer: Hooks) -> Member:
+        [resolved] = with_server_tools([(teams[0], resolved)], self.servers)
         agent = resolved.agent
         member = Member(
             name=prefix + agent.name,
             agent=agent,
             kind=resolved.kind,
             profile=_profile(resolved),
-            prompt="",
             limits=Limits(**{**DEFAULT_LIMITS, **teams[0].limits}),
             budgets=tuple(team.limits for team in reversed(teams)),
             models=self._models(agent.model, teams) if resolved.kind.uses_model and self.with_models else [],
-            tools=tools_of(teams[0], resolved, self.servers),
-            guards=single.tool_guards(teams[0], resolved, self.servers),
+            tools=tools_of(resolved),
+            guards=single.tool_guards(resolved),
             roles=[Role(prefix + agent.name, resolved.code.prompt, resolved.code.on_enter)],
-            server_instructions=[instructions_of(teams[0], resolved, self.servers)],
+            server_instructions=list(resolved.server_instructions),
             hooks=outer | resolved.hooks,
             output=None if resolved.code.output is None else TypedAnswer(resolved.code.output),
         )
@@ -133,10 +133,9 @@ class _Compiler:
     def _add_single(self, teams: tuple[Team, ...], prefix: str, outer: Hooks) -> str:
         everyone = single.parts_of(teams[0], self.servers)
         merged = single.merged_agent(teams[0], everyone)
-        member = self._add_agent(
-            teams, prefix, ResolvedAgent(merged, kind_of(merged, teams[0]._folder, merged.name)), outer
-        )
-        single.equip(member, everyone, self.servers)
+        kind = kind_of(merged, teams[0]._folder, merged.name)
+        member = self._add_agent(teams, prefix, ResolvedAgent(merged, kind), outer)
+        single.equip(member, everyone)
         for part in (part for part in everyone if part.resolved.kind.under_single == "beside"):
             name, about = part.resolved.agent.name, part.resolved.agent.description
             other = self._add_agent(teams, prefix + part.name.removesuffix(name), part.resolved, part.hooks)
@@ -172,13 +171,13 @@ def _give_edges(member: Member, team: Team, places: dict[str, str]) -> None:
     ways, me = first_steps(team, name), everyone[name]
     for target in me.edges:
         about = everyone[target].agent.description
-        if not (about and me.way_to(target) == TRANSFER + target):  # otherwise the tool's name says this
+        if not (about and me.way_to(target) == TRANSFER + target):  # Otherwise the tool's name says enough.
             about = f"Transfer the conversation to {target}. {about}".strip()
         description = me.described.get(target) or about
         beyond = [
             f"{far} ({everyone[far].agent.description})"
             if steps[0] == target
-            # Only the best way carries the description, which is what draws a request.
+            # A description attracts requests, so only the best way to an agent has it.
             else f"{far} (but prefer {me.way_to(steps[0])} for that)"
             for far, steps in ways.items()
             if far != target and target in steps

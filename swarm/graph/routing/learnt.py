@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 MAX_BYTES = 50_000_000
-# Its vector tells one encoder from another of the same name.
+# The vector of this sentence is stored, to notice when an encoder has changed but kept its name.
 PROBE = "Where is my order, and when will it come?"
 
 

@@ -85,7 +85,7 @@ def nearest_example(roster: Roster, holder: str, text: str) -> str | None:
         for profile in (member.profile, *member.colleagues)
         if profile.examples
     }
-    if holder not in examples and holder != roster.entry:  # nothing says what the holder would keep
+    if holder not in examples and holder != roster.entry:  # Without its examples, we cannot tell what is its work.
         return None
 
     def winner(part: str) -> tuple[str, float, float] | None:

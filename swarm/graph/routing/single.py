@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from swarm.graph.roster import READ_NOTE, Member, Role
 from swarm.support.errors import UsageError
-from swarm.team.agent_tools import equip_as_one, gated_by_servers, tools_of
+from swarm.team.agent_tools import with_server_tools
 from swarm.team.edges import Guard, guards_into
 from swarm.team.hooks import Hooks, unique
 from swarm.team.resolved import ResolvedAgent
@@ -35,8 +35,9 @@ class Part(NamedTuple):
 
 
 def parts_of(team: Team, servers: McpServers) -> list[Part]:
-    rows = ((part.owner, part.resolved, part) for part in _flatten(team, "", Guard(), Hooks()))
-    return [part._replace(resolved=resolved) for _, resolved, part in equip_as_one(rows, servers)]
+    parts = list(_flatten(team, "", Guard(), Hooks()))
+    equipped = with_server_tools([(part.owner, part.resolved) for part in parts], servers)
+    return [part._replace(resolved=resolved) for part, resolved in zip(parts, equipped, strict=True)]
 
 
 def _flatten(team: Team, prefix: str, outer: Guard, hooks: Hooks) -> Iterator[Part]:
@@ -67,7 +68,7 @@ def merged_agent(team: Team, parts: list[Part]) -> Agent:
     )
 
 
-def equip(member: Member, parts: list[Part], servers: McpServers) -> None:
+def equip(member: Member, parts: list[Part]) -> None:
     parts = [part for part in parts if part.resolved.kind.under_single == "merged"]
     member.prompt, member.roles = _ALONE, [_role(part) for part in parts]
     agents, outer = [part for part in parts if not part.resolved.team], member.hooks
@@ -77,7 +78,7 @@ def equip(member: Member, parts: list[Part], servers: McpServers) -> None:
     if len(types) > 1:
         raise _refused("single", "its agents' answers are not all of one output type")
     member.output = TypedAnswer(types[0]) if types and types[0] is not None else None
-    _give_tools(member, agents, servers)
+    _give_tools(member, agents)
 
 
 def _role(part: Part) -> Role:
@@ -88,12 +89,12 @@ def _role(part: Part) -> Role:
     return Role(part.name, code.prompt, code.on_enter, heading, part.way_in)
 
 
-def _give_tools(member: Member, agents: list[Part], servers: McpServers) -> None:
+def _give_tools(member: Member, agents: list[Part]) -> None:
     ways_in: dict[str, list[Guard]] = {}
     ways_to_notes: dict[tuple[str, str], list[Guard]] = {}
-    for owner, resolved, _, way, hooks in agents:
-        own, guards = resolved.agent, tool_guards(owner, resolved, servers)
-        tools = without_handoffs(resolved, tools_of(owner, replace(resolved, agent=replace(own, writes=())), servers))
+    for _, resolved, _, way, hooks in agents:
+        own, guards = resolved.agent, tool_guards(resolved)
+        tools = without_handoffs(resolved, resolved.tools)
         if way and not tools:
             raise _refused("single", f"{own.name} is guarded, but has no tool to carry the guard")
         for name, tool in tools.items():
@@ -110,17 +111,15 @@ def _give_tools(member: Member, agents: list[Part], servers: McpServers) -> None
             for note in notes:
                 ways_to_notes.setdefault((use, note), []).append(way)
                 member.note_tools.setdefault(note, set()).update(tools)
-    # What an unguarded agent also has needs no guard.
+    # A tool or a note needs no guard if an unguarded agent has it too.
     for name, ways in ways_in.items():
         member.guards[name] = reduce(or_, ways if all(ways) else [], member.guards[name])
     member.note_guards = {key: reduce(or_, ways) for key, ways in ways_to_notes.items() if all(ways)}
 
 
-def tool_guards(team: Team, resolved: ResolvedAgent, servers: McpServers) -> dict[str, Guard]:
+def tool_guards(resolved: ResolvedAgent) -> dict[str, Guard]:
     base, gates = Guard(by_operator=resolved.agent.approver == "operator"), resolved.code.approve_if.items()
-    guards = dict.fromkeys(
-        [*resolved.agent.approve, *gated_by_servers(team, resolved, servers)], replace(base, approve=True)
-    )
+    guards = dict.fromkeys(resolved.agent.approve, replace(base, approve=True))
     return guards | {name: guards.get(name, base) | Guard(approve_if=(gate,)) for name, gate in gates}
 
 

@@ -12,7 +12,7 @@ from swarm.tools.tool import Thread
 
 
 async def why_closed(guard: Guard, member: Member, thread: Thread, journal: Journal | None = None) -> str | None:
-    """The reason that one of a guard's conditions gives. One that raises or times out closes the way too."""
+    """Why a guard's conditions refuse, or None. A condition that raises or times out refuses too."""
     for condition in guard.conditions:
         name, before = getattr(condition, "__name__", "of this edge"), (deepcopy(thread.values), dict(thread.notes))
         try:
@@ -34,7 +34,7 @@ async def why_switch_closed(roster: Roster, name: str, thread: Thread) -> str | 
 
 
 async def approval_needed(member: Member, call: Call, journal: Journal) -> str | None:
-    """None if a call needs no yes, and otherwise its description, which may be empty. A gate that fails asks."""
+    """None if a call needs no approval, and otherwise its description. If `approve_if` fails, it needs one."""
     guard = member.guard(call)
     needed, descriptions = guard.approve, []
     for gate in guard.approve_if:

@@ -11,7 +11,7 @@ from swarm.support.errors import ModelError, UsageError
 
 
 async def due_roles(member: Member, branch: Branch, journal: Journal) -> list[Role]:
-    """Those whose `on_enter` has yet to run. A single agent enters each role once a turn, when its guard is open."""
+    """The roles whose `on_enter` is due. Under single routing, each is due once a turn, when its guard is open."""
     due = []
     for role in (role for role in member.roles if role.on_enter and role.name not in branch.entered):
         if role.guard is not None:
@@ -58,7 +58,7 @@ async def own_prompt(member: Member, journal: Journal) -> str:
     for role in member.roles:
         text = role.prompt
         if not isinstance(text, str):
-            # A function may count on what its agent's guard ensures.
+            # A prompt function may assume that its agent's conditions hold, so it is skipped while they do not.
             closed = role.guard and await why_closed(role.guard, member, journal.thread(), journal)
             try:
                 text = "" if closed else await consult(journal, text, member.limits["tool_seconds"], reader=member.name)

@@ -17,7 +17,7 @@ Proceed = Callable[[Any], Awaitable[Any]]
 
 
 class HookFailed(Exception):
-    """Its text follows the hook's name in a sentence."""
+    """A hook raised or timed out. The text starts with the hook's name."""
 
 
 def name_of(function: Any) -> str:
@@ -33,7 +33,7 @@ async def call_hook(function: Function, arguments: Sequence[Any], seconds: float
         except BaseException as error:  # SystemExit in a task would stop the loop
             return None, error
 
-    # Not awaited once cancelled, since a hook may ignore that.
+    # A hook may ignore cancellation, so its task is not awaited once it is cancelled.
     task = asyncio.create_task(guarded(), context=isolated())
     try:
         await asyncio.wait([task], timeout=seconds)

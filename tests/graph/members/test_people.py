@@ -12,6 +12,7 @@ from swarm import Agent, Runtime, Team, build_graph, open_chat
 from swarm.graph.journal import Journal
 from swarm.log.entries import HeldMessage, UserMessage
 from swarm.log.turn_state import TurnState
+from swarm.models.choose import choices_in
 from swarm.support.errors import Conflict, Forbidden, StorageError, UsageError
 from swarm.team.settings import Guardrails
 from tests.helpers.common import until
@@ -303,3 +304,8 @@ def test_a_graph_that_is_run_directly_ends_its_run_at_a_person(provider):
 def test_keys_that_a_person_cannot_obey_are_refused(keys, words):
     with pytest.raises(UsageError, match=words):
         Team([agent("a", handoffs=["b"]), Agent("b", human=True, **keys)])
+
+
+def test_a_person_needs_no_model_so_none_is_downloaded():
+    team = Team([Agent("front", model="gpt-5-mini", handoffs=["staff"]), Agent("staff", human=True)])
+    assert [choice.name for choice in choices_in(team)] == ["gpt-5-mini"]

@@ -56,7 +56,7 @@ async def through_hooks(
         if deadline.expired():
             raise ModelError(f"An around_model hook gave no answer in {seconds:g} seconds.") from error
         raise ModelError(redact_error(f"An around_model hook failed: {type(error).__name__}: {error}")) from error
-    # Only a reply that was left alone keeps what its provider has signed.
+    # A provider's signatures are valid only for the reply as it was, so a changed reply loses them.
     return next(
         (reply for reply in reversed(replies) if _plain(reply) == plain), ModelReply(str(plain["text"] or ""), calls)
     )

@@ -49,7 +49,7 @@ class ModelStep(Step):
             entry.origin, entry.extra = model.origin, reply.extra
         taken = (old.id for turn in self.journal.state.turns for old in turn.entries)
         if self.journal.in_graph_state and not self._held_back and reply.id and reply.id not in taken:
-            entry.id = reply.id  # or LangGraph would stream the message a second time
+            entry.id = reply.id  # With a new id, LangGraph would stream the message a second time.
         entries: list[Entry] = [entry, *refusals(member, branch, self.allowed, entry.calls)]
         if (reason := self.allowed.withdrawn) and entry.calls:
             entries.append(self._fall_back(reason, 1) or stop(member, branch, self.journal.state.notes, reason))
