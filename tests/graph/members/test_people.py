@@ -306,6 +306,6 @@ def test_keys_that_a_person_cannot_obey_are_refused(keys, words):
         Team([agent("a", handoffs=["b"]), Agent("b", human=True, **keys)])
 
 
-def test_a_person_needs_no_model_so_none_is_downloaded():
+def test_a_person_needs_no_model_so_none_is_downloaded(provider):
     team = Team([Agent("front", model="gpt-5-mini", handoffs=["staff"]), Agent("staff", human=True)])
     assert [choice.name for choice in choices_in(team)] == ["gpt-5-mini"]

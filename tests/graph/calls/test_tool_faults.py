@@ -155,7 +155,7 @@ def test_what_a_tool_prints_stays_out_of_the_answer(swarm, provider):
 
 
 def test_a_call_whose_mcp_server_died_has_an_unknown_outcome(opened, provider, tmp_path):
-    server = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "helpers" / "mcp_server.py")]}
+    server = {"command": sys.executable, "args": [str(Path(__file__).parents[2] / "helpers" / "mcp_server.py")]}
     chat = opened(Team([Agent("clerk", prompt="<clerk>", mcp=["shop"])], mcp={"shop": server}))
     provider.script(clerk=[tool("crash")])
     chat.send("Go")

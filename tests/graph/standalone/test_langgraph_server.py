@@ -14,7 +14,7 @@ from tests.helpers.common import until
 from tests.helpers.postgres import free_port
 from tests.helpers.provider import hand, tool
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 pytestmark = pytest.mark.runtime
 
 
