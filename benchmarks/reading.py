@@ -23,8 +23,10 @@ from typing import Any
 import pexpect
 
 from swarm import Agent, Team, open_chat
-from swarm.storage.rows import ENTRY_COLUMNS, THREAD_COLUMNS, fold, marks, portions
+from swarm.storage.rows import ENTRY_COLUMNS, THREAD_COLUMNS, marks, portions
+from swarm.storage.search.index import STALE
 from swarm.storage.store import Store
+from swarm.support.folding import fold
 from swarm.support.text import to_json
 from swarm.testing import ScriptedModel, call, transfer
 
@@ -104,7 +106,7 @@ def fill(db: str, threads: int, turns: int) -> None:
 
     def row(n: int) -> tuple[object, ...]:
         head = (f"t{n:06}", writer.some(8), None, "swarm", "", "triage", turns, "done")
-        return *head, start + n, start + n, turns * len(stored), turns, None
+        return *head, start + n, start + n, turns * len(stored), turns, None, "", None, None
 
     with Store(db) as store:
         for numbers in portions(range(threads), 5000):
@@ -160,13 +162,11 @@ def compare(name: str, command: Callable[[], None], baseline: Callable[[], None]
 def report_search(few: str, many: str, threads: int, rounds: int) -> None:
     for db, count in ((few, 1000), (many, threads)):
         fill(db, count, TURNS_A_THREAD)
-        wall, cpu = timed(partial(piped, "search", "order", "--db", db))
-        with Store(db) as store, store.database.transaction() as sql:
-            [(size,)] = sql("SELECT sum(size * width) FROM swarm_search_blocks")
-        each = size / count / TURNS_A_THREAD
-        print(
-            f"| The first search indexes {count:,} threads, {each:.0f} bytes a turn | {wall:.1f} s | | {cpu:.1f} s | |"
-        )
+        wall, cpu = timed(partial(piped, "search", SEARCHES["absent"], "--db", db))
+        print(f"| The first search of {count:,} threads, for absent words | {wall:.1f} s | | {cpu:.1f} s | |")
+        with Store(db) as store:
+            while len(store.database.read(f"SELECT 1 FROM swarm_threads WHERE {STALE} LIMIT 500")) == 500:
+                store.search("order", 1)
     for name, words in SEARCHES.items():
         command, baseline = (partial(piped, "search", words, "--db", db) for db in (many, few))
         compare(f"Search, {name}: {threads:,} threads against 1,000", command, baseline, rounds)

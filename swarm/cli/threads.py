@@ -72,7 +72,7 @@ def search(
 
     text = " ".join(words)
     with open_store(db) as store:
-        found = store.search(text, limit and limit + 1, on_indexing=_say_indexing)
+        found = store.search(text, limit and limit + 1)
     hits = [(row, snippet(said, text)) for row, said in found[: limit or None]]
     if as_json:
         output().json([row.as_dict() | {"match": match} for row, match in hits])
@@ -258,11 +258,6 @@ def copy(
 def _say_kept(thread_ids: list[str], reason: str) -> None:
     if thread_ids:
         output().note(f"Kept {len(thread_ids)} {reason}: {', '.join(thread_ids[:10])}{', …' * (len(thread_ids) > 10)}")
-
-
-def _say_indexing(threads: int) -> None:
-    if threads > 5000:
-        output().note(f"Indexing {threads:,} threads first. Later searches need not wait for this.")
 
 
 def _say_more(found: int, limit: int) -> None:

@@ -137,7 +137,7 @@ class Engine(ForkAware):
     def drop_deleted(self) -> None:
         """Let go of what is held in memory of threads that this process or another has deleted."""
         if (names := list(self.states)) and (gone := set(names) - set(self.store.positions(names))):
-            self.store.database.ranked.clear()
+            self.store.database.fact_cache.clear()
             for name in gone:
                 self.states.pop(name, None)
 

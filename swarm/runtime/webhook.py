@@ -62,7 +62,7 @@ def deliver_due(store: Store) -> int:
     if not (hook := configured()):
         return 0
     with store.database.transaction() as sql:
-        waits = inbox.unannounced(sql, AT_ONCE) if "swarm_waits" in store.database.tables(sql) else []
+        waits = inbox.unannounced(sql, AT_ONCE)
     delivered = 0
     for wait in waits:
         with store.database.transaction(write=True) as sql:

@@ -55,7 +55,7 @@ async def start_fallbacks(service: Service) -> None:
 def _overdue(service: Service) -> list[ThreadRow]:
     database = service.runtime.store.database
     with database.transaction() as sql:
-        rows = inbox.overdue(sql, service.runtime.routing) if "swarm_waits" in database.tables(sql) else []
+        rows = inbox.overdue(sql, service.runtime.routing)
     return [row for row in rows if is_ours(service.runtime, row)]
 
 

@@ -9,7 +9,7 @@ LIFE_SECONDS = 30  # in case its sender dies
 
 
 class Cancellation(NamedTuple):
-    """It is for the run that was under way when the thread had reached `seq`, and for no later one."""
+    """It cancels the run that was under way when the thread had reached `seq`, and no later run."""
 
     id: str
     thread_id: str

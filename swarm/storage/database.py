@@ -1,7 +1,7 @@
 """What the store needs from a database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, Protocol
@@ -17,11 +17,25 @@ class Sql(Protocol):
         """Run a statement with `?` placeholders, and return its rows."""
 
 
+class TermTable(Protocol):
+    """Numbered documents, each of them terms with spaces between."""
+
+    create: str = ""  # the SQL that makes the table, unless `put` does
+
+    def put(self, sql: Sql, documents: Mapping[int, str]) -> None: ...
+
+    def erase(self, sql: Sql, numbers: Sequence[int]) -> None: ...
+
+    def having(self, sql: Sql, terms: Collection[str]) -> list[int]:
+        """The numbers of the documents that have all these terms."""
+
+
 class Database(ForkAware, ABC):
     """Every method blocks, may be called from any thread, and raises StorageError."""
 
     label: str
     position: str  # the SQL function that finds one text in another
+    terms: TermTable
     types: Mapping[str, str]  # this database's words for the placeholders in the schema
 
     @abstractmethod
@@ -44,17 +58,17 @@ class Database(ForkAware, ABC):
         """Add entries to a thread and save its row, where one statement can do that more cheaply than several.
 
         It runs in the transaction `sql`, if one is given. Returns the row's `wanted_by`, or no row if nothing was
-        saved. The caller then takes the usual way.
+        saved. The caller then uses separate statements.
         """
         return []
 
     @abstractmethod
-    def prune(self, sql: Sql, thread_id: str, keep: str | None) -> None:
-        """Delete the thread's checkpoints, but for `keep`."""
+    def prune_checkpoints(self, sql: Sql, thread_id: str, keep: str | None) -> None:
+        """Delete the thread's checkpoints, except `keep`."""
 
     @abstractmethod
     def tables(self, sql: Sql) -> set[str]:
-        """The names of the tables and indexes. A read-only database may lack those that came after format 1."""
+        """The names of the tables and indexes."""
 
     @abstractmethod
     def read_format(self, sql: Sql) -> int:
@@ -65,17 +79,17 @@ class Database(ForkAware, ABC):
 
     @abstractmethod
     def confirm_lock(self, sql: Sql, thread_id: str) -> None:
-        """Raise if the lock has been lost, where that can happen to a living process."""
+        """Raise if this process has lost the thread's lock, as it does when its connection breaks."""
 
     def scrub(self) -> None:
-        """Leave no copy of deleted text, where the database allows that. It holds up no other work."""
-        self.ranked.clear()
+        """Remove the copies of deleted text that the database lets us reach, without blocking other work."""
+        self.fact_cache.clear()
 
     def finish_scrub(self) -> None:
-        """Do what a scrub in any process has had to leave for later, if that is possible by now."""
+        """Complete a scrub that any process had to postpone, if that is possible by now."""
 
     @cached_property
-    def ranked(self) -> dict[tuple[str, ...], Any]:
+    def fact_cache(self) -> dict[tuple[str, ...], Any]:
         """The facts of recent users, as recall keeps them in memory."""
         return {}
 

@@ -30,7 +30,7 @@ def erase_user(store: Store, user: str, owner: str | None, staff: bool = True) -
             raise Forbidden("A thread of this user waits for a member of staff, so only an operator can erase them.")
         facts = len(sql(f"SELECT 1 FROM swarm_items WHERE {where} AND path = ?", *values, path_of(FACTS)))
     try:
-        while names:  # A deleted thread leaves its user to the forks that were made before it had one.
+        while names:  # Deleting a thread gives its user to any forks that had none, so look again.
             _delete_all(store, names, staff)
             names, threads = threads_of(store, user, owner), threads + len(names)
         with store.database.transaction(write=True) as sql:

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 from swarm.log.stored import timestamp
 from swarm.storage.database import Sql
-from swarm.storage.rows import ThreadRow
+from swarm.storage.rows import THREAD_COLUMNS, ThreadRow, select_threads
 
-# The `answered` of a wait whose turn has not ended yet. It shows, and a server ends the turn, only once it is due.
+# The `answered` of a wait whose turn has not ended yet. If the process dies first, then after SETTLE_SECONDS the wait
+# appears in the inbox and a server ends the turn.
 _UNSETTLED = 2
 SETTLE_SECONDS = 2
 
 
 class Wait(NamedTuple):
-    """A wait that the webhook is to tell of."""
+    """A wait that the webhook has yet to announce."""
 
     thread_id: str
     kind: str
@@ -24,7 +25,7 @@ class Wait(NamedTuple):
 
 
 def wait_in(entries: Iterable[dict[str, Any]]) -> dict[str, Any]:
-    """What the last of these entries to end a turn says that staff are waited for."""
+    """The wait for staff with which the last turn among these entries ended, or an empty dict."""
     ends = [entry.get("data", {}).get("wait", {}) for entry in entries if entry["kind"] == "end"]
     return ends[-1] if ends else {}
 
@@ -44,7 +45,7 @@ def expect_wait(sql: Sql, thread_id: str, entry: dict[str, Any]) -> None:
 
 
 def set_wait(sql: Sql, thread_id: str, wait: dict[str, Any]) -> None:
-    """`announced` is the `since` that the webhook has told of, so a new wait is told again and the same one is not."""
+    """Save or clear a thread's wait. The webhook announces it if its `since` differs from the row's `announced`."""
     if not wait:
         sql("DELETE FROM swarm_waits WHERE thread_id = ?", thread_id)
         return
@@ -61,13 +62,13 @@ def set_wait(sql: Sql, thread_id: str, wait: dict[str, Any]) -> None:
 def waiting(sql: Sql, limit: int, offset: int) -> list[dict[str, Any]]:
     """The oldest first. Threads that a person holds and has answered come after those that need something."""
     rows = sql(
-        "SELECT w.kind, w.answered, w.since, t.* FROM"
+        f"SELECT kind, answered, since, {THREAD_COLUMNS} FROM"
         " (SELECT * FROM swarm_waits WHERE answered <> ? OR due <= ? ORDER BY answered, since LIMIT ? OFFSET ?) w"
-        " JOIN swarm_threads t ON t.thread_id = w.thread_id ORDER BY w.answered, w.since",
+        " JOIN swarm_threads USING (thread_id) ORDER BY answered, since",
         *(_UNSETTLED, time.time(), limit, offset),
     )
     return [
-        ThreadRow.read(thread).as_dict() | {"waits_for": kind, "answered": answered == 1, "since": timestamp(since)}
+        ThreadRow(*thread).as_dict() | {"waits_for": kind, "answered": answered == 1, "since": timestamp(since)}
         for kind, answered, since, *thread in rows
     ]
 
@@ -78,15 +79,12 @@ def holds(sql: Sql, thread_id: str) -> bool:
 
 def overdue(sql: Sql, routing: str) -> list[ThreadRow]:
     """The threads under a routing whose person has not answered in time."""
-    query = (
-        "SELECT t.* FROM swarm_waits w JOIN swarm_threads t ON t.thread_id = w.thread_id"
-        " WHERE w.due <= ? AND t.routing = ? ORDER BY w.due"
-    )
-    return [ThreadRow.read(row) for row in sql(query, time.time(), routing)]
+    clause = "JOIN swarm_waits USING (thread_id) WHERE due <= ? AND routing = ? ORDER BY due"
+    return select_threads(sql, clause, time.time(), routing)
 
 
 def claim_overdue(sql: Sql, thread_id: str, until: float) -> bool:
-    """Keep other processes off a fallback until then. The transcript, not this row, decides whether it is due."""
+    """Stop other processes from running this fallback before `until`. The transcript decides if it is due."""
     query = "UPDATE swarm_waits SET due = ? WHERE thread_id = ? AND due <= ? RETURNING 1"
     return bool(sql(query, until, thread_id, time.time()))
 

@@ -6,8 +6,8 @@ from itertools import pairwise, takewhile
 from swarm.log.entries import MAIN, AssistantMessage, Entry, Label, PersonMessage, Started, Transfer, UserMessage, Wait
 from swarm.log.stored import EntryRow
 from swarm.log.views.reading import by_turn
-from swarm.storage.rows import fold
 from swarm.support.errors import UsageError
+from swarm.support.folding import fold
 from swarm.support.text import plural
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from swarm.storage.database import Database, Sql
-from swarm.storage.rows import ThreadRow, marks, portions
+from swarm.storage.rows import marks, portions
 from swarm.support.files import data_folder
 
 # As in prompt-toolkit's FileHistory, an entry is a comment and then its lines, each after a plus sign.
@@ -32,7 +32,7 @@ def add_typed(database: Database, thread_id: str, text: str) -> None:
 
 
 def said_in(sql: Sql, thread_ids: Sequence[str]) -> set[str]:
-    """The user's messages. They find the copies that an earlier version wrote, which name no thread."""
+    """The user's messages. Copies that an earlier version wrote name no thread, so they are found by this text."""
     query = f"SELECT text FROM swarm_entries WHERE kind = 'user' AND text <> '' AND thread_id IN ({marks(thread_ids)})"
     return {text for (text,) in sql(query, *thread_ids)}
 
@@ -63,9 +63,8 @@ def tidy_history(database: Database, said: Collection[str] = ()) -> None:
     def tidied(data: bytes) -> bytes:
         kept: set[str] = set()
         for names in portions(list({name for entry in _ENTRY.finditer(data) if (name := thread_of(entry))})):
-            with database.transaction() as sql:
-                rows = sql(f"SELECT * FROM swarm_threads WHERE thread_id IN ({marks(names)})", *names)
-            kept.update(row.thread_id for row in map(ThreadRow.read, rows) if not row.user)
+            query = f"SELECT thread_id FROM swarm_threads WHERE user_id = '' AND thread_id IN ({marks(names)})"
+            kept.update(name for (name,) in database.read(query, *names))
 
         def stays(entry: re.Match[bytes]) -> bool:
             if _THREAD.fullmatch(entry[1]):

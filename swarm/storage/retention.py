@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from swarm.storage import local_copies
 from swarm.storage.memory import fact_sources
-from swarm.storage.rows import ThreadRow, marks, portions
-from swarm.storage.search import blocks as search_blocks
+from swarm.storage.rows import ThreadRow, lock_threads, marks, portions, select_threads
 from swarm.storage.store import Store, delete_threads
 
 THREADS_AT_ONCE = 200  # On SQLite each lock is an open file, and macOS allows a process 256.
@@ -25,14 +24,10 @@ class Pruned:
 def idle_since(store: Store, moment: float) -> tuple[list[ThreadRow], list[str]]:
     """The threads last active before then that may go, the oldest first, and the ids of those that wait for staff."""
     with store.database.transaction() as sql:
-        rows = [
-            ThreadRow.read(row) for row in sql("SELECT * FROM swarm_threads WHERE updated < ? ORDER BY updated", moment)
-        ]
-        has_inbox = "swarm_waits" in store.database.tables(sql)
-        inbox = {name for (name,) in sql("SELECT thread_id FROM swarm_waits")} if has_inbox else set()
-    return [row for row in rows if row.thread_id not in inbox], [
-        row.thread_id for row in rows if row.thread_id in inbox
-    ]
+        rows = select_threads(sql, "WHERE updated < ? ORDER BY updated", moment)
+        inbox = {name for (name,) in sql("SELECT thread_id FROM swarm_waits")}
+    waiting = [row.thread_id for row in rows if row.thread_id in inbox]
+    return [row for row in rows if row.thread_id not in inbox], waiting
 
 
 def prune(store: Store, thread_ids: Sequence[str], moment: float) -> Pruned:
@@ -67,7 +62,7 @@ def _prune(store: Store, names: Sequence[str], moment: float, pruned: Pruned) ->
                     idle.append(name)
             if idle:
                 said = local_copies.said_in(sql, idle)
-                search_blocks.lock(sql)  # It comes before any other row's lock.
+                lock_threads(sql)
                 fact_sources.before_pruning(sql, idle, moment)
                 delete_threads(store.database, sql, idle)
         local_copies.remove(store.database, idle, said)

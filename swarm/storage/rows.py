@@ -3,7 +3,6 @@
 import hashlib
 import json
 import time
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 from swarm.log.stored import EntryRow, timestamp
 from swarm.storage.database import Sql
 from swarm.support.errors import StorageError, UsageError
+from swarm.support.folding import fold
 from swarm.support.secrets import redact
 from swarm.support.text import clean, to_json
 
@@ -45,17 +45,9 @@ class ThreadRow:
     forked_from: str | None = None
     user_owner: str | None = None  # in a fork, the owner whose user this is
 
-    @classmethod
-    def read(cls, columns: Sequence[Any]) -> "ThreadRow":
-        """From all of a row's columns. A database that may not be migrated has only the first thirteen."""
-        row = cls(*columns[:13])
-        row.user = "".join(columns[14:15])
-        row.forked_from, row.user_owner = columns[16:18] or (None, None)
-        return row
-
     @property
     def owner_of_user(self) -> str:
-        """The owner who can erase it with its user. An operator's fork holds the words of another owner's user."""
+        """The owner whose user this is, and who can erase them. In an operator's fork, that is the source's owner."""
         return self.owner if self.user_owner is None else self.user_owner
 
     def as_dict(self) -> dict[str, Any]:
@@ -67,7 +59,7 @@ class ThreadRow:
 
 
 _NAMES = [column.name for column in fields(ThreadRow)]
-THREAD_COLUMNS = ", ".join(_NAMES[:13])  # those that every format has
+THREAD_COLUMNS = ", ".join("user_id" if name == "user" else name for name in _NAMES)  # in the order of the fields
 ENTRY_COLUMNS = "seq, turn, undone, at, kind, text, body"
 NEW_ENTRY = f"thread_id, words, request_key, {ENTRY_COLUMNS}"
 
@@ -95,52 +87,46 @@ def title_from(text: str) -> str:
     return line if len(line) <= TITLE_CHARACTERS else line[: TITLE_CHARACTERS - 1] + "…"
 
 
-def fold(text: str) -> str:
-    """Text as search compares it: without case, width or the accents of European scripts.
-
-    Its result is stored, so it is part of the format, and is kept apart from the tools' own `fold`.
-    """
-    if text.isascii():
-        return text.lower()
-    plain = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFC", plain.translate(_ACCENTS))
-
-
-_ACCENTS = dict.fromkeys(range(0x300, 0x370)) | {ord("ı"): "i", ord("’"): "'"}
-
-
 def marks(values: Sized) -> str:
     """A placeholder for each value."""
     return ", ".join("?" * len(values))
 
 
 def portions(values: Sequence[T], most: int = 500) -> Iterator[Sequence[T]]:
-    """As many at a time as one statement takes."""
+    """The values in slices that are small enough for one statement."""
     return (values[start : start + most] for start in range(0, len(values), most))
 
 
+def select_threads(sql: Sql, clause: str, *values: object) -> list[ThreadRow]:
+    return [ThreadRow(*row) for row in sql(f"SELECT {THREAD_COLUMNS} FROM swarm_threads {clause}", *values)]
+
+
 def read_thread(sql: Sql, thread_id: str) -> ThreadRow | None:
-    found = sql("SELECT * FROM swarm_threads WHERE thread_id = ?", thread_id)
-    return ThreadRow.read(found[0]) if found else None
+    return next(iter(select_threads(sql, "WHERE thread_id = ?", thread_id)), None)
+
+
+def lock_threads(sql: Sql) -> None:
+    """Make deletes, renames and indexing wait for each other. Call it before changing any row, or risk a deadlock."""
+    sql("UPDATE swarm_threads_lock SET id = id")
 
 
 def read_thread_end(sql: Sql, thread_id: str, turns: int) -> tuple[ThreadRow, list[EntryRow]] | None:
     """A thread's row and its last turns, from one statement, so that they agree."""
     start = "SELECT seq FROM swarm_entries WHERE thread_id = ? AND undone = 0 AND kind = 'user' ORDER BY seq DESC"
+    entries = f"SELECT {ENTRY_COLUMNS} FROM swarm_entries WHERE thread_id = ? AND undone = 0"
     found = sql(
-        f"SELECT {ENTRY_COLUMNS}, t.* FROM swarm_threads AS t LEFT JOIN swarm_entries AS e ON e.thread_id = t.thread_id"
-        f" AND undone = 0 AND seq >= COALESCE(({start} LIMIT 1 OFFSET ?), 0) WHERE t.thread_id = ? ORDER BY seq",
-        *(thread_id, turns - 1, thread_id),
+        f"SELECT {THREAD_COLUMNS}, e.* FROM swarm_threads LEFT JOIN ({entries} AND seq >= COALESCE("
+        f"({start} LIMIT 1 OFFSET ?), 0)) AS e ON 1 = 1 WHERE thread_id = ? ORDER BY seq",
+        *(thread_id, thread_id, turns - 1, thread_id),
     )
     if not found:
         return None
-    return ThreadRow.read(found[0][7:]), [read_entry(row[:7]) for row in found if row[0] is not None]
+    split = len(_NAMES)
+    return ThreadRow(*found[0][:split]), [read_entry(row[split:]) for row in found if row[split] is not None]
 
 
 def insert_thread(sql: Sql, row: ThreadRow) -> None:
-    values = [getattr(row, name) for name in _NAMES]
-    columns = f"{THREAD_COLUMNS}, user_id, forked_from, user_owner"
-    sql(f"INSERT INTO swarm_threads ({columns}) VALUES ({marks(values)})", *values)
+    sql(f"INSERT INTO swarm_threads ({THREAD_COLUMNS}) VALUES ({marks(_NAMES)})", *(getattr(row, n) for n in _NAMES))
 
 
 def entry_values(thread_id: str, row: EntryRow) -> tuple[Any, ...]:

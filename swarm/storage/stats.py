@@ -11,7 +11,7 @@ from typing import Any
 from swarm.log.entries import End, Pause, Task, Transfer, UserMessage, Wait, total_usage
 from swarm.log.stored import EntryRow, timestamp
 from swarm.storage.database import Database
-from swarm.storage.rows import read_entry
+from swarm.storage.rows import marks, portions, read_entry
 from swarm.support.calls import Usage
 
 THREADS_AT_ONCE = 200
@@ -32,12 +32,10 @@ def _turns_since(database: Database, since: float) -> Iterator[tuple[str, list[E
     """No text is read. A few threads go in each transaction, so that running turns are not held up."""
     with database.transaction() as sql:
         created = dict(sql("SELECT thread_id, created FROM swarm_threads WHERE updated >= ?", since))
-    names = list(created)
-    for start in range(0, len(names), THREADS_AT_ONCE):
-        batch = names[start : start + THREADS_AT_ONCE]
+    for batch in portions(list(created), THREADS_AT_ONCE):
         query = (
             "SELECT thread_id, seq, turn, undone, at, kind, '', body FROM swarm_entries"
-            f" WHERE thread_id IN ({', '.join('?' * len(batch))}) AND at >= ? AND turn > 0"
+            f" WHERE thread_id IN ({marks(batch)}) AND at >= ? AND turn > 0"
             " AND kind NOT IN ('started', 'staff_note') ORDER BY thread_id, turn, seq"
         )
         with database.transaction() as sql:

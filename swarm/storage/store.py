@@ -4,14 +4,14 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
 from swarm.log.stored import EntryRow
 from swarm.log.views.audience import STAFF, Audience
-from swarm.storage import blobs, forks, inbox, local_copies
+from swarm.storage import blobs, inbox, local_copies
 from swarm.storage.backends.sqlite import Sqlite
 from swarm.storage.database import Database, Sql
 from swarm.storage.memory import fact_sources, item_rows
@@ -23,12 +23,13 @@ from swarm.storage.rows import (
     holder_after,
     insert_entries,
     insert_thread,
+    lock_threads,
     marks,
     portions,
     read_entry,
     read_thread,
+    select_threads,
 )
-from swarm.storage.search import blocks as search_blocks
 from swarm.storage.search import index as search_index
 from swarm.storage.search.threads import Filter, Search, words_of
 from swarm.support.errors import Forbidden, ThreadBusy, UsageError, nearest
@@ -75,11 +76,11 @@ class Store:
         return self.matching(Filter(owner), limit, offset)
 
     def matching(self, only: Filter, limit: int | None, offset: int = 0) -> list[ThreadRow]:
-        where, values = only.where()
-        return self._threads(f"{where} ORDER BY updated DESC LIMIT ? OFFSET ?", *values, limit or 2**31, offset)
+        where, values = only.condition()
+        return self._threads(f"WHERE {where} ORDER BY updated DESC LIMIT ? OFFSET ?", *values, limit or 2**31, offset)
 
     def positions(self, thread_ids: list[str]) -> dict[str, tuple[float, int]]:
-        """For those that exist, when each was created and how far it has come."""
+        """The time of creation and the last `seq` of each of these threads that exists."""
         found: dict[str, tuple[float, int]] = {}
         with self.database.transaction() as sql:
             for names in portions(thread_ids):
@@ -114,35 +115,26 @@ class Store:
     def blob(self, thread_id: str, digest: str) -> bytes | None:
         """The bytes of an attachment, if this thread uses them."""
         with self.database.transaction() as sql:
-            if "swarm_blobs" not in self.database.tables(sql):
-                return None
             return blobs.get(sql, clean(thread_id), clean(digest))
 
     def search(
-        self,
-        text: str,
-        limit: int | None,
-        only: Filter | None = None,
-        offset: int = 0,
-        audience: Audience = STAFF,
-        on_indexing: Callable[[int], None] | None = None,
+        self, text: str, limit: int | None, only: Filter | None = None, offset: int = 0, audience: Audience = STAFF
     ) -> list[tuple[ThreadRow, str]]:
         """The newest threads that hold every word somewhere, each with a message that holds the first.
 
-        Any but staff search only what the user said and was told. `on_indexing` is told how many threads
-        must be indexed first.
+        Staff search everything. Other audiences search only what the user said and was told.
         """
         words = words_of(text)
-        search_index.catch_up(self.database, on_indexing)
+        search_index.catch_up(self.database)
         with self.database.transaction() as sql:
             return Search(self.database, sql, words, only or Filter(), audience).hits(limit, offset)
 
     def inbox(self, limit: int | None, offset: int = 0) -> list[dict[str, Any]]:
         with self.database.transaction() as sql:
-            return inbox.waiting(sql, limit or LAST, offset) if "swarm_waits" in self.database.tables(sql) else []
+            return inbox.waiting(sql, limit or LAST, offset)
 
     def ask_for(self, thread_id: str, operator: str) -> None:
-        """Have the turn that is running, in whichever process, give its thread to an operator."""
+        """Ask the running turn, in whichever process it is, to hand its thread to an operator."""
         with self.database.transaction(write=True) as sql:
             sql("UPDATE swarm_threads SET wanted_by = ? WHERE thread_id = ?", clean(operator), thread_id)
 
@@ -158,8 +150,8 @@ class Store:
         if not 0 < len(title) <= MAX_TITLE_CHARACTERS:
             raise UsageError(f"A title is 1 to {MAX_TITLE_CHARACTERS} characters.")
         with self.database.transaction(write=True) as sql:
-            search_index.mark_stale(sql, thread_id)
-            sql("UPDATE swarm_threads SET title = ? WHERE thread_id = ?", title, thread_id)
+            lock_threads(sql)
+            sql("UPDATE swarm_threads SET title = ?, terms_seq = last_seq - 1 WHERE thread_id = ?", title, thread_id)
 
     def move(self, thread_id: str, team: str | None, routing: str) -> None:
         with self.database.transaction(write=True) as sql:
@@ -167,7 +159,7 @@ class Store:
 
     def delete(self, thread_id: str, staff: bool = True, scrub: bool = True) -> None:
         """With `scrub` false, the caller scrubs the database once it has deleted all that it means to."""
-        with self._alone(thread_id) as sql:
+        with self._locked(thread_id) as sql:
             if not staff and inbox.holds(sql, thread_id):
                 raise Forbidden("The thread waits for a member of staff, so only an operator can delete it.")
             said = local_copies.said_in(sql, [thread_id])
@@ -195,7 +187,7 @@ class Store:
         fork.created = fork.updated = time.time()
         fork.owner = source.owner if owner is None else owner
         fork.forked_from, fork.user_owner = thread_id, source.owner_of_user if source.user else None
-        with self._alone(fork.thread_id) as sql:
+        with self._locked(fork.thread_id) as sql:
             self._insert(sql, fork, rows)
             if digests := blobs.named_in(rows):
                 blobs.share(sql, thread_id, fork.thread_id, digests)
@@ -208,10 +200,10 @@ class Store:
         with self.database.transaction() as sql:
             row, rows = _read_thread(sql, thread_id)
             attachments = [blobs.get(sql, thread_id, digest) for digest in blobs.named_in(rows)]
-            facts = item_rows.read_for_copy(sql, self.database.tables(sql), thread_id)
+            facts = item_rows.read_for_copy(sql, thread_id)
         if target.get(thread_id) and target.entries(thread_id, undone=True) == rows:
             return False
-        with target._alone(thread_id) as sql:
+        with target._locked(thread_id) as sql:
             target._insert(sql, row, rows)
             item_rows.insert_copies(sql, facts)
             if row.status not in CLOSED:
@@ -227,7 +219,7 @@ class Store:
         An item that the target already has keeps the value that it has there.
         """
         with self.database.transaction() as sql:
-            rows = item_rows.read_for_copy(sql, self.database.tables(sql))
+            rows = item_rows.read_for_copy(sql)
         if not rows:
             return 0, 0
         with target.database.transaction(write=True) as sql:
@@ -241,10 +233,10 @@ class Store:
 
     def _threads(self, clause: str, *values: object) -> list[ThreadRow]:
         with self.database.transaction() as sql:
-            return [ThreadRow.read(row) for row in sql(f"SELECT * FROM swarm_threads {clause}", *values)]
+            return select_threads(sql, clause, *values)
 
     @contextmanager
-    def _alone(self, thread_id: str) -> Iterator[Sql]:
+    def _locked(self, thread_id: str) -> Iterator[Sql]:
         # A process that is clearing away old lock files holds each for a moment.
         deadline = time.monotonic() + LOCK_SECONDS
         while not (release := self.database.try_lock(thread_id)):
@@ -265,17 +257,31 @@ def busy(thread_id: str) -> ThreadBusy:
 def delete_threads(database: Database, sql: Sql, thread_ids: Sequence[str]) -> None:
     """Delete all that belongs to these threads, whose locks the caller holds."""
     among = f"WHERE thread_id IN ({marks(thread_ids)})"
+    lock_threads(sql)
     sql(f"DELETE FROM swarm_entries {among}", *thread_ids)
-    search_blocks.erase(sql, thread_ids)
+    indexed = sql(f"SELECT terms_id FROM swarm_threads {among}", *thread_ids)
+    database.terms.erase(sql, [number for (number,) in indexed if number])
     for thread_id in thread_ids:
-        database.prune(sql, thread_id, None)
+        database.prune_checkpoints(sql, thread_id, None)
     for (thread_id,) in sql(f"SELECT DISTINCT thread_id FROM swarm_blob_uses {among}", *thread_ids):
         blobs.release(sql, thread_id)
-    for row in sql(f"SELECT * FROM swarm_threads {among}", *thread_ids):
-        fact_sources.withdraw(sql, ThreadRow.read(row))
-    forks.pass_on(sql, thread_ids)
+    for row in select_threads(sql, among, *thread_ids):
+        fact_sources.withdraw(sql, row)
+    _relink_forks(sql, thread_ids)
     for table in ("swarm_items", "swarm_waits", "swarm_cancellations", "swarm_threads"):
         sql(f"DELETE FROM {table} {among}", *thread_ids)
+
+
+def _relink_forks(sql: Sql, thread_ids: Sequence[str]) -> None:
+    """The forks of a deleted thread inherit its source, and its user if they have none, so that erasing finds them."""
+    query = f"SELECT DISTINCT forked_from FROM swarm_threads WHERE forked_from IN ({marks(thread_ids)})"
+    for (name,) in sql(query, *thread_ids):
+        if not (source := read_thread(sql, name)):
+            continue
+        if source.user:
+            update = "UPDATE swarm_threads SET user_id = ?, user_owner = ? WHERE forked_from = ? AND user_id = ''"
+            sql(update, source.user, source.owner_of_user, name)
+        sql("UPDATE swarm_threads SET forked_from = ? WHERE forked_from = ?", source.forked_from, name)
 
 
 def _exists(sql: Sql, thread_id: str) -> bool:

@@ -167,7 +167,7 @@ class Writer:
             saver.put(*self.unsaved_checkpoint)
 
     def _end_turn(self, sql: Sql, checkpoint: str | None, wait: dict[str, Any]) -> None:
-        self.database.prune(sql, self.row.thread_id, checkpoint)
+        self.database.prune_checkpoints(sql, self.row.thread_id, checkpoint)
         if wait or self._maybe_in_inbox:
             inbox.set_wait(sql, self.row.thread_id, wait)
         if self.wanted_by and wait.get("kind") == "human":
@@ -186,7 +186,7 @@ class Writer:
                         value,
                     )
                 self._write(sql, row, self._place(row, [dump(Undo(turn=turn))])[0])
-                self.database.prune(sql, row.thread_id, None)
+                self.database.prune_checkpoints(sql, row.thread_id, None)
                 fact_sources.withdraw(sql, row, turn)
                 inbox.set_wait(sql, row.thread_id, {})
             self.row = row
@@ -221,12 +221,12 @@ class Writer:
             insert_thread(sql, row)
         elif updated := sql(f"{advance} RETURNING wanted_by", *values):
             [(self.wanted_by,)] = updated
-        else:  # The row is no longer the one that was read, which takes a lost lock.
+        else:  # The row is no longer the one that was read, so this writer must have lost its lock.
             raise StorageError(f'Another writer has taken over the thread "{row.thread_id}", so this one has stopped.')
         insert_entries(sql, row.thread_id, rows)
 
     def _last_turn(self) -> int:
-        """After an undo or in a fork, that is not the highest number that has been given out."""
+        """The number of the last turn that stands. After an undo or in a fork, `row.last_turn` may be higher."""
         query = "SELECT turn FROM swarm_entries WHERE thread_id = ? AND kind = 'user' AND undone = 0 ORDER BY seq DESC"
         with self.database.transaction() as sql:
             return next((turn for (turn,) in sql(f"{query} LIMIT 1", self.row.thread_id)), 0)

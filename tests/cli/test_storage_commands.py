@@ -110,7 +110,7 @@ def test_prune_takes_all_of_an_idle_thread_and_keeps_those_that_are_needed(store
         put(store, name, days=days)
     with store.database.transaction(write=True) as sql:
         inbox.set_wait(sql, "waiting", {"kind": "human", "since": 1.0, "due": None})
-    tables = ["swarm_entries", "swarm_items", "swarm_blobs", "swarm_search_slots", "swarm_search_pages"]
+    tables = ["swarm_entries", "swarm_items", "swarm_blobs", "swarm_terms" if "://" in db else "swarm_terms_0"]
     assert all(query(db, f"SELECT 1 FROM {table}") for table in tables)
 
     listed, notes = threads("prune", "--older-than", "90d", "--dry-run")

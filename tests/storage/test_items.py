@@ -167,7 +167,6 @@ def test_a_copy_takes_every_owners_items_and_overwrites_none(store, items):
 def test_a_database_from_before_the_table_gains_it(store, items, db):
     items.put(("n",), "k", {})
     query(db, "DROP TABLE swarm_items")
-    assert (items.get(("n",), "k"), items.search(())) == (None, [])
     with Store(db) as again:
         ItemStore(again.database).put(("n",), "k", {"n": 1})
     assert items.get(("n",), "k").value == {"n": 1}

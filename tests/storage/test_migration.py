@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,9 +13,11 @@ import pytest
 
 from swarm.log.stored import EntryRow
 from swarm.storage.backends import schema
+from swarm.storage.memory.items import ItemStore
 from swarm.storage.rows import find_request, insert_entries
 from swarm.storage.store import Store
-from tests.helpers.old_databases import format_1, query
+from swarm.support.errors import StorageError
+from tests.helpers.old_databases import FIXTURES, format_1, query
 from tests.helpers.pooler import PROGRAM, transaction_pooler
 
 FORK = multiprocessing.get_context("fork")
@@ -105,25 +108,46 @@ def test_old_and_new_keys_find_their_latest_entry(db):
         assert (find_request(sql, "long", "old").seq, find_request(sql, "paused", "old")) == (99, None)
 
 
-@direct
-def test_a_read_only_database_of_format_1_is_read_as_it_is(db):
-    if "://" in db:
-        role = f"reader_{db.rpartition('/')[2]}"
-        query(db, f"CREATE ROLE {role} LOGIN PASSWORD 'only-reads' IN ROLE pg_read_all_data")
-        os.environ["SWARM_DB"] = f"postgresql://{role}:only-reads@{db.partition('@')[2]}"
-    else:
-        Path(db).chmod(0o444)
+def threads(*words):
     # Root may write anywhere, unless it gives that up.
     humble = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
+    command = [*humble, sys.executable, "-c", "from swarm.cli import main; main()", "threads", *words]
+    return subprocess.run(command, capture_output=True, text=True)
 
-    def threads(*words):
-        command = [*humble, sys.executable, "-c", "from swarm.cli import main; main()", "threads", *words]
-        return subprocess.run(command, capture_output=True, text=True)
 
-    before = state(db)
-    for words in [("list",), ("show", "paused"), ("search", "wire"), ("trace", "paused"), ("export", "paused")]:
+@pytest.mark.parametrize(("fixture", "folder_mode"), [("format-1.db", 0o755), ("format-2.db", 0o555)])
+def test_an_old_file_that_is_read_only_is_read_whole_and_not_changed(fixture, folder_mode):
+    Path("old").mkdir()
+    os.environ["SWARM_DB"] = db = shutil.copyfile(FIXTURES / fixture, "old/threads.db")
+    Path(db).chmod(0o444)
+    Path("old").chmod(folder_mode)
+    for words in [("search", "wire"), ("export", "paused")]:
         assert "Wire 900" in threads(*words).stdout, words
     assert threads("copy", "--to", "new.db").returncode == 0
-    assert query("new.db", ENTRIES) == query(db, ENTRIES)
     refused = threads("delete", "paused", "--yes")
-    assert (refused.returncode, "read-only" in refused.stderr, state(db)) == (1, True, before)
+    assert (refused.returncode, "choose another with --db" in refused.stderr) == (1, True)
+    assert Path(db).read_bytes() == (FIXTURES / fixture).read_bytes()
+    assert query("new.db", ENTRIES) == query(shutil.copyfile(db, "original.db"), ENTRIES)
+
+
+@pytest.mark.parametrize("db", ["postgres"], indirect=True)
+def test_a_role_that_may_only_read_is_told_to_have_the_owner_migrate(db):
+    role = f"reader_{db.rpartition('/')[2]}"
+    query(db, f"CREATE ROLE {role} LOGIN PASSWORD 'only-reads' IN ROLE pg_read_all_data")
+    reader = f"postgresql://{role}:only-reads@{db.partition('@')[2]}"
+    with Store(reader) as store:
+        with pytest.raises(StorageError, match="Open it once as the owner"):
+            store.get("paused")
+        assert state(db) == (1, 1, 9)
+        open_it()
+        assert [row.thread_id for row, _ in store.search("wire 900", 5)] == ["paused"]
+
+
+def test_a_released_database_loses_its_old_index_and_is_searched_like_a_new_one():
+    db = shutil.copyfile(FIXTURES / "format-2-staff.db", "two.db")
+    query(db, "UPDATE swarm_entries SET text = 'Søren', words = 'søren' WHERE thread_id = 'filed' AND kind = 'user'")
+    query(db, """UPDATE swarm_items SET owner = '', value = '{"fact": "दिल्ली 서울"}', words = 'द ल 서울'""")
+    with Store(db) as store:
+        assert [row.thread_id for text in ("søren", "soren") for row, _ in store.search(text, 5)] == ["filed"] * 2
+        assert {item.score for item in ItemStore(store.database).search((), query="दिल्ली 서울")} == {1}
+    assert query(db, "SELECT name FROM sqlite_master WHERE name LIKE 'swarm_search%'") == []

@@ -75,18 +75,6 @@ def test_a_lock_dies_with_its_process(pooled, direct, provider, swarm, effects):
         assert (chat.finish().status, effects()) == ("done", ["pay 1"])
 
 
-def test_a_session_lock_of_an_earlier_release_excludes_us_and_we_exclude_it(pooled, direct):
-    with closing(Postgres(pooled)) as database, psycopg.connect(direct, autocommit=True) as earlier:
-
-        def earlier_takes(name):
-            return earlier.execute("SELECT pg_try_advisory_lock(%s)", [lock_key(name)]).fetchone()[0]
-
-        assert earlier_takes("theirs")
-        assert database.try_lock("theirs") is None
-        assert database.try_lock("ours")
-        assert not earlier_takes("ours")
-
-
 def test_releasing_one_lock_never_lets_go_of_the_others(pooled, direct):
     with closing(Postgres(pooled)) as database, ThreadPoolExecutor() as pool, psycopg.connect(direct) as rival:
         first, kept = database.try_lock("first"), database.try_lock("kept")

@@ -1,7 +1,6 @@
 """Search from the index finds exactly what a scan of every message finds."""
 
 import random
-import zlib
 from itertools import count
 
 import pytest
@@ -9,17 +8,18 @@ import pytest
 from swarm import Agent, Team, open_chat
 from swarm.log.stored import EntryRow
 from swarm.log.views.audience import CUSTOMER, STAFF
+from swarm.storage.backends import term_tables
 from swarm.storage.erasing import erase_user
 from swarm.storage.rows import ThreadRow, insert_entries, insert_thread
-from swarm.storage.search import blocks as search_blocks
 from swarm.storage.search import index as search_index
 from swarm.storage.search import threads as search
-from swarm.storage.search.signatures import signature_of
 from swarm.storage.search.threads import Filter, Search, words_of
 from swarm.storage.store import Store
 from swarm.support.errors import StorageError
+from swarm.support.terms import substring_terms
 from swarm.testing import ScriptedModel
 from tests.helpers.old_databases import format_1, query
+from tests.helpers.provider import Answer, tool
 
 TEXT = """refund Refunded order ORDER-48213 the a I 100% a_b "broken" Straße São café CAFÉ ﬁn İstanbul ı it’s Привет мир
     北京的路由器坏了 退款 鬱 ｶﾀｶﾅ สวัสดีครับ مرحبا 한국어 🙂 x\u00a0y ´ https://example.com/a?b=c"""
@@ -31,11 +31,12 @@ MOMENTS = count(1)
 
 @pytest.fixture(autouse=True)
 def small(monkeypatch):
-    """Few threads fill several blocks, and every search catches up."""
+    """Few threads fill several tables, and every search catches up."""
     monkeypatch.setattr(search_index, "FEWEST_ENTRIES", 1)
     monkeypatch.setattr(search_index, "THREADS_A_BATCH", 20)
-    monkeypatch.setattr(search_blocks, "MOST_COLUMNS", 32)
-    monkeypatch.setattr(search, "FEW_THREADS", 3)
+    monkeypatch.setattr(search_index, "SECONDS_A_SEARCH", 600)
+    monkeypatch.setattr(term_tables, "DOCUMENTS_A_TABLE", 32)
+    monkeypatch.setattr(search, "READ_AT_ONCE", 3)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -62,16 +63,18 @@ def found(store, text, **options):
 
 
 def scanned(store, text, only, audience):
-    with store.database.transaction() as sql:
-        return list(Search(store.database, sql, words_of(text), only, audience).scan())
+    """With so many read at once, the index is never asked."""
+    with pytest.MonkeyPatch.context() as patch, store.database.transaction() as sql:
+        patch.setattr(search, "READ_AT_ONCE", 1000)
+        return [row.thread_id for row, _ in Search(store.database, sql, words_of(text), only, audience).hits(None, 0)]
 
 
 def stale(db):
     return {name for (name,) in query(db, f"SELECT thread_id FROM swarm_threads WHERE {search_index.STALE}")}
 
 
-def set_bits(db):
-    return sum(int.from_bytes(bits).bit_count() for (bits,) in query(db, "SELECT bits FROM swarm_search_pages"))
+def documents(db):
+    return query(db, f"SELECT terms FROM swarm_terms{'' if '://' in db else '_0'}")
 
 
 def test_the_index_and_the_scan_agree_while_threads_come_and_go(store, db, monkeypatch):
@@ -113,9 +116,9 @@ def test_only_threads_that_may_match_are_read(store, monkeypatch):
     for number in range(60):
         put(store, f"t{number}", " ".join(word for word in five if word != five[number % 5]))
     put(store, "all", *five)
-    read, holding = [], Search._holding
-    monkeypatch.setattr(Search, "_holding", lambda self, some, *rest: read.extend(some) or holding(self, some, *rest))
-    assert (found(store, " ".join(five)), len(read)) == (["all"], 1)
+    read, holding = [], Search._matching
+    monkeypatch.setattr(Search, "_matching", lambda self, some, *rest: read.extend(some) or holding(self, some, *rest))
+    assert (found(store, " ".join(five)), len(read)) == (["all"], search.READ_AT_ONCE)
 
 
 def test_it_follows_turns_undo_rename_fork_and_copy(store, db):
@@ -133,54 +136,99 @@ def test_it_follows_turns_undo_rename_fork_and_copy(store, db):
         assert (found(target, "zebra second"), stale("copy.db")) == (["fork"], set())
 
 
-def test_a_deleted_thread_and_an_erased_user_leave_no_bit(store, db):
+def test_a_deleted_thread_and_an_erased_user_leave_no_term(store, db):
     for number in range(16):
         put(store, f"t{number}", "stays")
-    found(store, "stays")
-    before = set_bits(db)
     put(store, "gone", "secret")
     put(store, "hers", "private", user="ann")
     found(store, "secret")
     store.rename("gone", "Again")
-    assert (found(store, "secret"), set_bits(db) > before) == (["gone"], True)
+    assert (found(store, "secret"), len(documents(db))) == (["gone"], 18)
     store.delete("gone")
     erase_user(store, "ann", None)
-    assert (set_bits(db), len(query(db, "SELECT * FROM swarm_search_slots")), stale(db)) == (before, 16, set())
+    assert (len(documents(db)), len(set(documents(db))), stale(db)) == (16, 1, set())
+
+
+def test_erased_terms_leave_the_file(tmp_path):
+    def in_file():
+        data = b"".join(path.read_bytes() for path in tmp_path.glob("erased.db*") if path.is_file())
+        return [word for word in (b"zanzibar", b"quokka") if word in data]
+
+    with Store(tmp_path / "erased.db") as store:
+        for documents in ({1: "kept", 2: "zanzibar"}, {2: "quokka"}):
+            with store.database.transaction(write=True) as sql:
+                store.database.terms.put(sql, documents)
+        assert in_file() == [b"zanzibar", b"quokka"]
+        with store.database.transaction(write=True) as sql:
+            store.database.terms.erase(sql, [2])
+        store.database.scrub()
+        assert in_file() == []
+
+
+def test_any_script_is_found_whatever_its_case_and_accents(store):
+    asked = {"北京的路由器坏了": "路由", "憂鬱です": "鬱", "ฉันชอบกินข้าวผัด": "ข้าว", "서울에서": "서울", "مَدْرَسَة": "مدرسة"}
+    asked |= {
+        "दिल्ली है": "दिल्ली",
+        "Søren’s CAFÉ": "soren's cafe",
+        "МОСКВА": "моск",
+        "Straße": "STRASSE",
+        "15% off": "5%",
+    }
+    for text in [*asked, "newer", "and newer", "the newest"]:
+        put(store, text, text)
+    assert [found(store, words) for words in asked.values()] == [[text] for text in asked]
+
+
+def test_a_users_search_finds_a_message_whose_call_has_an_argument_named_line(store, db, provider):
+    def look(line: int) -> str:
+        """Look at a line of the bill."""
+        return "unseen"
+
+    provider.script(a=[Answer("Checking the toaster.", calls=[tool("look", line=3)]), "Done."])
+    with open_chat(Team([Agent("a", prompt="<a>", tools=[look])]), thread="t", db=db) as chat:
+        chat.send("Hello")
+    assert [found(store, word, audience=CUSTOMER) for word in ("toaster", "unseen")] == [["t"], []]
+
+
+def test_a_search_indexes_only_for_a_while_and_still_finds_everything(store, db, monkeypatch):
+    monkeypatch.setattr(search_index, "SECONDS_A_SEARCH", 0)
+    for number in range(50):
+        put(store, f"t{number}", "word")
+    assert [(len(found(store, "word")), len(stale(db))) for _ in range(3)] == [(50, 30), (50, 10), (50, 0)]
 
 
 def test_what_changes_while_it_is_being_indexed_is_not_missed(store, db, monkeypatch):
     for name in ("deleted", "replaced", "renamed", "kept"):
         put(store, name, "old")
-    sign = search_index.signature_of
 
     def meanwhile(texts):
-        monkeypatch.setattr(search_index, "signature_of", sign)
+        monkeypatch.setattr(search_index, "substring_terms", substring_terms)
         with Store(db) as other:
             other.delete("deleted")
             other.delete("replaced")
             put(other, "replaced", "new")
             other.rename("renamed", "New")
             assert found(other, "new") == ["replaced", "renamed"]
-        return sign(texts)
+        return substring_terms(texts)
 
-    monkeypatch.setattr(search_index, "signature_of", meanwhile)
+    monkeypatch.setattr(search_index, "substring_terms", meanwhile)
     assert found(store, "new") == ["replaced", "renamed"]
-    assert query(db, "SELECT thread_id FROM swarm_search_slots") == [("kept",)]
+    assert (len(documents(db)), stale(db)) == (3, set())
 
 
 def test_a_batch_that_fails_is_left_for_the_next_search(store, db, monkeypatch):
     for number in range(30):
         put(store, f"t{number}", "word")
-    add = search_blocks.add
+    add = store.database.terms.put
 
     def fail_in_the_second(sql, threads):
         add(sql, threads)
         if len(threads) == 10:
             raise StorageError("The disk is full.")
 
-    monkeypatch.setattr(search_blocks, "add", fail_in_the_second)
+    monkeypatch.setattr(store.database.terms, "put", fail_in_the_second)
     assert (len(found(store, "word")), len(stale(db))) == (30, 10)
-    monkeypatch.setattr(search_blocks, "add", add)
+    monkeypatch.setattr(store.database.terms, "put", add)
     assert (len(found(store, "word")), len(stale(db))) == (30, 0)
 
 
@@ -200,5 +248,5 @@ def test_searching_creates_no_database(tmp_path):
         assert (found(store, "word"), list(tmp_path.glob("none*"))) == ([], [])
 
 
-def test_signatures_stay_as_they_were_stored():
-    assert zlib.crc32(signature_of(["refund 退款"])) == 1301969139
+def test_terms_stay_as_they_were_stored():
+    assert sorted(substring_terms("refund 退款")) == ["186e", "2956", "2c3c", "3ea3", "90c1", "994b", "af6c"]

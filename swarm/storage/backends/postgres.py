@@ -14,6 +14,7 @@ from weakref import WeakSet
 
 from swarm.log.stored import EntryRow
 from swarm.storage.backends import schema
+from swarm.storage.backends.term_tables import TsvectorTerms
 from swarm.storage.database import FORMAT, Database, Sql
 from swarm.storage.rows import NEW_ENTRY, ThreadRow, advance_thread, entry_values
 from swarm.support.background import disconnect
@@ -58,6 +59,7 @@ class Postgres(Database):
     """A pool of connections for transactions, and one more for locks."""
 
     position = "strpos"
+    terms = TsvectorTerms()
     types = MappingProxyType({"binary": 'COLLATE "C"', "bytes": "BYTEA"})
 
     def __init__(self, url: str) -> None:
@@ -81,7 +83,6 @@ class Postgres(Database):
         self._locks = Locks(self._connect)
         self._pool_mutex = threading.Lock()
         self._has_checkpoints = False
-        self._is_current = False
         self._down_until = 0.0
         self._connections: WeakSet[Connection] = WeakSet()
         self.watch_forks()
@@ -119,11 +120,11 @@ class Postgres(Database):
             yield partial(_run, connection), PostgresSaver(connection)
 
     def read(self, statement: str, /, *values: Any) -> list[tuple[Any, ...]]:
-        found = self._alone(_OWN_TABLE.sub(f"{SCHEMA}.", statement), *values)
+        found = self._run_alone(_OWN_TABLE.sub(f"{SCHEMA}.", statement), *values)
         return super().read(statement, *values) if found is None else found
 
     def append_at_once(self, row: ThreadRow, rows: list[EntryRow], sql: Sql | None = None) -> list[tuple[Any, ...]]:
-        if not (self._is_current and 0 < len(rows) <= 20 and (held := self._locks.proof(row.thread_id))):
+        if not (0 < len(rows) <= 20 and (held := self._locks.proof(row.thread_id))):
             return []
         advance, values = advance_thread(row, rows[0].seq - 1, f"{SCHEMA}.swarm_threads")
         statement = (
@@ -132,9 +133,9 @@ class Postgres(Database):
             f" (VALUES {', '.join([_TYPED_ENTRY] * len(rows))}) AS e) SELECT wanted_by FROM saved"
         )
         entries = (value for one in rows for value in entry_values(row.thread_id, one))
-        return (sql or self._alone)(statement, *values, *entries) or []
+        return (sql or self._run_alone)(statement, *values, *entries) or []
 
-    def prune(self, sql: Sql, thread_id: str, keep: str | None) -> None:
+    def prune_checkpoints(self, sql: Sql, thread_id: str, keep: str | None) -> None:
         if not self._has_checkpoints and sql("SELECT to_regclass('checkpoint_writes')") == [(None,)]:
             return
         older = "WHERE thread_id = ? AND checkpoint_id != ?"
@@ -219,23 +220,13 @@ class Postgres(Database):
             except (psycopg.errors.InsufficientPrivilege, psycopg.errors.ReadOnlySqlTransaction):
                 if is_new:
                     raise
-                connection.rollback()  # A role that may not migrate reads the database in the format that it has.
-                return
+                raise StorageError(
+                    f"The database {self.label} is from an earlier version, and is read-only for this role, which may "
+                    "not migrate it. Open it once as the owner of its tables, for example with `swarm threads list`."
+                ) from None
         connection.commit()
-        self._is_current = True
 
-    def _require_current(self) -> None:
-        """Refuse to write to tables that this role could not migrate, unless their owner has done so since."""
-        if not self._is_current:
-            with self.transaction() as sql:
-                self._is_current = self._is_current or schema.is_current(self, sql)
-        if not self._is_current:
-            raise StorageError(
-                f"The database {self.label} is read-only for this role, which may not migrate it to format {FORMAT}. "
-                "Open it once as the owner of its tables, for example with `swarm threads list`."
-            )
-
-    def _alone(self, statement: str, /, *values: Any) -> list[tuple[Any, ...]] | None:
+    def _run_alone(self, statement: str, /, *values: Any) -> list[tuple[Any, ...]] | None:
         """Run a statement with no transaction around it, which saves two round trips. None if it failed.
 
         Its tables must be named with their schema.
@@ -258,8 +249,6 @@ class Postgres(Database):
     @contextmanager
     def _begun(self, begin: str) -> Iterator[Connection]:
         """A connection in a transaction. Leaving the block commits, or on an error rolls back."""
-        if begin == _BEGIN_WRITE:
-            self._require_current()
         with self._explained():
             for attempts_left in (2, 1, 0):
                 pool, connection, begun = self._connected(), None, False

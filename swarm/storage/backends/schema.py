@@ -1,29 +1,19 @@
 """The tables, as a list of steps. A new database takes all of them, and an older one takes those that it lacks."""
 
-import json
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
-from swarm.storage import forks
+from swarm.storage.backends import backfills
 from swarm.storage.database import FORMAT, Database, Sql
-from swarm.storage.rows import request_key_of
 
 
 @dataclass(frozen=True)
 class Step:
-    """A step only adds. It has been taken if the table or index named by `creates` exists."""
+    """A step loses nothing that users stored. It has been taken if the table or index named by `creates` exists."""
 
     creates: str
     statements: tuple[str, ...]
     backfill: Callable[[Sql], None] | None = None
-
-
-def _fill_request_keys(sql: Sql) -> None:
-    for thread_id, seq, body in sql("SELECT thread_id, seq, body FROM swarm_entries WHERE body LIKE ?", '%"key"%'):
-        with suppress(ValueError):  # One corrupt entry must not keep every other thread from opening.
-            if key := request_key_of(json.loads(body)):
-                sql("UPDATE swarm_entries SET request_key = ? WHERE thread_id = ? AND seq = ?", key, thread_id, seq)
 
 
 # Add new steps at the end, and never change a released one. The names of tables and indexes start with "swarm_".
@@ -55,7 +45,7 @@ STEPS = (
             """CREATE INDEX swarm_entries_request ON swarm_entries (thread_id, request_key)
                 WHERE request_key IS NOT NULL""",
         ),
-        _fill_request_keys,
+        backfills.request_keys,
     ),
     Step(
         "swarm_blobs",
@@ -112,26 +102,8 @@ STEPS = (
             "CREATE INDEX swarm_items_thread ON swarm_items (thread_id) WHERE thread_id IS NOT NULL",
         ),
     ),
-    # It tells whether a user's facts have changed, without reading them.
+    # Recall uses this index to tell whether a user's facts have changed, without reading them.
     Step("swarm_items_updated", ("CREATE INDEX swarm_items_updated ON swarm_items (owner, path, updated)",)),
-    # The search index, which holds no text and follows from the entries and titles. A slot is a column of a block, and
-    # a block's bits are cut into pages. `indexed_seq` is the `last_seq` that the thread's live slot was made from.
-    Step(
-        "swarm_search_blocks",
-        (
-            """CREATE TABLE swarm_search_blocks (
-                id INTEGER PRIMARY KEY, size INTEGER NOT NULL, width INTEGER NOT NULL,
-                newest DOUBLE PRECISION NOT NULL)""",
-            "CREATE TABLE swarm_search_pages (id INTEGER PRIMARY KEY, bits {bytes} NOT NULL)",
-            """CREATE TABLE swarm_search_slots (
-                slot INTEGER PRIMARY KEY, thread_id TEXT {binary} NOT NULL, live INTEGER NOT NULL DEFAULT 1)""",
-            "CREATE INDEX swarm_search_slots_thread ON swarm_search_slots (thread_id)",
-            "CREATE TABLE swarm_search_lock (id INTEGER PRIMARY KEY)",
-            "INSERT INTO swarm_search_lock VALUES (1)",
-            "ALTER TABLE swarm_threads ADD COLUMN indexed_seq INTEGER NOT NULL DEFAULT -1",
-            "CREATE INDEX swarm_threads_stale ON swarm_threads (indexed_seq) WHERE indexed_seq <> last_seq",
-        ),
-    ),
     Step(
         "swarm_cancellations",
         (
@@ -157,7 +129,22 @@ STEPS = (
             "ALTER TABLE swarm_threads ADD COLUMN user_owner TEXT",
             "CREATE INDEX swarm_threads_forks ON swarm_threads (forked_from) WHERE forked_from IS NOT NULL",
         ),
-        forks.link_stored,
+        backfills.fork_sources,
+    ),
+    # The index of threads. `terms_id` numbers a thread's document in it, or is 0 if there is none yet. `terms_seq` is
+    # the `last_seq` that the document was made from.
+    Step(
+        "swarm_threads_terms",
+        (
+            "{term_table}",
+            "ALTER TABLE swarm_threads ADD COLUMN terms_id INTEGER NOT NULL DEFAULT 0",
+            "ALTER TABLE swarm_threads ADD COLUMN terms_seq INTEGER NOT NULL DEFAULT -1",
+            "CREATE INDEX swarm_threads_terms ON swarm_threads (terms_id) WHERE terms_id > 0",
+            "CREATE INDEX swarm_threads_unindexed ON swarm_threads (updated) WHERE terms_seq <> last_seq",
+            "CREATE TABLE swarm_threads_lock (id INTEGER PRIMARY KEY)",
+            "INSERT INTO swarm_threads_lock VALUES (1)",
+        ),
+        backfills.folded_words,
     ),
 )
 
@@ -166,7 +153,8 @@ def is_current(database: Database, sql: Sql) -> bool:
     """Whether there is nothing to migrate. It only reads, and refuses a newer format."""
     version = database.read_format(sql)
     database.check_format(version)
-    return version == FORMAT and {step.creates for step in STEPS} <= database.tables(sql)
+    present = database.tables(sql)
+    return version == FORMAT and {step.creates for step in STEPS} <= present and "swarm_search_blocks" not in present
 
 
 def migrate(database: Database, sql: Sql) -> None:
@@ -177,10 +165,15 @@ def migrate(database: Database, sql: Sql) -> None:
         # Format 1 kept another state in its checkpoints. Without one, a thread is replayed from its entries.
         sql("UPDATE swarm_threads SET checkpoint = NULL")
     present = database.tables(sql)
+    if "swarm_search_blocks" in present:  # An earlier release's index, which erasing would no longer reach.
+        for table in ("blocks", "pages", "slots", "lock"):
+            sql(f"DROP TABLE swarm_search_{table}")
+        sql("DROP INDEX swarm_threads_stale")
+        sql("ALTER TABLE swarm_threads DROP COLUMN indexed_seq")
     for step in STEPS:
         if step.creates not in present:
             for statement in step.statements:
-                sql(statement.format_map(database.types))
+                sql(statement.format(**database.types, term_table=database.terms.create))
             if step.backfill:
                 step.backfill(sql)
     if version != FORMAT:

@@ -16,6 +16,7 @@ from types import MappingProxyType, SimpleNamespace
 from typing import Any, cast
 
 from swarm.storage.backends import schema
+from swarm.storage.backends.term_tables import Fts5Terms
 from swarm.storage.database import FORMAT, Database, Sql
 from swarm.support.errors import StorageError, UsageError
 from swarm.support.paths import path_named
@@ -30,7 +31,7 @@ APPLICATION_ID = int.from_bytes(b"ring")
 BUSY_SECONDS = 30
 SCRUB_SECONDS = 1  # how long a delete waits for readers, which is enough for those of other turns
 RETRY_SECONDS = 0.25
-_OWED = "scrub-"  # A file in the locks' folder whose name starts so says that the write-ahead file holds deleted text.
+_PENDING = "scrub-"  # starts the name of a marker, among the lock files, that the write-ahead file holds deleted text
 _ADVICE = {
     "SQLITE_FULL": "The disk is full. Free some space, then carry on with `swarm finish`.",
     "SQLITE_IOERR": "The disk may be full or failing. Free some space, then carry on with `swarm finish`.",
@@ -44,6 +45,7 @@ _ADVICE = {
 
 class Sqlite(Database):
     position = "instr"
+    terms = Fts5Terms()
     types = MappingProxyType({"binary": "", "bytes": "BLOB"})
 
     def __init__(self, path: str) -> None:
@@ -51,7 +53,7 @@ class Sqlite(Database):
         self.label = str(self._path or MEMORY)
         self._connection: sqlite3.Connection | None = None
         self._saver: Any = None
-        self._turnstile = threading.RLock()
+        self._mutex = threading.RLock()
         self._held: dict[str, FileIO | None] = {}  # this object's locks by name, each with its open file
         self._swept = False
         self._retry: threading.Timer | None = None
@@ -59,7 +61,7 @@ class Sqlite(Database):
 
     @contextmanager
     def transaction(self, write: bool = False) -> Iterator[Sql]:
-        with self._turnstile, self._explained():
+        with self._mutex, self._explained():
             connection = self._connect(write)
             if connection is None:  # reading creates nothing
                 yield lambda statement, *values: []
@@ -68,7 +70,7 @@ class Sqlite(Database):
                 yield sql
 
     def try_lock(self, thread_id: str) -> Callable[[], None] | None:
-        with self._turnstile, self._explained():
+        with self._mutex, self._explained():
             self._connect(create=True)
             if self._path and not self._swept:
                 self._sweep()
@@ -78,12 +80,12 @@ class Sqlite(Database):
     def checkpointer(self) -> Iterator[tuple[Sql, Any]]:
         from langgraph.checkpoint.sqlite import SqliteSaver
 
-        with self._turnstile, self._explained():
+        with self._mutex, self._explained():
             connection = self._connect(create=True)
             assert connection
             if not self._saver:
                 (saver := SqliteSaver(connection)).setup()
-                # The saver commits after each statement, and here that is the transaction's business.
+                # The saver commits after each statement, which would end our transaction early.
                 saver.conn = cast(Any, SimpleNamespace(cursor=connection.cursor, commit=lambda: None))
                 self._saver = saver
             with _begun(connection, write=True) as sql:
@@ -92,7 +94,7 @@ class Sqlite(Database):
     def confirm_lock(self, sql: Sql, thread_id: str) -> None:
         """A file's lock is lost only when its process dies."""
 
-    def prune(self, sql: Sql, thread_id: str, keep: str | None) -> None:
+    def prune_checkpoints(self, sql: Sql, thread_id: str, keep: str | None) -> None:
         if sql("SELECT 1 FROM sqlite_master WHERE name = 'writes'"):
             sql("DELETE FROM checkpoints WHERE thread_id = ? AND checkpoint_id != ?", thread_id, keep or "")
             sql("DELETE FROM writes WHERE thread_id = ? AND checkpoint_id != ?", thread_id, keep or "")
@@ -112,22 +114,22 @@ class Sqlite(Database):
         super().scrub()
         if not (self._path and self._connection):
             return
-        deadline = time.monotonic() + (0 if self._owed() else SCRUB_SECONDS)
+        deadline = time.monotonic() + (0 if self._pending_scrubs() else SCRUB_SECONDS)
         with self._explained():
-            while not self._empty_log():
+            while not self._empty_wal():
                 if time.monotonic() >= deadline:
                     (folder := Path(f"{self._path}.locks")).mkdir(mode=0o700, exist_ok=True)
-                    (folder / f"{_OWED}{secrets.token_hex(8)}").touch(mode=0o600)
+                    (folder / f"{_PENDING}{secrets.token_hex(8)}").touch(mode=0o600)
                     break
                 time.sleep(0.02)
         self.finish_scrub()
 
     def finish_scrub(self) -> None:
-        with self._turnstile, suppress(sqlite3.Error, OSError):  # It stays owed, for a process that may write.
-            if not (self._connection and (owed := self._owed())):
+        with self._mutex, suppress(sqlite3.Error, OSError):  # The markers stay, for a process that may write.
+            if not (self._connection and (markers := self._pending_scrubs())):
                 return
-            if self._empty_log():
-                for path in owed:
+            if self._empty_wal():
+                for path in markers:
                     path.unlink(missing_ok=True)
             elif not self._retry:
                 self._retry = threading.Timer(RETRY_SECONDS, self._scrub_again)
@@ -135,16 +137,16 @@ class Sqlite(Database):
                 self._retry.start()
 
     def _scrub_again(self) -> None:
-        with self._turnstile:
+        with self._mutex:
             self._retry = None
             self.finish_scrub()
 
-    def _owed(self) -> list[Path]:
-        return list(Path(f"{self._path}.locks").glob(f"{_OWED}*")) if self._path else []
+    def _pending_scrubs(self) -> list[Path]:
+        return list(Path(f"{self._path}.locks").glob(f"{_PENDING}*")) if self._path else []
 
-    def _empty_log(self) -> bool:
-        """One try. A checkpoint that waited for readers would keep out every writer meanwhile."""
-        with self._turnstile:
+    def _empty_wal(self) -> bool:
+        """Try once to empty the write-ahead file. Waiting for readers would block every writer meanwhile."""
+        with self._mutex:
             if not (connection := self._connection):
                 return False
             connection.execute("PRAGMA busy_timeout = 0")
@@ -155,7 +157,7 @@ class Sqlite(Database):
             return not busy
 
     def close(self) -> None:
-        with self._turnstile:
+        with self._mutex:
             if self._connection:
                 self.finish_scrub()
                 self._connection.close()
@@ -170,13 +172,13 @@ class Sqlite(Database):
         SQLite in the child would count the parent's file locks as its own, even for a new connection. The parent
         could then delete the write-ahead log while the child was writing to it.
         """
-        with self._turnstile:
+        with self._mutex:
             if self._path:
                 self.close()
             yield
 
     def after_fork(self) -> None:
-        self._turnstile = threading.RLock()
+        self._mutex = threading.RLock()
         for file in filter(None, self._held.values()):
             file.close()  # The lock stays the parent's, and now ends when the parent does.
         self._held = {}
@@ -201,13 +203,21 @@ class Sqlite(Database):
                 connection.execute("PRAGMA journal_mode = WAL")
             self._migrate(connection)
         except BaseException as error:
-            # A read-only file is read in the format that it has.
-            if not getattr(error, "sqlite_errorname", "").startswith("SQLITE_READONLY"):
-                connection.close()
-                raise
+            with closing(connection):
+                if not getattr(error, "sqlite_errorname", "").startswith("SQLITE_READONLY"):
+                    raise
+                connection = self._migrated_copy(connection)
         self._connection = connection
         self.finish_scrub()
         return connection
+
+    def _migrated_copy(self, original: sqlite3.Connection) -> sqlite3.Connection:
+        """For an old database that is read-only. SQLite deletes the copy when it is closed or the process dies."""
+        copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        original.backup(copy)
+        self._migrate(copy)
+        copy.execute("PRAGMA query_only = ON")
+        return copy
 
     def _migrate(self, connection: sqlite3.Connection) -> None:
         with _begun(connection, write=False) as sql:
@@ -281,7 +291,7 @@ class Sqlite(Database):
         return partial(self._unlock, name, os.getpid())
 
     def _unlock(self, name: str, owner: int) -> None:
-        with self._turnstile:
+        with self._mutex:
             if owner == os.getpid() and (file := self._held.pop(name, None)):
                 _remove_lock_file(file)
                 self.finish_scrub()
@@ -291,7 +301,7 @@ class Sqlite(Database):
         self._swept = True
         for path in Path(f"{self._path}.locks").glob("*"):
             with suppress(OSError):
-                if not path.name.startswith(_OWED) and (release := self._lock(path.name)):
+                if not path.name.startswith(_PENDING) and (release := self._lock(path.name)):
                     release()
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""What becomes of facts when the turn or thread that they came from goes. What another one stated stays."""
+"""Withdrawing facts when their turn is undone or their thread deleted. A fact that another turn also stated stays."""
 
 import json
 from collections.abc import Callable, Sequence

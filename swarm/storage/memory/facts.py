@@ -9,10 +9,11 @@ from typing import Any
 from swarm.log.stored import timestamp
 from swarm.storage.database import Database
 from swarm.storage.memory import item_rows
-from swarm.storage.memory.item_rows import FACTS, MINE, ONE, NewItem, Origin, of_user, path_of, scope_of, words_in
+from swarm.storage.memory.item_rows import FACTS, MINE, ONE, NewItem, Origin, of_user, path_of, scope_of
 from swarm.storage.rows import check_user
 from swarm.support.calls import new_id
 from swarm.support.errors import NotFound, ToolError
+from swarm.support.terms import words_in
 from swarm.support.text import clean, estimate_tokens, to_json
 
 LONGEST_FACT = 500
@@ -83,8 +84,6 @@ def facts_of(database: Database, user: str, owner: str | None) -> list[dict[str,
         " WHERE e.thread_id = i.thread_id AND e.kind = 'user' AND e.undone = 0 AND e.turn <= i.turn"
     )
     with database.transaction() as sql:
-        if "swarm_items_thread" not in database.tables(sql):
-            return []
         query = f"SELECT name, value, thread_id, ({turn}), created FROM swarm_items i WHERE {where} AND path = ?"
         rows = sql(f"{query} ORDER BY created", *values, path_of(FACTS))
     return [

@@ -2,25 +2,21 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from swarm.storage.database import Sql
-from swarm.storage.rows import fold, marks
+from swarm.storage.rows import marks
+from swarm.support.terms import words_in
 
 PATH_CHARACTERS = 500  # PostgreSQL limits the size of an indexed value.
 MOST_VERSIONS = 100
 FACTS = ("memories",)
 ONE = "owner = ? AND path = ? AND digest = ?"
 MINE = "FROM swarm_items WHERE owner = ? AND path = ?"
-_FIRST_COLUMNS = "owner, path, digest, namespace, name, value, words, created, updated, thread_id, turn"
-COLUMNS = f"{_FIRST_COLUMNS}, user_owner, earlier"
+COLUMNS = "owner, path, digest, namespace, name, value, words, created, updated, thread_id, turn, user_owner, earlier"
 _INSERT = f"INSERT INTO swarm_items ({COLUMNS}) VALUES ({marks(COLUMNS.split())})"
-# Thai, Lao, Japanese and Chinese are written without spaces, so each of their characters counts as a word.
-UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
-_MARK = "\x1f"  # No user's id holds it.
+_MARK = "\x1f"  # A separator that no user's id can contain.
 
 
 class Origin(NamedTuple):
@@ -77,13 +73,13 @@ def address_of(scope: str, namespace: Sequence[str], key: str) -> tuple[str, str
     return scope, path_of(namespace), hashlib.sha256(json.dumps([namespace, key]).encode()).hexdigest()
 
 
-def words_in(text: str) -> list[str]:
-    return sorted(set(_WORD.findall(fold(text))))
+def stored_words(text: str) -> str:
+    return " ".join(sorted(set(words_in(text))))
 
 
 def put(sql: Sql, scope: str, item: NewItem, origin: Origin) -> None:
     namespace, key, value, text, now = item
-    words = None if text is None else " ".join(words_in(text))
+    words = None if text is None else stored_words(text)
     address = address_of(scope, namespace, key)
     earlier = _replaced(sql, address, origin) if origin.thread_id else []
     sql(
@@ -104,14 +100,11 @@ def _replaced(sql: Sql, address: tuple[str, str, str], origin: Origin) -> list[V
     return [one for one in versions if (one.thread_id, one.turn) != origin[:2]][-MOST_VERSIONS:]
 
 
-def read_for_copy(sql: Sql, tables: set[str], thread_id: str | None = None) -> list[tuple[Any, ...]]:
+def read_for_copy(sql: Sql, thread_id: str | None = None) -> list[tuple[Any, ...]]:
     """Every item, or the facts that came from one thread."""
-    if "swarm_items_thread" not in tables:
-        return []
-    columns = COLUMNS if "swarm_items_earlier" in tables else f"{_FIRST_COLUMNS}, NULL, NULL"
     if thread_id is None:
-        return sql(f"SELECT {columns} FROM swarm_items ORDER BY owner, path, digest")
-    return sql(f"SELECT {columns} FROM swarm_items WHERE thread_id = ? ORDER BY owner, path, digest", thread_id)
+        return sql(f"SELECT {COLUMNS} FROM swarm_items ORDER BY owner, path, digest")
+    return sql(f"SELECT {COLUMNS} FROM swarm_items WHERE thread_id = ? ORDER BY owner, path, digest", thread_id)
 
 
 def insert_copies(sql: Sql, rows: Iterable[tuple[Any, ...]]) -> int:

@@ -25,10 +25,11 @@ from langgraph.store.base import (
 
 from swarm.storage.database import Database, Sql
 from swarm.storage.memory import item_rows
-from swarm.storage.memory.item_rows import FACTS, ONE, NewItem, Origin, address_of, path_of, words_in
+from swarm.storage.memory.item_rows import FACTS, ONE, NewItem, Origin, address_of, path_of
 from swarm.support.background import in_thread
 from swarm.support.errors import UsageError
 from swarm.support.secrets import redact
+from swarm.support.terms import shares_held, words_in
 from swarm.support.text import check_depth
 
 _FIELDS = "namespace, name, value, created, updated"
@@ -45,8 +46,6 @@ class ItemStore(BaseStore):
         ops = list(ops)
         writes = {self._address(op): _new_item(op) for op in ops if isinstance(op, PutOp)}
         with self._database.transaction(write=bool(writes)) as sql:
-            if not writes and "swarm_items" not in self._database.tables(sql):
-                return [None if isinstance(op, GetOp) else [] for op in ops]
             results = [self._read(sql, op) for op in ops]
             for address, item in sorted(writes.items()):  # Sorted, so that two batches cannot deadlock.
                 if item is None:
@@ -134,11 +133,9 @@ def _ranked(found: list[tuple[SearchItem, str | None]], query: str) -> list[Sear
     As in a search by vectors, items that match nothing are still returned, and those without an index come last.
     """
     indexed = [(item, f" {words} ") for item, words in found if words is not None]
-    counts = {word: sum(f" {word} " in words for _, words in indexed) for word in words_in(query)}
-    weights = {word: math.log(1 + len(indexed) / max(count, 1)) for word, count in counts.items()}
-    total = sum(weights.values()) or 1
-    for item, words in indexed:
-        item.score = sum(weight for word, weight in weights.items() if f" {word} " in words) / total
+    scores = shares_held([f" {word} " for word in dict.fromkeys(words_in(query))], [words for _, words in indexed])
+    for (item, _), score in zip(indexed, scores, strict=True):
+        item.score = score
     return sorted((item for item, _ in found), key=lambda item: 1 if item.score is None else -item.score)
 
 

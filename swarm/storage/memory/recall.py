@@ -9,9 +9,10 @@ import numpy as np
 
 from swarm.models.embedded.inference.embedding import DEFAULT, Embedder, Vectors, embedder
 from swarm.storage.database import Database
-from swarm.storage.memory.item_rows import MINE, ONE, words_in
+from swarm.storage.memory.item_rows import MINE, ONE
 from swarm.storage.rows import marks, portions
 from swarm.support.errors import SwarmError
+from swarm.support.terms import shares_held, words_in
 
 STEM = 5  # Words that start with the same five letters match, as "allergy" and "allergic" do.
 MOST_WORDS = 24
@@ -61,7 +62,7 @@ class Ranking:
 
     def _index(self) -> _Index:
         """Reading the facts is most of the work, so only new ones are read, unless older ones have changed."""
-        name, kept = self.encoder or DEFAULT, self.database.ranked
+        name, kept = self.encoder or DEFAULT, self.database.fact_cache
         columns = "updated, digest, ' ' || coalesce(words, '') || ' ', CASE WHEN encoder = ? THEN vector END"
         with self.database.transaction() as sql:
             known, index = kept.pop((name, *self.scope), ([(0, None, None)], None))
@@ -110,14 +111,9 @@ def _shared_words(request: str, facts: list[str]) -> Vectors:
     """For each fact, the share of the request's words that it holds, with rare words counting for more."""
     everything = "".join(facts)
     stems = {f" {word[:STEM]}" if len(word) >= STEM else f" {word} " for word in words_in(request[:4000])}
-    scores, total = np.zeros(len(facts), np.float32), 0.0
-    for stem in [stem for stem in sorted(stems, key=lambda one: (-len(one), one)) if stem in everything][:MOST_WORDS]:
-        holds = np.array([stem in words for words in facts])
-        weight = math.log(1 + len(facts) / holds.sum())
-        scores[holds] += weight
-        total += weight
+    longest = [stem for stem in sorted(stems, key=lambda one: (-len(one), one)) if stem in everything][:MOST_WORDS]
     # A request that shares only common words with the facts must not give those words full marks.
-    return scores / np.float32(max(total, math.log(1 + len(facts))))
+    return np.array(shares_held(longest, facts, least_total=math.log(1 + len(facts))), np.float32)
 
 
 def _likeness(request: Vectors, vectors: list[Any]) -> Vectors:

@@ -12,8 +12,9 @@ from rich.text import Text
 from swarm.log.entries import Entry
 from swarm.log.views.trace import describe, show_arguments
 from swarm.pauses import Approval
-from swarm.storage.rows import ThreadRow, fold
+from swarm.storage.rows import ThreadRow
 from swarm.support.calls import Usage
+from swarm.support.folding import fold
 from swarm.support.text import plural
 from swarm.terminal.display.sheet import Sheet, cells_in
 from swarm.terminal.display.simple_prose import write_prose

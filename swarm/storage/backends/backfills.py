@@ -1,31 +1,45 @@
-"""Where each fork came from, so that erasing a user finds every copy of their words."""
+"""Filling in, for what an earlier release stored, the columns that a schema step adds."""
 
+import json
 from collections import defaultdict
-from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from swarm.storage.database import Sql
-from swarm.storage.memory.item_rows import scope_of
-from swarm.storage.rows import ThreadRow, marks, portions, read_thread
+from swarm.storage.memory.item_rows import scope_of, stored_words
+from swarm.storage.rows import ThreadRow, marks, portions, read_thread, request_key_of, select_threads
+from swarm.support.folding import fold
+from swarm.support.terms import words_in
+from swarm.support.text import clean
 
 
-def pass_on(sql: Sql, thread_ids: Sequence[str]) -> None:
-    """Before these threads are deleted, give their forks their own source, and their user if a fork has none."""
-    query = f"SELECT DISTINCT forked_from FROM swarm_threads WHERE forked_from IN ({marks(thread_ids)})"
-    for (name,) in sql(query, *thread_ids):
-        if not (source := read_thread(sql, name)):
-            continue
-        if source.user:
-            update = "UPDATE swarm_threads SET user_id = ?, user_owner = ? WHERE forked_from = ? AND user_id = ''"
-            sql(update, source.user, source.owner_of_user, name)
-        sql("UPDATE swarm_threads SET forked_from = ? WHERE forked_from = ?", source.forked_from, name)
+def request_keys(sql: Sql) -> None:
+    for thread_id, seq, body in sql("SELECT thread_id, seq, body FROM swarm_entries WHERE body LIKE ?", '%"key"%'):
+        with suppress(ValueError):  # One corrupt entry must not keep every other thread from opening.
+            if key := request_key_of(json.loads(body)):
+                sql("UPDATE swarm_entries SET request_key = ? WHERE thread_id = ? AND seq = ?", key, thread_id, seq)
 
 
-def link_stored(sql: Sql) -> None:
+def folded_words(sql: Sql) -> None:
+    """Earlier releases folded fewer letters, and split the words of items at vowel signs."""
+    for names in portions([name for (name,) in sql("SELECT thread_id FROM swarm_threads")]):
+        query = "SELECT thread_id, seq, text, words FROM swarm_entries WHERE words IS NOT NULL"
+        for thread_id, seq, text, old in sql(f"{query} AND thread_id IN ({marks(names)})", *names):
+            if (new := fold(text)) != old:
+                sql("UPDATE swarm_entries SET words = ? WHERE thread_id = ? AND seq = ?", new, thread_id, seq)
+    for *address, value, old in sql("SELECT owner, path, digest, value, words FROM swarm_items WHERE words <> ''"):
+        if not old.isascii():
+            # Which fields were indexed is not stored. A word counts as indexed if the old words have all its letters.
+            found = words_in(clean(json.dumps(json.loads(value), ensure_ascii=False).replace("\\n", " ")))
+            whole = [word for word in found if not word.isascii() and set(filter(str.isalnum, word)) <= set(old)]
+            update = "UPDATE swarm_items SET words = ? WHERE owner = ? AND path = ? AND digest = ?"
+            sql(update, stored_words(" ".join([old, *whole])), *address)
+
+
+def fork_sources(sql: Sql) -> None:
     """Find the sources of the forks that were stored without one."""
     began_here = "SELECT 1 FROM swarm_entries e WHERE e.thread_id = t.thread_id AND seq = 1 AND at >= created"
-    query = f"SELECT * FROM swarm_threads t WHERE NOT EXISTS ({began_here}) ORDER BY created"
-    forks = [ThreadRow.read(row) for row in sql(query)]
+    forks = select_threads(sql, f"AS t WHERE NOT EXISTS ({began_here}) ORDER BY created")
     sharing = _sharing_first_entry(sql, forks)
     for fork in forks:
         names = sharing.get(fork.thread_id) or _sharing_title(sql, fork)
