@@ -20,8 +20,6 @@ _TOP = {
     name: name for name in ("text", "agent", "id", "calls", "call", "tool", "outcome", "holder", "usage", "seconds")
 }
 _TOP["branch"] = "line"
-# Format 1 stores these even where they have their default, and its readers rely on that.
-_ALWAYS = ("outcome", "reason", "status")
 
 
 @dataclass
@@ -47,7 +45,7 @@ def dump(entry: Entry) -> Stored:
     stored: Stored = {"kind": entry.kind}
     for name, default in _DEFAULTS[type(entry)].items():
         value = getattr(entry, name)
-        if value == default and name not in _ALWAYS:
+        if value == default:
             continue
         if name == "usage":
             value = [getattr(value, part) for part in Usage.__slots__]
