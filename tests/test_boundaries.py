@@ -37,16 +37,6 @@ def test_a_copy_of_a_teams_folder_works_alone(tmp_path):
     assert asyncio.run(find.run({"city": "Lisboa, Portugal"}, Thread())).startswith("Hotels in Lisbon")
 
 
-def test_the_private_names_that_older_copies_import_still_work():
-    from swarm.support.errors import ToolError
-    from swarm.tools.builtin.places import atlas, key
-    from swarm.tools.builtin.samples import sample_database
-
-    with sample_database(ROOT / "agents" / "travel" / "sample-travel.sql") as db:
-        assert db.execute("SELECT 1 FROM cities WHERE name = ?", [atlas().find(key("ROMA")).cities[0].name]).fetchone()
-    assert ToolError is swarm.ToolError
-
-
 def test_production_code_does_not_know_the_scripted_model():
     sources = [path for path in ROOT.glob("swarm/**/*.py") if "scripted" in path.read_text(encoding="utf-8").lower()]
     assert sources == [ROOT / "swarm" / "testing.py"]

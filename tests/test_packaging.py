@@ -14,7 +14,11 @@ from tests.helpers.postgres import free_port
 from tests.helpers.provider import hand, tool
 
 ROOT = Path(__file__).parents[1]
-PRINT_HINT = "from swarm.install import install_command; print('Install it with:', install_command('iniconfig>=2'))"
+PRINT_HINT = (
+    (
+)
+    "from swarm.support.install import install_command; print('Install it with:', install_command('iniconfig>=2'))"
+)
 pytestmark = pytest.mark.installs
 
 

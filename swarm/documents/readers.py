@@ -1,32 +1,24 @@
 """The text of a PDF, a Word document or a text file. The type is found from the content."""
 
-import codecs
 import io
-import re
 import time
 from typing import NamedTuple, NoReturn
+
+from swarm.support.files import decode
+from swarm.support.install import extra_command
 
 PDF = "application/pdf"
 WORD = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 TEXT = "text/plain"
 MAX_UNPACKED_BYTES = 30_000_000
 PDF_SECONDS = 20
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark starts the same way
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
-_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
-_NOT_ASCII = re.compile(rb"[\x80-\xff]+")
 _WORD_BREAKS = {"p": "\n", "br": "\n", "cr": "\n", "tr": "\n", "tab": "\t", "noBreakHyphen": "-"}
 WORD_PARTS = ("word/document.xml", "word/footnotes.xml", "word/endnotes.xml")
 _UNKNOWN = "is not a picture (PNG, JPEG, GIF, WebP), a PDF, a Word document (.docx) or text"
 
 
 class Unreadable(Exception):
-    """The message goes on from the file's name: "is encrypted"."""
+    """Its message is written to follow the file's name, as in "is encrypted"."""
 
 
 class Document(NamedTuple):
@@ -41,42 +33,18 @@ def read_document(data: bytes) -> Document:
         return _read_pdf(data)
     if data.startswith(b"PK\x03\x04"):
         return Document(WORD, _read_word(data))
-    return Document(TEXT, _decode(data))
-
-
-def _decode(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, errors="replace")
-    start = data[:65536]
-    if b"\0" in data or len(_CONTROL.findall(start)) > len(start) / 20:
+    if (text := decode(data)) is None:
         raise Unreadable(_UNKNOWN)
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode(_legacy_encoding(data), errors="replace")
-
-
-def _legacy_encoding(data: bytes) -> str:
-    """Accents that stand alone mean a Western language, which detectors often get wrong in a short text."""
-    first = _NOT_ASCII.search(data)
-    start = data.rfind(b"\n", 0, first.start() if first else 0) + 1
-    sample = data[start : data.find(b"\n", start + 65536) + 1 or None]
-    runs = _NOT_ASCII.findall(sample)
-    if sum(map(len, runs)) < 1.5 * len(runs):
-        return "cp1252"
-    from charset_normalizer import from_bytes
-
-    best = from_bytes(sample).best()
-    return best.encoding if best else "cp1252"
+    return Document(TEXT, text)
 
 
 def _read_pdf(data: bytes) -> Document:
     import logging
 
     from pypdf import PdfReader
+    from pypdf.errors import DependencyError
 
-    if not (logger := logging.getLogger("pypdf")).handlers:  # or each flaw that it mends would be printed
+    if not (logger := logging.getLogger("pypdf")).handlers:  # Otherwise pypdf prints every flaw that it repairs.
         logger.addHandler(logging.NullHandler())
     texts, deadline = list[str](), time.monotonic() + PDF_SECONDS
     try:
@@ -94,6 +62,8 @@ def _read_pdf(data: bytes) -> Document:
     except Unreadable:
         raise
     except Exception as error:  # a damaged file can raise almost anything
+        if isinstance(error, DependencyError) and "AES" in str(error):
+            raise Unreadable(f"is encrypted. To read such PDFs, run `{extra_command('crypto')}`") from None
         raise Unreadable(f"is a PDF that cannot be read ({error!s:.100})") from None
 
 

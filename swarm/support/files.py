@@ -1,6 +1,5 @@
 """Reading the text files that users write, however their editor saved them."""
 
-import codecs
 import io
 import os
 import re
@@ -10,17 +9,18 @@ from typing import Any
 from swarm.support.errors import UsageError
 
 MAX_SETTINGS_BYTES = 2_000_000
-# UTF-32's little-endian mark begins with UTF-16's.
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
 
 
-def read_text(path: Path, limit: int = MAX_SETTINGS_BYTES, legacy: str | None = None) -> str:
-    """The file's text with "\\n" line ends. `legacy` is the encoding to assume when it is not Unicode."""
+def decode(data: bytes) -> str | None:
+    """The text in these bytes, whatever its encoding. None if they are not text."""
+    from chardet import EncodingEra, detect
+
+    found = detect(data, encoding_era=EncodingEra.MODERN_WEB, prefer_superset=True, max_bytes=len(data) + 1)
+    return data.decode(found["encoding"], errors="replace") if found["encoding"] else None
+
+
+def read_text(path: Path, limit: int = MAX_SETTINGS_BYTES) -> str:
+    """The file's text with "\\n" line ends."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -28,28 +28,18 @@ def read_text(path: Path, limit: int = MAX_SETTINGS_BYTES, legacy: str | None = 
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
     if len(data) > limit:
         raise UsageError(f"{path} is larger than the limit of {limit // 1_000_000} MB.")
-    encoding = _encoding_of(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if not legacy:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise UsageError(f"{path}: line {line} is not valid {encoding.upper()}. Save the file as UTF-8.") from None
-        text = data.decode(legacy, errors="replace")
-    if "\0" in text:
-        raise UsageError(f"{path} holds NUL characters, so it is not a text file. Save it as UTF-8.")
+    if (text := decode(data)) is None or "\0" in text:
+        raise UsageError(f"{path} is not a text file. Save it as UTF-8.")
     return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff"))
 
 
 def open_text(stream: Any) -> io.TextIOWrapper:
-    """A buffered pipe as text. Windows PowerShell sends UTF-16."""
-    encoding = _encoding_of(stream.peek(4))
-    return io.TextIOWrapper(stream, "utf-8-sig" if encoding == "utf-8" else encoding, errors="replace")
+    """A buffered pipe as text. Only its start can be examined, so it must be Unicode. PowerShell sends UTF-16."""
+    from chardet import detect
 
-
-def _encoding_of(data: bytes) -> str:
-    unmarked = "utf-8" if b"\0" not in data[:2] else "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return next((name for mark, name in _MARKS if data.startswith(mark)), unmarked)
+    unicode = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+    found = detect(stream.peek(), include_encodings=unicode, no_match_encoding="utf-8")
+    return io.TextIOWrapper(stream, found["encoding"] or "utf-8", errors="replace")
 
 
 def load_env(path: Path = Path(".env")) -> None:

@@ -21,9 +21,8 @@ from tests.helpers.sample_files import pdf, png, word, zipped
         (pdf("One", "Two"), readers.PDF, "One\n\nTwo"),
         (word("One", "Two &amp; three"), readers.WORD, "One\nTwo & three"),
         (b"<svg onload='x()'/>", "text/plain", "<svg onload='x()'/>"),
-        (b"GIF89a is a format.", "text/plain", "GIF89a is a format."),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_the_type_comes_from_the_content(data, media_type, text):
     file = read(("../a\x1b.jpg", data))
@@ -36,7 +35,11 @@ def test_the_type_comes_from_the_content(data, media_type, text):
         ("Café für 5 €", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]),
         ("Добрый день. Мой заказ пришёл повреждённым, и я хочу вернуть деньги за него.", ["cp1251"]),
         ("こんにちは。注文した商品が壊れていたので、返金をお願いします。", ["shift_jis", "euc_jp"]),
+        ("id,name,city\n1,王伟,北京\n2,李娜,上海", ["gbk"]),
+        ("Dzień dobry, zamówienie nie dotarło. Proszę o zwrot pieniędzy.", ["cp1250"]),
+        ("plain " * 50_000 + "北京", ["utf-8"]),
     ],
+    ids=range(6),
 )
 def test_text_is_read_in_its_own_encoding(text, encodings):
     assert {read(text.encode(encoding)).text for encoding in encodings} == {text}

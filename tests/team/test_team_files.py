@@ -17,6 +17,7 @@ SAVED_AS = {
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be unmarked": lambda text: text.encode("utf-16-be"),
+    "windows-1252": lambda text: text.encode("cp1252"),
     "utf-32": lambda text: text.encode("utf-32"),
     "spaces": lambda text: f" \t{text.replace('=', ' = ').strip()}  ".encode(),
 }
@@ -83,7 +84,6 @@ def test_a_broken_line_of_a_dotenv_is_named_and_not_quoted(line):
         (f"{TEAM}[agents.'my agent']", "a name that providers refuse"),
         (f"{TEAM}[agents.{'x' * 53}]", "a name that providers refuse"),
         (f"{TEAM}prompt = “Hello”", "left double quotation mark"),
-        (TEAM.encode("cp1252"), "line 4 is not valid UTF-8"),
         (f"```toml\n{TEAM}```\n", "Remove the ``` lines"),
         (b"PK\3\4\0\0", "not a text file"),
         ("", "no agents"),

@@ -76,7 +76,7 @@ def read_cases(path: Path, names: Names, warn: Warn = lambda text: None) -> list
     tabular = path.suffix.lower() in (".csv", ".tsv", ".txt")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise UsageError(f"{path} is a workbook. Save its sheet as CSV.")
-    text = read_text(path, MAX_FILE_BYTES, legacy="cp1252" if tabular else None)
+    text = read_text(path, MAX_FILE_BYTES)
     warnings: dict[str, set[int]] = {}
 
     def note(number: int, warning: str) -> None:

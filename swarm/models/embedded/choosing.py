@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise, zip_longest
 from typing import Literal
 
@@ -9,7 +10,6 @@ import numpy as np
 
 from swarm.models.embedded.inference.embedding import Embedder, clauses, joined, without_shared_names
 from swarm.models.embedded.inference.language import Language, Prompt
-from swarm.models.embedded.quoting import points_back
 
 # Things said in any conversation, whatever the team. They are compared by meaning, like a team's own examples.
 # The places are rare ones, since any request that shared a name would count as a follow-up.
@@ -38,6 +38,17 @@ I'm looking for a dentist. -> request
 It was very cold yesterday. -> remark
 The sofa is 2 metres long -> remark
 tell me the price of gold -> request"""
+COMPLETE_OR_NOT = """Is each message complete, or does it refer to something that was said earlier?
+
+Is it far from Leeds to York? -> complete
+Which trains stop there? -> earlier
+Order that one. -> earlier
+Split 90 between 4 people. -> complete
+Now halve the result. -> earlier
+Proofread this: the dog bark. -> complete
+Where did she study? -> earlier
+Who painted Guernica? -> complete
+Cancel it. -> earlier"""
 
 # These are differences of cosine similarity.
 HOLDERS_LEAD = 0.06
@@ -47,7 +58,6 @@ NAT = 0.03
 FAMILIAR = 0.3
 # A clause is served on its own only if it is this clearly a request.
 STANDS_ALONE = 0.42
-PLEASANT = 0.5
 
 NEIGHBOURS = (3, 2, 1)
 ENOUGH_EXAMPLES = 2
@@ -84,9 +94,12 @@ def nearest(embedder: Embedder, text: str, phrases: Sequence[str]) -> float:
     return float((embedder.embed(phrases) @ embedder.embed([text])[0]).max())
 
 
-def is_pleasantry(embedder: Embedder, text: str, rival: float = 0) -> bool:
-    """Whether a text is only a greeting, thanks or the like. `rival` is its similarity to anything else."""
-    return nearest(embedder, text, PLEASANTRIES) > max(PLEASANT, rival, nearest(embedder, text, FOLLOW_UPS))
+@lru_cache(maxsize=256)
+def refers_back(language: Language, text: str) -> bool:
+    """Whether the model judges that a text cannot be understood without the messages before it."""
+    case = language.encode(f"\n{language.clip(flatten(text[:4000]), 40)} ->")
+    incomplete, complete = language.odds(Prompt(language.encode(COMPLETE_OR_NOT), case), [" earlier", " complete"])
+    return incomplete > complete
 
 
 class Chooser:
@@ -151,7 +164,7 @@ class Chooser:
         if len(close) == 1:
             return close[0]
         # "Book that one" resembles every agent that books, and is about what the holder has shown.
-        if situation.holder and scores.get(situation.holder) == best and points_back(text):
+        if situation.holder and scores.get(situation.holder) == best and refers_back(self._language, text):
             return situation.holder
         odds = self._language.odds(
             self._prompt(text, situation, sorted(close, key=scores.__getitem__)[-2:]), [f" {name}\n" for name in close]

@@ -5,8 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from swarm.models.briefing import Briefing
-from swarm.models.embedded import quoting
-from swarm.models.embedded.choosing import FAMILIAR, FOLLOW_UPS, PLEASANTRIES, STANDS_ALONE, Chooser, Option, nearest
+from swarm.models.embedded.choosing import (
+    FAMILIAR,
+    FOLLOW_UPS,
+    PLEASANTRIES,
+    STANDS_ALONE,
+    Chooser,
+    Option,
+    nearest,
+    refers_back,
+)
 from swarm.models.embedded.conversation import signature
 from swarm.models.embedded.inference.embedding import Embedder, clauses
 from swarm.models.embedded.inference.language import Language
@@ -97,7 +105,7 @@ class Needs:
 
     def _stands_alone(self, text: str) -> bool:
         floor = max(STANDS_ALONE, nearest(self._embedder, text, FOLLOW_UPS))
-        return self._likeness(text) >= floor and not quoting.points_back(text)
+        return self._likeness(text) >= floor and not (self._briefing.history and refers_back(self._language, text))
 
     def _judged(self, request: str, alone: bool) -> float:
         last = self._briefing.history[-1:]

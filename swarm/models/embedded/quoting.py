@@ -11,9 +11,6 @@ _POSTSCRIPT = re.compile(r"\n\s*(?<=\n)(?:[A-Z][\w ,'’]*[.!?]|[A-Z][a-z]+(?: [
 _SIGN = re.compile(r"""[][(){}<>=+*/\\|&%#@$^~_;"]|\w\.\w""")
 _IDENTIFIER = re.compile(r"\b[a-z]+-?\d[a-z\d]*\b")
 _LINE_OF_CODE = re.compile(r"\n[ \t]*(?![A-Z][^\n]*[.?!:]\s*\n)\S")
-_POINTER = re.compile(
-    r"\b(?:that|this|these|those|there|its?|s?he|they|them|his|him|her|their|one|same|result|answer)\b", re.IGNORECASE
-)
 _NUMERALS = "zero one two three four five six seven eight nine ten eleven twelve"
 _MONTHS = "january february march april may june july august september october november december"
 _FIGURES = [*enumerate(_NUMERALS.split()), *enumerate(_MONTHS.split(), 1)]
@@ -29,11 +26,6 @@ def fenced(text: str) -> str | None:
 def indented(text: str) -> bool:
     """Whether a text has an indented line, as code and reports on code do."""
     return re.search(r"\n[ \t]+\S", text) is not None
-
-
-def points_back(text: str) -> bool:
-    """Whether an English text may refer to something said before it."""
-    return _POINTER.search(text) is not None
 
 
 def marked(text: str) -> str | None:

@@ -15,7 +15,6 @@ from rich.text import Text
 from swarm.events import Event, Turn
 from swarm.log.views.audience import CUSTOMER
 from swarm.log.views.reading import WAITING, last_end, messages_in
-from swarm.models import embedded as local
 from swarm.models.keys import unused_keys
 from swarm.pauses import Pauses
 from swarm.runtime.chat import Chat
@@ -200,14 +199,12 @@ class Repl(Session):
         runtime = self.runtime
         about = f" · team {runtime.team.name} · {runtime.routing} routing · model {self.model_names()}"
         self.console.print(Text.assemble(("ringswarm", "bold"), safe(about)))
-        if embedded := [choice.weights for choice in runtime.first_choices if choice.weights]:
+        if any(choice.weights for choice in runtime.first_choices):
             self.console.print(
                 "This embedded model is small, and makes mistakes. For a better one, set OPENAI_API_KEY, "
                 "or OPENAI_BASE_URL and SWARM_MODEL.",
                 style="yellow",
             )
-            if hint := local.upgrade_hint(embedded[0]):
-                self.console.print(safe(hint), style="yellow", soft_wrap=True)
             if found := unused_keys():
                 self.console.print(safe(found), style="yellow", soft_wrap=True)
         self.console.print("/help lists the commands. Ctrl-D leaves.", style="dim")

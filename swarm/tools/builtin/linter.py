@@ -1,20 +1,21 @@
-"""Checking Python code with ruff. The code is read, and never run."""
+"""Checking Python code with flake8. The code is read, and never run."""
 
 import ast
-import json
-import os
 import re
 import subprocess
+import sys
 import textwrap
-from typing import Annotated, Any
+from typing import Annotated
 
 from swarm.support.errors import ToolError
 from swarm.support.folding import shorten
+from swarm.support.text import plural
 
 _FENCE = re.compile(r"(`{3,}|~{3,})(?:[ \t]*([\w+#.-]*)[^\n`]*\n|(?:python3? )?)(.*?)(?:\1|\Z)", re.DOTALL)
 _PYTHON = {"", "python", "python3", "py", "py3", "text"}
-# Rules about faults, not about layout. A fixed target keeps the verdict the same whichever Python runs this.
-_OPTIONS = "check --isolated --no-cache --ignore-noqa --select E4,E7,E9,F,B,PLE,W6 --target-version py314"
+# Only rules about faults are selected, and none about layout.
+_OPTIONS = "--isolated --disable-noqa --color never --select E4,E7,E9,F,B0,W6 --extend-ignore E704"
+_FINDING = re.compile(r"^stdin:(\d+):\d+: (\w+) (.*)", re.MULTILINE)
 _MAX_LENGTH = 200_000
 _MAX_FINDINGS = 15
 
@@ -56,45 +57,40 @@ def _parse_error(code: str) -> SyntaxError | None:
         ast.parse(code)
     except SyntaxError as error:
         return error
-    except (ValueError, RecursionError, MemoryError):
-        return SyntaxError("cannot be parsed")
+    except ValueError as error:
+        return SyntaxError(str(error))
+    except (RecursionError, MemoryError):
+        raise ToolError("The code was not checked: it is nested too deeply.") from None
     return None
 
 
 def _report(code: str) -> str:
-    findings = sorted(_ruff(code), key=lambda finding: (finding["location"]["row"], finding["location"]["column"]))
-    if not findings:
-        return "No problems found: the syntax is valid and ruff has no findings. The code was not run."
     lines = code.split("\n")
 
     def entry(row: int, message: str) -> str:
         source = shorten(lines[row - 1], 100) if row <= len(lines) else ""
         return f"Line {row}: {shorten(message, 200)}" + (f"\n    {source}" if source else "")
 
-    # What follows a syntax error is mostly its echo, so only the first is told.
-    if broken := next((finding for finding in findings if finding["code"] in (None, "invalid-syntax")), None):
-        row, message = broken["location"]["row"], broken["message"]
-        # Python words these better, and knows where a bracket opened, but may not know the newest syntax.
-        if (error := _parse_error(code)) and error.lineno and (error.lineno == row or "never closed" in error.msg):
-            row, message = error.lineno, error.msg
-        return f"The code has a syntax error.\n{entry(row, message)}"
-    entries = [entry(f["location"]["row"], f"{f['message']} ({f['code']})") for f in findings[:_MAX_FINDINGS]]
+    if error := _parse_error(code):
+        version = f"{sys.version_info.major}.{sys.version_info.minor}"
+        return f"The code has a syntax error in Python {version}.\n{entry(error.lineno or 1, error.msg)}"
+    if not (findings := _flake8(code)):
+        return "No problems found: the syntax is valid and flake8 has no findings. The code was not run."
+    entries = [entry(int(row), f"{message} ({rule})") for row, rule, message in findings[:_MAX_FINDINGS]]
     if len(findings) > _MAX_FINDINGS:
         entries.append(f"And {len(findings) - _MAX_FINDINGS} more.")
-    return "\n".join([f"Found {len(findings)} problem{'s' * (len(findings) > 1)}.", *entries])
+    return "\n".join([f"Found {plural(len(findings), 'problem')}.", *entries])
 
 
-def _ruff(code: str) -> list[dict[str, Any]]:
-    from ruff import find_ruff_bin
-
-    # RUFF_OUTPUT_FILE, for one, would send the findings elsewhere.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("RUFF_")}
+def _flake8(code: str) -> list[tuple[str, str, str]]:
+    """The line, rule and message of each finding."""
+    # -P stops Python from importing a file in the current folder in place of one of flake8's modules.
+    command = [sys.executable, "-P", "-X", "utf8", "-m", "flake8", *_OPTIONS.split(), "-"]
     try:
-        command = [find_ruff_bin(), *_OPTIONS.split(), "--output-format", "json", "--stdin-filename", "snippet.py"]
-        done = subprocess.run(command, input=code.encode(), capture_output=True, timeout=20, env=environment)
-        findings: list[dict[str, Any]] = json.loads(done.stdout)
-    except OSError as error:
-        raise ToolError(f"The code was not checked, because ruff could not be started: {error}") from None
-    except (subprocess.TimeoutExpired, ValueError):
-        raise ToolError("The code was not checked: ruff gave up on it. It may be nested too deeply.") from None
+        done = subprocess.run(command, input=code, capture_output=True, timeout=20, encoding="utf-8", errors="replace")
+    except (OSError, subprocess.TimeoutExpired):
+        raise ToolError("The code was not checked: flake8 did not start, or took too long.") from None
+    findings = _FINDING.findall(done.stdout)
+    if done.returncode and not findings:
+        raise ToolError("The code was not checked: flake8 failed on it. It may be nested too deeply.")
     return findings

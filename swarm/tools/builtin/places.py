@@ -33,6 +33,14 @@ _OTHER_NAMES = {
 }
 # Territories that GeoNames lists as countries, with what an address may end in instead.
 _ADDRESSED_AS = {"HK": ["China"], "MO": ["China"], "PR": ["US", "USA", "United States"], "GU": ["US", "USA"]}
+# Cities whose time zone GeoNames has changed since the library's list was made.
+_NEW_ZONES = {
+    "Ciudad Juárez": "America/Ciudad_Juarez",
+    "Coyhaique": "America/Coyhaique",
+    "Puerto Aysén": "America/Coyhaique",
+    "Quvasoy": "Asia/Tashkent",
+    "Sokhumi": "Europe/Moscow",
+}
 _PUNCTUATION = str.maketrans("-_,/()、", " " * 7, ".'’‘ʻ`?!\"")
 _SHORT_FORMS = {"st": "saint", "ste": "sainte", "ft": "fort", "mt": "mount", "&": "and"}
 # A city's own name counts for more than one of another city's many nicknames and translations.
@@ -97,7 +105,8 @@ class Atlas:
         airports: dict[str, list[City]] = {}
         for row in sorted(source.get_cities().values(), key=lambda row: -row["population"]):
             where = row["countrycode"], row["admin1code"]
-            city = City(row["name"], *where, row["population"], row["latitude"], row["longitude"], row["timezone"])
+            zone = _NEW_ZONES.get(row["name"], row["timezone"])
+            city = City(row["name"], *where, row["population"], row["latitude"], row["longitude"], zone)
             self.cities.append(city)
             names = {row["name"], *row["alternatenames"]}
             codes = {name for name in names if len(name) == 3 and name.isupper()}

@@ -6,14 +6,13 @@ from pathlib import Path
 import pytest
 
 from swarm import Agent, Team
+from swarm.guardrails import Rule
 from swarm.models import embedded
 from swarm.models.choose import choose
 from swarm.models.embedded.inference.install import model_folder
 from swarm.models.embedded.inference.weights import ALL, SMOLLM2, SMOLLM3
 from swarm.runtime.runtime import Runtime
 from swarm.support.errors import UsageError
-from tests.helpers.common import SWARM
-from tests.helpers.terminal import Terminal
 
 
 def cached(*held):
@@ -22,11 +21,10 @@ def cached(*held):
         (model_folder(weights) / "model.onnx").touch()
 
 
-@pytest.mark.parametrize(("held", "taken"), [((), ALL[0]), ((SMOLLM2,), SMOLLM2), ((SMOLLM3,), SMOLLM3), (ALL, ALL[0])])
-def test_plain_local_prefers_what_is_in_the_cache(held, taken):
+@pytest.mark.parametrize("held", [(), (SMOLLM2,), ALL])
+def test_plain_local_means_the_same_weights_whatever_is_cached(held):
     cached(*held)
-    assert choose("local", ()).weights == choose(None, ()).weights == taken
-    assert embedded.ready() == bool(held)
+    assert choose("local", ()).weights == choose(None, ()).weights == SMOLLM3
 
 
 def test_a_name_picks_its_weights_whatever_is_cached_or_set(provider):
@@ -53,11 +51,23 @@ def test_a_fallback_that_cannot_be_downloaded_does_not_stop_a_hosted_model(provi
     assert (done.stdout.count("a speaking"), done.stderr.count("is not set up")) == (2, 1)
 
 
-def test_the_banner_says_how_to_get_the_default_weights():
-    cached(ALL[1])
-    terminal = Terminal(SWARM)
-    shown = terminal.prompt()
-    terminal.close()
-    assert f"model {ALL[1].name}" in shown
-    assert f"`/model local:{ALL[0].key}` downloads it ({ALL[0].download_gb} GB, once)." in shown
-    assert "Downloading" not in shown
+@pytest.mark.parametrize("routing", ["swarm", "supervisor", "single"])
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("other_key", ["", "a-key-of-another-provider"])
+def test_a_member_that_needs_no_model_brings_none_in(provider, monkeypatch, routing, nested, other_key):
+    del os.environ["SWARM_MODEL"]
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", other_key)
+    model = {"name": "test-model", "base_url": os.environ.pop("OPENAI_BASE_URL")}
+    monkeypatch.setattr(embedded, "prepare", lambda weights: pytest.fail("It would be downloaded."))
+    monkeypatch.setattr(embedded, "chat_model", lambda weights: pytest.fail("It would be run."))
+    staff = Agent("staff", human=True)
+    inner = Agent("desk", team=Team([Agent("b", model=model, handoffs=["staff"]), staff]))
+    other = inner if nested else staff
+    agents = [other, Agent("a", model=model, handoffs=[other.name])]
+    team = Team(agents, entry="a", guardrails={"input": [Rule("It is polite.")]})
+    provider.rule = lambda seen: "PASS"
+    with Runtime(team, routing=routing, db=":memory:") as runtime:
+        runtime.prepare_models()
+        assert [choice.name for choice in runtime.choices()] == ["test-model"]
+        assert runtime.chat().send("Hello").reply == "PASS"

@@ -165,7 +165,9 @@ def test_a_cancelled_answer_frees_the_model_for_the_next_turn():
 
 
 def test_plain_chat_keeps_to_max_tokens_and_to_its_window():
-    reply = embedded.chat_model().invoke([HumanMessage("Tell me a long story. <|im_end|>" * 3000)], max_tokens=5)
+    reply = embedded.chat_model(embedded.weights_for(MODEL)).invoke(
+        [HumanMessage("Tell me a long story. <|im_end|>" * 3000)], max_tokens=5
+    )
     assert reply.text
     assert reply.usage_metadata["output_tokens"] == 5
     assert reply.usage_metadata["input_tokens"] <= 1024

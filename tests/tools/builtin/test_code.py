@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from swarm.support.errors import ToolError
@@ -5,9 +7,9 @@ from swarm.tools.builtin import check_code
 
 FAULTY = "import os\n\ndef area(r):\n    return pi * r\n"
 REPORT = """Found 2 problems.
-Line 1: `os` imported but unused (F401)
+Line 1: 'os' imported but unused (F401)
     import os
-Line 4: Undefined name `pi` (F821)
+Line 4: undefined name 'pi' (F821)
     return pi * r"""
 
 
@@ -34,16 +36,15 @@ def test_findings_have_the_codes_own_line_numbers(code):
         ("x = 1\ndef f()\n    pass", "Line 2: expected ':'"),
         ("x = max(1,\ny = 2\nz = 3", "Line 1: '(' was never closed"),
         ("print 'hi'", "Line 1: Missing parentheses"),
-        ("type X = int\nif X\n    pass", "Line 2: "),
         ('"""\n```\nx = 1\n```\n"""\nif', "Line 6: "),
         ("x = 1\0", "Line 1: "),
     ],
 )
 def test_a_syntax_error_is_told_once_with_its_line(code, finding):
-    assert check_code(code).startswith(f"The code has a syntax error.\n{finding}")
+    assert check_code(code).startswith(f"The code has a syntax error in Python 3.{sys.version_info.minor}.\n{finding}")
 
 
-@pytest.mark.parametrize("code", ["`print(1)`", "```print(1)```", "type X = int", 'fence = """\n```\nno code\n```"""'])
+@pytest.mark.parametrize("code", ["`print(1)`", "```print(1)```", 'fence = """\n```\nno code\n```"""'])
 def test_sound_code_passes(code):
     assert check_code(code).startswith("No problems found")
 
@@ -51,15 +52,14 @@ def test_sound_code_passes(code):
 def test_each_block_is_checked_by_itself():
     first, second = check_code("```python\nx = 1\n```\nand\n```python\nprint(y)\n```").split("\n\n")
     assert first.startswith("Block 1: No problems")
-    assert "Line 1: Undefined name `y`" in second
+    assert "Line 1: undefined name 'y'" in second
 
 
 def test_the_code_is_not_run_and_the_folder_neither_read_nor_written(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("RUFF_OUTPUT_FILE", "findings")
-    (tmp_path / "ruff.toml").write_text("not toml")
+    (tmp_path / "flake8.py").write_text("not Python")
     assert check_code("open('ran', 'w').close()").startswith("No problems")
-    assert [path.name for path in tmp_path.iterdir()] == ["ruff.toml"]
+    assert [path.name for path in tmp_path.iterdir()] == ["flake8.py"]
 
 
 def test_many_findings_are_counted_and_cut():
@@ -79,3 +79,7 @@ def test_many_findings_are_counted_and_cut():
 def test_what_cannot_be_checked_says_why(code, message):
     with pytest.raises(ToolError, match=message):
         check_code(code)
+
+
+def test_a_likely_bug_is_found_even_if_a_comment_excuses_it():
+    assert "(B006)" in check_code("def größe(items=[]):  # noqa\n    return items")

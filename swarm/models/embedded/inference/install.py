@@ -7,7 +7,7 @@ from pathlib import Path
 
 from swarm.models.embedded.inference.files import CONFIG, GRAPH, TOKENIZER, cache_folder, download, unwritable
 from swarm.models.embedded.inference.libraries import require_libraries
-from swarm.models.embedded.inference.weights import ALL, Weights
+from swarm.models.embedded.inference.weights import ALL, DEFAULT, Weights
 from swarm.support.errors import ModelError, UsageError
 
 LOCAL = "local"
@@ -16,10 +16,9 @@ NAMES = {f"{LOCAL}:{weights.key}": weights for weights in ALL}
 FORMAT = 1
 
 
-def weights_for(name: str | None = None) -> Weights:
-    """The weights that a model's name means. Plain "local" prefers any in the cache, so that it works offline."""
-    if not name or name == LOCAL:
-        return next(filter(ready, ALL), ALL[0])
+def weights_for(name: str) -> Weights:
+    if name == LOCAL:
+        return DEFAULT
     if name.lower() not in NAMES:
         raise UsageError(f'"{name}" is not an embedded model. The valid names are {", ".join([LOCAL, *NAMES])}.')
     return NAMES[name.lower()]
@@ -30,15 +29,14 @@ def model_folder(weights: Weights) -> Path:
     return cache_folder() / f"{weights.repo.replace('/', '--')}-int4-v{FORMAT}"
 
 
-def ready(weights: Weights | None = None) -> bool:
+def ready(weights: Weights = DEFAULT) -> bool:
     """Whether the model can run without the network."""
     # Unlike Path's, this does not raise for a cache that cannot be read. `prepare` explains that.
-    return os.path.isfile(model_folder(weights or weights_for()) / GRAPH)  # noqa: PTH113
+    return os.path.isfile(model_folder(weights) / GRAPH)  # noqa: PTH113
 
 
-def prepare(weights: Weights | None = None) -> None:
+def prepare(weights: Weights = DEFAULT) -> None:
     """Download and convert the model unless that is done, with progress on standard error."""
-    weights = weights or weights_for()
     if ready(weights):
         return
     from filelock import FileLock, Timeout

@@ -40,5 +40,5 @@ SMOLLM2 = Weights(
     kept_gb=1.4,
     context=3072,
 )
-# The default comes first.
 ALL = (SMOLLM3, SMOLLM2)
+DEFAULT = SMOLLM3
