@@ -15,8 +15,6 @@ from tests.helpers.provider import hand, tool
 
 ROOT = Path(__file__).parents[1]
 PRINT_HINT = (
-    (
-)
     "from swarm.support.install import install_command; print('Install it with:', install_command('iniconfig>=2'))"
 )
 pytestmark = pytest.mark.installs
@@ -45,6 +43,10 @@ def test_an_installed_copy_chats_and_names_its_extras(provider, tmp_path, source
         }
     run(uv, "venv", "--python", sys.executable, "empty")
     run(uv, "pip", "install", "--python", "empty", package)
+    files = (path for path in Path("empty").rglob("*") if not path.is_symlink() and path.suffix != ".pyc")
+    assert sum(path.stat().st_size for path in files if path.is_file()) <= 320_000_000
+    oslo = "from swarm.tools.builtin import get_time; print(get_time('Oslo'))"
+    assert "Oslo, Norway" in run("empty/bin/python", "-c", oslo).stdout
     swarm = tmp_path / "empty/bin/swarm"
     del os.environ["SWARM_TEAM"]
     replies = iter(

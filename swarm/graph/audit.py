@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from swarm.graph.routing.compile import compile_team
 from swarm.graph.routing.learnt import RouterFile
-from swarm.models.choose import LOCAL, Choice, choices_in, choose
+from swarm.models.choose import LOCAL, Choice, choices_in
 from swarm.models.langchain.known import CLIENTS
 from swarm.support.errors import UsageError
 from swarm.support.files import setting
@@ -46,7 +46,7 @@ def _audit(team: Team, chosen: Routing, model: str | None, servers: McpServers) 
         # A team is often checked where its keys are not, so this is only a warning.
         for member in members(team).values():
             member.kind.require_setup(with_keys=True)
-        if any(choose(agent.model, (team,), model).provider != LOCAL for agent in team.agents):
+        if any(choice.provider != LOCAL for choice in choices_in(team, model, fallbacks=False)):
             compile_team(team, chosen, model, servers=servers)
         findings += [("warning", text) for text in _claude_without_key(choices_in(team, model))]
     except UsageError as error:

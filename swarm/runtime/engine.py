@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from swarm.log.state import ThreadState
 from swarm.models import embedded as local
-from swarm.models.choose import Choice, choices_in, choose
+from swarm.models.choose import Choice, choices_in
 from swarm.storage.remote_contexts import last_contact
 from swarm.storage.store import Store
 from swarm.support.background import ForkAware
 from swarm.support.errors import ModelError
 from swarm.team.load import reference_to
 from swarm.team.settings import Routing
-from swarm.team.spec import Team, members
+from swarm.team.spec import Team
 from swarm.tools.mcp.servers import McpServers
 
 if TYPE_CHECKING:
@@ -83,11 +83,8 @@ class Engine(ForkAware):
         return reference_to(self.team)
 
     def choices(self) -> list[Choice]:
-        """The models of the team's own agents, the entry's first."""
-        agents = sorted(self.team.agents, key=lambda agent: agent.name != self.team.entry)
-        resolved = (members(self.team)[agent.name] for agent in agents)
-        own = (member.agent for member in resolved if member.kind.uses_model or member.team)
-        found = (choose(agent.model, (self.team,), self.model) for agent in own)
+        """The models of the team's agents and of nested teams, the entry's first."""
+        found = choices_in(self.team, self.model, fallbacks=False)
         return list({choice.name: choice for choice in found}.values())
 
     @cached_property

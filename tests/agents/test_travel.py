@@ -46,7 +46,7 @@ def test_a_wish_that_nothing_meets_is_said_to_be_unmet():
     assert 'None matches "Peruvian"' in call("find_restaurants", city="Oslo", cuisine="Peruvian")
 
 
-@pytest.mark.parametrize("city", ["Reykjavik", "Paris, Texas", "'; DROP TABLE offers; --"])
+@pytest.mark.parametrize("city", ["Reykjavik", "York", "London, Ontario", "Paris, Texas", "'; DROP TABLE offers; --"])
 def test_a_city_outside_the_inventory_gets_the_list_of_those_in_it(city):
     with pytest.raises(ToolError, match="It covers Amsterdam"):
         call("find_hotels", city=city)
@@ -105,3 +105,17 @@ def test_a_damaged_database_is_named(data_folder):  # noqa: F811
     (data_folder / "sample-travel.db").write_text("not a database" * 20)
     with pytest.raises(ToolError, match=r"sample-travel\.db cannot be used"):
         call("find_cars", city="Oslo")
+
+
+@pytest.mark.parametrize(
+    ("written", "city"),
+    [
+        ("Roma, Lazio, Italy", "Rome"),
+        ("new york, ny, usa", "New York City"),
+        ("LA", "Los Angeles"),
+        ("東京", "Tokyo"),
+        ("Amsterdam, the Netherlands", "Amsterdam"),
+    ],
+)
+def test_a_city_is_found_as_people_write_it(written, city):
+    assert call("find_hotels", city=written).startswith(f"Hotels in {city} ")

@@ -1,8 +1,12 @@
 """What can be attached, and what is refused."""
 
+import io
 import os
+import subprocess
+import sys
 
 import pytest
+from pypdf import PdfWriter
 
 from swarm.documents import attachments, readers
 from swarm.documents.attachments import read, read_all
@@ -91,3 +95,17 @@ def test_search_files_reads_pdf_and_word(tmp_path, monkeypatch):
     monkeypatch.setenv("SWARM_FILES", str(tmp_path))
     assert search_files("walrus") == "Source: a.pdf, line 1\nA walrus"
     assert search_files("narwhal") == "Source: b.docx, line 1\nNo A narwhal"
+
+
+def test_a_pdf_that_needs_the_crypto_extra_names_it(tmp_path):
+    writer = PdfWriter(clone_from=io.BytesIO(pdf("Statement")))
+    writer.encrypt("", "owner", algorithm="AES-128")
+    writer.write(path := tmp_path / "statement.pdf")
+    assert read(path).text == "Statement"
+    code = (
+        "import sys; sys.modules['cryptography'] = None; import swarm.documents.attachments as a; a.read(sys.argv[1])"
+    )
+    assert (
+        "To read such PDFs, run"
+        in subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True).stderr
+    )

@@ -6,7 +6,6 @@ import pytest
 
 from swarm import Thread, load_team
 from swarm.team.spec import members
-from swarm.tools.builtin import samples
 
 
 @pytest.fixture(autouse=True)

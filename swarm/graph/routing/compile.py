@@ -150,7 +150,9 @@ class _Compiler:
     def give_judges(self) -> None:
         """A rule is judged by the model that it names, or else by that of the first agent that it guards."""
         judges: dict[Rule, list[Model]] = {}
-        for member, teams in zip(self.members.values(), self.teams, strict=True):
+        placed = zip(self.members.values(), self.teams, strict=True)
+        # Members without a model come last, or they would bring in the default model as the judge.
+        for member, teams in sorted(placed, key=lambda one: not one[0].models):
             member.judges = judges
             for rule in (*member.hooks.input, *member.hooks.output):
                 if isinstance(rule, Rule) and rule not in judges and self.with_models:
