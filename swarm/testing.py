@@ -18,7 +18,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import PrivateAttr
 
-from swarm.models.pricing import UNMETERED
+from swarm.models.providers.pricing import UNMETERED
 from swarm.support.calls import new_id
 from swarm.support.errors import ModelError
 from swarm.support.text import estimate_tokens

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
-from swarm.comparison.cases.load import Case, Names, case_of_thread, read_cases
-from swarm.comparison.cases.schema import SimulatedCase
+from swarm.comparison.cases.load import Names, read_cases
+from swarm.comparison.cases.saved_threads import case_of_thread
+from swarm.comparison.cases.schema import Case, SimulatedCase
 from swarm.comparison.replay.recorded_team import (
     AbsentModel,
     AbsentServers,
@@ -25,7 +26,7 @@ from swarm.graph.roster import Roster
 from swarm.graph.routing.compile import compile_team
 from swarm.models.base import Model
 from swarm.models.choose import build, choose
-from swarm.models.pricing import UNMETERED
+from swarm.models.providers.pricing import UNMETERED
 from swarm.runtime.runtime import Runtime
 from swarm.storage.backends.sqlite import MEMORY
 from swarm.storage.store import Store

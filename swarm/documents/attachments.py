@@ -73,7 +73,7 @@ class Attachment:
         return bare if redact(bare.all_text) == bare.all_text else self.rewritten(redact(self.shown_text))
 
     def without_hidden(self) -> "Attachment":
-        """A PDF with only its pages, so that an address in its metadata does not cost it its pictures."""
+        """A PDF with only its pages, which keeps its pictures when only the metadata must go."""
         if self.media_type == PDF:
             with suppress(Exception):  # what cannot be copied is kept as text
                 return _from_bytes(self.name, pages_only(self.data))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from swarm.comparison.cases.attribution import before_staff, served_by
-from swarm.comparison.cases.load import Case
+from swarm.comparison.cases.schema import Case
 from swarm.log.entries import MAIN, Transfer, UserMessage
 from swarm.log.views.reading import last_end, turns_in
 from swarm.storage.labels import verdicts_in

@@ -17,7 +17,6 @@ from swarm.team.settings import ModelSettings
 Wire = dict[str, Any]  # a message in the chat-completions format
 Listener = Callable[[str], None]
 REMEMBERED_WINDOWS = 4096
-MAX_REPLY_CHARACTERS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ Prices = Callable[[Tokens], float]
 class ModelReply:
     """`extra` is what the provider wants back with this message. `tokens` is None if the provider did not count.
 
-    `id` is the one under which LangChain streamed it, if it did.
+    `id` is the message id in LangChain's stream, if the reply was streamed there.
     """
 
     text: str = ""
@@ -78,11 +77,11 @@ class Model(ABC):
     settings: ModelSettings
     window: int | None = None
     thread_windows: dict[str, int] = field(default_factory=dict, init=False)
-    verdicts: dict[int, bool] = field(default_factory=dict, init=False)  # those that it gave as a guardrail's judge
+    verdicts: dict[int, bool] = field(default_factory=dict, init=False)  # its cached judgements of guardrail rules
     prices: Prices | None = None
     binding: Binding = field(default_factory=Binding)
     usual_key: str = "its API key, and api_key_env in the model's settings"
-    provider: str = field(default="", init=False)  # as a trace names it
+    provider: str = field(default="", init=False)  # the name shown in traces
     takes_response_format = False
     # What its replies have shown so far: reasoning without an opening <think>, and the form of its tool calls.
     thinks_first: bool = field(default=False, init=False)

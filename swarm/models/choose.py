@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from typing import Any, cast
 from urllib.parse import urlsplit
 
-from swarm.models import embedded, keys
-from swarm.models.accounts import OPENAI, OPENAI_URL
+from swarm.models import embedded
 from swarm.models.base import Model
-from swarm.models.pricing import UNMETERED, look_up, prices_of
+from swarm.models.providers import keys
+from swarm.models.providers.accounts import OPENAI, OPENAI_URL
+from swarm.models.providers.pricing import UNMETERED, look_up, prices_of
 from swarm.models.reasoning import Binding
 from swarm.support.errors import UsageError
 from swarm.support.files import setting
+from swarm.support.network import is_web_address
 from swarm.support.secrets import redact_error, remember_keys
 from swarm.team.settings import ModelSettings
 from swarm.team.spec import Team, members
@@ -68,12 +70,12 @@ def choices_in(team: Team, chosen: Any = None, around: tuple[Team, ...] = (), fa
 
 
 def build(choice: Choice, teams: tuple[Team, ...]) -> list[Model]:
-    """The model, and then those that take over from it."""
+    """The model, followed by its fallbacks."""
     return [_priced(_build(one), one) for one in _with_fallbacks(choice, teams)]
 
 
 def require_prices(models: list[Model]) -> None:
-    """Refuse a model that a cost limit could not hold. A model object may declare that nobody is billed for it."""
+    """A cost limit needs every model's prices, except for a model object that declares itself free."""
     for model in models:
         declared = getattr(getattr(model, "chat_model", None), "metadata", None) or {}
         if not model.prices and not declared.get(UNMETERED):
@@ -107,7 +109,7 @@ def _read(wanted: Any, teams: tuple[Team, ...]) -> Choice:
     if _is_object(wanted):
         called = str(getattr(wanted, "model_name", None) or getattr(wanted, "model", None) or type(wanted).__name__)
         known = next((team.models[called] for team in teams if called in team.models), ModelSettings()).copy()
-        known.pop("fallback", None)  # which could be a real provider
+        known.pop("fallback", None)  # A model object must never fall back to a real provider.
         return Choice(called, "object", _timeout() | known, wanted)
     own = dict(wanted) if isinstance(wanted, Mapping) else {"name": wanted}
     name = (own.pop("name", None) or "").strip()
@@ -124,7 +126,7 @@ def _read(wanted: Any, teams: tuple[Team, ...]) -> Choice:
         provider, url = "openai", settings.get("base_url") or keys.azure_url(name)
         settings.setdefault("api_key_env", keys.AZURE_KEY)
     elif provider == "openai" and url in (None, OPENAI.named_url, OPENAI_URL):
-        settings.setdefault("api_key_env", "OPENAI_API_KEY")  # which is not sent to a host that only a team file names
+        settings.setdefault("api_key_env", "OPENAI_API_KEY")  # Other hosts never get this key by default.
     if provider == "openai":
         settings["base_url"] = _checked_url(url or OPENAI_URL)
     _check_key(name, settings)
@@ -165,12 +167,7 @@ def _timeout() -> ModelSettings:
 
 
 def _checked_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
-    except ValueError:
-        valid = False
-    if not valid or " " in url:
+    if not is_web_address(url) or not url.isprintable() or " " in url:
         raise UsageError(f'The base URL "{redact_error(url)}" is not a web address such as {OPENAI_URL}.')
     path, mark, query = url.partition("?")
     return path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses") + mark + query
@@ -189,7 +186,7 @@ def _check_key(name: str, settings: ModelSettings) -> None:
 
 
 def _build(choice: Choice) -> Model:
-    from swarm.models.langchain.model import Wrapped
+    from swarm.models.langchain.model import LangChainModel
 
     name, settings = choice.name, choice.settings
     key = setting(settings["api_key_env"]) if "api_key_env" in settings else None
@@ -204,11 +201,11 @@ def _build(choice: Choice) -> Model:
     if choice.provider == LOCAL:
         # Requests queue for the one processor, and the first may wait for the download.
         settings = {"timeout": 7200, "input_price": 0, "output_price": 0, **settings}
-        return Wrapped(
+        return LangChainModel(
             name, origin, settings, embedded.WINDOW, chat_model=embedded.chat_model(choice.weights), briefed=True
         )
     if choice.chat_model is not None:
-        return Wrapped(name, origin, settings, chat_model=choice.chat_model)
+        return LangChainModel(name, origin, settings, chat_model=choice.chat_model)
     from swarm.models.langchain.providers import connect
 
     return connect(choice.provider, name, origin, settings, key)

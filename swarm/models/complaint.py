@@ -38,7 +38,7 @@ class Complaint:
         complaint._read(body, 0)
         return complaint
 
-    def names(self, pattern: str) -> bool:
+    def mentions(self, pattern: str) -> bool:
         """Whether it has this as a whole word, so that "reasoning" is not found in a tool called `log_reasoning`."""
         return bool(re.search(rf"(?<![\w-])({pattern})(?![\w-])", f"{self.param} {self.words}", re.IGNORECASE))
 

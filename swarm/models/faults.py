@@ -1,4 +1,4 @@
-"""What a provider's complaint means: whether to try again, and when. Status and code count before any words."""
+"""Whether to retry after a provider's error, and when. Its status and code are trusted before its wording."""
 
 import json
 import re
@@ -95,7 +95,7 @@ def _by_words(status: int, complaint: Complaint, wait: float | None) -> Sort | N
     words = _QUOTED.sub(" ", complaint.words).lower()
     if status == 429:
         cause = re.split(r"[.!;] ", words)[0]  # what follows is advice, which may name any limit
-        if "request too large" in cause:  # over the whole of a minute's allowance, which no wait will cure
+        if "request too large" in cause:  # It exceeds the limit per minute by itself, so waiting cannot help.
             return "overflow"
         daily = _DAILY.search(cause) and not _BRIEF.search(cause) and (wait is None or wait > 60)
         return "credit" if daily or _CREDIT.search(words) else None

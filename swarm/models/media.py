@@ -1,4 +1,4 @@
-"""Pictures and PDFs in a request: which of them a model is sent, in what form, and what its refusals teach.
+"""Pictures and PDFs in a request: which of them a model is sent, and in what form.
 
 Until it is sent, a message only names them, under FILES. Its content already has a label for each, and a PDF's text.
 """
@@ -64,8 +64,8 @@ class Showing:
 
     def blames(self, fault: Fault) -> bool:
         """Whether the files may be why a request was refused. If so, the next attempt goes without some of them."""
-        sent = sorted({kind_of(file) for file in self._sent})  # PDFs first, since their text stays
-        named = [kind for kind in sent if fault.complaint.names(_NAMES[kind])]
+        sent = sorted({kind_of(file) for file in self._sent})  # Drop PDFs first: their text is still sent.
+        named = [kind for kind in sent if fault.complaint.mentions(_NAMES[kind])]
         refusal = fault.sort == "permanent" or fault.status == 413 or (fault.status == 500 and named)
         if not (sent and refusal):
             return False
@@ -78,7 +78,7 @@ class Showing:
         return True
 
     def worked(self) -> None:
-        """A suspicion is kept only once a request has gone through without the files."""
+        """The request succeeded without the suspected files, so stop sending them to this model."""
         self.sight.blind_to |= self._suspects.blind_to
         self.sight.refused.extend(self._suspects.refused)
         self._suspects = Sight()
@@ -99,7 +99,7 @@ class Showing:
 
 
 def without(message: Wire, files: list[File]) -> Wire:
-    """A model that is not told that a picture is missing would make up what it shows."""
+    """The message without these files. It says which pictures are missing, or the model would invent them."""
     kept = [file for file in message.get(FILES, ()) if all(file is not other for other in files)]
     pictures = [to_json(file["name"]) for file in files if kind_of(file) == "picture"]
     notes = [f"(You cannot see {name}. Do not guess what it shows.)" for name in pictures]

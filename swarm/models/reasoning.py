@@ -24,7 +24,7 @@ _REFUSAL = re.compile(
 
 @dataclass
 class Binding:
-    """What is known of one model. `refused` holds stamps whose reasoning it turned down although they matched."""
+    """Whether a model binds its reasoning. `refused` holds matching stamps whose reasoning it still refused."""
 
     enforced: bool = False
     refused: deque[str] = field(default_factory=lambda: deque(maxlen=1024))
@@ -49,7 +49,7 @@ class Binding:
         return sent, kept
 
     def learn(self, complaint: str, was_enforced: bool, kept: list[str]) -> bool:
-        """Take in a refusal, and say whether the request will be different next time."""
+        """Record a refusal, and say whether the request will be different next time."""
         if not _REFUSAL.search(complaint):
             return False
         self.enforced = True

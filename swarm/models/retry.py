@@ -10,10 +10,10 @@ from functools import partial
 
 from swarm import telemetry
 from swarm.models.base import Listener, Model, ModelReply, Request, Tokens
-from swarm.models.draft import Draft, has_unread_call
 from swarm.models.faults import Fault
 from swarm.models.media import File, Showing
 from swarm.models.reasoning import STAMP, stamp_of
+from swarm.models.reply_text.draft import Draft, has_unread_call
 from swarm.support.calls import Usage
 from swarm.support.errors import ContextOverflow, ModelError
 from swarm.support.text import estimate_tokens, to_json
@@ -140,7 +140,7 @@ class Retrier:
             message = f"no reply came in {patience:g} seconds (for a slow model, raise SWARM_MODEL_TIMEOUT)"
             raise Fault("transient", message) from None
         finally:
-            if reply or pieces:  # a reply that broke off was paid for, and its usage never came
+            if reply or pieces:  # A broken stream is billed too, so estimate its usage.
                 self.usage += _usage(model, request, reply or ModelReply("".join(pieces)))
         if showing:
             showing.worked()

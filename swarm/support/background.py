@@ -162,7 +162,7 @@ def _settle(future: Future[T], function: Callable[[], T]) -> None:
 
 class _Loops(ForkAware):
     def __init__(self) -> None:
-        # A child keeps these too. Collected there, a loop would unregister sockets from a selector that both share.
+        # Never released: in a forked child, collecting a loop would unregister the parent's sockets too.
         self.created: list[asyncio.AbstractEventLoop] = []
         self._background: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
         self._starting = threading.Lock()

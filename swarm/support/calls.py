@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _ALPHANUMERIC = string.ascii_letters + string.digits
-# An id is no secret. Asking the system for each would hand the interpreter to another thread every time.
+# Ids need not be secret, and os.urandom would release the GIL for each one, which is slow under load.
 _RANDOM = random.Random()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_RANDOM.seed)
@@ -31,7 +31,7 @@ class Call:
 
 @dataclass(slots=True)
 class Usage:
-    """What some requests cost. None is unknown. `counted` is tokens again, estimated where they are unknown."""
+    """What some requests cost. None is unknown. `counted` is the total of tokens, with estimates for those."""
 
     calls: int = 0
     input: int | None = 0

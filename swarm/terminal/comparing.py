@@ -12,7 +12,7 @@ from rich.progress import Progress as Bar
 from rich.table import Table
 from rich.text import Text
 
-from swarm.comparison.cases.load import Case, Expected
+from swarm.comparison.cases.schema import Case, Expected
 from swarm.comparison.planning import Plan
 from swarm.comparison.report.summary import SHARED_CHOOSER, share_a_chooser
 from swarm.comparison.report.table import describe_baseline, describe_failure, heading, table_rows

@@ -52,7 +52,7 @@ class StaffSession(Session):
 def _unavailable_model(reason: str) -> Any:
     from langchain_core.language_models import BaseChatModel
 
-    from swarm.models.pricing import UNMETERED
+    from swarm.models.providers.pricing import UNMETERED
 
     class Unavailable(BaseChatModel):
         @property

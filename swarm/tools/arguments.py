@@ -1,4 +1,4 @@
-"""Reading a model's arguments against a JSON schema: the slips that are forgiven, and the faults that are not."""
+"""Reading a model's arguments against a JSON schema: repairing harmless slips, and refusing the rest."""
 
 import json
 import math

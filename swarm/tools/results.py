@@ -107,7 +107,7 @@ class _Reader:
         self._open.add(id(value))
         try:
             return self._read(value)
-        except Exception:  # One part that cannot be read does not cost the rest.
+        except Exception:  # One part that cannot be read must not lose the rest.
             return _own_text(value, "__str__") or _own_text(value, "__repr__") or _label(value)
         finally:
             self._open.remove(id(value))

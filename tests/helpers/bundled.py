@@ -9,8 +9,7 @@ from swarm.team.spec import members
 
 
 @pytest.fixture(autouse=True)
-def data_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(samples, "data_folder", lambda: tmp_path / "data" / "ringswarm")
+def data_folder(tmp_path):
     return tmp_path / "data" / "ringswarm"
 
 

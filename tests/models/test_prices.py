@@ -3,7 +3,7 @@
 import pytest
 from genai_prices import Usage, calc_price
 
-from swarm.models.pricing import look_up
+from swarm.models.providers.pricing import look_up
 from tests.helpers.provider import Answer, delta
 from tests.helpers.rig import desk_team
 

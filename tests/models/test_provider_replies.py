@@ -140,7 +140,7 @@ def test_a_reply_that_trickles_has_a_total_deadline(opened, provider, monkeypatc
 
 
 def test_a_reply_without_end_is_given_up_on(chat, provider, monkeypatch):
-    monkeypatch.setattr("swarm.models.openai.chat.MAX_REPLY_CHARACTERS", 100)
+    monkeypatch.setattr("swarm.models.openai.wire.MAX_REPLY_CHARACTERS", 100)
     provider.script(front=["word " * 50])
     assert "ran past 100 characters" in chat.send("Hi").error
 

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from swarm.comparison.cases.saved_threads import case_of_thread
-from swarm.comparison.cases.schema import Case, Checks, Expected, SimulatedCase, StandIn, listed, problem_in
+from swarm.comparison.cases.schema import Case, Checks, SimulatedCase, StandIn, listed, problem_in
 from swarm.comparison.cases.sheets import rows_of
 from swarm.graph.requests import check_message
 from swarm.log.state import changes
@@ -18,8 +18,6 @@ from swarm.storage.store import Store
 from swarm.support.errors import UsageError, nearest
 from swarm.support.files import read_text
 from swarm.team.spec import require
-
-__all__ = ["Case", "Expected", "Names", "as_line", "case_of_thread", "export_case", "read_cases"]
 
 MAX_FILE_BYTES = 50_000_000
 Warn = Callable[[str], None]

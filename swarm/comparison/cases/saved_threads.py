@@ -46,7 +46,7 @@ class Known(Protocol):
 
 
 def case_of_thread(store: Store, prefix: str, names: Known | None = None) -> Case:
-    """Its results stand in for its tools. Turns whose message was blocked are left out, so that the text is too."""
+    """The saved results replace the tools' calls. Blocked turns are left out, so their text is never exported."""
     row = store.find(prefix)
     rows = store.entries(row.thread_id)
     tools = names.tools if names else _tools_in([one.entry for one in rows])

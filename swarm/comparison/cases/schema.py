@@ -13,7 +13,7 @@ _Status = Literal["done", "limited", "blocked", "needs_approval", "needs_input",
 
 
 class _Shape(BaseModel, strict=True):
-    """Another key gets a warning. It is refused if it looks like a slip for one of `essential`."""
+    """An unknown key gets a warning, or is refused if it looks like a misspelling of one in `essential`."""
 
     essential: ClassVar[tuple[str, ...]] = ()
 

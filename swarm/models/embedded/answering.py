@@ -10,7 +10,7 @@ from swarm.models.embedded.conversation import URL, Conversation
 from swarm.models.embedded.inference.language import Language
 from swarm.support.text import code_block
 
-# A result in words that is no longer than this is given as it stands, since retelling it can only add mistakes.
+# A result in words that is no longer than this is shown unchanged, since rewording can only add mistakes.
 READABLE_CHARS = 900
 ANSWER_TOKENS = 400
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
@@ -30,9 +30,9 @@ class Answerer:
     def tell(self, steps: Sequence[Step]) -> Iterator[Iterable[str]]:
         """The outcome of some calls, as paragraphs."""
         for step in steps:
-            if text := as_it_stands(step):
+            if text := ready_text(step):
                 yield [text]
-        if rest := [step for step in steps if not as_it_stands(step)]:
+        if rest := [step for step in steps if not ready_text(step)]:
             yield self._read(steps, rest)
 
     def _read(self, steps: Sequence[Step], untold: Sequence[Step]) -> Iterator[str]:
@@ -59,8 +59,8 @@ def ask_for(missing: Sequence[str]) -> str:
     return f"Could you give me {' and '.join(filter(None, [', '.join(names[:-1]), names[-1]]))}?"
 
 
-def as_it_stands(step: Step) -> str | None:
-    """The text for a result that needs no retelling."""
+def ready_text(step: Step) -> str | None:
+    """The text to show for a result, or None if the model must put it into words."""
     text = step.text.strip()
     if step.kind == "failure":
         return f"I could not get a result from `{step.tool}`. {text}"

@@ -19,7 +19,7 @@ REMEMBERED = 6
 LONGEST = 400
 # Pasted material is recognised by how it starts, and is copied from the message and not by the model.
 OPENING_CHARS = 400
-_LAYOUT = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False, "lenient": True}
+JSON_LAYOUT = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False, "lenient": True}
 
 Arguments = dict[str, Any]
 
@@ -32,12 +32,12 @@ class Filler:
         self._tool, self._prompt = tool, prompt
 
     def fill(self, request: str) -> tuple[Arguments, Arguments]:
-        """The arguments less those that the conversation does not support, and the arguments as they were written."""
+        """The arguments that the conversation supports, and all the arguments as the model wrote them."""
         tool = self._tool
         if not tool.parameters:
             return {}, {}
         name = tool.text_parameter
-        if name and tool.takes_material and not self._failed_this_turn:
+        if name and tool.takes_pasted_text and not self._failed_this_turn:
             material = self._material(name, request)
             return {name: material} if material else {}, {name: (material or "")[:80]}
         optional = {
@@ -73,7 +73,7 @@ class Filler:
             return value
         sure = doubt < (DOUBT if required else DOUBT / 4)
         copied = any(value == shown for shown, _ in tool.shown(name))
-        # A sample in a description or an error is no value of the user's, but a code such as "en" may be.
+        # Reject a phrase copied from the tool's description or an error. A code such as "en" is allowed.
         errors = [step.text for step in self._briefing.turn.steps if step.kind == "failure"]
         samples = " ".join([tool.description, str(tool.parameters[name]), *errors])
         copied |= isinstance(value, str) and " " in value and value in samples
@@ -122,7 +122,7 @@ class Filler:
 
     def _write(self, schema: dict[str, Any]) -> Filled:
         # With the brace that closes the call, since the model writes the two closing braces as one token.
-        grammar = f'start: " " call "}}\\n"\ncall: %json {json.dumps(schema | {"x-guidance": _LAYOUT})}'
+        grammar = f'start: " " call "}}\\n"\ncall: %json {json.dumps(schema | {"x-guidance": JSON_LAYOUT})}'
         filled = self._language.fill(self._prompt, grammar, LONGEST)
         return Filled(filled.text.removesuffix("}\n"), filled.doubts) if filled else Filled("{}", [])
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from swarm.models.briefing import Briefing, Step
-from swarm.models.embedded.answering import as_it_stands
+from swarm.models.embedded.answering import ready_text
 from swarm.models.embedded.arguments import Filler
 from swarm.models.embedded.choosing import nearest
 from swarm.models.embedded.conversation import Conversation, opened, written
@@ -15,7 +15,7 @@ from swarm.models.embedded.needs import Need
 from swarm.models.embedded.tool import Call, Tool
 
 MOST_CALLS = 6
-# A request this similar to one of a tool's examples gains so many nats as an order. A refusal loses far more.
+# A request this similar to one of a tool's examples gets a bonus, in nats, when judged as an order.
 SAME_AS_AN_EXAMPLE, EXAMPLES_WORTH = 0.75, 2
 
 
@@ -72,7 +72,7 @@ class Caller:
         if steps[-1].kind == "failure":
             return True
         all_called = {tool.name for tool in self.need.tools} <= {step.tool for step in steps}
-        return not (all_called and all(map(as_it_stands, steps))) and self._leans(steps, self.need.turns)
+        return not (all_called and all(map(ready_text, steps))) and self._leans(steps, self.need.turns)
 
     def _leans(self, steps: Sequence[Step], turns: int | None) -> bool:
         return self.language.lean(self.conversation.prompt(steps, turns), CALL) > 0
@@ -93,7 +93,7 @@ class Caller:
                 return tool, calls, []
             made.append(call)
             calls += [(tool, one) for one in self._for_each_item(call)]
-            # Its own words are read back, and not the checked ones, since it has only just computed them.
+            # Continue from the model's own draft, not the checked arguments: those tokens are already cached.
             prompt = prompt.then(language.encode(written(Call(tool.name, draft))))
             if len(made) >= MOST_CALLS or language.lean(prompt, "\n") < 0:
                 return tool, calls, []
@@ -122,7 +122,7 @@ class Caller:
         before = [step.text for past in self.briefing.history[-1:] for step in past.steps if step.kind == "answer"]
         request, examples = self.conversation.request, [sample.user for sample in tool.examples]
         taught = bool(examples) and nearest(self.embedder, request, examples) >= SAME_AS_AN_EXAMPLE
-        # What was said before makes an order of a bare "yes", and must not unmake a plain one.
+        # Judge with and without the last answer: a bare "yes" needs it, and it can only confuse a plain order.
         return any(
             self.judge.is_ordered(tool, request, said) + EXAMPLES_WORTH * taught > 0 for said in ("", *before[-1:])
         )

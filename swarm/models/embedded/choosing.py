@@ -170,7 +170,7 @@ class Chooser:
             self._prompt(text, situation, sorted(close, key=scores.__getitem__)[-2:]), [f" {name}\n" for name in close]
         )
         if situation.host in close and situation.host != situation.holder:
-            # The model names the front desk for anything unfamiliar, so only similarity may speak for that.
+            # The model picks the front desk for anything unfamiliar, so cap its odds at the best rival's.
             desk = close.index(situation.host)
             odds[desk] = min(odds[desk], max(odds[:desk] + odds[desk + 1 :]))
         return max(zip(close, odds, strict=True), key=lambda pair: scores[pair[0]] + doubt * NAT * pair[1])[0]
@@ -214,8 +214,6 @@ class Chooser:
             rest = f"\n\nMessage: {language.clip(flatten(situation.said), 30)}\n{label}: {situation.holder}{rest}"
         examples = {option.name: option.examples for option in self._options}
         for name in (name for name in reversed(likeliest) if examples[name] and not situation.holder):
-            near = examples[name][
-                int((self._embedder.embed(examples[name]) @ self._embedder.embed([text])[0]).argmax())
-            ]
+            near = max(examples[name], key=lambda example: nearest(self._embedder, text, [example]))
             rest = f"\n\nMessage: {language.clip(flatten(near), 30)}\n{label}: {name}{rest}"
         return Prompt(language.encode("\n".join(lines)), language.encode(rest))

@@ -23,7 +23,8 @@ from swarm.models.embedded.tool import Tool
 
 # The tokens that the tools' signatures may take. Of more tools, those most like the request are shown.
 SIGNATURES = 1400
-# Differences of cosine similarity. A tool this near to the best is shown too; with this lead over words, none is asked.
+# Differences of cosine similarity. A tool within NEAR of the best is shown too. A request that resembles a tool's
+# examples more than small talk by CLEAR_LEAD needs no judge.
 NEAR, CLEAR_LEAD = 0.1, 0.2
 # Below this, a similarity is noise, as it is for any language that the encoder does not read.
 UNRELATED = 0.2
@@ -39,7 +40,7 @@ class Need:
     """`certain` is false if the model must still say whether to call one of `tools`.
 
     `turns` is how many earlier turns the request rests on, or None if that is not known.
-    It is `doubtful` if no example is like the request, so that words may serve where arguments are lacking.
+    It is `doubtful` if no example is like the request, in which case missing arguments are not asked for.
     """
 
     tools: Sequence[Tool] = ()
@@ -69,7 +70,7 @@ class Needs:
         best = max(self._tools, key=lambda tool: scores[tool.name])
         shown = [best.description, *(one.user for one in best.examples)]
         # Pasted material looks alike whatever is wanted with it, so the words that bring it in are also tried alone.
-        texts = {main, request, re.split(r": |\n", request.strip())[0]} if best.takes_material else {main}
+        texts = {main, request, re.split(r": |\n", request.strip())[0]} if best.takes_pasted_text else {main}
         lead = max(max(nearest(self._embedder, text, shown), UNRELATED) - self._like_words(text) for text in texts)
         evident = scores[best.name] >= STANDS_ALONE and lead >= CLEAR_LEAD
         if not all(tool.examples for tool in self._tools):
@@ -78,7 +79,7 @@ class Needs:
         if not (
             must_call
             or (evident and alone)
-            or self._judged(request if best.takes_material else main, alone) + NATS * lead > 0
+            or self._judged(request if best.takes_pasted_text else main, alone) + NATS * lead > 0
         ):
             return Need()
         names = {name for part in {request, *parts} for name in self._nearest(part)}
@@ -121,9 +122,7 @@ class Needs:
         """The tools that the last turn stopped short of, to ask for an argument."""
         for past in self._briefing.history[-1:]:
             own = [step for step in past.steps if step.agent == self._briefing.me.name and step.kind != "handoff"]
-            if [step.text[-1:] for step in own] == ["?"] and max(
-                self._chooser.scores(past.user).values()
-            ) >= STANDS_ALONE:
+            if [step.text[-1:] for step in own] == ["?"] and self._likeness(past.user) >= STANDS_ALONE:
                 return set(self._nearest(past.user))
         return set()
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from swarm.models.briefing import Briefing, Step
 from swarm.models.embedded.answering import ANSWER_TOKENS, Answerer, ask_for
+from swarm.models.embedded.arguments import JSON_LAYOUT
 from swarm.models.embedded.calling import Caller
 from swarm.models.embedded.conversation import Conversation
 from swarm.models.embedded.inference.embedding import Embedder, joined
@@ -16,8 +17,6 @@ from swarm.models.embedded.needs import Need, Needs
 from swarm.models.embedded.routing import Parts, Router, author
 from swarm.models.embedded.tool import Call, Tool
 from swarm.tools.tool import FORWARD, TRANSFER
-
-_LAYOUT = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False, "lenient": True}
 
 
 class Responder:
@@ -75,13 +74,13 @@ class Responder:
         if self._must_call and self._ways:
             others = others or self._router.route(briefing, set(self._ways), has_tools=False)
         elif answer_schema and not (others or plan.missing):  # without a tool's arguments, it could only be made up
-            grammar = f"start: %json {json.dumps(answer_schema | {'x-guidance': _LAYOUT})}"
+            grammar = f"start: %json {json.dumps(answer_schema | {'x-guidance': JSON_LAYOUT})}"
             prompt = conversation.prompt(caller.worth_telling(untold), need.turns)
             if filled := self._language.fill(prompt, grammar, ANSWER_TOKENS):
                 yield filled.text
         else:
             answerer = Answerer(self._language, conversation, need.turns)
-            # Words beside a handoff are not the turn's answer, so results are left for the agent that gives it.
+            # Text sent with a handoff is not the turn's answer, so the next agent reports the results.
             told = [] if others else caller.worth_telling(untold)
             said = list(answerer.tell([step for step in told if step.kind != "closed"]))
             if plan.missing:

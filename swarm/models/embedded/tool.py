@@ -50,7 +50,7 @@ class Tool:
         return only if only and self.parameters[only].get("type") == "string" else None
 
     @property
-    def takes_material(self) -> bool:
+    def takes_pasted_text(self) -> bool:
         """Whether the examples show the tool being given something pasted, such as code."""
         name = self.text_parameter
         if name is None or not self.quotes(name):

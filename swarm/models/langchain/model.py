@@ -17,7 +17,6 @@ from langchain_core.messages import (
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.runnables import RunnableConfig, ensure_config
 
-from swarm.models.answer_schema import RefusedSchemas, answer_schema, takes_schema, with_schema
 from swarm.models.base import Listener, Model, ModelReply, Request, Tokens, Wire
 from swarm.models.faults import Fault
 from swarm.models.langchain.errors import as_fault
@@ -25,7 +24,8 @@ from swarm.models.langchain.known import CLIENTS, provider_of
 from swarm.models.langchain.reply import read_reply, restored
 from swarm.models.langchain.request import call_options, can_force_call, shaped, takes_cache_marks, takes_pdfs
 from swarm.models.media import FILES, KINDS, without
-from swarm.models.openai_address import wants_other_api
+from swarm.models.providers.answer_schema import RefusedSchemas, answer_schema, takes_schema, with_schema
+from swarm.models.providers.openai_address import wants_other_api
 from swarm.support.errors import UsageError
 from swarm.support.files import setting
 from swarm.support.secrets import remember_keys
@@ -40,10 +40,10 @@ _REFUSALS = {
 
 
 @dataclass(eq=False, kw_only=True)
-class Wrapped(Model):
+class LangChainModel(Model):
     """`briefed` models also get the team and the conversation as data.
 
-    `optional` names the parts of a request that nobody asked for, and that go if the provider refuses them.
+    `optional` names the parts that we add to a request, and leave out if the provider refuses them.
     """
 
     chat_model: BaseChatModel

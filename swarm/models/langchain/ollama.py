@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from swarm.models.base import Request, Wire
-from swarm.models.langchain.model import Wrapped
+from swarm.models.langchain.model import LangChainModel
 from swarm.models.media import PICTURE_TOKENS
 from swarm.support.text import estimate_tokens, to_json
 
@@ -19,7 +19,7 @@ _CLIENT_ARGUMENTS = (
 
 
 @dataclass(eq=False, kw_only=True)
-class Ollama(Wrapped):
+class Ollama(LangChainModel):
     """`options` are Ollama's own, such as `num_predict`."""
 
     options: dict[str, Any]

@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from swarm.models.accounts import ANTHROPIC, GROQ, OPENAI, confine_openai
 from swarm.models.base import Model
 from swarm.models.langchain.known import CLIENTS
-from swarm.models.langchain.model import RESPONSES, Wrapped
+from swarm.models.langchain.model import RESPONSES, LangChainModel
 from swarm.models.langchain.ollama import Ollama, split_arguments
-from swarm.models.openai_address import usual_api
+from swarm.models.providers.accounts import ANTHROPIC, GROQ, OPENAI, confine_openai
+from swarm.models.providers.openai_address import usual_api
 from swarm.support.errors import UsageError
 from swarm.support.files import setting
 from swarm.support.install import install_command
@@ -54,7 +54,7 @@ def connect(provider: str, name: str, origin: str, settings: ModelSettings, key:
         chat_model.temperature = None  # these clients would send 0.7
     if provider in ("anthropic", "bedrock_converse") and not {"max_tokens", "max_tokens_to_sample"} & set(arguments):
         _leave_room_to_think(chat_model, name)
-    model = Wrapped(name, origin, settings, chat_model=chat_model)
+    model = LangChainModel(name, origin, settings, chat_model=chat_model)
     if provider not in CLIENTS and setting(variable := _key_variables(provider)[0]):
         model.usual_key = variable
     return model

@@ -12,7 +12,7 @@ _CHAT_KEYS = ("role", "content", "tool_calls", "tool_call_id")
 
 
 def takes_cache_marks(provider: str | None, chat_model: Any) -> bool:
-    """Other providers cache unasked, and Bedrock refuses marks for most other models."""
+    """Only Claude and Nova need cache marks. Other providers cache automatically, or refuse the marks."""
     if provider == "anthropic":
         return "cache_control" not in chat_model.model_kwargs  # the user has chosen how to cache
     return provider == "bedrock_converse" and bool(
@@ -25,7 +25,7 @@ def takes_pdfs(provider: str | None) -> bool:
 
 
 def can_force_call(provider: str | None, chat_model: Any) -> bool:
-    """Where it is known not to work, asking would only make the client print a warning."""
+    """False where forcing a call is known not to work, and would only make the client print a warning."""
     if provider == "anthropic":
         return (chat_model.thinking or {}).get("type") != "enabled"
     return provider != "bedrock_converse" or "any" in (chat_model.supports_tool_choice_values or ())

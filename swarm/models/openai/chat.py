@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from swarm.models.base import MAX_REPLY_CHARACTERS, ModelReply, Request, Tokens, Wire, parse_call
+from swarm.models.base import ModelReply, Request, Tokens, Wire, parse_call
 from swarm.models.complaint import Complaint
 from swarm.models.faults import Fault, classify
 from swarm.models.media import out_of_results
@@ -53,23 +53,23 @@ class ChatDialect(Dialect):
         return ChatAssembly()
 
     def _adapt(self, complaint: Complaint, body: dict[str, Any]) -> str | None:
-        if "max_tokens" in body and complaint.names(r"use\W+max_completion_tokens"):
+        if "max_tokens" in body and complaint.mentions(r"use\W+max_completion_tokens"):
             self.renames_limit = True
             return "max_tokens"
-        if isinstance(body["messages"][0]["content"], list) and complaint.names(_REFUSES_MARKS):
+        if isinstance(body["messages"][0]["content"], list) and complaint.mentions(_REFUSES_MARKS):
             self.dropped.add("cache_control")
             return "cache_control"
         calling = [message for message in body["messages"] if message.get("tool_calls")]
         unsigned = any("extra_content" not in message["tool_calls"][0] for message in calling)
-        if complaint.names("thought[_ ]?signatures?") and unsigned:
+        if complaint.mentions("thought[_ ]?signatures?") and unsigned:
             self.filled.add("extra_content")
             return "thought_signature"
         unreasoned = any("reasoning_content" not in message for message in calling)
-        if complaint.names("reasoning_content") and "reasoning_content" not in self.dropped and unreasoned:
+        if complaint.mentions("reasoning_content") and "reasoning_content" not in self.dropped and unreasoned:
             self.filled.add("reasoning_content")
             return "reasoning_content"
         for key in ("reasoning_content", "reasoning_details", "reasoning"):
-            if complaint.names(key) and any(key in message for message in body["messages"]):
+            if complaint.mentions(key) and any(key in message for message in body["messages"]):
                 self.dropped.add(key)
                 return key
         return None
@@ -103,7 +103,7 @@ def _marked(message: Wire) -> Wire:
 
 
 @dataclass
-class _Fragmented:
+class _PartialCall:
     index: Any
     id: Any
     name: str = ""
@@ -122,10 +122,9 @@ class ChatAssembly(Assembly):
     format = "chat-completions"
 
     def __init__(self) -> None:
-        super().__init__(MAX_REPLY_CHARACTERS)
         self.tokens: Tokens | None = None
         self._pieces: list[str] = []
-        self._calls: list[_Fragmented] = []
+        self._calls: list[_PartialCall] = []
         self._extra: dict[str, Any] = {}
         self._finish: str | None = None
 
@@ -188,7 +187,7 @@ class ChatAssembly(Assembly):
             if name != call.name or not (goes_on or (given and same_id and not arguments)):
                 call = None
         if call is None or whole:
-            call = _Fragmented(index, given)
+            call = _PartialCall(index, given)
             self._calls.append(call)
         call.name = call.name or name
         call.arguments += arguments

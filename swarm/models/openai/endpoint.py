@@ -6,8 +6,6 @@ from typing import Any
 import httpx2
 from socksio import SOCKSError
 
-from swarm.models.accounts import OPENAI, openai_ids
-from swarm.models.answer_schema import RefusedSchemas, is_openai_model
 from swarm.models.base import Listener, Model, ModelReply, Request
 from swarm.models.faults import Fault
 from swarm.models.openai.chat import ChatDialect
@@ -15,7 +13,9 @@ from swarm.models.openai.exchange import Connections, Exchange
 from swarm.models.openai.observed import is_observed, observe
 from swarm.models.openai.responses import ResponsesDialect
 from swarm.models.openai.wire import Dialect
-from swarm.models.openai_address import Address, Api, is_azure, is_pro, usual_api, wants_other_api
+from swarm.models.providers.accounts import OPENAI, openai_ids
+from swarm.models.providers.answer_schema import RefusedSchemas, is_openai_model
+from swarm.models.providers.openai_address import Address, Api, is_azure, is_pro, usual_api, wants_other_api
 from swarm.support.network import connection_advice
 
 PRO_SILENCE_SECONDS = 600
@@ -41,7 +41,7 @@ class Endpoint(Model):
             "chat": ChatDialect(self.name, self.settings),
             "responses": ResponsesDialect(self._addresses["responses"].deployment or self.name, self.settings),
         }
-        self._left_for: Fault | None = None  # why the other wire was left, until this one has worked
+        self._left_for: Fault | None = None  # the error that caused a change of API, until a request works
         self._connections = Connections(self.key, self._more_headers)
         self._urls: dict[Api, httpx2.URL] = {}
         self._schemas = RefusedSchemas()

@@ -52,7 +52,7 @@ class Connections:
 
 @dataclass(repr=False)
 class Exchange:
-    """It is opaque, so that a trace holds no key and does not hold the messages twice."""
+    """One request. It has no repr, so that a trace holds neither the key nor a second copy of the messages."""
 
     client: httpx2.AsyncClient
     url: httpx2.URL

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from swarm.models.base import MAX_REPLY_CHARACTERS, ModelReply, Request, Wire, parse_call
+from swarm.models.base import ModelReply, Request, Wire, parse_call
 from swarm.models.complaint import Complaint
 from swarm.models.faults import Fault, classify
 from swarm.models.openai.wire import ITEMS, Assembly, Dialect, read_usage, rejoined
@@ -51,7 +51,7 @@ class ResponsesDialect(Dialect):
         return ResponsesAssembly()
 
     def _add_settings(self, body: dict[str, Any]) -> None:
-        """Settings may have their chat-completions names, since the wire is often not the user's choice."""
+        """Settings may have their chat-completions names, since the API is often chosen automatically."""
         for key, value in self._chosen().items():
             match key, value:
                 case "max_tokens" | "max_completion_tokens", _:
@@ -69,11 +69,11 @@ class ResponsesDialect(Dialect):
 
     def _adapt(self, complaint: Complaint, body: dict[str, Any]) -> str | None:
         reasoning = [item for item in body["input"] if item["type"] == "reasoning"]
-        if reasoning and ("invalid_encrypted_content" in complaint.codes or complaint.names(_UNREADABLE)):
+        if reasoning and ("invalid_encrypted_content" in complaint.codes or complaint.mentions(_UNREADABLE)):
             # A complaint names only the first such item. Reasoning that is written from now on is still sent.
             self.unreadable.update(map(_fingerprint, reasoning))
             return "earlier reasoning"
-        if complaint.names("phase") and any("phase" in item for item in body["input"]):
+        if complaint.mentions("phase") and any("phase" in item for item in body["input"]):
             self.dropped.add("phase")
             return "phase"
         return None
@@ -166,7 +166,6 @@ class ResponsesAssembly(Assembly):
     format = "Responses"
 
     def __init__(self) -> None:
-        super().__init__(MAX_REPLY_CHARACTERS)
         self._begun = 0
         self._done: list[Item] = []
         self._pieces: list[str] = []

@@ -13,15 +13,14 @@ from swarm.team.settings import ModelSettings
 
 # The key in `ModelReply.extra` that holds a Responses reply's reasoning, and the order and ids of its other items.
 ITEMS = "response_items"
+MAX_REPLY_CHARACTERS = 4_000_000
 
 
 class Assembly(ABC):
     """Puts a reply together from the chunks of a stream, or from a whole response as one chunk."""
 
     format: ClassVar[str]
-
-    def __init__(self, limit: int) -> None:
-        self._size, self._limit = 0, limit
+    _size = 0
 
     def add(self, data: str) -> str | None:
         """Take a chunk, and return the text that it adds: None if it only keeps the connection open."""
@@ -31,8 +30,8 @@ class Assembly(ABC):
         except (ValueError, TypeError, AttributeError, KeyError, RecursionError):
             start = redact_error(data)[:120]
             raise Fault("transient", f"the reply was not in the {self.format} format: {start!r}") from None
-        if self._size > self._limit:
-            raise Fault("permanent", f"the reply ran past {self._limit:,} characters")
+        if self._size > MAX_REPLY_CHARACTERS:
+            raise Fault("permanent", f"the reply ran past {MAX_REPLY_CHARACTERS:,} characters")
         return text if self._size > before else None
 
     @abstractmethod
@@ -51,7 +50,7 @@ class Dialect(ABC):
     name: str
     settings: ModelSettings
     dropped: set[str] = field(default_factory=set)
-    # A request means the same without these parts, and some servers refuse each. Complaints use these words for them.
+    # A request means the same without these parts, and some servers refuse each. Each pattern finds it in an error.
     optional: ClassVar[dict[str, str]]
 
     @abstractmethod
@@ -65,10 +64,10 @@ class Dialect(ABC):
         complaint = fault.complaint
         if fault.sort not in ("permanent", "transient") or fault.status not in (400, 404, 422, 500, 501):
             return None
-        about_a_tool = complaint.param.startswith("tools[") or complaint.names("schema for function")
+        about_a_tool = complaint.param.startswith("tools[") or complaint.mentions("schema for function")
         if about_a_tool or set(MALFORMED_CALL) & set(complaint.codes):
             return None
-        refused = [key for key, words in self.optional.items() if complaint.names(words)]
+        refused = [key for key, words in self.optional.items() if complaint.mentions(words)]
         chosen = {*self.settings, *self.settings.get("extra_body", ())}
         for key in ["stream"] if complaint.param == "stream" else refused:
             if key in body and key not in chosen:
@@ -83,7 +82,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def _adapt(self, complaint: Complaint, body: dict[str, Any]) -> str | None:
-        """Learn what only this wire can be refused for."""
+        """Adapt to a refusal that is particular to this API."""
 
 
 def rejoined(text: str) -> str:

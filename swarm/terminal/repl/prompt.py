@@ -15,7 +15,7 @@ from rich.text import Text
 from swarm.events import Event, Turn
 from swarm.log.views.audience import CUSTOMER
 from swarm.log.views.reading import WAITING, last_end, messages_in
-from swarm.models.keys import unused_keys
+from swarm.models.providers.keys import unused_keys
 from swarm.pauses import Pauses
 from swarm.runtime.chat import Chat
 from swarm.runtime.runtime import Runtime

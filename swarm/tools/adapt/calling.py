@@ -35,7 +35,7 @@ def stop_signal() -> Iterator[Event]:
 
 
 def settle(result: Any, stop: Event) -> Any:
-    """The part that may block. What must be awaited is left for `finish`."""
+    """Turn a result into text, which may block. Awaitables and async iterators are left for `finish`."""
     if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
         return result
     if isinstance(result, Iterator):

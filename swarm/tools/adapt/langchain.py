@@ -181,7 +181,7 @@ def _injected_fields(schema: Any) -> dict[str, Injection]:
 
 
 def _split(schema: type[BaseModel], injected: dict[str, Injection]) -> tuple[type[BaseModel], type[BaseModel]]:
-    """The fields that a model gives, without the validators, which may block or read what is injected. And all."""
+    """Two schemas: the model's fields without validators (which may block or read injected values), and all fields."""
     shown: dict[str, Any] = {}
     hidden: dict[str, Any] = {}
     for name, field in schema.model_fields.items():

@@ -12,20 +12,6 @@ from swarm.tools.builtin.units import convert_units
 from swarm.tools.builtin.weather import get_weather
 from swarm.tools.builtin.web_search import search
 
-__all__ = [
-    "BUILT_IN",
-    "calculate",
-    "check_code",
-    "convert_time",
-    "convert_units",
-    "days_between",
-    "get_date",
-    "get_time",
-    "get_weather",
-    "search",
-    "search_files",
-]
-
 BUILT_IN: dict[str, Callable[..., Any]] = {
     tool.__name__: tool
     for tool in (

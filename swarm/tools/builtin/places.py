@@ -192,9 +192,8 @@ class Atlas:
         # "New York" and "Washington" are cities before they are states; "Mexico" is a country first.
         large = bool(cities) and cities[0].population > _LARGE and key(cities[0].name).startswith(name)
         if areas and not (large and areas[0].region):
-            capital = [c for c in self.named.get(self.capitals[areas[0].country], []) if areas[0].country == c.country][
-                :1
-            ]
+            country = areas[0].country
+            capital = [city for city in self.named.get(self.capitals[country], []) if city.country == country][:1]
             members = sorted(held[areas[0]], key=lambda city: city not in capital)
             return Place(self.label(areas[0]), members, True, tuple(map(self.label, areas[1:])))
         if not cities:

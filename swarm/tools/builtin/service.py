@@ -1,7 +1,6 @@
 """One JSON request to a web service, with every way that it can fail put in plain words."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,8 +8,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from swarm.support.errors import ToolError, UsageError
+from swarm.support.files import setting
 from swarm.support.folding import shorten
-from swarm.support.network import client_options, connection_advice
+from swarm.support.network import client_options, connection_advice, is_web_address
 
 TIMEOUT = 15.0
 _MAX_BYTES = 2_000_000
@@ -29,14 +29,10 @@ class Service:
     key_parameter: str = ""  # the query parameter for a key, where that is not a bearer token
 
     def url(self) -> str:
-        base = os.environ.get(self.variable, "").strip() or self.default_url
-        try:
-            parts = urlsplit(base)
-            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            valid = False
-        if not valid:
+        base = setting(self.variable) or self.default_url
+        if not is_web_address(base):
             raise ToolError(f"{self.variable} is not a URL. Set it to one like {self.default_url}, or unset it.")
+        parts = urlsplit(base)
         return parts._replace(path=parts.path.rstrip("/").removesuffix(self.path) + self.path).geturl()
 
     async def request(

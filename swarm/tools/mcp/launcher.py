@@ -1,4 +1,4 @@
-"""Runs an MCP server, and ends it if its client is killed: `python mcp_launcher.py CLIENT_PID COMMAND...`.
+"""Runs an MCP server, and ends it if its client is killed: `python launcher.py CLIENT_PID COMMAND...`.
 
 A killed client cannot clean up, and a server that is busy or careless does not notice that its input has closed.
 """

@@ -34,7 +34,7 @@ _loop_lock = threading.Lock()
 
 
 class McpServers:
-    """One owner's share in MCP sessions. A session ends when its last owner closes, or else at exit."""
+    """The MCP sessions that one owner uses. A session ends when its last owner closes, or else at exit."""
 
     def __init__(self) -> None:
         self._offers: dict[str, Offer] = {}
@@ -50,18 +50,10 @@ class McpServers:
             self._offers[key] = _as_offer(name, server, connection, listed)
         return self._offers[key]
 
-    def tools(self, name: str, server: McpServer) -> list[Tool]:
-        return self.offer(name, server, Path.cwd()).tools
-
     def close(self) -> None:
         """End the sessions that have no other owner, and wait for that. A tool called afterwards connects again."""
         self._offers = {}
         _wait_for(connection.release(self) for connection in list(self._used))
-
-
-def connect(name: str, server: McpServer) -> list[Tool]:
-    """A server's tools, on a session that lasts until exit."""
-    return McpServers().tools(name, server)
 
 
 def _connection_to(name: str, server: McpServer, folder: Path) -> "_Connection":
@@ -207,7 +199,7 @@ class _Connection:
             except Exception as error:
                 if not (may_retry and isinstance(error, SessionNotFoundError)):
                     raise self._failure(server, error, statuses.get()) from None
-                # A restarted server turns an old session's call away unread, so the next is still its first run.
+                # A restarted server rejects the old session without running the call, so a retry is safe.
                 session.over.set()
         if result.is_error:
             raise ToolError(self._hide(text_of(result)) or f"{server} reported an error.")

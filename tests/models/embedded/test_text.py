@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from swarm.models.briefing import Sample, Step
 from swarm.models.embedded import quoting
-from swarm.models.embedded.answering import as_it_stands, faithful
+from swarm.models.embedded.answering import faithful, ready_text
 from swarm.models.embedded.inference.embedding import clauses, joined
 from swarm.models.embedded.inference.language import looping
 from swarm.models.embedded.tool import Tool
@@ -118,7 +118,7 @@ def test_a_repeating_text_is_noticed_and_a_short_echo_is_not():
 def test_examples_show_what_kind_of_value_a_tool_takes(user, value, material, quotes):
     schema = {"properties": {"value": {"type": "string"}}, "required": ["value"]}
     tool = Tool("any", "", schema, (Sample(user, "any", {"value": value}),))
-    assert (tool.takes_material, tool.quotes("value")) == (material, quotes)
+    assert (tool.takes_pasted_text, tool.quotes("value")) == (material, quotes)
 
 
 @pytest.mark.parametrize(
@@ -130,5 +130,5 @@ def test_examples_show_what_kind_of_value_a_tool_takes(user, value, material, qu
         ({}, '{"opens": "at nine on weekdays"}', None),
     ],
 )
-def test_only_a_sentence_or_a_sum_is_given_as_it_stands(arguments, result, told):
-    assert as_it_stands(Step("desk", "result", result, "any", arguments)) == told
+def test_only_a_sentence_or_a_sum_is_given_ready_text(arguments, result, told):
+    assert ready_text(Step("desk", "result", result, "any", arguments)) == told

@@ -113,15 +113,15 @@ def test_an_api_that_the_client_does_not_speak_is_refused(serve):
     ],
 )
 def test_cached_tokens_are_counted(serve, monkeypatch, kind, cached, written):
-    from swarm.models.langchain.model import Wrapped
+    from swarm.models.langchain.model import LangChainModel
 
-    attempt, counted = Wrapped.attempt, []
+    attempt, counted = LangChainModel.attempt, []
 
     async def watched(*arguments):
         counted.append((reply := await attempt(*arguments)).tokens)
         return reply
 
-    monkeypatch.setattr(Wrapped, "attempt", watched)
+    monkeypatch.setattr(LangChainModel, "attempt", watched)
     ask(serve(kind, HELLO))
     assert counted == [(INPUT, OUTPUT, cached, written)]
 

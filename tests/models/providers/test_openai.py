@@ -5,7 +5,7 @@ import os
 import pytest
 
 from swarm import open_chat
-from swarm.models.openai_address import usual_api
+from swarm.models.providers.openai_address import usual_api
 from tests.models.providers.conversation import FOLLOW_UP, QUESTION, REQUESTS, converse
 from tests.models.providers.openai_rules import Refusal
 from tests.models.providers.openai_service import KEY, OpenAI

@@ -10,6 +10,7 @@ import pytest
 
 from swarm import Thread
 from swarm.tools.mcp.servers import McpServers
+from tests.helpers.mcp_client import connect
 from tests.tools.mcp.test_servers import SERVER, alive, until
 
 
@@ -24,7 +25,7 @@ def pid_from(tool):
 
 def test_a_shared_session_ends_with_its_last_owner_and_a_later_call_connects_again(settings):
     with closing(McpServers()) as first, closing(McpServers()) as second:
-        [mine], [theirs] = first.tools("shop", settings), second.tools("shop", settings)
+        [mine], [theirs] = connect("shop", settings, first), connect("shop", settings, second)
         pid = pid_from(mine)
         first.close()
         first.close()
@@ -39,8 +40,9 @@ def test_a_forked_child_has_its_own_session_and_leaves_its_parents_alone(setting
     script = f"""
 import asyncio, gc, os, sys
 from swarm.team.mcp import McpServers
+from pathlib import Path
 servers = McpServers()
-[tool] = servers.tools("shop", {settings!r})
+[tool] = servers.offer("shop", {settings!r}, Path.cwd()).tools
 def show():
     print(asyncio.run(asyncio.wait_for(tool.run({{}}, None), 30)), flush=True)
 show()

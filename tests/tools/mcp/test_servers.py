@@ -17,6 +17,7 @@ from swarm.tools.mcp import servers as mcp
 from swarm.tools.mcp import session
 from swarm.tools.tool import TOOL_NAME, Thread
 from tests import conftest
+from tests.helpers.mcp_client import connect
 from tests.helpers.postgres import free_port
 from tests.helpers.services import Services
 
@@ -63,7 +64,7 @@ class Shop:
             self.process.wait()
 
     def connect(self, **settings):
-        self.tools = {tool.name: tool for tool in mcp.connect("shop", self.settings | settings)}
+        self.tools = {tool.name: tool for tool in connect("shop", self.settings | settings)}
         return self.tools
 
     def call(self, tool, **arguments):
@@ -186,8 +187,9 @@ def test_a_team_may_keep_only_some_tools_of_a_shared_server(shop):
 def test_even_a_frozen_server_ends_with_its_client(shop, ending):
     script = f"""
 import asyncio, os, sys, threading
-from swarm.team.mcp import connect
-tools = {{tool.name: tool for tool in connect("shop", {shop.settings!r})}}
+from pathlib import Path
+from swarm.tools.mcp.servers import McpServers
+tools = {{tool.name: tool for tool in McpServers().offer("shop", {shop.settings!r}, Path.cwd()).tools}}
 print(asyncio.run(tools["pid"].run({{}}, None)), flush=True)
 async def freeze():
     call = asyncio.create_task(tools["freeze"].run({{}}, None))
@@ -216,24 +218,24 @@ asyncio.run(freeze())
 )
 def test_a_server_that_cannot_start_says_why(settings, message):
     with pytest.raises(UsageError, match=message):
-        mcp.connect("shop", settings)
+        connect("shop", settings)
 
 
 def test_a_refusal_names_its_http_status():
     with Services() as services, pytest.raises(UsageError, match="HTTP 404"):
-        mcp.connect("shop", {"url": f"{services.url}/mcp"})
+        connect("shop", {"url": f"{services.url}/mcp"})
 
 
 def test_a_silent_server_is_given_up_on(monkeypatch):
     monkeypatch.setattr(session, "START_SECONDS", 0.3)
     with pytest.raises(UsageError, match="did not answer"):
-        mcp.connect("shop", {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]})
+        connect("shop", {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]})
 
 
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(UsageError, match=r"pip install .*mcp<3,>=2"):
-        mcp.connect("shop", {"command": sys.executable})
+        connect("shop", {"command": sys.executable})
 
 
 def test_an_agent_uses_a_server_that_runs_beside_its_team_file(tmp_path):

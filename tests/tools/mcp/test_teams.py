@@ -17,6 +17,7 @@ from swarm.team.loading.mcp_file import servers_from
 from swarm.testing import ScriptedModel, call
 from swarm.tools.mcp.servers import McpServers
 from swarm.tools.mcp.settings import prepare
+from tests.helpers.mcp_client import connect
 from tests.tools.mcp.test_servers import SERVER
 
 
@@ -35,7 +36,7 @@ def two(tmp_path_factory):
     }
     with closing(McpServers()) as servers:
         for name, server in settings.items():
-            servers.tools(name, server)
+            connect(name, server, servers)
         yield settings
 
 
@@ -130,7 +131,7 @@ def test_variables_are_filled_in_everywhere_and_hidden(tmp_path):
     settings, hidden = prepare("shop", {"url": "http://127.0.0.1/${API_KEY}"}, tmp_path)
     assert (settings["url"], set(hidden)) == ("http://127.0.0.1/open sesame", {"open sesame", "open%20sesame"})
     with pytest.raises(UsageError, match=r"\[hidden\]/run cannot be run"):
-        McpServers().tools("shop", {"command": "${SHOP}/run"})
+        connect("shop", {"command": "${SHOP}/run"})
 
 
 def test_an_editors_file_is_read_as_it_is(tmp_path):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swarm.models.embedded.inference.files import CONFIG, GRAPH, TOKEN_VECTORS
-from swarm.models.embedded.inference.onnx_session import open_session
+from swarm.models.embedded.inference.libraries import open_session
 from swarm.support.errors import ModelError
 
 # A request can be cancelled between batches.

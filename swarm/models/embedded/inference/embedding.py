@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from swarm.models.embedded.inference.bert import Bert
 from swarm.models.embedded.inference.files import CONFIG, cache_folder, download, not_found
-from swarm.models.embedded.inference.libraries import load_library
-from swarm.models.embedded.inference.onnx_session import open_session
+from swarm.models.embedded.inference.libraries import load_library, open_session
 from swarm.support.errors import ModelError, UsageError
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"

@@ -3,6 +3,7 @@
 import os
 import platform
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from swarm.support.errors import ModelError
@@ -35,3 +36,17 @@ def require_libraries(*more: str) -> None:
             f"The embedded model cannot run here: {error} "
             "Hosted models do not need it: set OPENAI_API_KEY, or OPENAI_BASE_URL and SWARM_MODEL."
         ) from error
+
+
+def open_session(path: Path, threads: int = 0) -> Any:
+    """An inference session on the CPU. With `threads` at 0 it takes one for each core."""
+    onnxruntime = load_library("onnxruntime")
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.intra_op_num_threads = threads
+    # A spinning thread takes the core from the one that it waits for whenever anything else is running.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise ModelError(f"Could not load {path}: {error}. If it was downloaded, delete its folder.") from error

@@ -20,7 +20,7 @@ class Thoughts:
         self._expected = expected
         self._text = ""
         self._shown = 0
-        self._start: int | None = None  # of the answer, once the reasoning has ended
+        self._start: int | None = None  # where the answer begins, once the reasoning has ended
 
     def add(self, piece: str) -> str:
         """Take a piece of the text, and return what can be shown now."""

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 
 from swarm.models.base import Listener, Model, ModelReply, Request
-from swarm.models.text_calls import looks_like_call, may_open_call, read_calls
-from swarm.models.thoughts import Thoughts
+from swarm.models.reply_text.text_calls import looks_like_call, may_open_call, read_calls
+from swarm.models.reply_text.thoughts import Thoughts
 
 # Every reasoning tag, and every form of a call written as text, has one of these. Text without them needs no parsing.
 _MARKUP_SIGN = re.compile(r"[<\[{`]")
@@ -48,7 +48,7 @@ class Draft:
     def _add_parsed(self, piece: str) -> None:
         if self._thoughts is None:
             self._thoughts = Thoughts()
-            self._thoughts.add(self._plain)  # what this returns has been shown already
+            self._thoughts.add(self._plain)  # This text has already been shown.
         known = self._thoughts.unopened
         text = self._thoughts.add(piece)
         if self._thoughts.unopened and not known:
@@ -73,7 +73,7 @@ class Draft:
         # From a server that parses calls, plain JSON is the model showing a call rather than making one.
         if model.calls_come == "parsed" and reply.text.lstrip("[ \n").startswith("{"):
             return
-        # A call without arguments may be only an example of the form, so the model has to say it twice.
+        # A call without arguments may be only an example of the form, so it counts only on a retry.
         if not (retried or model.calls_come == "as text" or any(call.arguments for call in calls)):
             return
         if self._shown:

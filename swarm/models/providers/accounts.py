@@ -25,16 +25,16 @@ class Account:
         return next(filter(None, map(setting, self.urls)), None)
 
     def is_home(self, url: str) -> bool:
-        """Whether this is the host that the environment names, or without one the provider's."""
+        """Whether this is the host that the environment names, or the provider's own if it names none."""
         return _origin(url) == _origin(self.named_url or self.usual_url)
 
     def custom_headers(self, url: str, own_key: bool) -> dict[str, str]:
-        """Those for a model at `url`. None of them replaces a key that is the model's own."""
+        """The environment's custom headers for a model at `url`. They never replace the model's own key."""
         headers = self._all_headers() if self.is_home(url) else {}
         return {name: value for name, value in headers.items() if not (own_key and name.lower() in _KEY_HEADERS)}
 
     def confine(self, client: Any, own_key: bool) -> None:
-        """Take from a client of the provider's package the headers that it has read for another host or key."""
+        """Remove from an SDK client the environment's headers that are meant for another host or key."""
         stray = self._all_headers().items() - self.custom_headers(str(client.base_url), own_key).items()
         if stray:  # The packages have no public way to leave them out.
             client._custom_headers = dict(pair for pair in client._custom_headers.items() if pair not in stray)

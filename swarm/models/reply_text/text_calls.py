@@ -52,7 +52,7 @@ def read_calls(text: str, request: Request) -> list[Call]:
         return []
     if any(call.name not in schemas or call.raw is not None for call in calls):
         return []
-    # A model that repeats what a user or a tool gave it is quoting, and that source must not get to run a tool.
+    # A model that repeats what a user or a tool gave it is only quoting. Running it would be an injection.
     sources = (message["content"] or "" for message in request.messages if message["role"] in ("user", "tool"))
     written = _bare(text)
     return [] if calls and any(written in _bare(source) for source in sources) else calls

@@ -12,7 +12,7 @@ from swarm.team.settings import ModelSettings
 UNMETERED = "swarm_unmetered"
 # What Anthropic, Bedrock and OpenAI add for a token that is written to the cache.
 CACHE_WRITE_FACTOR = 1.25
-# Nobody else can run these, so at an unknown address they are behind a gateway and cost what their maker asks.
+# These models cannot be self-hosted, so an unknown address is a gateway and the maker's prices apply.
 _CLOSED_WEIGHTS = re.compile(r"(gpt-\d|o\d|claude-|gemini-|grok-)")
 _SAMPLE = 1000  # tokens: few enough to be charged at the first tier
 

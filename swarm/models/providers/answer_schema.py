@@ -14,31 +14,31 @@ _NAMES_FORMAT = r"response_?format|json[_ ]?schema|structured outputs?|(text|out
 
 
 def answer_schema(request: Request) -> dict[str, Any] | None:
-    """None also for a structured supervisor's decision, which has its own rules."""
+    """The schema of the request's typed answer, if any. A supervisor's decision does not count as one."""
     wanted = (request.response_format or {}).get("json_schema", {})
     return wanted["schema"] if wanted.get("name") == "answer" else None
 
 
 @dataclass
 class RefusedSchemas:
-    """What one model has refused. Each schema is learnt apart, with tools and without, since another may be taken."""
+    """The schemas that one model has refused. A refusal with tools and a refusal without are recorded separately."""
 
     _refused: set[tuple[str, bool]] = field(default_factory=set)
     _suspect: Request | None = None
 
     def sendable(self, request: Request, allowed: bool) -> Request:
-        """The request, less an answer's schema that is not `allowed`, has been refused, or cannot apply."""
+        """The request, without its schema if that is not `allowed`, was refused before, or a call is required."""
         if answer_schema(request) and (not allowed or request.must_call or _key(request) in self._refused):
             return replace(request, response_format=None)
         return request
 
     def learn(self, request: Request, fault: Fault) -> Fault | None:
-        """A refusal that does not name the schema is put down to it only once the request has worked without it."""
+        """Record a refusal. Unless it names the schema, that is blamed only if the request then works without it."""
         if not answer_schema(request):
             return None
         if fault.sort in ("permanent", "transient") and fault.status in (400, 404, 422, 500, 501):
             complaint = fault.complaint
-            if complaint.names(_NAMES_FORMAT) and not complaint.param.startswith("tools["):
+            if complaint.mentions(_NAMES_FORMAT) and not complaint.param.startswith("tools["):
                 self._refused.add(_key(request))
                 return Fault("adapted", "the provider does not take the answer's schema, so only the prompt gives it")
         if fault.sort == "permanent":
@@ -81,7 +81,7 @@ def with_schema(provider: str | None, chat_model: Any, request: Request, options
     """The arguments of a call, with the request's schema. Each client turns OpenAI's form into its provider's."""
     if not request.response_format:
         return options
-    wanted = {"type": "json_object"} if provider == "deepseek" else request.response_format  # it takes no schema
+    wanted = {"type": "json_object"} if provider == "deepseek" else request.response_format  # DeepSeek takes no schema.
     # No public attribute tells which API the client will choose.
     if not _is_chat_openai(chat_model) or chat_model._use_responses_api({"tools": request.tools}):
         return options | {"response_format": wanted}

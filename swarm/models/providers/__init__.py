@@ -1,0 +1,1 @@
+"""What differs between providers: keys, headers, addresses, prices and structured output."""
