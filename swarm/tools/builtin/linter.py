@@ -76,7 +76,7 @@ def _report(code: str) -> str:
         return f"The code has a syntax error in Python {version}.\n{entry(error.lineno or 1, error.msg)}"
     if not (findings := _flake8(code)):
         return "No problems found: the syntax is valid and flake8 has no findings. The code was not run."
-    entries = [entry(int(row), f"{message} ({rule})") for row, rule, message in findings[:_MAX_FINDINGS]]
+    entries = [entry(int(row), f"{shorten(message, 190)} ({rule})") for row, rule, message in findings[:_MAX_FINDINGS]]
     if len(findings) > _MAX_FINDINGS:
         entries.append(f"And {len(findings) - _MAX_FINDINGS} more.")
     return "\n".join([f"Found {plural(len(findings), 'problem')}.", *entries])

@@ -45,6 +45,7 @@ _PUNCTUATION = str.maketrans("-_,/()、", " " * 7, ".'’‘ʻ`?!\"")
 _SHORT_FORMS = {"st": "saint", "ste": "sainte", "ft": "fort", "mt": "mount", "&": "and"}
 # A city's own name counts for more than one of another city's many nicknames and translations.
 _OWN_NAME_WEIGHT = 20
+_CAPITAL_WEIGHT = 2
 _LARGE = 500_000
 
 
@@ -184,7 +185,8 @@ class Atlas:
             return [c for c in cities if all(any(area.holds(c) for area in meanings) for meanings in within)]
 
         def weight(city: City) -> int:
-            return city.population * (_OWN_NAME_WEIGHT if key(city.name) == name else 1)
+            capital = _CAPITAL_WEIGHT if self.capitals.get(city.country) == name else 1
+            return city.population * capital * (_OWN_NAME_WEIGHT if key(city.name) == name else 1)
 
         cities = sorted(inside(self.named.get(name, [])), key=weight, reverse=True)
         held = {area: inside([c for c in self.cities if area.holds(c)]) for area in self.areas.get(name, [])}

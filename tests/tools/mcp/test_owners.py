@@ -39,8 +39,8 @@ def test_a_shared_session_ends_with_its_last_owner_and_a_later_call_connects_aga
 def test_a_forked_child_has_its_own_session_and_leaves_its_parents_alone(settings):
     script = f"""
 import asyncio, gc, os, sys
-from swarm.team.mcp import McpServers
 from pathlib import Path
+from swarm.tools.mcp.servers import McpServers
 servers = McpServers()
 [tool] = servers.offer("shop", {settings!r}, Path.cwd()).tools
 def show():

@@ -16,7 +16,7 @@ from swarm.testing import ScriptedModel, call
 from swarm.tools.mcp import servers as mcp
 from swarm.tools.mcp import session
 from swarm.tools.tool import TOOL_NAME, Thread
-from tests import conftest
+from tests.helpers import common
 from tests.helpers.mcp_client import connect
 from tests.helpers.postgres import free_port
 from tests.helpers.services import Services
@@ -24,7 +24,7 @@ from tests.helpers.services import Services
 SERVER = str(Path(__file__).parents[2] / "helpers" / "mcp_server.py")
 
 
-until = partial(conftest.until, seconds=60)
+until = partial(common.until, seconds=60)
 
 
 def alive(pid):
