@@ -4,8 +4,9 @@ import os
 
 import pytest
 
-from swarm.models import embedded, keys
+from swarm.models import embedded
 from swarm.models.choose import choose
+from swarm.models.providers import keys
 from swarm.support.errors import UsageError
 from swarm.support.install import install_command
 from tests.helpers.common import KEY

@@ -33,7 +33,8 @@ _OTHER_NAMES = {
 }
 # Territories that GeoNames lists as countries, with what an address may end in instead.
 _ADDRESSED_AS = {"HK": ["China"], "MO": ["China"], "PR": ["US", "USA", "United States"], "GU": ["US", "USA"]}
-# Cities whose time zone GeoNames has changed since the library's list was made.
+# Names and time zones that GeoNames has changed since the library's list was made.
+_NEW_NAMES = {"Cochin": "Kochi", "Gurgaon": "Gurugram", "Nur-Sultan": "Astana"}
 _NEW_ZONES = {
     "Ciudad Juárez": "America/Ciudad_Juarez",
     "Coyhaique": "America/Coyhaique",
@@ -107,9 +108,16 @@ class Atlas:
         for row in sorted(source.get_cities().values(), key=lambda row: -row["population"]):
             where = row["countrycode"], row["admin1code"]
             zone = _NEW_ZONES.get(row["name"], row["timezone"])
-            city = City(row["name"], *where, row["population"], row["latitude"], row["longitude"], zone)
+            city = City(
+                _NEW_NAMES.get(row["name"], row["name"]),
+                *where,
+                row["population"],
+                row["latitude"],
+                row["longitude"],
+                zone,
+            )
             self.cities.append(city)
-            names = {row["name"], *row["alternatenames"]}
+            names = {city.name, row["name"], *row["alternatenames"]}
             codes = {name for name in names if len(name) == 3 and name.isupper()}
             # Initials count as a name ("NYC"); an airport's code does not ("GOA" is Genoa's).
             codes.discard("".join(word[0] for word in row["name"].split()))
@@ -131,7 +139,7 @@ class Atlas:
             area = Area(country["name"].strip(), code)
             other_names = [iso_names.get(code, area.name), *_OTHER_NAMES.get(code, [])]
             self._add(area, other_names, [code, country["iso3"], *_ADDRESSED_AS.get(code, [])])
-            self.capitals[code] = key(country["capital"])
+            self.capitals[code] = key(_NEW_NAMES.get(country["capital"], country["capital"]))
         for state_code, state in source.get_us_states().items():
             self._add(Area(state["name"], "US", state_code), [f"{state['name']} State"], [state_code])
         for code, regions in _REGIONS.items():

@@ -54,6 +54,7 @@ def test_the_answer_has_place_time_day_and_offset():
         ("San Juan", "Puerto Rico", "08:00"),
         ("Ciudad Juarez", "Mexico", "06:00"),
         ("Coyhaique", "Chile", "09:00"),
+        ("Kochi", "India", "17:30"),
         ("Japan", "Japan", "21:00"),
         ("Bali", "Asia/Makassar", "20:00"),
         ("america/los angeles", "America/Los_Angeles", "05:00"),
