@@ -4,10 +4,9 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option
 
@@ -17,10 +16,8 @@ from swarm.support.install import extra_command
 from swarm.terminal.output import output
 
 if TYPE_CHECKING:
-    from socket import socket
-
-    from swarm.runtime.runtime import Runtime
     from swarm.server.access import Access
+    from swarm.server.service import Service
 
 WEB_HELP = "Serve the team, and open its console in a browser."
 
@@ -43,71 +40,46 @@ def serve(
     """Serve the team as an OpenAI-compatible model, with a console for browsers."""
     if not math.isfinite(grace):
         raise UsageError("--grace is a number of seconds.")
-    if not all(map(find_spec, ("starlette", "uvicorn", "ag_ui", "prometheus_client"))):
+    if not all(map(find_spec, ("fastapi", "uvicorn", "ag_ui", "prometheus_client"))):
         raise UsageError(f"The server needs the server extra. Install it with: {extra_command('server')}")
-    from swarm.server.listening import api_url, listen
+    from swarm.server import main
+    from swarm.server.access import Access
+    from swarm.server.workers import run_workers
 
-    hosts, origins = allow_host or [], allow_origin or []
-    options = _Options(host, hosts, origins, max_turns, grace, team, model, db, routing, fast_routing)
-    with options.loaded() as (runtime, access):
-        if workers > 1 and runtime.store.database.label == ":memory:":
+    access = partial(Access.from_settings, host, allow_host or [], allow_origin or [])
+    load = partial(_load, team, db, access, max_turns, model=model, routing=routing, fast_routing=fast_routing)
+    with load() as service:
+        if workers > 1 and service.store.database.label == ":memory:":
             raise UsageError("Workers cannot share a :memory: database. Give --db a file or a postgresql:// URL.")
-        runtime.prepare_models()
-        with listen(host, port) as listener:
-            announce = partial(_announce, runtime.team.name, api_url(host, listener), context.info_name == "web")
+        service.runtime.prepare_models()
+        with main.listen(host, port) as listener:
+            url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/v1"
+            announce = partial(_announce, service.runtime.team.name, url, context.info_name == "web")
             if workers == 1:
-                options.serve(runtime, access, listener, announce)
-                return
-            from swarm.server.workers import Workers
-
-            runtime.close()
-            Workers(options.work, listener, grace).run(workers, announce)
+                main.serve(service, listener, grace, announce)
+            else:
+                service.runtime.close()
+                run_workers(load, workers, listener, grace, announce)
 
 
-@dataclass(frozen=True)
-class _Options:
-    """What the command line said. Each worker loads the team from it for itself."""
+@contextmanager
+def _load(
+    team: str | None, db: str | None, read_access: Callable[[], "Access"], max_turns: int, **options: Any
+) -> Iterator["Service"]:
+    from swarm.runtime.runtime import Runtime
+    from swarm.server.service import Service
 
-    host: str
-    hosts: list[str]
-    origins: list[str]
-    max_turns: int
-    grace: float
-    team: str | None
-    model: str | None
-    db: str | None
-    routing: str | None
-    fast_routing: bool | None
-
-    @contextmanager
-    def loaded(self) -> Iterator[tuple["Runtime", "Access"]]:
-        from swarm.runtime.runtime import Runtime
-        from swarm.server.access import Access
-
-        with open_store(self.db) as store:
-            access = Access.from_settings(self.host, self.hosts, self.origins)
-            chosen = partial(Runtime, model=self.model, routing=self.routing, fast_routing=self.fast_routing)
-            with chosen(self.team, db=store) as runtime:
-                yield runtime, access
-
-    def serve(self, runtime: "Runtime", access: "Access", listener: "socket", ready: Callable[[], None]) -> None:
-        from swarm.server import main
-        from swarm.server.service import Service
-        from swarm.server.turns import RunningTurns
-
-        runtime.compile()
-        main.serve(Service(runtime, access, RunningTurns(self.max_turns)), listener, self.grace, ready)
-
-    def work(self, listener: "socket", ready: Callable[[], None]) -> None:
-        output()  # From here on, what a tool prints is made harmless, as in the parent.
-        with self.loaded() as (runtime, access):
-            self.serve(runtime, access, listener, ready)
+    output()  # From here on, what a tool prints is made harmless. A worker needs this as its parent does.
+    with open_store(db) as store:
+        access = read_access()  # The tokens may be in .env, which `open_store` reads.
+        with Runtime(team, db=store, **options) as runtime:
+            yield Service(runtime, access, max_turns)
 
 
 def _announce(team: str, api: str, browse: bool) -> None:
     console = api.removesuffix("v1").replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
     output().note(f'Serving the model "{team}" at {api} and its console at {console}')
-    if browse:  # some browsers return only when they are closed
+    if browse:  # In a thread, because some browsers return only when they are closed.
         threading.Thread(target=_browse, args=(console,), daemon=True).start()
 
 

@@ -1,1 +1,1 @@
-"""The team as an OpenAI-compatible model over HTTP."""
+"""The team over HTTP. Each folder is a protocol, except `clients`, which the chat protocols share."""

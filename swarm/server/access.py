@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from urllib.parse import unquote, urlsplit
 
-from starlette.requests import Request
+from fastapi import Request
 
-from swarm.server.openai.schema import HttpError
+from swarm.server.errors import HttpError
 from swarm.support.errors import Forbidden, UsageError
 from swarm.support.files import setting
 from swarm.support.secrets import remember
@@ -71,7 +71,7 @@ class Access:
         return bool(self.tokens or self.operators)
 
     def check_source(self, request: Request) -> None:
-        """Refuse a page on another site, also one whose name has been pointed at this machine."""
+        """Refuse a request from a page on another site. Checking the Host also stops DNS rebinding."""
         host = request.headers.get("host", "")
         try:
             name = urlsplit(f"//{host}").hostname or ""
@@ -87,25 +87,18 @@ class Access:
         if not allowed:
             raise HttpError(403, "foreign_origin", "This Origin is not allowed. The server takes --allow-origin.")
 
-    def caller(self, request: Request) -> Caller:
+    def caller(self, authorization: str, operator_name: str | None) -> Caller:
         """The owner is a digest of the token, or "" where there are no tokens."""
         if not self.needs_token:
-            return Caller("", _given_name(request), may_operate=True)
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+            return Caller("", _decoded_name(operator_name), may_operate=True)
+        scheme, _, given = authorization.partition(" ")
         for token in (*self.tokens, *self.operators):
             if scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), token.encode()):
                 owner = hashlib.sha256(f"ringswarm {token}".encode()).hexdigest()[:32]
                 if token not in self.operators:
                     return Caller(owner)
-                return Caller(owner, self.operators[token] or _given_name(request) or UNNAMED, may_operate=True)
+                return Caller(owner, self.operators[token] or _decoded_name(operator_name) or UNNAMED, may_operate=True)
         raise HttpError(401, "invalid_api_key", "The bearer token is missing or wrong.", {"www-authenticate": "Bearer"})
-
-
-def as_staff(request: Request, caller: Caller) -> bool:
-    """An operator who asks with `as=user` is served as a user of their own token."""
-    if request.query_params.get("as", "user") != "user":
-        raise UsageError('"as" can only be "user".')
-    return bool(caller.operator) and "as" not in request.query_params
 
 
 def _listed(name: str) -> list[str]:
@@ -124,8 +117,8 @@ def _operators() -> dict[str, str]:
     return operators
 
 
-def _given_name(request: Request) -> str | None:
-    if (given := request.headers.get("x-operator")) is None:
+def _decoded_name(given: str | None) -> str | None:
+    if given is None:
         return None
     name = unquote(given.encode("latin-1")).strip()
     if len(name) > LONGEST_NAME or not name.isprintable():

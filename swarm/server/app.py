@@ -1,83 +1,64 @@
-"""The application. A server keeps nothing between requests, so any replica can take any of them."""
+"""The FastAPI application: its routers, and how it answers an exception."""
 
-from functools import partial
-from typing import Any
-
-from starlette.applications import Starlette
+from fastapi import FastAPI, Request, Response
+from fastapi.dependencies.utils import get_flat_params
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
-from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import Request
-from starlette.responses import Response
 
-from swarm.documents.attachments import MAX_BYTES, MAX_FILES, MAX_MESSAGE_BYTES, PICTURES
 from swarm.server.a2a import routes as a2a
-from swarm.server.access import Caller
-from swarm.server.api import actions, threads
+from swarm.server.agui import run as agui
+from swarm.server.api import actions, downloads, status, threads, users
 from swarm.server.console import routes as console
-from swarm.server.openai import completions
-from swarm.server.openai.schema import HttpError, json_response
-from swarm.server.own_threads import audience_of
+from swarm.server.dependencies import current_service
+from swarm.server.errors import HttpError
+from swarm.server.openai import completions, responses
 from swarm.server.service import Service
-from swarm.support.background import in_thread
-from swarm.support.errors import SwarmError
-from swarm.team.edges import edges_of
-from swarm.team.spec import has_memory, members
-
-__all__ = ["Service", "create_app"]
+from swarm.support.errors import SwarmError, UsageError
 
 
-def create_app(service: Service) -> Starlette:
-    routes = [
-        service.route("/health", partial(_health, service), signed=False),
-        service.route("/v1/team", partial(_team, service)),
-        *completions.routes(service),
-        *actions.routes(service),
-        *threads.routes(service),
-        *a2a.routes(service),
-        *console.routes(),
-    ]
-    shared: dict[str, Any] = {
-        "allow_methods": ["GET", "POST", "DELETE"],
-        "allow_headers": ["*"],
-        "expose_headers": ["x-thread-id"],
-    }
-    origins = service.access.origins
-    cors = [Middleware(CORSMiddleware, allow_origins=origins, **shared)] if origins else []
-    return Starlette(routes=routes, middleware=cors, exception_handlers={HTTPException: _no_route, 500: _broken})
+def create_app(service: Service) -> FastAPI:
+    app = FastAPI(
+        openapi_url=None,  # This also turns off Swagger and ReDoc, which load their scripts from a CDN.
+        telemetry={"exclude": lambda scope: True},  # FastAPI would export errors without redacting keys.
+        exception_handlers={
+            HttpError: _refused,
+            SwarmError: _refused,
+            RequestValidationError: _invalid,
+            HTTPException: _no_route,
+            500: lambda request, error: HttpError.of(error).response(),
+        },
+    )
+    app.state.service = service
+    for module in (completions, responses, agui, actions, threads, users, downloads, status, a2a, console):
+        app.include_router(module.router)
+    if origins := service.access.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["GET", "POST", "DELETE"],
+            allow_headers=["*"],
+            expose_headers=["x-thread-id"],
+        )
+    return app
 
 
-async def _health(service: Service, request: Request, caller: Caller) -> Response:
-    try:
-        await in_thread(lambda: service.runtime.threads(limit=1))
-    except SwarmError:  # anyone may ask, so the database is not named
-        raise HttpError(503, "storage_unavailable", "The database cannot be reached.") from None
-    return json_response({"status": "ok"})
+async def _refused(request: Request, error: Exception) -> Response:
+    refusal = HttpError.of(error)
+    (await current_service(request)).monitor.errors.labels(refusal.code).inc()
+    return refusal.response()
 
 
-async def _team(service: Service, request: Request, caller: Caller) -> Response:
-    runtime, team = service.runtime, service.runtime.team
-    roster, audience, agents = runtime.compile().roster, audience_of(runtime, caller.may_operate), []
-    for name, member in members(team).items():
-        running = roster.members.get(name) if runtime.routing != "single" else None
-        tools = list((running or member).tools)  # A running member also has its MCP servers' tools.
-        tools = [tool for tool in tools if audience.sees_tool(name if running else roster.entry, tool)]
-        agents += [
-            {"name": name, "description": member.agent.description, "human": member.kind.is_staff, "tools": tools}
-        ]
-    edges = [dict(zip(("source", "target", "label"), edge, strict=True)) for edge in edges_of(team, runtime.routing)]
-    about = {"name": team.name, "routing": runtime.routing, "entry": team.entry, "ring": list(team.ring)}
-    access = {"operator": caller.may_operate, "tokens": service.access.needs_token}
-    limits = {"bytes": MAX_BYTES, "files": MAX_FILES, "message_bytes": MAX_MESSAGE_BYTES, "pictures": PICTURES}
-    takes = {"memory": has_memory(team), "attachments": limits}
-    return json_response(about | {"agents": agents, "edges": edges} | access | takes)
+async def _invalid(request: Request, error: RequestValidationError) -> Response:
+    """A parameter's description states its rule, so it serves as the message."""
+    problem = error.errors()[0]
+    source, *path = problem["loc"]
+    name = ".".join(map(str, path)) or "The body"
+    rules = {one.alias: one.field_info.description for one in get_flat_params(request.scope["route"].dependant)}
+    rule = None if source == "body" else rules.get(name)
+    return await _refused(request, UsageError(rule or f"{name}: {problem['msg']}."))
 
 
-def _no_route(request: Request, error: Any) -> Response:
-    return HttpError(
-        error.status_code, "unknown_url", f"There is no {request.method} {request.scope['path']}."
-    ).response()
-
-
-def _broken(request: Request, error: Exception) -> Response:
-    return HttpError.of(error).response()
+async def _no_route(request: Request, error: HTTPException) -> Response:
+    message = f"There is no {request.method} {request.scope['path']}."
+    return HttpError(error.status_code, "unknown_url", message).response()

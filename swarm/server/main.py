@@ -14,6 +14,7 @@ from swarm.server.log_lines import flush_lines
 from swarm.server.service import Service
 from swarm.server.upkeep import hear_cancellations, keep_up
 from swarm.support.background import new_loop
+from swarm.support.errors import UsageError
 
 
 class Server(uvicorn.Server):
@@ -50,7 +51,19 @@ class Server(uvicorn.Server):
         await asyncio.gather(super().shutdown(sockets), self._service.turns.drain(self._grace))
 
 
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise UsageError(f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port.") from error
+    # Accepted connections inherit this. Without it, a response's body waits until its headers are acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
 def serve(service: Service, listener: socket.socket, grace: float, ready: Callable[[], None]) -> None:
+    service.runtime.compile()
     webhook.configured()  # A mistake in its settings stops the start.
     server = Server(service, grace)
     # Uvicorn raises the signal again once it has stopped. An orderly stop should exit with 0.

@@ -1,4 +1,4 @@
-"""What a server tells of its turns: a line in the log for each, and the metrics for Prometheus."""
+"""What the server reports: a log line for each turn, and the metrics for Prometheus."""
 
 import os
 import time
@@ -36,7 +36,7 @@ class Observed:
 
 
 class Monitor:
-    """Labels are statuses, error codes and the team's agents, so no client can make more of them."""
+    """Labels are only statuses, error codes and the team's agents, so a client cannot create new series."""
 
     def __init__(self, store: Store) -> None:
         self._store, self._registry = store, CollectorRegistry()

@@ -9,10 +9,10 @@ from starlette.requests import Request
 
 from swarm.events import Event, Handoff, Turn
 from swarm.runtime.chat import Chat, observe
+from swarm.server.errors import HttpError
 from swarm.server.live import Live
 from swarm.server.log_lines import log_failure
 from swarm.server.monitor import Monitor, Observed
-from swarm.server.openai.schema import HttpError
 from swarm.storage.rows import CLOSED, ThreadRow
 from swarm.support.errors import SwarmError
 

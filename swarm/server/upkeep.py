@@ -12,8 +12,8 @@ from functools import partial
 
 from swarm.runtime import webhook
 from swarm.server.cancelling import obey_other_replicas
-from swarm.server.openai.schema import HttpError
-from swarm.server.own_threads import is_ours
+from swarm.server.errors import HttpError
+from swarm.server.ownership import is_ours
 from swarm.server.service import Service
 from swarm.storage import inbox
 from swarm.storage.rows import ThreadRow

@@ -1,145 +1,127 @@
-"""Several server processes on one port. Each is a replica, and the parent only starts and stops them."""
+"""Several server processes on one port. Uvicorn's supervisor starts, replaces and stops them.
+
+Uvicorn has no public way to load a team before a worker's event loop starts, or to drain turns as soon as the signal
+comes. So its worker class is replaced here, and pyproject.toml holds it to one minor version.
+"""
 
 import atexit
 import logging
-import multiprocessing
 import os
 import shutil
 import signal
 import socket
 import tempfile
 import threading
-import time
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
+from contextlib import AbstractContextManager
+from multiprocessing import parent_process
 
+from prometheus_client.multiprocess import mark_process_dead
+from uvicorn import Config
+from uvicorn.supervisors import multiprocess
+
+from swarm.server.main import serve
+from swarm.server.monitor import SHARED_FOLDER
+from swarm.server.service import Service
 from swarm.support.errors import SwarmError
 
-# Serves on the socket until it is told to stop, and calls the function once it is ready. It must be picklable.
-Work = Callable[[socket.socket, Callable[[], None]], None]
-# Beyond the grace period, a worker may need this long to cancel its turns and save them.
+# After the grace period, a worker may need this long to cancel its turns and save them.
 TIDYING_SECONDS = 25
-RETRY_SECONDS = 5
 _log = logging.getLogger("uvicorn.error")
 
 
-@dataclass(eq=False)
-class _Worker:
-    """Its one message on `news` is None when it is ready, or the error that kept it from starting."""
-
-    process: BaseProcess
-    news: Connection
-    ready: bool = False
-    error: SwarmError | None = None
-
-    def listen(self) -> None:
-        with suppress(EOFError, OSError):
-            if not self.ready and self.news.poll():
-                self.error = self.news.recv()
-                self.ready = self.error is None
-
-    def cause(self) -> SwarmError:
-        return self.error or SwarmError(f"The worker {self.process.pid} ended with the code {self.process.exitcode}.")
+def run_workers(
+    load: Callable[[], AbstractContextManager[Service]],
+    count: int,
+    listener: socket.socket,
+    grace: float,
+    ready: Callable[[], None],
+) -> None:
+    """Each worker calls `load`, which must be picklable. Raises the error that stops one of the first from starting."""
+    multiprocess.Process = _Worker  # type: ignore[misc]
+    config = _Config(load, workers=count, log_level="warning")
+    config.load_service, config.grace = load, grace
+    with tempfile.TemporaryDirectory(prefix="ringswarm-metrics-", ignore_cleanup_errors=True) as folder:
+        os.environ[SHARED_FOLDER] = folder
+        _Supervisor(config, listener, ready).run()
 
 
-class Workers:
-    def __init__(self, work: Work, listener: socket.socket, grace: float) -> None:
-        self._work, self._listener, self._patience = work, listener, grace + TIDYING_SECONDS
-        self._workers: list[_Worker] = []
-        self._stopping = False
-        self._folder = ""
+class _Config(Config):
+    load_service: Callable[[], AbstractContextManager[Service]]
+    grace: float
 
-    def run(self, count: int, announce: Callable[[], None]) -> None:
-        """Until SIGTERM or Ctrl-C. Raises what keeps one of the first workers from starting."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: setattr(self, "_stopping", True))
-        with tempfile.TemporaryDirectory(prefix="ringswarm-metrics-", ignore_cleanup_errors=True) as self._folder:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = self._folder
-            try:
-                for _ in range(count):
-                    self._start()
-                while not all(worker.ready for worker in self._workers):
-                    ended = self._ended()
-                    if self._stopping:
-                        return
-                    if ended:
-                        raise ended[0].cause()
-                announce()
-                self._keep(count)
-            finally:
-                self._stop()
 
-    def _keep(self, count: int) -> None:
-        from prometheus_client.multiprocess import mark_process_dead
+class _Supervisor(multiprocess.Multiprocess):
+    def __init__(self, config: Config, listener: socket.socket, ready: Callable[[], None]) -> None:
+        # Uvicorn restarts its workers on SIGHUP, which would keep the server alive after its terminal has closed.
+        others = [number for number, name in multiprocess.SIGNALS.items() if name not in ("INT", "TERM", "BREAK")]
+        handlers = {number: signal.getsignal(number) for number in others}
+        super().__init__(config, [listener])
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        self._ready = ready
 
-        not_before = 0.0
-        while True:
-            ended = self._ended()
-            if self._stopping:
+    def init_processes(self) -> None:
+        super().init_processes()
+        for worker in self.processes:
+            while worker.is_alive() and not worker.parent_conn.poll(0.2) and not self.signal_queue:
+                pass
+            if self.signal_queue:
                 return
-            for worker in ended:
-                _log.warning("%s Another worker takes its place.", worker.cause())
-                mark_process_dead(worker.process.pid, self._folder)  # type: ignore[no-untyped-call]
-                if not worker.ready:
-                    not_before = time.monotonic() + RETRY_SECONDS
-            while len(self._workers) < count and time.monotonic() >= not_before:
-                self._start()
+            if error := worker.parent_conn.recv() if worker.parent_conn.poll() else _why_ended(worker):
+                self.terminate_all()
+                self.join_all()
+                raise error
+        self._ready()
 
-    def _start(self) -> None:
-        # Spawned, since a fork would share the parent's threads and connections.
-        context = multiprocessing.get_context("spawn")
-        news, theirs = context.Pipe(duplex=False)
-        given = (self._work, self._listener, theirs, self._patience, self._folder)
-        process = context.Process(target=_in_worker, args=given)
-        process.start()
-        theirs.close()
-        self._workers.append(_Worker(process, news))
-
-    def _ended(self) -> list[_Worker]:
-        """Wait a moment, and take out the workers that have ended."""
-        wait([worker.process.sentinel for worker in self._workers], timeout=0.2)
-        ended = [worker for worker in self._workers if not worker.process.is_alive()]
-        for worker in self._workers:
-            if not worker.error:
-                worker.listen()
-        for worker in ended:
-            self._workers.remove(worker)
-            worker.news.close()
-        return ended
-
-    def _stop(self) -> None:
-        self._listener.close()
-        for worker in self._workers:
-            worker.process.terminate()
-        deadline = time.monotonic() + self._patience
-        for worker in self._workers:
-            worker.process.join(max(deadline - time.monotonic(), 0))
-            worker.process.kill()
-            worker.process.join()
+    def terminate_all(self) -> None:
+        self.sockets[0].close()  # New connections are refused while the workers drain.
+        super().terminate_all()
 
 
-def _in_worker(work: Work, listener: socket.socket, news: Connection, patience: float, folder: str) -> None:
-    listener.set_inheritable(False)  # A tool's child must not keep the port.
-    threading.Thread(target=_follow_parent, args=(patience, folder), daemon=True).start()
-    try:
-        work(listener, lambda: news.send(None))
-    except SwarmError as error:
-        news.send(error)
-    except (KeyboardInterrupt, BrokenPipeError):
-        pass
-    _exit_in(5)  # Python would wait for the threads of a tool that is stuck.
+class _Worker(multiprocess.Process):
+    """It sends its parent one message: None once it is ready, or the error that kept it from starting."""
+
+    config: _Config
+
+    def target(self, sockets: list[socket.socket] | None = None) -> None:
+        [listener] = sockets or ()
+        listener.set_inheritable(False)  # A tool's child process must not keep the port.
+        threading.Thread(target=self._stop_with_parent, daemon=True).start()
+        try:
+            with self.config.load_service() as service:
+                serve(service, listener, self.config.grace, lambda: self.child_conn.send(None))
+        except SwarmError as error:
+            self.child_conn.send(error)
+        _exit_in(5)  # Python would wait for the threads of a tool that is stuck.
+
+    def is_alive(self, timeout: float = 0) -> bool:
+        """Uvicorn would also kill a worker that is slow to answer a ping, as one is while it loads a model."""
+        return self.process.is_alive()
+
+    def kill(self) -> None:
+        """Uvicorn calls this on a worker that has ended, just before it replaces it."""
+        error = self.parent_conn.recv() if self.parent_conn.poll() else None
+        _log.warning("%s Another worker takes its place.", error or _why_ended(self))
+        mark_process_dead(self.pid)  # type: ignore[no-untyped-call]
+        super().kill()
+
+    def join(self) -> None:
+        self.process.join(self.config.grace + TIDYING_SECONDS)
+        self.process.kill()
+        super().join()
+
+    def _stop_with_parent(self) -> None:
+        """A parent that is killed cannot stop its workers, so each stops itself."""
+        if parent := parent_process():
+            parent.join()
+            atexit.register(shutil.rmtree, os.environ[SHARED_FOLDER], ignore_errors=True)
+            _exit_in(self.config.grace + TIDYING_SECONDS)
+            os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _follow_parent(patience: float, folder: str) -> None:
-    """A parent that is killed cannot stop its workers, so each stops itself."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        _exit_in(patience)
-        os.kill(os.getpid(), signal.SIGTERM)
+def _why_ended(worker: multiprocess.Process) -> SwarmError:
+    return SwarmError(f"The worker {worker.pid} ended with the code {worker.exitcode}.")
 
 
 def _exit_in(seconds: float) -> None:

@@ -12,8 +12,8 @@ from langgraph.types import interrupt
 
 from swarm import Agent, Runtime, Team
 from swarm.server.access import Access
-from swarm.server.app import Service, create_app
-from swarm.server.turns import RunningTurns
+from swarm.server.app import create_app
+from swarm.server.service import Service
 
 ANN, BOB = "token-of-the-first-client", "token-of-the-second-client"
 STAFF_WILL_ANSWER = "A member of staff will answer you here."
@@ -66,7 +66,7 @@ class Replica:
 def _serving(team):
     with Runtime(team) as runtime, socket.create_server(("127.0.0.1", 0)) as listener:
         runtime.compile()
-        app = create_app(Service(runtime, Access("127.0.0.1", [ANN, BOB]), RunningTurns(8)))
+        app = create_app(Service(runtime, Access("127.0.0.1", [ANN, BOB]), 8))
         server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_level="warning", timeout_graceful_shutdown=5))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

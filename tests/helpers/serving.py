@@ -13,7 +13,6 @@ from swarm import Runtime
 from swarm.server.access import Access
 from swarm.server.main import Server
 from swarm.server.service import Service
-from swarm.server.turns import RunningTurns
 
 ANN, BOB, KIM = "token-of-the-first-client", "token-of-the-second-client", "token-of-the-operator-kim"
 TOKENS = {"SWARM_TOKEN": f"{ANN},{BOB}", "SWARM_OPERATOR_TOKEN": f"kim:{KIM}"}
@@ -24,7 +23,7 @@ class Replica:
         os.environ.update(tokens)
         self.runtime = Runtime(team, **options)
         self.runtime.compile()
-        self.service = Service(self.runtime, Access.from_settings("127.0.0.1", [], origins), RunningTurns(16))
+        self.service = Service(self.runtime, Access.from_settings("127.0.0.1", [], origins), 16)
         self._server, listener = Server(self.service, grace), socket.create_server(("127.0.0.1", 0))
         self.client = httpx2.Client(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=60)
         self._thread = threading.Thread(target=lambda: asyncio.run(self._server.serve([listener])), daemon=True)

@@ -209,7 +209,7 @@ def test_threads_are_filtered_forked_and_deleted_whatever_their_ids(serve, provi
     assert 'Did you mean "failed"?' in server.get("threads?status=faild", KIM, 400)["error"]["message"]
     page = server.get("threads?q=hello&status=done&limit=1", KIM), server.get("threads?q=hello&offset=1")
     assert [(ids(one), one["has_more"]) for one in page] == [(["b"], True), (["t"], False)]
-    assert server.get("threads/t/events")["thread_id"] == server.get("threads/t%2Fevents", KIM)["thread_id"]
+    assert [server.get("threads/t%2Fevents", token)["thread_id"] for token in (ANN, KIM)] == ["t/events"] * 2
     assert kinds(server.events()) == ["user", "handoff", "turn"]
     assert server.get("threads/t")["messages"] == server.get("threads/t", KIM)["messages"]
     fork = server.post("threads/b/fork", KIM, at=1)

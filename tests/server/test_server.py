@@ -6,6 +6,7 @@ import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -147,6 +148,31 @@ def test_errors_have_openai_s_shape_and_a_failed_turn_is_not_retried_by_the_clie
     assert len(provider.requests) == 2
     with pytest.raises(openai.APIError, match="HTTP 400"):
         text_of(server.say("Hi", stream=True))
+
+
+def test_a_bad_parameter_or_field_is_named_and_any_content_type_is_read_as_json(serve):
+    server = serve()
+    form = {"content-type": "application/x-www-form-urlencoded"}
+    assert server.http("POST", "/v1/threads/t/messages", headers=form, content='{"text": "Hi"}').status_code == 202
+    for method, path, body, message in [
+        ("GET", "threads?limit=0", None, "limit is a whole number from 1 to 1,000."),
+        ("GET", "threads?as=staff", None, '"as" can only be "user".'),
+        ("GET", "memories", None, "Name the user, with ?user=ID."),
+        ("POST", "threads/t/notes", "", "text: Field required."),
+        ("POST", "threads/t/fork", '{"turn": 1}', "turn: Extra inputs are not permitted."),
+        ("POST", "threads/t/notes", '{"text": "\\ud800"}', "The body: Invalid JSON"),
+    ]:
+        reply = server.http(method, f"/v1/{path}", content=body)
+        assert (reply.status_code, reply.json()["error"]["message"][: len(message)]) == (400, message)
+    assert [server.http("GET", path).status_code for path in ("/docs", "/redoc")] == [404, 404]
+    assert (server.http("HEAD", "/health").status_code, server.http("PUT", "/health").status_code) == (200, 405)
+
+
+def test_a_wrong_token_is_refused_before_the_body_is_read(serve):
+    os.environ["SWARM_TOKEN"] = ANN
+    with closing(HTTPConnection("127.0.0.1", httpx2.URL(serve().url).port, timeout=20)) as connection:
+        connection.request("POST", "/v1/chat/completions", headers={"content-length": "1000"})
+        assert connection.getresponse().status == 401
 
 
 def test_threads_belong_to_the_token_that_made_them(serve, provider, effects):

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from swarm import Agent, Runtime, Team
-from swarm.server.api.users import chat_for
+from swarm.server.ownership import chat_for
 from swarm.support.errors import Forbidden
 from tests.helpers.provider import hand, tool
 from tests.helpers.serving import ANN, BOB, KIM, Replica

@@ -1,25 +1,22 @@
-"""The team's agent card. Anyone may read how to reach the team, and a caller with a token also what its agents do."""
+"""The team's agent card. It says how to reach the team. A caller with a token also gets the agents' descriptions."""
 
 from importlib.metadata import version
+from typing import Any
 
 from a2a import types
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
-from starlette.requests import Request
-from starlette.responses import Response
 
 from swarm.graph.members.remote import EXTENSION
-from swarm.server.openai.schema import HttpError, json_response
 from swarm.server.service import Service
 from swarm.support.install import PROJECT
 
 INPUT_MODES = ("text/plain", "application/json", "application/pdf", "image/png", "image/jpeg")
 
 
-def card_response(service: Service, request: Request, endpoint: str) -> Response:
-    scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else request.url.scheme
-    url, team = f"{scheme}://{request.headers['host']}{endpoint}", service.runtime.team
+def card_of(service: Service, url: str, detailed: bool) -> dict[str, Any]:
+    team = service.runtime.team
     general = f"The team {team.name}."
-    described = {agent.name: agent.description for agent in team.agents} if _has_token(service, request) else {}
+    described = {agent.name: agent.description for agent in team.agents} if detailed else {}
     card = types.AgentCard(
         name=team.name,
         description=" ".join(filter(None, [general, *described.values()])),
@@ -41,12 +38,4 @@ def card_response(service: Service, request: Request, endpoint: str) -> Response
     if service.access.needs_token:
         card.security_schemes["bearer"].http_auth_security_scheme.scheme = "bearer"
         card.security_requirements.add().schemes["bearer"].SetInParent()
-    return json_response(agent_card_to_dict(card), headers={"cache-control": "no-store"})
-
-
-def _has_token(service: Service, request: Request) -> bool:
-    try:
-        service.access.caller(request)
-    except HttpError:
-        return False
-    return True
+    return agent_card_to_dict(card)

@@ -13,8 +13,7 @@ from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.types import TaskState
 from a2a.utils import errors
 from a2a.utils.proto_utils import validate_proto_required_fields
-from starlette.requests import Request
-from starlette.responses import Response
+from fastapi import Request, Response
 
 from swarm import events
 from swarm.graph.calls.callers import called_by, read_callers
@@ -23,9 +22,10 @@ from swarm.server import cancelling
 from swarm.server.a2a.requests import Incoming
 from swarm.server.a2a.tasks import StoredTask
 from swarm.server.access import Caller
+from swarm.server.errors import HttpError
+from swarm.server.guard import read_body
 from swarm.server.log_lines import log_failure
-from swarm.server.openai.schema import HttpError
-from swarm.server.service import Service, read_body
+from swarm.server.service import Service
 from swarm.server.turns import RunningTurn
 from swarm.storage.rows import PAUSED
 from swarm.support.background import in_thread
@@ -45,7 +45,7 @@ async def dispatch(service: Service, request: Request, caller: Caller) -> Respon
 
     dispatcher = JsonRpcDispatcher(handler, enable_v0_3_compat=True, shutdown_grace_period=STREAM_GRACE_SECONDS)
     response = await dispatcher.handle_requests(Request(request.scope, receive))
-    if handler.overload:  # JSON-RPC has no error that asks for another try
+    if handler.overload:  # JSON-RPC has no error that asks for another try, so answer with HTTP's 429.
         raise handler.overload
     return response
 
@@ -58,7 +58,7 @@ class _Handler(RequestHandler):
         self.overload: HttpError | None = None
 
     async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
-        with self._explained():
+        with self._as_a2a_errors():
             task, running, _ = await self._start(params)
             if not params.configuration.return_immediately:
                 if running:
@@ -68,7 +68,7 @@ class _Handler(RequestHandler):
             return task.as_task()
 
     async def on_message_send_stream(self, params: types.SendMessageRequest, context: ServerCallContext) -> Updates:
-        with self._explained():
+        with self._as_a2a_errors():
             task, running, seq = await self._start(params)
             writer = _Writer(task, seq if running else None)
             yield writer.opening()
@@ -80,7 +80,7 @@ class _Handler(RequestHandler):
                     yield update
 
     async def on_subscribe_to_task(self, params: types.SubscribeToTaskRequest, context: ServerCallContext) -> Updates:
-        with self._explained():
+        with self._as_a2a_errors():
             task = await self._find(params.id)
             if task.status not in ("running", *PAUSED):
                 raise errors.UnsupportedOperationError("That task has ended. Read it with GetTask.")
@@ -91,11 +91,11 @@ class _Handler(RequestHandler):
                     yield update
 
     async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> types.Task:
-        with self._explained():
+        with self._as_a2a_errors():
             return (await self._find(params.id)).as_task()
 
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> types.Task:
-        with self._explained():
+        with self._as_a2a_errors():
             task = await self._find(params.id)
             if task.status == "running":
                 try:
@@ -137,7 +137,7 @@ class _Handler(RequestHandler):
         if not (saved := await in_thread(incoming.saved)):
             raise errors.InternalError("The thread was deleted.")
         task = await in_thread(lambda: incoming.task_at(saved))
-        # A turn that has ended already is told from the log, since a repeat of one gives no events.
+        # A turn that has already ended is read from the transcript, because a repeated request gives no events.
         seq = max(saved.seq, before.last_seq + 1 if before else 0)
         return task, running if task.status == "running" else None, seq
 
@@ -156,7 +156,7 @@ class _Handler(RequestHandler):
                     async with asyncio.timeout(LOOK_AGAIN_SECONDS):
                         while (await news.get()).unsaved:
                             pass
-                except TimeoutError:  # a process that dies tells nobody
+                except TimeoutError:  # The process that ran the task may have died, which sends no news.
                     continue
 
     async def _updates(self, task: StoredTask, writer: "_Writer") -> Updates:
@@ -166,8 +166,8 @@ class _Handler(RequestHandler):
                     yield update
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
-        """Our errors as the protocol's. The dispatcher would show any other's text to the caller."""
+    def _as_a2a_errors(self) -> Iterator[None]:
+        """Raise every error as an A2A error. The dispatcher would show the caller the text of any other kind."""
         try:
             yield
         except errors.A2AError:

@@ -16,12 +16,10 @@ from swarm.runtime.runtime import Runtime
 from swarm.server.a2a.tasks import StoredTask
 from swarm.server.clients.catch_up import KEY_PREFIX, Recent, Stream
 from swarm.server.clients.history import digest
-from swarm.server.openai.schema import paragraphs
+from swarm.server.clients.messages import VERDICTS, paragraphs
 from swarm.storage.rows import PAUSED, find_request
 from swarm.support.errors import Conflict, NotFound, UsageError
 from swarm.support.text import to_json
-
-_VERDICTS = dict.fromkeys(("yes", "y", "approve"), True) | dict.fromkeys(("no", "n", "decline"), False)
 
 
 @dataclass
@@ -60,7 +58,7 @@ class Incoming:
 
     def saved(self) -> EntryRow | None:
         """The entry that this message became."""
-        thread_id = self.chat.thread_id  # which may read the database itself
+        thread_id = self.chat.thread_id  # This may read the database, so it comes before the transaction.
         with self.runtime.store.database.transaction() as sql:
             return find_request(sql, thread_id, self.key)
 
@@ -97,7 +95,7 @@ class Incoming:
         return self.chat.stream(self._text, attach=files, key=self.key)
 
     def _decide(self, task: StoredTask) -> Stream | StoredTask:
-        """Words decide only the calls that the caller was shown. Any but a yes are a no, with them as its reason."""
+        """A message decides only calls that the caller was shown. Anything but a yes declines, and is the reason."""
         if any(part.HasField("raw") for part in self.message.parts) or not self._text.strip():
             raise UsageError('This task waits for approval. Answer "yes" or "no", with no file.')
         recent = Recent.read(self.runtime.store, self.chat.thread_id, self.owner)
@@ -105,7 +103,7 @@ class Incoming:
         if self.metadata.get("answers", None if unprompted else task.status_id) != task.status_id:
             return task
         ids, words = task.pending.ids, self._text.strip(" \n.!\"'").split()
-        verdict = _VERDICTS.get(" ".join(word for word in words if word not in ids).lower(), self._text)
+        verdict = VERDICTS.get(" ".join(word for word in words if word not in ids).lower(), self._text)
         earlier = {entry.call for entry in task.entries if isinstance(entry, Pause)}.difference(ids)
         named = [name for name in ids if name in words]
         unnamed = task.needs_ids and "answers" not in self.metadata and not named

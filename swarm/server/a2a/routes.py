@@ -1,36 +1,46 @@
-"""The routes that publish the team as an A2A agent. The SDK is slow to import, so the first request does that."""
+"""The routes that publish the team as an A2A agent. The SDK is slow to import, so the first request imports it."""
 
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
+from fastapi import APIRouter, Request, Response
 
-from swarm.server.access import Caller
-from swarm.server.openai.schema import HttpError
-from swarm.server.service import Service
+from swarm.server.dependencies import CurrentCaller, CurrentService, current_caller
+from swarm.server.errors import HttpError
+from swarm.server.guard import GuardedRoute
+from swarm.server.responses import json_response
 from swarm.support.background import in_thread
 from swarm.support.install import extra_command
 
-CARD = "/.well-known/agent-card.json"
 ENDPOINT = "/v1/a2a"
 
+router = APIRouter(route_class=GuardedRoute)
 
-def routes(service: Service) -> list[Route]:
-    async def card(request: Request, caller: Caller) -> Response:
-        response: Response = (await _module("card")).card_response(service, request, ENDPOINT)
-        return response
 
-    async def call(request: Request, caller: Caller) -> Response:
-        response: Response = await (await _module("handler")).dispatch(service, request, caller)
-        return response
+@router.get("/.well-known/agent-card.json")
+@router.get("/v1/.well-known/agent-card.json")  # For clients that were given the address that `swarm serve` prints.
+async def agent_card(request: Request, service: CurrentService) -> Response:
+    scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else request.url.scheme
+    url = f"{scheme}://{request.headers['host']}{ENDPOINT}"
+    card = (await _module("card")).card_of(service, url, detailed=await _has_token(request))
+    return json_response(card, headers={"cache-control": "no-store"})
 
-    # The second card is for those who give the address that `swarm serve` prints.
-    cards = [service.route(path, card, signed=False) for path in (CARD, f"/v1{CARD}")]
-    return [*cards, service.route(ENDPOINT, call, "POST")]
+
+@router.post(ENDPOINT)
+async def json_rpc(request: Request, service: CurrentService, caller: CurrentCaller) -> Response:
+    """The A2A SDK parses the body, since JSON-RPC has errors of its own for a bad one."""
+    response: Response = await (await _module("handler")).dispatch(service, request, caller)
+    return response
+
+
+async def _has_token(request: Request) -> bool:
+    try:
+        await current_caller(request)
+    except HttpError:
+        return False
+    return True
 
 
 async def _module(name: str) -> Any:

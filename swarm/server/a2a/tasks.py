@@ -35,8 +35,8 @@ from swarm.log.views.audience import Audience, Level
 from swarm.log.views.reading import WAITING, by_turn, last_end, outcome_of, rows_for
 from swarm.pauses import Pauses
 from swarm.runtime.runtime import Runtime
-from swarm.server.openai.schema import paragraphs
-from swarm.server.own_threads import audience_of
+from swarm.server.clients.messages import paragraphs
+from swarm.server.ownership import audience_of
 from swarm.storage.rows import PAUSED, ThreadRow
 
 INTERRUPTED = "The turn was interrupted. Send the same message again, with the same messageId, to carry it on."

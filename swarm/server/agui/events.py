@@ -10,7 +10,7 @@ from ag_ui.encoder import EventEncoder
 from swarm import events
 from swarm.pauses import PausedCall, Question
 from swarm.server.clients.streaming import BROKE_OFF
-from swarm.server.openai.schema import HttpError
+from swarm.server.errors import HttpError
 from swarm.support.calls import new_id
 from swarm.support.text import to_json
 

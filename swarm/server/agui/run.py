@@ -7,22 +7,22 @@ from functools import cached_property
 from typing import Any
 
 from ag_ui.core import ResumeEntry, RunAgentInput
-from starlette.requests import Request
-from starlette.responses import Response
+from fastapi import APIRouter, Request, Response
 
 from swarm.events import Message, Turn
 from swarm.log.entries import Pause
 from swarm.pauses import PausedCall, Question
 from swarm.runtime.chat import Chat
-from swarm.server.access import Caller
 from swarm.server.agui.events import RunWriter
-from swarm.server.api.users import chat_for
-from swarm.server.clients.catch_up import KEY_PREFIX, Recent, Stream, retold, spelt_out, with_missed
+from swarm.server.clients.catch_up import KEY_PREFIX, Recent, Stream, replayed, with_final_message, with_missed
 from swarm.server.clients.history import ClientHistory, digest
-from swarm.server.clients.streaming import KEEP_ALIVE, Reader, event_stream
-from swarm.server.openai.schema import ClientMessage, HttpError, history_in, last_message, parse
-from swarm.server.own_threads import audience_of
-from swarm.server.service import Service, read_body
+from swarm.server.clients.messages import ClientMessage, history_in, last_message
+from swarm.server.clients.streaming import KEEP_ALIVE, Reader
+from swarm.server.dependencies import CurrentCaller, CurrentService
+from swarm.server.errors import HttpError
+from swarm.server.guard import MessageRoute
+from swarm.server.ownership import audience_of, chat_for
+from swarm.server.responses import event_stream
 from swarm.storage.rows import CLOSED, PAUSED, find_request
 from swarm.storage.store import Store
 from swarm.support.background import in_thread
@@ -31,23 +31,20 @@ from swarm.support.errors import Conflict, SwarmError, UsageError
 _KEY_PREFIX = f"{KEY_PREFIX}agui-"
 
 
-class AgUi:
-    def __init__(self, service: Service, histories: ClientHistory) -> None:
-        self.runtime, self.turns, self.histories = service.runtime, service.turns, histories
+router = APIRouter(route_class=MessageRoute)
 
-    async def run(self, request: Request, caller: Caller) -> Response:
-        self.turns.check_capacity()
-        data, store = await read_body(request, files=True), self.runtime.store
-        body = await in_thread(lambda: parse(RunAgentInput, data))
-        given = body.forwarded_props if isinstance(body.forwarded_props, dict) else {}
-        if not isinstance(values := given.get("values"), dict | None):
-            raise UsageError("forwardedProps.values is an object.")
-        recent = await in_thread(lambda: Recent.read(store, body.thread_id, caller.owner))
-        row = recent.row if recent else None
-        chat = chat_for(self.runtime, body.thread_id, caller.owner, values, given.get("user"), row)
-        run = _Run(body, chat, store, caller.owner, recent, self.histories)
-        audience = audience_of(self.runtime, caller.operator is not None)
-        return event_stream(run.written(Reader(self.turns.start(chat, run.events(), request), audience)), {})
+
+@router.post("/v1/agui")
+async def run_agent(request: Request, service: CurrentService, caller: CurrentCaller, body: RunAgentInput) -> Response:
+    given = body.forwarded_props if isinstance(body.forwarded_props, dict) else {}
+    if not isinstance(values := given.get("values"), dict | None):
+        raise UsageError("forwardedProps.values is an object.")
+    recent = await in_thread(lambda: Recent.read(service.store, body.thread_id, caller.owner))
+    row = recent.row if recent else None
+    chat = chat_for(service.runtime, body.thread_id, caller.owner, values, given.get("user"), row)
+    run = _Run(body, chat, service.store, caller.owner, recent, service.histories)
+    audience = audience_of(service.runtime, caller.operator is not None)
+    return event_stream(run.written(Reader(service.turns.start(chat, run.events(), request), audience)))
 
 
 @dataclass
@@ -81,7 +78,7 @@ class _Run:
             async for event in stream:
                 # A client may answer the interrupts and say something new in one run.
                 free = isinstance(event, Turn) and event.status in (*CLOSED, *PAUSED) and not event.pauses.for_customer
-                if not (free and self.body.resume and await in_thread(self._says_more)):
+                if not (free and self.body.resume and await in_thread(self._has_new_message)):
                     yield event
                     continue
                 async with aclosing(await in_thread(self._message)) as more:
@@ -90,7 +87,7 @@ class _Run:
 
     @cached_property
     def _messages(self) -> list[ClientMessage]:
-        """Those up to the user's last."""
+        """The conversation up to the user's last message."""
         return [
             ClientMessage.model_validate(message.model_dump(include={"role", "content", "name"}))
             for message in self.body.messages[: self._last_user + 1]
@@ -108,7 +105,7 @@ class _Run:
     def _send(self) -> Stream:
         recent, is_last = self.recent, 0 <= self._last_user == len(self.body.messages) - 1
         if recent and recent.turn and (not is_last or self._is_latest(recent)):
-            return self._retold(recent)
+            return self._replayed(recent)
         if recent and recent.pending:
             raise Conflict("The thread waits for answers to its interrupts. Send them in resume first.")
         if not is_last:
@@ -119,12 +116,12 @@ class _Run:
         return any(getattr(entry, "key", None) == self._message_key for entry in recent.turn)
 
     def _message(self) -> Stream:
-        history = () if self.recent else self.histories.believable(history_in(self._messages[:-1]), self.owner)
+        history = () if self.recent else self.histories.checked(history_in(self._messages[:-1]), self.owner)
         text, files = last_message(self._messages)
         return self._caught_up(self.chat.stream(text, attach=files, key=self._message_key, history=history))
 
-    def _says_more(self) -> bool:
-        """The history of a thread that another route began has messages whose ids were never seen here."""
+    def _has_new_message(self) -> bool:
+        """Whether the last user message is new. If another route sent the thread's last one, ids cannot tell."""
         if self._last_user < 0 or self._is_known(self._message_key):
             return False
         last = self.recent.request if self.recent else None
@@ -136,7 +133,7 @@ class _Run:
             raise UsageError("resume answers an interrupt twice.")
         key = _KEY_PREFIX + digest({name: [entry.status, entry.payload] for name, entry in answers.items()})
         if self.recent and self._is_known(key):
-            return self._retold(self.recent)
+            return self._replayed(self.recent)
         ids = _interrupt_ids(self.recent)
         waiting = {ids[call.id]: call for call in self.recent.pending} if self.recent else {}
         if unknown := next((name for name in answers if name not in waiting), None):
@@ -146,11 +143,11 @@ class _Run:
         decisions = {call.id: _decision(call, answers[name]) for name, call in waiting.items()}
         return self._caught_up(self.chat.stream_finish(decisions=decisions, key=key))
 
-    async def _retold(self, recent: Recent) -> Stream:
+    async def _replayed(self, recent: Recent) -> Stream:
         """Leaves out the messages that the client already has."""
         after = self.body.messages[self._last_user + 1 :]
         had = [message.content for message in after if message.role == "assistant"]
-        async with aclosing(self._caught_up(retold(self.chat, self.store, recent))) as stream:
+        async with aclosing(self._caught_up(replayed(self.chat, self.store, recent))) as stream:
             async for event in stream:
                 if isinstance(event, Message) and event.text in had and not recent.unfinished:
                     had.remove(event.text)
@@ -159,7 +156,9 @@ class _Run:
 
     async def _caught_up(self, stream: Stream) -> Stream:
         had = {message.id for message in self.body.messages}
-        async with aclosing(with_missed(spelt_out(stream), self.store, self.chat.thread_id, self.owner)) as whole:
+        async with aclosing(
+            with_missed(with_final_message(stream), self.store, self.chat.thread_id, self.owner)
+        ) as whole:
             async for event in whole:
                 if not (isinstance(event, Message) and RunWriter.message_id(self.chat.thread_id, event) in had):
                     yield event

@@ -1,22 +1,20 @@
-"""The route that serves an attachment. Anyone may have made its bytes, so no browser may take them for a page."""
+"""The route that serves an attachment. Its bytes come from a user, so a browser must never run them as a page."""
 
 import re
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import quote
 
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
+from fastapi import APIRouter, Query, Response
 
 from swarm.documents.attachments import picture_type
-from swarm.server.access import Caller, as_staff
-from swarm.server.openai.schema import HttpError
-from swarm.server.own_threads import messages_for
+from swarm.server.dependencies import CurrentCaller, CurrentService, StaffView
+from swarm.server.errors import HttpError
+from swarm.server.guard import GuardedRoute
+from swarm.server.ownership import messages_for
 from swarm.server.service import Service
 from swarm.storage.rows import ThreadRow
 from swarm.support.background import in_thread
-from swarm.support.errors import UsageError
 
 HEADERS = {
     "content-security-policy": "sandbox; default-src 'none'",
@@ -26,16 +24,17 @@ HEADERS = {
 }
 
 
-def routes(service: Service) -> list[Route]:
-    """The thread goes in the query, since any path under a thread may be another thread's id."""
-    return [service.route("/v1/attachments/{digest}", partial(_download, service))]
+router = APIRouter(route_class=GuardedRoute)
+# In the query, because any path under a thread could be another thread's id.
+Thread = Annotated[str, Query(description="Name the attachment's thread, with ?thread=ID.")]
 
 
-async def _download(service: Service, request: Request, caller: Caller) -> Response:
-    if "thread" not in request.query_params:
-        raise UsageError("Name the attachment's thread, with ?thread=ID.")
-    row = await service.saved(request.query_params["thread"], caller)
-    found = await in_thread(partial(_visible, service, row, request.path_params["digest"], as_staff(request, caller)))
+@router.get("/v1/attachments/{digest}")
+async def download(
+    service: CurrentService, caller: CurrentCaller, staff: StaffView, digest: str, thread: Thread
+) -> Response:
+    row = await service.saved(thread, caller)
+    found = await in_thread(partial(_visible, service, row, digest, staff))
     if not found:
         raise HttpError(404, "attachment_not_found", f'The thread "{row.thread_id}" has no such attachment.')
     name, data = found
@@ -46,9 +45,8 @@ async def _download(service: Service, request: Request, caller: Caller) -> Respo
 
 
 def _visible(service: Service, row: ThreadRow, digest: str, staff: bool) -> tuple[str, bytes] | None:
-    store = service.runtime.store
-    messages = messages_for(service.runtime, row, store.entries(row.thread_id), staff)
+    messages = messages_for(service.runtime, row, service.store.entries(row.thread_id), staff)
     files: list[dict[str, Any]] = [file for message in messages for file in message.get("attachments", ())]
     file = next((file for file in files if file["digest"] == digest), None)
-    data = store.blob(row.thread_id, digest) if file else None
+    data = service.store.blob(row.thread_id, digest) if file else None
     return (file["name"] or "attachment", data) if file and data else None

@@ -16,7 +16,7 @@ from swarm.log.views.audience import CUSTOMER, Audience, Level
 from swarm.log.views.reading import attachments_of, outcome_of, rows_for
 from swarm.runtime.runtime import Runtime
 from swarm.server.live import Live, News
-from swarm.server.own_threads import audience_of
+from swarm.server.ownership import audience_of
 from swarm.support.background import in_thread
 from swarm.support.errors import NotFound
 from swarm.support.text import to_json
@@ -26,7 +26,7 @@ Shown = dict[str, Any]
 
 
 @dataclass
-class Reader:
+class Feed:
     """Reads a thread on from the position `after`. With an `owner`, another's thread is not found."""
 
     runtime: Runtime
@@ -57,8 +57,28 @@ class Reader:
         self._told |= {shown.get("branch", ""): shown["seq"] for shown in found if shown["type"] != "note"}
         return found
 
+    async def follow(self, live: Live) -> AsyncGenerator[Shown | None, None]:
+        """Every event from here on, until the server stops. None says that it is time for a keep-alive."""
+        news, clock = News(), asyncio.get_running_loop().time
+        with live.following(self.runtime.store, self.thread_id) as queue:
+            quiet_until = clock() + KEEP_ALIVE_SECONDS
+            while not live.closed:
+                behind = not news.unsaved or (news.seq or 0) > self.after
+                saved = await in_thread(partial(self.read, news.seq)) if behind else []
+                for shown in (*saved, *self.unsaved(news)):
+                    yield shown
+                    quiet_until = clock() + KEEP_ALIVE_SECONDS
+                while True:
+                    try:
+                        async with asyncio.timeout_at(quiet_until):
+                            news = await queue.get()
+                        break
+                    except TimeoutError:
+                        yield None
+                        quiet_until = clock() + KEEP_ALIVE_SECONDS
+
     def unsaved(self, news: News) -> list[Shown]:
-        """Provisional text is left out once the message that it became has been told."""
+        """Streamed text is left out if the saved message that holds it has been sent already."""
         event = news.unsaved and self._created is not None and self._audience.event(news.unsaved)
         if not event or self._told.get(getattr(event, "branch", ""), 0) > (news.seq or 0):
             return []
@@ -74,32 +94,8 @@ class Reader:
                 told: Iterable[Event] = [outcome_of(self.thread_id, [*state.entries, entry], row.seq)]
             else:
                 told = state.events_of(entry, row.seq)
-            for shown in (*_own_events(entry), *map(as_dict, told)):
-                yield shown | _marks(entry, shown, self.staff) | {"seq": row.seq, "time": timestamp(row.at)}
-
-
-async def follow(
-    runtime: Runtime, thread_id: str, after: int, staff: bool, live: Live, owner: str | None = None
-) -> AsyncGenerator[Shown | None, None]:
-    """The events after a position, until the server stops. None asks for a keep-alive."""
-    reader, news = Reader(runtime, thread_id, after, staff, owner), News()
-    clock = asyncio.get_running_loop().time
-    with live.following(runtime.store, thread_id) as queue:
-        quiet_until = clock() + KEEP_ALIVE_SECONDS
-        while not live.closed:
-            behind = not news.unsaved or (news.seq or 0) > reader.after
-            saved = await in_thread(partial(reader.read, news.seq)) if behind else []
-            for shown in (*saved, *reader.unsaved(news)):
-                yield shown
-                quiet_until = clock() + KEEP_ALIVE_SECONDS
-            while True:
-                try:
-                    async with asyncio.timeout_at(quiet_until):
-                        news = await queue.get()
-                    break
-                except TimeoutError:
-                    yield None
-                    quiet_until = clock() + KEEP_ALIVE_SECONDS
+            for shown in (*_input_events(entry), *map(as_dict, told)):
+                yield shown | _extra_fields(entry, shown, self.staff) | {"seq": row.seq, "time": timestamp(row.at)}
 
 
 def as_dict(event: Event) -> Shown:
@@ -110,8 +106,8 @@ def as_dict(event: Event) -> Shown:
     return {"type": kind, **{name: getattr(event, name) for name in names}}
 
 
-def _own_events(entry: Entry) -> list[Shown]:
-    """The events that `Chat.stream` lacks, since its caller is the one who brings them about."""
+def _input_events(entry: Entry) -> list[Shown]:
+    """What users and staff did. `Chat.stream` has no events for this, because its caller already knows."""
     match entry:
         case entries.UserMessage() | entries.HeldMessage():
             return [{"type": "user", "text": entry.text} | ({"blocked": True} if entry.blocked_by else {})]
@@ -126,7 +122,7 @@ def _own_events(entry: Entry) -> list[Shown]:
     return []
 
 
-def _marks(entry: Entry, shown: Shown, staff: bool) -> Shown:
+def _extra_fields(entry: Entry, shown: Shown, staff: bool) -> Shown:
     marks: Shown = {"human": True} if isinstance(entry, entries.PersonMessage) else {}
     if shown["type"] == "user" or (staff and shown["type"] == "tool_result"):
         marks |= attachments_of(entry)

@@ -1,179 +1,170 @@
-"""The routes that read threads, fork them and delete them."""
+"""The routes that list, read, follow, fork and delete threads."""
 
-import json
 from collections.abc import AsyncIterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, StrictInt
-from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
-from starlette.routing import Route
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from pydantic import BaseModel, StrictInt
 
 from swarm.graph.members.person.staff import ways_on
 from swarm.log.state import ThreadState
 from swarm.log.views.reading import last_end
 from swarm.log.views.trace import traces_in
 from swarm.pauses import Pauses
-from swarm.server.access import Caller, as_staff
-from swarm.server.api import downloads, feed, users
-from swarm.server.api import stats as figures
-from swarm.server.openai.schema import HttpError, json_response, parse
-from swarm.server.own_threads import audience_of, is_ours, messages_for
-from swarm.server.service import Service, query_number, read_body, whole_number
+from swarm.runtime.runtime import Runtime
+from swarm.server.api.feed import Feed
+from swarm.server.dependencies import THREAD, CurrentCaller, CurrentService, StaffView, current_operator
+from swarm.server.errors import HttpError
+from swarm.server.guard import GuardedRoute
+from swarm.server.ownership import audience_of, is_ours, messages_for
+from swarm.server.responses import data_line, event_stream, json_response
 from swarm.storage.rows import CLOSED, PAUSED, STATUSES, ThreadRow, check_id
 from swarm.storage.search.threads import Filter
 from swarm.storage.store import LAST
 from swarm.support.background import in_thread
-from swarm.support.errors import SwarmError, UsageError
+from swarm.support.errors import SwarmError
 from swarm.team.resolved import require
 
 MAX_FOLLOWERS = 1000
 MATCH_CHARACTERS = 300
-THREAD = "/v1/threads/{thread:path}"
+KEEP_ALIVE = ": following\n\n"
+_AFTER = f"after is a whole number from 0 to {LAST:,}."
+Limit = Annotated[int, Query(ge=1, le=1000, description="limit is a whole number from 1 to 1,000.")]
+Offset = Annotated[int, Query(ge=0, le=10**9, description="offset is a whole number from 0 to 1,000,000,000.")]
+
+router = APIRouter(route_class=GuardedRoute)
 
 
-class Fork(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Fork(BaseModel, extra="forbid"):
     at: StrictInt | None = None
 
 
-def routes(service: Service) -> list[Route]:
-    threads = Threads(service)
-    return [
-        service.route("/v1/inbox", threads.inbox, staff=True),
-        service.route("/v1/threads", threads.listing),
-        service.route(f"{THREAD}/fork", threads.fork, "POST"),
-        service.route(THREAD, threads.get),
-        service.route(THREAD, threads.delete, "DELETE"),
-        *users.routes(service),
-        *downloads.routes(service),
-        *figures.routes(service),
-    ]
+@router.get("/v1/inbox", dependencies=[Depends(current_operator)])
+async def inbox(service: CurrentService, limit: Limit = 100, offset: Offset = 0) -> Response:
+    return _page(await in_thread(partial(service.store.inbox, limit + 1, offset)), limit)
 
 
-class Threads:
-    def __init__(self, service: Service) -> None:
-        self.service, self.runtime, self.store = service, service.runtime, service.runtime.store
-
-    async def inbox(self, request: Request, caller: Caller) -> Response:
-        limit, offset = _page(request)
-        return _listed(await in_thread(partial(self.store.inbox, limit + 1, offset)), limit)
-
-    async def listing(self, request: Request, caller: Caller) -> Response:
-        (limit, offset), query, staff = _page(request), request.query_params, as_staff(request, caller)
-        only = Filter(
-            None if staff else caller.owner, *(query.get(name) or None for name in ("status", "agent", "user"))
-        )
-        if only.status:
-            require(only.status, STATUSES, "status", "a thread's status")
-        if words := query.get("q", "").strip():
-            hits = await in_thread(
-                partial(self.store.search, words, limit + 1, only, offset, audience_of(self.runtime, staff))
-            )
-            return _listed([row.as_dict() | {"match": _excerpt(said, words)} for row, said in hits], limit)
-        rows = await in_thread(partial(self.store.matching, only, limit + 1, offset))
-        return _listed([row.as_dict() for row in rows], limit)
-
-    async def get(self, request: Request, caller: Caller) -> Response:
-        thread_id, part = await self._addressed(request, caller)
-        if part == "events":
-            return await self._events(request, caller, thread_id)
-        if part == "trace":
-            caller = caller.as_operator()
-        row = await self.service.saved(thread_id, caller)
-        if part == "trace":
-            traces = await in_thread(lambda: traces_in(thread_id, self.store.entries(thread_id)))
-            return json_response({"object": "list", "data": traces})
-        return json_response(await in_thread(partial(self._whole, row, as_staff(request, caller))))
-
-    async def fork(self, request: Request, caller: Caller) -> Response:
-        body = parse(Fork, await read_body(request))
-        row = await self.service.saved(request.path_params["thread"], caller)
-        fork = await in_thread(partial(self.store.fork, row.thread_id, body.at, owner=caller.owner))
-        return json_response(_shown(fork.as_dict()))
-
-    async def delete(self, request: Request, caller: Caller) -> Response:
-        row = await self.service.saved(request.path_params["thread"], caller)
-        await in_thread(partial(self.store.delete, row.thread_id, staff=bool(caller.operator)))
-        self.runtime.states.pop(row.thread_id, None)
-        self.service.turns.live.tell(row.thread_id)
-        return json_response({"thread_id": row.thread_id, "deleted": True})
-
-    async def _addressed(self, request: Request, caller: Caller) -> tuple[str, str]:
-        """The thread, and which part of it is wanted. An id may itself end in /events or /trace."""
-        whole: str = request.path_params["thread"]
-        thread_id, _, part = whole.rpartition("/")
-        if not thread_id or part not in ("events", "trace"):
-            return whole, ""
-        if not request.scope["raw_path"].endswith(f"/{part}".encode()):  # the slash was percent-encoded
-            return whole, ""
-        if not (request.query_params or "text/event-stream" in request.headers.get("accept", "")):
-            row = await in_thread(partial(self.store.get, whole))
-            if row and row.owner == caller.owner:
-                return whole, ""
-        return thread_id, part
-
-    def _whole(self, row: ThreadRow, staff: bool) -> dict[str, Any]:
-        """All of it as it stood at `seq`, so that the events after that position follow on exactly."""
-        rows = [one for one in self.store.entries(row.thread_id) if one.seq <= row.last_seq]
-        entries, state = [one.entry for one in rows], ThreadState.replay(one.stored for one in rows)
-        pending, ours = last_end(entries).pending if row.status in PAUSED else Pauses(), is_ours(self.runtime, row)
-        shown = _shown(row.as_dict()) | {"values": state.values, "seq": row.last_seq}
-        shown["messages"] = messages_for(self.runtime, row, rows, staff)
-        if not staff:
-            return shown | {"pending": audience_of(self.runtime, staff, row).pauses(pending).as_dicts()}
-        branch = state.turn.with_person if ours and row.status not in CLOSED else None
-        ways = list(ways_on(self.runtime.compile().roster, branch)) if branch else []
-        return shown | {"pending": pending.as_dicts(), "hand_to": ways}
-
-    async def _events(self, request: Request, caller: Caller, thread_id: str) -> Response:
-        # A browser that reconnects repeats its first address, so the header is the later of the two.
-        given = request.headers.get("last-event-id") or request.query_params.get("after", "0")
-        after, staff = whole_number(given, "after", 0, LAST), as_staff(request, caller)
-        owner, live = None if caller.operator else caller.owner, self.service.turns.live
-        if await in_thread(partial(self.store.get, check_id(thread_id))):
-            await self.service.saved(thread_id, caller)
-        if (wanted := request.query_params.get("follow", "true")) not in ("true", "false"):
-            raise UsageError("follow is true or false.")
-        if wanted == "false":
-            reader = feed.Reader(self.runtime, thread_id, after, staff, owner)
-            return json_response({"object": "list", "data": await in_thread(reader.read)})
-        if live.followers >= MAX_FOLLOWERS:
-            message = f"The server has its limit of {MAX_FOLLOWERS:,} event streams. Try again shortly."
-            raise HttpError(429, "too_many_streams", message, {"retry-after": "5"})
-
-        async def stream() -> AsyncIterator[str]:
-            yield ": following\n\n"
-            try:
-                async with aclosing(feed.follow(self.runtime, thread_id, after, staff, live, owner)) as events:
-                    async for event in events:
-                        yield _frame(event)
-            except SwarmError:  # The client's next request is told why, with a status.
-                return
-
-        headers = {"cache-control": "no-store", "x-accel-buffering": "no", "x-content-type-options": "nosniff"}
-        return StreamingResponse(stream(), headers=headers, media_type="text/event-stream")
+@router.get("/v1/threads")
+async def list_threads(
+    service: CurrentService,
+    caller: CurrentCaller,
+    staff: StaffView,
+    q: str = "",
+    status: str = "",
+    agent: str = "",
+    user: str = "",
+    limit: Limit = 100,
+    offset: Offset = 0,
+) -> Response:
+    if status:
+        require(status, STATUSES, "status", "a thread's status")
+    only = Filter(None if staff else caller.owner, status or None, agent or None, user or None)
+    if words := q.strip():
+        audience = audience_of(service.runtime, staff)
+        hits = await in_thread(partial(service.store.search, words, limit + 1, only, offset, audience))
+        return _page([row.as_dict() | {"match": _excerpt(said, words)} for row, said in hits], limit)
+    rows = await in_thread(partial(service.store.matching, only, limit + 1, offset))
+    return _page([row.as_dict() for row in rows], limit)
 
 
-def _frame(event: dict[str, Any] | None) -> str:
-    if event is None:
-        return ": following\n\n"
-    return (f"id: {event['seq']}\n" if "seq" in event else "") + f"data: {json.dumps(event)}\n\n"
+@router.get(f"{THREAD}/events")
+async def events(
+    request: Request,
+    service: CurrentService,
+    caller: CurrentCaller,
+    staff: StaffView,
+    thread: str,
+    after: Annotated[int, Query(ge=0, le=LAST, description=_AFTER)] = 0,
+    last_event_id: Annotated[int | None, Header(alias="last-event-id", ge=0, le=LAST, description=_AFTER)] = None,
+    follow: Annotated[Literal["true", "false"], Query(description="follow is true or false.")] = "true",
+) -> Response:
+    if _slash_is_encoded(request, "/events"):
+        return await read_thread(service, caller, staff, f"{thread}/events")
+    if await in_thread(partial(service.store.get, check_id(thread))):
+        await service.saved(thread, caller)
+    # A browser that reconnects repeats its first URL, so the header has the newer position.
+    position = after if last_event_id is None else last_event_id
+    feed = Feed(service.runtime, thread, position, staff, None if caller.operator else caller.owner)
+    if follow == "false":
+        return json_response({"object": "list", "data": await in_thread(feed.read)})
+    if service.turns.live.followers >= MAX_FOLLOWERS:
+        message = f"The server has its limit of {MAX_FOLLOWERS:,} event streams. Try again shortly."
+        raise HttpError(429, "too_many_streams", message, {"retry-after": "5"})
+
+    async def stream() -> AsyncIterator[str]:
+        yield KEEP_ALIVE
+        with suppress(SwarmError):  # The stream ends, and the client gets the error's status when it reconnects.
+            async with aclosing(feed.follow(service.turns.live)) as followed:
+                async for event in followed:
+                    yield _frame(event) if event else KEEP_ALIVE
+
+    return event_stream(stream())
 
 
-def _page(request: Request) -> tuple[int, int]:
-    return query_number(request, "limit", 100, 1, 1000), query_number(request, "offset", 0, 0, 10**9)
+@router.get(f"{THREAD}/trace")
+async def trace(
+    request: Request, service: CurrentService, caller: CurrentCaller, staff: StaffView, thread: str
+) -> Response:
+    if _slash_is_encoded(request, "/trace"):
+        return await read_thread(service, caller, staff, f"{thread}/trace")
+    await service.saved(thread, caller.as_operator())
+    traces = await in_thread(lambda: traces_in(thread, service.store.entries(thread)))
+    return json_response({"object": "list", "data": traces})
 
 
-def _listed(rows: list[dict[str, Any]], limit: int) -> Response:
-    return json_response({"object": "list", "data": list(map(_shown, rows[:limit])), "has_more": len(rows) > limit})
+@router.get(THREAD)
+async def read_thread(service: CurrentService, caller: CurrentCaller, staff: StaffView, thread: str) -> Response:
+    row = await service.saved(thread, caller)
+    return json_response(await in_thread(partial(_with_messages, service.runtime, row, staff)))
 
 
-def _shown(row: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in row.items() if key != "team"}  # that is a path on the server
+@router.post(f"{THREAD}/fork")
+async def fork(service: CurrentService, caller: CurrentCaller, thread: str, body: Fork) -> Response:
+    await service.saved(thread, caller)
+    copy = await in_thread(partial(service.store.fork, thread, body.at, owner=caller.owner))
+    return json_response(_without_team_path(copy.as_dict()))
+
+
+@router.delete(THREAD)
+async def delete(service: CurrentService, caller: CurrentCaller, thread: str) -> Response:
+    await service.saved(thread, caller)
+    await in_thread(partial(service.store.delete, thread, staff=bool(caller.operator)))
+    service.deleted(thread)
+    return json_response({"thread_id": thread, "deleted": True})
+
+
+def _slash_is_encoded(request: Request, ending: str) -> bool:
+    """Routes are matched after decoding. An ending whose slash was sent as %2F is part of the thread's id."""
+    return not request.scope["raw_path"].endswith(ending.encode())
+
+
+def _with_messages(runtime: Runtime, row: ThreadRow, staff: bool) -> dict[str, Any]:
+    """The thread as it stood at `seq`, so that the events after that position follow on exactly."""
+    rows = [one for one in runtime.store.entries(row.thread_id) if one.seq <= row.last_seq]
+    entries, state = [one.entry for one in rows], ThreadState.replay(one.stored for one in rows)
+    pending = last_end(entries).pending if row.status in PAUSED else Pauses()
+    shown = _without_team_path(row.as_dict()) | {"values": state.values, "seq": row.last_seq}
+    shown["messages"] = messages_for(runtime, row, rows, staff)
+    if not staff:
+        return shown | {"pending": audience_of(runtime, staff, row).pauses(pending).as_dicts()}
+    branch = state.turn.with_person if is_ours(runtime, row) and row.status not in CLOSED else None
+    ways = list(ways_on(runtime.compile().roster, branch)) if branch else []
+    return shown | {"pending": pending.as_dicts(), "hand_to": ways}
+
+
+def _frame(event: dict[str, Any]) -> str:
+    return (f"id: {event['seq']}\n" if "seq" in event else "") + data_line(event)
+
+
+def _page(rows: list[dict[str, Any]], limit: int) -> Response:
+    shown = [_without_team_path(row) for row in rows[:limit]]
+    return json_response({"object": "list", "data": shown, "has_more": len(rows) > limit})
+
+
+def _without_team_path(row: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in row.items() if key != "team"}
 
 
 def _excerpt(text: str, words: str) -> str:

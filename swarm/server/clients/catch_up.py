@@ -26,7 +26,7 @@ from swarm.log.stored import EntryRow
 from swarm.log.views.reading import WAITING, last_end, outcome_of, turns_in
 from swarm.pauses import Pauses
 from swarm.runtime.chat import Chat
-from swarm.server.openai.schema import paragraphs
+from swarm.server.clients.messages import paragraphs
 from swarm.storage.rows import CLOSED, PAUSED, ThreadRow, check_id, read_thread_end
 from swarm.storage.store import Store
 from swarm.support.background import in_thread
@@ -136,7 +136,7 @@ def _from_client(entry: Entry) -> bool:
     return isinstance(entry, UserMessage | HeldMessage)
 
 
-async def retold(chat: Chat, store: Store, recent: Recent) -> Stream:
+async def replayed(chat: Chat, store: Store, recent: Recent) -> Stream:
     """The answer to the client's last request, as it now stands. A turn that was cut short is carried on."""
     if recent.unfinished:
         with suppress(UsageError):  # it has ended in the meantime
@@ -172,7 +172,7 @@ async def with_missed(
             yield event
 
 
-async def spelt_out(stream: Stream) -> Stream:
+async def with_final_message(stream: Stream) -> Stream:
     """Adds a Message for what only the Turn says: a repeated answer, a refusal, or that staff are waited for."""
     said = False
     async with aclosing(stream):

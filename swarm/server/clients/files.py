@@ -19,7 +19,7 @@ def files_in(blocks: Sequence[Block]) -> tuple[Attachment, ...]:
 
 
 def with_files(history: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Turns each message's "blocks" into "attach". One that is of no use is left out, since it will come for ever."""
+    """Turns each message's "blocks" into "attach". A bad file is skipped, or it would fail every later request."""
     messages, room = [dict(message) for message in history], FILES_IN_HISTORY
     for message in reversed(messages):
         for block in message.pop("blocks", ()):
@@ -32,8 +32,8 @@ def with_files(history: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     return messages
 
 
-def marks_of(files: Sequence[Attachment]) -> list[str | int]:
-    """What tells files apart. A guardrail may redact a document, so that has only its size."""
+def fingerprints(files: Sequence[Attachment]) -> list[str | int]:
+    """A picture's digest, or a document's size, because a guardrail may redact a document's text."""
     return [file.digest if file.media_type in PICTURES else len(file.data) for file in files]
 
 

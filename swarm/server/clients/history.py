@@ -15,11 +15,11 @@ from swarm.support.errors import StorageError
 from swarm.team.edges import guards_into
 
 History = Sequence[dict[str, Any]]
-# A client's older messages are joined into one. Only a summary would read them, and an entry for each takes seconds.
+# Messages older than these are joined into one. Only a summary reads them, and saving each apart would take seconds.
 SEPARATE_MESSAGES = 2000
-# A newer digest takes an older one's slot, so nothing has to be cleared away.
+# The remembered agents are a hash table of this size, in which a new one overwrites an old one, so it never grows.
 SLOTS = 2**18
-TELLING_REPLIES = 3
+REPLIES_IN_DIGEST = 3
 THREAD_PREFIX = "chat-"
 _REFERENCE = re.compile(rf"\(Thread ({THREAD_PREFIX}[0-9a-f]{{24}})\)\Z")
 
@@ -56,8 +56,8 @@ class ClientHistory:
         self._unguarded = {agent.name for agent in team.agents if not guards_into(team, agent.name)}
         self._agents = ItemStore(runtime.store.database, "server")
 
-    def believable(self, history: History, owner: str) -> list[dict[str, Any]]:
-        """A client writes its own history, so a name in it must not put the thread past a guard."""
+    def checked(self, history: History, owner: str) -> list[dict[str, Any]]:
+        """A client can write any history, so the name of an agent behind a condition or an approval is dropped."""
         recent = with_files(history[-SEPARATE_MESSAGES:])
         last = next((message for message in reversed(recent) if message["role"] == "assistant"), None)
         if last and not last["agent"]:
@@ -81,5 +81,5 @@ class ClientHistory:
         return None
 
     def _address(self, owner: str, replies: Sequence[str]) -> tuple[str, str]:
-        whole = digest(owner, self._runtime.team.name, [reply.split() for reply in replies[-TELLING_REPLIES:]])
+        whole = digest(owner, self._runtime.team.name, [reply.split() for reply in replies[-REPLIES_IN_DIGEST:]])
         return str(int(whole, 16) % SLOTS), whole

@@ -3,11 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-from starlette.responses import StreamingResponse
-
 from swarm.events import Event, Turn
 from swarm.log.views.audience import Audience, Level
-from swarm.server.openai.schema import HttpError
+from swarm.server.errors import HttpError
 from swarm.server.turns import RunningTurn
 
 KEEP_ALIVE = ": working\n\n"
@@ -36,7 +34,7 @@ class Reader:
                     yield shown
                 if isinstance(event, Turn):
                     return
-                if loop.time() >= due:  # by the clock, since events that the client is not sent keep nothing alive
+                if loop.time() >= due:  # A busy turn needs a keep-alive too, if its events are hidden from the client.
                     yield None
                     due = loop.time() + KEEP_ALIVE_SECONDS
                 event = await self._next(due - loop.time())
@@ -48,8 +46,3 @@ class Reader:
         if isinstance(event, Turn) and (error := HttpError.of_turn(event)):
             raise error
         return event
-
-
-def event_stream(parts: AsyncIterator[str], headers: dict[str, str]) -> StreamingResponse:
-    headers = headers | {"cache-control": "no-store", "x-accel-buffering": "no"}
-    return StreamingResponse(parts, headers=headers, media_type="text/event-stream")

@@ -3,9 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
+from fastapi import APIRouter, HTTPException, Request, Response
 
 STATIC = Path(__file__).with_name("static")
 # Not from `mimetypes`, which on Windows may call a script plain text.
@@ -24,24 +22,26 @@ HEADERS = {
     "cross-origin-resource-policy": "same-origin",
     "cache-control": "no-cache",
 }
+# Read once, so that no request names a path on the disk.
+FILES = {path.relative_to(STATIC).as_posix(): path.read_bytes() for path in STATIC.rglob("*") if path.is_file()}
+
+router = APIRouter(include_in_schema=False)
 
 
-def routes() -> list[Route]:
-    """One for each file, so that no request names a path on the disk."""
-    files = sorted(path for path in STATIC.rglob("*") if path.suffix in MEDIA_TYPES)
-    return [
-        _route("/", STATIC / "index.html", "text/html"),
-        *(_route(f"/console/{path.relative_to(STATIC).as_posix()}", path, MEDIA_TYPES[path.suffix]) for path in files),
-    ]
+@router.get("/")
+async def page(request: Request) -> Response:
+    return _file(request, FILES["index.html"], "text/html")
 
 
-def _route(address: str, path: Path, media_type: str) -> Route:
-    body = path.read_bytes()
+@router.get("/console/{name:path}")
+async def asset(request: Request, name: str) -> Response:
+    if name not in FILES or not (media_type := MEDIA_TYPES.get(Path(name).suffix)):
+        raise HTTPException(404)
+    return _file(request, FILES[name], media_type)
+
+
+def _file(request: Request, body: bytes, media_type: str) -> Response:
     headers = HEADERS | {"etag": f'"{hashlib.sha256(body).hexdigest()[:20]}"'}
-
-    async def send(request: Request) -> Response:
-        if request.headers.get("if-none-match") == headers["etag"]:
-            return Response(status_code=304, headers=headers)
-        return Response(body, headers=headers, media_type=media_type)
-
-    return Route(address, send)
+    if request.headers.get("if-none-match") == headers["etag"]:
+        return Response(status_code=304, headers=headers)
+    return Response(body, headers=headers, media_type=media_type)

@@ -1,85 +1,110 @@
-"""The team as a model: the routes that OpenAI's clients call."""
+"""The team as a model: OpenAI's list of models, and chat completions."""
 
-import json
+import time
 from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
+from fastapi import APIRouter, Depends, Response
+from pydantic import BaseModel
 
-from swarm.server.access import Caller
-from swarm.server.agui.run import AgUi
-from swarm.server.clients.streaming import KEEP_ALIVE, event_stream
-from swarm.server.openai.conversations import Ask, Conversations
-from swarm.server.openai.reply import ClientReply
+from swarm.events import Turn
+from swarm.server.clients.messages import ClientMessage, paragraphs
+from swarm.server.clients.streaming import KEEP_ALIVE
+from swarm.server.dependencies import CurrentService, current_caller
+from swarm.server.errors import HttpError
+from swarm.server.guard import MessageRoute
+from swarm.server.openai.conversations import Ask, ChatRequest, CurrentConversation, check_model
+from swarm.server.openai.reply import ClientReply, finish_reason, waiting_text
 from swarm.server.openai.response_format import Format
-from swarm.server.openai.responses import Responses
-from swarm.server.openai.schema import (
-    Completion,
-    CompletionWriter,
-    HttpError,
-    history_in,
-    json_response,
-    last_message,
-    parse,
-)
-from swarm.server.service import Service, read_body
-from swarm.support.background import in_thread
+from swarm.server.responses import data_line, event_stream, json_response
+from swarm.server.service import Service
+from swarm.support.calls import new_id
+
+router = APIRouter(route_class=MessageRoute)
 
 
-def routes(service: Service) -> list[Route]:
-    """Those of every protocol that a front end may speak."""
-    conversations = Conversations(service)
-    completions = Completions(conversations, service.started)
-    return [
-        service.route("/v1/models", completions.models),
-        service.route("/v1/models/{name:path}", completions.models),
-        service.route("/v1/chat/completions", completions.complete, "POST"),
-        service.route("/v1/responses", Responses(conversations).create, "POST"),
-        service.route("/v1/agui", AgUi(service, conversations.histories).run, "POST"),
-    ]
+class ChatMessage(ClientMessage):
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
 
 
-class Completions:
-    def __init__(self, conversations: Conversations, started: int) -> None:
-        self.conversations, self.name, self.started = conversations, conversations.runtime.team.name, started
-
-    async def models(self, request: Request, caller: Caller) -> Response:
-        self.conversations.check_model(name := request.path_params.get("name"))
-        model = {"id": self.name, "object": "model", "created": self.started, "owned_by": "ringswarm"}
-        return json_response(model if name else {"object": "list", "data": [model]})
-
-    async def complete(self, request: Request, caller: Caller) -> Response:
-        self.conversations.turns.check_capacity()
-        data = await read_body(request, files=True)
-        ask, with_usage = await in_thread(lambda: _read(data))
-        reply, writer = await self.conversations.start(request, caller, ask), CompletionWriter(self.name)
-        if ask.streamed:
-            return event_stream(_chunks(reply, writer, with_usage), reply.headers)
-        await reply.read()
-        return json_response(writer.whole(reply.turn, reply.text, reply.refused), headers=reply.headers)
+class StreamOptions(BaseModel):
+    include_usage: bool | None = None
 
 
-def _read(data: bytes) -> tuple[Ask, bool]:
-    body = parse(Completion, data)
-    (text, files), history = last_message(body.messages), history_in(body.messages[:-1])
-    wanted = Format.read("response_format", body.response_format)
-    with_usage = bool(body.stream_options and body.stream_options.include_usage)
-    return Ask(
-        body.model, text, history, body.values, bool(body.stream), wanted, user=body.user, files=files
-    ), with_usage
+class CompletionRequest(ChatRequest):
+    messages: list[ChatMessage]
+    stream_options: StreamOptions | None = None
+    n: Literal[1] | None = 1
+    response_format: dict[str, Any] | None = None
+
+    def ask(self) -> Ask:
+        return Ask.of(self, self.messages, Format.read("response_format", self.response_format))
 
 
-async def _chunks(reply: ClientReply, writer: CompletionWriter, with_usage: bool) -> AsyncIterator[str]:
-    yield _data(writer.chunk({"role": "assistant", "content": None if reply.typed else ""}))
-    try:
-        async for piece in reply.pieces():
-            yield _data(writer.chunk({"refusal" if reply.refused else "content": piece})) if piece else KEEP_ALIVE
-        yield "".join(map(_data, writer.last_chunks(reply.turn, with_usage)))
-    except HttpError as error:
-        yield _data(error.body())
-    yield "data: [DONE]\n\n"
+@router.get("/v1/models", dependencies=[Depends(current_caller)])
+async def list_models(service: CurrentService) -> Response:
+    return json_response({"object": "list", "data": [_model(service)]})
 
 
-def _data(chunk: object) -> str:
-    return f"data: {json.dumps(chunk)}\n\n"
+@router.get("/v1/models/{name:path}", dependencies=[Depends(current_caller)])
+async def read_model(service: CurrentService, name: str) -> Response:
+    check_model(service.runtime, name)
+    return json_response(_model(service))
+
+
+@router.post("/v1/chat/completions")
+async def complete(conversation: CurrentConversation, body: CompletionRequest) -> Response:
+    reply, writer = await conversation.start(body), CompletionWriter(conversation.runtime.team.name)
+    if body.stream:
+        with_usage = bool(body.stream_options and body.stream_options.include_usage)
+        return event_stream(writer.chunks(reply, with_usage), reply.headers)
+    await reply.read()
+    return json_response(writer.whole(reply.turn, reply.text, reply.refused), headers=reply.headers)
+
+
+@dataclass
+class CompletionWriter:
+    """One turn as a completion, or as its chunks."""
+
+    model: str
+    id: str = field(default_factory=lambda: f"chatcmpl-{new_id()}")
+    created: int = field(default_factory=lambda: int(time.time()))
+
+    def whole(self, turn: Turn, text: str | None = None, refused: bool = False) -> dict[str, Any]:
+        if text is None:
+            text = paragraphs(turn.text, waiting_text(turn))
+        said = {"content": None, "refusal": text} if refused else {"content": text}
+        message = {"role": "assistant", **said, "name": turn.agent}
+        choice = {"index": 0, "message": message, "finish_reason": finish_reason(turn), "logprobs": None}
+        return self._head("chat.completion") | {"choices": [choice], "usage": _usage(turn), "swarm": turn.as_dict()}
+
+    async def chunks(self, reply: ClientReply, with_usage: bool) -> AsyncIterator[str]:
+        yield self._chunk({"role": "assistant", "content": None if reply.typed else ""})
+        try:
+            async for piece in reply.pieces():
+                yield self._chunk({"refusal" if reply.refused else "content": piece}) if piece else KEEP_ALIVE
+            yield self._chunk({"name": reply.turn.agent}, finish_reason(reply.turn), swarm=reply.turn.as_dict())
+            if with_usage:
+                yield data_line(self._head("chat.completion.chunk") | {"choices": [], "usage": _usage(reply.turn)})
+        except HttpError as error:
+            yield data_line(error.body())
+        yield "data: [DONE]\n\n"
+
+    def _chunk(self, delta: dict[str, Any], finish: str | None = None, **fields: Any) -> str:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish}
+        return data_line(self._head("chat.completion.chunk") | {"choices": [choice]} | fields)
+
+    def _head(self, kind: str) -> dict[str, Any]:
+        return {"id": self.id, "object": kind, "created": self.created, "model": self.model}
+
+
+def _model(service: Service) -> dict[str, Any]:
+    return {"id": service.runtime.team.name, "object": "model", "created": service.started, "owned_by": "ringswarm"}
+
+
+def _usage(turn: Turn) -> dict[str, int] | None:
+    if turn.input_tokens is None or turn.output_tokens is None:
+        return None
+    total = turn.input_tokens + turn.output_tokens
+    return {"prompt_tokens": turn.input_tokens, "completion_tokens": turn.output_tokens, "total_tokens": total}

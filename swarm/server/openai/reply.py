@@ -7,8 +7,8 @@ from urllib.parse import quote
 from swarm import events
 from swarm.events import Event, Turn
 from swarm.server.clients.history import reference_to, thread_named_by
+from swarm.server.clients.messages import paragraphs
 from swarm.server.clients.streaming import BROKE_OFF, Reader
-from swarm.server.openai.schema import paragraphs, waiting_text
 from swarm.storage.rows import PAUSED
 from swarm.support.background import in_thread
 from swarm.support.text import to_json
@@ -21,7 +21,7 @@ class ClientReply:
     thread_id   The saved thread, if there is one from the start, and `seq` its position before this request.
     typed       The text must be the typed answer. Anything else is `refused`.
     by_message  The user's next message can approve a call.
-    unnamed     The client names no thread, so a reply that waits has to.
+    unnamed     The client names no thread, so a reply that pauses ends with the thread's id.
     """
 
     reader: Reader
@@ -35,7 +35,7 @@ class ClientReply:
     text: str = ""
     refused: bool = False
     turn: Turn = field(init=False)
-    _unfinished: str = ""
+    _streamed_so_far: str = ""
 
     @property
     def headers(self) -> dict[str, str]:
@@ -64,17 +64,17 @@ class ClientReply:
             await in_thread(lambda: on_end(self.text, self.turn))
 
     def _piece(self, event: Event) -> str:
-        said = self._unfinished
+        said = self._streamed_so_far
         gap = "\n\n" if self.text and not said else ""
         match event:
             case events.Text(branch="") if event.text:
-                self._unfinished += event.text
+                self._streamed_so_far += event.text
                 return gap + event.text
             case events.Message(branch=""):
-                self._unfinished = ""
+                self._streamed_so_far = ""
                 return gap + event.text.removeprefix(said)
-            case events.Retry(branch="") if said:  # what has been sent cannot be taken back
-                self._unfinished = ""
+            case events.Retry(branch="") if said:  # Text that has been sent cannot be taken back.
+                self._streamed_so_far = ""
                 return BROKE_OFF
         return ""
 
@@ -85,5 +85,22 @@ class ClientReply:
         reference = reference_to(turn.thread_id) if self.unnamed and turn.status in PAUSED else ""
         rest = paragraphs("" if live else turn.text, waiting_text(turn, self.by_message), reference)
         rest = f"\n\n{rest}" if rest and self.text else rest
-        # A model that is made to end on a reference must not lead the user's next message into that thread.
+        # A model may end its own text with a thread reference. The full stop keeps it from being read as one.
         return f"{rest}." if not reference and thread_named_by(self.text + rest) else rest
+
+
+def waiting_text(turn: Turn, by_message: bool = False) -> str:
+    """What the user is asked. If a message can approve, it names the calls, so that a yes covers only these."""
+    calls = turn.pauses.for_customer
+    if question := calls.question:
+        return str(question)
+    if not calls:
+        return ""
+    described, ids = "; ".join(map(str, calls)), ", ".join(calls.ids)
+    if by_message:
+        return f'This waits for approval: {described}\n\nAnswer "yes" or "no". (Request {ids})'
+    return f"This waits for approval in thread {turn.thread_id}: {described}"
+
+
+def finish_reason(turn: Turn) -> str:
+    return {"limited": "length", "blocked": "content_filter"}.get(turn.status, "stop")

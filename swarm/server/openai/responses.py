@@ -1,34 +1,24 @@
 """OpenAI's Responses API, for a plain conversation. A stored response's id names its thread."""
 
-import json
 import re
 import time
 from collections.abc import AsyncIterator
 from itertools import count
 from typing import Any
 
+from fastapi import APIRouter, Response
 from pydantic import BaseModel
-from starlette.requests import Request
-from starlette.responses import Response
 
 from swarm.events import Turn
-from swarm.server.access import Caller
 from swarm.server.clients.history import THREAD_PREFIX
-from swarm.server.clients.streaming import KEEP_ALIVE, event_stream
-from swarm.server.openai.conversations import Ask, Conversations
-from swarm.server.openai.reply import ClientReply
+from swarm.server.clients.messages import ClientMessage
+from swarm.server.clients.streaming import KEEP_ALIVE
+from swarm.server.errors import HttpError
+from swarm.server.guard import MessageRoute
+from swarm.server.openai.conversations import Ask, ChatRequest, CurrentConversation
+from swarm.server.openai.reply import ClientReply, finish_reason
 from swarm.server.openai.response_format import Format
-from swarm.server.openai.schema import (
-    ClientMessage,
-    HttpError,
-    finish_reason,
-    history_in,
-    json_response,
-    last_message,
-    parse,
-)
-from swarm.server.service import read_body
-from swarm.support.background import in_thread
+from swarm.server.responses import data_line, event_stream, json_response
 from swarm.support.calls import new_id
 from swarm.support.errors import UsageError
 
@@ -36,65 +26,53 @@ _STORED_ID = re.compile(r"(?:resp|msg)_([0-9a-f]{24})_([0-9]{1,11})_\w+")
 _CUT_SHORT = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
-class _Item(ClientMessage):
+router = APIRouter(route_class=MessageRoute)
+
+
+class InputItem(ClientMessage):
     type: str | None = None
     role: str = ""
     id: str | None = None
 
 
-class _Text(BaseModel):
+class TextOptions(BaseModel):
     format: dict[str, Any] | None = None
 
 
-class _Body(BaseModel):
-    """Other fields, such as instructions and tools, are ignored: the team file decides those."""
-
-    model: str | None = None
-    input: str | list[_Item]
-    stream: bool | None = False
+class ResponseRequest(ChatRequest):
+    input: str | list[InputItem]
     store: bool | None = True
     previous_response_id: str | None = None
-    text: _Text | None = None
+    text: TextOptions | None = None
     conversation: Any = None
     background: bool | None = False
-    values: dict[str, Any] | None = None
-    user: Any = None
+
+    def ask(self) -> Ask:
+        if self.conversation or self.background:
+            raise UsageError("conversation and background are not offered. Use previous_response_id or X-Thread-Id.")
+        items = [InputItem(role="user", content=self.input)] if isinstance(self.input, str) else self.input
+        # The Vercel AI SDK sends each earlier reply as a reference to its id.
+        references = (item.id for item in reversed(items) if item.type in ("item_reference", None) and not item.role)
+        previous = None
+        if earlier := self.previous_response_id or next(references, None):
+            found = _STORED_ID.fullmatch(earlier)
+            previous = (THREAD_PREFIX + found[1], int(found[2])) if found else ("", 0)
+        wanted = Format.read("text.format", self.text.format if self.text else None)
+        return Ask.of(self, items, wanted, previous=previous, store=self.store is not False)
 
 
-class Responses:
-    def __init__(self, conversations: Conversations) -> None:
-        self.conversations = conversations
-
-    async def create(self, request: Request, caller: Caller) -> Response:
-        self.conversations.turns.check_capacity()
-        data = await read_body(request, files=True)
-        body = await in_thread(lambda: parse(_Body, data))
-        reply = await self.conversations.start(request, caller, await in_thread(lambda: _ask(body)))
-        writer = _Writer(self.conversations.runtime.team.name, body, reply)
-        if body.stream:
-            return event_stream(writer.events(), reply.headers)
-        await reply.read()
-        return json_response(writer.finished(), headers=reply.headers)
-
-
-def _ask(body: _Body) -> Ask:
-    if body.conversation or body.background:
-        raise UsageError("conversation and background are not offered. Use previous_response_id or X-Thread-Id.")
-    items = [_Item(role="user", content=body.input)] if isinstance(body.input, str) else body.input
-    # The Vercel AI SDK sends each earlier reply as a reference to its id.
-    references = (item.id for item in reversed(items) if item.type in ("item_reference", None) and not item.role)
-    previous = None
-    if earlier := body.previous_response_id or next(references, None):
-        found = _STORED_ID.fullmatch(earlier)
-        previous = (THREAD_PREFIX + found[1], int(found[2])) if found else ("", 0)
-    wanted = Format.read("text.format", body.text.format if body.text else None)
-    (text, files), history = last_message(items), history_in(items[:-1])
-    streamed, store = bool(body.stream), body.store is not False
-    return Ask(body.model, text, history, body.values, streamed, wanted, previous, store, body.user, files)
+@router.post("/v1/responses")
+async def respond(conversation: CurrentConversation, body: ResponseRequest) -> Response:
+    reply = await conversation.start(body)
+    writer = _Writer(conversation.runtime.team.name, body, reply)
+    if body.stream:
+        return event_stream(writer.events(), reply.headers)
+    await reply.read()
+    return json_response(writer.finished(), headers=reply.headers)
 
 
 class _Writer:
-    def __init__(self, model: str, body: _Body, reply: ClientReply) -> None:
+    def __init__(self, model: str, body: ResponseRequest, reply: ClientReply) -> None:
         self._reply, self._numbers = reply, count()
         stored = reply.unnamed and reply.thread_id
         name = f"{stored.removeprefix(THREAD_PREFIX)}_{reply.seq}_{new_id()}" if stored else new_id()
@@ -131,7 +109,7 @@ class _Writer:
     async def events(self) -> AsyncIterator[str]:
         yield self._event("created", response=self._begun) + self._event("in_progress", response=self._begun)
         yield self._event("output_item.added", output_index=0, item=self._item("in_progress", []))
-        begun = False  # only the first piece shows whether the part is a refusal
+        begun = False  # The part is announced with the first piece, which shows whether it is a refusal.
         try:
             async for piece in self._reply.pieces():
                 if piece and not begun:
@@ -169,7 +147,7 @@ class _Writer:
 
     def _event(self, name: str, **fields: Any) -> str:
         data = {"type": f"response.{name}", "sequence_number": next(self._numbers), **fields}
-        return f"event: response.{name}\ndata: {json.dumps(data)}\n\n"
+        return f"event: response.{name}\n{data_line(data)}"
 
 
 def _usage(turn: Turn) -> dict[str, Any] | None:

@@ -48,7 +48,7 @@ class _Unsaved(Journal):
 
 
 async def answer(runtime: Runtime, chat: Chat, text: str) -> AsyncGenerator[Event, None]:
-    """Anyone can type the heading, and the request quotes any agent's chat, so every guardrail of the team holds."""
+    """Every guardrail of the team applies, because a user can type the heading, and it may quote any agent."""
     roster = (await in_thread(runtime.compile)).roster
     member = next((one for one in (roster.member(roster.entry), *roster.members.values()) if one.models), None)
     if not member:

@@ -1,4 +1,4 @@
-"""Which threads a server may carry on. Its database may also hold those of other teams and routings."""
+"""Whose a thread is. The database may also hold the threads of other teams, routings, tokens and users."""
 
 from functools import partial
 from pathlib import PurePath
@@ -7,20 +7,37 @@ from typing import Any
 from swarm.log.stored import EntryRow
 from swarm.log.views.audience import CUSTOMER, STAFF, Audience
 from swarm.log.views.reading import messages_in
+from swarm.runtime.chat import Chat
 from swarm.runtime.runtime import Runtime
-from swarm.server.openai.schema import HttpError
-from swarm.storage.rows import CLOSED, ThreadRow
+from swarm.server.errors import NO_RETRY, HttpError
+from swarm.storage.rows import CLOSED, ThreadRow, check_user
 from swarm.support.background import in_thread
+from swarm.support.errors import OtherUser
+
+
+def chat_for(
+    runtime: Runtime,
+    thread: str | None,
+    owner: str,
+    values: dict[str, Any] | None,
+    user: Any,
+    row: ThreadRow | None = None,
+) -> Chat:
+    """The thread of a request, for the `user` that it names. `row` is that thread, if it is saved."""
+    user = None if user is None or user == "" else check_user(user)
+    if user and row and row.owner == owner and row.user not in ("", user):
+        raise OtherUser(f'The thread "{row.thread_id}" belongs to another user.')
+    return runtime.chat(thread, values=values, owner=owner, user=user)
 
 
 def is_ours(runtime: Runtime, row: ThreadRow) -> bool:
-    """Replicas may keep the team in different folders, so one of the same name that has the thread's agent counts."""
+    """Replicas may keep the team file in different folders, so its name and the thread's agent are enough."""
     if row.routing != runtime.routing:
         return False
     if row.team and row.team == runtime.reference:
         return True
     roster = runtime.compile().roster
-    return _name(row.team) == _name(runtime.reference) and row.agent in (None, roster.person, *roster.members)
+    return _team_name(row.team) == _team_name(runtime.reference) and row.agent in (None, roster.person, *roster.members)
 
 
 def audience_of(runtime: Runtime, staff: bool, row: ThreadRow | None = None) -> Audience:
@@ -40,17 +57,17 @@ def require_ours(runtime: Runtime, row: ThreadRow) -> None:
             f'The thread "{row.thread_id}" ran under another team or routing than this server\'s, and was not changed. '
             "Carry it on with its own team's server, or from the command line."
         )
-        raise HttpError(409, "other_team", message, {"x-should-retry": "false"})
+        raise HttpError(409, "other_team", message, NO_RETRY)
 
 
 async def admit(runtime: Runtime, row: ThreadRow) -> None:
-    """Before any turn. Another team's thread may take a new one if it has none open, and is this team's from then."""
+    """Runs before every turn. Another team's thread moves to this team, unless it has an open turn."""
     if row.status not in CLOSED:
         require_ours(runtime, row)
     elif not is_ours(runtime, row):
         await in_thread(partial(runtime.store.move, row.thread_id, runtime.reference, runtime.routing))
 
 
-def _name(reference: str | None) -> str:
+def _team_name(reference: str | None) -> str:
     path = PurePath(reference or "")
     return path.parent.name if path.stem == "team" else path.stem

@@ -1,0 +1,57 @@
+"""The messages that a chat client sends."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from swarm.documents.attachments import Attachment
+from swarm.server.clients.files import files_in
+from swarm.support.errors import UsageError
+
+# The messages that approve or decline a call.
+VERDICTS = dict.fromkeys(("yes", "y", "approve"), True) | dict.fromkeys(("no", "n", "decline"), False)
+_TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
+
+
+class Part(BaseModel, extra="allow"):
+    type: str
+    text: str = ""
+    refusal: str = ""
+
+
+class ClientMessage(BaseModel):
+    role: str
+    content: str | list[Part] | None = None
+    refusal: str | None = None
+    name: str | None = None
+
+    @property
+    def text(self) -> str:
+        if not isinstance(self.content, list):
+            return self.content or self.refusal or ""
+        return "\n".join(part.text or part.refusal for part in self.content if part.type in _TEXT_PARTS)
+
+    @property
+    def blocks(self) -> list[dict[str, Any]]:
+        """The parts that are not text."""
+        parts = self.content if isinstance(self.content, list) else []
+        return [part.model_dump(exclude_unset=True) for part in parts if part.type not in _TEXT_PARTS]
+
+
+def last_message(messages: Sequence[ClientMessage]) -> tuple[str, tuple[Attachment, ...]]:
+    """The text and the files to answer."""
+    if not messages or messages[-1].role != "user":
+        raise UsageError("The last of the messages must be the user's.")
+    return messages[-1].text, files_in(messages[-1].blocks)
+
+
+def history_in(messages: Sequence[ClientMessage]) -> list[dict[str, Any]]:
+    """Files are left undecoded under "blocks", because a thread that is already saved does not need them."""
+    said = (message for message in messages if message.role in ("user", "assistant"))
+    history = ({"role": m.role, "content": m.text, "agent": m.name, "blocks": m.blocks} for m in said)
+    return [message for message in history if message["blocks"] or str(message["content"]).strip()]
+
+
+def paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))

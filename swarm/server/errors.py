@@ -1,0 +1,52 @@
+"""The status, code and body of each error. Bodies have OpenAI's shape on every route."""
+
+from typing import Any
+
+from fastapi import Response
+
+from swarm.events import Turn
+from swarm.server.responses import json_response
+from swarm.support import errors
+
+# OpenAI's clients repeat a request after a 409 or a 5xx, unless they are told not to.
+NO_RETRY = {"x-should-retry": "false"}
+# The first class that fits decides.
+_STATUSES: list[tuple[type[Exception], int, str, dict[str, str]]] = [
+    (errors.NotFound, 404, "thread_not_found", {}),
+    (errors.OtherUser, 403, "other_user", {}),
+    (errors.Forbidden, 403, "operator_only", {}),
+    (errors.AmbiguousYes, 409, "name_the_call", NO_RETRY),
+    (errors.Conflict, 409, "thread_moved_on", NO_RETRY),
+    (errors.UsageError, 400, "invalid_request", {}),
+    (errors.ThreadBusy, 409, "thread_busy", {"retry-after": "1"}),
+    (errors.SwarmError, 503, "storage_unavailable", {"retry-after": "2"}),
+]
+
+
+class HttpError(Exception):
+    def __init__(self, status: int, code: str, message: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status, self.code, self.headers = status, code, headers
+
+    @classmethod
+    def of(cls, error: Exception) -> "HttpError":
+        if isinstance(error, HttpError):
+            return error
+        for kind, status, code, headers in _STATUSES:
+            if isinstance(error, kind):
+                return cls(status, code, str(error), headers)
+        return cls(500, "internal_error", "The server met an error of its own, which is in its log.", NO_RETRY)
+
+    @classmethod
+    def of_turn(cls, turn: Turn) -> "HttpError | None":
+        if turn.status == "cancelled":
+            return cls(503, "turn_cancelled", "The server is stopping. Send the same message again to carry on.")
+        return cls(502, "turn_failed", turn.error or "", NO_RETRY) if turn.status == "failed" else None
+
+    def body(self) -> dict[str, Any]:
+        kinds = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+        kind = kinds.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")
+        return {"error": {"message": str(self), "type": kind, "param": None, "code": self.code}}
+
+    def response(self) -> Response:
+        return json_response(self.body(), self.status, self.headers)
