@@ -22,11 +22,11 @@ def create_app(service: Service) -> FastAPI:
         openapi_url=None,  # This also turns off Swagger and ReDoc, which load their scripts from a CDN.
         telemetry={"exclude": lambda scope: True},  # FastAPI would export errors without redacting keys.
         exception_handlers={
-            HttpError: _refused,
-            SwarmError: _refused,
+            HttpError: _error_response,
+            SwarmError: _error_response,
             RequestValidationError: _invalid,
             HTTPException: _no_route,
-            500: lambda request, error: HttpError.of(error).response(),
+            Exception: _error_response,
         },
     )
     app.state.service = service
@@ -43,10 +43,10 @@ def create_app(service: Service) -> FastAPI:
     return app
 
 
-async def _refused(request: Request, error: Exception) -> Response:
-    refusal = HttpError.of(error)
-    (await current_service(request)).monitor.errors.labels(refusal.code).inc()
-    return refusal.response()
+async def _error_response(request: Request, error: Exception) -> Response:
+    http_error = HttpError.of(error)
+    (await current_service(request)).monitor.errors.labels(http_error.code).inc()
+    return http_error.response()
 
 
 async def _invalid(request: Request, error: RequestValidationError) -> Response:
@@ -56,7 +56,7 @@ async def _invalid(request: Request, error: RequestValidationError) -> Response:
     name = ".".join(map(str, path)) or "The body"
     rules = {one.alias: one.field_info.description for one in get_flat_params(request.scope["route"].dependant)}
     rule = None if source == "body" else rules.get(name)
-    return await _refused(request, UsageError(rule or f"{name}: {problem['msg']}."))
+    return await _error_response(request, UsageError(rule or f"{name}: {problem['msg']}."))
 
 
 async def _no_route(request: Request, error: HTTPException) -> Response:

@@ -85,7 +85,7 @@ class _Worker(multiprocess.Process):
     config: _Config
 
     def target(self, sockets: list[socket.socket] | None = None) -> None:
-        [listener] = sockets or ()
+        [listener] = sockets or []
         listener.set_inheritable(False)  # A tool's child process must not keep the port.
         threading.Thread(target=self._stop_with_parent, daemon=True).start()
         try:

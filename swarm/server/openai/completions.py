@@ -49,6 +49,8 @@ async def list_models(service: CurrentService) -> Response:
 
 @router.get("/v1/models/{name:path}", dependencies=[Depends(current_caller)])
 async def read_model(service: CurrentService, name: str) -> Response:
+    if not name:
+        return await list_models(service)
     check_model(service.runtime, name)
     return json_response(_model(service))
 
