@@ -18,7 +18,7 @@ try:
 except KeyboardInterrupt:
     raise SystemExit(130) from None
 
-LINGER_SECONDS = 5
+EXIT_WAIT_SECONDS = 5
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.callback(invoke_without_command=True)(chatting.repl)
 app.command()(chatting.resume)
@@ -43,7 +43,7 @@ app.add_typer(users.app, name="memory")
 
 def main() -> None:
     code: object = 0
-    # Imports make a million objects that all stay. At Python's usual pace, looking them over takes a fifth of a start.
+    # Imports create a million long-lived objects. At the default threshold, collecting takes a fifth of the start-up.
     gc.set_threshold(50_000, 20, 10)
     try:
         _open_closed_streams()
@@ -56,17 +56,17 @@ def main() -> None:
         code = 130
     except SystemExit as leaving:
         code = leaving.code
-    # Python would wait for a tool's worker threads, or tear down modules under one that is importing them.
+    # A normal exit would wait for a tool's threads, or tear down modules that the warm-up thread is still importing.
     if code == 130 or any(thread.name == WARMING for thread in threading.enumerate()):
-        _leave(code)
-    deadline = threading.Timer(LINGER_SECONDS, _leave, [code])
+        _exit_now(code)
+    deadline = threading.Timer(EXIT_WAIT_SECONDS, _exit_now, [code])
     deadline.daemon = True
     deadline.start()
     raise SystemExit(code)
 
 
 def _open_closed_streams() -> None:
-    """In this order each gets its own descriptor, which would otherwise go to the next file, such as the database."""
+    """Point a closed standard stream at the null device, so that the database cannot take its descriptor."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             descriptor = os.open(os.devnull, os.O_RDWR)
@@ -74,7 +74,7 @@ def _open_closed_streams() -> None:
             setattr(sys, name, os.fdopen(descriptor, mode, encoding="utf-8", errors="replace", closefd=False))
 
 
-def _leave(code: object) -> None:
+def _exit_now(code: object) -> None:
     try:
         atexit._run_exitfuncs()
         sys.stderr.flush()

@@ -9,19 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Exit, Option
 
-from swarm.cli.options import (
-    Db,
-    Fast,
-    Json,
-    Model,
-    Operator,
-    Routing,
-    Team,
-    Values,
-    open_store,
-    operator_name,
-    parse_values,
-)
+from swarm.cli.options import Db, Fast, Id, Json, Model, Operator, Routing, Team, open_store, operator_name
 from swarm.events import Turn
 from swarm.support.errors import SwarmError, UsageError
 from swarm.terminal.output import output
@@ -35,6 +23,7 @@ User = Annotated[str | None, Option("--user", metavar="ID", help="Whose thread i
 Attach = Annotated[
     list[str] | None, Option("--attach", metavar="FILE", help="A picture or a document for the message. Repeatable.")
 ]
+Values = Annotated[list[str] | None, Option("--set", metavar="NAME=TEXT", help="A per-thread value for tools to read.")]
 Continue = Annotated[bool, Option("--continue", help="Go on with the user's latest thread.")]
 
 
@@ -65,7 +54,7 @@ def repl(
         return
     flags = _flags(team, model, db, routing, fast_routing, values, as_json, user, attach)
     with open_store(db) as store:
-        _chat(flags, store, _thread(store, thread, latest, user))
+        _chat(flags, store, _chosen_thread(store, thread, latest, user))
 
 
 def resume(
@@ -103,14 +92,14 @@ def ask(
     """Run one turn, saved like any other."""
     if not (text or attach):
         raise UsageError("The message is empty. Give its TEXT, or a file with --attach.")
-    with _one_line_at_least(as_json, thread), open_store(db) as store:
+    with _json_line_on_error(as_json, thread), open_store(db) as store:
         flags = _flags(team, model, db, routing, fast_routing, values, as_json, user, attach)
-        _load_libraries()
-        from swarm.terminal.repl.piped import read_message
+        _import_langgraph()
+        from swarm.terminal.input import read_message
         from swarm.terminal.session import Session
         from swarm.terminal.turns import EXIT_CODES
 
-        session = Session(output(), flags, store, _thread(store, thread, latest, user))
+        session = Session(output(), flags, store, _chosen_thread(store, thread, latest, user))
         session.warn_without_user()
         turn = session.say(read_message() if text == "-" else text)
         if not (thread or latest or as_json):
@@ -119,7 +108,7 @@ def ask(
 
 
 def finish(
-    thread: Annotated[str, Argument(metavar="ID", help="The id, or enough of its start.")],
+    thread: Id,
     approve: Annotated[
         bool, Option("--approve", help="Say yes. Without --call, only to a thread's first request.")
     ] = False,
@@ -145,21 +134,21 @@ def finish(
         raise UsageError("--reason goes with --deny.")
     if calls and not (approve or deny or answer is not None):
         raise UsageError("--call goes with --approve, --deny or --answer.")
-    with _one_line_at_least(as_json, thread), open_store(db) as store:
-        from swarm.terminal.deciding import decide
+    with _json_line_on_error(as_json, thread), open_store(db) as store:
+        from swarm.terminal.finish import finish_turn
         from swarm.terminal.session import Session
         from swarm.terminal.turns import EXIT_CODES
 
         flags = _flags(team, model, db, routing, fast_routing, None, as_json, user)
         session = Session(output(), flags, store, store.find(thread).thread_id)
         verdict = (approve or reason or False) if approve or deny else None
-        turn = decide(session, verdict, answer, calls or [], lambda: operator_name(operator))
+        turn = finish_turn(session, verdict, answer, calls or [], lambda: operator_name(operator))
     raise Exit(EXIT_CODES[turn.status])
 
 
 @contextmanager
-def _one_line_at_least(as_json: bool, thread: str | None) -> Iterator[None]:
-    """A turn has its JSON line also if it fails or is cancelled before it starts."""
+def _json_line_on_error(as_json: bool, thread: str | None) -> Iterator[None]:
+    """With --json, print a turn's line even if the turn fails or is cancelled before it starts."""
     try:
         yield
     except (SwarmError, KeyboardInterrupt) as error:
@@ -187,10 +176,17 @@ def _flags(
     user, files = None if user is None else check_user(user), read_all(attach or ())
     from swarm.terminal.session import Flags
 
-    return Flags(team, model, db, routing, fast_routing, parse_values(values), as_json, user, files)
+    return Flags(team, model, db, routing, fast_routing, _parse_values(values), as_json, user, files)
 
 
-def _load_libraries() -> None:
+def _parse_values(pairs: Values) -> dict[str, str]:
+    for pair in pairs or ():
+        if "=" not in pair.lstrip("="):
+            raise UsageError(f'--set takes NAME=TEXT, not "{pair}".')
+    return dict(pair.split("=", 1) for pair in pairs or ())
+
+
+def _import_langgraph() -> None:
     """Import LangGraph, and keep the garbage collector off its objects, also while the interpreter exits.
 
     This comes before the team's code is loaded, because a frozen object is never finalised.
@@ -204,19 +200,19 @@ def _load_libraries() -> None:
         gc.enable()
 
 
-def _thread(store: "Store", thread: str | None, latest: bool, user: User) -> str | None:
+def _chosen_thread(store: "Store", thread: str | None, latest: bool, user: User) -> str | None:
     if not latest:
         return thread
     if thread is not None:
         raise UsageError("Give --thread or --continue, not both.")
     from swarm.storage.search.threads import Filter
 
-    # Threads that belong to a server's clients, or to another user, are not this user's to stumble into.
+    # Skip the threads of the server's clients and of other users. The latest thread is tried first, as that is quick.
     rows = store.recent(1, owner="")
     if rows and rows[0].user != (user or ""):
         rows = store.matching(Filter(owner="", user_id=user or ""), 1)
-    for row in rows:
-        return row.thread_id
+    if rows:
+        return rows[0].thread_id
     output().note("There is no thread to continue, so this is a new one.")
     return None
 

@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 from swarm.cli.options import Db, Json, Team
 from swarm.support.errors import UsageError
+from swarm.support.text import plural
 from swarm.terminal.output import output
 
 
@@ -58,8 +59,7 @@ def compare(
     if fail_under is not None and not 0 <= fail_under <= 100:
         raise UsageError("--fail-under is a share up to 1, or a percentage up to 100.")
     from swarm.comparison.planning import Plan, checked_report_path, write_report
-    from swarm.comparison.run.cache import ResultCache
-    from swarm.terminal.comparing import print_report, run_with_bar
+    from swarm.terminal.display.comparison import print_report, run_with_bar
 
     if html:
         html = checked_report_path(html, "--html", (".html", ".htm"))
@@ -74,15 +74,15 @@ def compare(
         out.note(note, "yellow")
     if fail_under is not None and not job.has_checks:
         raise UsageError("--fail-under has nothing to judge: no case has a check that applies.")
-    progress = ResultCache(job, fresh)
+    cache = job.open_cache(fresh)
     try:
-        report = plan.finish(job, run_with_bar(out, job, progress))
+        report = plan.finish(job, run_with_bar(out, job, cache))
     except KeyboardInterrupt:
         rest = "Nothing was written." if job.recording else "The same command carries on from here."
         out.note(f"Interrupted. {rest}", "yellow")
         raise
-    if progress.reused:
-        out.note(f"{progress.reused} of {job.size} runs were taken from an interrupted comparison. --fresh runs all.")
+    if cache.reused:
+        out.note(f"{cache.reused} of {job.size} runs were taken from an interrupted comparison. --fresh runs all.")
     if as_json:
         out.json(report)
     else:
@@ -93,18 +93,15 @@ def compare(
         write_report(html, page_of(report, job.team))
     for written in filter(None, (record, junit, html)):
         out.note(f"Wrote {written}.")
-    progress.discard()
-    raise Exit(_verdict(report, fail_under))
+    cache.discard()
+    raise Exit(_exit_code(report, fail_under))
 
 
-def _verdict(report: dict[str, Any], fail_under: float | None) -> int:
-    runs = (
-        run for case in report["results"] for turn in case["turns"] for runs in turn["runs"].values() for run in runs
-    )
-    errors = [run["error"] for run in runs if run["error"]]
+def _exit_code(report: dict[str, Any], fail_under: float | None) -> int:
+    from swarm.comparison.report.summary import results_in
+
+    errors = [run["error"] for name in report["routings"] for _, run in results_in(report, name) if run["error"]]
     if errors:
-        from swarm.support.text import plural
-
         output().note(f"{plural(len(errors), 'turn')} failed. The first: {errors[0]}", "yellow")
     code = int(len(errors) == sum(figures["turns"] for figures in report["routings"].values()))
     if any(figures["changed"] for figures in report["routings"].values()):

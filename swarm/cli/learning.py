@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from swarm.cli.options import Db, Json, Team, open_store
+from swarm.cli.options import Db, Id, Json, Team, open_store
 from swarm.support.errors import UsageError
+from swarm.support.text import plural
 from swarm.terminal.output import one_line, output
 
 
@@ -39,7 +40,6 @@ def learn(
 
 
 def _lines(report: dict[str, Any]) -> list[str]:
-    from swarm.support.text import plural
 
     old = "the router in use" if report["in_use"] == "router" else "the nearest example"
     titles = {"before": f"With {old}", "after": "With the new router", "held_out": "On conversations held out"}
@@ -65,7 +65,7 @@ def _lines(report: dict[str, Any]) -> list[str]:
 
 
 def label(
-    thread: Annotated[str, Argument(metavar="ID", help="The id, or enough of its start.")],
+    thread: Id,
     turn: Annotated[int | None, Option(metavar="N", help="By default, the last turn.")] = None,
     agent: Annotated[str | None, Option(metavar="NAME", help="Who should have served it.")] = None,
     good: Annotated[bool | None, Option("--good/--bad", help="Whether it went well.")] = None,

@@ -1,10 +1,12 @@
-"""Options that several commands share."""
+"""Options and arguments that several commands share."""
 
+from getpass import getuser
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from swarm.support.errors import UsageError
+from swarm.support.files import load_env, setting
 
 if TYPE_CHECKING:
     from swarm.storage.store import Store
@@ -16,8 +18,10 @@ Routing = Annotated[str | None, Option("--routing", metavar="NAME", help="swarm,
 Fast = Annotated[
     bool | None, Option("--fast-routing/--no-fast-routing", help="Route clear requests without a model call.")
 ]
-Values = Annotated[list[str] | None, Option("--set", metavar="NAME=TEXT", help="A per-thread value for tools to read.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Id = Annotated[str, Argument(metavar="ID", help="The id, or enough of its start.")]
+Limit = Annotated[int, Option(min=0, max=10**9, metavar="N", help="How many to show; 0 for all.")]
+Yes = Annotated[bool, Option("--yes", help="Do not ask.")]
 Operator = Annotated[
     str | None, Option("--operator", metavar="NAME", help="Your name in the log. SWARM_OPERATOR, or your login name.")
 ]
@@ -28,7 +32,6 @@ ANY_TEXT = {"ignore_unknown_options": True}
 
 def open_store(db: str | None) -> "Store":
     from swarm.storage.store import Store
-    from swarm.support.files import load_env
 
     load_env()
     return Store(db)
@@ -36,18 +39,8 @@ def open_store(db: str | None) -> "Store":
 
 def operator_name(given: str | None) -> str:
     """Call it after `open_store`, which reads .env."""
-    from getpass import getuser
-
-    from swarm.support.files import setting
 
     try:
         return (given or "").strip() or setting("SWARM_OPERATOR") or getuser()
     except (KeyError, OSError):
         raise UsageError("You have no login name. Give your name with --operator or SWARM_OPERATOR.") from None
-
-
-def parse_values(pairs: list[str] | None) -> dict[str, str]:
-    for pair in pairs or ():
-        if "=" not in pair.lstrip("="):
-            raise UsageError(f'--set takes NAME=TEXT, not "{pair}".')
-    return dict(pair.split("=", 1) for pair in pairs or ())

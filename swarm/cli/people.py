@@ -4,15 +4,14 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from swarm.cli.options import Db, Fast, Json, Model, Operator, Routing, Team, open_store, operator_name
-from swarm.cli.threads import Id, Limit, Unused
+from swarm.cli.options import Db, Fast, Id, Json, Limit, Model, Operator, Routing, Team, open_store, operator_name
 from swarm.support.errors import UsageError
 from swarm.terminal.output import output
 
 
-def inbox(limit: Limit = 100, db: Db = None, as_json: Json = False, unused: Unused = None) -> None:
+def inbox(limit: Limit = 100, db: Db = None, as_json: Json = False) -> None:
     """List the threads that wait for staff, the oldest first."""
-    from swarm.terminal.inbox import inbox_table, with_details
+    from swarm.terminal.staff.inbox import inbox_table, with_details
 
     with open_store(db) as store:
         found = store.inbox(limit and limit + 1)
@@ -61,9 +60,9 @@ def reply(
         raise UsageError("Give the note's text." if note else "Give the text of the reply, --hand-to AGENT, or both.")
     with open_store(db) as store:
         from swarm.storage.rows import PAUSED
-        from swarm.terminal.repl.piped import read_message
+        from swarm.terminal.input import read_message
         from swarm.terminal.session import Flags
-        from swarm.terminal.staff import StaffSession
+        from swarm.terminal.staff.session import StaffSession
         from swarm.terminal.turns import EXIT_CODES
 
         name, thread = operator_name(operator), store.find(thread).thread_id
@@ -90,7 +89,7 @@ def takeover(
     """Take a thread from its agents, also in mid-turn."""
     with open_store(db) as store:
         from swarm.terminal.session import Flags
-        from swarm.terminal.staff import StaffSession
+        from swarm.terminal.staff.session import StaffSession
 
         name, row = operator_name(operator), store.find(thread)
         session = StaffSession(output(), Flags(team, model, db, routing), store, row.thread_id)

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from swarm.cli.options import Db, Json, open_store
-from swarm.cli.threads import Unused
+from swarm.support.periods import seconds_in
 from swarm.terminal.output import output
 
 
@@ -13,11 +13,9 @@ def stats(
     since: Annotated[str, Option(metavar="PERIOD", help="How far back to look, such as 12h or 30d.")] = "7d",
     db: Db = None,
     as_json: Json = False,
-    unused: Unused = None,
 ) -> None:
     """Show a period's turns, handoffs, cost, latency and failures, and the share that went to people."""
     from swarm.storage.stats import stats_of
-    from swarm.support.periods import seconds_in
     from swarm.terminal.display.stats import print_stats
 
     seconds = seconds_in(since)

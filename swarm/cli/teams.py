@@ -8,23 +8,20 @@ from typer import Argument, Exit, Option
 
 from swarm.cli.options import Model, Routing, Team
 from swarm.support.errors import UsageError
+from swarm.support.files import write_new
+from swarm.support.paths import path_named
+from swarm.support.text import plural
 from swarm.terminal.output import output
 
 if TYPE_CHECKING:
     from swarm.team import spec
 
 Named = Annotated[str | None, Argument(metavar="[TEAM]", help="The same as --team.")]
-Unused = Annotated[str | None, Option("--db", hidden=True)]
 STARTER = ("team.toml", "tools.py", "cases.jsonl")
 
 
-def init(
-    folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to write it.")] = Path(),
-    unused: Annotated[str | None, Option("--db", "--model", "--routing", hidden=True)] = None,
-) -> None:
+def init(folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to write it.")] = Path()) -> None:
     """Write a small working team: its file, its tools and its cases."""
-    from swarm.support.files import write_new
-    from swarm.support.paths import path_named
 
     folder = path_named(folder)
     if taken := [name for name in STARTER if (folder / name).exists()]:
@@ -46,15 +43,12 @@ def check(
     model: Model = None,
     routing: Routing = None,
     live: Annotated[bool, Option("--live", help="Also try a handoff and a tool call on each model.")] = False,
-    unused: Unused = None,
 ) -> None:
     """Validate a team. An error or an unreachable agent gives exit code 2, and a model that fails --live gives 1."""
     out = output()
     from swarm.graph.audit import audit
-    from swarm.support.text import plural
-    from swarm.team.load import as_team
 
-    loaded = as_team(named or team)
+    loaded = _load(named, team)
     findings = audit(loaded, routing, model)
     for level, text in findings:
         out.write(f"{level}: {text}")
@@ -81,13 +75,19 @@ def graph(
     team: Team = None,
     routing: Routing = None,
     form: Annotated[Literal["text", "mermaid"], Option("--format")] = "text",
-    unused: Annotated[str | None, Option("--db", "--model", hidden=True)] = None,
 ) -> None:
     """Draw a team's edges, in the terminal or as Mermaid."""
     out = output()
-    from swarm.team.load import as_team
     from swarm.team.settings import routing_named
-    from swarm.terminal.display.drawing import as_mermaid, as_text
+    from swarm.terminal.display.team import as_mermaid, as_text
 
-    loaded = as_team(named or team)
+    loaded = _load(named, team)
     out.write((as_text if form == "text" else as_mermaid)(loaded, routing_named(routing or loaded.routing)))
+
+
+def _load(named: Named, team: Team) -> "spec.Team":
+    from swarm.team.load import as_team
+
+    if named and team and named != team:
+        raise UsageError(f'Two teams are named: "{named}" and, with --team, "{team}". Give one.')
+    return as_team(named or team)

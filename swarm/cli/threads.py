@@ -6,15 +6,13 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer, confirm
 
-from swarm.cli.options import ANY_TEXT, Db, Json, open_store
+from swarm.cli.options import ANY_TEXT, Db, Id, Json, Limit, Yes, open_store
 from swarm.support.errors import UsageError
+from swarm.support.periods import seconds_in
+from swarm.support.text import plural
 from swarm.terminal.output import one_line, output
 
 app = Typer(help="List, read, search, fork and delete saved threads.", no_args_is_help=True, rich_markup_mode=None)
-Id = Annotated[str, Argument(metavar="ID", help="The id, or enough of its start.")]
-Limit = Annotated[int, Option(min=0, max=10**9, metavar="N", help="How many to show; 0 for all.")]
-# Taken so that one set of flags can follow every command.
-Unused = Annotated[str | None, Option("--team", "--model", "--routing", hidden=True)]
 
 
 @app.command("list")
@@ -23,7 +21,6 @@ def list_threads(
     user: Annotated[str | None, Option(metavar="ID", help="Only this user's threads.")] = None,
     db: Db = None,
     as_json: Json = False,
-    unused: Unused = None,
 ) -> None:
     """List threads, the latest first."""
     from swarm.storage.rows import check_user
@@ -44,7 +41,7 @@ def list_threads(
 
 
 @app.command()
-def show(thread: Id, db: Db = None, as_json: Json = False, unused: Unused = None) -> None:
+def show(thread: Id, db: Db = None, as_json: Json = False) -> None:
     """Show a thread's messages."""
     from swarm.log.views.reading import messages_in
     from swarm.terminal.display.listings import print_messages
@@ -61,11 +58,7 @@ def show(thread: Id, db: Db = None, as_json: Json = False, unused: Unused = None
 
 @app.command(context_settings=ANY_TEXT)
 def search(
-    words: Annotated[list[str], Argument(metavar="TEXT")],
-    limit: Limit = 100,
-    db: Db = None,
-    as_json: Json = False,
-    unused: Unused = None,
+    words: Annotated[list[str], Argument(metavar="TEXT")], limit: Limit = 100, db: Db = None, as_json: Json = False
 ) -> None:
     """Find the threads that hold all these words, whatever their case and accents."""
     from swarm.terminal.display.listings import ago, snippet, table
@@ -85,7 +78,7 @@ def search(
 
 
 @app.command()
-def trace(thread: Id, db: Db = None, as_json: Json = False, unused: Unused = None) -> None:
+def trace(thread: Id, db: Db = None, as_json: Json = False) -> None:
     """Show, for each turn, who held it, why it was handed on, each tool call, tokens and time."""
     from swarm.log.views.trace import traces_in
     from swarm.terminal.display.listings import print_traces
@@ -100,13 +93,7 @@ def trace(thread: Id, db: Db = None, as_json: Json = False, unused: Unused = Non
 
 
 @app.command(context_settings=ANY_TEXT)
-def rename(
-    thread: Id,
-    title: Annotated[str, Argument(metavar="TITLE")],
-    db: Db = None,
-    as_json: Json = False,
-    unused: Unused = None,
-) -> None:
+def rename(thread: Id, title: Annotated[str, Argument(metavar="TITLE")], db: Db = None, as_json: Json = False) -> None:
     """Give a thread a title."""
     with open_store(db) as store:
         thread = store.find(thread).thread_id
@@ -124,7 +111,6 @@ def export(
         Option(metavar="DIR", help="Write the attached files here. JSON then names them and holds no bytes."),
     ] = None,
     db: Db = None,
-    unused: Unused = None,
 ) -> None:
     """Print a whole thread as JSON, as Markdown, or as a case with its labels applied."""
     if form == "cases":
@@ -138,7 +124,6 @@ def export(
     from swarm.log.state import ThreadState
     from swarm.log.views.reading import messages_in
     from swarm.storage.exported_files import encoded_files, save_files
-    from swarm.support.text import plural
     from swarm.terminal.display.export import as_markdown
 
     with open_store(db) as store:
@@ -164,7 +149,6 @@ def fork(
     to: Annotated[str | None, Option(metavar="NEW", help="The new thread's id.")] = None,
     db: Db = None,
     as_json: Json = False,
-    unused: Unused = None,
 ) -> None:
     """Copy the start of a thread to a new one, and print its id."""
     with open_store(db) as store:
@@ -177,10 +161,7 @@ def fork(
 
 @app.command()
 def delete(
-    thread: Annotated[str, Argument(metavar="ID", help="The whole id.")],
-    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
-    db: Db = None,
-    unused: Unused = None,
+    thread: Annotated[str, Argument(metavar="ID", help="The whole id.")], yes: Yes = False, db: Db = None
 ) -> None:
     """Delete a thread for good."""
     with open_store(db) as store:
@@ -198,17 +179,14 @@ def delete(
 def prune(
     older_than: Annotated[str, Option(metavar="PERIOD", help="The time since the last activity: 12h, 90d or 2w.")],
     dry_run: Annotated[bool, Option("--dry-run", help="List the threads, and delete nothing.")] = False,
-    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    yes: Yes = False,
     db: Db = None,
-    unused: Unused = None,
 ) -> None:
     """Delete idle threads for good, with their attachments.
 
     Threads that are running, or wait for staff, are kept. So are the facts of a user who still has a thread.
     """
     from swarm.storage import retention
-    from swarm.support.periods import seconds_in
-    from swarm.support.text import plural
     from swarm.terminal.display.listings import ago
 
     moment = time.time() - seconds_in(older_than)
@@ -235,7 +213,6 @@ def copy(
     to: Annotated[str, Option(metavar="FILE|URL", help="The database to copy into.")],
     threads: Annotated[list[str] | None, Argument(metavar="[ID]...", help="All threads by default.")] = None,
     db: Db = None,
-    unused: Unused = None,
 ) -> None:
     """Copy threads, whole, to another database. Nothing there is overwritten, so it is safe to run again."""
     with open_store(db) as store, open_store(to) as target:

@@ -6,7 +6,6 @@ from contextlib import closing
 from typing import Any
 
 from swarm.comparison.planning import Plan
-from swarm.comparison.run.cache import ResultCache
 from swarm.support import background
 from swarm.team.spec import Team
 
@@ -37,7 +36,7 @@ def compare(
     plan.judge_model, plan.user_model = judge_model, user_model
     with closing(plan):
         job = plan.job()
-        cache = ResultCache(job, fresh=False)
+        cache = job.open_cache(fresh=False)
         running = background.start(job.run(cache, lambda: None))
         try:
             report = plan.finish(job, running.result())

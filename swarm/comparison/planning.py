@@ -1,4 +1,4 @@
-"""Deciding what a comparison runs. All that can be wrong with it is found here, before any model is called."""
+"""Deciding what a comparison runs. Mistakes in the options and cases are found here, before any model is called."""
 
 import os
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from swarm.comparison.replay.recording import Recording, Variant, is_recording
 from swarm.comparison.report.baseline import Baseline
 from swarm.comparison.report.junit import junit_of
 from swarm.comparison.report.summary import report_of
-from swarm.comparison.run.running import Job, Runs
+from swarm.comparison.run.job import Job, Runs
 from swarm.graph.roster import Roster
 from swarm.graph.routing.compile import compile_team
 from swarm.models.base import Model
@@ -229,9 +229,8 @@ class Plan:
     def _cases(self, team: Team, store: Store) -> list[Case]:
         names = names_in(compile_team(team, "swarm", with_models=False, servers=self.servers))
         if self.threads:
-            return list(
-                {case.id: case for case in (case_of_thread(store, name, names) for name in self.threads)}.values()
-            )
+            cases = (case_of_thread(store, name, names) for name in self.threads)
+            return list({case.id: case for case in cases}.values())
         if self.cases:
             return read_cases(Path(self.cases), names, self.notes.append)
         if not team.source or not (own := team.source.with_name("cases.jsonl")).exists():

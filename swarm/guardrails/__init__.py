@@ -24,7 +24,7 @@ class Rule:
 
 def redact(text: str, thread: Any = None) -> bool | Rewrite:
     """Removes card numbers, email addresses and phone numbers."""
-    from swarm.guardrails.find import without_personal_data  # phonenumbers takes time to import
+    from swarm.guardrails.personal_data import without_personal_data  # phonenumbers takes time to import
 
     said = thread.messages[-2:] if thread else []
     question = next((one["content"] for one in reversed(said) if one["role"] == "assistant"), "")

@@ -25,17 +25,17 @@ def cards_in(text: str, labels: Labels) -> Iterator[Span]:
     """The places may overlap."""
     for found in _UNBROKEN.finditer(text):
         start, end = found.span()
-        if _passes_luhn(digits := _digits(found[0])) and not _FRACTION.search(text, max(start - 5, 0), start):
+        if _passes_luhn(digits := digits_in(found[0])) and not _FRACTION.search(text, max(start - 5, 0), start):
             label = labels.at(start)
             if label.kind == "card" or (_is_card(digits) and label != ("reference", True)):
                 yield start, end
     for found in _FOURS.finditer(text):
         yield from _in_fours(text, found, labels)
     for found in _CELLS.finditer(text):
-        if _is_card(_digits(found[0])) and not _in_table(text, found):
+        if _is_card(digits_in(found[0])) and not _in_table(text, found):
             yield found.span()
     for found in _RUN.finditer(text):
-        fits = 13 < len(found[0]) < 120 and _is_even(found[0]) and _is_card(_digits(found[0]))
+        fits = 13 < len(found[0]) < 120 and _is_even(found[0]) and _is_card(digits_in(found[0]))
         if fits and labels.at(found.start()) != ("reference", True):
             yield found.span()
     for found in _LOOSE_RUN.finditer(text):
@@ -48,12 +48,12 @@ def _in_fours(text: str, chain: re.Match[str], labels: Labels) -> list[Span]:
     groups, cards, at = [one.span() for one in _DIGITS.finditer(text, *chain.span())], [], 0
     while at + 4 <= len(groups):
         ends = [end for _, end in groups[at + 3 : at + 5]]
-        if end := next((end for end in reversed(ends) if _is_card(_digits(text[groups[at][0] : end]))), None):
+        if end := next((end for end in reversed(ends) if _is_card(digits_in(text[groups[at][0] : end]))), None):
             cards.append((groups[at][0], end))
         at += 4 if end else 1
     if len(groups) > 12 and len(cards) * 4 < len(groups) * 0.6:
         return [card for card in cards if labels.at(card[0]) == ("card", True)]
-    is_long_reference = cards and len(_digits(chain[0])) > 20 and labels.at(chain.start()) == ("reference", True)
+    is_long_reference = cards and len(digits_in(chain[0])) > 20 and labels.at(chain.start()) == ("reference", True)
     return [] if is_long_reference else cards
 
 
@@ -81,7 +81,7 @@ def _in_table(text: str, cells: re.Match[str]) -> bool:
     return any(line.count(cells[2]) >= 3 for line in before + after)
 
 
-def _digits(text: str) -> str:
+def digits_in(text: str) -> str:
     return "".join(filter(str.isdecimal, text))
 
 

@@ -1,4 +1,4 @@
-"""What a text says that a figure is: by the words before it, or by the heading of its column."""
+"""Finding a number's label, such as "phone" or "order": in the words before it, or in the heading of its column."""
 
 import csv
 import re

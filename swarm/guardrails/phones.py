@@ -7,7 +7,7 @@ from functools import cache
 import phonenumbers
 from phonenumbers import PhoneMetadata, PhoneNumber, PhoneNumberFormat, ValidationResult
 
-from swarm.guardrails.cards import Span
+from swarm.guardrails.cards import Span, digits_in
 from swarm.guardrails.labels import Label, Labels
 
 # The countries whose national numbers are found without a label. With a label or a "+", every country's are.
@@ -62,7 +62,7 @@ def _among_figures(text: str, run: re.Match[str], label: Label) -> Iterator[Span
                 at += count - 1
                 break
         at += 1
-    if label == ("phone", True) and 15 <= len(_digits(run[0])) <= 30 and not any(map(run[0].count, "-.(+")):
+    if label == ("phone", True) and 15 <= len(digits_in(run[0])) <= 30 and not any(map(run[0].count, "-.(+")):
         yield run.span()  # two numbers, with nothing to show where the first ends
 
 
@@ -156,7 +156,3 @@ def _is_laid_out_as(number: PhoneNumber, groups: list[str]) -> bool:
     if number.country_code == 1:
         return len(groups) == 2 and len(groups[0]) == 3
     return len(usual) > 1 and usual in (groups, groups[1:])
-
-
-def _digits(text: str) -> str:
-    return "".join(_DIGITS.findall(text))

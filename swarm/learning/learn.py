@@ -1,6 +1,5 @@
-"""`swarm learn`: train a router, set it against the one in use, and keep the better."""
+"""`swarm learn`: train a router, compare it with the one in use, and keep the better."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
@@ -17,6 +16,7 @@ from swarm.learning.samples import Sample, from_cases, from_team, from_threads
 from swarm.learning.training import train
 from swarm.storage.store import Store
 from swarm.support.errors import UsageError
+from swarm.support.files import write_whole
 from swarm.team.edges import paths_from
 from swarm.team.spec import Team
 from swarm.tools.mcp.servers import McpServers
@@ -72,7 +72,7 @@ def learn(team: Team, cases: Sequence[Path], store: Store | None, risk: float) -
     )
     before, after = score(some, in_use), score(some, router.sure_moves(their_vectors))
     if written := after.worth > before.worth or bool(old and risk < old.risk):
-        _replace(path, roster.router.as_text(router))
+        write_whole(path, roster.router.as_text(router))
     sure = [name if odds > router.threshold else None for _, name, odds in trained.held_out]
     return {
         "path": str(path),
@@ -107,13 +107,3 @@ def _confused(held_out: Sequence[tuple[Sample, str | None, float]]) -> list[dict
             texts[sample.agent, name].append(sample.text)
     pairs = sorted(texts, key=lambda pair: -len(texts[pair]))[:MOST_CONFUSED]
     return [{"agent": a, "taken_for": b, "turns": len(texts[a, b]), "examples": texts[a, b][:2]} for a, b in pairs]
-
-
-def _replace(path: Path, text: str) -> None:
-    draft = path.with_suffix(f".{os.getpid()}.draft")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise UsageError(f"{path} cannot be written: {error.strerror}.") from error

@@ -75,6 +75,17 @@ def data_folder() -> Path:
     return user_data_path("ringswarm", appauthor=False)
 
 
+def write_whole(path: Path, text: str) -> None:
+    """Write or replace a file. If that fails, the old one stays as it was."""
+    draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise UsageError(f"{path} cannot be written: {error.strerror}.") from error
+
+
 def write_new(path: Path, text: str, private: bool = True) -> None:
     """Write a file that does not exist yet."""
     try:

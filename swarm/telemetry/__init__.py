@@ -69,7 +69,7 @@ def _provider() -> Any:
 
 @cache
 def _configured(settings: tuple[tuple[str, str], ...]) -> Any:
-    """The variables may be meant for another program, so ones that cannot be obeyed stop no turn."""
+    """Settings that cannot be used give only a warning, because they may be meant for another program."""
     from swarm.support.install import extra_command
 
     if dict(settings).get("OTEL_TRACES_EXPORTER", "").strip().lower() == "none":

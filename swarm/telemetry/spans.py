@@ -95,7 +95,7 @@ class Trace:
         return self._span("guardrail", name, {"swarm.guardrail.name": name, "swarm.guardrail.side": side})
 
     def listening(self, listener: Callable[[events.Event], None]) -> Callable[[events.Event], None]:
-        """A handoff and an answer take no time of their own, so they are learnt of from the turn's events."""
+        """Wrap a listener, so that the turn's events add the spans of handoffs and end the spans of agents."""
 
         def both(event: events.Event) -> None:
             self._on_event(event)

@@ -19,7 +19,7 @@ _UNSEEN = re.compile("[\x7f-\x9f\u200b\u2028-\u202e\u2060-\u2069\ufeff\ud800-\ud
 
 
 def safe(text: str) -> str:
-    """Text in which nothing can command the terminal. A control character shows as its symbol, such as ␛."""
+    """Text without secrets or escape codes. A control character shows as its symbol, such as ␛."""
     text = redact(text).replace("\r\n", "\n")
     return _HARMFUL.sub(lambda found: chr(0x2400 + ord(found[0])) if found[0] < " " else "\ufffd", text)
 
@@ -74,11 +74,11 @@ def output() -> Output:
     sys.stdout.flush()
     answers = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")
     os.dup2(2, 1)
-    sys.stdout = _Aside(sys.stderr.buffer, encoding=sys.stderr.encoding, errors="replace", write_through=True)
+    sys.stdout = _ToStderr(sys.stderr.buffer, encoding=sys.stderr.encoding, errors="replace", write_through=True)
     return Output(answers)
 
 
-class _Aside(io.TextIOWrapper):
+class _ToStderr(io.TextIOWrapper):
     def write(self, text: str) -> int:
         sys.stderr.write(safe(text))
         return len(text)

@@ -1,4 +1,4 @@
-"""A run of the REPL: the open thread, and what can be done with it, from a terminal or a pipe."""
+"""The thread that a command or the REPL has open, and what can be done with it."""
 
 import shlex
 from collections.abc import AsyncGenerator, Mapping, Sequence
@@ -45,7 +45,7 @@ class Flags:
 
 
 class Session:
-    """Reads nothing itself, so every question that it would ask has its safe answer. The REPL asks."""
+    """A session without a keyboard: it declines every confirmation. `Repl` extends it, and asks the user."""
 
     shows_operators_calls = False
     is_staff = False
@@ -64,7 +64,7 @@ class Session:
         return self.output.err if self.flags.as_json else self.output.out
 
     def audience(self) -> Audience:
-        """Whoever sits here can set values and name the user, as a back end can."""
+        """The user of a terminal can set values and name the user, so they get a back end's view."""
         return STAFF if self.is_staff else self.runtime.compile().roster.back_end
 
     def enter(self, chat: Chat) -> None:
@@ -116,7 +116,7 @@ class Session:
             # The thread keeps its routing, unless that is what was edited.
             routing = self.flags.routing or (old.routing if team.routing == old.team.routing else team.routing)
             new = Runtime(team, model=old.model, db=self.store, routing=routing, fast_routing=old.fast_routing)
-            # Equal settings share a session, so an edited server restarts only if the old team lets go first.
+            # MCP servers with equal settings are shared, so an edited one restarts only if it is released first.
             old.release()
             self._adopt(new)
 
@@ -147,7 +147,7 @@ class Session:
         self.runtime.prepare_models()
 
     def announce_waits(self) -> None:
-        """Tell the webhook. The turn is saved by now, so no failure here may pass for the turn's."""
+        """Tell the webhook. The turn is already saved, so a failure here is only a warning."""
         from swarm.runtime.webhook import deliver_due
 
         try:
@@ -185,7 +185,7 @@ class Session:
         return turn
 
     def command(self, *verb: str) -> str:
-        """The command that acts on this thread, with the flags that it does not remember, and without a password."""
+        """A command line for this thread. It repeats the options that the thread does not store, but no password."""
         flags, runtime, name = self.flags, self.runtime, self.chat.thread_id
         row = self.store.get(name)
         needed = {

@@ -1,18 +1,15 @@
 """Running a turn for someone at a terminal or a pipe."""
 
-import asyncio
-import signal
 import sys
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
-from functools import cache
 from typing import TYPE_CHECKING
 
 from swarm.events import Event, Turn
 from swarm.log.views.audience import Audience
 from swarm.runtime.chat import Chat
-from swarm.support.background import new_loop
 from swarm.support.errors import StorageError
+from swarm.terminal.loop import event_loop, on_signals
 from swarm.terminal.output import Output
 
 if TYPE_CHECKING:
@@ -71,36 +68,9 @@ def run_turn(
     return turn
 
 
-@cache
-def event_loop() -> asyncio.AbstractEventLoop:
-    """One loop for every turn, so that connections are reused. It is never closed: a tool may refuse to end."""
-    return new_loop()
-
-
-@contextmanager
-def on_signals(cancel: Callable[[], object]) -> Iterator[None]:
-    received: list[int] = []
-
-    def handle(number: int, _: object) -> None:
-        received.append(number)
-        event_loop().call_soon_threadsafe(cancel)
-        if len(received) >= 3:  # an async tool is blocking the loop
-            raise SystemExit(130)
-
-    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    before = {number: signal.signal(number, handle) for number in numbers if signal.getsignal(number) != signal.SIG_IGN}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-    if set(received) - {signal.SIGINT}:
-        raise SystemExit(130)
-
-
 @contextmanager
 def _no_echo(wanted: bool) -> Iterator[None]:
-    """Keys typed during a turn wait for the prompt, unseen, and do not tear the display."""
+    """Hide keys that are typed during a turn, so that they do not garble the display. The next prompt gets them."""
     if not (wanted and sys.stdin.isatty()) or sys.platform == "win32":
         yield
         return

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from swarm import load_team, open_chat
-from swarm.terminal.display.drawing import as_mermaid, as_text
+from swarm.terminal.display.team import as_mermaid, as_text
 from tests.helpers.common import DESK, until
 from tests.helpers.provider import hand, tool
 from tests.terminal.test_repl import repl  # noqa: F401

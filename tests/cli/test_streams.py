@@ -136,6 +136,10 @@ def test_the_command_that_is_offered_works_as_it_is_printed(swarm, provider, eff
     assert (effects(), provider.requests[-1].body["model"]) == (["send_abroad 9"], "my model")
 
 
-def test_init_takes_the_flags_that_follow_every_command(swarm):
-    swarm("init", "--model", "m", "--db", "t.db")
-    assert Path("team.toml").exists()
+@pytest.mark.parametrize("command", ["init --model m", "check --db t.db", "threads list --team a", "inbox --model m"])
+def test_an_option_that_a_command_would_not_use_is_refused(swarm, command):
+    assert "No such option" in swarm(*command.split(), code=2).stderr
+
+
+def test_a_second_team_is_refused(swarm):
+    assert "Two teams are named" in swarm("graph", "support", "--team", "desk.toml", code=2).stderr

@@ -12,8 +12,7 @@ from langgraph.config import get_store
 
 from swarm import Agent, Runtime, Team
 from swarm.comparison.cases.schema import Case
-from swarm.comparison.run.cache import ResultCache
-from swarm.comparison.run.running import Job
+from swarm.comparison.run.job import Job
 from swarm.storage import retention
 from swarm.storage.backends import sqlite
 from swarm.storage.store import Store
@@ -220,7 +219,7 @@ def test_erasing_reaches_unfinished_comparisons_and_the_embedded_models_prompts(
         job = Job({"swarm": runtime}, cases, 1, False, 1)
         for case in cases:
             runtime.chat(case.id, user=case.id).send("Hello")
-            ResultCache(job, fresh=False).put("swarm", case, 0, [f"A reply to {case.id}"])
+            job.open_cache(fresh=False).put("swarm", case, 0, [f"A reply to {case.id}"])
         runtime.erase("ann")
-        assert [ResultCache(job, fresh=False).get("swarm", case, 0) for case in cases] == [None, ["A reply to bob"]]
+        assert [job.open_cache(fresh=False).get("swarm", case, 0) for case in cases] == [None, ["A reply to bob"]]
     assert [path.name for path in prompts.parent.iterdir()] == ["weights.bin"]

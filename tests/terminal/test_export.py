@@ -12,9 +12,9 @@ from rich.console import Console
 
 from swarm import Agent, Team
 from swarm.storage.rows import ThreadRow
-from swarm.terminal.display.drawing import as_mermaid
 from swarm.terminal.display.export import as_markdown
 from swarm.terminal.display.listings import print_messages
+from swarm.terminal.display.team import as_mermaid
 from swarm.terminal.output import safe
 
 PARSERS = [MarkdownIt("commonmark"), MarkdownIt("gfm-like", {"linkify": find_spec("linkify_it") is not None})]

@@ -1,9 +1,10 @@
-"""A request as a list of texts that holds nothing random, and how two such lists differ."""
+"""Comparing a request with its recording. Each is a list of texts, without ids or dates."""
 
 import re
 from collections.abc import Sequence
 from datetime import date
 from difflib import SequenceMatcher
+from os.path import commonprefix
 
 from swarm.models.base import Request
 from swarm.models.media import FILES
@@ -30,7 +31,7 @@ def parts_of(request: Request) -> list[str]:
 
 
 def without_days(part: str, days: Sequence[date]) -> str:
-    """A team's own prompt function may put in the date too, in a form of its own."""
+    """Replace these days with <today>. In a system prompt, the usual written forms of a date are replaced too."""
     for day in days:
         part = part.replace(day.isoformat(), "<today>")
     if not part.startswith("system: "):
@@ -45,7 +46,7 @@ def without_days(part: str, days: Sequence[date]) -> str:
 
 
 def same(recorded: str, now: str) -> bool:
-    """Where the recording hides a secret, any one word may stand now, or none."""
+    """Equality, except that a secret hidden in the recording matches any one word, or nothing."""
     if recorded == now or HIDDEN not in recorded:
         return recorded == now
     return bool(re.fullmatch(r"\S{0,4096}?".join(map(re.escape, recorded.split(HIDDEN))), now))
@@ -60,18 +61,12 @@ def difference(recorded: list[str], now: list[str]) -> str:
     lines = []
     for _, start, end, new_start, new_end in changes[:SHOWN_CHANGES]:
         old, new = "\n".join(recorded[start:end]), "\n".join(now[new_start:new_end])
-        head = _alike(old, new)
-        tail = _alike(old[head:][::-1], new[head:][::-1])
+        head = len(commonprefix([old, new]))  # noqa: RUF071
+        tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))  # noqa: RUF071
         lines += [f"{sign} {_excerpt(text, head, tail)}" for sign, text in (("-", old), ("+", new)) if text]
     if len(changes) > SHOWN_CHANGES:
         lines.append(f"and {len(changes) - SHOWN_CHANGES} more changes")
     return "\n".join(lines)
-
-
-def _alike(one: str, other: str) -> int:
-    """The length of the start that they share."""
-    unlike = (place for place, pair in enumerate(zip(one, other, strict=False)) if pair[0] != pair[1])
-    return next(unlike, min(len(one), len(other)))
 
 
 def _excerpt(text: str, head: int, tail: int) -> str:

@@ -2,16 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from swarm.comparison.replay.changes import HIDDEN
+from swarm.comparison.replay.secrets import secrets_in
 from swarm.graph.roster import Roster
 from swarm.models.base import Listener, Model, ModelReply, Request
 from swarm.support.errors import UsageError
-from swarm.support.secrets.credentials import credentials_in
 from swarm.support.text import to_json
 from swarm.tools.mcp.declaration import McpServer
 from swarm.tools.mcp.offers import Offer
@@ -20,7 +19,6 @@ from swarm.tools.mcp.settings import prepare
 from swarm.tools.tool import Tool
 
 _SENT_SETTINGS = ("name", "temperature", "max_tokens", "max_completion_tokens")
-_DEEPEST_QUOTING = 4
 
 
 class AbsentModel(Model):
@@ -62,7 +60,7 @@ def _users_of_models(roster: Roster) -> dict[str, list[Model]]:
 
 
 def settings_of(roster: Roster) -> dict[str, list[str]]:
-    """For each who asks, what the team's files say that would change its answer and is not in its request."""
+    """By agent, tool or router: the settings that would change its answer but are not part of its request."""
     team, settings = roster.team, dict[str, list[str]]()
     for member in roster.members.values():
         named = member.agent.model or team.model
@@ -79,7 +77,7 @@ def settings_of(roster: Roster) -> dict[str, list[str]]:
 
 
 def own_names(roster: Roster) -> Iterator[str]:
-    """Of agents, tools and handoffs, and the keys in the schemas of arguments and answers."""
+    """The names of agents, tools and handoffs, and the keys in the schemas of arguments and answers."""
     for member in roster.members.values():
         yield from (member.name, member.agent.name, *member.tools, *member.edges)
         yield from (edge.tool.name for edge in member.edges.values())
@@ -93,10 +91,6 @@ def _keys_in(value: Any) -> Iterator[str]:
         yield from value
     for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
         yield from _keys_in(item)
-
-
-def secrets_in(variables: Mapping[str, str]) -> set[str]:
-    return {credential.value for name, value in variables.items() for credential in credentials_in(name, value)}
 
 
 class NotedServers(McpServers):
@@ -145,30 +139,6 @@ class AbsentServers(McpServers):
 
 async def _never_run(*_: Any) -> NoReturn:
     raise UsageError("A replay runs no tool.")
-
-
-def written_forms(secrets: Collection[str]) -> list[str]:
-    """Each as it is and as JSON escapes it, the longest first. A request quotes arguments, which may hold JSON."""
-    forms = set(secrets)
-    for _ in range(_DEEPEST_QUOTING):
-        forms |= {json.dumps(form, ensure_ascii=only)[1:-1] for form in forms for only in (True, False)}
-    return sorted(forms, key=len, reverse=True)
-
-
-def hidden(value: Any, secrets: list[str], names: Collection[str] = ()) -> Any:
-    """JSON data without these texts. A replay needs the `names`, so they stay where they stand alone or in quotes."""
-    if isinstance(value, dict):
-        return {hidden(key, secrets, names): hidden(item, secrets, names) for key, item in value.items()}
-    if not isinstance(value, str):
-        return [hidden(item, secrets, names) for item in value] if isinstance(value, list) else value
-    for secret in (secret for secret in secrets if secret in value):
-        value = '"'.join(_without(secret, value, names))
-    return value
-
-
-def _without(secret: str, text: str, names: Collection[str]) -> Iterator[str]:
-    for piece in [text] if '"' in secret else text.split('"'):
-        yield piece if piece in names else piece.replace(secret, HIDDEN)
 
 
 def _variant(server: McpServer) -> str:

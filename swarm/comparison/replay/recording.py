@@ -11,11 +11,11 @@ from typing import Any, Literal
 from pydantic import BaseModel, PrivateAttr, ValidationError
 
 from swarm.comparison.cases.schema import Case
-from swarm.comparison.replay.recorded_team import hidden, secrets_in, written_forms
+from swarm.comparison.replay.secrets import hidden, secrets_in, written_forms
 from swarm.comparison.replay.tape import Exchange, Player, Recorder, Tape, without_checkpoint
 from swarm.storage.store import new_thread_id
 from swarm.support.errors import UsageError
-from swarm.support.files import read_text
+from swarm.support.files import read_text, write_whole
 from swarm.support.text import clean
 
 MAX_BYTES = 1_000_000_000
@@ -45,7 +45,7 @@ class Run(BaseModel):
 
 
 class Recording(BaseModel):
-    """Requests repeat most of those before them, so each holds only keys into `texts`."""
+    """A request repeats most of the one before, so each text is stored once, in `texts`, and requests hold its key."""
 
     ringswarm_recording: Literal[1] = 1
     route_only: bool = False
@@ -88,9 +88,9 @@ class Recording(BaseModel):
         return tape
 
     def write(self, path: Path, secrets: set[str], names: set[str]) -> None:
-        """Besides the keys that are hidden everywhere, it leaves out these, and any variable named as a secret.
+        """Write the file without `secrets`, or the value of any variable whose name marks it as a secret.
 
-        `names` are the team's own, which a secret may happen to be, or be part of.
+        `names` are the team's agents, tools and keys. A replay needs them, so they stay even if a secret matches.
         """
         offers = (offer for variants in self.servers.values() for offer in variants.values())
         names = {*names, *self.servers, *(tool[0] for offer in offers for tool in offer["tools"])}
@@ -110,13 +110,7 @@ class Recording(BaseModel):
             runs.append(about | {"thread_id": tape.thread_id, "day": tape.day.isoformat(), "exchanges": exchanges})
         data = self.model_dump() | {"runs": runs, "texts": {key: text for text, key in texts.items()}}
         data["servers"] = hidden(self.servers, hide, names)
-        draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
-        try:
-            draft.write_text(json.dumps(clean(data), ensure_ascii=False, indent=1) + "\n", encoding="utf-8")
-            draft.replace(path)
-        except OSError as error:
-            draft.unlink(missing_ok=True)
-            raise UsageError(f"{path} cannot be written: {error.strerror}.") from error
+        write_whole(path, json.dumps(clean(data), ensure_ascii=False, indent=1) + "\n")
 
 
 def is_recording(path: Path) -> bool:

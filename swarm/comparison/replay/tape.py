@@ -1,4 +1,4 @@
-"""All that one run of one case asks of the outside world: written down as it happens, or answered from the record."""
+"""A tape holds the model calls and tool calls of one run of a case. `Recorder` writes it, and `Player` replays it."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -41,7 +41,7 @@ class Exchange:
 
 @dataclass
 class Tape(ABC):
-    """`settings` has, for each who asks, what belongs to its requests without being in them.
+    """`settings` comes from `settings_of`, and is compared as part of each request.
 
     `change` says how a replay first departed from the recording.
     """
@@ -130,7 +130,10 @@ class Recorder(Tape):
         self._clock = count()
 
     async def _exchange(self, who: str, request: list[str], live: Live) -> Outcome:
-        began, outer = next(self._clock), taped_ask.set(None)  # What it asks in turn is not asked in a replay.
+        began, outer = (
+            next(self._clock),
+            taped_ask.set(None),
+        )  # A replay makes no nested calls, so tape none.
         try:
             outcome = await live()
         finally:

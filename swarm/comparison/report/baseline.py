@@ -1,4 +1,4 @@
-"""Setting a run against an earlier report, turn by turn."""
+"""Comparing a run with an earlier report, turn by turn."""
 
 import json
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from swarm.comparison.report.summary import ALPHA, MEASURES, paired_difference, value_of, verdict_on
+from swarm.comparison.run.job import Job
 from swarm.comparison.run.judging import CHECKS
-from swarm.comparison.run.running import Job
 from swarm.support.errors import UsageError
 from swarm.support.files import read_text
 
@@ -29,7 +29,11 @@ class Baseline:
                 self._cases[case["id"], messages] = case
                 self._cases.setdefault((None, messages), case)
                 for run in (run for turn in case["turns"] for name in names for run in turn["runs"][name]):
-                    _ = run["passed"], run["error"], value_of(run, "tokens")
+                    _ = (
+                        run["passed"],
+                        run["error"],
+                        value_of(run, "tokens"),
+                    )  # Fail now if a key is missing.
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise UsageError(f"{self.name} is not a report. Save one with: swarm compare --json > FILE") from None
         self._pairs = {name: name for name in job.variants if name in names}
@@ -50,33 +54,19 @@ class Baseline:
         outcome: Report = {"name": self.name, "cases": len(cases), "new_cases": report["cases"] - len(cases)}
         outcome |= {"differences": [], "verdict": [], "broken": [], "fixed": []}
         for name, old in self._pairs.items():
-            runs = [
-                [
-                    (now["runs"][name], then["runs"][old])
-                    for now, then in zip(case["turns"], earlier["turns"], strict=True)
-                ]
-                for case, earlier in cases
-            ]
-            sides = f"{name} now", f"{old} before"
+            runs = [_paired_turns(case, name, earlier, old) for case, earlier in cases]
+            sides, alpha = (f"{name} now", f"{old} before"), ALPHA / len(self._pairs)
             measures = [measure for measure in MEASURES if timed or measure != "seconds"]
-            differences = [
-                difference
-                for measure in measures
-                if (
-                    difference := paired_difference(
-                        *sides, measure, list(_gaps(runs, measure)), ALPHA / len(self._pairs)
-                    )
-                )
-            ]
+            measured = (paired_difference(*sides, measure, list(_gaps(runs, measure)), alpha) for measure in measures)
+            differences = list(filter(None, measured))
             outcome["differences"] += differences
             outcome["verdict"].append(verdict_on(*sides, differences))
             for (case, _), turns in zip(cases, runs, strict=True):
                 for number, (now, then) in enumerate(turns, 1):
                     if gap := _gap(now, then, "passed"):
                         where = {"routing": name, "case": case["id"], "turn": number}
-                        outcome["fixed" if gap > 0 else "broken"].append(
-                            where | {"message": case["turns"][number - 1]["user"]}
-                        )
+                        message = case["turns"][number - 1]["user"]
+                        outcome["fixed" if gap > 0 else "broken"].append(where | {"message": message})
         return outcome
 
     def _earlier(self, case: Report) -> Report | None:
@@ -85,6 +75,10 @@ class Baseline:
 
 def _messages(case: Report) -> tuple[str, ...]:
     return (*(said["content"] for said in case["history"]), *(turn["user"] for turn in case["turns"]))
+
+
+def _paired_turns(case: Report, name: str, earlier: Report, old: str) -> list[tuple[list[Report], list[Report]]]:
+    return [(now["runs"][name], then["runs"][old]) for now, then in zip(case["turns"], earlier["turns"], strict=True)]
 
 
 def _gaps(cases: list[list[tuple[list[Report], list[Report]]]], measure: str) -> Iterator[tuple[float, int]]:

@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from swarm.comparison.report.charts import charts_of
+from swarm.comparison.report.summary import results_in
 from swarm.comparison.report.table import describe_baseline, heading, table_rows
 from swarm.comparison.run.judging import CHECKS
 from swarm.log.views.trace import describe
@@ -50,10 +50,6 @@ def page_of(report: dict[str, Any], team: Team) -> str:
     return str(clean(page))
 
 
-def _results(report: dict[str, Any], name: str) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    return ((turn, result) for case in report["results"] for turn in case["turns"] for result in turn["runs"][name])
-
-
 def _expectations(turn: dict[str, Any]) -> str:
     def shown(value: Any) -> str:
         if isinstance(value, list) and all(isinstance(item, str) for item in value):
@@ -69,14 +65,8 @@ def _standing(case: dict[str, Any]) -> str:
     for turn in case["turns"]:
         results = [result for runs in turn["runs"].values() for result in runs]
         verdicts = [{result[key] for result in results} - {None} for key in (*CHECKS, "status")]
-        verdicts.append(
-            {
-                frozenset(r["served"])
-                for name, runs in turn["runs"].items()
-                for r in runs
-                if "single" not in name.split()
-            }
-        )
+        routed = (result for name, runs in turn["runs"].items() if "single" not in name.split() for result in runs)
+        verdicts.append({frozenset(result["served"]) for result in routed})
         if any(len(verdict) > 1 for verdict in verdicts):
             return "disagree"
         missed |= any(result["passed"] is False for result in results)
@@ -91,7 +81,7 @@ def _ring(team: Team, report: dict[str, Any], name: str) -> dict[str, Any]:
         angle = 2 * math.pi * place / len(around) - math.pi / 2
         places[agent] = (165 * math.cos(angle), 140 * math.sin(angle))
     moves = (
-        tuple(end.split("/")[0] for end in move) for _, result in _results(report, name) for move in result["moves"]
+        tuple(end.split("/")[0] for end in move) for _, result in results_in(report, name) for move in result["moves"]
     )
     traffic = Counter(move for move in moves if move[0] != move[1])
     allowed = {frozenset((source, target)) for source, member in members(team).items() for target in member.edges}
@@ -127,7 +117,7 @@ def _matrix(team: Team, report: dict[str, Any], name: str) -> dict[str, Any] | N
 
     counts = Counter(
         (label(turn["agent"]), "failed" if result["error"] else label(result["served"]))
-        for turn, result in _results(report, name)
+        for turn, result in results_in(report, name)
         if turn["agent"] and "goal" not in turn
     )
     used = [name for pair in counts for name in pair]

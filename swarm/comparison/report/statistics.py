@@ -10,11 +10,11 @@ SUBSETS = 10_000
 
 
 def rate_interval(cases: Sequence[tuple[float, float]]) -> tuple[float, float]:
-    """Wilson's 95% interval for (right, asked) per case, on the number of independent turns that they are worth."""
+    """Wilson's 95% interval from (right, asked) per case, using the effective sample size of these clusters."""
     asked = sum(count for _, count in cases)
     rate = sum(right for right, _ in cases) / asked
     spread = sum((right - rate * count) ** 2 for right, count in cases) / asked**2
-    # Cases that all went alike show nothing of how far their turns go together, so each counts once.
+    # If all cases have the same rate, the correlation of their turns is unknown, so each case counts once.
     size = min(asked, rate * (1 - rate) / spread) if spread > 1e-18 else len(cases)
     middle = (rate + Z**2 / (2 * size)) / (1 + Z**2 / size)
     reach = Z * math.sqrt(rate * (1 - rate) / size + Z**2 / (4 * size**2)) / (1 + Z**2 / size)

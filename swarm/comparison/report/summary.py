@@ -8,13 +8,13 @@ from typing import Any
 
 from swarm.comparison.cases.schema import Case, Checks, SimulatedCase
 from swarm.comparison.report.statistics import paired_interval, pass_k, rate_interval, spread
+from swarm.comparison.run.case_run import Result
+from swarm.comparison.run.job import Job, Runs
 from swarm.comparison.run.judging import CHECKS, FAILED
-from swarm.comparison.run.measuring import Result
-from swarm.comparison.run.running import Job, Runs
 
 ALPHA = 0.05
 RATES = (*CHECKS, "passed")
-# What is compared, and how the side with more of it and the side with less are described.
+# What is compared, and how the verdict describes the better side.
 MEASURES = {
     "passed": "passes all checks more often",
     "routed_right": "reaches the right agent more often",
@@ -84,6 +84,11 @@ def report_of(job: Job, runs: Runs) -> dict[str, Any]:
     }
 
 
+def results_in(report: dict[str, Any], name: str) -> Iterator[tuple[dict[str, Any], Result]]:
+    """Each result of one routing, with its turn."""
+    return ((turn, result) for case in report["results"] for turn in case["turns"] for result in turn["runs"][name])
+
+
 def _asked(message: str, checks: Checks) -> dict[str, Any]:
     stated = checks.model_dump(exclude_defaults=True, exclude={"results", *Case.model_fields})
     usual = {name: getattr(checks, name) for name in ("agent", "tools", "contains")}
@@ -110,7 +115,7 @@ def _pass_k(cases: list[list[list[Result]]]) -> dict[str, float]:
 
 
 def share_a_chooser(variants: Iterable[tuple[str, bool]]) -> bool:
-    """Whether these include a swarm and a supervisor that both run on the embedded model, which the flag says."""
+    """Whether a swarm and a supervisor both run on the embedded model. Each variant is (routing, is embedded)."""
     return {"swarm", "supervisor"} <= {routing for routing, embedded in variants if embedded}
 
 
@@ -162,7 +167,7 @@ def value_of(result: Result, name: str) -> Any:
 def _differences(job: Job, by_case: dict[str, ByCase]) -> Iterator[dict[str, Any]]:
     pairs = list(combinations(by_case, 2))
     for a, b in pairs:
-        # At its decision, a swarm's specialist has been called and a supervisor's worker has not.
+        # With --route-only, a swarm stops one model call later than a supervisor, so their costs do not compare.
         comparable = not job.route_only or job.variants[a].routing == job.variants[b].routing
         measures = [name for name in MEASURES if name != "passed" and not (job.replaying and name == "seconds")]
         for name in measures if comparable else CHECKS:
@@ -174,7 +179,7 @@ def _differences(job: Job, by_case: dict[str, ByCase]) -> Iterator[dict[str, Any
                 values = [(value_of(one, name), value_of(other, name)) for one, other in both]
                 if gaps := [one - other for one, other in values if one is not None and other is not None]:
                     cases.append((sum(gaps), len(gaps)))
-            # Several pairs are several chances to see a difference that is not there.
+            # Bonferroni's correction: each further pair is another chance of a false difference.
             if difference := paired_difference(a, b, name, cases, ALPHA / len(pairs)):
                 yield difference
 

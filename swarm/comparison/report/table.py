@@ -4,17 +4,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from swarm.support.text import clip
+from swarm.support.text import clip, plural
 
 Figures = dict[str, Any]
 
 
 def heading(report: dict[str, Any]) -> str:
     models = ", ".join(dict.fromkeys(figures["model"] for figures in report["routings"].values()))
-    parts = [f"{report['cases']} case{'s' * (report['cases'] != 1)}", *report["labels"], f"model {models}"]
-    parts += [f"run {report['repeat']} times"] * (report["repeat"] > 1) + [
-        "routing decisions only, so costs are partial"
-    ] * report["route_only"]
+    parts = [plural(report["cases"], "case"), *report["labels"], f"model {models}"]
+    parts += [f"run {report['repeat']} times"] * (report["repeat"] > 1)
+    parts += ["routing decisions only, so costs are partial"] * report["route_only"]
     parts += [f"{report['simulated']} simulated, each counted as one turn"] * bool(report["simulated"])
     parts += [f"rubrics judged by {report['judge_model']}"] * bool(report["judge_model"])
     parts += ["replayed, with costs as recorded"] * report["replayed"]

@@ -1,4 +1,4 @@
-"""The finished part of a comparison, kept until all of it has finished."""
+"""The results so far, on disk, so that an interrupted comparison can be resumed."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from swarm.comparison.cases.schema import Case
-from swarm.comparison.run.running import Job
+from swarm.runtime.runtime import Runtime
 from swarm.storage.local_copies import comparisons_folder
 from swarm.team.spec import Team, members
 
@@ -17,8 +17,8 @@ from swarm.team.spec import Team, members
 class ResultCache:
     """A result is reused only for the same team files, models, options and case."""
 
-    def __init__(self, job: Job, fresh: bool) -> None:
-        self._path = _path_for(job)
+    def __init__(self, path: Path | None, fresh: bool) -> None:
+        self._path = path
         self._done: dict[str, Any] = {}
         self.reused = 0
         if fresh:
@@ -35,11 +35,11 @@ class ResultCache:
 
     def put(self, variant: str, case: Case, repeat: int, results: Any) -> None:
         if self._path:
-            with suppress(OSError):  # the comparison itself is worth more than being able to resume it
+            with suppress(OSError):  # If the cache cannot be written, the comparison still goes on.
                 self._path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._path.parent.mkdir(mode=0o700, exist_ok=True)
                 with os.fdopen(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "w") as file:
-                    # A saved thread's case has the thread's id, by which deleting the thread finds this line.
+                    # For a saved thread, `case.id` is the thread's id. Deleting the thread uses it to find this line.
                     file.write("\n" + json.dumps([_key(variant, case, repeat), results, case.id]))
 
     def discard(self) -> None:
@@ -52,19 +52,13 @@ def _key(variant: str, case: Case, repeat: int) -> str:
     return hashlib.sha256(f"{variant} {repeat} {case!r}".encode(errors="replace")).hexdigest()
 
 
-def _path_for(job: Job) -> Path | None:
-    """None for a team or a model made in Python, where a change cannot be told from no change.
-
-    Also None for a recording, which must hear every request, and for a replay, which costs nothing.
-    """
-    if job.recording:
+def cache_path(team: Team, variants: dict[str, Runtime], options: object) -> Path | None:
+    """None if the team or a model was made in Python, because a change to it could not be detected."""
+    choices = [(name, runtime.choices()) for name, runtime in variants.items()]
+    if team.source is None or any(choice.chat_model for _, chosen in choices for choice in chosen):
         return None
-    choices = [(name, runtime.choices()) for name, runtime in job.variants.items()]
-    if job.team.source is None or any(choice.chat_model for _, chosen in choices for choice in chosen):
-        return None
-    referees = [model.name for model in (*job.judges, *job.users)]
-    digest = hashlib.sha256(repr((choices, referees, job.route_only, job.cases[0])).encode(errors="replace"))
-    for path in _files(job.team):
+    digest = hashlib.sha256(repr((choices, options)).encode(errors="replace"))
+    for path in _files(team):
         with suppress(OSError):
             digest.update(path.read_bytes())
     return comparisons_folder() / f"{digest.hexdigest()[:24]}.jsonl"

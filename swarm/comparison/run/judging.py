@@ -96,7 +96,7 @@ def _tool_misses(expected: Checks, calls: list[tuple[str, dict[str, Any]]]) -> I
         return ", ".join(shown) or "no call"
 
     called = {name for name, _ in calls}
-    if not set(expected.tools) <= called if expected.tools else expected.tools == [] and called:
+    if set(expected.tools or ()) - called or (expected.tools == [] and called):
         yield Miss("tools_right", ", ".join(expected.tools or ()) or "no call", made())
     for tool, wanted in expected.arguments.items():
         for arguments in _unmatched(listed(wanted), [given for name, given in calls if name == tool]):
@@ -106,7 +106,7 @@ def _tool_misses(expected: Checks, calls: list[tuple[str, dict[str, Any]]]) -> I
 
 
 def _unmatched(wanted: list[dict[str, Any]], calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """What is left when as many as possible have a call of their own. An item gives up its call if another will do."""
+    """The wanted arguments that no call is left for. Each needs a call of its own, so this is a bipartite matching."""
     taken: dict[int, dict[str, Any]] = {}
 
     def match(arguments: dict[str, Any], tried: set[int]) -> bool:

@@ -1,4 +1,4 @@
-"""A case's part in a turn: the results that stand in for tools, and what pauses are told."""
+"""What a case supplies during a turn: stand-in results for tools, approvals, and answers to questions."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -111,7 +111,7 @@ class Script(Rehearsal):
         return result
 
     def _choose(self, agent: str, call: Call) -> StandIn:
-        """One with the call's arguments, else one without any, else another's, since the tool must not really run."""
+        """Prefer a stand-in with the call's arguments, then one with none, then any. The real tool never runs."""
         tool, left, given = (
             self.roster.members[agent].tools.get(call.name),
             self._left[call.name],

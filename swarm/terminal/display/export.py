@@ -1,4 +1,4 @@
-"""A thread as a Markdown document, in which only we can make a heading and nobody can make HTML or an image.
+"""A thread as a Markdown document. Its messages cannot add headings, HTML or images.
 
 A message keeps its lists, quotes, emphasis, tables and code. Other markup is escaped, and so shows as it was typed.
 """
@@ -88,7 +88,7 @@ def _body(text: str) -> str:
 
 
 def _blocks(text: str) -> Iterator[str]:
-    """Paragraphs and fenced code. Each fence is written anew at the margin, so it ends where we say."""
+    """Paragraphs and fenced code. Fences are rewritten at the margin, so that none stays open past its message."""
     lines = iter(text.split("\n"))
     prose: list[str] = []
     for line in lines:

@@ -34,9 +34,8 @@ class Display:
             case events.Handoff():
                 if event.reason == "delegation":  # workers are numbered, so that their lines can be told apart
                     self._branches[event.branch] = f"[{len(self._branches) + 1}] "
-                    self._workers[event.branch] = event.target.removeprefix(
-                        event.source.rpartition("/")[0] + "/"
-                    ).split("/")[0]
+                    team = event.source.rpartition("/")[0] + "/"
+                    self._workers[event.branch] = event.target.removeprefix(team).split("/")[0]
                 step = {"kind": "handoff", "agent": event.source, "to": event.target, "reason": event.reason}
                 what, task = describe(step | {"text": event.task})
                 self._line(_with(what, task), event.branch)

@@ -2,10 +2,10 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-from rich.console import Console
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -16,8 +16,6 @@ from swarm.storage.rows import ThreadRow
 from swarm.support.calls import Usage
 from swarm.support.folding import fold
 from swarm.support.text import plural
-from swarm.terminal.display.sheet import Sheet, cells_in
-from swarm.terminal.display.simple_prose import write_prose
 from swarm.terminal.output import exact_json, one_line, safe
 
 CUT_SHORT = "This answer was cut short."
@@ -46,6 +44,10 @@ def duration(seconds: float) -> str:
 
 def count(number: int | None) -> str:
     return "unknown" if number is None else f"{number:,}"
+
+
+def tokens_in(figures: dict[str, Any]) -> str:
+    return f"{count(figures['input_tokens'])} + {count(figures['output_tokens'])}"
 
 
 def money(cost: float | None) -> str:
@@ -95,99 +97,68 @@ def attachment_in_words(attachment: dict[str, Any]) -> str:
 
 
 def print_messages(console: Console, messages: Iterable[dict[str, Any]], tools: bool = True) -> None:
-    from swarm.terminal.display.live import colour_of
-
-    with Sheet(console) as sheet:
-        for message in messages:
-            _write_message(sheet, message, tools, colour_of)
+    for message in messages:
+        if parts := list(_message_parts(message, tools)):
+            console.print(Group(*parts))
 
 
-def _write_message(sheet: Sheet, message: dict[str, Any], tools: bool, colour_of: Callable[[str], str]) -> None:
+def _message_parts(message: dict[str, Any], tools: bool) -> Iterator[RenderableType]:
+    from swarm.terminal.display.markdown import answer  # Markdown is slow to import, and most listings need none.
+
     indent = "    " if "branch" in message else "  "
     marks = f" {marks_of(message)}".rstrip()
     if message["role"] == "user":
-        sheet.add("")
-        sheet.write((f"you{marks} › ", "bold"), (safe(message["content"]), ""))
+        yield Text.assemble((f"\nyou{marks} › ", "bold"), safe(message["content"]))
     elif message["role"] == "note":
-        sheet.write((f"note{marks} › ", "bold yellow"), (safe(message["content"]), "yellow"))
+        yield Text.assemble((f"note{marks} › ", "bold"), safe(message["content"]), style="yellow")
     elif message["role"] == "assistant" and message["content"] and "branch" not in message:
-        agent = one_line(message["agent"] or "") or "assistant"
-        sheet.write((agent, f"bold {colour_of(agent)}"), (marks, "yellow"))
-        write_prose(sheet, message["content"])
+        yield answer(one_line(message["agent"] or "") or "assistant", message["content"], marks)
         if message.get("partial"):
-            sheet.write((CUT_SHORT, "dim"))
+            yield Text(CUT_SHORT, "dim")
     elif tools and message["role"] == "tool" and message["outcome"] != "handoff":
-        sheet.write((f"{indent}{message['outcome']}{marks}: {one_line(message['content'], 200)}", "dim"))
+        yield Text(f"{indent}{message['outcome']}{marks}: {one_line(message['content'], 200)}", "dim")
         if "private_reason" in message:
-            sheet.write((f"{indent}private reason (staff only): {safe(message['private_reason'])}", "yellow"))
+            yield Text(f"{indent}private reason (staff only): {safe(message['private_reason'])}", "yellow")
     for attachment in message.get("attachments", ()) if tools or message["role"] != "tool" else ():
-        sheet.write((f"{indent}attached: {attachment_in_words(attachment)}", "dim"))
+        yield Text(f"{indent}attached: {attachment_in_words(attachment)}", "dim")
     for call in message.get("tool_calls", ()) if tools else ():
         arguments = call["arguments"] if isinstance(call["arguments"], str) else show_arguments(call["arguments"])
-        sheet.write((indent + one_line(f"• {message['agent']}: {call['name']}({arguments})", 200), "dim"))
-
-
-class _StepRow(NamedTuple):
-    what: str
-    detail: str
-    tokens: str
-    time: str
+        yield Text(indent + one_line(f"• {message['agent']}: {call['name']}({arguments})", 200), "dim")
 
 
 def print_traces(console: Console, traces: Iterable[dict[str, Any]]) -> None:
-    with Sheet(console) as sheet:
-        for trace in traces:
-            sheet.add("")
-            sheet.write((f"Turn {trace['turn']}: {one_line(trace['user'])}", "bold"))
-            for attachment in trace.get("attachments", ()):
-                sheet.write((f"attached: {attachment_in_words(attachment)}", "dim"))
-            _write_steps(sheet, list(_step_rows(trace["steps"], 0)))
-            cost = f" · cost {money(trace['cost'])}" if trace["cost"] else ""
-            summary = (
-                f"{trace['status']} · {' → '.join(trace['path'])} · {plural(trace['model_calls'], 'model call')} · "
-                f"{count(trace['input_tokens'])} + {count(trace['output_tokens'])} tokens{cost} · "
-                f"{trace['seconds']:.2f} s"
-            )
-            sheet.write((safe(summary), "dim"))
-            if label := trace.get("label"):
-                said = [] if label["good"] is None else ["good" if label["good"] else "bad"]
-                said += [f"should be served by {one_line(label['agent'])}"] if label["agent"] else []
-                sheet.write((f"label: {', '.join(said)}", "yellow"))
+    for trace in traces:
+        console.print(f"\nTurn {trace['turn']}: {one_line(trace['user'])}", style="bold")
+        for attachment in trace.get("attachments", ()):
+            console.print(f"attached: {attachment_in_words(attachment)}", style="dim")
+        console.print(table(["step", "tokens", "time"], _step_rows(trace["steps"], 0), ["tokens", "time"]))
+        cost = f" · cost {money(trace['cost'])}" if trace["cost"] else ""
+        summary = (
+            f"{trace['status']} · {' → '.join(trace['path'])} · {plural(trace['model_calls'], 'model call')} · "
+            f"{tokens_in(trace)} tokens{cost} · {trace['seconds']:.2f} s"
+        )
+        console.print(safe(summary), style="dim")
+        if label := trace.get("label"):
+            said = [] if label["good"] is None else ["good" if label["good"] else "bad"]
+            said += [f"should be served by {one_line(label['agent'])}"] if label["agent"] else []
+            console.print(f"label: {', '.join(said)}", style="yellow")
 
 
-def _step_rows(steps: list[dict[str, Any]], depth: int) -> Iterator[_StepRow]:
+def _step_rows(steps: list[dict[str, Any]], depth: int) -> Iterator[tuple[Text, str, str]]:
     for step in steps:
         what, detail = describe(step)
         if "private_reason" in step:
             detail = f"private reason (staff only): {detail}"
         elif step["kind"] == "staff_note" or step.get("withheld"):
             detail = f"(staff only) {detail}"
-        tokens = f"{count(step['input_tokens'])} + {count(step['output_tokens'])}" if "input_tokens" in step else ""
+        tokens = tokens_in(step) if "input_tokens" in step else ""
         seconds = f"{step['seconds']:.2f} s" if "seconds" in step else ""
         width = 1000 if step["kind"] == "failure" else 120  # An error often ends with its cause.
-        yield _StepRow("  " * depth + one_line(what, 160), f"  {one_line(detail, width)}", tokens, seconds)
+        text = Text.assemble("  " * depth + one_line(what, 160), (f"  {one_line(detail, width)}", "dim"))
+        yield text, tokens, seconds
         for attachment in step.get("attachments", ()):
-            yield _StepRow("  " * (depth + 1), f"attached: {attachment_in_words(attachment)}", "", "")
-        if "steps" in step:
-            yield from _step_rows(step["steps"], depth + 1)
-
-
-def _write_steps(sheet: Sheet, rows: list[_StepRow]) -> None:
-    """As `table` would draw them. Only the first column wraps, so a narrow console is left to Rich."""
-    tokens = max([len("tokens"), *(len(row.tokens) for row in rows)])
-    seconds = max([len("time"), *(len(row.time) for row in rows)])
-    room = sheet.width - tokens - seconds - 4
-    if room < max(tokens, seconds) + 2:
-        cells = ((Text.assemble(row.what, (row.detail, "dim")), row.tokens, row.time) for row in rows)
-        sheet.print(table(["step", "tokens", "time"], cells, ["tokens", "time"]))
-        return
-    width = min(room, max([len("step"), *(cells_in(row.what + row.detail) for row in rows)]))
-    sheet.add(sheet.paint(f"{'step':<{width}}  {'tokens':>{tokens}}  {'time':>{seconds}}", "bold"))
-    for row in rows:
-        figures = f"  {row.tokens:>{tokens}}  {row.time:>{seconds}}"
-        for line, taken in sheet.wrap(((row.what, ""), (row.detail, "dim")), width):
-            sheet.add(f"{line}{' ' * (width - taken)}{figures}".rstrip())
-            figures = ""
+            yield Text(f"{'  ' * depth}  attached: {attachment_in_words(attachment)}", "dim"), "", ""
+        yield from _step_rows(step.get("steps", []), depth + 1)
 
 
 def usage_table(entries: Iterable[Entry]) -> Table:
@@ -199,3 +170,14 @@ def usage_table(entries: Iterable[Entry]) -> Table:
     headings = ["agent", "model calls", "input tokens", "output tokens", "cost", "cached input"]
     cells = ((who, u.calls, count(u.input), count(u.output), money(u.cost), count(u.cached)) for who, u in rows)
     return table(headings, cells, headings[1:])
+
+
+def fact_table(facts: Iterable[dict[str, Any]]) -> Table:
+    """A fact from a request that was not saved has no turn."""
+    rows = (
+        (one["id"], one["fact"], one["time"][:10], f"{one['thread_id']}, turn {one['turn']}" if one["turn"] else "")
+        for one in facts
+    )
+    drawn = table(["id", "fact", "since", "from"], rows)
+    drawn.columns[0].no_wrap = True
+    return drawn

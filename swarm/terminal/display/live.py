@@ -1,7 +1,6 @@
 """Showing a turn in a terminal, with its answer as Markdown while it is written."""
 
 import asyncio
-import zlib
 from typing import Self
 
 from rich.console import Console, ConsoleOptions, RenderResult
@@ -12,20 +11,10 @@ from rich.text import Text
 
 from swarm import events
 from swarm.terminal.display.lines import Display
-from swarm.terminal.display.markdown import Prose, settled
-from swarm.terminal.output import Output, one_line, safe
+from swarm.terminal.display.markdown import Prose, answer, settled, speaker
+from swarm.terminal.output import Output, one_line
 
 REDRAW_SECONDS = 0.08
-_COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "bright_cyan", "bright_magenta", "bright_green")
-
-
-def colour_of(agent: str) -> str:
-    return _COLOURS[zlib.crc32(agent.encode()) % len(_COLOURS)]
-
-
-def print_answer(console: Console, agent: str, text: str, marks: str = "") -> None:
-    console.print(Text.assemble((safe(agent), f"bold {colour_of(agent)}"), (marks, "yellow")))
-    console.print(Prose(text))
 
 
 class LiveDisplay(Display):
@@ -82,13 +71,13 @@ class LiveDisplay(Display):
                 super().show(event)
 
     def _refuse(self, refusal: str) -> None:
-        """Its notice is on the same screen."""
+        """Print nothing: the refusal has just been shown as a notice."""
 
     def _wait(self, sentence: str) -> None:
         self._console.print(sentence, style="yellow")
 
     def _ask(self, agent: str, question: str) -> None:
-        print_answer(self._console, agent, question)
+        self._console.print(answer(agent, question))
 
     def _add_text(self, agent: str, text: str) -> None:
         self._introduce(agent)
@@ -109,7 +98,7 @@ class LiveDisplay(Display):
     def _introduce(self, agent: str) -> None:
         if not self._speaking:
             self._speaking = True
-            self._console.print(safe(agent), style=f"bold {colour_of(agent)}")
+            self._console.print(speaker(agent))
 
     def _withdraw(self) -> None:
         if self._speaking:

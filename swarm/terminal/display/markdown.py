@@ -1,6 +1,7 @@
-"""Markdown for a terminal, in which no text is lost or becomes an escape."""
+"""Markdown for a terminal. No text is dropped, and none can become an escape code."""
 
 import re
+import zlib
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -18,6 +19,17 @@ LONGEST = 100_000
 # Rich drops what parses as HTML, such as List<String>, and hides where images and references point.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable(["image", "reference"])
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
+_COLOURS = ("cyan", "magenta", "green", "blue", "yellow", "bright_cyan", "bright_magenta", "bright_green")
+
+
+def speaker(agent: str, marks: str = "") -> Text:
+    """An agent's name, always in the same colour."""
+    colour = _COLOURS[zlib.crc32(agent.encode()) % len(_COLOURS)]
+    return Text.assemble((safe(agent), f"bold {colour}"), (marks, "yellow"))
+
+
+def answer(agent: str, text: str, marks: str = "") -> Group:
+    return Group(speaker(agent, marks), Prose(text))
 
 
 class _WholeTable(TableElement):
@@ -69,7 +81,7 @@ def _spare_cells(text: str, tokens: list[Token]) -> Iterator[bool]:
 
 
 def _keep_literal(inline: list[Token]) -> None:
-    """In a chat a line break is meant, and so are the marks in 2*3*4 and __init__."""
+    """Keep single line breaks, and the stars and underscores in texts such as 2*3*4 and __init__."""
     literal, lead = [], ""
     for token in inline:
         if token.type == "softbreak":
@@ -82,7 +94,7 @@ def _keep_literal(inline: list[Token]) -> None:
 
 
 def settled(text: str) -> int:
-    """How much of a growing text is whole blocks, whose look no later text can change."""
+    """The length of the finished blocks at the start of a streamed text. Later text cannot change how they look."""
     end = at = 0
     fence, blank = "", False
     for line in text.splitlines(keepends=True):

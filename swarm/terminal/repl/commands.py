@@ -200,7 +200,7 @@ def _usage(session: Session, _: str) -> None:
 @_command("/compare", "[--run] TEXT")
 def _compare(session: Session, text: str) -> None:
     """Answer one message under each routing, side by side. Only with --run do the team's own tools run."""
-    from swarm.terminal.comparing import compare_message
+    from swarm.terminal.repl.compare import compare_message
 
     compare_message(session, text)
 

@@ -1,4 +1,4 @@
-"""Keeping up with what staff do to a thread in other processes."""
+"""Watching a thread for what staff do to it from other processes."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -13,7 +13,7 @@ from swarm.storage.store import Store
 
 
 class Follower:
-    """`seen` is the position up to which the thread has been shown, and `person` who had it there, if one did."""
+    """`seen` is the last entry that was shown. `person` names the human member who held the thread then, if any."""
 
     def __init__(self, store: Store, thread_id: str, seen: int = 0) -> None:
         self._store, self._thread_id, self.seen = store, thread_id, seen
@@ -32,7 +32,7 @@ class Follower:
             return []
         upto = upto or row.last_seq
         rows = [one for one in self._store.entries(self._thread_id, after=self.seen) if one.seq <= upto]
-        # A switch by hand prints its own notices.
+        # /agent has already printed the notices that are marked as carried.
         shown = [one for one in rows_for(audience(), rows) if not getattr(one.entry, "carried", False)]
         news = events_in(self._thread_id, shown, self.seen)
         self.move_to(upto, row.status, rows)

@@ -114,7 +114,7 @@ def _edit(output: Output, typed: str, arguments: dict[str, Any]) -> dict[str, An
 
 
 def _forget_typing() -> None:
-    """What was typed before a question appeared is not its answer."""
+    """Discard keys that were typed before a question appeared, so that they cannot answer it."""
     clear_typeahead(get_app_session().input)
     if sys.platform != "win32":
         import termios
@@ -123,9 +123,10 @@ def _forget_typing() -> None:
 
 
 class _PrivateHistory(FileHistory):
-    """What is typed is kept for as long as its thread is.
+    """The prompt's history. A line is deleted with its thread.
 
-    Nothing is kept for a user, who may be erased on another machine, or before guardrails that may redact it.
+    Nothing is saved if the thread has a user, who could be erased from another machine, or if the team has input
+    guardrails, which could redact the line.
     """
 
     def __init__(self, path: Path, session: Session) -> None:

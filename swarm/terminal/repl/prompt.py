@@ -47,7 +47,7 @@ def run_repl(output: Output, flags: Flags, store: Store, thread: str | None, pic
 
 
 class Repl(Session):
-    """The customer's seat. `_draft` is what was being typed when news of the thread closed the prompt."""
+    """The customer's side of a thread. `_draft` holds half-typed text while the prompt is closed to show news."""
 
     def __init__(self, output: Output, flags: Flags, store: Store, thread: str | None) -> None:
         super().__init__(output, flags, store, thread)
@@ -80,7 +80,7 @@ class Repl(Session):
             self.console.print(safe(f"To come back: {self.command('resume')}"), soft_wrap=True)
 
     def _read(self) -> str:
-        """The next line. For news, the prompt is taken away and then put back as it was."""
+        """Read the next line. When the thread has news, hide the prompt, show the news and restore the prompt."""
         self.console.print()
         while True:
             draft, self._draft, self._prompt.app.erase_when_done = self._draft, None, False
@@ -121,7 +121,7 @@ class Repl(Session):
         return bool(news) or due
 
     def _show(self, news: list[Event]) -> None:
-        """Of the ends of turns, only one that nothing has followed still says how things stand."""
+        """Show events. A Turn is shown only if it comes last, because an earlier one's status is out of date."""
         if news:
             display = display_for(self.output, self.flags.as_json)
             for event in news:
@@ -152,7 +152,7 @@ class Repl(Session):
         turn = self.run(stream)
         self._used |= self.usage_by_turn(last_turns=1)
         if turn.seq:
-            # Staff may have written while this turn waited for the thread's lock. Their part ends as a turn does.
+            # Show what staff wrote while this turn waited for the lock: everything up to the previous Turn event.
             news = self._follower.read(self.audience, upto=turn.seq)
             ends = [at for at, event in enumerate(news) if isinstance(event, Turn) and event.seq < turn.seq]
             self._show([event for event in news[: max(ends, default=0)] if not isinstance(event, Turn)])

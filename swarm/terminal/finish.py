@@ -10,34 +10,34 @@ from swarm.terminal.display.listings import call_in_words
 from swarm.terminal.session import Session
 
 
-def decide(
+def finish_turn(
     session: Session, verdict: bool | str | None, answer: str | None, ids: Sequence[str], operator: Callable[[], str]
 ) -> Turn:
     """Without `ids`, the verdict is for the calls that wait for an operator, or else for the customer's."""
     session.shows_operators_calls = True
-    # Read through another chat. The session's own would take them as shown, and let a yes cover them.
+    # Use a second Chat: reading the session's own would count the calls as shown, and a bare yes would approve them.
     waiting = {call.id: call for call in session.runtime.chat(session.chat.thread_id).pauses}
-    for name in (name for name in ids if name not in waiting):
-        raise UsageError(f'Nothing was decided: the call "{name:.80}" does not wait.{_choices(session, waiting)}')
+    if unknown := [name for name in ids if name not in waiting]:
+        raise UsageError(f'Nothing was decided: the call "{unknown[0]:.80}" does not wait.{_choices(session, waiting)}')
     chosen = [waiting[name] for name in ids or waiting]
-    gated = [call for call in chosen if isinstance(call, Approval)] if verdict is not None else []
-    gated = gated if ids else [call for call in gated if call.for_operator] or gated
-    session.is_staff = any(call.for_operator for call in gated)
-    if session.is_staff and not all(call.for_operator for call in gated):
+    approvals = [call for call in chosen if isinstance(call, Approval)] if verdict is not None else []
+    approvals = approvals if ids else [call for call in approvals if call.for_operator] or approvals
+    session.is_staff = any(call.for_operator for call in approvals)
+    if session.is_staff and not all(call.for_operator for call in approvals):
         raise UsageError("Decide an operator's calls and the customer's with a command each.")
-    decisions = {call.id: verdict for call in gated if verdict is not None}
+    decisions = {call.id: verdict for call in approvals if verdict is not None}
     if ids and answer is not None:
         check_message(answer)
         if not (questions := [call.id for call in chosen if isinstance(call, Question)]):
             raise UsageError("--answer needs a --call that has asked a question.")
         decisions, answer = decisions | dict.fromkeys(questions, answer), None
-    for name in (name for name in ids if name not in decisions):
-        needs = "--answer" if isinstance(waiting[name], Question) else "--approve or --deny"
-        raise UsageError(f'Nothing was decided: the call "{name}" needs {needs}.')
-    bare = verdict is True and bool(gated) and not ids
+    if undecided := [name for name in ids if name not in decisions]:
+        needs = "--answer" if isinstance(waiting[undecided[0]], Question) else "--approve or --deny"
+        raise UsageError(f'Nothing was decided: the call "{undecided[0]}" needs {needs}.')
+    bare_yes = verdict is True and bool(approvals) and not ids
     stream = session.chat.stream_finish(
-        approve=bare or None,
-        decisions={} if bare else decisions,
+        approve=bare_yes or None,
+        decisions={} if bare_yes else decisions,
         answer=answer,
         operator=operator() if session.is_staff else None,
     )

@@ -44,7 +44,7 @@ class Played:
 
     @property
     def all_shown(self) -> str:
-        """With what tools asked of the user on the way, and the case answered."""
+        """`shown`, and also the tools' questions that the case has answered."""
         shown = self.shown
         asked = (entry.text for entry in self.new if isinstance(entry, Pause) and entry.answerer == "user")
         return "\n\n".join(filter(None, [*(text for text in asked if text not in shown), shown]))
@@ -86,7 +86,7 @@ class CaseRun:
         chat, script = self.runtime.chat(self.thread_id, values=values | turn.set_values), self._script(turn)
         start, played = len(self._conversation), await self._send(chat, script, turn.user)
         seen = self._seen(chat, turn, [played])
-        # The turn is judged as it came to the person. What they do prepares the next one, and its cost counts.
+        # The turn is judged at the point where staff got it. Their reply is then played, and its cost is added.
         if turn.staff and seen.status == "needs_human":
             after = await self._play(chat, script, self._as_request(turn.staff, played))
             played.new, played.trace["steps"] = played.new + after.new, after.trace["steps"]
@@ -114,7 +114,7 @@ class CaseRun:
         return result | {"conversation": [{"user": one.trace["said"], "steps": one.trace["steps"]} for one in turns]}
 
     def _as_request(self, staff: Staff, played: Played) -> StaffReply:
-        """A person with `hand_back` needs no edge to where the thread returns, and cannot name one that they lack."""
+        """If a person with `hand_back` has no edge to `hand_to`, leave it out: the thread returns there by itself."""
         person = self._roster.member([entry.agent for entry in played.entries if isinstance(entry, Wait)][-1])
         ways = {edge.name for edge in person.edges.values()} or {self._roster.team.entry}
         automatic = person.agent.hand_back and staff.hand_to not in ways
@@ -148,7 +148,7 @@ class CaseRun:
         rows = store.entries(self.thread_id, last_turns=1)
         played.entries, played.new = [one.entry for one in rows], [one.entry for one in rows if one.seq > before]
         [played.trace] = traces_in(self.thread_id, rows)
-        # A message may carry a turn on. One that starts a turn is taken as guardrails left it, unless they blocked it.
+        # Use the stored text, which guardrails may have rewritten, if the message began this turn and was not blocked.
         as_stored = rows[0].seq > before and not played.entries[0].blocked_by
         played.trace["said"] = played.trace["user"] if as_stored else first.text
         if error:

@@ -14,7 +14,7 @@ from swarm.terminal.session import Flags, Session
 
 
 class StaffSession(Session):
-    """It opens also where the team's model cannot be had. That is an error only once something has to ask it."""
+    """Staff can reply without the team's model or its key. A missing model is an error only if an agent has to run."""
 
     shows_operators_calls = is_staff = True
 
@@ -27,7 +27,7 @@ class StaffSession(Session):
         except UsageError as error:
             if opened := getattr(self, "runtime", None):
                 opened.close()
-            # If the fault is the team's and not the model's, it is raised again.
+            # Try again without the model. If the team itself is broken, this raises the same error.
             super().__init__(output, replace(flags, model=_unavailable_model(str(error))), store, thread)
             self.flags, self._model_error = flags, error
 

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
 
 from swarm.comparison.cases.schema import Case
 from swarm.comparison.replay.recorded_team import settings_of
 from swarm.comparison.replay.recording import Recording
 from swarm.comparison.replay.tape import Tape
+from swarm.comparison.run.cache import ResultCache, cache_path
+from swarm.comparison.run.case_run import CaseRun, Result
 from swarm.comparison.run.judging import checks_of
-from swarm.comparison.run.measuring import CaseRun, Result
 from swarm.models.base import Model
 from swarm.runtime.runtime import Runtime
 from swarm.support.errors import UsageError
@@ -21,17 +21,9 @@ from swarm.team.spec import Team
 Runs = dict[tuple[str, str, int], list[Result]]  # by variant, case and repeat
 
 
-class Cache(Protocol):
-    """Where a job finds the results of an earlier, unfinished run, and keeps its own."""
-
-    def get(self, variant: str, case: Case, repeat: int) -> list[Result] | None: ...
-
-    def put(self, variant: str, case: Case, repeat: int, results: list[Result]) -> None: ...
-
-
 @dataclass
 class Job:
-    """`recording` is written, or with `replaying` read. `judges` and `users` are each a model and its fallbacks."""
+    """`recording` is read if `replaying`, else written. `judges` and `users` are each a model and its fallbacks."""
 
     variants: dict[str, Runtime]
     cases: Sequence[Case]
@@ -58,6 +50,11 @@ class Job:
         parts = (checks for case in self.cases for _, checks in case.judged)
         return any(any(checks_of(checks, name, self.route_only).values()) for checks in parts for name in routings)
 
+    def open_cache(self, fresh: bool) -> ResultCache:
+        """A recording must make every request itself, and a replay costs nothing, so neither is cached."""
+        about = [model.name for model in (*self.judges, *self.users)], self.route_only, self.cases[0]
+        return ResultCache(None if self.recording else cache_path(self.team, self.variants, about), fresh)
+
     def model_of(self, variant: str) -> tuple[str, bool]:
         """Its name, and whether it is the embedded one."""
         if self.recording and (recorded := self.recording.variants.get(variant)):
@@ -65,7 +62,7 @@ class Job:
         runtime = self.variants[variant]
         return ", ".join(choice.name for choice in runtime.choices()), runtime.only_embedded
 
-    async def run(self, cache: Cache, advance: Callable[[], None]) -> Runs:
+    async def run(self, cache: ResultCache, advance: Callable[[], None]) -> Runs:
         runs: Runs = {}
         names = list(self.variants)
         # The variants take turns to go first, so that neither drift nor a warm cache favours one.
@@ -88,7 +85,7 @@ class Job:
         for runtime in self.variants.values() if self.replaying else ():
             try:
                 await runtime.compile().roster.dependencies.get()
-            except UsageError:  # They may need a key. Code that still runs fails if it uses them.
+            except UsageError:  # A replay must work without keys, which the team's dependencies may need.
                 runtime.dependencies = object()
         workers = [asyncio.create_task(work()) for _ in range(min(self.concurrency, self.size))]
         try:

@@ -1,4 +1,4 @@
-"""Replacing what is found, in a way that leaves every other character as it was."""
+"""Replacing card numbers, email addresses and phone numbers in a text. Every other character stays as it was."""
 
 import re
 import unicodedata
@@ -35,6 +35,7 @@ def without_personal_data(text: str, question: str = "") -> str:
     labels, found = Labels(plain, question), list[tuple[int, int, str]]()
 
     def take(spans: Iterable[Span], words: str = "") -> None:
+        """Mask the spans, so that later searches skip them. With `words`, they are also replaced in the result."""
         nonlocal plain
         merged = _merged(spans)
         found.extend((start, end, words) for start, end in merged if words)
