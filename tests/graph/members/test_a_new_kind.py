@@ -9,7 +9,7 @@ from swarm.graph.members.step import Step
 from swarm.log.entries import AssistantMessage
 from swarm.support.errors import ModelError, UsageError
 from swarm.team.kind import Kind
-from swarm.terminal.display.drawing import as_text
+from swarm.terminal.display.team import as_text
 from swarm.testing import ScriptedModel, transfer
 
 ROUTINGS = pytest.mark.parametrize("routing", ["swarm", "supervisor", "single"])
