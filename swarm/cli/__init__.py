@@ -10,7 +10,7 @@ from contextlib import suppress
 try:
     import typer
 
-    from swarm.cli import chatting, comparing, learning, people, serving, stats, teams, threads, users
+    from swarm.cli import chatting, comparing, learning, serving, staff, stats, teams, threads, users
     from swarm.cli.options import ANY_TEXT
     from swarm.support.errors import SwarmError, UsageError
     from swarm.terminal import WARMING
@@ -24,9 +24,9 @@ app.callback(invoke_without_command=True)(chatting.repl)
 app.command()(chatting.resume)
 app.command(context_settings=ANY_TEXT)(chatting.ask)
 app.command()(chatting.finish)
-app.command()(people.inbox)
-app.command(context_settings=ANY_TEXT)(people.reply)
-app.command()(people.takeover)
+app.command()(staff.inbox)
+app.command(context_settings=ANY_TEXT)(staff.reply)
+app.command()(staff.takeover)
 app.command()(teams.init)
 app.command()(teams.check)
 app.command()(teams.graph)

@@ -219,7 +219,7 @@ def _chosen_thread(store: "Store", thread: str | None, latest: bool, user: User)
 
 def _chat(flags: "Flags", store: "Store", thread: str | None, pick: bool = False) -> None:
     if sys.stdin.isatty():
-        from swarm.terminal.repl.prompt import run_repl
+        from swarm.terminal.repl.interactive import run_repl
 
         run_repl(output(), flags, store, thread, pick)
         return

@@ -7,7 +7,7 @@ from typing import Any, cast
 from langgraph.graph import END
 from langgraph.types import Command, Send
 
-from swarm.graph.calls import callers, handoff
+from swarm.graph.calls import callers, delegation, handoff
 from swarm.graph.calls.allowed import allowed_calls, fault_in, refusals, spent_budget, stop
 from swarm.graph.checks.guardrails import checked_entries, why_barred
 from swarm.graph.journal import Journal
@@ -288,9 +288,9 @@ class _Plan:
             if call.id not in workers:
                 if running >= member.limits["concurrency"] or not await self._cleared(member, branch, call):
                     continue
-                self.journal.add(await handoff.delegate(member, branch, call))
+                self.journal.add(await delegation.delegate(member, branch, call))
             if await self._advance(workers[call.id]):
-                self.journal.add(handoff.report(member, branch, call, workers[call.id]))
+                self.journal.add(delegation.report(member, branch, call, workers[call.id]))
             else:
                 running += 1
 

@@ -27,7 +27,7 @@ PRELOADED = (
     "swarm.models.openai.endpoint",
     "swarm.runtime.runtime",
     "swarm.server.main",
-    "swarm.terminal.repl.prompt",
+    "swarm.terminal.repl.interactive",
     "swarm.storage.backends.postgres",
     "swarm.runtime.turn",
 )

@@ -1,4 +1,4 @@
-"""The team's own tools: handoffs, delegations, and passing text on word for word."""
+"""The team's own tools: handoffs, and passing text on word for word."""
 
 from typing import Any
 
@@ -7,11 +7,9 @@ from langgraph.types import Command
 
 from swarm.graph.calls.returned import read_result
 from swarm.graph.roster import Member, Roster
-from swarm.log.closing import work_done
-from swarm.log.entries import AssistantMessage, Entry, Failure, Stop, Task, ToolResult, Transfer
+from swarm.log.entries import AssistantMessage, Entry, Transfer
 from swarm.log.turn_state import Branch
 from swarm.support.calls import Call
-from swarm.support.text import clip
 from swarm.tools.tool import FORWARD, Arguments, Thread, Tool
 
 _TASK = {
@@ -36,7 +34,7 @@ async def transfer(member: Member, branch: Branch, calls: list[Call]) -> list[En
     first: Entry | None = None
     asked: set[tuple[str, str]] = set()
     for call in calls:
-        (text, target), task = await _destination(member, call), _task_of(call)
+        (text, target), task = await destination(member, call), task_of(call)
         if (target, task) in asked:
             entries.append(branch.result(call, "refused", "Not run. This repeats another call of the same reply."))
         elif branch.handoffs + len(asked) >= member.limits["handoffs"] and first:
@@ -59,34 +57,6 @@ def returns_to(roster: Roster, member: Member, main: Branch) -> str:
         senders = (entry.agent or "" for entry in reversed(main.entries) if isinstance(entry, Transfer))
         return roster.starter(next((name for name in senders if not name.startswith(f"{outer}/")), None))
     return roster.starter(main.came_from) if member.agent.hand_back == "sender" else roster.entry
-
-
-async def delegate(member: Member, branch: Branch, call: Call) -> Entry:
-    """Under a supervisor, a handoff opens a branch for its worker."""
-    _, worker = await _destination(member, call)
-    mapped = branch.reply is not None and sum(other.name == call.name for other in branch.reply.calls) > 1
-    return Task(
-        text=_task_of(call), agent=branch.holder, branch=call.id, holder=worker, parent=branch.id, mapped=mapped
-    )
-
-
-def report(member: Member, branch: Branch, call: Call, work: Branch) -> ToolResult:
-    """A finished branch, as the result of the delegation that opened it."""
-    worker, longest = (
-        member.edges[call.name].name if call.name in member.edges else work.holder,
-        member.limits["result_characters"],
-    )
-    assert work.ending
-    if isinstance(work.ending, Failure):
-        text = f"{worker} failed: {work.ending.text}\n{work_done(work)}".strip()
-        return branch.result(call, "error", clip(text, longest), worker=worker)
-    answer = "\n\n".join(entry.text for entry in work.entries if entry.answers)
-    whole = isinstance(work.ending, Stop) or (member.supervision and member.supervision["report"] == "history")
-    steps = work_done(work) if whole else ""
-    text = clip(f"{steps}\nIts answer:\n{answer}" if steps else answer, longest)
-    cut = any(isinstance(e, Stop) or (isinstance(e, AssistantMessage | ToolResult) and e.cut) for e in work.entries)
-    more = {"worker": worker, "author": work.ending.speaker, "cut": cut, "answer": answer if text != answer else None}
-    return branch.result(call, "report", text, **more)
 
 
 def relay(member: Member, branch: Branch, calls: list[Call], notes: dict[str, str], complete: bool) -> list[Entry]:
@@ -128,11 +98,11 @@ def _relayed(member: Member, branch: Branch, call: Call, notes: dict[str, str]) 
     return message if message.text else f"You cannot send {message.relayed}. There is: {', '.join(there) or 'none'}."
 
 
-async def _destination(member: Member, call: Call) -> tuple[str, str]:
+async def destination(member: Member, call: Call) -> tuple[str, str]:
     """Run a handoff tool, and give its text and the member that its `goto` names."""
     returned = read_result(await member.edges[call.name].tool.run(call.arguments, Thread()))
     return returned.text, member.edges[member.handoff_tool(returned.goto[0])].target
 
 
-def _task_of(call: Call) -> str:
+def task_of(call: Call) -> str:
     return str(call.arguments.get("task") or "").strip()

@@ -3,15 +3,14 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from prompt_toolkit import PromptSession, prompt
 from prompt_toolkit.application import get_app_session
-from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
-from prompt_toolkit.document import Document
+from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.filters import has_completions
 from prompt_toolkit.formatted_text import AnyFormattedText
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
@@ -20,7 +19,6 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.shortcuts import choice
 from prompt_toolkit.styles import Style
 
-from swarm.models import embedded
 from swarm.pauses import Approval
 from swarm.storage import local_copies
 from swarm.storage.search.threads import Filter
@@ -30,8 +28,7 @@ from swarm.support.text import clean
 from swarm.team.spec import Team, members
 from swarm.terminal.display.listings import ago
 from swarm.terminal.output import Output, exact_json, one_line
-from swarm.terminal.repl.commands import COMMANDS
-from swarm.terminal.repl.facts import memories_in
+from swarm.terminal.repl.completion import CommandCompleter
 from swarm.terminal.session import Session
 
 
@@ -60,7 +57,7 @@ def message_prompt(session: Session, toolbar: Callable[[], AnyFormattedText]) ->
     keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
     return PromptSession(
         history=_history(session),
-        completer=_Completer(session),
+        completer=CommandCompleter(session),
         key_bindings=keys,
         bottom_toolbar=toolbar,
         reserve_space_for_menu=4,
@@ -156,38 +153,3 @@ def _history(session: Session) -> History:
     with suppress(SwarmError):  # Its threads may have been deleted from another machine.
         local_copies.tidy_history(session.runtime.store.database)
     return _PrivateHistory(path, session)
-
-
-class _Completer(Completer):
-    def __init__(self, session: Session) -> None:
-        self._session = session
-
-    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
-        name, space, typed = document.text_before_cursor.partition(" ")
-        options: list[tuple[str, str]] = []
-        if name.startswith("/") and not space:
-            typed, options = name, [(known, command.does) for known, command in COMMANDS.items()]
-        elif name in ("/agent", "/wrong"):
-            options = [(agent.name, agent.description) for agent in self._session.runtime.team.agents]
-        elif name == "/attach":
-            for found in PathCompleter(expanduser=True).get_completions(Document(typed), complete_event):
-                yield Completion(found.text, display=one_line(found.display_text))
-        elif name == "/set":
-            with suppress(SwarmError):
-                options = [(f"{known}=", exact_json(value)) for known, value in self._session.chat.values.items()]
-        elif name == "/model":
-            options = [(known, "in the team file") for known in self._session.runtime.team.models]
-            options += [
-                (embedded.LOCAL, "embedded"),
-                *((known, weights.name) for known, weights in embedded.NAMES.items()),
-            ]
-        elif name == "/resume":
-            with suppress(SwarmError):
-                rows = self._session.store.starting_with(typed, 30) if typed else self._session.threads(limit=30)
-                options = [(row.thread_id, row.title) for row in rows if self._session.flags.user in (None, row.user)]
-        elif name == "/forget":
-            with suppress(SwarmError):
-                options = [(fact["id"], fact["fact"]) for fact in memories_in(self._session)]
-        for option, about in options:
-            if option.startswith(typed):
-                yield Completion(option, -len(typed), display_meta=one_line(about))
