@@ -227,7 +227,7 @@ def main():
     parser.add_argument("--kills", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    slow = ("runtime", "turn", "graph.build", "models.openai.endpoint", "terminal.session", "terminal.staff")
+    slow = ("runtime.runtime", "graph.build", "models.openai.endpoint", "terminal.session", "terminal.staff.session")
     FORKS.set_forkserver_preload([*(f"swarm.{name}" for name in ("cli", *slow)), "langgraph.checkpoint.sqlite"])
     with tempfile.TemporaryDirectory() as name, Provider() as provider:
         folder, provider.rule = Path(name), reply
