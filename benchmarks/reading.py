@@ -26,7 +26,7 @@ from swarm import Agent, Team, open_chat
 from swarm.storage.rows import ENTRY_COLUMNS, THREAD_COLUMNS, marks, portions
 from swarm.storage.search.index import STALE
 from swarm.storage.store import Store
-from swarm.support.folding import fold
+from swarm.support.terms import fold
 from swarm.support.text import to_json
 from swarm.testing import ScriptedModel, call, transfer
 

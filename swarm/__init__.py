@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from swarm.runtime.chat import Chat
     from swarm.runtime.runtime import Runtime, open_chat
     from swarm.support.errors import SwarmError, ToolError
+    from swarm.team.agent import Agent
     from swarm.team.load import load_team
-    from swarm.team.spec import Agent, Team
+    from swarm.team.spec import Team
     from swarm.tools.tool import Thread
 
 __all__ = [
@@ -34,7 +35,7 @@ __all__ = [
 
 # LangGraph takes seconds to import, and the prompt should not wait for it.
 _HOMES = {
-    "Agent": "team.spec",
+    "Agent": "team.agent",
     "Chat": "runtime.chat",
     "Runtime": "runtime.runtime",
     "SwarmError": "support.errors",

@@ -8,8 +8,7 @@ from typer import Argument, Exit, Option
 
 from swarm.cli.options import Model, Routing, Team
 from swarm.support.errors import UsageError
-from swarm.support.files import write_new
-from swarm.support.paths import path_named
+from swarm.support.files import path_named, write_new
 from swarm.support.text import plural
 from swarm.terminal.output import output
 

@@ -114,7 +114,7 @@ def export(
 ) -> None:
     """Print a whole thread as JSON, as Markdown, or as a case with its labels applied."""
     if form == "cases":
-        from swarm.comparison.cases.load import export_case
+        from swarm.comparison.cases.saved_threads import export_case
 
         if attachments is not None:
             raise UsageError("--attachments goes with --format json or md, not with cases.")

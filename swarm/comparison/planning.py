@@ -31,8 +31,7 @@ from swarm.runtime.runtime import Runtime
 from swarm.storage.backends.sqlite import MEMORY
 from swarm.storage.store import Store
 from swarm.support.errors import UsageError
-from swarm.support.files import load_env
-from swarm.support.paths import path_named
+from swarm.support.files import load_env, path_named
 from swarm.support.secrets import remember_keys
 from swarm.team.load import as_team
 from swarm.team.names import transfer_name
@@ -210,10 +209,8 @@ class Plan:
             return [AbsentModel(job.recording.judge_model or "the recorded model", "", {})]
         runtime = next(iter(job.variants.values()))
         roster = runtime.compile().roster
-        own = next(
-            (member.models for member in (roster.members[roster.entry], *roster.members.values()) if member.models),
-            None,
-        )
+        entry_first = (roster.members[roster.entry], *roster.members.values())
+        own = next((member.models for member in entry_first if member.models), None)
         if own and not named:
             return own
         return build(choose(None, (job.team,), named or runtime.model), (job.team,))

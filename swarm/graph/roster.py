@@ -10,12 +10,13 @@ from swarm.log.views.audience import ANY_TOOL, Audience, Level
 from swarm.models.base import Model
 from swarm.models.briefing import Profile
 from swarm.support.calls import Call
+from swarm.team.agent import Agent
 from swarm.team.dependencies import Dependencies
 from swarm.team.edges import Guard
 from swarm.team.hooks import Function, Guardrail, Hooks, unique
 from swarm.team.kind import Kind
 from swarm.team.settings import Limits, Routing, Supervision
-from swarm.team.spec import Agent, Team
+from swarm.team.spec import Team
 from swarm.team.typed_answer import TypedAnswer
 from swarm.tools.tool import FORWARD, SEND_NOTE, TRANSFER, WRITE_NOTE, Tool
 

@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple
 
 from swarm.models.briefing import Briefing
 from swarm.models.media import KINDS, Loader, Sight
 from swarm.models.reasoning import Binding
 from swarm.support.calls import Call
-from swarm.support.text import check_depth, to_json
+from swarm.support.text import check_depth, finite_float, to_json
 from swarm.team.settings import ModelSettings
 
 Wire = dict[str, Any]  # a message in the chat-completions format
@@ -106,9 +106,9 @@ def parse_call(name: Any, arguments: Any, extra: dict[str, Any] | None = None) -
     call = Call(str(name or ""), extra=extra or None)
     written = arguments if isinstance(arguments, str) else to_json(arguments)
     try:
-        parsed = json.loads(written.strip() or "{}", parse_constant=_refuse, parse_float=_finite, parse_int=_whole)
+        parsed = _loads(written.strip() or "{}")
         if isinstance(parsed, str):  # some servers encode twice
-            parsed = json.loads(parsed, parse_constant=_refuse, parse_float=_finite, parse_int=_whole)
+            parsed = _loads(parsed)
         check_depth(parsed)
     except (ValueError, RecursionError):
         parsed = False
@@ -119,12 +119,8 @@ def parse_call(name: Any, arguments: Any, extra: dict[str, Any] | None = None) -
     return call
 
 
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(constant)
-
-
-def _finite(text: str) -> float:
-    return float(text) if abs(float(text)) != float("inf") else _refuse(text)
+def _loads(text: str) -> Any:
+    return json.loads(text, parse_constant=finite_float, parse_float=finite_float, parse_int=_whole)
 
 
 def _whole(text: str) -> int | str:

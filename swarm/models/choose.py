@@ -16,6 +16,7 @@ from swarm.support.errors import UsageError
 from swarm.support.files import setting
 from swarm.support.network import is_web_address
 from swarm.support.secrets import redact_error, remember_keys
+from swarm.team.hooks import unique
 from swarm.team.settings import ModelSettings
 from swarm.team.spec import Team, members
 
@@ -66,7 +67,7 @@ def choices_in(team: Team, chosen: Any = None, around: tuple[Team, ...] = (), fa
         elif member.kind.uses_model:
             own = choose(member.agent.model, teams, chosen)
             found += _with_fallbacks(own, teams) if fallbacks else [own]
-    return [choice for at, choice in enumerate(found) if choice not in found[:at]]
+    return list(unique(found))
 
 
 def build(choice: Choice, teams: tuple[Team, ...]) -> list[Model]:

@@ -9,8 +9,9 @@ from swarm.events import Turn
 from swarm.models.choose import Choice
 from swarm.runtime.runtime import open_chat
 from swarm.support.errors import SwarmError
+from swarm.team.agent import Agent
 from swarm.team.settings import Limits
-from swarm.team.spec import Agent, Team
+from swarm.team.spec import Team
 
 QUESTION = "What is the number of my locker?"
 _RETRY_SECONDS = 5

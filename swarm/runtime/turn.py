@@ -60,7 +60,7 @@ from swarm.storage.writer import TurnSaver, Writer
 from swarm.support.background import in_thread
 from swarm.support.errors import Conflict, ModelError, StorageError, UsageError
 from swarm.support.text import clean
-from swarm.team.spec import require
+from swarm.team.resolved import require
 
 # The team's own limits end a turn. LangGraph's would end it with an exception.
 STEPS = 10**9

@@ -10,7 +10,7 @@ from typing import Any
 
 from swarm.storage.store import Store
 from swarm.support.errors import StorageError, UsageError
-from swarm.support.paths import path_named
+from swarm.support.files import path_named
 
 Messages = Iterable[dict[str, Any]]
 

@@ -7,7 +7,7 @@ from swarm.log.entries import MAIN, AssistantMessage, Entry, Label, PersonMessag
 from swarm.log.stored import EntryRow
 from swarm.log.views.reading import by_turn
 from swarm.support.errors import UsageError
-from swarm.support.folding import fold
+from swarm.support.terms import fold
 from swarm.support.text import plural
 
 

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from swarm.log.stored import EntryRow, timestamp
 from swarm.storage.database import Sql
 from swarm.support.errors import StorageError, UsageError
-from swarm.support.folding import fold
 from swarm.support.secrets import redact
+from swarm.support.terms import fold
 from swarm.support.text import clean, to_json
 
 MAX_ID_CHARACTERS = 200

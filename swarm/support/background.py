@@ -47,11 +47,10 @@ async def call_anywhere(function: Callable[[], Any]) -> Any:
 
 def start(work: Coroutine[Any, Any, T]) -> Future[T]:
     """Run on the process's background loop, so that a blocking caller may itself be inside a running loop."""
-    loop, thread = _loops.background()
-    if threading.current_thread() is thread:
+    if threading.current_thread() is _background.thread:
         work.close()
         raise RuntimeError("A blocking call cannot be made from an async tool. Await its async twin.")
-    return asyncio.run_coroutine_threadsafe(work, loop)
+    return _background.submit(work)
 
 
 def new_loop() -> asyncio.AbstractEventLoop:
@@ -160,25 +159,35 @@ def _settle(future: Future[T], function: Callable[[], T]) -> None:
         future.set_exception(error)
 
 
+class BackgroundLoop(ForkAware):
+    """An event loop on a daemon thread. It starts on first use, and again in a forked child."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.thread: threading.Thread | None = None
+        self._starting = threading.Lock()
+        self.watch_forks()
+
+    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        with self._starting:
+            if self.thread is None:
+                self._loop = new_loop()
+                thread = threading.Thread(target=self._loop.run_forever, name=self._name, daemon=True)
+                thread.start()
+                self.thread = thread
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def after_fork(self) -> None:
+        self.thread, self._starting = None, threading.Lock()
+
+
 class _Loops(ForkAware):
     def __init__(self) -> None:
         # Never released: in a forked child, collecting a loop would unregister the parent's sockets too.
         self.created: list[asyncio.AbstractEventLoop] = []
-        self._background: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
-        self._starting = threading.Lock()
         self.watch_forks()
 
-    def background(self) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
-        with self._starting:
-            if self._background is None:
-                loop = new_loop()
-                thread = threading.Thread(target=loop.run_forever, name="swarm-loop", daemon=True)
-                thread.start()
-                self._background = loop, thread
-            return self._background
-
     def after_fork(self) -> None:
-        self._background, self._starting = None, threading.Lock()
         # An HTTP client that finds its pooled connection closed opens a new one, and leaves the parent's alone.
         for loop in self.created:
             for transport in list(getattr(loop, "_transports", {}).values()):  # asyncio has no public list of them
@@ -189,5 +198,6 @@ class _Loops(ForkAware):
 _forks = _Forks()
 _threads = _DaemonThreads()
 _loops = _Loops()
+_background = BackgroundLoop("swarm-loop")
 if hasattr(os, "register_at_fork"):  # Windows cannot fork.
     os.register_at_fork(before=_forks.before, after_in_parent=_forks.in_parent, after_in_child=_forks.in_child)

@@ -1,14 +1,37 @@
-"""Reading the text files that users write, however their editor saved them."""
+"""Paths as users type them, text files however an editor saved them, and settings from the environment."""
 
 import io
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from swarm.support.errors import UsageError
 
 MAX_SETTINGS_BYTES = 2_000_000
+
+
+def path_named(name: str | os.PathLike[str]) -> Path:
+    """A path, with ~ expanded, at which a file is or could be."""
+    try:
+        path = Path(name).expanduser()
+        with suppress(FileNotFoundError):
+            path.stat()
+    except (OSError, RuntimeError, ValueError) as error:
+        cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise UsageError(f"The path {os.fspath(name)} cannot be used: {cause}. Choose another.") from None
+    return path
+
+
+def path_in(folder: Path, name: str | os.PathLike[str]) -> Path:
+    """A path relative to `folder`, with ~ expanded."""
+    return folder / os.path.expanduser(name)  # noqa: PTH111 - Path.expanduser raises for an unknown user
+
+
+def is_file(path: Path) -> bool:
+    """Unlike `Path.is_file`, this does not raise for a name that is too long or a folder that cannot be read."""
+    return os.path.isfile(path)  # noqa: PTH113
 
 
 def decode(data: bytes) -> str | None:

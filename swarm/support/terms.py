@@ -11,12 +11,24 @@ import zlib
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from swarm.support.folding import fold
-
 # Thai, Lao, Myanmar, Khmer, Japanese and Chinese put no spaces between words, and Korean joins particles to them.
 _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U000323af]+"
 )
+# Only the marks that writers leave out: Latin, Greek and Cyrillic accents, and Hebrew and Arabic vowel points.
+_OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670]")
+# Unicode does not decompose these.
+_PLAIN_LETTERS = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th", "’": "'"}
+)
+
+
+def fold(text: str) -> str:
+    """The text without case, accents or differences of width."""
+    if text.isascii():
+        return text.lower()
+    bare = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)
 
 
 class _Spacing(dict[int, str]):

@@ -1,6 +1,7 @@
 """Text as it is stored, counted and cut."""
 
 import json
+import math
 import re
 from typing import Any
 
@@ -30,6 +31,13 @@ def to_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+def finite_float(text: str) -> float:
+    """A hook for `json.loads` that refuses NaN and infinities, which JSON cannot store."""
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
+
+
 def estimate_tokens(text: str) -> int:
     """A token is about four ASCII characters, and about one character of a script that takes three bytes."""
     if text.isascii():
@@ -54,3 +62,14 @@ def code_block(text: str) -> str:
     """A text as a Markdown code block, so that nothing in it is taken for markup."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"
+
+
+def shorten(text: str, limit: int) -> str:
+    """The text on one line, cut if need be at the end of a sentence, or else of a word."""
+    line = " ".join(text.split())
+    if len(line) <= limit:
+        return line
+    head = line[:limit]
+    if (stop := max(head.rfind(". "), head.rfind("。"))) > limit // 2:
+        return head[: stop + 1]
+    return (head[:space] if (space := head.rfind(" ")) > limit // 2 else head) + "…"

@@ -123,12 +123,8 @@ def _check_names(team: Team, member: ResolvedAgent, served: list[ServerTool]) ->
     where = f"{team.source}: agents.{agent.name}" if team.source else f"agents.{agent.name}"
     tools = [*member.tools, *(one.name for one in served)]
     clashing = {one.tool.name for one in served} - set(tools)
-    in_examples = [example.get("tool") for example in agent.examples if not isinstance(example, str)]
-    for key, named in (
-        ("timeouts", list(agent.timeouts)),
-        ("approve_if", list(agent.approve_if)),
-        ("examples", in_examples),
-    ):
+    examples = [example.get("tool") for example in agent.examples if not isinstance(example, str)]
+    for key, named in (("timeouts", agent.timeouts), ("approve_if", agent.approve_if), ("examples", examples)):
         for name in sorted(clashing.intersection(named)):
             choices = " or ".join(f'"{one.name}"' for one in served if one.tool.name == name)
             raise UsageError(f'{where}.{key} names "{name}", which several of its servers have. Write {choices}.')

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from swarm.team.agent import Condition
+from swarm.team.hooks import unique
 from swarm.team.resolved import ResolvedTeam
 
 
@@ -27,12 +28,11 @@ class Guard:
 
     def __or__(self, other: "Guard") -> "Guard":
         conditions = tuple(dict.fromkeys(self.conditions + other.conditions))
-        gates = self.approve_if + tuple(gate for gate in other.approve_if if gate not in self.approve_if)
         return Guard(
             conditions,
             self.approve or other.approve,
             self.ambiguous or other.ambiguous,
-            gates,
+            unique(self.approve_if + other.approve_if),
             self.by_operator or other.by_operator,
         )
 

@@ -92,21 +92,18 @@ def resolve_agent(agent: Agent, team: ResolvedTeam, folder: Path, where: str) ->
     for name in named.values():
         if name in (*tools, *PROTOCOL_TOOLS) or [*named.values()].count(name) > 1:
             raise UsageError(f'{where}.tools has two tools called "{name}". Rename or remove one.')
+    described = {to: _described(item, team.agents[names.index(to)]) for to, item in declared.items() if to in names}
     return ResolvedAgent(
         agent,
         kind,
         tools,
-        tuple(dict.fromkeys(edges)),
-        {target: resolve(one, folder, f"{where}.conditions.{target}") for target, one in agent.conditions.items()},
-        named,
-        {
-            target: _described(item, team.agents[names.index(target)])
-            for target, item in declared.items()
-            if target in names
-        },
-        own,
-        hooks_of(agent, folder, f"{where}."),
-        own_code_of(agent, folder, where),
+        edges=tuple(dict.fromkeys(edges)),
+        conditions={to: resolve(one, folder, f"{where}.conditions.{to}") for to, one in agent.conditions.items()},
+        named=named,
+        described=described,
+        own_handoffs=own,
+        hooks=hooks_of(agent, folder, f"{where}."),
+        code=own_code_of(agent, folder, where),
     )
 
 

@@ -8,17 +8,15 @@ from pathlib import Path
 from typing import Any, cast
 
 from swarm.support.errors import UsageError, nearest
-from swarm.team.agent import Agent, Condition, check_model
+from swarm.team.agent import Agent, check_model
 from swarm.team.hooks import function_at, hooks_of
 from swarm.team.loading.mcp_file import servers_from
 from swarm.team.loading.references import resolve
 from swarm.team.loading.team_file import find_team_file, read_team_file
-from swarm.team.resolved import ResolvedAgent, require, resolve_agent
+from swarm.team.resolved import ResolvedAgent, resolve_agent
 from swarm.team.settings import Guardrails, Limits, ModelSettings, Routing, Supervision, check_fields
 from swarm.team.validate import validate
 from swarm.tools.mcp.declaration import McpServer
-
-__all__ = ["Agent", "Condition", "Team", "members", "require", "team_from_tables"]
 
 
 @dataclass

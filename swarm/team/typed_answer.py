@@ -36,8 +36,7 @@ class TypedAnswer:
     def read(self, text: str) -> tuple[Any, str | None]:
         """The answer as JSON data, or else what is wrong with it."""
         try:
-            value = self._adapter.validate_json(_FENCE.sub(r"\1", text))
-            data = self._adapter.dump_python(value, mode="json", by_alias=True)
+            data = self._adapter.dump_python(self.instance(text), mode="json", by_alias=True)
         except ValidationError as error:
             faults = [f"{'.'.join(map(str, one['loc'])) or 'the answer'}: {one['msg']}" for one in error.errors()[:6]]
             return None, f"it does not fit the schema ({'; '.join(faults).replace('. ', '; ')})"

@@ -18,7 +18,7 @@ from swarm.storage.store import Store
 from swarm.support.calls import Usage
 from swarm.support.errors import ModelError, StorageError, SwarmError, UsageError
 from swarm.team.load import load_team
-from swarm.team.loading.references import fresh_imports
+from swarm.team.loading.modules import fresh_imports
 from swarm.team.spec import has_memory
 from swarm.terminal.output import Output
 

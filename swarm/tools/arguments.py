@@ -1,7 +1,6 @@
 """Reading a model's arguments against a JSON schema: repairing harmless slips, and refusing the rest."""
 
 import json
-import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,6 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from swarm.support.errors import ToolError
+from swarm.support.text import finite_float
 
 Schema = dict[str, Any]
 Place = tuple[str | int, ...]
@@ -102,14 +102,8 @@ def _decode(text: str) -> Any:
         return text.lower() == "true"
     if re.fullmatch(r"[+-]?[0-9]+", text):
         return int(text)
-    value = json.loads(text, parse_float=_finite, parse_constant=_finite)
+    value = json.loads(text, parse_float=finite_float, parse_constant=finite_float)
     return _decode(value) if isinstance(value, str) else value
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(text)
-    return number
 
 
 def _types(option: Schema) -> set[str | None]:

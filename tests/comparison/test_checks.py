@@ -11,8 +11,8 @@ from langgraph.types import interrupt
 from pydantic import BaseModel
 
 from swarm import Agent, SwarmError, Team, compare, open_chat
-from swarm.comparison.cases.load import export_case
-from swarm.comparison.report.charts import charts_of
+from swarm.comparison.cases.saved_threads import export_case
+from swarm.comparison.report.page import charts_of
 from swarm.storage import labels
 from swarm.storage.store import Store
 from swarm.testing import call

@@ -9,7 +9,7 @@ import pytest
 
 from swarm import load_team
 from swarm.support.errors import UsageError
-from swarm.team.loading.references import fresh_imports
+from swarm.team.loading.modules import fresh_imports
 from swarm.team.spec import members
 
 WORD = "from {} import WORD\ndef word():\n    return WORD\n"

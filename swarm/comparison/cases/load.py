@@ -9,15 +9,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from swarm.comparison.cases.saved_threads import case_of_thread
 from swarm.comparison.cases.schema import Case, Checks, SimulatedCase, StandIn, listed, problem_in
 from swarm.comparison.cases.sheets import rows_of
 from swarm.graph.requests import check_message
 from swarm.log.state import changes
-from swarm.storage.store import Store
 from swarm.support.errors import UsageError, nearest
 from swarm.support.files import read_text
-from swarm.team.spec import require
+from swarm.team.resolved import require
 
 MAX_FILE_BYTES = 50_000_000
 Warn = Callable[[str], None]
@@ -105,20 +103,6 @@ def read_cases(path: Path, names: Names, warn: Warn = lambda text: None) -> list
         others = f" and {len(lines) - 1} more" if len(lines) > 1 else ""
         warn(f"{path}, line {min(lines)}{others}: {warning}")
     return list(cases.values())
-
-
-def as_line(case: Case) -> str:
-    """A line of a file of cases. It is ASCII wherever a character could be taken for a line's end or a command."""
-    data = case.model_dump(exclude_defaults=True)
-    if case.turns:
-        data["turns"] = [{"user": turn["user"], **turn} for turn in data["turns"]]
-    line = json.dumps(data, ensure_ascii=False)
-    return "".join(one if one.isprintable() else json.dumps(one)[1:-1] for one in line)
-
-
-def export_case(store: Store, thread_id: str) -> str:
-    """A saved thread as one line of a file of cases. Its team is not loaded."""
-    return as_line(case_of_thread(store, thread_id))
 
 
 def _lines(text: str) -> Iterator[tuple[int, Callable[[], Any]]]:

@@ -1,10 +1,12 @@
 """A saved thread as a case: what happened is what is expected, unless a label says otherwise."""
 
+import json
 import re
 from collections.abc import Collection
-from typing import Any, Protocol
+from typing import Any
 
 from swarm.comparison.cases.attribution import before_staff, calls_made, served_by
+from swarm.comparison.cases.load import Names
 from swarm.comparison.cases.schema import Case, Decision, Expected, Results, Staff, StandIn
 from swarm.log.closing import MOVED_ON, reason_in
 from swarm.log.entries import (
@@ -35,17 +37,21 @@ from swarm.tools.tool import FORWARD, SEND_NOTE, TRANSFER, WRITE_NOTE
 _EDITED = re.compile(r"\A\[(The user|An operator) changed the arguments to .*\]\n")
 
 
-class Known(Protocol):
-    """The names of the team that is to run the case."""
+def as_line(case: Case) -> str:
+    """A line of a file of cases. It is ASCII wherever a character could be taken for a line's end or a command."""
+    data = case.model_dump(exclude_defaults=True)
+    if case.turns:
+        data["turns"] = [{"user": turn["user"], **turn} for turn in data["turns"]]
+    line = json.dumps(data, ensure_ascii=False)
+    return "".join(one if one.isprintable() else json.dumps(one)[1:-1] for one in line)
 
-    @property
-    def agents(self) -> Collection[str]: ...
 
-    @property
-    def tools(self) -> Collection[str]: ...
+def export_case(store: Store, thread_id: str) -> str:
+    """A saved thread as one line of a file of cases. Its team is not loaded."""
+    return as_line(case_of_thread(store, thread_id))
 
 
-def case_of_thread(store: Store, prefix: str, names: Known | None = None) -> Case:
+def case_of_thread(store: Store, prefix: str, names: Names | None = None) -> Case:
     """The saved results replace the tools' calls. Blocked turns are left out, so their text is never exported."""
     row = store.find(prefix)
     rows = store.entries(row.thread_id)

@@ -14,27 +14,17 @@ from swarm.support.errors import UsageError
 
 # A title or a few remarks may stand above the heading.
 ROWS_ABOVE = 10
+# Each column, and the headings that name it, in lower case and without spaces.
 _COLUMNS = {
-    "user": (
-        "user",
-        "message",
-        "messages",
-        "usermessage",
-        "text",
-        "utterance",
-        "query",
-        "question",
-        "input",
-        "request",
-    ),
-    "agent": ("agent", "expectedagent", "expectedagents", "expected", "label", "route"),
-    "tools": ("tools", "tool", "expectedtools", "expectedtool"),
-    "contains": ("contains", "expectedtext"),
-    "never_tools": ("nevertools", "nevertool"),
-    "never_contains": ("nevercontains",),
-    "status": ("status", "expectedstatus"),
-    "rubric": ("rubric",),
-    "id": ("id", "case"),
+    "user": "user message messages usermessage text utterance query question input request",
+    "agent": "agent expectedagent expectedagents expected label route",
+    "tools": "tools tool expectedtools expectedtool",
+    "contains": "contains expectedtext",
+    "never_tools": "nevertools nevertool",
+    "never_contains": "nevercontains",
+    "status": "status expectedstatus",
+    "rubric": "rubric",
+    "id": "id case",
 }
 
 
@@ -77,7 +67,7 @@ def _layouts(text: str, delimiter: str, agents: Collection[str]) -> Iterator[tup
 
 def _column(cell: str) -> str:
     word = re.sub(r"[\W_]", "", cell.lower())
-    return next((key for key, spellings in _COLUMNS.items() if word in spellings), "")
+    return next((key for key, spellings in _COLUMNS.items() if word in spellings.split()), "")
 
 
 def _agents(cell: str, agents: Collection[str]) -> list[str]:

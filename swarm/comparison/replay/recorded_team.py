@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from swarm.comparison.replay.secrets import secrets_in
+from swarm.comparison.replay.recording import secrets_in
 from swarm.graph.roster import Roster
 from swarm.models.base import Listener, Model, ModelReply, Request
 from swarm.support.errors import UsageError

@@ -1,8 +1,9 @@
-"""A recording: one JSON file with a tape for each run of each case."""
+"""A recording: one JSON file with a tape for each run of each case, and without secrets."""
 
 import hashlib
 import json
 import os
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict
 from datetime import date
 from pathlib import Path
@@ -11,16 +12,18 @@ from typing import Any, Literal
 from pydantic import BaseModel, PrivateAttr, ValidationError
 
 from swarm.comparison.cases.schema import Case
-from swarm.comparison.replay.secrets import hidden, secrets_in, written_forms
+from swarm.comparison.replay.changes import HIDDEN
 from swarm.comparison.replay.tape import Exchange, Player, Recorder, Tape, without_checkpoint
 from swarm.storage.store import new_thread_id
 from swarm.support.errors import UsageError
 from swarm.support.files import read_text, write_whole
+from swarm.support.secrets.credentials import credentials_in
 from swarm.support.text import clean
 
 MAX_BYTES = 1_000_000_000
 SHORTEST_SECRET = 8
 _MARK = "ringswarm_recording"
+_DEEPEST_QUOTING = 4
 
 
 class Variant(BaseModel):
@@ -131,3 +134,31 @@ def _messages(case: Case) -> str:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def secrets_in(variables: Mapping[str, str]) -> set[str]:
+    return {credential.value for name, value in variables.items() for credential in credentials_in(name, value)}
+
+
+def written_forms(secrets: Collection[str]) -> list[str]:
+    """Each as it is and as JSON escapes it, the longest first. A request quotes arguments, which may hold JSON."""
+    forms = set(secrets)
+    for _ in range(_DEEPEST_QUOTING):
+        forms |= {json.dumps(form, ensure_ascii=only)[1:-1] for form in forms for only in (True, False)}
+    return sorted(forms, key=len, reverse=True)
+
+
+def hidden(value: Any, secrets: list[str], names: Collection[str] = ()) -> Any:
+    """JSON data without these texts. A replay needs the `names`, so they stay where they stand alone or in quotes."""
+    if isinstance(value, dict):
+        return {hidden(key, secrets, names): hidden(item, secrets, names) for key, item in value.items()}
+    if not isinstance(value, str):
+        return [hidden(item, secrets, names) for item in value] if isinstance(value, list) else value
+    for secret in (secret for secret in secrets if secret in value):
+        value = '"'.join(_without(secret, value, names))
+    return value
+
+
+def _without(secret: str, text: str, names: Collection[str]) -> Iterator[str]:
+    for piece in [text] if '"' in secret else text.split('"'):
+        yield piece if piece in names else piece.replace(secret, HIDDEN)

@@ -130,10 +130,8 @@ class Recorder(Tape):
         self._clock = count()
 
     async def _exchange(self, who: str, request: list[str], live: Live) -> Outcome:
-        began, outer = (
-            next(self._clock),
-            taped_ask.set(None),
-        )  # A replay makes no nested calls, so tape none.
+        began = next(self._clock)
+        outer = taped_ask.set(None)  # A replay makes no nested calls, so they are not recorded.
         try:
             outcome = await live()
         finally:

@@ -29,11 +29,7 @@ class Baseline:
                 self._cases[case["id"], messages] = case
                 self._cases.setdefault((None, messages), case)
                 for run in (run for turn in case["turns"] for name in names for run in turn["runs"][name]):
-                    _ = (
-                        run["passed"],
-                        run["error"],
-                        value_of(run, "tokens"),
-                    )  # Fail now if a key is missing.
+                    _ = run["passed"], run["error"], value_of(run, "tokens")  # Fail now if a key is missing.
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise UsageError(f"{self.name} is not a report. Save one with: swarm compare --json > FILE") from None
         self._pairs = {name: name for name in job.variants if name in names}

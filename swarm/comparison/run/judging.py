@@ -63,14 +63,10 @@ def judge(expected: Checks, seen: Seen, roster: Roster, route_only: bool, simula
     attributed = [served_by(turn) for turn in seen.turns]
     everyone = list(dict.fromkeys(agent for agents, _ in attributed for agent in agents))
     served = everyone if simulated or len(expected.agents) > 1 or not attributed else attributed[-1][1]
-    calls = [
-        (
-            call.name,
-            tool.mended(call.arguments) if (tool := roster.member(agent).tools.get(call.name)) else call.arguments,
-        )
-        for turn in seen.turns
-        for agent, call in calls_made(turn)
-    ]
+    calls = []
+    for agent, call in (made for turn in seen.turns for made in calls_made(turn)):
+        tool = roster.member(agent).tools.get(call.name)
+        calls.append((call.name, tool.mended(call.arguments) if tool else call.arguments))
     misses = [*_tool_misses(expected, calls), *_other_misses(expected, seen)]
     # A simulated user may greet or thank as it likes, so other agents may serve too.
     if set(expected.agents) - set(served) if simulated else set(expected.agents) != set(served):

@@ -112,11 +112,8 @@ class Script(Rehearsal):
 
     def _choose(self, agent: str, call: Call) -> StandIn:
         """Prefer a stand-in with the call's arguments, then one with none, then any. The real tool never runs."""
-        tool, left, given = (
-            self.roster.members[agent].tools.get(call.name),
-            self._left[call.name],
-            self._given[call.name],
-        )
+        tool = self.roster.members[agent].tools.get(call.name)
+        left, given = self._left[call.name], self._given[call.name]
         forms = [call.arguments, tool.mended(call.arguments)] if tool else [call.arguments]
 
         def best(among: list[StandIn]) -> StandIn | None:

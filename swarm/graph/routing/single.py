@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from swarm.graph.roster import READ_NOTE, Member, Role
 from swarm.support.errors import UsageError
+from swarm.team.agent import Agent
 from swarm.team.agent_tools import with_server_tools
 from swarm.team.edges import Guard, guards_into
 from swarm.team.hooks import Hooks, unique
 from swarm.team.resolved import ResolvedAgent
 from swarm.team.settings import Routing
-from swarm.team.spec import Agent, Team, members
+from swarm.team.spec import Team, members
 from swarm.team.typed_answer import TypedAnswer
 from swarm.tools.mcp.servers import McpServers
 from swarm.tools.tool import SEND_NOTE, WRITE_NOTE, Tool

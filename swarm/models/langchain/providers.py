@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from swarm.models.base import Model
-from swarm.models.langchain.known import CLIENTS
+from swarm.models.langchain.known import CLIENTS, Client
 from swarm.models.langchain.model import RESPONSES, LangChainModel
 from swarm.models.langchain.ollama import Ollama, split_arguments
 from swarm.models.providers.accounts import ANTHROPIC, GROQ, OPENAI, confine_openai
@@ -22,18 +22,6 @@ from swarm.team.settings import ModelSettings
 AZURE_API_VERSION = "2025-04-01-preview"  # the first that has both of OpenAI's APIs
 CLAUDE_REPLY_TOKENS = 16_000
 _OLD_CLAUDE = re.compile(r"claude-(3-(?!7)|v2|2|instant)")
-_APIS = {"azure_openai": ("chat", "responses"), "deepseek": ("chat",), "groq": ("chat",), "mistralai": ("chat",)}
-# Retries are counted and shown in one place. Google and Mistral count the first attempt as a retry.
-_FIXED: dict[str, dict[str, Any]] = {
-    "anthropic": {"max_retries": 0, "stream_chunk_timeout": None},
-    "azure_openai": {"max_retries": 0, "stream_chunk_timeout": None, "stream_usage": True},
-    "bedrock": {"max_retries": 0},
-    "bedrock_converse": {"max_retries": 0},
-    "deepseek": {"max_retries": 0, "stream_chunk_timeout": None, "stream_usage": True},
-    "google_genai": {"max_retries": 1},
-    "groq": {"max_retries": 0},
-    "mistralai": {"max_retries": 1},
-}
 
 
 def connect(provider: str, name: str, origin: str, settings: ModelSettings, key: str | None) -> Model:
@@ -42,7 +30,7 @@ def connect(provider: str, name: str, origin: str, settings: ModelSettings, key:
         provider = "bedrock_converse"
     _refuse_unusable(provider, name, settings)
     prepare_environment()
-    remember_keys(*_key_variables(provider))
+    remember_keys(*_client(provider).keys)
     arguments = _arguments(provider, name, settings, key)
     if provider == "ollama":
         arguments, options = split_arguments(arguments)
@@ -55,14 +43,14 @@ def connect(provider: str, name: str, origin: str, settings: ModelSettings, key:
     if provider in ("anthropic", "bedrock_converse") and not {"max_tokens", "max_tokens_to_sample"} & set(arguments):
         _leave_room_to_think(chat_model, name)
     model = LangChainModel(name, origin, settings, chat_model=chat_model)
-    if provider not in CLIENTS and setting(variable := _key_variables(provider)[0]):
+    if provider not in CLIENTS and setting(variable := _client(provider).keys[0]):
         model.usual_key = variable
     return model
 
 
 def _confine_accounts(provider: str, name: str, chat_model: Any, arguments: dict[str, Any]) -> None:
     """Keep the environment's headers and keys from hosts that they are not meant for."""
-    variables = _key_variables(provider)
+    variables = _client(provider).keys
     own_key = arguments.get("api_key") not in (None, setting(variables[0]))
     if provider == "anthropic" and setting(ANTHROPIC.headers):
         for client in (chat_model._client, chat_model._async_client):
@@ -80,12 +68,12 @@ def _confine_accounts(provider: str, name: str, chat_model: Any, arguments: dict
             )
 
 
-def _key_variables(provider: str) -> tuple[str, ...]:
-    return CLIENTS[provider].keys if provider in CLIENTS else (f"{provider.upper()}_API_KEY",)
+def _client(provider: str) -> Client:
+    return CLIENTS.get(provider) or Client("", (f"{provider.upper()}_API_KEY",), {})
 
 
 def _refuse_unusable(provider: str, name: str, settings: ModelSettings) -> None:
-    if "api" in settings and settings["api"] not in _APIS.get(provider, ()):
+    if "api" in settings and settings["api"] not in _client(provider).apis:
         problem = f"api = \"{settings['api']}\" names an API of OpenAI's that this provider's client does not speak"
     elif settings.get("content_with_calls") == "empty" and provider not in CLIENTS:
         problem = 'content_with_calls = "empty" cannot be passed to this provider\'s client'
@@ -99,9 +87,7 @@ def _refuse_unusable(provider: str, name: str, settings: ModelSettings) -> None:
 
 def _arguments(provider: str, name: str, given: ModelSettings, key: str | None) -> dict[str, Any]:
     settings: dict[str, Any] = dict(given)
-    arguments = _FIXED.get(provider, {}) | {
-        part: settings[part] for part in ("temperature", "base_url") if part in settings
-    }
+    arguments = {part: settings[part] for part in ("temperature", "base_url") if part in settings}
     if limits := [settings[part] for part in ("max_tokens", "max_completion_tokens") if part in settings]:
         arguments["max_tokens"] = min(limits)
     if key:
@@ -112,7 +98,7 @@ def _arguments(provider: str, name: str, given: ModelSettings, key: str | None) 
         arguments["endpoint_url"] = arguments.pop("base_url")
     if provider == "azure_openai":
         arguments |= _for_azure(name, arguments.pop("base_url", None), given)
-    return arguments | given.get("extra_body", {})
+    return _client(provider).arguments | arguments | given.get("extra_body", {})
 
 
 def _for_azure(name: str, url: str | None, settings: ModelSettings) -> dict[str, Any]:
@@ -175,7 +161,7 @@ def _advice(provider: str, cause: str) -> str:
         return " Set AWS_REGION, such as us-east-1."
     if provider == "azure_openai" and "endpoint" in cause and not setting("AZURE_OPENAI_ENDPOINT"):
         return " Set AZURE_OPENAI_ENDPOINT."
-    variables = _key_variables(provider)
+    variables = _client(provider).keys
     if re.search("api.key|credentials", cause, re.IGNORECASE) and not any(map(setting, variables)):
         return f" Set {variables[0]} in the environment or in .env."
     return ""

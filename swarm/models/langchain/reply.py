@@ -20,10 +20,8 @@ _BYTES = "base64_bytes"
 def read_reply(message: AIMessage, provider: str | None) -> ModelReply:
     reply = ModelReply(str(message.text), id=message.id, tokens=_tokens(message))
     # A chunk's `tool_calls` have been through LangChain's repair of unfinished JSON.
-    written: list[Any] = getattr(message, "tool_call_chunks", None) or [
-        *message.tool_calls,
-        *message.invalid_tool_calls,
-    ]
+    chunks = getattr(message, "tool_call_chunks", None)
+    written: list[Any] = chunks or [*message.tool_calls, *message.invalid_tool_calls]
     reply.calls = [parse_call(call["name"], call["args"]) for call in written]
     ending = " ".join(str(message.response_metadata.get(key) or "") for key in _ENDINGS).lower().strip()
     # Ollama's client names its provider only in the last chunk, which a broken stream lacks.

@@ -14,7 +14,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from swarm.models.base import ModelReply, Request
 from swarm.models.langchain.model import as_messages, run_config
 from swarm.models.openai.exchange import Exchange
-from swarm.models.reply_text.thoughts import Thoughts
+from swarm.models.reply_text.draft import Thoughts
 from swarm.support.text import to_json
 
 

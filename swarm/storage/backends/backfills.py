@@ -8,8 +8,7 @@ from typing import Any
 from swarm.storage.database import Sql
 from swarm.storage.memory.item_rows import scope_of, stored_words
 from swarm.storage.rows import ThreadRow, marks, portions, read_thread, request_key_of, select_threads
-from swarm.support.folding import fold
-from swarm.support.terms import words_in
+from swarm.support.terms import fold, words_in
 from swarm.support.text import clean
 
 

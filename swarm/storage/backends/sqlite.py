@@ -19,7 +19,7 @@ from swarm.storage.backends import schema
 from swarm.storage.backends.term_tables import Fts5Terms
 from swarm.storage.database import FORMAT, Database, Sql
 from swarm.support.errors import StorageError, UsageError
-from swarm.support.paths import path_named
+from swarm.support.files import path_named
 
 if sys.platform == "win32":
     import msvcrt

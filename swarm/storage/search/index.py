@@ -12,8 +12,7 @@ from itertools import accumulate, count
 from swarm.storage.database import Database
 from swarm.storage.rows import lock_threads, marks
 from swarm.support.errors import StorageError
-from swarm.support.folding import fold
-from swarm.support.terms import substring_terms
+from swarm.support.terms import fold, substring_terms
 
 SEARCHED = (
     "undone = 0 AND kind IN ('user', 'assistant', 'stop', 'partial', 'held', 'person', 'tool', 'staff_note',"

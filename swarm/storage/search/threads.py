@@ -9,8 +9,7 @@ from swarm.storage.database import Database, Sql
 from swarm.storage.rows import ENTRY_COLUMNS, ThreadRow, marks, portions, read_entry, select_threads
 from swarm.storage.search.index import FOLDED, SEARCHED, STALE
 from swarm.support.errors import UsageError
-from swarm.support.folding import fold
-from swarm.support.terms import substring_terms
+from swarm.support.terms import fold, substring_terms
 from swarm.support.text import clean
 
 MAX_SEARCH_WORDS = 32

@@ -17,6 +17,8 @@ from types import CodeType, ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from swarm.support.files import is_file
+
 PRIVATE = "swarm_team_"
 _INSTALLED = ("site-packages", "dist-packages")
 
@@ -37,9 +39,9 @@ def add_folder(folder: Path, on_path: bool = True) -> None:
 def entry(folder: Path, name: str) -> Path | None:
     """The package or file in a folder that `import name` would take."""
     for path, proof in ((folder / name, folder / name / "__init__.py"), (folder / f"{name}.py",) * 2):
-        if os.path.isfile(proof):  # noqa: PTH113 - Path's own raises for a name that is too long
+        if is_file(proof):
             return path
-    is_folder = os.path.isdir(folder / name)  # noqa: PTH112 - as above
+    is_folder = os.path.isdir(folder / name)  # noqa: PTH112 - Path.is_dir raises for a name that is too long
     return folder / name if is_folder and any(any((folder / name).glob(at)) for at in ("*.py", "*/*.py")) else None
 
 

@@ -7,17 +7,11 @@ from pathlib import Path
 from typing import Any, cast
 
 from swarm.support.errors import UsageError
-from swarm.support.files import read_text
+from swarm.support.files import is_file, path_in, read_text
 from swarm.team.settings import check
 from swarm.tools.mcp.declaration import McpServer
 
-_KEYS = {
-    "transport": "type",
-    "serverUrl": "url",
-    "httpUrl": "url",
-    "envFile": "env_file",
-    "includeTools": "tools",
-}
+_KEYS = {"transport": "type", "serverUrl": "url", "httpUrl": "url", "envFile": "env_file", "includeTools": "tools"}
 # These describe a server, or spare its tools a question that a team does not ask unless it is told to.
 _ALREADY_MET = ("name", "description", "version", "gallery", "autoApprove", "alwaysAllow", "trust")
 _EDITOR_FOLDERS = (".vscode", ".cursor", ".roo", ".gemini")
@@ -28,8 +22,8 @@ _LAST_COMMA = re.compile(_STRING + r"|,(?=\s*[\]}])")
 
 def servers_from(value: str | os.PathLike[str], folder: Path) -> dict[str, McpServer]:
     """The servers under `mcpServers` or `servers` in a JSON file, whose path is relative to `folder`."""
-    path = folder / os.path.expanduser(value)  # noqa: PTH111 - Path's own raises for an unknown user
-    if not os.path.isfile(path):  # noqa: PTH113 - and this for a name that is too long
+    path = path_in(folder, value)
+    if not is_file(path):
         raise UsageError(f"mcp should be a table of servers or the path of an mcp.json, but there is no file {path}.")
     home = path.absolute().parent
     project = home.parent if home.name in _EDITOR_FOLDERS else home

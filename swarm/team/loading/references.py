@@ -1,7 +1,6 @@
 """From a reference in a team file to the Python object that it names."""
 
 import inspect
-import os
 import sys
 import traceback
 from pathlib import Path
@@ -9,10 +8,9 @@ from types import ModuleType
 from typing import Any
 
 from swarm.support.errors import UsageError, nearest
+from swarm.support.files import is_file, path_in
 from swarm.team.loading.importer import file_of
-from swarm.team.loading.modules import fresh_imports, load_file, load_module
-
-__all__ = ["fresh_imports", "resolve"]
+from swarm.team.loading.modules import load_file, load_module
 
 
 def resolve(reference: Any, folder: Path, where: str) -> Any:
@@ -25,8 +23,8 @@ def resolve(reference: Any, folder: Path, where: str) -> Any:
     place, colon, name = reference.strip().rpartition(":")
     if not colon:
         return _built_in(name, where)
-    path = folder / os.path.expanduser(place)  # noqa: PTH111 - Path's own raises for an unknown user
-    if place.endswith(".py") and not os.path.isfile(path):  # noqa: PTH113 - and this for a name that is too long
+    path = path_in(folder, place)
+    if place.endswith(".py") and not is_file(path):
         advice = nearest(place, [file.name for file in folder.glob("*.py")])
         raise UsageError(f'{where} names "{reference}", but there is no file {path}. {advice}')
     try:

@@ -3,13 +3,14 @@
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
 from swarm.support.errors import UsageError, nearest
-from swarm.support.files import read_text
+from swarm.support.files import path_in, read_text
 
 T = TypeVar("T")
 MAX_DEPTH = 8
@@ -25,7 +26,7 @@ def bundled() -> dict[str, Path]:
 def find_team_file(name: str, folder: Path) -> Path:
     if name in bundled():
         return bundled()[name]
-    path = folder / os.path.expanduser(name)  # noqa: PTH111 - Path's own raises for an unknown user
+    path = path_in(folder, name)
     try:
         path = path / "team.toml" if path.is_dir() else path
         if path.exists():
@@ -60,8 +61,6 @@ def read_team_file(path: Path, build: Callable[[dict[str, Any], Path], T]) -> T:
 
 def _culprit(text: str, error: str) -> str:
     """Name the character at an error's position when it is one that word processors put in and eyes miss."""
-    import unicodedata
-
     if at := re.search(r"line (\d+), column (\d+)", error):
         character = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 : int(at[2])]
         if character == "`":

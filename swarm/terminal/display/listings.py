@@ -14,7 +14,7 @@ from swarm.log.views.trace import describe, show_arguments
 from swarm.pauses import Approval
 from swarm.storage.rows import ThreadRow
 from swarm.support.calls import Usage
-from swarm.support.folding import fold
+from swarm.support.terms import fold
 from swarm.support.text import plural
 from swarm.terminal.output import exact_json, one_line, safe
 

@@ -12,8 +12,7 @@ from swarm.log.views.trace import traces_in
 from swarm.storage.exported_files import encoded_files
 from swarm.storage.rows import ThreadRow
 from swarm.support.errors import UsageError, nearest
-from swarm.support.files import write_new
-from swarm.support.paths import path_named
+from swarm.support.files import path_named, write_new
 from swarm.support.text import plural
 from swarm.team.spec import members
 from swarm.terminal.display.export import as_markdown

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
 from swarm.support.errors import ToolError
-from swarm.tools.builtin.date_text import read_time, written
+from swarm.tools.builtin.dates import read_time, written
 from swarm.tools.builtin.places import City, Place, atlas, key, land_zone, zone_table
 
 _HERE = {"", "here", "local", "now", "current", "my location", "current location", "my", "me", "mine"}

@@ -10,9 +10,10 @@ from typing import Annotated
 
 from swarm.documents.readers import Unreadable, read_document
 from swarm.support.errors import ToolError
-from swarm.support.folding import shorten
+from swarm.support.files import path_in, setting
 from swarm.support.passage_index import Passage, PassageIndex
 from swarm.support.terms import words_in
+from swarm.support.text import shorten
 
 MAX_FILES = 20_000
 _MAX_FILE_BYTES = 5_000_000
@@ -23,10 +24,9 @@ _RESULTS = 4
 
 def search_files(query: Annotated[str, "A few keywords."]) -> str:
     """Search the user's own documents. Results come with their file names and lines."""
-    name = os.environ.get("SWARM_FILES", "").strip()
-    if not name:
+    if not (name := setting("SWARM_FILES")):
         raise ToolError("There is no folder to search. The user can name one in the variable SWARM_FILES.")
-    folder = Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111 - Path's raises for an unknown user
+    folder = Path(os.path.realpath(path_in(Path(), name)))
     if not os.access(folder, os.R_OK | os.X_OK) or not folder.is_dir():
         raise ToolError(f'SWARM_FILES names "{name}", which is not a folder that can be read.')
     if not words_in(query[:1000]):

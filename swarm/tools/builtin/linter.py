@@ -8,8 +8,7 @@ import textwrap
 from typing import Annotated
 
 from swarm.support.errors import ToolError
-from swarm.support.folding import shorten
-from swarm.support.text import plural
+from swarm.support.text import plural, shorten
 
 _FENCE = re.compile(r"(`{3,}|~{3,})(?:[ \t]*([\w+#.-]*)[^\n`]*\n|(?:python3? )?)(.*?)(?:\1|\Z)", re.DOTALL)
 _PYTHON = {"", "python", "python3", "py", "py3", "text"}

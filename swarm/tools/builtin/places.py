@@ -9,7 +9,8 @@ from importlib.resources import files
 from typing import NamedTuple
 
 from swarm.support.errors import ToolError
-from swarm.support.folding import fold, shorten
+from swarm.support.terms import fold
+from swarm.support.text import shorten
 
 # GeoNames' codes for regions that people put after a city's name. The library names only those of the US.
 _REGIONS = {
@@ -106,16 +107,9 @@ class Atlas:
         self.named: dict[str, list[City]] = defaultdict(list)
         airports: dict[str, list[City]] = {}
         for row in sorted(source.get_cities().values(), key=lambda row: -row["population"]):
-            where = row["countrycode"], row["admin1code"]
-            zone = _NEW_ZONES.get(row["name"], row["timezone"])
-            city = City(
-                _NEW_NAMES.get(row["name"], row["name"]),
-                *where,
-                row["population"],
-                row["latitude"],
-                row["longitude"],
-                zone,
-            )
+            name, zone = _NEW_NAMES.get(row["name"], row["name"]), _NEW_ZONES.get(row["name"], row["timezone"])
+            country_code, region = row["countrycode"], row["admin1code"]
+            city = City(name, country_code, region, row["population"], row["latitude"], row["longitude"], zone)
             self.cities.append(city)
             names = {city.name, row["name"], *row["alternatenames"]}
             codes = {name for name in names if len(name) == 3 and name.isupper()}

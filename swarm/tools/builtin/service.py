@@ -1,5 +1,6 @@
 """One JSON request to a web service, with every way that it can fail put in plain words."""
 
+import asyncio
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,8 +10,8 @@ from urllib.parse import urlsplit
 
 from swarm.support.errors import ToolError, UsageError
 from swarm.support.files import setting
-from swarm.support.folding import shorten
 from swarm.support.network import client_options, connection_advice, is_web_address
+from swarm.support.text import shorten
 
 TIMEOUT = 15.0
 _MAX_BYTES = 2_000_000
@@ -44,8 +45,6 @@ class Service:
         contact: str = "",
     ) -> dict[str, Any]:
         """GET with a query, or POST with a body. No error quotes the URL or the key."""
-        import asyncio
-
         import httpx2
         from socksio import SOCKSError
 

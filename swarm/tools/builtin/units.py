@@ -9,7 +9,7 @@ from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from swarm.support.errors import ToolError
-from swarm.support.folding import shorten
+from swarm.support.text import shorten
 
 if TYPE_CHECKING:
     from pint import UnitRegistry

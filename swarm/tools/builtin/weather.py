@@ -1,11 +1,12 @@
 """The weather, from Open-Meteo. The place is found offline, so only coordinates are sent."""
 
-import os
+import asyncio
 from dataclasses import replace
 from datetime import date
 from typing import Annotated, Any
 
 from swarm.support.errors import ToolError
+from swarm.support.files import setting
 from swarm.tools.builtin.places import City, atlas, land_zone
 from swarm.tools.builtin.service import Service
 
@@ -52,10 +53,8 @@ async def get_weather(
     days: Annotated[int, "Days of forecast, counting today: 1 to 16."] = 3,
 ) -> str:
     """Get the weather in a city, now and for the next days."""
-    import asyncio
-
     found, label, caveat = await asyncio.to_thread(_locate, city)
-    key = os.environ.get("OPEN_METEO_API_KEY", "").strip()
+    key = setting("OPEN_METEO_API_KEY") or ""
     data = await (_PAID_OPEN_METEO if key else _OPEN_METEO).request(
         query={
             "latitude": found.latitude,

@@ -1,12 +1,12 @@
 """Search: Wikipedia, which needs no key, or the whole web through Tavily."""
 
-import os
 import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from swarm.support.errors import ToolError
-from swarm.support.folding import shorten
+from swarm.support.files import setting
+from swarm.support.text import shorten
 from swarm.tools.builtin.service import Service, Throttled
 
 WIKIPEDIA_DOMAIN = "wikipedia.org"
@@ -24,7 +24,7 @@ async def search(query: Annotated[str, "A few keywords."]) -> str:
     query = shorten(query.encode(errors="replace").decode(), _MAX_QUERY)
     if not query:
         raise ToolError("The query is empty. Give a few keywords.")
-    key = os.environ.get("TAVILY_API_KEY", "").strip()
+    key = setting("TAVILY_API_KEY") or ""
     # The two services share a variable for their address, and Wikipedia must not be sent Tavily's key.
     at_wikipedia = f".{urlsplit(_TAVILY.url()).hostname}".endswith(f".{WIKIPEDIA_DOMAIN}")
     results = await (_tavily(query, key) if key and not at_wikipedia else _wikipedia(query))
@@ -37,7 +37,7 @@ async def search(query: Annotated[str, "A few keywords."]) -> str:
 
 
 async def _wikipedia(query: str) -> list[_Result]:
-    contact = os.environ.get("SWARM_CONTACT", "").strip()
+    contact = setting("SWARM_CONTACT") or ""
     if not re.fullmatch(r"[ -~]*", contact):
         raise ToolError("SWARM_CONTACT must be an email address or a URL, in ASCII and on one line.")
     parameters = {

@@ -3,17 +3,16 @@
 import asyncio
 import atexit
 import json
-import os
-import threading
 from collections.abc import Coroutine, Iterable
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
+from swarm.support.background import BackgroundLoop, ForkAware
 from swarm.support.errors import ToolError, UsageError, nearest
 from swarm.support.install import extra_command
 from swarm.support.secrets import redact_error
@@ -30,7 +29,8 @@ if TYPE_CHECKING:
 _PROXY_TIMEOUTS = (408, 460, 499)
 _connections: dict[str, "_Connection"] = {}
 _inherited: list["Session"] = []
-_loop_lock = threading.Lock()
+# Not the shared background loop: a team may be built there, and listing tools blocks the caller.
+_loop = BackgroundLoop("swarm-mcp")
 
 
 class McpServers:
@@ -46,7 +46,7 @@ class McpServers:
         if key not in self._offers:
             connection = _connection_to(name, server, folder)
             self._used.add(connection)
-            listed = asyncio.run_coroutine_threadsafe(connection.list_tools(self), _loop()).result()
+            listed = _loop.submit(connection.list_tools(self)).result()
             self._offers[key] = _as_offer(name, server, connection, listed)
         return self._offers[key]
 
@@ -99,43 +99,17 @@ def disconnect() -> None:
 
 
 def _wait_for(endings: Iterable[Coroutine[Any, Any, None]]) -> None:
-    for future in [asyncio.run_coroutine_threadsafe(ending, _loop()) for ending in endings]:
+    for future in [_loop.submit(ending) for ending in endings]:
         with suppress(TimeoutError):
             future.result(10)
 
 
-def _loop() -> asyncio.AbstractEventLoop:
-    with _loop_lock:  # `cache` alone lets two threads start a loop each
-        return _start_loop()
-
-
-@cache
-def _start_loop() -> asyncio.AbstractEventLoop:
-    # Not the shared background loop: a team may be built there, and listing tools blocks the caller.
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="swarm-mcp", daemon=True).start()
-    return loop
-
-
-def _reset_after_fork() -> None:
-    """The child has no thread to run the parent's loop, and the sessions are still the parent's."""
-    global _loop_lock
-    _loop_lock = threading.Lock()
-    _start_loop.cache_clear()
-    for connection in _connections.values():
-        connection.abandon()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_after_fork)
-
-
 async def _run(connection: "_Connection", tool: str, arguments: Arguments, thread: Thread) -> str:
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(connection.call(tool, arguments), _loop()))
+    return await asyncio.wrap_future(_loop.submit(connection.call(tool, arguments)))
 
 
-class _Connection:
-    """A server's current session, replaced when it is over. The coroutines run only on `_loop()`."""
+class _Connection(ForkAware):
+    """A server's current session, replaced when it is over. The coroutines run only on `_loop`."""
 
     def __init__(self, name: str, settings: McpServer) -> None:
         self._name, self._settings = name, settings
@@ -143,9 +117,10 @@ class _Connection:
         self.instructions = ""
         self._session: Session | None = None
         self._owners: set[McpServers] = set()
+        self.watch_forks()
 
-    def abandon(self) -> None:
-        """Stop using the session without ending it."""
+    def after_fork(self) -> None:
+        """The session belongs to the parent process, so stop using it without ending it."""
         if self._session:
             _inherited.append(self._session)  # Garbage collection would run its clean-up.
         self._session = None

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from swarm.support.errors import UsageError
-from swarm.support.files import read_text
+from swarm.support.files import is_file, path_in, read_text
 from swarm.support.secrets import remember_settings
 from swarm.tools.mcp.declaration import McpServer
 
@@ -27,7 +27,7 @@ def prepare(name: str, server: McpServer, folder: Path) -> tuple[McpServer, list
     variables = _Variables(f"mcp.{name}")
     env = {}
     if "env_file" in server:
-        env = _read_env(_path(folder, variables.fill(server["env_file"], "env_file")), f"mcp.{name}.env_file")
+        env = _read_env(path_in(folder, variables.fill(server["env_file"], "env_file")), f"mcp.{name}.env_file")
         variables.used += env.values()
     env |= {key: variables.fill(text, f"env.{key}") for key, text in server.get("env", {}).items()}
     # A shell that is given "${NAME}" in its arguments would see the server's own variables too.
@@ -46,7 +46,7 @@ def prepare(name: str, server: McpServer, folder: Path) -> tuple[McpServer, list
         # A shell's script may have variables of its own.
         script = args.index("-c") + 1 if "-c" in args and Path(settings["command"]).name.endswith("sh") else None
         settings["args"] = [variables.fill(text, f"args[{n}]", leave_unset=n == script) for n, text in enumerate(args)]
-        settings["cwd"] = str(_path(folder, variables.fill(server.get("cwd", "."), "cwd")))
+        settings["cwd"] = str(path_in(folder, variables.fill(server.get("cwd", "."), "cwd")))
     _remember_credentials(settings)
     # Hiding a value such as "1" would garble the message.
     values = [value.strip() for value in variables.used if len(value.strip()) > 5]
@@ -90,14 +90,10 @@ class _Variables:
         return self.known[variable]
 
 
-def _path(folder: Path, text: str) -> Path:
-    return folder / os.path.expanduser(text)  # noqa: PTH111 - Path's own raises for an unknown user
-
-
 def _read_env(path: Path, where: str) -> dict[str, str]:
     from dotenv import dotenv_values
 
-    if not os.path.isfile(path):  # noqa: PTH113 - Path's own raises for a name that is too long
+    if not is_file(path):
         raise UsageError(f"{where} names a file that does not exist.")
     values = dotenv_values(stream=io.StringIO(read_text(path)))
     return {key: value for key, value in values.items() if value is not None}

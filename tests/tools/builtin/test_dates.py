@@ -5,7 +5,7 @@ import pytest
 from swarm.support.errors import ToolError
 from swarm.tools.builtin import convert_time, days_between, get_date
 from swarm.tools.builtin.clock import time_between
-from swarm.tools.builtin.date_text import read_date
+from swarm.tools.builtin.dates import read_date
 
 NOW = datetime(2030, 7, 1, 22, tzinfo=UTC)  # a Monday
 

@@ -114,18 +114,12 @@ class _Graph:
         packed = self.project(normed, *(f"{name}.self_attn.{part}_proj" for part in "qkv"))
         # Every fourth layer of SmolLM3 has no positions. The list's name says the opposite of its values.
         rotates = self.config["no_rope_layers"][number] if "no_rope_layers" in self.config else 1
+        past = f"past{2 * number}", f"past{2 * number + 1}"
+        # The key and value inputs stay empty, because `packed` holds them with the query.
+        inputs = packed, "", "", *past, "last", "total", *(rotations if rotates else ())
         attended = self.add(
             "GroupQueryAttention",
-            *(
-                packed,
-                "",
-                "",
-                f"past{2 * number}",
-                f"past{2 * number + 1}",
-                "last",
-                "total",
-                *(rotations if rotates else ()),
-            ),
+            *inputs,
             also=(f"present{2 * number}", f"present{2 * number + 1}"),
             domain=MICROSOFT,
             num_heads=self.config["num_attention_heads"],

@@ -82,11 +82,9 @@ def fetch(name: str = DEFAULT) -> tuple[Path, Path]:
     folder = cache_folder() / name.replace("/", "--")
     revision = DEFAULT_REVISION if name == DEFAULT else None
     try:
-        model = (
-            folder / SAFETENSORS
-            if (folder / SAFETENSORS).is_file()
-            else download(name, "onnx/model.onnx", folder, revision)
-        )
+        model = folder / SAFETENSORS
+        if not model.is_file():
+            model = download(name, "onnx/model.onnx", folder, revision)
     except ModelError as no_onnx:
         if not not_found(no_onnx):
             raise

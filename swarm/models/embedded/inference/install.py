@@ -9,6 +9,7 @@ from swarm.models.embedded.inference.files import CONFIG, GRAPH, TOKENIZER, cach
 from swarm.models.embedded.inference.libraries import require_libraries
 from swarm.models.embedded.inference.weights import ALL, DEFAULT, Weights
 from swarm.support.errors import ModelError, UsageError
+from swarm.support.files import is_file
 
 LOCAL = "local"
 NAMES = {f"{LOCAL}:{weights.key}": weights for weights in ALL}
@@ -31,8 +32,7 @@ def model_folder(weights: Weights) -> Path:
 
 def ready(weights: Weights = DEFAULT) -> bool:
     """Whether the model can run without the network."""
-    # Unlike Path's, this does not raise for a cache that cannot be read. `prepare` explains that.
-    return os.path.isfile(model_folder(weights) / GRAPH)  # noqa: PTH113
+    return is_file(model_folder(weights) / GRAPH)
 
 
 def prepare(weights: Weights = DEFAULT) -> None:
