@@ -10,12 +10,12 @@ from swarm.comparison.cases.load import Names, read_cases
 from swarm.comparison.cases.saved_threads import case_of_thread
 from swarm.comparison.cases.schema import Case, SimulatedCase
 from swarm.comparison.replay.recorded_team import (
-    AbsentModel,
-    AbsentServers,
-    NotedServers,
+    RecordingServers,
+    ReplayedModel,
+    ReplayedServers,
     models_of,
     own_names,
-    use_absent_models,
+    use_replayed_models,
 )
 from swarm.comparison.replay.recording import Recording, Variant, is_recording
 from swarm.comparison.report.baseline import Baseline
@@ -81,7 +81,7 @@ class Plan:
         remember_keys()
         replayed = self._read_recording(path_named(self.replay)) if self.replay else None
         if replayed or self.record:
-            self.servers = AbsentServers(replayed.servers) if replayed else NotedServers()
+            self.servers = ReplayedServers(replayed.servers) if replayed else RecordingServers()
         with Store(self.db if self.threads else MEMORY) as store:
             team = as_team(self.team or (store.find(self.threads[0]).team if self.threads else None))
             cases = self._runnable(self._cases(team, store))[: self.limit]
@@ -97,7 +97,7 @@ class Plan:
             job.judges = self._referee(job, self.judge_model)
         if any(isinstance(case, SimulatedCase) for case in cases):
             job.users = self._referee(job, self.user_model)
-        for runtime in variants.values():  # loading a model is no part of the first case's time
+        for runtime in variants.values():  # Load models now, so that the first case's time leaves that out.
             runtime.prepare_models()
             runtime.warm_models()
         if self.record:
@@ -106,7 +106,7 @@ class Plan:
 
     def finish(self, job: Job, runs: Runs) -> dict[str, Any]:
         """The report, once the recording and the JUnit file are written."""
-        if self.record and job.recording and isinstance(self.servers, NotedServers):
+        if self.record and job.recording and isinstance(self.servers, RecordingServers):
             names = {name for runtime in job.variants.values() for name in own_names(runtime.compile().roster)}
             job.recording.write(path_named(self.record), self.servers.secrets, names)
         report = report_of(job, runs) | {"notes": self.notes}
@@ -186,14 +186,14 @@ class Plan:
             if variant.name in names and not (variant.name == FAST and self.fast_routing is False and recorded[1:]):
                 # A model object replaces every model of the team, so that none needs its key or its weights.
                 variants[label] = self._runtime(team, variant.name, _placeholder())
-                use_absent_models(variants[label].compile().roster, variant.models)
+                use_replayed_models(variants[label].compile().roster, variant.models)
         models = ", ".join(dict.fromkeys(variant.model for variant in recording.variants.values()))
         if any(isinstance(model, str) and model.rpartition(":")[2] not in models for model in self.models):
             self.notes.append(f"--model has no effect on a replay, whose replies came from {models}.")
         return variants
 
     def _new_recording(self, job: Job) -> Recording:
-        assert isinstance(self.servers, NotedServers)
+        assert isinstance(self.servers, RecordingServers)
         judge = job.judges[0].name if job.judges else None
         recording = Recording(route_only=job.route_only, repeat=job.repeat, judge_model=judge)
         for label, runtime in job.variants.items():
@@ -204,9 +204,9 @@ class Plan:
         return recording
 
     def _referee(self, job: Job, named: Any) -> list[Model]:
-        """By default the entry's model in the first variant, so that all variants meet the same judge and user."""
+        """By default the entry's model in the first variant, so that all variants share a judge and a user."""
         if job.recording and job.replaying:
-            return [AbsentModel(job.recording.judge_model or "the recorded model", "", {})]
+            return [ReplayedModel(job.recording.judge_model or "the recorded model", "", {})]
         runtime = next(iter(job.variants.values()))
         roster = runtime.compile().roster
         entry_first = (roster.members[roster.entry], *roster.members.values())

@@ -22,7 +22,7 @@ _FRACTION = re.compile(r"(?<!\d)\d{1,3}\.$")
 
 
 def cards_in(text: str, labels: Labels) -> Iterator[Span]:
-    """The places may overlap."""
+    """The spans of card numbers. They may overlap."""
     for found in _UNBROKEN.finditer(text):
         start, end = found.span()
         if _passes_luhn(digits := digits_in(found[0])) and not _FRACTION.search(text, max(start - 5, 0), start):
@@ -35,7 +35,7 @@ def cards_in(text: str, labels: Labels) -> Iterator[Span]:
         if _is_card(digits_in(found[0])) and not _in_table(text, found):
             yield found.span()
     for found in _RUN.finditer(text):
-        fits = 13 < len(found[0]) < 120 and _is_even(found[0]) and _is_card(digits_in(found[0]))
+        fits = 13 < len(found[0]) < 120 and _is_evenly_grouped(found[0]) and _is_card(digits_in(found[0]))
         if fits and labels.at(found.start()) != ("reference", True):
             yield found.span()
     for found in _LOOSE_RUN.finditer(text):
@@ -58,7 +58,7 @@ def _in_fours(text: str, chain: re.Match[str], labels: Labels) -> list[Span]:
 
 
 def _after_label(text: str, run: re.Match[str], labels: Labels) -> Iterator[Span]:
-    """What is called a card may be spaced in any way."""
+    """After a label such as "card", the digits may be spaced in any way."""
     digits, start = "", run.start()
     for group in _DIGITS.finditer(text, start, min(run.end(), start + 250)):
         if len(digits := digits + group[0]) > 19:
@@ -67,8 +67,8 @@ def _after_label(text: str, run: re.Match[str], labels: Labels) -> Iterator[Span
             yield start, group.end()
 
 
-def _is_even(run: str) -> bool:
-    """Whether the groups are spaced and sized as someone would who copies one number."""
+def _is_evenly_grouped(run: str) -> bool:
+    """Whether the groups have regular sizes and separators, as when someone types one long number."""
     sizes, gaps = [len(group) for group in _DIGITS.findall(run)], set(_DIGITS.split(run)[1:-1])
     if len({gap for gap in gaps if "\n" not in gap}) > 1 or (gaps == {"."} and len(sizes) == 2):
         return False

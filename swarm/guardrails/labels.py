@@ -52,7 +52,7 @@ class Label(NamedTuple):
 
 
 class _Heading(NamedTuple):
-    """It holds for the text from `start` to `end`."""
+    """A table's heading row, which applies to the text from `start` to `end`."""
 
     start: int
     end: int
@@ -61,7 +61,7 @@ class _Heading(NamedTuple):
 
 
 class Labels:
-    """`question` is what the text answers. It labels a figure that has no label of its own, but never surely."""
+    """`question` is the message that the text answers. It gives unlabelled figures a label that is not `sure`."""
 
     def __init__(self, text: str, question: str = "") -> None:
         self.text = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", " "), text)  # so that a row is one line
@@ -80,7 +80,7 @@ class Labels:
         return Label(column[1], column[2] and not any(map(str.isalpha, before)))
 
     def _column(self, start: int) -> tuple[str, Kind | None, bool] | None:
-        """The delimiter of the table that this place is in, what the heading says of its column, and whether surely."""
+        """If this position is in a table: its delimiter, the label of the column, and whether the label is sure."""
         if not (at := bisect_right(self._headings, start, key=lambda one: one.start)):
             return None
         _, end, delimiter, kinds = self._headings[at - 1]
@@ -92,7 +92,7 @@ class Labels:
         if len(_cells(before + rest, delimiter)) != len(kinds):
             return None
         kind = kinds[max(len(_cells(before, delimiter)) - 1, 0)]
-        # Two lines of prose with a comma in each look like a table too, and must not shield a number.
+        # Two lines of prose with a comma in each look like a table too, and must not keep a number from being redacted.
         return delimiter, kind, kind in ("phone", "card") or len(kinds) > 2 or not before.endswith(" ")
 
     @cached_property

@@ -49,7 +49,7 @@ def phones_in(text: str, labels: Labels) -> Iterator[Span]:
 
 
 def _among_figures(text: str, run: re.Match[str], label: Label) -> Iterator[Span]:
-    """A number that stands next to other figures must show by itself where it starts."""
+    """Phone numbers inside a longer run of figures. Each needs a label, or a clear start such as + or 0."""
     words, at = [word.span() for word in _WORD.finditer(text, *run.span())], 0
     named = label.kind == "phone" and len(words) <= 24
     while at < len(words):
@@ -67,7 +67,7 @@ def _among_figures(text: str, run: re.Match[str], label: Label) -> Iterator[Span
 
 
 def _fits(text: str, start: int, end: int, label: Label) -> bool:
-    """Whether nothing around it makes it an amount, or a part of a code."""
+    """False if the surrounding text makes the figure an amount or part of a code."""
     if _NOT_BEFORE.match(text, end):
         return False
     escaped = text[max(start - 2, 0) : start] in ("\\n", "\\t")
@@ -92,7 +92,7 @@ def _is_phone(written: str, label: Label, alone: bool = True) -> bool:
     if written.count(")") > written.count("(") or (
         (first := _NORTH_AMERICAN.match(written)) and written[first.end() :][:1] == " "
     ):
-        return False  # it has taken in a figure beside it
+        return False  # The match includes a neighbouring figure.
     is_amount = _RANGE.fullmatch(written) or _THOUSANDS.fullmatch(written)
     if label == ("phone", True):
         return len(digits) <= 14 or (digits.startswith("00") and _is_international(digits[2:], True)) or "+" in written

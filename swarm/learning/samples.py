@@ -28,7 +28,7 @@ class Sample:
 
 
 def from_team(team: Team) -> Iterator[Sample]:
-    """Each agent's examples and description, and what is said in any conversation without a change of subject."""
+    """Each agent's examples and description, and small talk and follow-ups, which should cause no handoff."""
     from swarm.models.embedded.choosing import FOLLOW_UPS, PLEASANTRIES
 
     yield from (Sample(text, None, None) for text in (*PLEASANTRIES, *FOLLOW_UPS))
@@ -44,7 +44,7 @@ def from_cases(team: Team, cases: Iterable[Case], source: str) -> Iterator[Sampl
         for turn in case.turns:
             if len(turn.agents) == 1:
                 yield Sample(turn.user, holder, turn.agents[0], f"{source} {case.id}")
-            holder = _keeper(team, turn.agents[-1]) if turn.agents else holder
+            holder = _next_holder(team, turn.agents[-1]) if turn.agents else holder
 
 
 def from_threads(team: Team, store: Store) -> Iterator[Sample]:
@@ -60,13 +60,13 @@ def from_threads(team: Team, store: Store) -> Iterator[Sample]:
             served = [verdict.agent] if verdict.agent else served_by(before_staff(turn))[0] if went_well else []
             if len(served) == 1 and served[0] in names and isinstance(turn[0], UserMessage) and not turn[0].barred:
                 yield Sample(turn[0].text, holder, served[0], f"thread {row.thread_id}")
-            holder = _keeper(team, served[-1]) if served and served[-1] in names else holder
+            holder = _next_holder(team, served[-1]) if served and served[-1] in names else holder
             moves = [entry for entry in turn if isinstance(entry, Transfer) and entry.branch == MAIN]
             if any(move.by for move in moves) and not verdict.agent:  # A person decided where the thread went.
                 holder = moves[-1].holder.split("/")[0]
 
 
-def _keeper(team: Team, name: str) -> str:
+def _next_holder(team: Team, name: str) -> str:
     """Who has the thread once this agent has answered."""
     agent = next(agent for agent in team.agents if agent.name == name)
     return team.entry if agent.hand_back or agent.team is not None else name

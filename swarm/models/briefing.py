@@ -16,7 +16,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Profile:
-    """What is known of an agent. `via` is the offered handoff tool that leads towards it, `through` an agent."""
+    """An agent. `via` is the handoff tool that leads towards it, and `through` an agent on the way."""
 
     name: str
     description: str

@@ -43,14 +43,14 @@ _BRIEF = re.compile(r"\bper[- ](min|sec)")
 _DAILY_QUOTA_ID = re.compile(r"quota_?id\W+\w*PerDay", re.IGNORECASE)
 _KEY = re.compile(r"invalid (x-)?api[ -]key|api key (not valid|invalid|expired)|incorrect api key")
 # llama.cpp and Ollama answer 500 to requests that will never work.
-_HOPELESS = re.compile(
+_TEMPLATE_ERROR = re.compile(
     r"jinja (exception|flag|template)|chat template|\btemplate(:| error)"
     r"|must alternate|must be at the beginning|failed to parse messages"
 )
 
 
 class Fault(Exception):
-    """One request went wrong. `said` is the provider's whole complaint, and `wait` the pause that it asked for."""
+    """A failed request. `said` is the provider's error body, and `wait` the seconds that it asked us to wait."""
 
     def __init__(self, sort: Sort, message: str, wait: float | None = None, said: str = "", status: int = 0) -> None:
         super().__init__(redact_error(message))
@@ -91,7 +91,7 @@ def _by_code(status: int, complaint: Complaint, said: str) -> Sort | None:
 
 
 def _by_words(status: int, complaint: Complaint, wait: float | None) -> Sort | None:
-    """For providers that give one status and code to faults of several sorts."""
+    """Classify by the message, for providers that use one status and code for different errors."""
     words = _QUOTED.sub(" ", complaint.words).lower()
     if status == 429:
         cause = re.split(r"[.!;] ", words)[0]  # what follows is advice, which may name any limit
@@ -107,7 +107,7 @@ def _by_words(status: int, complaint: Complaint, wait: float | None) -> Sort | N
         return "credit"
     if words.startswith("failed to call a function"):  # Groq's client drops the code of an error in a stream
         return "transient"
-    return "permanent" if status == 500 and _HOPELESS.search(words) else None
+    return "permanent" if status == 500 and _TEMPLATE_ERROR.search(words) else None
 
 
 def _by_status(status: int, headers: Mapping[str, str]) -> Sort:

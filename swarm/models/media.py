@@ -70,7 +70,7 @@ class Showing:
         if not (sent and refusal):
             return False
         kind, words = (named or sent)[0], fault.complaint.words
-        # One bad file must not blind the model for every thread.
+        # Drop a whole kind of file only if the model lacks support for it, not because one file is bad.
         if _NO_SUPPORT.search(words) and not _THIS_FILE.search(words):
             self._suspects.blind_to.add(kind)
         else:

@@ -19,7 +19,7 @@ IDLE_SECONDS = 30
 
 
 async def in_thread(function: Callable[[], T]) -> T:
-    """Run on a daemon thread. A caller that is cancelled leaves it behind, and the process can still exit."""
+    """Run on a daemon thread. If the caller is cancelled the thread runs on, but does not block exit."""
     return await asyncio.wrap_future(_threads.submit(contextvars.copy_context().run, function))
 
 

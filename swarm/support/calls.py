@@ -31,7 +31,7 @@ class Call:
 
 @dataclass(slots=True)
 class Usage:
-    """What some requests cost. None is unknown. `counted` is the total of tokens, with estimates for those."""
+    """What some model calls cost. None means unknown. `counted` totals the tokens, estimating unknown counts."""
 
     calls: int = 0
     input: int | None = 0

@@ -1,4 +1,4 @@
-"""One error root, with a branch for each party that can be at fault."""
+"""The errors. Each subclass of SwarmError says who is at fault: the user, a model, the database or a tool."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -25,11 +25,11 @@ class OtherUser(Forbidden):
 
 
 class Conflict(UsageError):
-    """The request was meant for a state that the thread has left."""
+    """The thread has changed since the request was made, so the request no longer applies."""
 
 
 class AmbiguousYes(Conflict):
-    """A yes or an answer named no call, and may have been meant for another than those that wait."""
+    """An approval or an answer named no call, and could have been meant for an earlier pause."""
 
     cause = "Nothing was decided: this could be meant for an earlier request, so a yes must name its call."
 

@@ -74,7 +74,7 @@ def load_env(path: Path = Path(".env")) -> None:
 
     text = read_text(path)
     for binding in parse_stream(io.StringIO(text)):
-        # A name may stand alone, but a key that was pasted without its name may not.
+        # Accept a bare variable name, but refuse an API key that was pasted without `NAME=`.
         form = r"\w+" if binding.value is None else r"[\w.-]+"
         if binding.error or (binding.key and not re.fullmatch(form, binding.key, re.ASCII)):
             # The line is not quoted, since it may hold a key.

@@ -11,7 +11,7 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def clean(value: Any) -> Any:
-    """Text, or JSON data, without keys and without the characters that a database or UTF-8 cannot hold."""
+    """Text, or JSON data, without API keys and without the characters that a database or UTF-8 cannot hold."""
     if isinstance(value, str):
         return redact(value if value.isascii() and "\0" not in value else _UNSTORABLE.sub("\ufffd", value))
     if isinstance(value, dict):

@@ -67,12 +67,12 @@ def with_server_tools(agents: Sequence[tuple[Team, ResolvedAgent]], servers: Mcp
             shared = {one.name: replace(one, name=names[one.tool.source]) for one in served}
             texts = [text for text in _instructions(team, member, servers, list(shared.values())) if text not in told]
             told.update(texts)
-            member = _absorb(member, shared, texts)
+            member = _with_tools(member, shared, texts)
         equipped.append(member)
     return equipped
 
 
-def _absorb(member: ResolvedAgent, served: dict[str, ServerTool], instructions: list[str]) -> ResolvedAgent:
+def _with_tools(member: ResolvedAgent, served: dict[str, ServerTool], instructions: list[str]) -> ResolvedAgent:
     """`served` is keyed by the names that the agent's settings use."""
 
     def new(name: str) -> str:
@@ -102,7 +102,7 @@ def _offers(team: Team, member: ResolvedAgent, servers: McpServers) -> dict[str,
 
 
 def _distinct_names(offered: list[tuple[str, Tool]], own: Iterable[str]) -> dict[Any, str]:
-    """A name for each tool's source. Only a name that clashes gains its server's, and an agent's own tools never do."""
+    """A unique name for each MCP tool, by its source. A name that clashes gets its server's name as a prefix."""
     sources: dict[str, set[Any]] = defaultdict(set, {name: {None} for name in own})
     for _, tool in offered:
         sources[tool.name].add(tool.source)

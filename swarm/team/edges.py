@@ -12,9 +12,9 @@ from swarm.team.resolved import ResolvedTeam
 
 @dataclass(frozen=True)
 class Guard:
-    """What stands before an edge or a tool. `ambiguous` names an agent whose ways in have differing conditions.
+    """The conditions and approval on an edge or a tool. `ambiguous` names an agent whose inbound conditions differ.
 
-    Each of `approve_if` says whether one call needs a yes, and may describe it.
+    Each function in `approve_if` decides whether a call needs approval, and may describe the call.
     """
 
     conditions: tuple[Condition, ...] = ()
@@ -65,8 +65,8 @@ def paths_from(team: ResolvedTeam, start: str) -> dict[str, list[str]]:
 def first_steps(team: ResolvedTeam, start: str) -> dict[str, list[str]]:
     """For each agent within reach, the neighbours that start a shortest way to it, the best first.
 
-    An agent that a request only passes through might act on it. So the best is the entry, whose job is routing, and
-    then whoever can do least. A guarded way is given only where no open one is as short.
+    An agent on the way might act on a request that it should only pass on. So the entry, which routes, ranks first,
+    then the agent with the fewest approvals and tools. A guarded edge is listed only if no open path is as short.
     """
 
     def risk(step: str) -> tuple[bool, int, int]:

@@ -20,7 +20,7 @@ Guardrail = Function | Rule
 
 @dataclass(frozen=True)
 class Hooks:
-    """What a team or an agent may declare. Joined with `|`, the left one's come first and so are outermost."""
+    """What a team or an agent may declare. In `a | b`, the hooks of `a` come first, and so wrap those of `b`."""
 
     input: tuple[Guardrail, ...] = ()
     output: tuple[Guardrail, ...] = ()
@@ -33,7 +33,7 @@ class Hooks:
 
 @dataclass(frozen=True)
 class OwnCode:
-    """What only an agent may declare, with its references followed."""
+    """The code that an agent may declare but a team may not, with its references resolved."""
 
     prompt: str | Function = ""
     on_enter: Function | None = None
@@ -42,7 +42,7 @@ class OwnCode:
 
 
 def unique(items: Iterable[Any]) -> tuple[Any, ...]:
-    """A user's callable object need not be hashable."""
+    """The items without repeats, in order. They need not be hashable."""
     kept: list[Any] = []
     for item in items:
         kept += [] if item in kept else [item]

@@ -1,4 +1,4 @@
-"""An agent with its references followed, and with the edges that it and its tools declare."""
+"""An agent with its references resolved to Python objects, and with the edges that it and its tools declare."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -43,7 +43,7 @@ class ResolvedAgent:
         return self.own_handoffs.get(target) or self.named.get(target) or transfer_name(target)
 
     def spellings(self, target: str) -> set[str]:
-        """The names by which `approve` may mean that handoff."""
+        """The names that `approve` accepts for the handoff to `target`."""
         return {TRANSFER + target, self.way_to(target)}
 
 

@@ -128,7 +128,7 @@ def check(value: Any, kind: Any, where: str, table: Any = None) -> None:
     try:
         _adapter(kind).validate_python(list(value) if isinstance(value, tuple) else value, strict=True)
     except ValidationError as error:
-        # Of a union's complaints, the deepest is about the alternative that was meant.
+        # Pydantic reports an error for each member of a union. The deepest is for the member that was meant.
         problem = max(error.errors(), key=lambda found: (found["type"] == "extra_forbidden", len(found["loc"])))
         where += _path(value, problem["loc"])
         if problem["type"] == "extra_forbidden":

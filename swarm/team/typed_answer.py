@@ -57,7 +57,7 @@ class TypedAnswer:
         for holder, key, old, _ in changes:  # so that each change is tried in an answer that is otherwise valid
             holder[key] = old
         for holder, key, _, new in changes:
-            for value in (new, None, new):  # if neither fits, the answer stays invalid, but without the old value
+            for value in (new, None, new):  # If neither fits, keep the rewrite: the old value must not come back.
                 holder[key] = value
                 if not self.read(json.dumps(root[0]))[1]:
                     break
@@ -77,7 +77,7 @@ def data_in(text: str) -> tuple[Any, bool]:
 
 
 def _changes(old: Any, new: Any) -> Iterator[tuple[Any, Any, Any, Any]]:
-    """For each value that differs in two lists or objects of one shape: what holds it in `new`, its key, and both."""
+    """(container in `new`, key, old value, new value) for each difference between two values of the same shape."""
     keys = zip(old, new, strict=True) if isinstance(new, dict) else enumerate(range(len(new)))
     for was, key in keys:
         if isinstance(new[key], dict | list):

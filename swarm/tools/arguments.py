@@ -1,4 +1,4 @@
-"""Reading a model's arguments against a JSON schema: repairing harmless slips, and refusing the rest."""
+"""Checking a model's arguments against a JSON schema, after repairing harmless mistakes such as "12" for 12."""
 
 import json
 import re
@@ -24,7 +24,7 @@ _TYPES = {
 
 
 class Mender:
-    """Mends the slips that have one meaning. `faults` collects each true or false that stood for a number."""
+    """Repairs mistakes that are unambiguous. `faults` lists each boolean that was given in place of a number."""
 
     def __init__(self, root: Schema) -> None:
         self._root = root
@@ -91,7 +91,7 @@ def validate(arguments: dict[str, Any], schema: Schema) -> None:
     from referencing import Registry
 
     # An empty registry, so that a schema's $ref is never fetched from the network.
-    validator = validators.validator_for(schema)(_without_foreign_patterns(schema), registry=Registry())
+    validator = validators.validator_for(schema)(_without_unsupported_patterns(schema), registry=Registry())
     for problem in validator.iter_errors(arguments):
         raise ToolError(": ".join([*map(str, problem.path), problem.message[:300]]))
 
@@ -125,7 +125,7 @@ def _takes_numbers(option: Schema) -> bool:
 
 
 def _fits(value: Any, options: list[Schema]) -> bool:
-    """Whether some option takes a value of this type, and lists it if it lists any."""
+    """Whether some option accepts the value's type and, if that option has an enum, the value itself."""
     types = {_TYPES.get(type(value))}
     if type(value) is int or (type(value) is float and value.is_integer()):
         types = {"integer", "number"}
@@ -177,19 +177,19 @@ def _compiles(pattern: str) -> bool:
     return True
 
 
-def _without_foreign_patterns(node: Any) -> Any:
+def _without_unsupported_patterns(node: Any) -> Any:
     """A schema without the rules that need a pattern which Python cannot read. Those are left to the tool."""
     if isinstance(node, list):
-        return [_without_foreign_patterns(item) for item in node]
+        return [_without_unsupported_patterns(item) for item in node]
     if not isinstance(node, dict):
         return node
-    kept = {key: _without_foreign_patterns(value) for key, value in node.items()}
+    kept = {key: _without_unsupported_patterns(value) for key, value in node.items()}
     if isinstance(node.get("pattern"), str) and not _compiles(node["pattern"]):
         del kept["pattern"]
     if not all(map(_compiles, node.get("patternProperties", ()))):
         for key in ("patternProperties", "additionalProperties", "unevaluatedProperties"):
             kept.pop(key, None)
-    # Under these keywords, a looser rule would refuse more.
+    # Dropping a pattern under "not", "if" or "oneOf" could reject valid arguments, so relax these too.
     for key in ("not", "if"):
         if kept.get(key) != node.get(key):
             del kept[key]

@@ -1,4 +1,4 @@
-"""What a tool returned, as text for a model. Libraries' types are known by their methods, so none is imported."""
+"""A tool's result as text for a model. Types such as data frames are recognised by their methods, without imports."""
 
 import dataclasses
 import inspect
@@ -19,7 +19,7 @@ from swarm.documents.attachments import MAX_BYTES, MAX_FILES, Attachment, conten
 from swarm.support.text import to_json
 
 MOST_ITEMS = 100_000  # of one generator
-_MOST_OBJECTS, _DEEPEST_OBJECT = 100_000, 6  # an object's attributes may lead to the whole program
+_MOST_OBJECTS, _DEEPEST_OBJECT = 100_000, 6  # Following attributes without a limit could read the whole program.
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _TEXT_BLOCK = {"type", "text", "id", "index", "annotations", "extras", "cache_control"}
 
@@ -69,8 +69,8 @@ def as_text(result: Any) -> str:
         if isinstance(result, dict) and (text := _block_picture(result)):
             return text
         if isinstance(result, dict) and any(isinstance(key, tuple) for key in result):
-            return str({key: _Reader().read(value) for key, value in result.items()})  # JSON has no such keys
-        return to_json(_Reader().read(result))
+            return str({key: _JsonConverter().read(value) for key, value in result.items()})  # JSON has no such keys
+        return to_json(_JsonConverter().read(result))
     except Exception:  # the tool has run, and must not look as if it had failed
         return _label(result)
 
@@ -88,7 +88,7 @@ def rows_of(source: Iterator[Any]) -> Iterator[Any]:
     return (_record(names, row) if type(row) is tuple else row for row in source)
 
 
-class _Reader:
+class _JsonConverter:
     """Turns one value into JSON data."""
 
     def __init__(self) -> None:
@@ -116,7 +116,7 @@ class _Reader:
         if isinstance(value, IOBase | type) or inspect.isroutine(value) or inspect.ismodule(value):
             return _label(value)
         if isinstance(value, BaseModel):
-            # Its own serializers say what is shown. A field that they cannot put into JSON is read here.
+            # Use the model's own serializers, and `read` for any field that they cannot turn into JSON.
             with suppress(ValueError):
                 return value.model_dump(mode="json", by_alias=True, fallback=self.read, warnings=False)
             return self.read(value.model_dump(by_alias=True, warnings=False))
@@ -193,7 +193,7 @@ def _record(names: Iterable[Any], row: Iterable[Any]) -> dict[Any, Any]:
 
 
 def _attributes(value: Any) -> dict[str, Any]:
-    """The public ones. Properties may do work, so they are read only from an object that has nothing else."""
+    """Its public attributes. Properties may have side effects, so they are read only if there are no others."""
     stored = [*getattr(value, "__dict__", ()), *_members(value, inspect.ismemberdescriptor)]
     computed = _members(value, lambda member: isinstance(member, property | cached_property))
     found = {}
@@ -239,7 +239,7 @@ def _block_text(block: dict[str, Any]) -> str | None:
 
 
 def _has(value: Any, *names: str) -> bool:
-    """Asks the class, since some objects make up any attribute that they are asked for."""
+    """Checks the class, because proxies and mocks claim to have every attribute."""
     return all(hasattr(type(value), name) for name in names)
 
 

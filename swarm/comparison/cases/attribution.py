@@ -20,7 +20,7 @@ from swarm.tools.tool import TRANSFER
 def served_by(turn: list[Entry]) -> tuple[list[str], list[str]]:
     """The team's members that served a turn: all of them, and those that it ended with.
 
-    In a swarm an agent serves by answering, or is about to if the turn was halted at its first tool, or waits.
+    In a swarm these are the agents that answered, and the one that was working if the turn stopped or paused.
     Under a supervisor the workers serve, and the turn ends with those of the last round.
     """
 
@@ -56,7 +56,7 @@ def before_staff(turn: list[Entry]) -> list[Entry]:
 
 
 def calls_made(turn: list[Entry]) -> list[tuple[str | None, Call]]:
-    """Each call of a tool, with its agent. One that was denied, or that waits, was still the model's choice."""
+    """Each call of a tool, with its agent. Denied and pending calls count, since the model chose them."""
     latest = {entry.call: entry for entry in turn if isinstance(entry, Pause | ToolResult)}
     return [
         (entry.agent, call)

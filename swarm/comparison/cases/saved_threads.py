@@ -1,4 +1,4 @@
-"""A saved thread as a case: what happened is what is expected, unless a label says otherwise."""
+"""A saved thread as a case. The case expects what happened in the thread, unless a label corrects it."""
 
 import json
 import re
@@ -72,7 +72,7 @@ def case_of_thread(store: Store, prefix: str, names: Names | None = None) -> Cas
         raise UsageError(f'The thread "{row.thread_id}" has no turns{but}.')
     values = {key: value for key, value in turns[0].set_values.items() if value is not None}
     turns[0].set_values = {}
-    # Another routing may make a call a turn sooner or later, and it must not really happen again.
+    # Share results across turns: another routing may make the call in a different turn, and it must not run for real.
     results: Results = {tool: result for turn in reversed(turns) for tool, result in turn.results.items()}
     for one in turns:
         one.results = {tool: result for tool, result in one.results.items() if result != results[tool]}
@@ -127,7 +127,7 @@ def _expect(expected: Expected, turn: list[Entry], verdict: Verdict, tools: Coll
 
 
 def _replay_of(turn: list[Entry], tools: Collection[str]) -> Expected:
-    """The message, and all that the turn was given afterwards."""
+    """The user's message, with the tool results, approvals, answers and staff replies that the turn received."""
     assert isinstance(turn[0], UserMessage)
     results = _stand_ins(turn, tools)
     # A case holds no files, so it only names them.
@@ -138,9 +138,9 @@ def _replay_of(turn: list[Entry], tools: Collection[str]) -> Expected:
     interrupts = _interrupts_in(turn)
     inner = {call.name for call in calls_in(turn).values() if call.id in interrupts}
     for tool, decisions in _decisions(turn).items():
-        if tool in inner:  # No result can stand in for a compiled agent's own tool, so only a no is given again.
+        if tool in inner:  # No result can stand in for a compiled agent's own tool, so replay only denials.
             decisions = [one if isinstance(one, str) else False for one in decisions]
-        # A yes to a call that never ran has no result to stand in for it, so it would really run.
+        # Leave out an approval whose call has no saved result, because the replay would run the real tool.
         if any(decisions) and (tool in results or tool not in tools or tool == WRITE_NOTE):
             approve[tool] = decisions[0] if len(decisions) == 1 else decisions
     expected.approve = approve or None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 Arguments = dict[str, Any]
-# True is yes, False is no, a text is no with a reason, and an object is yes with these arguments.
+# True approves, False denies, a text denies with that reason, and an object approves with those arguments.
 Decision = bool | str | Arguments
 Texts = str | list[str] | None
 _Status = Literal["done", "limited", "blocked", "needs_approval", "needs_input", "needs_human"]
@@ -44,7 +44,7 @@ class Said(_Shape):
 
 
 class StandIn(BaseModel, strict=True, extra="forbid"):
-    """What a call gives in place of running. Among several, a call takes one whose `arguments` it has."""
+    """A canned result that replaces a tool call. If there are several, one with matching `arguments` is used."""
 
     text: str = ""
     arguments: Arguments | None = None
@@ -107,7 +107,7 @@ class Expected(Checks):
     @field_validator("status", "rubric", "answers", "staff", mode="wrap")
     @classmethod
     def _ignored_if_malformed(cls, value: Any, validate: Any, info: ValidationInfo) -> Any:
-        """Files may use these names for purposes of their own. A near miss for a status is a slip, and is refused."""
+        """Warn and ignore, since a file may use these keys for its own purposes. A misspelt status is refused."""
         try:
             return validate(value)
         except ValidationError as error:
@@ -154,7 +154,7 @@ def listed(given: Any) -> list[Any]:
 
 
 def problem_in(error: ValidationError) -> tuple[str, str]:
-    """Where it is, and what. Of a union's attempts, the one that got furthest says the most."""
+    """The error's location and message. For a union, the deepest error is the most informative."""
 
     def path(problem: Any) -> list[str]:
         steps = map(str, problem["loc"])

@@ -21,7 +21,7 @@ from swarm.tools.tool import Tool
 _SENT_SETTINGS = ("name", "temperature", "max_tokens", "max_completion_tokens")
 
 
-class AbsentModel(Model):
+class ReplayedModel(Model):
     """Has a recorded model's window and abilities, since they shape requests. The tape gives its replies."""
 
     briefed = False
@@ -41,16 +41,16 @@ def models_of(roster: Roster) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-def use_absent_models(roster: Roster, recorded: dict[str, list[dict[str, Any]]]) -> None:
-    absent: dict[str, list[Model]] = {}
+def use_replayed_models(roster: Roster, recorded: dict[str, list[dict[str, Any]]]) -> None:
+    replayed: dict[str, list[Model]] = {}
     for user in _users_of_models(roster):
-        absent[user] = []
+        replayed[user] = []
         for facts in recorded.get(user) or [{"name": "none", "origin": "", "window": None, "schemas": False}]:
-            absent[user].append(model := AbsentModel(facts["name"], facts["origin"], {}, facts["window"]))
+            replayed[user].append(model := ReplayedModel(facts["name"], facts["origin"], {}, facts["window"]))
             model.takes_response_format, model.briefed = facts["schemas"], facts.get("briefed", False)
     for member in roster.members.values():
-        member.models = absent.get(member.name, [])
-        member.judges = {rule: absent[f"rule: {rule.rule}"] for rule in member.judges}
+        member.models = replayed.get(member.name, [])
+        member.judges = {rule: replayed[f"rule: {rule.rule}"] for rule in member.judges}
 
 
 def _users_of_models(roster: Roster) -> dict[str, list[Model]]:
@@ -93,7 +93,7 @@ def _keys_in(value: Any) -> Iterator[str]:
         yield from _keys_in(item)
 
 
-class NotedServers(McpServers):
+class RecordingServers(McpServers):
     """Real servers, whose offers are noted for a recording."""
 
     def __init__(self) -> None:
@@ -115,7 +115,7 @@ class NotedServers(McpServers):
         return offer
 
 
-class AbsentServers(McpServers):
+class ReplayedServers(McpServers):
     """Offers what the recorded servers did."""
 
     def __init__(self, noted: dict[str, dict[str, Any]]) -> None:

@@ -102,7 +102,7 @@ class Recording(BaseModel):
         for (variant, name, repeat), (case, tape) in sorted(self._tapes.items(), key=lambda item: item[0]):
             exchanges = [asdict(exchange) for exchange in tape.exchanges]
             for exchange in exchanges:
-                # A request needs no names, since any word matches what is hidden in it.
+                # Names may be hidden in a request, because a replay matches [hidden] with any word.
                 exchange["request"] = hidden(exchange["request"], hide)
                 exchange["outcome"] = hidden(exchange["outcome"], hide, names)
                 texts |= (parts := {part: _digest(part) for part in exchange["request"]})
@@ -141,7 +141,7 @@ def secrets_in(variables: Mapping[str, str]) -> set[str]:
 
 
 def written_forms(secrets: Collection[str]) -> list[str]:
-    """Each as it is and as JSON escapes it, the longest first. A request quotes arguments, which may hold JSON."""
+    """Each secret with its JSON-escaped forms, longest first. Escapes nest, since arguments may contain JSON."""
     forms = set(secrets)
     for _ in range(_DEEPEST_QUOTING):
         forms |= {json.dumps(form, ensure_ascii=only)[1:-1] for form in forms for only in (True, False)}
@@ -149,7 +149,7 @@ def written_forms(secrets: Collection[str]) -> list[str]:
 
 
 def hidden(value: Any, secrets: list[str], names: Collection[str] = ()) -> Any:
-    """JSON data without these texts. A replay needs the `names`, so they stay where they stand alone or in quotes."""
+    """JSON data with the secrets replaced. `names` are kept where they are a whole string or in quotes."""
     if isinstance(value, dict):
         return {hidden(key, secrets, names): hidden(item, secrets, names) for key, item in value.items()}
     if not isinstance(value, str):

@@ -30,7 +30,7 @@ Live = Callable[[], Awaitable[Outcome]]
 
 @dataclass
 class Exchange:
-    """`began` and `ended` count the starts and ends of a tape's exchanges, and so give the order of parallel work."""
+    """One request and its outcome. `began` and `ended` are ticks of a counter, which order parallel work."""
 
     who: str
     request: list[str]

@@ -43,7 +43,7 @@ def page_of(report: dict[str, Any], team: Team) -> str:
         rows=table_rows(report),
         colours={name: COLOURS[place % len(COLOURS)] for place, name in enumerate(routings)},
         accuracy="right agent" if accuracy == "routed_right" else "passed all checks",
-        charts=[chart for label in _AXES if (chart := _chart(routings, accuracy, label))],
+        charts=charts_of(routings, accuracy),
         baseline=describe_baseline(report["baseline"]) if report.get("baseline") else [],
         checks=CHECKS,
         expectations=_expectations,
@@ -132,8 +132,13 @@ def _matrix(team: Team, report: dict[str, Any], name: str) -> dict[str, Any] | N
     return {"rows": rows, "columns": order, "counts": counts, "most": max(counts.values())} if counts else None
 
 
+def charts_of(routings: dict[str, Figures], accuracy: str) -> list[dict[str, Any]]:
+    """Charts of each routing's rate against its calls, its tokens and its time."""
+    return [chart for label in _AXES if (chart := _chart(routings, accuracy, label))]
+
+
 def _chart(routings: dict[str, Figures], accuracy: str, label: str) -> dict[str, Any] | None:
-    """Each routing's rate against one of its costs. Positions are in pixels from the lower left corner."""
+    """Both axes cover only the range of the data. Positions are in pixels from the lower left corner."""
     values = {name: _AXES[label](figures) for name, figures in routings.items() if figures["rates"][accuracy]}
     known = {name: value for name, value in values.items() if value is not None}
     if not known:

@@ -10,7 +10,7 @@ from swarm.graph.roster import Roster
 from swarm.log.entries import Entry
 from swarm.support.text import clip, to_json
 
-# Each check, and what a reader is told that it is.
+# Each check's key, and its name in reports.
 CHECKS = {
     "routed_right": "agent",
     "tools_right": "tools",

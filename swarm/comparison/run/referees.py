@@ -30,7 +30,7 @@ Message = dict[str, Any]
 
 @dataclass
 class Referee:
-    """`models` are a model and its fallbacks. What they use is counted apart from the team's."""
+    """`models` are a model and its fallbacks. Their usage is counted separately from the team's."""
 
     models: list[Model]
     retrier: Retrier = field(default_factory=Retrier)

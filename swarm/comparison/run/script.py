@@ -28,7 +28,7 @@ _NOT_RUN = "Not run: this is only a trial. Tell the user what you would have don
 class Script(Rehearsal):
     """`results` are the whole case's. With `user_answers`, a question waits for the next message.
 
-    If `skipped` is given, no code of the team's own is run. It collects the names of what would have been.
+    If `skipped` is a set, the team's own code does not run, and the names of skipped tools and agents are added to it.
     """
 
     roster: Roster
@@ -63,7 +63,7 @@ class Script(Rehearsal):
         return pause.call in self._decided or self.checks.status == "needs_approval"
 
     def finish(self, pauses: Pauses) -> Finish | None:
-        """The request that carries a paused turn on, if the case has something to say. The user goes first."""
+        """The request that resumes a paused turn, if the case has decisions for it. The user's come first."""
         for theirs, operator in ((pauses.for_customer, ""), (pauses.for_operator, OPERATOR)):
             if calls := [call for call in theirs.ids if call in self._decided]:
                 return Finish(decisions={call: self._decided.pop(call) for call in calls}, operator=operator)
@@ -81,7 +81,7 @@ class Script(Rehearsal):
         return await (self.tape.perform(journal, work, live) if self.tape else live())
 
     def _without_effects(self, journal: Journal, work: Work) -> Entry | None:
-        """What stands in for work that could change the world. Built-in tools and notes cannot."""
+        """An entry that replaces work with side effects. None for built-in tools and notes, which may run."""
         branch = journal.state.turn.branches[work.branch]
         if work.call:
             harmless = self.roster.members[work.agent].tools[work.call.name].source in BUILT_IN.values()

@@ -28,7 +28,7 @@ def as_fault(error: Exception) -> Fault:
     if isinstance(error, SwarmError):
         return Fault("overflow" if isinstance(error, ContextOverflow) else "permanent", str(error))
     fault = next(filter(None, map(_answered, _causes(error))), None)
-    # LangChain finds an overflow by its words, which a rate limit on tokens shares.
+    # LangChain detects an overflow by its wording, and can mistake a rate limit on tokens for one.
     if isinstance(error, ContextOverflowError) and not (fault and fault.status == 429):
         return Fault("overflow", str(fault or error))
     if fault:

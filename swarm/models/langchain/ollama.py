@@ -1,4 +1,4 @@
-"""Ollama, which drops the start of a request without a word unless it is told how much context to hold."""
+"""Ollama, which silently drops the start of a long request unless it is given a large enough `num_ctx`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -29,7 +29,7 @@ class Ollama(LangChainModel):
         messages = [_without_pictures(message) for message in request.messages]
         pictures = sum(len(one["content"]) - 1 for one in request.messages if isinstance(one["content"], list))
         needed = estimate_tokens(to_json([messages, request.tools])) + pictures * PICTURE_TOKENS + REPLY_TOKENS
-        while self.context < needed:  # in few steps and never back, since each change reloads the model
+        while self.context < needed:  # Double it and never shrink it, since each change reloads the model.
             self.context *= 2
         options = {"num_ctx": self.settings.get("window", self.context), **self.options}
         return {"options": options, "stream": self.settings.get("stream", True)}

@@ -41,7 +41,7 @@ def connect(provider: str, name: str, origin: str, settings: ModelSettings, key:
     if provider in ("google_genai", "groq", "mistralai") and "temperature" not in arguments:
         chat_model.temperature = None  # these clients would send 0.7
     if provider in ("anthropic", "bedrock_converse") and not {"max_tokens", "max_tokens_to_sample"} & set(arguments):
-        _leave_room_to_think(chat_model, name)
+        _raise_max_tokens(chat_model, name)
     model = LangChainModel(name, origin, settings, chat_model=chat_model)
     if provider not in CLIENTS and setting(variable := _client(provider).keys[0]):
         model.usual_key = variable
@@ -87,7 +87,8 @@ def _refuse_unusable(provider: str, name: str, settings: ModelSettings) -> None:
 
 def _arguments(provider: str, name: str, given: ModelSettings, key: str | None) -> dict[str, Any]:
     settings: dict[str, Any] = dict(given)
-    arguments = {part: settings[part] for part in ("temperature", "base_url") if part in settings}
+    arguments = dict(_client(provider).arguments)
+    arguments |= {part: settings[part] for part in ("temperature", "base_url") if part in settings}
     if limits := [settings[part] for part in ("max_tokens", "max_completion_tokens") if part in settings]:
         arguments["max_tokens"] = min(limits)
     if key:
@@ -98,7 +99,7 @@ def _arguments(provider: str, name: str, given: ModelSettings, key: str | None) 
         arguments["endpoint_url"] = arguments.pop("base_url")
     if provider == "azure_openai":
         arguments |= _for_azure(name, arguments.pop("base_url", None), given)
-    return _client(provider).arguments | arguments | given.get("extra_body", {})
+    return arguments | given.get("extra_body", {})
 
 
 def _for_azure(name: str, url: str | None, settings: ModelSettings) -> dict[str, Any]:
@@ -116,7 +117,7 @@ def _for_azure(name: str, url: str | None, settings: ModelSettings) -> dict[str,
     return arguments
 
 
-def _leave_room_to_think(chat_model: Any, name: str) -> None:
+def _raise_max_tokens(chat_model: Any, name: str) -> None:
     """Bedrock, and Anthropic's client for a model that it does not know, allow 4,096 tokens, thinking included."""
     name = getattr(chat_model, "base_model_id", None) or name
     if "claude" not in name or _OLD_CLAUDE.search(name):

@@ -11,8 +11,17 @@ from swarm.models.base import ModelReply, Tokens, parse_call
 from swarm.models.faults import Fault
 
 _ENDINGS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status", "incomplete_details")
-# Each of these ends every whole reply with a reason, and LangChain does not always notice when none came.
-_TELL_ENDINGS = ("anthropic", "openai", "bedrock_converse", "google_genai", "groq", "mistralai", "deepseek", "ollama")
+# These providers always send a finish reason, so a reply without one was cut off. LangChain may not notice.
+_SEND_FINISH_REASON = (
+    "anthropic",
+    "openai",
+    "bedrock_converse",
+    "google_genai",
+    "groq",
+    "mistralai",
+    "deepseek",
+    "ollama",
+)
 _THINKING = ("thinking", "redacted_thinking", "reasoning_content")
 _BYTES = "base64_bytes"
 
@@ -25,7 +34,7 @@ def read_reply(message: AIMessage, provider: str | None) -> ModelReply:
     reply.calls = [parse_call(call["name"], call["args"]) for call in written]
     ending = " ".join(str(message.response_metadata.get(key) or "") for key in _ENDINGS).lower().strip()
     # Ollama's client names its provider only in the last chunk, which a broken stream lacks.
-    owed = provider == "ollama" or message.response_metadata.get("model_provider") in _TELL_ENDINGS
+    owed = provider == "ollama" or message.response_metadata.get("model_provider") in _SEND_FINISH_REASON
     if owed and isinstance(message, AIMessageChunk) and not ending:
         raise Fault("transient", "the reply was cut off before its end")
     if ending in ("error", "insufficient_system_resource"):

@@ -33,7 +33,7 @@ class RefusedSchemas:
         return request
 
     def learn(self, request: Request, fault: Fault) -> Fault | None:
-        """Record a refusal. Unless it names the schema, that is blamed only if the request then works without it."""
+        """Record a refusal. If it does not mention the schema, wait to see whether the request works without it."""
         if not answer_schema(request):
             return None
         if fault.sort in ("permanent", "transient") and fault.status in (400, 404, 422, 500, 501):
@@ -61,10 +61,10 @@ def takes_schema(provider: str | None, chat_model: Any, request: Request) -> boo
     schema, alone = answer_schema(request), not request.tools
     match provider:
         case "anthropic":
-            return _survives_closing(schema)
+            return _has_only_named_keys(schema)
         case "bedrock_converse":
             claude = "claude" in (chat_model.base_model_id or chat_model.model_id)
-            return _survives_closing(schema) and (alone or claude)
+            return _has_only_named_keys(schema) and (alone or claude)
         case "google_genai":
             version = _GEMINI_VERSION.search(chat_model.model)
             return alone or bool(version and int(version[1]) >= 3)
@@ -98,7 +98,7 @@ def _is_chat_openai(chat_model: object) -> bool:
     return any(kind.__name__ == "BaseChatOpenAI" for kind in type(chat_model).__mro__)
 
 
-def _survives_closing(schema: Any) -> bool:
+def _has_only_named_keys(schema: Any) -> bool:
     """Anthropic's and Bedrock's clients forbid all keys that are not named, so a dict could only ever be empty."""
     if not isinstance(schema, dict) or not schema.keys() & {"type", "anyOf", "oneOf", "allOf", "$ref", "enum", "const"}:
         return False
@@ -106,4 +106,4 @@ def _survives_closing(schema: Any) -> bool:
         return False
     inner = [one for key in ("properties", "$defs") for one in schema.get(key, {}).values()]
     inner += [one for key in ("anyOf", "oneOf", "allOf") for one in schema.get(key, ())]
-    return all(map(_survives_closing, [*inner, schema["items"]] if "items" in schema else inner))
+    return all(map(_has_only_named_keys, [*inner, schema["items"]] if "items" in schema else inner))

@@ -1,4 +1,4 @@
-"""Where each wire's requests go, and which wire a model needs."""
+"""The addresses of OpenAI's two APIs, chat completions and Responses, and which of them a model needs."""
 
 import re
 from dataclasses import dataclass
@@ -65,7 +65,7 @@ def usual_api(name: str) -> Api:
 
 
 def wants_other_api(api: Api, fault: Fault) -> bool:
-    """Whether a refusal says that the model or the endpoint cannot be used on this wire."""
+    """Whether a refusal says that the model or the endpoint cannot be used with this API."""
     complaint = fault.complaint
     if fault.status not in (400, 404, 405, 422, 501) or fault.sort not in ("permanent", "transient"):
         return False

@@ -50,7 +50,7 @@ def prices_of(settings: ModelSettings, listing: Listing | None) -> Prices | None
     wrote = settings.get("output_price", listed(Tokens(0, _SAMPLE)))
     if read is None or wrote is None:
         return None
-    # An input price of the team's own may be in any currency, so the listed price of cached input cannot go with it.
+    # The team's own input price may be in any currency, so it must not be mixed with the listed cached price.
     usual = read if "input_price" in settings else listed(Tokens(_SAMPLE, 0, _SAMPLE))
     cached = settings.get("cached_price", usual or 0)
 

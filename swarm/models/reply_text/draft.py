@@ -9,7 +9,7 @@ from swarm.models.reply_text.text_calls import looks_like_call, may_open_call, r
 # Every reasoning tag, and every form of a call written as text, has one of these. Text without them needs no parsing.
 _MARKUP_SIGN = re.compile(r"[<\[{`]")
 _OPEN, _CLOSE = "<think>", "</think>"
-# A tag that follows a colon, a quotation mark or a word and a space is being talked about.
+# After a colon, a quotation mark or a word and a space, a tag is quoted in the answer and does not end reasoning.
 _INTRODUCES = re.compile(r"""(:\s*|(^|\s)["']|[(\[*“‘]|[^.!?\s] +|\n(    |\t)\s*)\Z""")
 
 

@@ -49,7 +49,7 @@ def _hide(credential: Credential) -> None:
 
 @lru_cache(4096)
 def _spellings(secret: str) -> frozenset[str]:
-    """As it is, and as JSON, Python and a URL escape it."""
+    """The secret as written, and as escaped in JSON, in Python's repr and in a URL."""
     in_json = (json.dumps(secret, ensure_ascii=only)[1:-1] for only in (True, False))
     in_url = (escape(secret, safe, errors="replace") for escape in (quote, quote_plus) for safe in ("", "/"))
     return frozenset({secret, repr(secret)[1:-1], *in_json, *in_url})

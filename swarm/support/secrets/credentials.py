@@ -24,7 +24,7 @@ _PAIR = re.compile(r"(?<![\w-])([\w-]+)(?: *= *|: +)((?:(?:Bearer|Basic|Token)(?
 
 
 class Credential(NamedTuple):
-    """One that is `ordinary` could also be an innocent word of a conversation."""
+    """`ordinary` marks a value that could also be a normal word, so it is hidden only in errors."""
 
     value: str
     ordinary: bool

@@ -94,7 +94,7 @@ def loaded_from(path: Path) -> ModuleType | None:
 
 
 def _names_to_try(path: Path) -> Iterator[str]:
-    """A large program has thousands of modules, and a team asks for the same file once for each tool."""
+    """The name that matched last time comes first, which avoids scanning thousands of modules for each tool."""
     if path in _last_found:
         yield _last_found[path]
     yield from sys.modules.copy()
@@ -136,17 +136,17 @@ class _Finder:
 
 class Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
-        # Bytecode is checked by size and whole seconds, which can miss a quick edit.
+        # Skip cached bytecode. Python validates it by size and whole seconds, which can miss a quick edit.
         return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
 
     def exec_module(self, module: ModuleType) -> None:
         path = Path(self.path).resolve()
-        if module not in sources:  # else this is importlib.reload
+        if module not in sources:  # A module that is already in `sources` is being reloaded.
             placed = sys.modules.get(self.name) is module
             vars(module).pop("__file__", None)  # so that the search does not find this one
-            twin, module.__file__ = loaded_from(path), self.path
-            if placed and twin:
-                sys.modules[self.name] = twin  # An import returns whatever is left under its name.
+            existing, module.__file__ = loaded_from(path), self.path
+            if placed and existing:
+                sys.modules[self.name] = existing  # An import returns whatever is left under its name.
                 return
         sources[module] = path.read_bytes()
         vars(module)["__builtins__"] = _Builtins(Path(self.path).parent.resolve())
@@ -164,7 +164,7 @@ class _Builtins(dict[str, Any]):
         self._around = sorted(around, key=lambda at: (at / "__init__.py").is_file())
 
     def __getitem__(self, name: str) -> Any:
-        """The copy would miss later changes, such as a test's stand-in for `input`."""
+        """Read the live builtins, so that later changes apply, such as a test patching `input`."""
         return self._import if name == "__import__" else vars(builtins)[name]
 
     def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:

@@ -12,8 +12,8 @@ from swarm.team.settings import check
 from swarm.tools.mcp.declaration import McpServer
 
 _KEYS = {"transport": "type", "serverUrl": "url", "httpUrl": "url", "envFile": "env_file", "includeTools": "tools"}
-# These describe a server, or spare its tools a question that a team does not ask unless it is told to.
-_ALREADY_MET = ("name", "description", "version", "gallery", "autoApprove", "alwaysAllow", "trust")
+# These keys need no action: they describe the server, or turn off approvals, which a team has off by default.
+_IGNORED_KEYS = ("name", "description", "version", "gallery", "autoApprove", "alwaysAllow", "trust")
 _EDITOR_FOLDERS = (".vscode", ".cursor", ".roo", ".gemini")
 _STRING = r'("(?:[^"\\]|\\.)*")'
 _COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -50,7 +50,7 @@ def _server(table: Any, project: Path, where: str) -> McpServer:
     server: dict[str, Any] = {}
     for given, value in table.items():
         key = _KEYS.get(given, given)
-        if value is None or key in _ALREADY_MET or (key, value) in (("tools", ["*"]), ("enabled", True)):
+        if value is None or key in _IGNORED_KEYS or (key, value) in (("tools", ["*"]), ("enabled", True)):
             continue
         if (key, value) == ("enabled", False):
             server["disabled"] = True

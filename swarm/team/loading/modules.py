@@ -42,7 +42,7 @@ def load_module(name: str, folder: Path) -> ModuleType:
 
 @contextmanager
 def fresh_imports(folder: Path) -> Iterator[None]:
-    """Have teams' Python files, and the modules beside them or in `folder`, run again. An error undoes that."""
+    """Make teams' modules, and those in `folder`, load afresh. If the block fails, the old ones are restored."""
     with _forgotten([*_modules_in({folder.resolve(), *importer.folders}), *importer.sources]):
         yield
 
@@ -85,7 +85,7 @@ def _load_unimportable(path: Path) -> ModuleType:
 
 @contextmanager
 def _refreshed(folders: set[Path], named: ModuleType | None = None) -> Iterator[None]:
-    """After an edit to one module in the folders all run again, because the others may hold names from it."""
+    """If any module in the folders was edited, reload them all, because the others may have imported from it."""
     modules = [*_modules_in(folders & importer.folders), *([named] if named else [])]
     edited = [module for module in modules if _was_edited(module)]
     with _forgotten(modules) if edited else nullcontext():
@@ -97,12 +97,12 @@ def _was_edited(module: ModuleType) -> bool:
         source = Path(importer.file_of(module)).read_bytes()
     except OSError:
         return True
-    # What the user's program imported is compared from now on.
+    # A module that the user's program imported has no recorded source yet, so record it now.
     return importer.sources.setdefault(module, source) != source
 
 
 def _modules_in(folders: set[Path]) -> Iterator[ModuleType]:
-    # Going by the name leaves out the libraries of a virtual environment that lies in the team's folder.
+    # Match by module name, not by path, to leave out a virtual environment inside the team's folder.
     tops = {path.name.removesuffix(".py") for folder in folders for path in _listing(folder)} - {"swarm", "__main__"}
     private, modules = tuple(map(importer.private_name, folders)), sys.modules.copy()
     for name in [name for name in modules if name.partition(".")[0] in tops or name.startswith(private)]:

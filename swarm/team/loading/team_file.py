@@ -50,7 +50,7 @@ def read_team_file(path: Path, build: Callable[[dict[str, Any], Path], T]) -> T:
     try:
         return build(tomllib.loads(text), source)
     except ValueError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.{_culprit(text, str(error))}") from None
+        raise UsageError(f"{path} is not valid TOML: {error}.{_character_hint(text, str(error))}") from None
     except RecursionError:
         raise UsageError(f"{path} is nested too deeply to be read.") from None
     except UsageError as error:
@@ -59,8 +59,8 @@ def read_team_file(path: Path, build: Callable[[dict[str, Any], Path], T]) -> T:
         _loading.reset(token)
 
 
-def _culprit(text: str, error: str) -> str:
-    """Name the character at an error's position when it is one that word processors put in and eyes miss."""
+def _character_hint(text: str, error: str) -> str:
+    """Advice for a TOML error at a backtick or a non-ASCII character, such as a word processor's curly quote."""
     if at := re.search(r"line (\d+), column (\d+)", error):
         character = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 : int(at[2])]
         if character == "`":

@@ -26,7 +26,7 @@ async def call_to_the_end(function: Callable[[], Any]) -> Any:
 
 @contextmanager
 def stop_signal() -> Iterator[Event]:
-    """Set when the call is over or has timed out. A thread cannot be cancelled, so it looks at this between items."""
+    """An event that is set when the call ends or times out. A thread cannot be cancelled, so it polls this."""
     stop = Event()
     try:
         yield stop
@@ -109,7 +109,7 @@ async def _drain_async(source: AsyncIterator[Any]) -> Any:
             if items.full:
                 break
             if items.count % 100 == 0:
-                await asyncio.sleep(0)  # A generator that never waits would hold off its own time-out.
+                await asyncio.sleep(0)  # Otherwise a generator that never awaits could not time out.
     finally:
         if inspect.isasyncgen(source):
             await source.aclose()

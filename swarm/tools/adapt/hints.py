@@ -1,4 +1,4 @@
-"""Evaluating annotations one at a time, with the names that only a type checker imports."""
+"""Evaluating annotations one at a time, including names that are imported only under TYPE_CHECKING."""
 
 import ast
 import dataclasses
@@ -121,20 +121,20 @@ def types_within(kind: Any, seen: set[int] | None = None) -> Iterator[Any]:
         yield from types_within(one, seen)
 
 
-def admit_typed_dict(kind: Any) -> None:
-    """Before Python 3.12 pydantic refuses `typing.TypedDict`, so give the class a twin that it accepts.
+def patch_typed_dict(kind: Any) -> None:
+    """Before Python 3.12 pydantic refuses `typing.TypedDict`, so give it a typing_extensions copy.
 
     The hook is set on the class itself, because pydantic may reach it through a dataclass or another TypedDict.
     """
     if sys.version_info >= (3, 12) or not typing.is_typeddict(kind) or hasattr(kind, "__get_pydantic_core_schema__"):
         return
     make: Any = typing_extensions.TypedDict
-    twin = make(kind.__name__, {})
-    twin.__annotations__ = _fields(kind)
+    copy = make(kind.__name__, {})
+    copy.__annotations__ = _fields(kind)
     for name in ("__required_keys__", "__optional_keys__", "__doc__", "__module__", "__pydantic_config__"):
         if hasattr(kind, name):
-            setattr(twin, name, getattr(kind, name))
-    kind.__get_pydantic_core_schema__ = staticmethod(lambda _, handler: handler.generate_schema(twin))
+            setattr(copy, name, getattr(kind, name))
+    kind.__get_pydantic_core_schema__ = staticmethod(lambda _, handler: handler.generate_schema(copy))
 
 
 def _fields(kind: type) -> dict[str, Any]:

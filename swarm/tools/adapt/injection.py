@@ -113,7 +113,7 @@ def config_for(thread: Thread) -> "RunnableConfig":
 
 
 def _descends(kind: Any, name: str) -> bool:
-    """Goes by name, so that loading a tool never imports LangChain."""
+    """Whether `kind` inherits from a LangChain class. Names are compared, to avoid importing LangChain."""
     kind = get_origin(kind) or kind
     if not isinstance(kind, type):
         return False

@@ -35,7 +35,7 @@ def from_langchain(tool: BaseTool) -> Tool:
 
 
 class _Adapter:
-    """`shown` is the model of what a model may give. `_whole` is the tool's own, with its validators."""
+    """`shown` is the schema of the arguments that a model gives. `_whole` adds injected fields and validators."""
 
     def __init__(self, tool: BaseTool) -> None:
         self._tool = tool

@@ -11,7 +11,7 @@ from typing import Any, get_origin
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from swarm.support.errors import ToolError
-from swarm.tools.adapt.hints import Scope, admit_typed_dict, types_within, unwrap
+from swarm.tools.adapt.hints import Scope, patch_typed_dict, types_within, unwrap
 from swarm.tools.adapt.injection import injection_for
 from swarm.tools.tool import Arguments
 
@@ -52,7 +52,7 @@ class Signature:
 
     @property
     def docstrings(self) -> list[str]:
-        """The outermost first. Those of `partial` itself, and those that Python writes for a dataclass, are skipped."""
+        """The docstrings of the callable and of what it wraps, outermost first. Generated ones are skipped."""
         own = [layer for layer in self._layers if not isinstance(layer, partial) or "__doc__" in vars(layer)]
         found = [(inspect.getdoc(layer), f"{type(layer).__name__}(") for layer in own]
         return [text for text, made in found if text and not text.startswith((made, "Call self as a function"))]
@@ -67,7 +67,7 @@ class Signature:
                 raise TypeError(f'the type of "{name}" cannot be found ({problem}).')
             refuse_nested_injection(name, kind)
             for inner in types_within(kind):
-                admit_typed_dict(get_origin(inner) or inner)
+                patch_typed_dict(get_origin(inner) or inner)
             default = self.parameters[name].default
             fields[_FIELD + name] = kind if default is Parameter.empty else (kind, default)
         config = ConfigDict(extra="allow" if allow_extra else "forbid", alias_generator=_parameter_name)
@@ -134,7 +134,7 @@ def _parameter_name(field: str) -> str:
 
 
 def _layers(function: Any) -> Iterator[Any]:
-    """A callable and each one that it stands for, down to the function that holds the annotations."""
+    """A callable and everything that it wraps, down to the function that has the annotations."""
     yield function
     if isinstance(function, partial):
         yield from _layers(function.func)

@@ -1,4 +1,4 @@
-"""Arithmetic on fractions: exact where it can be, and bounded in size, so that no step can run away."""
+"""Arithmetic on fractions: exact where possible, with size limits so that no step takes unbounded time or memory."""
 
 import math
 import statistics
@@ -32,7 +32,7 @@ class Arithmetic:
         self._mp.dps = digits
         self._noise = Fraction(1, 10 ** (digits - 10))
         self.exact = True
-        # Each name's fewest and most arguments, and its work.
+        # By name: the fewest arguments, the most arguments, and the implementation.
         self.functions: dict[str, tuple[int, float, Callable[..., Fraction | int]]] = {
             **{name: (1, 1, lambda x, name=name: self._real(name, x)) for name in _REAL},
             "sqrt": (1, 1, lambda x: self.power(x, Fraction(1, 2))),

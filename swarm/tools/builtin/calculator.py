@@ -25,7 +25,7 @@ _WORDS = {
     r"\bsquared\b": "^2",
     r"\bcubed\b": "^3",
     r"\bsquare root of\b": "sqrt ",
-    # Spaced so, it is the remainder by a negative number, and not a percentage less something.
+    # With a space before the %, "7 % -2" is a remainder, not 7% minus 2.
     r"(?<=\s)%\s*(?=-[\d(])|\bmodulo\b": " mod ",
     r"[\s=?]+$": "",
 }
@@ -51,7 +51,7 @@ def calculate(expression: Annotated[str, "Such as (2 + 3) * 4^2, 15% of 80 or sq
         finer = Expression(expression, Arithmetic(2 * _WORKING_DIGITS)).value()
     except ZeroDivisionError:
         raise ToolError("The result is undefined: it divides by zero.") from None
-    # A true value stays put when the precision doubles. Rounding noise, as in sin(pi), shrinks; a pole grows.
+    # At double precision a correct value stays the same, rounding noise (sin(pi)) shrinks, and tan(pi/2) grows.
     if abs(finer - value) * 10 ** (2 * _SHOWN_DIGITS) <= abs(finer):
         return _show(finer, exact=False)
     if abs(finer) * 10 ** (_WORKING_DIGITS // 2) < abs(value) < Fraction(1, 10**_SHOWN_DIGITS):

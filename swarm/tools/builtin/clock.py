@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from swarm.support.errors import ToolError
 from swarm.tools.builtin.dates import read_time, written
-from swarm.tools.builtin.places import City, Place, atlas, key, land_zone, zone_table
+from swarm.tools.builtin.places import City, Place, atlas, key, region_zone, zone_table
 
 _HERE = {"", "here", "local", "now", "current", "my location", "current location", "my", "me", "mine"}
 _OFFSET = re.compile(r"(?:utc|gmt)?\s*([-+−])\s*(\d{1,2})(?::?([0-5]\d)|(\.\d{1,2}))?", re.IGNORECASE)
@@ -82,7 +82,7 @@ def convert_time(
 
 
 def time_between(time: str, from_place: str, to_place: str, now: datetime) -> str:
-    """`now` settles which day is today in `from_place`."""
+    """`now` is used to work out today's date in `from_place`."""
     source = _find_clocks(from_place, now)
     there = now.astimezone(source.zone)
     wall = read_time(time, there.replace(tzinfo=None))
@@ -124,8 +124,8 @@ def _find_clocks(place: str, moment: datetime) -> _Clocks:
         return _one_clock(exact, ZoneInfo(exact))
 
     found = atlas().find(text)
-    if land := land_zone(text, found):
-        return _one_clock(f"{text} ({land})", ZoneInfo(land))
+    if region := region_zone(text, found):
+        return _one_clock(f"{text} ({region})", ZoneInfo(region))
     if found:
         return _clocks_of(found, moment)
     if other := _other_zone(name):
@@ -146,7 +146,7 @@ def _zones() -> dict[str, str]:
 
 
 def _other_zone(name: str) -> str | None:
-    """The zone of a place too small for the list of cities, if it has a zone or a country to itself."""
+    """The zone of a place too small for the list of cities: a country with one zone, or a zone's namesake."""
     countries = {area.country for area in atlas().areas.get(name, [])}
     zones = [row[2] for row in zone_table("zone.tab") if row[0] in countries]
     if len(zones) == 1:

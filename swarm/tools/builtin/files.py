@@ -44,7 +44,7 @@ class _Index:
         self._folder = folder
         self._lock = threading.Lock()
         self._passages = PassageIndex()
-        self._known: dict[Path, tuple[tuple[int, ...], int]] = {}  # each file's stamp, and its size if it has text
+        self._known: dict[Path, tuple[tuple[int, ...], int]] = {}  # each file's stat, and its size if it has text
 
     def search(self, query: str) -> list[tuple[Passage, float]]:
         with self._lock:
@@ -74,9 +74,9 @@ def _index(folder: Path) -> _Index:
 
 
 def _files(folder: Path) -> Iterator[tuple[Path, tuple[int, ...]]]:
-    """The plain, visible files, each with what changes when it does.
+    """The regular files that are not hidden, each with the stat fields that show whether it has changed.
 
-    No link is followed: one that leads outside must not be, and what one leads to inside is found by its own name.
+    Symbolic links are skipped: they could lead outside the folder, and a target inside it is listed anyway.
     """
     count = 0
     for parent, folders, names in os.walk(folder):

@@ -1,4 +1,4 @@
-"""From a name as people write it to cities, offline, with GeoNames' list of those over 15,000 people."""
+"""Looking up place names offline, in GeoNames' list of cities with over 15,000 people."""
 
 import re
 from collections import defaultdict
@@ -32,7 +32,7 @@ _OTHER_NAMES = {
     "TR": ["Türkiye"],
     "US": ["US", "USA", "America", "United States of America"],
 }
-# Territories that GeoNames lists as countries, with what an address may end in instead.
+# GeoNames lists these territories as countries, but people also write "Hong Kong, China".
 _ADDRESSED_AS = {"HK": ["China"], "MO": ["China"], "PR": ["US", "USA", "United States"], "GU": ["US", "USA"]}
 # Names and time zones that GeoNames has changed since the library's list was made.
 _NEW_NAMES = {"Cochin": "Kochi", "Gurgaon": "Gurugram", "Nur-Sultan": "Astana"}
@@ -211,7 +211,7 @@ class Atlas:
         return Place(self.label(best), [best], namesakes=tuple(namesakes[:3]))
 
     def not_found(self, text: str) -> ToolError:
-        """An error that offers the nearest place, without taking it on a guess."""
+        """An error that suggests the most similar name. The suggestion is never used without asking."""
         name = key(text.split(",")[0])[:60]
         if name in self.continents:
             return ToolError(f"{name.title()} is a continent. Name a city or a country in it.")
@@ -228,23 +228,23 @@ def atlas() -> Atlas:
 
 
 @cache
-def _zones_of_lands() -> dict[str, list[str]]:
+def _zones_of_regions() -> dict[str, list[str]]:
     zones = defaultdict(list)
     for country, _, zone, *comment in zone_table("zone.tab"):
         if country == "AR":  # its provinces, such as San Juan and Santa Cruz, are better known as cities elsewhere
             continue
-        for land in re.split(r"[,;/]| - | & ", re.sub(r"\(.*?\)", "", "".join(comment))):
-            zones[key(land)].append(zone)
+        for region in re.split(r"[,;/]| - | & ", re.sub(r"\(.*?\)", "", "".join(comment))):
+            zones[key(region)].append(zone)
     return zones
 
 
-def land_zone(text: str, place: Place | None) -> str | None:
+def region_zone(text: str, place: Place | None) -> str | None:
     """The zone of an island or province that the time zone database names, unless a sizeable place has the name.
 
     This keeps "Bali" from meaning the town in Cameroon.
     """
     name, _, rest = text.partition(",")
-    zones = _zones_of_lands().get(key(name), [])
+    zones = _zones_of_regions().get(key(name), [])
     if len(zones) != 1 or (place and (rest or place.is_area or place.cities[0].population > _LARGE)):
         return None
     countries = {row[0] for row in zone_table("zone.tab") if row[2] == zones[0]}

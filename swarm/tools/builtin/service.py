@@ -1,4 +1,4 @@
-"""One JSON request to a web service, with every way that it can fail put in plain words."""
+"""One JSON request to a web service. Every failure becomes a ToolError that a model can pass on."""
 
 import asyncio
 import json
@@ -98,7 +98,7 @@ class Service:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Blames the service for a reply that lacks the documented shape."""
+        """Turns errors from reading a malformed reply into a ToolError that names the service."""
         try:
             yield
         except (LookupError, TypeError, ValueError, AttributeError):

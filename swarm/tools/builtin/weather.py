@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from swarm.support.errors import ToolError
 from swarm.support.files import setting
-from swarm.tools.builtin.places import City, atlas, land_zone
+from swarm.tools.builtin.places import City, atlas, region_zone
 from swarm.tools.builtin.service import Service
 
 _OPEN_METEO = Service("The weather service", "SWARM_WEATHER_URL", "https://api.open-meteo.com", "/v1/forecast")
@@ -77,7 +77,7 @@ def _locate(text: str) -> tuple[City, str, str]:
     if not text.strip():
         raise ToolError("No city was given. Ask the user which city they mean.")
     place = atlas().find(text)
-    if land_zone(text, place):
+    if region_zone(text, place):
         raise ToolError(f"{text.strip()} is a region. Name a city in it.")
     if not place:
         raise atlas().not_found(text)

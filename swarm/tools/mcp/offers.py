@@ -1,4 +1,4 @@
-"""An MCP server's tool names, hints and results, in a team's terms."""
+"""Converting an MCP server's tool names, annotations and results for use in a team."""
 
 import hashlib
 import json
@@ -65,12 +65,12 @@ def text_of(result: "types.CallToolResult") -> str:
 def _repeats(parts: list[str], data: Any) -> bool:
     """Whether the text already holds the data. SDKs wrap a plain value in an object, and give a block to each item."""
     [value] = data.values() if isinstance(data, dict) and len(data) == 1 else [data]
-    if any(_spells(part, data) or _spells(part, value) for part in parts):
+    if any(_encodes(part, data) or _encodes(part, value) for part in parts):
         return True
-    return isinstance(value, list) and len(value) == len(parts) and all(map(_spells, parts, value))
+    return isinstance(value, list) and len(value) == len(parts) and all(map(_encodes, parts, value))
 
 
-def _spells(text: str, value: Any) -> bool:
+def _encodes(text: str, value: Any) -> bool:
     try:
         return bool(text == value or json.loads(text) == value)
     except (ValueError, RecursionError):

@@ -181,7 +181,7 @@ class _Connection(ForkAware):
         return text_of(result) or "Done."
 
     def _failure(self, server: str, error: Exception, statuses: list[int]) -> ToolError:
-        """A call has failed only if it is sure not to have run. Otherwise its outcome is unknown."""
+        """A plain ToolError if the call certainly did not run. Otherwise OutcomeUnknown."""
         from httpx2 import ConnectError, ConnectTimeout
         from mcp.shared.exceptions import ConnectionClosedError, MCPError
         from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND

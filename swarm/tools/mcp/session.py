@@ -23,7 +23,7 @@ from swarm.tools.mcp.declaration import McpServer
 
 # Long enough for a launcher that downloads the server first.
 START_SECONDS = 60.0
-# The HTTP statuses that the running call has met, which the SDK's errors leave out. It sends in its caller's context.
+# The HTTP statuses of the current call, which the SDK's errors omit. The SDK sends requests in the caller's context.
 statuses: ContextVar[list[int]] = ContextVar("statuses")
 
 # Without a handler, each stray line from a server would put a traceback in the user's terminal.
@@ -71,7 +71,7 @@ class Session:
                     self._transport = _Watched(await self._open(stack, log))
                     # The SDK raises for a result that fails its output schema, as if the call had not run.
                     options: dict[str, Any] = {"validate_tool_results": False}
-                    if self._sse:  # the transport is older than any other handshake
+                    if self._sse:  # SSE servers know only the legacy handshake.
                         options["mode"] = "legacy"
                     client = await stack.enter_async_context(Client(self._transport, **options))
                     deadline.deadline = float("inf")
@@ -85,7 +85,7 @@ class Session:
         return None
 
     async def _attempt_sse(self, first: str) -> str | None:
-        """A legacy server takes no POST at its URL, which is how the protocol says to recognise one."""
+        """Retry over SSE. The protocol says to recognise a legacy server by its refusal of a POST."""
         if "type" in self._server:
             return f'{first} If it is a legacy SSE server, set type = "sse".'
         self._sse, self._refusal = True, 0
@@ -145,7 +145,7 @@ def _stdio(server: McpServer, log: TextIO) -> Any:
 
 
 class _Watched:
-    """A transport whose `relay` ends when the server hangs up, which the SDK tells only by failing the next call."""
+    """A transport whose `relay` task ends when the server hangs up. The SDK would notice only at the next call."""
 
     def __init__(self, streams: Any) -> None:
         self._read, self._write = streams

@@ -1,4 +1,4 @@
-"""From an MCP server's settings as they were written to those that a session needs."""
+"""Preparing an MCP server's settings for a session: filling in variables, and checking the result."""
 
 import io
 import os
@@ -22,7 +22,7 @@ _VARIABLE = re.compile(
 
 
 def prepare(name: str, server: McpServer, folder: Path) -> tuple[McpServer, list[str]]:
-    """The settings with variables filled in and paths made whole, and the values that no error may quote."""
+    """The settings with variables filled in and paths resolved, and the secrets to hide in error messages."""
     _check_usable(name, server)
     variables = _Variables(f"mcp.{name}")
     env = {}
@@ -77,7 +77,7 @@ class _Variables:
     def _value(self, found: re.Match[str], key: str) -> str:
         if found["escaped"]:
             return found[0][1:]
-        # An editor asks its user for an input. A team may have nobody to ask.
+        # Editors prompt for ${input:name}. A team may run unattended, so it reads the variable NAME instead.
         variable = found["name"] or re.sub(r"\W", "_", found["input"]).upper()
         if found["default"] is not None and not self.known.get(variable):
             return self.fill(found["default"], key)

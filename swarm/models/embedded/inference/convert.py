@@ -112,7 +112,7 @@ class _Graph:
         name = f"layers.{number}"
         normed = self.norm(state, f"{name}.input_layernorm")
         packed = self.project(normed, *(f"{name}.self_attn.{part}_proj" for part in "qkv"))
-        # Every fourth layer of SmolLM3 has no positions. The list's name says the opposite of its values.
+        # Every fourth layer of SmolLM3 has no rotary embedding. Despite its name, `no_rope_layers` is 1 where one does.
         rotates = self.config["no_rope_layers"][number] if "no_rope_layers" in self.config else 1
         past = f"past{2 * number}", f"past{2 * number + 1}"
         # The key and value inputs stay empty, because `packed` holds them with the query.

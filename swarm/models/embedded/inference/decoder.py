@@ -18,7 +18,7 @@ from swarm.support.errors import ModelError
 BATCH = 48
 SAVED_BYTES = 1_500_000_000
 WORTH_SAVING = 24
-# For the conversations that follow openings, so that going back to an agent reads only what is new.
+# Memory for the attention cache of the text after each opening, so that returning to an agent reads only new tokens.
 TAIL_BYTES = 300_000_000
 
 Logits = NDArray[np.float32]
@@ -89,7 +89,7 @@ class Decoder:
         if self._restore(path, tokens, start):
             return
         self.logits(tokens)
-        # A full or read-only disk costs only speed.
+        # Saving only speeds up later runs, so ignore a full or read-only disk.
         with suppress(OSError):
             self._save(path, start, len(tokens))
 

@@ -125,7 +125,7 @@ _BREAK = re.compile(
     rf"|(?:[,;]?\s(?:and|also)|[,;]\sthen|;),?\s+(?:(?:also|then),?\s+)?(?={_OPENER})",
     re.IGNORECASE,
 )
-# Code and other pasted material: it belongs, whole, to the clause that brings it in.
+# Code and other pasted material is never split. It stays with the clause that introduces it.
 _MATERIAL = re.compile(r"`|\n|:\s")
 
 

@@ -94,7 +94,7 @@ def _unauthorized(error: BaseException) -> bool:
 
 
 def not_found(error: BaseException | None) -> bool:
-    """Whether a 404 lies behind an error. A mirror's lacks the header by which the hub's client would name it."""
+    """Whether a 404 caused the error. The hub's client misses a mirror's 404, which lacks its error header."""
     status = getattr(getattr(error, "response", None), "status_code", None)
     return error is not None and (status == 404 or not_found(error.__cause__))
 

@@ -65,7 +65,7 @@ def _install(weights: Weights) -> None:
 
     folder = model_folder(weights)
     downloads, draft = folder.with_name(f"{folder.name}.download"), folder.with_name(f"{folder.name}.draft")
-    # A killed process leaves these behind, and neither can be carried on with.
+    # A killed process leaves these behind, and neither can be resumed.
     shutil.rmtree(draft, ignore_errors=True)
     for partial in downloads.rglob("*.incomplete"):
         partial.unlink()

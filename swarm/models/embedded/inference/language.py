@@ -162,7 +162,7 @@ class Language:
         utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
         while len(tokens) < min(start + limit, self.context) and not looping(tokens[start:]):
             logits = self._decoder.logits(tokens)
-            if len(tokens) == start:  # it has been decided that this is no call, and it must not be empty
+            if len(tokens) == start:  # The reply must not be a tool call, or empty.
                 logits[[call[0], self._markers[1]]] = -np.inf
             token = int(logits.argmax())
             if self._vocabulary.is_special_token(token) or [token] == call:
@@ -178,7 +178,7 @@ def _log_sum(logits: Logits) -> float:
 
 
 def looping(tokens: Sequence[int]) -> bool:
-    """Whether the text ends in one stretch said three times or more, which greedy decoding never leaves."""
+    """Whether the tokens end in a sequence repeated three times or more. Greedy decoding would repeat it forever."""
     for period in range(1, LONGEST_LOOP + 1):
         span = max(2 * period, 32)
         if len(tokens) >= span + period and tokens[-span:] == tokens[-span - period : -period]:

@@ -86,7 +86,7 @@ class Worker(ForkAware):
         self._jobs: SimpleQueue[_Job] = SimpleQueue()
         self._current: _Job | None = None
         self._busy = threading.Lock()
-        self._started = threading.Lock()  # taken for good by the first request
+        self._started = threading.Lock()  # The first request acquires it, and never releases it.
         self._exiting = False
 
     def _submit(self, job: _Job) -> None:
