@@ -16,7 +16,7 @@ import trustme
 from swarm.support.errors import ToolError, UsageError
 from swarm.support.network import client_options, prepare_environment
 from swarm.tools.builtin import search
-from swarm.tools.mcp import servers as mcp
+from tests.helpers.mcp_client import connect
 from tests.helpers.services import Services
 
 CA_VARIABLES = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"]
@@ -99,7 +99,7 @@ def test_an_unusable_proxy_is_named_without_its_password(value):
         client_options()
     assert "secret" not in str(raised.value)
     with pytest.raises(UsageError, match="HTTPS_PROXY is not a proxy"):
-        mcp.connect("shop", {"url": "http://127.0.0.1:1/mcp"})
+        connect("shop", {"url": "http://127.0.0.1:1/mcp"})
 
 
 @pytest.mark.parametrize("variable", CA_VARIABLES)

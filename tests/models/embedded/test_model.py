@@ -174,7 +174,10 @@ def test_plain_chat_keeps_to_max_tokens_and_to_its_window():
 
 
 def test_a_process_exits_cleanly_while_the_model_is_writing():
-    script = "from swarm.models.local import chat_model\ns = chat_model().stream('Tell a long story.')\nnext(s)"
+    script = (
+        "from swarm.models.embedded import chat_model, weights_for\n"
+        f"s = chat_model(weights_for({MODEL!r})).stream('Tell a long story.')\nnext(s)"
+    )
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (ended.returncode, ended.stderr) == (0, "")
 

@@ -232,7 +232,7 @@ def hub(checkpoint, tmp_path, monkeypatch):
 def start_preparing(setup="", weights="SMOLLM2", kept_gb=0.01):
     """In a process of its own, since the hub's client reads its address at import."""
     script = (
-        f"from dataclasses import replace\nfrom swarm.models.local import install, weights\n{setup}\n"
+        f"from dataclasses import replace\nfrom swarm.models.embedded.inference import install, weights\n{setup}\n"
         f"install.prepare(replace(weights.{weights}, download_gb=0.01, kept_gb={kept_gb}))"
     )
     return subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
