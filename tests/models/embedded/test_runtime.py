@@ -239,7 +239,7 @@ def start_preparing(setup="", weights="SMOLLM2", kept_gb=0.01):
 
 
 def test_two_processes_share_one_download_and_later_ones_need_none(hub):
-    assert not install.ready()
+    assert not install.ready(SMOLLM2)
     outputs = [process.communicate() for process in [start_preparing(), start_preparing()]]
     assert [out for out, _ in outputs] == ["", ""]
     assert "".join(err for _, err in outputs).count("0.01 GB, once") == 1
@@ -252,9 +252,9 @@ def test_two_processes_share_one_download_and_later_ones_need_none(hub):
 def test_a_kill_during_conversion_leaves_no_half_model_and_keeps_the_download(hub):
     kill = "import os, swarm.models.embedded.inference.convert as c; c.save_model = lambda *_: os._exit(9)"
     start_preparing(kill).communicate()
-    assert not install.ready()
+    assert not install.ready(SMOLLM2)
     start_preparing().communicate()
-    assert install.ready()
+    assert install.ready(SMOLLM2)
     assert hub.fetched.count("model.safetensors") == 1
 
 
@@ -266,7 +266,7 @@ def test_a_failed_download_names_its_cause_and_can_be_tried_again(hub, checkpoin
     assert cause in last_line
     hub.files["model.safetensors"] = checkpoint
     start_preparing().communicate()
-    assert install.ready()
+    assert install.ready(SMOLLM2)
 
 
 def test_a_disk_that_is_too_small_is_refused_before_any_download(hub):

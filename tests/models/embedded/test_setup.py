@@ -7,6 +7,7 @@ import time
 import pytest
 
 from swarm.models.embedded.inference import install
+from swarm.models.embedded.inference.weights import SMOLLM2
 from tests.models.embedded.test_runtime import Hub, checkpoint, hub, start_preparing, weights  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("hub")
@@ -65,7 +66,7 @@ def test_a_stale_token_does_not_stop_a_public_download(server):
     server.RequestHandlerClass = RefusingTokens
     os.environ["HF_TOKEN"] = "hf_stale"
     errors = start_preparing().communicate()[1]
-    assert install.ready(), errors
+    assert install.ready(SMOLLM2), errors
 
 
 def test_a_repository_that_wants_a_token_names_the_variable(server):
@@ -78,7 +79,7 @@ def test_a_refused_xet_transfer_falls_back_to_a_plain_download(server):
     server.RequestHandlerClass = RefusingXet
     os.environ.pop("HF_HUB_DISABLE_XET", None)
     errors = start_preparing().communicate()[1]
-    assert install.ready(), errors
+    assert install.ready(SMOLLM2), errors
     assert "refused" in server.fetched
 
 
