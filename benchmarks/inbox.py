@@ -12,7 +12,6 @@ from functools import partial
 from pathlib import Path
 
 from swarm.storage import inbox
-from swarm.storage.rows import THREAD_COLUMNS
 from swarm.storage.store import Store
 
 FEW, MANY, REPEATS = 1000, 100_000, 100
@@ -21,10 +20,11 @@ FEW, MANY, REPEATS = 1000, 100_000, 100
 def fill(store: Store, threads: int) -> None:
     """A third have been answered. The others have been announced, and their fallbacks are not due yet."""
     numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)"
+    columns = "thread_id, title, team, routing, owner, agent, turns, status, created, updated, last_seq, last_turn"
     with store.database.transaction(write=True) as sql:
         sql(
-            f"{numbers} INSERT INTO swarm_threads ({THREAD_COLUMNS}) SELECT hex(randomblob(8)), 'Where is my order?',"
-            " 'support', 'swarm', '', 'staff', 1, 'needs_human', i, i, 5, 1, NULL FROM n",
+            f"{numbers} INSERT INTO swarm_threads ({columns}) SELECT hex(randomblob(8)), 'Where is my order?',"
+            " 'support', 'swarm', '', 'staff', 1, 'needs_human', i, i, 5, 1 FROM n",
             threads,
         )
         sql(
