@@ -7,8 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Context, copy_context
 from copy import deepcopy
 from dataclasses import replace
-from threading import Event
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
@@ -16,13 +15,14 @@ from langgraph.runtime import Runtime
 
 from swarm import events
 from swarm.graph.langgraph_internals import is_reserved
+from swarm.graph.requests import Cancellation
 from swarm.log.closing import unanswered
-from swarm.log.entries import MAIN, Entry, Notice, Pause
+from swarm.log.entries import MAIN, AppEvent, Entry, Notice, Pause
 from swarm.log.state import ThreadState
 from swarm.log.stored import Stored, digests_in, dump, load
 from swarm.support.calls import Call
 from swarm.support.text import clean
-from swarm.tools.tool import Memory, Thread
+from swarm.tools.tool import Memory, Thread, Timer
 
 
 class Work(NamedTuple):
@@ -55,6 +55,18 @@ class Rehearsal(ABC):
         """The entries that `live` gives, or those that stand in for them."""
 
 
+class Mailbox(Protocol):
+    """What a tool can leave for later."""
+
+    def set_timers(self, timers: Sequence[Timer]) -> None:
+        """They are saved with the journal's next commit."""
+
+    async def start_job(
+        self, begun: Entry, event: AppEvent, work: Callable[[list[Timer]], Awaitable[list[Entry]]]
+    ) -> None:
+        """Record `begun`, and start `work`. That gives `event` with its result, and adds its timers to the list."""
+
+
 class Journal(ABC):
     """An entry is applied to the state when it is added, and announced only once it is saved.
 
@@ -67,7 +79,8 @@ class Journal(ABC):
     user: str | None = None
     memory: Memory | None = None  # the user's, if the thread has one
     instructions: Sequence[str] = ()  # the system messages that the graph's caller gave
-    stopped = Event()  # set once the turn has been cancelled, so that no further tool starts
+    cancellation = Cancellation()
+    mailbox: Mailbox | None = None  # None if the thread is not saved, so that nothing could be served later
     checks_output = True  # the team has output guardrails
     in_graph_state = False  # the log lives in the graph's channels, so a pause must be LangGraph's interrupt
 
@@ -106,7 +119,7 @@ class Journal(ABC):
         """A finished journal may wait long for the garbage collector, and these may be megabytes."""
         self._blobs.clear()
 
-    def _blobs_of(self, entries: list[Stored]) -> dict[str, bytes]:
+    def blobs_of(self, entries: list[Stored]) -> dict[str, bytes]:
         return (
             {digest: self._blobs[digest] for digest in digests_in(entries) & self._blobs.keys()} if self._blobs else {}
         )
@@ -133,14 +146,8 @@ class Journal(ABC):
     def thread(self, reader: str | None = None) -> Thread:
         """A copy, for a tool or a condition to read and change. `reader` is the agent whose code it is."""
         state = self.state
-        return Thread(
-            self.thread_id,
-            deepcopy(state.values),
-            dict(state.notes),
-            state.conversation(reader),
-            self.dependencies,
-            self.user,
-        )
+        values, messages = deepcopy(state.values), state.conversation(reader)
+        return Thread(self.thread_id, values, dict(state.notes), messages, self.dependencies, self.user, timers=None)
 
     @abstractmethod
     def emit(self, event: events.Event) -> None: ...

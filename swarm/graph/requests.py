@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from swarm.documents.attachments import Attachment
+from swarm.documents.attachments import Attachable, Attachment, read_all
+from swarm.log.entries import Entry, Resumed, parts_in
 from swarm.support.errors import UsageError
 from swarm.support.text import clean
 
@@ -18,6 +19,9 @@ class Send:
     """`history` is put before the message as if it had happened, and its last agent holds the thread.
 
     With `resend`, the text of an unfinished last turn is taken for a second try, and carries that turn on.
+    `earlier` are further new messages, which came just before this one and are answered with it.
+    A `detached` request has nobody waiting for it, so it is finished even if this process is not there to do it.
+    `seen` is the position up to which the sender had read the thread, if they say.
     """
 
     text: str
@@ -25,6 +29,28 @@ class Send:
     history: Sequence[Mapping[str, Any]] = ()
     resend: bool = False
     attach: Sequence[Attachment] = ()
+    earlier: Sequence["Send"] = ()
+    detached: bool = False
+    seen: int | None = None
+
+    @classmethod
+    def of(cls, text: str, attach: Sequence[Attachable] = (), key: str | None = None, **more: Any) -> "Send":
+        """Read the files, and refuse what is no message."""
+        files = read_all(attach)
+        check_message(text, bool(files))
+        return cls(text, checked_key(key), attach=files, **more)
+
+
+@dataclass(frozen=True)
+class ServeMail:
+    """Run one turn for what is due in the thread's mailbox."""
+
+
+@dataclass(frozen=True)
+class StopRetrying:
+    """Cancel a turn that is waiting to be taken up again. Only an `operator` cancels what staff asked for."""
+
+    operator: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,6 +67,17 @@ class Finish:
     shown: frozenset[str] = frozenset()
     operator: str = ""
     blind: bool = False
+    detached: bool = False
+
+    @classmethod
+    def of(
+        cls, approve: object, decisions: Mapping[str, Any] | None, answer: str | None, key: object, operator: str | None
+    ) -> "Finish":
+        if not isinstance(approve, bool | None):
+            raise UsageError(f"approve is True or False, not {approve!r:.80}.")
+        if answer is not None:
+            check_message(answer)
+        return cls(approve, decisions or {}, answer, checked_key(key), operator=operator or "")
 
 
 @dataclass(frozen=True)
@@ -90,8 +127,22 @@ class UndoTurn:
     operator: str = ""
 
 
+@dataclass
+class Cancellation:
+    """Set once a turn has been cancelled. No further tool starts then, and those that run have until `tools_until`.
+
+    With `resume`, it is only this process that stops, so work that has been promised is left for another.
+    """
+
+    tools_until: float | None = None
+    resume: bool = False
+
+    def __bool__(self) -> bool:
+        return self.tools_until is not None
+
+
 TurnRequest = Send | Finish | StaffReply
-Request = TurnRequest | Switch | Assign | UndoTurn | Note | TakeOver
+Request = TurnRequest | Switch | Assign | UndoTurn | Note | TakeOver | ServeMail | StopRetrying
 
 
 def digest_of(request: TurnRequest) -> str:
@@ -103,6 +154,16 @@ def digest_of(request: TurnRequest) -> str:
             return _digest([request.approve, request.decisions, request.answer])
         case StaffReply():
             return _digest({"reply": [request.text, request.hand_to, request.task]})
+
+
+def digest_of_entry(entry: Entry) -> str:
+    """That of the request which was saved as this entry. Nothing is kept of a rewritten text, so for that it is ""."""
+    if isinstance(entry, Resumed):
+        return entry.digest
+    if getattr(entry, "rewritten", False):
+        return ""
+    text = entry.withheld if entry.blocked_by else entry.text
+    return digest_of_message(text, [part.digest for part in parts_in([entry])])
 
 
 def digest_of_message(text: str, files: Sequence[str]) -> str:

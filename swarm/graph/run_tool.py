@@ -16,11 +16,12 @@ from swarm.graph.checks.guardrails import checked_entries
 from swarm.graph.context.attached import as_part
 from swarm.graph.journal import Journal, Work
 from swarm.graph.langgraph_internals import RUNTIME, interrupt_answers
+from swarm.graph.requests import Cancellation
 from swarm.graph.roster import Member, Roster
 from swarm.graph.user_code.ambient import graph_state, runtime_for, surroundings
 from swarm.graph.user_code.hooks import wrapped
 from swarm.log.closing import TAKEN_OVER
-from swarm.log.entries import Entry, Outcome, Pause, Started, ToolResult
+from swarm.log.entries import AppEvent, Changed, Entry, Outcome, Pause, Started, ToolResult
 from swarm.log.state import thread_changes
 from swarm.log.turn_state import Branch
 from swarm.support.calls import Call
@@ -28,9 +29,11 @@ from swarm.support.errors import ToolError, UsageError
 from swarm.support.secrets import redact, redact_error, remember_keys
 from swarm.support.text import clip, to_json
 from swarm.tools.results import Illustrated, as_text
-from swarm.tools.tool import CallScope, OutcomeUnknown, Thread, current_call
+from swarm.tools.tool import CallScope, OutcomeUnknown, Thread, Timer, current_call
 
 _CAUTION = "It may have taken effect, so do not repeat it unasked."
+_BEGUN = "Started in the background. Its result will come later, as an event. Tell the user that it has begun."
+BACKGROUND_SECONDS = 3600
 
 
 class Question(NamedTuple):
@@ -44,12 +47,15 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
     branch = journal.state.turn.branches[job["swarm_line"]]
     before, thread = (journal.state.values, journal.state.notes), journal.thread(member.name)
     about: dict[str, Any] = {"agent": member.name, "branch": branch.id, "call": call.id, "tool": call.name}
+    thread.timers = [] if journal.mailbox else None
     await journal.record(Started(**about))
-    if journal.stopped.is_set():
+    if journal.cancellation:
         raise asyncio.CancelledError
     if journal.wanted_by:  # An operator asked during the model's call, which the save above has just revealed.
         await journal.record(branch.result(call, "denied", TAKEN_OVER))
         return journal.update()
+
+    timers: list[Timer] = []
 
     async def live() -> list[Entry]:
         began = time.monotonic()
@@ -63,11 +69,37 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
         # A tool that timed out may still be changing its copy of the thread.
         if outcome != "unknown" and (member.tools[call.name].access == "write" or given.values or given.notes):
             _note_changes(entry, thread, given, *before)
+        timers.extend(thread.timers or () if outcome != "unknown" else ())
         return [entry]
 
+    async def in_background(its_timers: list[Timer]) -> list[Entry]:
+        [result] = await live()
+        its_timers += timers
+        return _with_result(event, result)
+
+    if call.name in member.agent.background and journal.mailbox and not journal.rehearsal:
+        event = AppEvent(agent=member.name, call=call.id, tool=call.name, arguments=call.arguments)
+        await journal.mailbox.start_job(branch.result(call, "ok", _BEGUN, background=True), event, in_background)
+        return journal.update()
     entries = await journal.perform(Work("tool", member.name, branch.id, call), live)
-    await journal.record(*await checked_entries(member, journal, entries))
+    entries = await checked_entries(member, journal, entries)
+    if journal.mailbox and timers:
+        journal.mailbox.set_timers(timers)
+    await journal.record(*entries)
+    if journal.cancellation:  # The tool was given time to end. Nothing else is.
+        raise asyncio.CancelledError
     return journal.update()
+
+
+def _with_result(event: AppEvent, result: Entry) -> list[Entry]:
+    """A background call's result, and its changes to the thread."""
+    event = replace(event, text=result.text)
+    if not isinstance(result, ToolResult):
+        return [replace(event, text=f"It stopped, as a background call cannot ask: {result.text}", outcome="error")]
+    if result.goto:
+        event.text += f"\n[Its handoff to {result.goto} was not made, since it ran in the background.]"
+    changed = [Changed(values=result.values, notes=result.notes)] if result.values or result.notes else []
+    return [replace(event, outcome=result.outcome, parts=result.parts), *changed]
 
 
 def result_of(member: Member, branch: Branch, call: Call, outcome: Outcome, given: Returned) -> ToolResult:
@@ -141,7 +173,7 @@ async def _run(
         except BaseException as error:
             return "error", Returned(redact_error(f"Error: {type(error).__name__}: {error}"))
 
-    seconds = member.agent.timeouts.get(call.name, member.limits["tool_seconds"])
+    seconds = _time_limit(member, call)
     turns = journal.state.turns if member.tools[call.name].access else []
     entries = [entry for turn in turns for entry in turn.read_by(member.name)]
     hooks = member.tool_hooks.get(call.name, member.hooks.around_tool)
@@ -151,7 +183,9 @@ async def _run(
     # A tool may ignore cancellation, so it runs in a task that is not awaited once it is cancelled.
     task = asyncio.create_task(guarded(), context=context)
     try:
-        done, _ = await asyncio.wait([task], timeout=seconds)
+        done = await _wait(
+            task, seconds, Cancellation() if call.name in member.agent.background else journal.cancellation
+        )
     finally:
         task.cancel()
     remember_keys()
@@ -159,3 +193,23 @@ async def _run(
         return task.result()
     cause = "was cancelled" if done else f"timed out after {seconds:g} seconds"
     return "unknown", Returned(f"The call {cause}: outcome unknown. {_CAUTION}")
+
+
+def _time_limit(member: Member, call: Call) -> float:
+    usual = member.limits["tool_seconds"]
+    if call.name in member.agent.background:
+        usual = member.budgets[-1].get("tool_seconds", BACKGROUND_SECONDS)
+    return member.agent.timeouts.get(call.name, usual)
+
+
+async def _wait(tool: "asyncio.Task[Any]", seconds: float, cancellation: Cancellation) -> bool:
+    """Whether the tool ended in time. If the turn is cancelled, it waits for as long as the cancellation allows."""
+    deadline, cancelled = time.monotonic() + seconds, False
+    while not tool.done() and (left := deadline - time.monotonic()) > 0:
+        if cancelled and time.monotonic() >= (cancellation.tools_until or 0):
+            raise asyncio.CancelledError
+        try:
+            await asyncio.wait([tool], timeout=min(left, 0.05) if cancelled else left)
+        except asyncio.CancelledError:
+            cancelled = True
+    return tool.done()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from swarm.log.entries import (
     BLOCKED_MESSAGE,
     Answer,
+    AppEvent,
     AssistantMessage,
     Entry,
     HeldMessage,
@@ -62,6 +63,8 @@ def without_colleagues(turn: list[Entry], agent: str) -> list[Entry]:
             case HeldMessage() if agent in entry.barred:
                 kept.append(replace(entry, text=BLOCKED_MESSAGE, parts=[]))
             case UserMessage() | HeldMessage() | PersonMessage() | StaffNote():
+                kept.append(entry)
+            case AppEvent() if not entry.call:
                 kept.append(entry)
             case Transfer() | Task():
                 kept.append(entry if entry.by or agent in (entry.holder, entry.agent) else replace(entry, text=""))

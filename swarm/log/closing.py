@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from swarm.log.entries import MAIN, Answer, AssistantMessage, Entry, Notice, Pause, Stop, ToolResult, calls_in
+from swarm.log.entries import MAIN, Answer, AppEvent, AssistantMessage, Entry, Notice, Pause, Stop, ToolResult, calls_in
 from swarm.log.turn_state import Branch, TurnState
 from swarm.support.errors import Forbidden
 from swarm.support.text import clip, to_json
@@ -103,8 +103,11 @@ def dropped_queue(turn: TurnState, reason: str) -> list[Notice]:
 
 def require_no_staff(turn: Iterable[Entry]) -> None:
     """Before a customer withdraws a turn."""
-    if any(entry.by or (isinstance(entry, Pause) and entry.answerer == "operator") for entry in turn):
-        raise Forbidden("A member of staff has a part in the last turn, so only an operator can withdraw it.")
+    for entry in turn:
+        if entry.by or (isinstance(entry, Pause) and entry.answerer == "operator"):
+            raise Forbidden("A member of staff has a part in the last turn, so only an operator can withdraw it.")
+        if isinstance(entry, AppEvent):
+            raise Forbidden("The last turn served an event, which would be lost, so only an operator can withdraw it.")
 
 
 def told_again(notice: Notice) -> Notice:

@@ -11,6 +11,8 @@ from swarm import events
 from swarm.log.barred import barred_by, may_retell, without_colleagues, without_request
 from swarm.log.entries import (
     MAIN,
+    Apology,
+    AppEvent,
     AssistantMessage,
     Changed,
     End,
@@ -34,6 +36,7 @@ from swarm.log.entries import (
     Undo,
     UserMessage,
     holder_of,
+    is_users_message,
 )
 from swarm.log.stored import Stored, dump, load
 from swarm.log.turn_state import TurnState
@@ -155,7 +158,7 @@ class ThreadState:
             case AssistantMessage() | Stop() if entry.text:
                 speaker = entry.speaker or ""
                 yield events.Message(agent=speaker, text=entry.text, answer=entry.answers, branch=branch, seq=seq)
-            case PersonMessage():
+            case PersonMessage() | Apology():
                 yield events.Message(agent=agent, text=entry.text, answer=True, seq=seq)
             case Transfer(reason="user") | ToolResult(outcome="handoff") | Started(member=True):
                 pass
@@ -207,11 +210,11 @@ class ThreadState:
         """The user's messages and the answers to them, as the agent `reader` may see them."""
         return [
             {"role": "user", "content": entry.text, "agent": None}
-            if isinstance(entry, UserMessage | HeldMessage)
+            if is_users_message(entry)
             else {"role": "assistant", "content": entry.text, "agent": entry.speaker}
             for turn in self.turns
             for entry in turn.read_by(reader)
-            if entry.branch == MAIN and (isinstance(entry, UserMessage | HeldMessage | PersonMessage) or entry.answers)
+            if entry.branch == MAIN and (is_users_message(entry) or isinstance(entry, PersonMessage) or entry.answers)
         ]
 
     def _fold(self, summary: Summary) -> Summary:
@@ -253,6 +256,7 @@ def tokens_of(entry: Entry) -> int:
     if isinstance(entry, Suspended):  # No view has it, but the state must not hold it without end.
         return len(entry.checkpoint) // 64
     tokens = estimate_tokens(entry.text) + 16 * (1 + isinstance(entry, UserMessage | Partial))
+    tokens += 128 * isinstance(entry, AppEvent)
     for part in getattr(entry, "parts", ()):  # Pictures get only the room that text leaves, so they are not counted.
         tokens += part.text_tokens + 32
     if isinstance(entry, AssistantMessage):

@@ -8,6 +8,7 @@ from typing import Any
 from swarm.log.entries import (
     MAIN,
     Answer,
+    AppEvent,
     AssistantMessage,
     Changed,
     Entry,
@@ -49,7 +50,7 @@ class Branch:
     taken      The edges taken since the last text or real result.
     came_from  Who handed over to the holder in this turn. `entered` names the `on_enter` hooks that have run since.
     wait       Set while a person has it.
-    unread     The user has written since an agent or a person last did.
+    unread     A message or an event has come that no agent or person has answered.
     ending     The answer or failure that ended it, unless a queued handoff follows.
     """
 
@@ -109,8 +110,10 @@ class Branch:
                 self.came_from = entry.agent
             case Wait():
                 self.wait, self.replies, self.handoffs = entry, 0, 0
-            case HeldMessage() | PersonMessage() if not entry.blocked_by:
-                self.unread = isinstance(entry, HeldMessage)
+            case HeldMessage() | AppEvent() if not entry.blocked_by:
+                self.unread = True
+            case PersonMessage():
+                self.unread = bool(entry.unread_since)
             case Suspended():
                 self.suspended = entry
             case ToolResult() if entry.call in self.open:
@@ -213,6 +216,10 @@ class TurnState:
         return bool(self.with_person) or any(pause.answerer == "operator" for pause in self.pauses.values())
 
     @property
+    def has_open_work(self) -> bool:
+        return any(branch.open or branch.running or branch.queue for branch in self.branches.values())
+
+    @property
     def handed_on(self) -> bool:
         """Whether a person has had the turn, and has chosen who goes on."""
         entries = (entry for branch in self.branches.values() for entry in branch.entries)
@@ -220,10 +227,10 @@ class TurnState:
 
     def add(self, entry: Entry) -> None:
         decides = isinstance(entry, Answer | ToolResult)  # which is not the reply that a person owes
-        if isinstance(entry, Wait | HeldMessage | Pause) and entry.since and not entry.blocked_by:
+        if isinstance(entry, Wait | HeldMessage | AppEvent | Pause) and entry.since and not entry.blocked_by:
             self.unanswered_since = entry.since if entry.by else self.unanswered_since or entry.since
         elif entry.by and not (isinstance(entry, StaffNote) or (decides and self.with_person)):
-            self.unanswered_since = None
+            self.unanswered_since = getattr(entry, "unread_since", 0) or None
         if isinstance(entry, Wait):
             self.usage = Usage()  # what follows a person is a new request, with budgets of its own
         if isinstance(entry, UserMessage | Task):

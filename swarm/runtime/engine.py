@@ -3,15 +3,20 @@
 import asyncio
 import sys
 import threading
+import time
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+from swarm.graph.requests import Cancellation
 from swarm.log.state import ThreadState
 from swarm.models import embedded as local
 from swarm.models.choose import Choice, choices_in
+from swarm.storage.mail import team_name
 from swarm.storage.remote_contexts import last_contact
+from swarm.storage.rows import ThreadRow
 from swarm.storage.store import Store
 from swarm.support.background import ForkAware
 from swarm.support.errors import ModelError
@@ -34,17 +39,27 @@ class Compiled:
 
 @dataclass(eq=False)
 class Running:
-    """The task of one turn. Its methods are safe from any thread."""
+    """The task of one turn, or without a `thread_id` of a background call. Its methods are safe from any thread.
 
+    A turn is `promised` if it is to be finished whoever waits for it, and `for_staff` if staff asked for it.
+    """
+
+    thread_id: str | None = None
+    promised: bool = False
+    for_staff: bool = False
     task: "asyncio.Task[Any]" = field(init=False)
-    stopped: threading.Event = field(default_factory=threading.Event)
+    cancellation: Cancellation = field(default_factory=Cancellation)
     ended: threading.Event = field(default_factory=threading.Event)
 
-    def cancel(self) -> None:
-        if not self.stopped.is_set():  # a second cancellation would cut its tidying short
-            self.stopped.set()
-            with suppress(RuntimeError):  # its loop has been closed
-                self.task.get_loop().call_soon_threadsafe(self.task.cancel)
+    def cancel(self, tool_seconds: float = 0, resume: bool = False) -> None:
+        """Tools that are running get `tool_seconds` to end. With `resume`, a promised turn is left for another try."""
+        cancellation, until = self.cancellation, time.monotonic() + tool_seconds
+        if cancellation.tools_until is not None:  # A second `task.cancel` would cut its tidying short.
+            cancellation.tools_until = min(cancellation.tools_until, until)
+            return
+        cancellation.tools_until, cancellation.resume = until, resume
+        with suppress(RuntimeError):  # its loop has been closed
+            self.task.get_loop().call_soon_threadsafe(self.task.cancel)
 
     def wait(self) -> None:
         """Block until it has ended, unless that needs this very thread."""
@@ -70,6 +85,8 @@ class Engine(ForkAware):
         self.items_in = store.database  # where tools' items are kept, also for a scratch copy
         self.states: dict[str, tuple[str, ThreadState]] = {}
         self.running: set[Running] = set()
+        self.dispatchers: set[Callable[[str], object]] = set()  # each is told of a thread that has new mail
+        self.keeps_threads = True
         self.compiled: Compiled | None = None
         self.closed = False
         self._unavailable: set[local.Weights] = set()
@@ -131,6 +148,35 @@ class Engine(ForkAware):
                 self.compiled = Compiled(roster, wire(roster).compile(name=self.team.name))
         return self.compiled
 
+    def owns(self, row: ThreadRow) -> bool:
+        """Whether a thread is this team's, under this routing. The database may also hold those of others."""
+        if row.routing != self.routing:
+            return False
+        if row.team and row.team == self.reference:
+            return True
+        roster = self.compile().roster
+        return team_name(row.team) == team_name(self.reference) and row.agent in (None, roster.person, *roster.members)
+
+    def start(self, running: Running, work: Coroutine[Any, Any, Any]) -> "asyncio.Task[Any]":
+        def ended(_: object) -> None:
+            self.running.discard(running)
+            if self.release_wanted:
+                self.release()
+            running.ended.set()
+
+        running.task = asyncio.create_task(work)
+        self.running.add(running)
+        running.task.add_done_callback(ended)
+        return running.task
+
+    def busy_threads(self) -> set[str | None]:
+        return {running.thread_id for running in tuple(self.running)}
+
+    def wake(self, thread_id: str) -> None:
+        for dispatcher in tuple(self.dispatchers):
+            with suppress(RuntimeError):  # its loop has been closed
+                dispatcher(thread_id)
+
     def drop_deleted(self) -> None:
         """Let go of what is held in memory of threads that this process or another has deleted."""
         if (names := list(self.states)) and (gone := set(names) - set(self.store.positions(names))):
@@ -148,4 +194,4 @@ class Engine(ForkAware):
                 self.store.database.close()
 
     def after_fork(self) -> None:
-        self._compiling, self.running = threading.Lock(), set()
+        self._compiling, self.running, self.dispatchers = threading.Lock(), set(), set()

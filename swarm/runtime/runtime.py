@@ -2,17 +2,21 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Coroutine, Mapping
+from contextlib import suppress
 from typing import Any, Self
 
+from swarm.events import Turn
+from swarm.graph.requests import ServeMail
 from swarm.runtime.chat import Chat
 from swarm.runtime.engine import Engine
+from swarm.runtime.open_thread import stream_of
 from swarm.storage.backends.sqlite import MEMORY
 from swarm.storage.erasing import erase_user
 from swarm.storage.memory.facts import facts_of, forget_facts
 from swarm.storage.rows import check_id
 from swarm.storage.store import Store, new_thread_id
-from swarm.support.errors import UsageError
+from swarm.support.errors import StorageError, UsageError
 from swarm.support.files import load_env
 from swarm.support.secrets import remember_keys
 from swarm.team.load import as_team, load_team
@@ -66,6 +70,34 @@ class Runtime(Engine):
         """The threads that wait for staff, the oldest first."""
         return self.store.inbox(limit, offset)
 
+    async def serve_mail(self, *, max_turns: int = 16) -> AsyncGenerator[Turn, None]:
+        """Serve the mail of all this team's threads as a server does, and yield each turn, until reading stops."""
+        from swarm.runtime.mailbox.dispatcher import Dispatcher
+
+        ended: asyncio.Queue[asyncio.Task[list[Turn]]] = asyncio.Queue()
+        tasks: set[asyncio.Task[Any]] = set()
+
+        async def turn_in(thread: str) -> list[Turn]:
+            with suppress(StorageError):  # The mail stays due.
+                return [event async for event in stream_of(self.chat(thread), ServeMail()) if isinstance(event, Turn)]
+            return []
+
+        def start(work: Coroutine[Any, Any, Any]) -> "asyncio.Task[Any]":
+            tasks.add(task := asyncio.create_task(work))
+            task.add_done_callback(tasks.discard)
+            task.add_done_callback(ended.put_nowait)
+            return task
+
+        start(Dispatcher(self, lambda thread: start(turn_in(thread)), lambda: max_turns + 1 - len(tasks)).run())
+        try:
+            while not self.closed:
+                for turn in (await ended.get()).result() or ():
+                    yield turn
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
     def memories(self, user: str, *, owner: str | None = None) -> list[dict[str, Any]]:
         """What is remembered of a user, the oldest first: under one owner, or under all."""
         return facts_of(self.store.database, user, owner)
@@ -86,14 +118,14 @@ class Runtime(Engine):
         copy = object.__new__(Runtime)
         Engine.__init__(copy, self.team, Store(MEMORY), self.routing, self.model, self.fast_routing, True)
         copy.compiled, copy.reference, copy.items_in = self.compile(), self.reference, self.items_in
-        copy.dependencies = self.dependencies
+        copy.dependencies, copy.keeps_threads = self.dependencies, False
         return copy
 
     def close(self) -> None:
         """Cancel the running turns, and close the database and the MCP sessions."""
         self.closed, running = True, tuple(self.running)
         for turn in running:
-            turn.cancel()
+            turn.cancel(resume=True)
         for turn in running:
             turn.wait()
         self.release()

@@ -30,7 +30,7 @@ class StoredJournal(Journal):
         self._listener(event)
 
     async def save(self, entries: list[Stored], status: str | None, checkpoint: str | None) -> None:
-        await self._writer.append(entries, status, checkpoint, list(self._blobs_of(entries).values()))
+        await self._writer.append(entries, status, checkpoint, list(self.blobs_of(entries).values()))
 
     async def blob(self, digest: str) -> bytes | None:
         if digest not in self._blobs and (data := await self._writer.blob(digest)):

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 
 from swarm.server.a2a import routes as a2a
 from swarm.server.agui import run as agui
-from swarm.server.api import actions, downloads, status, threads, users
+from swarm.server.api import actions, downloads, mailbox, status, threads, users
 from swarm.server.console import routes as console
 from swarm.server.dependencies import current_service
 from swarm.server.errors import HttpError
@@ -30,7 +30,7 @@ def create_app(service: Service) -> FastAPI:
         },
     )
     app.state.service = service
-    for module in (completions, responses, agui, actions, threads, users, downloads, status, a2a, console):
+    for module in (completions, responses, agui, actions, mailbox, threads, users, downloads, status, a2a, console):
         app.include_router(module.router)
     if origins := service.access.origins:
         app.add_middleware(

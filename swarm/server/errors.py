@@ -19,6 +19,8 @@ _STATUSES: list[tuple[type[Exception], int, str, dict[str, str]]] = [
     (errors.Conflict, 409, "thread_moved_on", NO_RETRY),
     (errors.UsageError, 400, "invalid_request", {}),
     (errors.ThreadBusy, 409, "thread_busy", {"retry-after": "1"}),
+    (errors.MailboxFull, 429, "mailbox_full", {"retry-after": "5"}),
+    (errors.ModelError, 503, "model_unavailable", {"retry-after": "5"}),
     (errors.SwarmError, 503, "storage_unavailable", {"retry-after": "2"}),
 ]
 

@@ -40,7 +40,7 @@ class GuardedRoute(APIRoute):
             service.access.check_source(request)
             if self.body_field:
                 await current_caller(request)
-                if self.takes_message:
+                if self.takes_message and "thread" not in request.path_params:  # A mailbox needs no room.
                     service.turns.check_capacity()
                 request = _JsonRequest(request, await read_body(request, files=self.takes_message))
             with telemetry.continuing(request.headers):

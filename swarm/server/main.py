@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import uvicorn
 
-from swarm.runtime import webhook
+from swarm.runtime.mailbox import webhook
 from swarm.server.api.threads import MAX_FOLLOWERS
 from swarm.server.app import create_app
 from swarm.server.log_lines import flush_lines
@@ -48,7 +48,7 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._service.turns.live.close()
-        await asyncio.gather(super().shutdown(sockets), self._service.turns.drain(self._grace))
+        await asyncio.gather(super().shutdown(sockets), self._service.turns.drain(self._service.runtime, self._grace))
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -1,7 +1,6 @@
 """Whose a thread is. The database may also hold the threads of other teams, routings, tokens and users."""
 
 from functools import partial
-from pathlib import PurePath
 from typing import Any
 
 from swarm.log.stored import EntryRow
@@ -30,21 +29,11 @@ def chat_for(
     return runtime.chat(thread, values=values, owner=owner, user=user)
 
 
-def is_ours(runtime: Runtime, row: ThreadRow) -> bool:
-    """Replicas may keep the team file in different folders, so its name and the thread's agent are enough."""
-    if row.routing != runtime.routing:
-        return False
-    if row.team and row.team == runtime.reference:
-        return True
-    roster = runtime.compile().roster
-    return _team_name(row.team) == _team_name(runtime.reference) and row.agent in (None, roster.person, *roster.members)
-
-
 def audience_of(runtime: Runtime, staff: bool, row: ThreadRow | None = None) -> Audience:
     """Another team's guardrails and operators' tools are not known here, so its threads show only what was said."""
     if staff:
         return STAFF
-    return runtime.compile().roster.back_end if row is None or is_ours(runtime, row) else CUSTOMER
+    return runtime.compile().roster.back_end if row is None or runtime.owns(row) else CUSTOMER
 
 
 def messages_for(runtime: Runtime, row: ThreadRow, rows: list[EntryRow], staff: bool) -> list[dict[str, Any]]:
@@ -52,7 +41,7 @@ def messages_for(runtime: Runtime, row: ThreadRow, rows: list[EntryRow], staff: 
 
 
 def require_ours(runtime: Runtime, row: ThreadRow) -> None:
-    if not is_ours(runtime, row):
+    if not runtime.owns(row):
         message = (
             f'The thread "{row.thread_id}" ran under another team or routing than this server\'s, and was not changed. '
             "Carry it on with its own team's server, or from the command line."
@@ -64,10 +53,5 @@ async def admit(runtime: Runtime, row: ThreadRow) -> None:
     """Runs before every turn. Another team's thread moves to this team, unless it has an open turn."""
     if row.status not in CLOSED:
         require_ours(runtime, row)
-    elif not is_ours(runtime, row):
+    elif not runtime.owns(row):
         await in_thread(partial(runtime.store.move, row.thread_id, runtime.reference, runtime.routing))
-
-
-def _team_name(reference: str | None) -> str:
-    path = PurePath(reference or "")
-    return path.parent.name if path.stem == "team" else path.stem

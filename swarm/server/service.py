@@ -1,7 +1,9 @@
 """What every request shares. It holds no conversation, so any replica can take any request."""
 
+import asyncio
 import time
 from functools import partial
+from weakref import WeakValueDictionary
 
 from swarm.runtime.runtime import Runtime
 from swarm.server.access import Access, Caller
@@ -20,6 +22,7 @@ class Service:
         self.monitor = Monitor(runtime.store)
         self.turns = RunningTurns(max_turns, admit=partial(admit, runtime), monitor=self.monitor)
         self.histories = ClientHistory(runtime)
+        self.arrivals: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # keeps each thread's in order
         self.started = int(time.time())
 
     async def saved(self, thread_id: str, caller: Caller) -> ThreadRow:

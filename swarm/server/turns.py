@@ -1,22 +1,23 @@
 """The turns that are running, and how each is tied to its client."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+import math
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
 from starlette.requests import Request
 
 from swarm.events import Event, Handoff, Turn
-from swarm.runtime.chat import Chat, observe
+from swarm.runtime.chat import Chat
+from swarm.runtime.engine import Engine
+from swarm.runtime.open_thread import Admit, observe, runs_of
 from swarm.server.errors import HttpError
 from swarm.server.live import Live
 from swarm.server.log_lines import log_failure
 from swarm.server.monitor import Monitor, Observed
 from swarm.storage.rows import CLOSED, ThreadRow
 from swarm.support.errors import SwarmError
-
-Admit = Callable[[ThreadRow], Awaitable[None]]
 
 
 class RunningTurn:
@@ -32,13 +33,27 @@ class RunningTurn:
         admit: Admit | None,
         monitor: Monitor | None,
     ) -> None:
-        self.chat, self.staff, self._live = chat, staff, live
+        self.chat, self._staff, self._live = chat, staff, live
         self._queue: asyncio.Queue[Event | HttpError] = asyncio.Queue()
         self._seq, self._saved = 0, asyncio.get_running_loop().create_future()
         self.accepted_at: int | None = None  # the position at which its request was saved
         self._admit, self._monitor, self._seen = admit, monitor, Observed()
         observe(chat, self._locked, self._accept)
         self.task = asyncio.create_task(self._run(stream, request))
+
+    @property
+    def staff(self) -> bool:
+        """Whether staff asked for this work, in this request or in one that it takes up."""
+        return self._staff or any(running.for_staff for running in runs_of(self.chat))
+
+    def cancel(self, tool_seconds: float) -> None:
+        for running in runs_of(self.chat):
+            running.cancel(tool_seconds)
+
+    def lose_client(self) -> None:
+        """Work that was promised to anyone else goes on. Otherwise the agent stops, once its running tools end."""
+        if not (self.staff or any(running.promised for running in runs_of(self.chat))):
+            self.cancel(math.inf)
 
     async def accepted(self) -> None:
         """Wait until the request is saved, or is found to have been served before. Raises whatever refused it."""
@@ -91,7 +106,7 @@ class RunningTurn:
         async def watch(request: Request) -> None:
             while (await request.receive())["type"] != "http.disconnect":
                 pass
-            self.chat.cancel()
+            self.lose_client()
 
         watcher = asyncio.create_task(watch(request)) if request else None
         try:
@@ -122,14 +137,14 @@ class RunningTurns:
         return iter(self._running)
 
     @property
-    def is_full(self) -> bool:
-        return len(self._running) >= self.limit
+    def room(self) -> int:
+        return self.limit - len(self._running)
 
     def of(self, thread_id: str) -> list[RunningTurn]:
         return [running for running in self._running if running.chat.thread_id == thread_id]
 
     def check_capacity(self) -> None:
-        if self.is_full:
+        if self.room <= 0:
             message = f"The server is running its limit of {self.limit} turns. Try again shortly."
             raise HttpError(429, "too_many_turns", message, {"retry-after": "1"})
 
@@ -154,10 +169,10 @@ class RunningTurns:
         if self.monitor:
             self.monitor.running.set(len(running))
 
-    async def drain(self, grace: float) -> None:
-        """Let the turns end, and cancel those that have not after `grace` seconds."""
+    async def drain(self, engine: Engine, grace: float) -> None:
+        """Let turns and background calls end. Those that have not after `grace` seconds are left for another server."""
         for patience in (grace, 10):
-            if self._running:
-                await asyncio.wait([running.task for running in self._running], timeout=patience)
-            for running in self._running:
-                running.chat.cancel()
+            if tasks := [one.task for one in self._running] + [one.task for one in engine.running]:
+                await asyncio.wait(tasks, timeout=patience)
+            for running in tuple(engine.running):
+                running.cancel(resume=True)

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from swarm.support.background import ForkAware
 from swarm.support.errors import UsageError
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Sql(Protocol):
@@ -35,6 +35,7 @@ class Database(ForkAware, ABC):
 
     label: str
     position: str  # the SQL function that finds one text in another
+    skip_locked: str = ""  # ends a SELECT whose rows are about to be claimed
     terms: TermTable
     types: Mapping[str, str]  # this database's words for the placeholders in the schema
 

@@ -1,27 +1,23 @@
 """The threads that wait for staff. A row is written in the same transaction as the end of its turn."""
 
+import hashlib
 import time
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from swarm.log.stored import timestamp
+from swarm.storage import mail
 from swarm.storage.database import Sql
-from swarm.storage.rows import THREAD_COLUMNS, ThreadRow, select_threads
+from swarm.storage.rows import THREAD_COLUMNS, ThreadRow
 
 # The `answered` of a wait whose turn has not ended yet. If the process dies first, then after SETTLE_SECONDS the wait
 # appears in the inbox and a server ends the turn.
 _UNSETTLED = 2
 SETTLE_SECONDS = 2
-
-
-class Wait(NamedTuple):
-    """A wait that the webhook has yet to announce."""
-
-    thread_id: str
-    kind: str
-    since: float
-    attempts: int
-    agent: str | None
+_ANNOUNCEMENT = "waiting"
+_INSERT = (
+    "INSERT INTO swarm_waits (thread_id, kind, answered, since, due) VALUES (?, ?, ?, ?, ?) ON CONFLICT (thread_id)"
+)
 
 
 def wait_in(entries: Iterable[dict[str, Any]]) -> dict[str, Any]:
@@ -34,29 +30,34 @@ def begins_wait(entry: dict[str, Any]) -> bool:
     return bool(entry["kind"] == "wait" or entry.get("data", {}).get("answerer") == "operator")
 
 
-def expect_wait(sql: Sql, thread_id: str, entry: dict[str, Any]) -> None:
+def expect_wait(sql: Sql, thread: ThreadRow, entry: dict[str, Any]) -> None:
     """A wait gets its row as it begins, in case the process dies before its turn ends."""
-    sql(
-        "INSERT INTO swarm_waits (thread_id, kind, answered, since, due, announced, attempts, next_try)"
-        " VALUES (?, ?, ?, ?, ?, 0, 0, 0) ON CONFLICT (thread_id) DO NOTHING",
-        *(thread_id, "human" if entry["kind"] == "wait" else "approval", _UNSETTLED),
-        *(entry.get("data", {}).get("since") or time.time(), time.time() + SETTLE_SECONDS),
-    )
+    kind, settled = "human" if entry["kind"] == "wait" else "approval", time.time() + SETTLE_SECONDS
+    since = entry.get("data", {}).get("since") or time.time()
+    sql(f"{_INSERT} DO NOTHING", thread.thread_id, kind, _UNSETTLED, since, settled)
+    mail.put(sql, thread, mail.Mail(thread.thread_id, "resume", "", not_before=settled))
 
 
-def set_wait(sql: Sql, thread_id: str, wait: dict[str, Any]) -> None:
-    """Save or clear a thread's wait. The webhook announces it if its `since` differs from the row's `announced`."""
+def set_wait(sql: Sql, thread: ThreadRow, wait: dict[str, Any]) -> None:
+    """Save or clear a thread's wait. A new one that needs something is announced to the webhook."""
+    name, kind, since = thread.thread_id, wait.get("kind", ""), wait.get("since")
+    if sql("SELECT kind, answered, since FROM swarm_waits WHERE thread_id = ?", name) != [(kind, 0, since)]:
+        mail.remove(sql, name, "webhook", _ANNOUNCEMENT)
+        if since:
+            announce(sql, thread, kind, since)
     if not wait:
-        sql("DELETE FROM swarm_waits WHERE thread_id = ?", thread_id)
+        sql("DELETE FROM swarm_waits WHERE thread_id = ?", name)
         return
-    sql(
-        "INSERT INTO swarm_waits (thread_id, kind, answered, since, due, announced, attempts, next_try)"
-        " VALUES (?, ?, ?, ?, ?, 0, 0, 0) ON CONFLICT (thread_id) DO UPDATE"
-        " SET kind = excluded.kind, answered = excluded.answered, since = excluded.since, due = excluded.due,"
-        " attempts = CASE WHEN swarm_waits.since = excluded.since THEN swarm_waits.attempts ELSE 0 END,"
-        " next_try = CASE WHEN swarm_waits.since = excluded.since THEN swarm_waits.next_try ELSE 0 END",
-        *(thread_id, wait["kind"], int(not wait["since"]), wait["since"] or time.time(), wait["due"]),
-    )
+    update = "kind = excluded.kind, answered = excluded.answered, since = excluded.since"
+    sql(f"{_INSERT} DO UPDATE SET {update}", name, kind, int(not since), since or time.time(), None)
+
+
+def announce(sql: Sql, thread: ThreadRow, kind: str, since: float) -> None:
+    name = f"{thread.thread_id} {since!r}" + " failure" * (kind == "failure")
+    data = {"thread_id": thread.thread_id, "waits_for": kind, "agent": thread.agent, "since": timestamp(since)}
+    body = {"id": f"msg_{hashlib.sha256(name.encode()).hexdigest()[:32]}"}
+    payload = {"type": "thread.waiting", "timestamp": data["since"], "data": data}
+    mail.put(sql, thread, mail.Mail(thread.thread_id, "webhook", _ANNOUNCEMENT, body | {"payload": payload}))
 
 
 def waiting(sql: Sql, limit: int, offset: int) -> list[dict[str, Any]]:
@@ -73,43 +74,10 @@ def waiting(sql: Sql, limit: int, offset: int) -> list[dict[str, Any]]:
     ]
 
 
+def waits_since(sql: Sql, thread_id: str) -> float | None:
+    """None if the thread is not in the inbox."""
+    return next((since for (since,) in sql("SELECT since FROM swarm_waits WHERE thread_id = ?", thread_id)), None)
+
+
 def holds(sql: Sql, thread_id: str) -> bool:
-    return bool(sql("SELECT 1 FROM swarm_waits WHERE thread_id = ?", thread_id))
-
-
-def overdue(sql: Sql, routing: str) -> list[ThreadRow]:
-    """The threads under a routing whose person has not answered in time."""
-    clause = "JOIN swarm_waits USING (thread_id) WHERE due <= ? AND routing = ? ORDER BY due"
-    return select_threads(sql, clause, time.time(), routing)
-
-
-def claim_overdue(sql: Sql, thread_id: str, until: float) -> bool:
-    """Stop other processes from running this fallback before `until`. The transcript decides if it is due."""
-    query = "UPDATE swarm_waits SET due = ? WHERE thread_id = ? AND due <= ? RETURNING 1"
-    return bool(sql(query, until, thread_id, time.time()))
-
-
-def due_at(sql: Sql, thread_id: str) -> float | None:
-    return next((due for (due,) in sql("SELECT due FROM swarm_waits WHERE thread_id = ?", thread_id)), None)
-
-
-def unannounced(sql: Sql, limit: int) -> list[Wait]:
-    query = (
-        "SELECT thread_id, kind, since, attempts, (SELECT agent FROM swarm_threads t WHERE t.thread_id = w.thread_id)"
-        " FROM swarm_waits w WHERE answered = 0 AND announced <> since AND next_try <= ? ORDER BY next_try LIMIT ?"
-    )
-    return [Wait(*row) for row in sql(query, time.time(), limit)]
-
-
-def claim_announcement(sql: Sql, wait: Wait, until: float) -> bool:
-    """Count an attempt. If its process dies, another may try from `until` on."""
-    query = (
-        "UPDATE swarm_waits SET attempts = attempts + 1, next_try = ?"
-        " WHERE thread_id = ? AND since = ? AND attempts = ? AND announced <> since RETURNING 1"
-    )
-    return bool(sql(query, until, wait.thread_id, wait.since, wait.attempts))
-
-
-def settle_announcement(sql: Sql, wait: Wait, retry_at: float | None) -> None:
-    column, value = ("announced", wait.since) if retry_at is None else ("next_try", retry_at)
-    sql(f"UPDATE swarm_waits SET {column} = ? WHERE thread_id = ? AND since = ?", value, wait.thread_id, wait.since)
+    return waits_since(sql, thread_id) is not None

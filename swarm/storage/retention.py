@@ -9,6 +9,7 @@ from swarm.storage.memory import fact_sources
 from swarm.storage.rows import ThreadRow, lock_threads, marks, portions, select_threads
 from swarm.storage.store import Store, delete_threads
 
+_WAITING = "(SELECT thread_id FROM swarm_waits UNION SELECT thread_id FROM swarm_mail WHERE not_before > 0) AS waiting"
 THREADS_AT_ONCE = 200  # On SQLite each lock is an open file, and macOS allows a process 256.
 
 
@@ -22,10 +23,13 @@ class Pruned:
 
 
 def idle_since(store: Store, moment: float) -> tuple[list[ThreadRow], list[str]]:
-    """The threads last active before then that may go, the oldest first, and the ids of those that wait for staff."""
+    """The threads last active before then that may go, the oldest first, and the ids of those that wait.
+
+    A thread waits for staff, for a timer, or for a turn to be finished.
+    """
     with store.database.transaction() as sql:
         rows = select_threads(sql, "WHERE updated < ? ORDER BY updated", moment)
-        inbox = {name for (name,) in sql("SELECT thread_id FROM swarm_waits")}
+        inbox = {name for (name,) in sql(f"SELECT thread_id FROM {_WAITING}")}
     waiting = [row.thread_id for row in rows if row.thread_id in inbox]
     return [row for row in rows if row.thread_id not in inbox], waiting
 
@@ -52,7 +56,7 @@ def _prune(store: Store, names: Sequence[str], moment: float, pruned: Pruned) ->
         idle, said = [], set()
         with store.database.transaction(write=True) as sql:
             among = f"WHERE thread_id IN ({marks(names)})"
-            inbox = {name for (name,) in sql(f"SELECT thread_id FROM swarm_waits {among}", *names)}
+            inbox = {name for (name,) in sql(f"SELECT thread_id FROM {_WAITING} {among}", *names)}
             for name, updated in sql(f"SELECT thread_id, updated FROM swarm_threads {among}", *names):
                 if name in inbox:
                     pruned.waiting.append(name)

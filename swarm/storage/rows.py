@@ -50,6 +50,11 @@ class ThreadRow:
         """The owner whose user this is, and who can erase them. In an operator's fork, that is the source's owner."""
         return self.owner if self.user_owner is None else self.user_owner
 
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether the last turn is running, or stopped without an answer or a pause."""
+        return self.status not in (*CLOSED, *PAUSED)
+
     def as_dict(self) -> dict[str, Any]:
         shown = {
             key: getattr(self, key) for key in ("thread_id", "title", "agent", "turns", "status", "team", "routing")
@@ -125,8 +130,10 @@ def read_thread_end(sql: Sql, thread_id: str, turns: int) -> tuple[ThreadRow, li
     return ThreadRow(*found[0][:split]), [read_entry(row[split:]) for row in found if row[split] is not None]
 
 
-def insert_thread(sql: Sql, row: ThreadRow) -> None:
-    sql(f"INSERT INTO swarm_threads ({THREAD_COLUMNS}) VALUES ({marks(_NAMES)})", *(getattr(row, n) for n in _NAMES))
+def insert_thread(sql: Sql, row: ThreadRow) -> bool:
+    """False if there already is a thread with its id."""
+    insert = f"INSERT INTO swarm_threads ({THREAD_COLUMNS}) VALUES ({marks(_NAMES)}) ON CONFLICT DO NOTHING RETURNING 1"
+    return bool(sql(insert, *(getattr(row, name) for name in _NAMES)))
 
 
 def entry_values(thread_id: str, row: EntryRow) -> tuple[Any, ...]:
@@ -158,17 +165,18 @@ def find_request(sql: Sql, thread_id: str, key: str) -> EntryRow | None:
     """The latest entry that was saved with this idempotency key, whether or not it has been undone."""
     # Sorted here, because ORDER BY seq tempts a database to walk the whole thread by its primary key.
     query = f"SELECT {ENTRY_COLUMNS} FROM swarm_entries WHERE thread_id = ? AND request_key = ?"
-    found = sql(query, thread_id, _indexed(clean(key)))
+    found = sql(query, thread_id, indexed_key(key))
     return read_entry(max(found)) if found else None
 
 
 def request_key_of(stored: dict[str, Any]) -> str | None:
     key = stored.get("data", {}).get("key")
-    return _indexed(key) if key and isinstance(key, str) else None
+    return indexed_key(key) if key and isinstance(key, str) else None
 
 
-def _indexed(key: str) -> str:
+def indexed_key(key: str) -> str:
     """PostgreSQL limits the size of an indexed value, so a long key is indexed by its digest."""
+    key = clean(key)
     return key if len(key) <= MAX_KEY_CHARACTERS else f"sha256:{hashlib.sha256(key.encode()).hexdigest()}"
 
 

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
-from swarm.log.stored import EntryRow
+from swarm.log.stored import EntryRow, digests_in
 from swarm.log.views.audience import STAFF, Audience
-from swarm.storage import blobs, inbox, local_copies
+from swarm.storage import blobs, inbox, local_copies, mail
 from swarm.storage.backends.sqlite import Sqlite
 from swarm.storage.database import Database, Sql
 from swarm.storage.memory import fact_sources, item_rows
@@ -133,6 +133,9 @@ class Store:
         with self.database.transaction() as sql:
             return inbox.waiting(sql, limit or LAST, offset)
 
+    def mail(self, thread_id: str) -> list[mail.Mail]:
+        return mail.of_thread(self.database.read, thread_id)
+
     def ask_for(self, thread_id: str, operator: str) -> None:
         """Ask the running turn, in whichever process it is, to hand its thread to an operator."""
         with self.database.transaction(write=True) as sql:
@@ -156,6 +159,7 @@ class Store:
     def move(self, thread_id: str, team: str | None, routing: str) -> None:
         with self.database.transaction(write=True) as sql:
             sql("UPDATE swarm_threads SET team = ?, routing = ? WHERE thread_id = ?", team, routing, thread_id)
+            mail.move(sql, thread_id, mail.queue_of(team, routing))
 
     def delete(self, thread_id: str, staff: bool = True, scrub: bool = True) -> None:
         """With `scrub` false, the caller scrubs the database once it has deleted all that it means to."""
@@ -196,10 +200,12 @@ class Store:
         return fork
 
     def copy_to(self, target: "Store", thread_id: str) -> bool:
-        """Copy a thread whole, undone turns too. False if the target already has exactly this."""
+        """Copy a thread whole, with its undone turns and its mail. False if the target already has exactly this."""
         with self.database.transaction() as sql:
             row, rows = _read_thread(sql, thread_id)
-            attachments = [blobs.get(sql, thread_id, digest) for digest in blobs.named_in(rows)]
+            promised = [one for one in mail.of_thread(sql, thread_id) if one.kind not in ("cancel", "webhook")]
+            unserved = digests_in(entry for one in promised for entry in one.body.get("entries", ()))
+            attachments = [blobs.get(sql, thread_id, digest) for digest in blobs.named_in(rows) | unserved]
             facts = item_rows.read_for_copy(sql, thread_id)
         if target.get(thread_id) and target.entries(thread_id, undone=True) == rows:
             return False
@@ -207,7 +213,9 @@ class Store:
             target._insert(sql, row, rows)
             item_rows.insert_copies(sql, facts)
             if row.status not in CLOSED:
-                inbox.set_wait(sql, thread_id, inbox.wait_in(one.stored for one in rows if not one.undone))
+                inbox.set_wait(sql, row, inbox.wait_in(one.stored for one in rows if not one.undone))
+            for one in promised:
+                mail.put(sql, row, one)
             for data in attachments:
                 if data is not None:
                     blobs.put(sql, thread_id, data)
@@ -226,9 +234,8 @@ class Store:
             return item_rows.insert_copies(sql, rows), len(rows)
 
     def _insert(self, sql: Sql, row: ThreadRow, rows: list[EntryRow]) -> None:
-        if _exists(sql, row.thread_id):
+        if not insert_thread(sql, replace(row, checkpoint=None)):
             raise UsageError(f'{self.database.label} already has a thread "{row.thread_id}". It was not changed.')
-        insert_thread(sql, replace(row, checkpoint=None))
         insert_entries(sql, row.thread_id, rows)
 
     def _threads(self, clause: str, *values: object) -> list[ThreadRow]:
@@ -258,6 +265,7 @@ def delete_threads(database: Database, sql: Sql, thread_ids: Sequence[str]) -> N
     """Delete all that belongs to these threads, whose locks the caller holds."""
     among = f"WHERE thread_id IN ({marks(thread_ids)})"
     lock_threads(sql)
+    sql(f"UPDATE swarm_threads SET turns = turns {among}", *thread_ids)  # This waits for whoever is posting mail.
     sql(f"DELETE FROM swarm_entries {among}", *thread_ids)
     indexed = sql(f"SELECT terms_id FROM swarm_threads {among}", *thread_ids)
     database.terms.erase(sql, [number for (number,) in indexed if number])
@@ -268,7 +276,7 @@ def delete_threads(database: Database, sql: Sql, thread_ids: Sequence[str]) -> N
     for row in select_threads(sql, among, *thread_ids):
         fact_sources.withdraw(sql, row)
     _relink_forks(sql, thread_ids)
-    for table in ("swarm_items", "swarm_waits", "swarm_cancellations", "swarm_threads"):
+    for table in ("swarm_items", "swarm_waits", "swarm_mail", "swarm_threads"):
         sql(f"DELETE FROM {table} {among}", *thread_ids)
 
 

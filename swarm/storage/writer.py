@@ -14,12 +14,13 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint, Checkpoin
 from swarm.log.entries import Entry, Undo
 from swarm.log.state import ThreadState
 from swarm.log.stored import EntryRow, Stored, dump
-from swarm.storage import blobs, inbox
+from swarm.storage import blobs, inbox, mail
 from swarm.storage.database import Sql
 from swarm.storage.memory import fact_sources, item_rows
 from swarm.storage.rows import (
     CLOSED,
     ENTRY_COLUMNS,
+    THREAD_COLUMNS,
     ThreadRow,
     advance_thread,
     find_request,
@@ -40,9 +41,11 @@ T = TypeVar("T")
 
 
 @asynccontextmanager
-async def writing(store: Store, new: ThreadRow, key: str | None = None) -> AsyncIterator["Writer"]:
+async def writing(
+    store: Store, new: ThreadRow, key: str | None = None, patience: float | None = None
+) -> AsyncIterator["Writer"]:
     """Hold a thread's lock. `new` is the thread's row, should it not exist yet. `key` is the request's."""
-    writer, deadline = Writer(store, new, key), time.monotonic() + WAIT_SECONDS
+    writer, deadline = Writer(store, new, key), time.monotonic() + (WAIT_SECONDS if patience is None else patience)
     try:
         while not await writer.do(writer.begin):
             if time.monotonic() > deadline:
@@ -64,6 +67,11 @@ class Writer:
         self._release: Callable[[], None] | None = None
         self._turn: int | None = None
         self._maybe_in_inbox = False
+        self._with_next_write: list[Callable[[Sql, ThreadRow, int | None], object]] = []
+        self.mail: list[mail.Mail] = []  # the thread's, when it was locked
+        self.has_promise = False  # the mailbox has a "resume" row
+        self.mail_waits = False  # when the turn ended, there were messages or events to serve next
+        self.waited_from: int | None = None  # the thread's position when its lock was first found taken
         self.unsaved_checkpoint: tuple[Any, ...] = ()  # the arguments for the saver's `put`
         self.wanted_by: str | None = None  # an operator who has asked for the thread
 
@@ -90,10 +98,41 @@ class Writer:
 
     def begin(self) -> bool:
         self._release = self.database.try_lock(self.row.thread_id)
-        if self._release and (row := read_thread(self.database.read, self.row.thread_id)):
-            self.row, self.exists, self._maybe_in_inbox = row, True, row.status not in CLOSED
-            self.earlier = find_request(self.database.read, row.thread_id, self._key) if self._key else None
-        return self._release is not None
+        read, name = self.database.read, self.row.thread_id
+        if not self._release:
+            if self.waited_from is None:
+                self.waited_from = row.last_seq if (row := read_thread(read, name)) else 0
+            return False
+        has_mail = "EXISTS (SELECT 1 FROM swarm_mail WHERE thread_id = ?)"
+        for any_mail, *row_values in read(
+            f"SELECT {has_mail}, {THREAD_COLUMNS} FROM swarm_threads WHERE thread_id = ?", name, name
+        ):
+            self.row, self.exists = ThreadRow(*row_values), True
+            self._maybe_in_inbox = self.row.status not in CLOSED
+            self.earlier = find_request(read, name, self._key) if self._key else None
+            self.mail = mail.of_thread(read, name) if any_mail else []
+            self.has_promise = any(one.kind == "resume" for one in self.mail)
+        return True
+
+    def with_next_write(self, work: Callable[[Sql, ThreadRow, int | None], object]) -> None:
+        """Run `work(sql, thread, turn)` in the transaction of the next `append`."""
+        self._with_next_write.append(work)
+
+    def take(self, served: mail.Mail) -> None:
+        self.with_next_write(lambda sql, thread, turn: mail.remove(sql, served.thread_id, served.kind, served.name))
+
+    async def park(self, waiting: Sequence[mail.Mail]) -> None:
+        def write() -> None:
+            with self.database.transaction(write=True) as sql:
+                self.database.confirm_lock(sql, self.row.thread_id)
+                mail.park(sql, waiting)
+
+        await self.do(write)
+
+    async def in_inbox_since(self) -> float | None:
+        if not self._maybe_in_inbox:
+            return None
+        return await self.do(lambda: inbox.waits_since(self.database.read, self.row.thread_id))
 
     async def end(self) -> None:
         try:
@@ -134,12 +173,13 @@ class Writer:
         self, entries: list[Stored], status: str | None, checkpoint: str | None, files: Sequence[bytes] = ()
     ) -> None:
         """Add to the transcript. When a turn ends, its checkpoint takes the place of all others, in one transaction."""
+        extra, self._with_next_write = self._with_next_write, []
 
         def write() -> None:
             row = replace(self.row, status=status or self.row.status, checkpoint=checkpoint)
             rows, turn = self._place(row, entries)
             ends, wait = status not in (None, "running"), next(filter(inbox.begins_wait, entries), None)
-            plain = self.exists and not (ends or wait or files)
+            plain = self.exists and not (ends or wait or files or extra)
             if plain and (saved := self.database.append_at_once(row, rows)):
                 [(self.wanted_by,)] = saved
             else:
@@ -147,11 +187,13 @@ class Writer:
                     self._write(sql, row, rows)
                     for data in files:  # After the row: the other order could deadlock with a delete.
                         blobs.put(sql, row.thread_id, data)
+                    for work in extra:
+                        work(sql, row, turn)
                     if ends:
-                        self._end_turn(sql, checkpoint, inbox.wait_in(entries))
+                        self._end_turn(sql, row, inbox.wait_in(entries))
                     elif wait:
-                        inbox.expect_wait(sql, row.thread_id, wait)
-                        self._maybe_in_inbox = True
+                        inbox.expect_wait(sql, row, wait)
+                        self._maybe_in_inbox = self.has_promise = True
             self.row, self.exists, self._turn = row, True, turn
 
         await self.do(write)
@@ -166,10 +208,15 @@ class Writer:
             yield sql
             saver.put(*self.unsaved_checkpoint)
 
-    def _end_turn(self, sql: Sql, checkpoint: str | None, wait: dict[str, Any]) -> None:
-        self.database.prune_checkpoints(sql, self.row.thread_id, checkpoint)
-        if wait or self._maybe_in_inbox:
-            inbox.set_wait(sql, self.row.thread_id, wait)
+    def _end_turn(self, sql: Sql, row: ThreadRow, wait: dict[str, Any]) -> None:
+        self.database.prune_checkpoints(sql, row.thread_id, row.checkpoint)
+        self.mail_waits = mail.release(sql, row.thread_id)
+        if not row.is_unfinished and (due := wait.get("due")):
+            mail.put(sql, row, mail.Mail(row.thread_id, "resume", "", {"staff": True}, due))
+        elif not row.is_unfinished and self.has_promise:
+            mail.remove(sql, row.thread_id, "resume", "")
+        if wait or (self._maybe_in_inbox and not row.is_unfinished):
+            inbox.set_wait(sql, row, wait)
         if self.wanted_by and wait.get("kind") == "human":
             sql("UPDATE swarm_threads SET wanted_by = NULL WHERE thread_id = ?", self.row.thread_id)
 
@@ -188,7 +235,9 @@ class Writer:
                 self._write(sql, row, self._place(row, [dump(Undo(turn=turn))])[0])
                 self.database.prune_checkpoints(sql, row.thread_id, None)
                 fact_sources.withdraw(sql, row, turn)
-                inbox.set_wait(sql, row.thread_id, {})
+                inbox.set_wait(sql, row, {})
+                mail.withdraw(sql, row.thread_id, turn)
+                self.mail_waits = mail.release(sql, row.thread_id)
             self.row = row
 
         await self.do(write)
@@ -200,10 +249,12 @@ class Writer:
         for entry in entries:
             if entry["kind"] == "user":
                 row.turns, row.last_turn = row.turns + 1, row.last_turn + 1
+                turn = row.last_turn
+            if entry["kind"] in ("user", "held") and not row.title:
                 said = "" if entry.get("data", {}).get("blocked_by") else entry.get("text", "")
                 if not entry.get("text"):
                     said = ", ".join(part["name"] for part in entry.get("data", {}).get("parts", ()))
-                row.title, turn = row.title or title_from(said), row.last_turn
+                row.title = title_from(said)
             between = entry["kind"] in ("set", "undo", "label") or entry.get("data", {}).get("reason") == "user"
             if turn is None and not between:
                 turn = self._last_turn()
@@ -217,8 +268,10 @@ class Writer:
             return
         self.database.confirm_lock(sql, row.thread_id)
         advance, values = advance_thread(row, self.row.last_seq)
-        if not self.exists:
-            insert_thread(sql, row)
+        if not self.exists:  # Mail that was posted in the meantime has created the row, perhaps for somebody else.
+            advance, values = f"{advance} AND owner = ? AND user_id = ?", (*values, row.owner, row.user)
+        if not self.exists and insert_thread(sql, row):
+            pass
         elif updated := sql(f"{advance} RETURNING wanted_by", *values):
             [(self.wanted_by,)] = updated
         else:  # The row is no longer the one that was read, so this writer must have lost its lock.

@@ -54,6 +54,10 @@ class ThreadBusy(StorageError):
     """Another writer holds the thread."""
 
 
+class MailboxFull(SwarmError):
+    """The thread has too much unserved mail to take more."""
+
+
 class ToolError(SwarmError):
     """A tool could not do its job. The model is given the message as it stands."""
 

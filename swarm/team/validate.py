@@ -33,6 +33,10 @@ def check_tool_names(member: ResolvedAgent, tools: Iterable[str], where: str) ->
         require(name, tools, f"{where}.approve_if", "one of its tools")
     for name in agent.timeouts:
         require(name, tools, f"{where}.timeouts", "one of its tools")
+    for name in agent.background:
+        require(name, tools, f"{where}.background", "one of its tools")
+        if name in member.own_handoffs.values() or (name in member.tools and member.tools[name].direct):
+            raise UsageError(f'{where}.background names "{name}", which hands off or answers, so it cannot end later.')
     for example in agent.examples:
         if not isinstance(example, str) and "tool" in example and not (member.team or member.kind.runs_itself):
             require(example["tool"], tools, f"{where}.examples", "one of its tools")

@@ -148,7 +148,7 @@ class Session:
 
     def announce_waits(self) -> None:
         """Tell the webhook. The turn is already saved, so a failure here is only a warning."""
-        from swarm.runtime.webhook import deliver_due
+        from swarm.runtime.mailbox.webhook import deliver_due
 
         try:
             deliver_due(self.store)

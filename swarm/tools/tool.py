@@ -1,23 +1,44 @@
 """One shape for every kind of tool: functions, LangChain tools and MCP tools."""
 
 import re
+import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from datetime import timedelta
+from typing import Any, Literal, NamedTuple, Protocol
 
-from swarm.support.errors import ToolError
+from swarm.support.calls import new_id
+from swarm.support.errors import ToolError, UsageError
 from swarm.tools.arguments import Mender, validate
 
 TRANSFER = "transfer_to_"
 FORWARD, WRITE_NOTE, SEND_NOTE = PROTOCOL_TOOLS = ("forward_message", "write_note", "send_note")
 NOTE_PLACEHOLDER = "(the text is in the note)"  # what models see of an earlier write_note
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+MAX_EVENT_CHARACTERS, MAX_TIMER_SECONDS = 30_000, 3653 * 86400
 Arguments = dict[str, Any]
 
 
 class OutcomeUnknown(ToolError):
     """A call was sent and no answer came, so it may have taken effect."""
+
+
+class Timer(NamedTuple):
+    """An event for the time `due`, or for at once if that is 0. Without a text, it cancels the timer with its id."""
+
+    id: str
+    text: str = ""
+    due: float = 0
+
+    @classmethod
+    def of(cls, text: str, after: float | timedelta, name: str | None = None) -> "Timer":
+        if not isinstance(text, str) or not 0 < len(text.strip()) <= MAX_EVENT_CHARACTERS:
+            raise UsageError(f"An event is a text of 1 to {MAX_EVENT_CHARACTERS:,} characters.")
+        seconds = after.total_seconds() if isinstance(after, timedelta) else after
+        if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 <= seconds <= MAX_TIMER_SECONDS:
+            raise UsageError(f"after is a number of seconds from 0 to ten years, not {after!r:.40}.")
+        return cls(name or new_id(), text, time.time() + seconds if seconds else 0)
 
 
 @dataclass
@@ -26,7 +47,7 @@ class Thread:
 
     What a tool changes in `values` or `notes` is saved with its result. `messages` holds the user's messages and the
     answers that are still in context, each with `role`, `content` and `agent`. `dependencies` is never stored.
-    `user` is whose thread it is, or None.
+    `user` is whose thread it is, or None. `timers` holds what this call has asked for with `notify`.
     """
 
     id: str = ""
@@ -35,6 +56,21 @@ class Thread:
     messages: list[dict[str, Any]] = field(default_factory=list)
     dependencies: Any = field(default=None, repr=False, compare=False)
     user: str | None = None
+    timers: list[Timer] | None = field(default_factory=list, repr=False, compare=False)
+
+    def notify(self, text: str, after: float | timedelta = 0) -> str:
+        """Wake the agent with an event, after this turn or in `after` seconds. Returns the timer's id."""
+        return self._ask_for(Timer.of(text, after))
+
+    def cancel_timer(self, timer_id: str) -> None:
+        """Nothing happens if it has already fired."""
+        self._ask_for(Timer(str(timer_id)))
+
+    def _ask_for(self, timer: Timer) -> str:
+        if self.timers is None:
+            raise UsageError("Only a tool can set or cancel a timer, and only in a thread that ringswarm saves.")
+        self.timers.append(timer)
+        return timer.id
 
 
 class Memory(Protocol):

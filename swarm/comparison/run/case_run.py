@@ -16,7 +16,8 @@ from swarm.log.entries import Entry, Pause, Task, Transfer, Wait, total_usage
 from swarm.log.views.trace import traces_in
 from swarm.models.base import Model
 from swarm.pauses import Pauses
-from swarm.runtime.chat import Chat, rehearse
+from swarm.runtime.chat import Chat
+from swarm.runtime.open_thread import stream_of
 from swarm.runtime.runtime import Runtime
 from swarm.storage.store import new_thread_id
 from swarm.support.calls import Usage
@@ -199,7 +200,7 @@ class CaseRun:
 
 async def _pending_after(chat: Chat, request: TurnRequest, script: Script, played: Played, began: float) -> Pauses:
     writing, pending = None, Pauses()
-    async with aclosing(rehearse(chat, request, script)) as stream:
+    async with aclosing(stream_of(chat, request, script)) as stream:
         async for event in stream:
             # Only the answer's own first token counts, not that of "one moment" beside a call.
             match event:

@@ -41,6 +41,7 @@ class Check:
     blocks: list[tuple[Guardrail, str, str]] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     failed: bool = False  # a guardrail gave no verdict, so the text may hold what that one removes
+    outage: ModelError | None = None  # why a rule could not be judged
 
     async def run(self, member: Member, guardrails: Iterable[Guardrail], decisive: Sequence[Guardrail]) -> None:
         """Functions run first, so that no judge is sent what they remove. Rules are skipped once `decisive` blocks."""
@@ -52,6 +53,7 @@ class Check:
                 verdict = await self._traced(member, guardrail)
             except (HookFailed, ModelError) as error:
                 verdict, cause, self.failed = False, str(error), True
+                self.outage = error if isinstance(error, ModelError) else self.outage
             if isinstance(verdict, Rewrite) and isinstance(verdict.text, str):
                 self.text, verdict = verdict.text, bool(verdict.text.strip())
             if verdict is not True:

@@ -33,7 +33,7 @@ async def checked_files(
         check = Check(whole.journal, "input", file.all_text if part.tokens else text, whole.blocks)
         if check.text:
             await check.run(holder, rules, holder.hooks.input)
-        whole.usage += check.usage
+        whole.usage, whole.outage = whole.usage + check.usage, whole.outage or check.outage
     return parts, kept != given
 
 

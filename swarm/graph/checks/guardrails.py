@@ -16,15 +16,24 @@ _CANNOT_BE_SHOWN = "Not run. It needs the user's approval, and a guardrail does 
 
 
 async def checked_message(
-    roster: Roster, journal: Journal, message: UserMessage, files: Sequence[Attachment] = ()
+    roster: Roster,
+    journal: Journal,
+    message: UserMessage,
+    files: Sequence[Attachment] = (),
+    needs_verdict: bool = False,
 ) -> UserMessage:
-    """Run every input guardrail now. A block by another agent's takes effect only if the turn reaches that agent."""
+    """Run every input guardrail now. A block by another agent's takes effect only if the turn reaches that agent.
+
+    A rule that cannot be judged blocks the message, or with `needs_verdict` raises its ModelError.
+    """
     if not (guardrails := roster.input_guardrails) and not files:
         return message
     holder, check = roster.member(message.holder), Check(journal, "input", message.text)
     if message.text.strip() or not files:
         await check.run(holder, guardrails, holder.hooks.input)
     parts, rewritten = await checked_files(roster, holder, check, files)
+    if check.outage and needs_verdict:
+        raise check.outage
     rewritten |= check.text != message.text
     message = replace(
         message, text=check.text, parts=parts, rewritten=rewritten, usage=check.usage if check.usage.calls else None

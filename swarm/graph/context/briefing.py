@@ -8,14 +8,14 @@ from swarm.graph.context import view
 from swarm.graph.context.attached import with_documents
 from swarm.graph.roster import Member
 from swarm.log.entries import (
+    AppEvent,
     AssistantMessage,
     Entry,
-    HeldMessage,
     PersonMessage,
     Task,
     ToolResult,
     Transfer,
-    UserMessage,
+    is_users_message,
 )
 from swarm.log.state import ThreadState
 from swarm.models.briefing import Briefing, Exchange, Step
@@ -75,5 +75,5 @@ def _exchange(turn: list[Entry], member: Member) -> Exchange:
             steps.append(
                 Step(agent, "closed" if entry.guarded else kind, entry.text, tool, *calls[entry.call], mendable)
             )
-    said = (entry for entry in turn if isinstance(entry, UserMessage | HeldMessage))
+    said = (entry for entry in turn if is_users_message(entry) or isinstance(entry, AppEvent))
     return Exchange("\n".join(with_documents(entry, DOCUMENT_CHARACTERS) for entry in said), tuple(steps))

@@ -9,7 +9,7 @@ from swarm.graph.calls.allowed import AllowedCalls
 from swarm.graph.journal import Journal
 from swarm.graph.roster import READ_NOTE, Member
 from swarm.graph.user_code.conditions import why_closed
-from swarm.log.entries import MAIN, Answer, HeldMessage, Notice, Task, UserMessage, calls_in
+from swarm.log.entries import MAIN, Answer, AppEvent, HeldMessage, Notice, Task, UserMessage, calls_in
 from swarm.log.state import ThreadState
 from swarm.log.turn_state import Branch
 from swarm.support.background import in_thread
@@ -81,7 +81,8 @@ async def recalled_facts(member: Member, branch: Branch, journal: Journal, budge
     guard = member.guards.get(REMEMBER.name)  # under single routing, the way to the agent that has memory
     if guard and guard.conditions and await why_closed(guard, member, journal.thread(), journal):
         return []
-    request = "\n".join(entry.text for entry in branch.entries if isinstance(entry, UserMessage | HeldMessage | Task))
+    asks = UserMessage | HeldMessage | AppEvent | Task
+    request = "\n".join(entry.text for entry in branch.entries if isinstance(entry, asks))
     facts, problem = await in_thread(partial(journal.memory.recall, request, min(MEMORY_TOKENS, budget // 8)))
     if problem and all(entry.text != problem for turn in journal.state.turns for entry in turn.entries):
         await journal.record(Notice(text=problem))

@@ -8,6 +8,7 @@ from swarm.graph.context.prompt import today
 from swarm.graph.journal import Journal
 from swarm.log.entries import (
     MAIN,
+    AppEvent,
     AssistantMessage,
     Entry,
     HeldMessage,
@@ -158,7 +159,9 @@ def _lines(turn: list[Entry]) -> Iterator[str]:
         match entry:
             case StaffNote():
                 yield f"staff, in a note that the user must not be told: {entry.text}"
-            case UserMessage() | HeldMessage():
+            case AppEvent():
+                yield entry.marked
+            case UserMessage(marker=False) | HeldMessage():
                 yield f"user: {entry.text}"
             case AssistantMessage() | PersonMessage() | Stop() if said:
                 yield f"{entry.speaker or 'assistant'}: {said}"

@@ -11,6 +11,7 @@ from swarm.graph.roster import Member
 from swarm.log.entries import (
     MAIN,
     Answer,
+    AppEvent,
     AssistantMessage,
     Entry,
     HeldMessage,
@@ -35,7 +36,7 @@ from swarm.tools.tool import NOTE_PLACEHOLDER, TRANSFER, WRITE_NOTE
 SHORTEST_CLIP = 200
 _LIKE_A_NOTE = re.compile(
     r"^\W{0,8}?[\[［【][^\W\d][^\n\]］】]{0,120}[\]］】](?!\()"
-    r"|[\[［【]\W{0,8}(task\s+from|from\s|summary\s+of|the\s+note|\S{1,60}\s+(hands\s+the|could\s+not\s+go))",
+    r"|[\[［【]\W{0,8}((task|event)\s+from|from\s|summary\s+of|the\s+note|\S{1,60}\s+(hands\s+the|could\s+not\s+go))",
     re.IGNORECASE | re.MULTILINE,
 )
 # What a view puts in the assistant's mouth. A model may copy these, and the user must not be given one.
@@ -43,7 +44,7 @@ FILLER = re.compile(
     r"\((Read\.|The turn ended here\.|The user has not been told of this yet\.|no reply|This answer is not shown\."
     r"|The user was given .*, word for word\.)\)"
 )
-_ALWAYS_SEEN = UserMessage | HeldMessage | PersonMessage | StaffNote
+_ALWAYS_SEEN = UserMessage | HeldMessage | AppEvent | PersonMessage | StaffNote
 _NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
 
 
@@ -93,7 +94,7 @@ def visible(log: TurnLog, member: Member, branch: str) -> list[Entry]:
         for e in turn
         if me in (e.agent, holder_of(e))
         or (untasked and isinstance(e, _ALWAYS_SEEN | Task))
-        or (held and isinstance(e, HeldMessage))
+        or (held and isinstance(e, HeldMessage | AppEvent))
     ]
 
 
@@ -120,8 +121,10 @@ def render(turn: list[Entry], me: str, origin: str, past: bool) -> Rendered:
     messages: list[Wire] = []
     for entry in turn:
         match entry:
-            case UserMessage():
+            case UserMessage(marker=False):
                 messages += _from_user(entry.text, entry.parts)
+            case AppEvent():
+                messages += [{"role": "note", "content": entry.marked}, *messages_for(entry.parts, {"role": "note"})]
             case HeldMessage():
                 if messages and messages[-1]["role"] == "tool":
                     messages.append({"role": "assistant", "content": "(The user has not been told of this yet.)"})
@@ -283,7 +286,7 @@ def _append(messages: list[Wire], message: Wire) -> None:
     if role == "note":  # it may not follow a tool's result as a user's message, but it may end that result
         role = "tool" if last["role"] == "tool" else "user"
         call = {"tool_call_id": last["tool_call_id"]} if role == "tool" else {}
-        message = {"role": role, **call, "content": message["content"]}
+        message = {**message, "role": role, **call}
     if role == last["role"] and message.get("tool_call_id") == last.get("tool_call_id"):
         messages[-1] = {**message, "content": "\n\n".join(filter(None, (last["content"], message["content"])))}
         if FILES in last:

@@ -42,6 +42,11 @@ def build_graph(
             f"{member.name} has memory, which is kept beside ringswarm's own threads, and this graph has none. "
             "Use open_chat or Runtime, or give the agent tools that use your graph's store."
         )
+    for member in (member for member in roster.members.values() if member.agent.background):
+        raise UsageError(
+            f"{member.name} has background tools, whose results need ringswarm's mailbox, and this graph has none. "
+            "Use open_chat or Runtime, or remove background."
+        )
     graph: StateGraph[Any, Any, Any, Any] = StateGraph(State, output_schema=Output)
     steps = steps_of(roster) | {PAUSE: partial(_await_answers, roster)}
     for name, step in steps.items():

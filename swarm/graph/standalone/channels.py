@@ -77,7 +77,7 @@ class ChannelJournal(Journal):
             entry for entry in entries if entry.id not in self._from_messages
         )
         if self._blobs:
-            named = self._blobs_of(self.state.channels()["swarm_log"])
+            named = self.blobs_of(self.state.channels()["swarm_log"])
             changed_blobs = {digest: named.get(digest) for digest in named.keys() ^ self._saved_blobs.keys()}
             update |= {"swarm_blobs": changed_blobs} if changed_blobs else {}
         for result in (entry for entry in entries if isinstance(entry, ToolResult | Changed)):

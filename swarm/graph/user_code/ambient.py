@@ -16,7 +16,7 @@ from langgraph.runtime import Runtime
 from swarm import events
 from swarm.graph.journal import Journal, isolated
 from swarm.graph.langgraph_internals import RUNTIME, is_reserved, streams_messages
-from swarm.log.entries import MAIN, AssistantMessage, Entry, Stop, ToolResult, UserMessage
+from swarm.log.entries import MAIN, AssistantMessage, Entry, Stop, ToolResult, is_users_message
 from swarm.support.text import clean, clip
 from swarm.tools.results import as_text
 
@@ -76,7 +76,7 @@ def as_messages(entries: Iterable[Entry], with_user: bool = False) -> list[AnyMe
     """The conversation itself as LangChain messages."""
     messages: list[AnyMessage] = []
     for entry in (entry for entry in entries if entry.branch == MAIN):
-        if isinstance(entry, UserMessage) and with_user:
+        if is_users_message(entry) and with_user:
             messages.append(HumanMessage(entry.text, id=entry.id))
         elif isinstance(entry, AssistantMessage | Stop):
             made = entry.calls if isinstance(entry, AssistantMessage) else []

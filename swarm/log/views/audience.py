@@ -36,9 +36,11 @@ def _fields(said: str = "", steps: str = "", details: str = "") -> dict[str, Lev
 _OF_EVERY_ENTRY = _fields("id agent branch", "usage")
 # A kind is seen from the lowest level that its row has.
 _ENTRIES: dict[type, dict[str, Level]] = {
-    log.UserMessage: _fields("text holder parts"),
+    log.UserMessage: _fields("text holder parts marker"),
     log.HeldMessage: _fields("text parts since"),
     log.PersonMessage: _fields("text"),
+    log.Apology: _fields("text"),
+    log.AppEvent: _fields("", "call tool outcome", "text arguments parts"),
     log.AssistantMessage: _fields("text author holder output cut inner calls", "seconds implied relayed"),
     log.Partial: _fields("text"),
     log.Stop: _fields("text"),
@@ -49,7 +51,7 @@ _ENTRIES: dict[type, dict[str, Level]] = {
     log.End: _fields("status pending wait", "error"),
     log.Undo: _fields("turn"),
     log.Started: _fields("", "call tool member"),
-    log.ToolResult: _fields("", "call tool outcome seconds worker target", "text artifact parts"),
+    log.ToolResult: _fields("", "call tool outcome seconds worker target background", "text artifact parts"),
     log.Transfer: _fields("", "holder reason", "text cause"),
     log.Task: _fields("", "holder parent", "text"),
     log.Failure: _fields("", "usage", "text"),
@@ -103,7 +105,7 @@ class Audience:
 
     def of_messages(self, transcript: Sequence[Entry]) -> "Audience":
         """Who a list of messages is made for. It has tool calls only if nothing is private in the team or thread."""
-        private = (log.Wait, log.HeldMessage, log.PersonMessage, log.StaffNote)
+        private = (log.Wait, log.PersonMessage, log.StaffNote)
         has_private = any(e.by or e.blocked_by or isinstance(e, private) or _awaits_operator(e) for e in transcript)
         return self.at_most(Level.SAID) if has_private or self.level < Level.WORKERS else self
 
@@ -175,6 +177,8 @@ class Audience:
                 if shown.call in hidden:
                     shown.tool, shown.arguments = "", {} if isinstance(shown, log.Pause) else None
             case log.Pause() | log.Answer() | log.Started() | log.ToolResult() if shown.call in hidden:
+                return None
+            case log.AppEvent() if shown.call and not self.sees_tool(entry.agent, shown.tool):
                 return None
             case log.ToolResult() if entry.by or (shown.call in workers and self.level < Level.WORKERS):
                 shown.text = ""

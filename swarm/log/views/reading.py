@@ -10,6 +10,8 @@ from swarm.log.entries import (
     MAIN,
     AgentNote,
     Answer,
+    Apology,
+    AppEvent,
     AssistantMessage,
     End,
     Entry,
@@ -83,16 +85,14 @@ def finished_as(turn: list[Entry], pending: Pauses, with_person: bool) -> Status
 
 def _since_staff(turn: list[Entry]) -> list[Entry]:
     """A turn that waits for staff is several exchanges. This is the last of them."""
-    starts = (
-        at
-        for at in range(len(turn) - 1, 0, -1)
-        if isinstance(turn[at], HeldMessage | PersonMessage) or _taken(turn[at])
-    )
+    starts = (at for at in range(len(turn) - 1, 0, -1) if _starts_exchange(turn[at]))
     return turn[next(starts, 0) :]
 
 
-def _taken(entry: Entry) -> bool:
-    return isinstance(entry, Wait) and entry.unasked
+def _starts_exchange(entry: Entry) -> bool:
+    if isinstance(entry, HeldMessage | AppEvent):
+        return bool(entry.since)
+    return isinstance(entry, PersonMessage) or (isinstance(entry, Wait) and entry.unasked)
 
 
 def outcome_of(thread_id: str, turn: list[Entry], seq: int = 0) -> Turn:
@@ -103,7 +103,10 @@ def outcome_of(thread_id: str, turn: list[Entry], seq: int = 0) -> Turn:
     last = next((entry for entry in reversed(turn) if not isinstance(entry, End)), None)
     if isinstance(last, Notice) and last.blocked_by:  # a blocked answer, or a blocked message to staff
         said = [Stop(text=last.text)]
-    said += [Stop(text=WAITING[end.wait["kind"]])] if end.wait.get("since") and end.status != "needs_input" else []
+    if isinstance(last, Apology):
+        said.append(Stop(text=last.text))
+    if end.wait.get("since") and end.wait["kind"] in WAITING and end.status != "needs_input":
+        said.append(Stop(text=WAITING[end.wait["kind"]]))
     return Turn(
         thread_id=thread_id,
         status=cast(Status, end.status),
@@ -192,8 +195,10 @@ def _for_staff(message: dict[str, Any], entry: Entry) -> list[dict[str, Any]]:
 
 def _as_message(entry: Entry) -> dict[str, Any] | None:
     match entry:
-        case UserMessage() | HeldMessage():
+        case UserMessage(marker=False) | HeldMessage():
             return {"role": "user"}
+        case AppEvent():
+            return {"role": "event"} | ({"tool": entry.tool, "outcome": entry.outcome} if entry.call else {})
         case PersonMessage():
             return {"role": "assistant", "human": True}
         case StaffNote():
@@ -201,7 +206,7 @@ def _as_message(entry: Entry) -> dict[str, Any] | None:
         case AssistantMessage() if any(call.name for call in entry.calls):
             made = ((call, call.arguments if call.raw is None else call.raw) for call in entry.calls if call.name)
             return {"tool_calls": [{"id": call.id, "name": call.name, "arguments": given} for call, given in made]}
-        case AssistantMessage() | Stop():
+        case AssistantMessage() | Stop() | Apology():
             return {"role": "assistant"}
         case Notice() if entry.withheld:
             return {"role": "user", "content": BLOCKED_MESSAGE}

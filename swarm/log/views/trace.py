@@ -8,6 +8,8 @@ from swarm.log.entries import (
     MAIN,
     AgentNote,
     Answer,
+    Apology,
+    AppEvent,
     AssistantMessage,
     Entry,
     Failure,
@@ -111,6 +113,10 @@ def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:
             return step | {"tool": entry.tool} | ({} if entry.arguments is None else {"arguments": entry.arguments})
         case UserMessage() if entry.blocked_by:
             return step | {"kind": "blocked"}
+        case AppEvent():
+            return step | ({"tool": entry.tool, "outcome": entry.outcome} if entry.call else {})
+        case Apology():
+            return step
         case Stop() | Failure() | Summary() | Partial() | Pause(needs="input") | HeldMessage() | PersonMessage():
             return step
     return None
@@ -139,6 +145,7 @@ def _describe(step: dict[str, Any]) -> tuple[str, str]:
     verbs = {"answer": "answers", "stop": "is stopped", "failure": "fails"}
     verbs |= {"partial": "breaks off", "pause": "asks", "input": "is told"}
     verbs |= {"held": "the user adds", "person": "answers", "staff_note": "a note"}
+    verbs |= {"event": f"gets the result of {step['tool']}" if "tool" in step else "an event", "apology": "an apology"}
     return f"{agent} {verbs.get(kind, kind)}".strip(), step["text"]
 
 

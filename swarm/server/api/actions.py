@@ -1,5 +1,6 @@
-"""The routes that act in a thread: a user's messages and decisions, and all that an operator does."""
+"""The routes that act in a thread: a user's decisions, and all that an operator does."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -7,31 +8,20 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Request, Response
 from pydantic import BaseModel, Field, StrictBool, StrictInt
 
+from swarm.graph.requests import Finish
 from swarm.runtime.chat import Chat
+from swarm.runtime.open_thread import stream_of
 from swarm.server import cancelling
-from swarm.server.clients.files import files_in
 from swarm.server.dependencies import THREAD, CurrentCaller, CurrentOperator, CurrentService, IdempotencyKey
 from swarm.server.errors import HttpError
-from swarm.server.guard import GuardedRoute, MessageRoute
+from swarm.server.guard import GuardedRoute
 from swarm.server.openai.completions import CompletionWriter
-from swarm.server.ownership import audience_of, chat_for, require_ours
+from swarm.server.ownership import audience_of, require_ours
 from swarm.server.responses import json_response
 from swarm.server.turns import RunningTurn
 from swarm.support.background import in_thread
 
 router = APIRouter(prefix=THREAD, route_class=GuardedRoute)
-
-
-class File(BaseModel, extra="forbid"):
-    name: str = ""
-    data: str
-
-
-class Message(BaseModel, extra="forbid"):
-    text: str = ""
-    attachments: list[File] = []
-    values: dict[str, Any] | None = None
-    user: str | None = None
 
 
 class Decision(BaseModel, extra="forbid"):
@@ -77,22 +67,6 @@ SavedChat = Annotated[Chat, Depends(_saved_chat)]
 OperatorsChat = Annotated[Chat, Depends(_operators_chat)]
 
 
-async def send_message(
-    service: CurrentService, caller: CurrentCaller, thread: str, body: Message, key: IdempotencyKey = None
-) -> Response:
-    """Only the thread's owner can write as its user. An operator uses /reply."""
-    blocks = [{"type": "file", "filename": file.name, "data": file.data} for file in body.attachments]
-    files = await in_thread(partial(files_in, blocks)) if blocks else ()
-    row = await in_thread(partial(service.store.get, thread))
-    if row and row.owner == caller.owner:
-        require_ours(service.runtime, row)
-    chat = chat_for(service.runtime, thread, caller.owner, body.values, body.user, row)
-    return await _accepted(service.turns.start(chat, chat.stream(body.text, attach=files, key=key, resend=True)))
-
-
-router.add_api_route("/messages", send_message, methods=["POST"], status_code=202, route_class_override=MessageRoute)
-
-
 @router.post("/finish")
 async def finish(
     request: Request,
@@ -102,9 +76,8 @@ async def finish(
     body: Decision,
     key: IdempotencyKey = None,
 ) -> Response:
-    stream = chat.stream_finish(
-        approve=body.approve, decisions=body.decisions, answer=body.answer, key=key, operator=caller.operator
-    )
+    asked = Finish.of(body.approve, body.decisions, body.answer, key, caller.operator)
+    stream = stream_of(chat, replace(asked, detached=body.detach))
     running = service.turns.start(chat, stream, None if body.detach else request, staff=bool(caller.operator))
     if body.detach:
         return await _accepted(running)

@@ -109,7 +109,9 @@ def as_dict(event: Event) -> Shown:
 def _input_events(entry: Entry) -> list[Shown]:
     """What users and staff did. `Chat.stream` has no events for this, because its caller already knows."""
     match entry:
-        case entries.UserMessage() | entries.HeldMessage():
+        case entries.AppEvent():
+            return [{"type": "event", "text": entry.text} | ({"tool": entry.tool} if entry.call else {})]
+        case entries.UserMessage(marker=False) | entries.HeldMessage():
             return [{"type": "user", "text": entry.text} | ({"blocked": True} if entry.blocked_by else {})]
         case entries.Notice() if entry.withheld:
             return [{"type": "user", "text": BLOCKED_MESSAGE, "blocked": True}]

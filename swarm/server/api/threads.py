@@ -13,12 +13,13 @@ from swarm.log.state import ThreadState
 from swarm.log.views.reading import last_end
 from swarm.log.views.trace import traces_in
 from swarm.pauses import Pauses
+from swarm.runtime.mailbox.listing import waiting_in
 from swarm.runtime.runtime import Runtime
 from swarm.server.api.feed import Feed
 from swarm.server.dependencies import THREAD, CurrentCaller, CurrentService, StaffView, current_operator
 from swarm.server.errors import HttpError
 from swarm.server.guard import GuardedRoute
-from swarm.server.ownership import audience_of, is_ours, messages_for
+from swarm.server.ownership import audience_of, messages_for
 from swarm.server.responses import data_line, event_stream, json_response
 from swarm.storage.rows import CLOSED, PAUSED, STATUSES, ThreadRow, check_id
 from swarm.storage.search.threads import Filter
@@ -147,9 +148,10 @@ def _with_messages(runtime: Runtime, row: ThreadRow, staff: bool) -> dict[str, A
     pending = last_end(entries).pending if row.status in PAUSED else Pauses()
     shown = _without_team_path(row.as_dict()) | {"values": state.values, "seq": row.last_seq}
     shown["messages"] = messages_for(runtime, row, rows, staff)
+    shown["mailbox"] = waiting_in(runtime.store, row.thread_id, audience_of(runtime, staff, row))
     if not staff:
         return shown | {"pending": audience_of(runtime, staff, row).pauses(pending).as_dicts()}
-    branch = state.turn.with_person if is_ours(runtime, row) and row.status not in CLOSED else None
+    branch = state.turn.with_person if runtime.owns(row) and row.status not in CLOSED else None
     ways = list(ways_on(runtime.compile().roster, branch)) if branch else []
     return shown | {"pending": pending.as_dicts(), "hand_to": ways}
 

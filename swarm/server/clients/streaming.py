@@ -39,7 +39,7 @@ class Reader:
                     due = loop.time() + KEEP_ALIVE_SECONDS
                 event = await self._next(due - loop.time())
         finally:
-            self._running.chat.cancel()
+            self._running.lose_client()
 
     async def _next(self, seconds: float) -> Event | None:
         event = await self._running.next_event(seconds)

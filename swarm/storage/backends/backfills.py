@@ -5,6 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
+from swarm.storage import inbox, mail
 from swarm.storage.database import Sql
 from swarm.storage.memory.item_rows import scope_of, stored_words
 from swarm.storage.rows import ThreadRow, marks, portions, read_thread, request_key_of, select_threads
@@ -33,6 +34,18 @@ def folded_words(sql: Sql) -> None:
             whole = [word for word in found if not word.isascii() and set(filter(str.isalnum, word)) <= set(old)]
             update = "UPDATE swarm_items SET words = ? WHERE owner = ? AND path = ? AND digest = ?"
             sql(update, stored_words(" ".join([old, *whole])), *address)
+
+
+def scheduled_waits(sql: Sql) -> None:
+    """Move the fallbacks and the webhook's calls from the inbox's columns to the mailbox."""
+    query = "SELECT thread_id, kind, since, due, answered = 0 AND announced <> since FROM swarm_waits"
+    for thread_id, kind, since, due, unannounced in sql(query):
+        if (thread := read_thread(sql, thread_id)) and due:
+            mail.put(sql, thread, mail.Mail(thread_id, "resume", "", {"staff": True}, not_before=due))
+        if thread and unannounced:
+            inbox.announce(sql, thread, kind, since)
+    for column in ("announced", "attempts", "next_try"):
+        sql(f"ALTER TABLE swarm_waits DROP COLUMN {column}")
 
 
 def fork_sources(sql: Sql) -> None:

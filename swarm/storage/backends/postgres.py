@@ -59,8 +59,11 @@ class Postgres(Database):
     """A pool of connections for transactions, and one more for locks."""
 
     position = "strpos"
+    skip_locked = "FOR UPDATE SKIP LOCKED"
     terms = TsvectorTerms()
-    types = MappingProxyType({"binary": 'COLLATE "C"', "bytes": "BYTEA"})
+    types = MappingProxyType(
+        {"binary": 'COLLATE "C"', "bytes": "BYTEA", "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"}
+    )
 
     def __init__(self, url: str) -> None:
         try:

@@ -104,14 +104,6 @@ STEPS = (
     ),
     # Recall uses this index to tell whether a user's facts have changed, without reading them.
     Step("swarm_items_updated", ("CREATE INDEX swarm_items_updated ON swarm_items (owner, path, updated)",)),
-    Step(
-        "swarm_cancellations",
-        (
-            """CREATE TABLE swarm_cancellations (
-                id TEXT PRIMARY KEY, thread_id TEXT {binary} NOT NULL, seq INTEGER NOT NULL, by_staff INTEGER NOT NULL,
-                expires DOUBLE PRECISION NOT NULL)""",
-        ),
-    ),
     # `earlier` is JSON: the versions of a fact that a tool has replaced. `user_owner` is that of the item's thread.
     Step(
         "swarm_items_earlier",
@@ -145,6 +137,22 @@ STEPS = (
             "INSERT INTO swarm_threads_lock VALUES (1)",
         ),
         backfills.folded_words,
+    ),
+    # The mailbox. `storage/mail.py` describes its columns. It takes over the schedules that `swarm_waits` held.
+    Step(
+        "swarm_mail",
+        (
+            """CREATE TABLE swarm_mail (
+                id {serial}, thread_id TEXT {binary} NOT NULL, kind TEXT NOT NULL, name TEXT {binary} NOT NULL,
+                queue TEXT {binary} NOT NULL, body TEXT NOT NULL, not_before DOUBLE PRECISION NOT NULL,
+                due DOUBLE PRECISION, tries INTEGER NOT NULL, turn INTEGER)""",
+            "CREATE UNIQUE INDEX swarm_mail_name ON swarm_mail (thread_id, kind, name)",
+            "CREATE INDEX swarm_mail_due ON swarm_mail (queue, due)",
+            "DROP TABLE IF EXISTS swarm_cancellations",
+            "DROP INDEX swarm_waits_due",
+            "DROP INDEX swarm_waits_unannounced",
+        ),
+        backfills.scheduled_waits,
     ),
 )
 

@@ -46,7 +46,7 @@ _ADVICE = {
 class Sqlite(Database):
     position = "instr"
     terms = Fts5Terms()
-    types = MappingProxyType({"binary": "", "bytes": "BLOB"})
+    types = MappingProxyType({"binary": "", "bytes": "BLOB", "serial": "INTEGER PRIMARY KEY AUTOINCREMENT"})
 
     def __init__(self, path: str) -> None:
         self._path = None if path == MEMORY else path_named(path).resolve()

@@ -56,10 +56,10 @@ def give_up_waiting(roster: Roster, turn: TurnState, branch: Branch) -> Entry | 
     return Failure(text=f"{cause}.", agent=branch.holder, branch=branch.id)
 
 
-async def reply(roster: Roster, journal: Journal, request: StaffReply, unseen: bool) -> list[Entry]:
+async def reply(roster: Roster, journal: Journal, request: StaffReply, unread_since: float) -> list[Entry]:
     """The entries for a person's answer and for where the thread goes next.
 
-    With `unseen`, the user has written since the person read the thread, so this does not answer that.
+    `unread_since` is when the first message came that the person had not read, or 0. This does not answer that one.
     """
     turn = journal.state.turn
     if not (branch := turn.with_person):
@@ -69,8 +69,10 @@ async def reply(roster: Roster, journal: Journal, request: StaffReply, unseen: b
         *entries, said = await checked_entries(member, journal, [Stop(text=request.text, agent=branch.holder)])
         if said.blocked_by:
             raise UsageError(f"The reply was not sent, since {said.blocked_by} blocked it: {said.text}")
-        entries.append(PersonMessage(text=said.text, agent=branch.holder, by=request.operator))
-    name, answered = request.hand_to, not unseen and (bool(request.text) or _is_answered(turn, branch))
+        entries.append(
+            PersonMessage(text=said.text, agent=branch.holder, by=request.operator, unread_since=unread_since)
+        )
+    name, answered = request.hand_to, not unread_since and (bool(request.text) or _is_answered(turn, branch))
     if not name and member.kind.is_staff and member.agent.hand_back and branch.wait and not branch.wait.unasked:
         name = (branch.came_from if member.agent.hand_back == "sender" else None) or roster.entry
         return [*entries, *_hand_on(turn, branch, roster.member(name), name, request, answered)]

@@ -15,6 +15,7 @@ from swarm.graph.members.step import ASK_USER
 from swarm.graph.roster import Member, Roster
 from swarm.log.entries import (
     Answer,
+    AppEvent,
     AssistantMessage,
     Entry,
     HeldMessage,
@@ -106,7 +107,9 @@ class Link:
 def _lines(entry: Entry, me: str) -> Iterator[tuple[str, str]]:
     """Who said what. Only these kinds ever leave: no tool's call or result, note or summary does."""
     match entry:
-        case UserMessage() | HeldMessage() if not entry.blocked_by and me not in entry.barred:
+        case AppEvent():
+            yield "Event from the application", "A colleague's background work has ended." if entry.call else entry.text
+        case UserMessage(marker=False) | HeldMessage() if not entry.blocked_by and me not in entry.barred:
             yield "User", _with_files(entry.text, entry.parts)
         case AssistantMessage() | PersonMessage() | Stop() if entry.text:
             yield "You" if entry.speaker == me else f"Agent {entry.speaker}", entry.text

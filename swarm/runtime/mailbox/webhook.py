@@ -1,7 +1,6 @@
 """Tells a URL that a thread waits for staff, signed as Standard Webhooks (standardwebhooks.com) specifies."""
 
 import base64
-import hashlib
 import hmac
 import json
 import logging
@@ -9,8 +8,7 @@ import time
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from swarm.log.stored import timestamp
-from swarm.storage import inbox
+from swarm.storage import mail
 from swarm.storage.store import Store
 from swarm.support.errors import UsageError
 from swarm.support.files import setting
@@ -58,20 +56,16 @@ def configured() -> Webhook | None:
 
 
 def deliver_due(store: Store) -> int:
-    """Announce the waits that have not been, and return how many were. It blocks, and stops at the first failure."""
+    """Make the calls that are due, and return how many succeeded. It blocks, and stops at the first failure."""
     if not (hook := configured()):
         return 0
-    with store.database.transaction() as sql:
-        waits = inbox.unannounced(sql, AT_ONCE)
     delivered = 0
-    for wait in waits:
+    while delivered < AT_ONCE and (claimed := mail.claim(store.database, mail.WEBHOOKS, 1, CLAIM_SECONDS)):
+        [call] = claimed
+        problem = _post(hook, call.body["id"], json.dumps(call.body["payload"]).encode())
+        pause = min(FIRST_RETRY_SECONDS * 2 ** min(call.tries, 20), LONGEST_RETRY_SECONDS)
         with store.database.transaction(write=True) as sql:
-            if not inbox.claim_announcement(sql, wait, time.time() + CLAIM_SECONDS):
-                continue
-        problem = _post(hook, wait)
-        pause = min(FIRST_RETRY_SECONDS * 2 ** min(wait.attempts, 20), LONGEST_RETRY_SECONDS)
-        with store.database.transaction(write=True) as sql:
-            inbox.settle_announcement(sql, wait, retry_at=time.time() + pause if problem else None)
+            mail.settle(sql, call, retry_at=time.time() + pause if problem else None)
         if problem:
             logging.getLogger(__name__).warning("The webhook failed: %s. It is due again in %d s.", problem, pause)
             break
@@ -92,15 +86,12 @@ def _key(secret: str) -> bytes:
     return key
 
 
-def _post(hook: Webhook, wait: inbox.Wait) -> str | None:
+def _post(hook: Webhook, message_id: str, body: bytes) -> str | None:
     """What went wrong, if anything did. The reply's body is not read."""
     import httpx2
 
     from swarm.support.network import client_options
 
-    data = {"thread_id": wait.thread_id, "waits_for": wait.kind, "agent": wait.agent, "since": timestamp(wait.since)}
-    body = json.dumps({"type": "thread.waiting", "timestamp": data["since"], "data": data}).encode()
-    message_id = "msg_" + hashlib.sha256(f"{wait.thread_id} {wait.since!r}".encode()).hexdigest()[:32]
     try:
         with (
             httpx2.Client(timeout=TIMEOUT_SECONDS, follow_redirects=False, **client_options()) as client,

@@ -1,0 +1,166 @@
+"""What each kind of request does to a thread, under its lock. Messages are in `messages.py`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from swarm import events, telemetry
+from swarm.graph import requests
+from swarm.graph.members.person import staff
+from swarm.graph.requests import Finish, Request, Send, StaffReply, TurnRequest, digest_of, digest_of_entry
+from swarm.graph.user_code.conditions import why_switch_closed
+from swarm.graph.user_code.entering import enter
+from swarm.log import closing
+from swarm.log.entries import (
+    AgentNote,
+    AppEvent,
+    End,
+    Entry,
+    HeldMessage,
+    Notice,
+    PersonMessage,
+    Resumed,
+    SetValues,
+    StaffNote,
+    Transfer,
+)
+from swarm.log.state import changes
+from swarm.runtime import messages
+from swarm.runtime.finishing import finish
+from swarm.runtime.mailbox.recovery import after_cancel
+from swarm.runtime.turn import Run
+from swarm.runtime.undo import undo_last_turn
+from swarm.storage.rows import CLOSED, PAUSED
+from swarm.support.errors import Conflict, Forbidden, ModelError, SwarmError, UsageError
+from swarm.support.text import clean
+from swarm.team.resolved import require
+
+STAFFS_WORK = "A member of staff started this work, so only an operator can cancel it."
+
+
+async def serve(run: Run, request: Request) -> Any:
+    with telemetry.tracing(run.writer.row.thread_id) as trace:
+        if not (trace and isinstance(request, TurnRequest | requests.ServeMail)):
+            return await _serve(run, request)
+        run.listener = trace.listening(run.listener)
+        with trace.turn(run.engine.team.name, run.engine.routing) as span:
+            if turn := await _serve(run, request):
+                trace.turn_ended(span, turn)
+        return turn
+
+
+async def _serve(run: Run, request: Request) -> Any:
+    try:
+        if run.dependencies is None:
+            run.dependencies = await run.roster.dependencies.get()
+    except SwarmError as error:
+        if not isinstance(request, requests.ServeMail):
+            raise
+        run.obstacle = ModelError(str(error))  # Nobody waits to be given the error, so it must fail a turn.
+    if isinstance(request, requests.UndoTurn):
+        return await undo_last_turn(run.roster, run.writer, request, run.values, run.dependencies)
+    await run.open_journal()
+    match request:
+        case requests.Switch():
+            return await _switch(run, request.agent)
+        case requests.Assign():
+            return await _assign(run, request.values)
+        case requests.Note():
+            return await _note(run, request)
+        case requests.TakeOver():
+            staff.take_over(run.roster, run.journal, request.operator)
+            return await run.run_graph()
+        case requests.ServeMail():
+            return await messages.serve_mail(run)
+        case requests.StopRetrying():
+            return await _stop_retrying(run, request.operator)
+    if earlier := run.writer.earlier:
+        return await _repeat(run, request, earlier.entry, await run.writer.turn_of(earlier))
+    if isinstance(request, Send):
+        return await messages.send(run, request)
+    return await (finish(run, request) if isinstance(request, Finish) else _reply(run, request))
+
+
+async def _repeat(run: Run, request: TurnRequest, first: Entry, turn: list[Entry] | None) -> events.Turn:
+    """A request whose key has been seen does nothing new. Its turn is carried on, or its result is given again."""
+    if isinstance(first, StaffNote | AppEvent) or digest_of_entry(first) not in ("", digest_of(request)):
+        raise UsageError("That idempotency key has been used with another message or decision.")
+    if turn is None:
+        raise Conflict("The turn that had this idempotency key has been undone. Send it with a new key.")
+    last = turn[0].id == run.journal.state.entries[0].id
+    if last and run.writer.row.is_unfinished:
+        return await finish(run, Finish(detached=getattr(request, "detached", True)))
+    outcome = run.outcome(turn)
+    if outcome.status not in CLOSED and not (last and run.status in PAUSED):
+        raise Conflict("The turn that had this idempotency key was left unfinished, and the thread has moved on.")
+    return outcome
+
+
+async def _reply(run: Run, request: StaffReply) -> events.Turn:
+    if run.status in CLOSED:
+        raise Conflict("No person has this thread. Somebody may have handed it on; to answer, take it over first.")
+    since: list[Entry] = []
+    if request.after is not None and request.after < run.writer.row.last_seq:
+        since = [row.entry for row in await run.writer.entries(request.after) if row.seq > request.after]
+        if other := next((entry.by for entry in since if isinstance(entry, PersonMessage)), None):
+            raise Conflict(f"{other} has answered since you read the thread, so your reply was not sent.")
+    unread = (entry.since for entry in since if isinstance(entry, HeldMessage | AppEvent) and not entry.blocked_by)
+    run.journal.add(*closing.unknown_outcomes(run.journal.state.turn))
+    entries = await staff.reply(run.roster, run.journal, request, next(filter(None, unread), 0))
+    run.journal.add(*([Resumed(key=request.key, digest=digest_of(request))] if request.key else []), *entries)
+    run.promise_to_finish(for_staff=True)
+    return await run.run_graph()
+
+
+async def _note(run: Run, request: requests.Note) -> None:
+    kind = AgentNote if request.for_agents else StaffNote
+    if not (earlier := run.writer.earlier):
+        await run.journal.record(kind(text=request.text, by=request.operator, key=request.key))
+    elif type(earlier.entry) is not kind or earlier.entry.text != clean(request.text):
+        raise UsageError("That idempotency key has been used with another request.")
+
+
+async def _stop_retrying(run: Run, operator: bool) -> bool:
+    if not run.promise or run.journal.state.turn.waits_for_staff:
+        return False
+    if run.promise.staff and not operator:
+        raise Forbidden(STAFFS_WORK)
+    await after_cancel(run.writer, run.promise, end := End(status="cancelled"), resume=False)
+    run.journal.add(end)
+    await run.journal.commit(end.status)
+    return True
+
+
+async def _switch(run: Run, name: str) -> list[str]:
+    journal, roster = run.journal, run.roster
+    if roster.routing != "swarm":
+        raise UsageError(f"Under {roster.routing} routing, every turn starts at {roster.entry}.")
+    require(name, [member.name for member in roster.members.values() if member.holds], "That", "an agent to talk to")
+    if run.status not in CLOSED and (journal.state.turn.waits_for_staff or await run.writer.in_inbox_since()):
+        raise UsageError("The thread waits for staff, so only an operator can give it to another agent.")
+    paused, cause = list(journal.state.turn.pauses.values()), f"the thread was given to {name}."
+    notices = [Notice(text=f"{pause.tool} waited for you, and was given up: {cause}") for pause in paused]
+    notices += run.close_turn(cause)
+    journal.add(*(replace(notice, carried=True) for notice in notices))
+    told = [entry.text for entry in journal.state.entries[len(journal.state.entries) - len(notices) :]]
+    run.set_values()
+    if reason := await why_switch_closed(roster, name, journal.thread()):
+        raise UsageError(f"The way to {name} is closed. {reason}")
+    journal.add(Transfer(agent=journal.state.holder, holder=name, reason="user"))
+    for role in (role for role in roster.members[name].roles if role.on_enter):
+        try:
+            journal.add(SetValues(values=(await enter(roster.members[name], role, journal)).values))
+        except ModelError as error:
+            raise UsageError(str(error)) from error
+    await journal.commit("done")
+    run.values.clear()
+    return told
+
+
+async def _assign(run: Run, values: Mapping[str, Any]) -> None:
+    run.set_values()
+    held = run.journal.state.values
+    if changed := changes(held, {**held, **values}):
+        run.journal.add(SetValues(values=changed, assigned=True))
+    await run.journal.commit()
+    run.values.clear()
