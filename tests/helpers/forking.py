@@ -4,6 +4,7 @@ A server process does the imports once. The command is a small script that hands
 environment, and then passes signals on to the fork that does the work.
 """
 
+import atexit
 import gc
 import importlib
 import json
@@ -19,11 +20,14 @@ from pathlib import Path
 
 # None of these may read a setting as it is imported.
 PRELOADED = (
+    "anyio._backends._asyncio",
+    "httpcore2",
     "langgraph.checkpoint.postgres",
     "langgraph.checkpoint.sqlite",
     "swarm.cli",
     "swarm.comparison.report.page",
     "swarm.graph.build",
+    "swarm.graph.members.model.step",
     "swarm.models.openai.endpoint",
     "swarm.runtime.runtime",
     "swarm.server.main",
@@ -117,9 +121,30 @@ def _kill_with(client, fork):
         signal.pidfd_send_signal(fork, signal.SIGKILL)
 
 
-if __name__ == "__main__" and (job := _serve(socket.socket(fileno=int(sys.argv[1])))):
-    sys.argv, folder, environment = job
-    os.chdir(folder)
-    os.environ.clear()
-    os.environ.update(environment)
-    sys.modules["swarm.cli"].main()
+def _skip_teardown(codes):
+    """Freeing the preloaded modules would copy every page of the fork, which takes longer than most commands."""
+    if codes:
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(codes[0])
+
+
+def _main():
+    codes = []
+    atexit.register(_skip_teardown, codes)  # Registered before any import, so it runs last.
+    if job := _serve(socket.socket(fileno=int(sys.argv[1]))):
+        sys.argv, folder, environment = job
+        os.chdir(folder)
+        os.environ.clear()
+        os.environ.update(environment)
+        try:
+            sys.modules["swarm.cli"].main()
+        except SystemExit as leaving:
+            if isinstance(leaving.code, int):
+                codes.append(leaving.code)
+            raise
+
+
+if __name__ == "__main__":
+    _main()
