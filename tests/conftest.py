@@ -48,6 +48,11 @@ def pytest_xdist_auto_num_workers():
     return (os.cpu_count() or 1) + 1  # Many tests wait for a timer or another process.
 
 
+def pytest_generate_tests(metafunc):
+    suites = {mark.name for mark in metafunc.definition.iter_markers()} & {"slow", "real_model", "installs", "runtime"}
+    assert len(suites) < 2, f"{metafunc.definition.name} would run twice in CI. Keep one of {sorted(suites)}."
+
+
 def pytest_collection_finish():
     gc.freeze()  # The modules stay, so the collector need not look them over again and again.
 

@@ -105,7 +105,11 @@ def blocks(page):
     return re.findall(r"(?ms)^```(\w+)([^\n]*)\n(.*?)^```$", page.read_text("utf-8"))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def example_pages():
+    return [pytest.param(page, marks=[pytest.mark.slow] * (page.parent != ROOT)) for page in PAGES if blocks(page)]
+
+
+@pytest.mark.parametrize("page", example_pages(), ids=lambda page: page.name)
 def test_the_examples_run(page, provider, services, swarm, request):
     provider.rule = shop_model
     del os.environ["SWARM_TEAM"]

@@ -107,6 +107,7 @@ def test_a_mistyped_note_is_not_sent(swarm):
     assert "--nite is not an option" in swarm("reply", "t", "--nite", code=2).stderr
 
 
+@pytest.mark.slow
 def test_an_operators_call_is_shown_to_staff_alone(chat, swarm, provider, effects):
     provider.script(money=[tool("send_abroad", euros=9), "It was refused."])
     asked = swarm("ask", "Send 9", "--thread", "t", "--set", "plan=gold", code=3)
@@ -148,6 +149,7 @@ def test_a_pipe_prints_refusals_and_waits_and_cannot_cancel_an_operators_call(ch
     assert [call["tool"] for call in chat.pending] == ["send_abroad"]
 
 
+@pytest.mark.slow
 def test_the_repl_shows_what_staff_do_and_keeps_what_is_being_typed(chat, repl, provider, effects):  # noqa: F811
     provider.script(money=[hand("staff"), tool("send_abroad", euros=9), "Sent."], shop=[tool("pay", euros=2)])
     terminal = repl("--thread", "t")
@@ -205,6 +207,7 @@ def test_the_repl_shows_what_staff_do_and_keeps_what_is_being_typed(chat, repl, 
     assert effects() == ["send_abroad 9", "pay 2"]
 
 
+@pytest.mark.slow
 def test_a_due_fallback_is_in_the_inbox_and_the_repl_starts_it(chat, repl, swarm, provider):  # noqa: F811
     Path("team.toml").write_text(IMPATIENT)
     provider.script(money=[hand("staff"), "Nobody is in."])

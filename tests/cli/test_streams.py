@@ -23,6 +23,7 @@ def shell(line, code=0):
     return done
 
 
+@pytest.mark.slow
 def test_a_closed_stream_is_an_empty_one(swarm):
     assert shell("<&-").stdout == ""
     assert "message is empty" in shell("ask - <&-", code=2).stderr
@@ -32,6 +33,7 @@ def test_a_closed_stream_is_an_empty_one(swarm):
     assert swarm.json("threads", "list")[0]["turns"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
 def test_output_that_cannot_be_written_is_an_error_and_the_turn_is_kept(chat):
     for line in ("ask Hi --thread t --json", "threads export t", "threads show t"):
@@ -55,6 +57,7 @@ def test_a_piped_message_is_answered_on_a_terminal():
     assert "front speaking" in terminal.text
 
 
+@pytest.mark.slow
 def test_the_prompt_stays_on_the_terminal_when_answers_are_redirected():
     terminal = Terminal("sh", "-c", '"$0" --json > answers', SWARM)
     terminal.prompt(15)
@@ -63,6 +66,7 @@ def test_the_prompt_stays_on_the_terminal_when_answers_are_redirected():
     assert json.loads(Path("answers").read_text())["reply"] == "front speaking"
 
 
+@pytest.mark.slow
 def test_the_json_line_is_printed_when_a_turn_fails_before_it_starts(swarm):
     away = f"postgresql://me@127.0.0.1:{free_port()}/none"
     for command in (["ask", "Hi", "--thread", "t"], ["finish", "t"]):
@@ -128,6 +132,7 @@ def test_an_impossible_export_does_not_end_the_conversation(swarm):
     assert (done.stdout.count("front speaking"), done.stderr.count("Error: ")) == (2, 2)
 
 
+@pytest.mark.slow
 def test_the_command_that_is_offered_works_as_it_is_printed(swarm, provider, effects):
     del os.environ["SWARM_MODEL"]
     provider.script(front=[hand("money")], money=[tool("send_abroad", euros=9)])

@@ -152,6 +152,7 @@ def test_the_repl_compares_one_message_and_leaves_the_thread_alone(chat, swarm):
     assert (chat.history(), len(swarm.json("threads", "list"))) == (before, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_carries_on_where_it_stopped(provider, swarm, effects, blow):
     never = threading.Event()
@@ -251,5 +252,6 @@ def test_a_threshold_with_nothing_to_judge_is_refused_before_any_model_is_called
     assert not provider.requests
 
 
+@pytest.mark.slow
 def test_a_key_in_a_case_is_not_in_the_report(swarm):
     assert KEY not in swarm("compare", write({"user": f"{KEY} shop please"}), "--routing", "single", "--json").stdout

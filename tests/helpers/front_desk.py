@@ -14,6 +14,7 @@ from swarm import Agent, Runtime, Team
 from swarm.server.access import Access
 from swarm.server.app import create_app
 from swarm.server.service import Service
+from tests.helpers.common import NO_AUTHORITIES
 
 ANN, BOB = "token-of-the-first-client", "token-of-the-second-client"
 STAFF_WILL_ANSWER = "A member of staff will answer you here."
@@ -56,7 +57,9 @@ class Replica:
         return openai.OpenAI(base_url=self.url, api_key=token, max_retries=0)
 
     def post(self, path, body, token=ANN):
-        return httpx2.post(self.url + path, json=body, headers={"authorization": f"Bearer {token}"}, timeout=60)
+        return httpx2.post(
+            self.url + path, json=body, verify=NO_AUTHORITIES, headers={"authorization": f"Bearer {token}"}, timeout=60
+        )
 
     def said(self, thread):
         return [message["content"] for message in self.runtime.chat(thread).history(staff=False)]

@@ -1,7 +1,6 @@
-"""A real MCP server for the tests: `python mcp_server.py [PORT [sse]]`. It logs calls to calls.txt in its folder."""
+"""A real MCP server for the tests, on stdio or through mcp_port.py. It logs calls to calls.txt in its folder."""
 
 import os
-import sys
 import time
 from pathlib import Path
 from typing import Annotated
@@ -103,9 +102,7 @@ def echo(name):
 for name in ("files.read", "files_read", "orders/list", "transfer_to_bank", "x" * 100):
     server.add_tool(echo(name), name=name)
 
+
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        server.run("sse" if sys.argv[2:] else "streamable-http", port=int(sys.argv[1]))
-    else:
-        print("A banner that is not JSON", flush=True)
-        server.run()
+    print("A banner that is not JSON", flush=True)
+    server.run()

@@ -45,7 +45,8 @@ class Cluster:
         shutil.rmtree(self._folder)
 
     def start(self):
-        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        # The tests crash the server, never the machine, so nothing needs to reach the disk.
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off"
         self._run("pg_ctl", "start", "--wait", "-l", "log", "-o", options)
 
     def stop(self):

@@ -144,7 +144,7 @@ class Provider(ThreadingHTTPServer):
         self.rule = lambda seen: None
         self.requests, self.complaints = [], []
         self._scripts = defaultdict(deque)
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
 
     def __exit__(self, *_):
         self.shutdown()

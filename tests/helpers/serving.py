@@ -13,6 +13,7 @@ from swarm import Runtime
 from swarm.server.access import Access
 from swarm.server.main import Server
 from swarm.server.service import Service
+from tests.helpers.common import NO_AUTHORITIES
 
 ANN, BOB, KIM = "token-of-the-first-client", "token-of-the-second-client", "token-of-the-operator-kim"
 TOKENS = {"SWARM_TOKEN": f"{ANN},{BOB}", "SWARM_OPERATOR_TOKEN": f"kim:{KIM}"}
@@ -25,7 +26,9 @@ class Replica:
         self.runtime.compile()
         self.service = Service(self.runtime, Access.from_settings("127.0.0.1", [], origins), 16)
         self._server, listener = Server(self.service, grace), socket.create_server(("127.0.0.1", 0))
-        self.client = httpx2.Client(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=60)
+        self.client = httpx2.Client(
+            base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=60, verify=NO_AUTHORITIES
+        )
         self._thread = threading.Thread(target=lambda: asyncio.run(self._server.serve([listener])), daemon=True)
         self._thread.start()
 

@@ -146,6 +146,7 @@ def test_no_route_shows_a_user_what_has_not_passed_the_output_guardrails(team, p
     assert [mark for mark in ("4111", "STAFF") if mark in str(seen)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("routing", ROUTINGS)
 def test_nor_does_the_repl(team, provider, swarm, routing, tmp_path):
     talk_about_a_card(provider, routing)
@@ -159,6 +160,7 @@ def test_nor_does_the_repl(team, provider, swarm, routing, tmp_path):
     assert CARD in swarm("threads", "trace", "t", "--json").stdout
 
 
+@pytest.mark.slow
 def test_an_operators_call_is_hidden_from_the_repl_and_from_a_failed_workers_report(team, provider, swarm, tmp_path):
     (tmp_path / "team.toml").write_text(TEAM.replace('guardrails = { output = ["redact"] }', 'routing = "supervisor"'))
     provider.script(front=[hand("bank")], bank=[tool("wire", to="STAFF-argument"), refuse(400, "No")])

@@ -30,6 +30,7 @@ def test_another_providers_key_is_named_before_any_download(swarm, tmp_path, var
     assert not (tmp_path / "cache").exists()
 
 
+@pytest.mark.slow
 def test_check_warns_of_a_missing_claude_key(swarm):
     command = "check", "support", "--model", "claude-sonnet-5-5"
     assert "needs a key. Set ANTHROPIC_API_KEY" in swarm(*command).stdout

@@ -17,6 +17,7 @@ def saved(chat, text):
     return any(text in message["content"] for message in chat.history())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("routing", "blow"),
     [
@@ -36,6 +37,7 @@ def test_a_signal_in_parallel_tools_loses_nothing_and_repeats_nothing(desk, swar
     assert all(words in desk.seen[-1].text for words in ("Pay and wait", "outcome unknown", "pay 5 went through"))
 
 
+@pytest.mark.slow
 def test_a_killed_fan_out_does_not_repeat_the_branches_that_finished(swarm, opened, provider):
     never = threading.Event()
     provider.script(front=[[hand("shop"), hand("repairs"), hand("parcels")]], repairs=[Answer("Lost.", hold=never)])

@@ -195,6 +195,7 @@ def live_equals_replayed(monkeypatch):
     return differences
 
 
+@pytest.mark.slow
 @settings(
     max_examples=int(os.environ.get("RANDOM_TURNS", 20)),
     derandomize=True,

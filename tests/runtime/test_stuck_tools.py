@@ -5,6 +5,8 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from tests.helpers.common import until
 from tests.helpers.provider import tool
 from tests.server.test_server import Server
@@ -28,6 +30,7 @@ async def quick() -> str:
 '''
 
 
+@pytest.mark.slow
 def test_stuck_tools_stop_neither_health_nor_other_users_nor_sigterm(swarm, provider, effects):
     Path("own.py").write_text(TOOLS)
     Path("desk.toml").write_text('[agents.front]\nprompt = "<front>"\ntools = ["own.py:stick", "own.py:quick"]\n')

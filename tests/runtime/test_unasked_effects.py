@@ -76,6 +76,7 @@ def test_each_printed_command_decides_exactly_its_call(swarm, two_wires, effects
     assert effects() == ["send_abroad 5", "send_abroad 5000"]
 
 
+@pytest.mark.slow
 def test_the_inbox_gives_a_command_for_each_call(swarm, provider, effects, tmp_path):
     keys = f'tools = ["{TOOLS}:send_abroad"]\napprove = ["send_abroad"]\napprover = "operator"'
     (tmp_path / "team.toml").write_text(f'[agents.money]\nprompt = "<money>"\n{keys}')

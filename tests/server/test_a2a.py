@@ -301,6 +301,7 @@ class Served:
         return reply["error"]["message"] if "error" in reply else (reply["swarm"]["path"], reply["swarm"]["reply"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("killed", "error"), [("depot", "outcome unknown"), ("desk", "went away")])
 def test_two_servers_hand_a_conversation_back_and_forth_through_a_kill(provider, swarm, killed, error):
     os.environ |= {"SWARM_TOKEN": ANN, "DEPOT_TOKEN": ANN}

@@ -134,6 +134,7 @@ def test_attached_files_wait_for_a_message_that_is_saved(provider, monkeypatch):
     assert "b c.txt" in Path("screen").read_text() and encoded(PNG) in Path("t.json").read_text()
 
 
+@pytest.mark.slow
 def test_a_file_is_checked_before_the_team_is_loaded_and_may_be_the_whole_message(provider, swarm):
     Path("dot.png").write_bytes(PNG)
     assert "gone.png" in swarm("ask", "Hi", "--attach", "gone.png", "--team", "no-team", code=2).stderr

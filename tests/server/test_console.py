@@ -157,6 +157,7 @@ def holder(page):
     return page.locator(".seat.holder .name")
 
 
+@pytest.mark.slow
 def test_a_customer_and_an_operator_meet_on_two_replicas_of_which_one_is_killed(
     cluster, team, swarm, provider, effects, visit
 ):
@@ -241,6 +242,7 @@ def type_in(page, text):
     page.keyboard.press("Enter")
 
 
+@pytest.mark.slow
 def test_the_keyboard_does_it_all_a_reload_loses_nothing_and_text_stays_text(team, swarm, provider, effects, visit):
     opener = Path("opener.py").resolve()
     opener.write_text("import sys, pathlib; pathlib.Path('opened').write_text(sys.argv[1])")
@@ -336,6 +338,7 @@ def test_the_keyboard_does_it_all_a_reload_loses_nothing_and_text_stays_text(tea
     expect(rows).to_have_text([re.compile("booked for Friday")])
 
 
+@pytest.mark.slow
 def test_a_user_attaches_files_is_remembered_and_is_erased(team, swarm, provider, visit):
     Path("team.toml").write_text(TEAM.replace('approve = ["pay"]', "memory = true"))
     Path("dot.png").write_bytes(PNG)

@@ -61,6 +61,7 @@ def test_a_regenerate_replaces_words_and_repeats_no_tool(replica, provider, done
     assert (server.said("c"), done) == (["Hello", "Hi", "More", "Two", "More", "Three", "Pay", "Paid"], ["pay 1"])
 
 
+@pytest.mark.slow
 def test_a_regenerate_carries_a_failed_turn_on_and_undoes_no_wait_for_staff(replica, provider):
     server = replica()
     provider.script(front=[refuse(400, "No"), hand("staff")])
@@ -213,6 +214,7 @@ def test_responses_go_on_from_an_earlier_one_whole_or_streamed(replica, provider
         server.client(BOB).responses.create(model="swarm", input="Hi", previous_response_id=first.id)
 
 
+@pytest.mark.slow
 def test_responses_take_a_history_and_report_a_failure(replica, provider):
     server = replica()
     responses = server.client().responses
@@ -252,6 +254,7 @@ def test_a_response_format_that_the_typed_answer_satisfies_is_honoured(replica, 
     assert (refused.output[0].content[0].refusal, refused.incomplete_details.reason) == ("No.", "content_filter")
 
 
+@pytest.mark.slow
 def test_any_other_response_format_is_refused_with_the_reason_before_any_call(replica, provider):
     typed = replica(Team([Agent("clerk", output=Ticket)]))
     for schema, reason in [

@@ -155,6 +155,7 @@ def test_a_detached_turn_can_be_cancelled_or_taken_over(serve, provider):
     gate.set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
 def test_another_replica_cancels_the_turn_that_it_saw_and_no_work_of_staff(serve, provider, request, database):
     db = "threads.db" if database == "sqlite" else request.getfixturevalue("cluster").new_database()
@@ -224,6 +225,7 @@ def test_threads_are_filtered_forked_and_deleted_whatever_their_ids(serve, provi
     assert {"source": "front", "target": "money", "label": ""} in team["edges"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
 def test_one_replica_starts_a_fallback_that_is_due(serve, provider, request, kind):
     if kind == "postgres":
@@ -239,6 +241,7 @@ def test_one_replica_starts_a_fallback_that_is_due(serve, provider, request, kin
     assert (len(provider.requests), first.get("inbox", KIM)["data"], kinds(first.events()).count("turn")) == (2, [], 2)
 
 
+@pytest.mark.slow
 def test_a_thread_of_another_team_or_routing_is_left_as_it_is(serve, provider):
     provider.script(money=[hand("staff")], front=[hand("money"), "Done"])
     with open_chat(bank(timeout=1, fallback="money"), thread="t") as chat:

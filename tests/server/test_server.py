@@ -14,7 +14,7 @@ import httpx2
 import openai
 import pytest
 
-from tests.helpers.common import DESK, until
+from tests.helpers.common import DESK, NO_AUTHORITIES, until
 from tests.helpers.provider import Answer, delta, hand, refuse, tool
 
 ANN, BOB = "token-of-the-first-client", "token-of-the-second-client"
@@ -28,7 +28,8 @@ class Server:
         self.url = re.search(r"http://\S+", line)[0]
 
     def client(self, token=ANN):
-        return openai.OpenAI(base_url=self.url, api_key=token, max_retries=0)
+        http = openai.DefaultHttpxClient(verify=NO_AUTHORITIES)
+        return openai.OpenAI(base_url=self.url, api_key=token, max_retries=0, http_client=http)
 
     def say(self, text, thread=None, token=ANN, before=(), headers=None, **options):
         headers = ({"X-Thread-Id": thread} if thread else {}) | (headers or {})
@@ -39,7 +40,9 @@ class Server:
 
     def http(self, method, path, token=ANN, headers=None, **options):
         headers = {"authorization": f"Bearer {token}"} | (headers or {})
-        return httpx2.request(method, self.url.removesuffix("/v1") + path, headers=headers, timeout=60, **options)
+        return httpx2.request(
+            method, self.url.removesuffix("/v1") + path, headers=headers, timeout=60, verify=NO_AUTHORITIES, **options
+        )
 
 
 @pytest.fixture
@@ -69,6 +72,7 @@ def test_the_team_is_a_model_that_answers_whole_or_streamed(serve, provider):
     assert server.http("GET", "/v1/threads").json()["data"] == []
 
 
+@pytest.mark.slow
 def test_history_comes_from_the_thread_if_one_is_named_and_else_from_the_request(serve, provider):
     server = serve()
     before = [
@@ -117,6 +121,7 @@ def test_an_approval_is_decided_by_its_route_on_any_replica(serve, provider, eff
     assert effects() == ["send_abroad 8"]
 
 
+@pytest.mark.slow
 def test_errors_have_openai_s_shape_and_a_failed_turn_is_not_retried_by_the_client(serve, provider):
     server = serve()
     with pytest.raises(openai.NotFoundError, match='here is "desk"'):
@@ -207,6 +212,7 @@ def test_other_addresses_hosts_and_origins_are_refused(serve, swarm):
     assert "Cannot listen" in swarm("serve", "--port", httpx2.URL(server.url).port, code=2).stderr
 
 
+@pytest.mark.slow
 def test_a_busy_thread_and_a_full_server_are_refused(serve, provider):
     server, release = serve("--max-turns", "2"), threading.Event()
     provider.rule = lambda seen: Answer("Late", hold=release)
@@ -224,6 +230,7 @@ def test_a_busy_thread_and_a_full_server_are_refused(serve, provider):
     assert server.say("Three", "c").swarm["status"] == "done"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_client_that_disconnects_leaves_a_turn_that_its_retry_carries_on(serve, provider, effects, stream):
     server = serve()
@@ -240,6 +247,7 @@ def test_a_client_that_disconnects_leaves_a_turn_that_its_retry_carries_on(serve
     assert (effects(), server.http("GET", "/v1/threads/t").json()["turns"]) == (["pay 1", "linger"], 1)
 
 
+@pytest.mark.slow
 def test_sigterm_lets_short_turns_end_and_leaves_long_ones_whole(serve, provider, swarm, effects):
     server, release = serve("--grace", "3"), threading.Event()
     provider.rule = lambda seen: seen.last["content"] == "Short" and Answer("In time", hold=release)

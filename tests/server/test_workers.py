@@ -62,6 +62,7 @@ def refuses(url):
     return True
 
 
+@pytest.mark.slow
 def test_a_dead_worker_is_replaced_its_figures_stay_and_sigterm_drains(serve, provider):
     parent, url = serve()
     first = served_by(url)
@@ -83,6 +84,7 @@ def test_a_dead_worker_is_replaced_its_figures_stay_and_sigterm_drains(serve, pr
     assert any(f"The worker {first} ended" in line for line in log)
 
 
+@pytest.mark.slow
 def test_on_postgresql_no_worker_outlives_a_killed_parent(serve, cluster):
     os.environ["SWARM_DB"] = cluster.new_database()
     parent, url = serve()
@@ -92,6 +94,7 @@ def test_on_postgresql_no_worker_outlives_a_killed_parent(serve, cluster):
     assert refuses(url)
 
 
+@pytest.mark.slow
 def test_what_cannot_work_is_refused_once(provider, swarm):
     assert ":memory:" in swarm("serve", "--port", "0", "--workers", "2", "--db", ":memory:", code=2).stderr
     os.environ["SWARM_WEBHOOK_URL"] = "not a URL"

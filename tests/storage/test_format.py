@@ -41,6 +41,7 @@ def db(request, old):
     return old
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("db", ["checkpoints"], indirect=True)
 def test_every_thread_exports_all_that_it_did(db, swarm):
     for expected in json.loads((FIXTURES / "format-1.json").read_text("utf-8")):

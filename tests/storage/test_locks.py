@@ -6,6 +6,8 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from swarm.storage.store import Store
 
 FORK = multiprocessing.get_context("fork")
@@ -39,6 +41,7 @@ def test_the_next_writer_removes_the_files_of_dead_processes_and_keeps_a_held_on
         assert (writer.database.try_lock("held"), lock_files()) == (None, held)
 
 
+@pytest.mark.slow
 def test_racing_processes_and_stores_never_hold_one_lock_together():
     def contend(_):
         for _ in range(10):

@@ -115,6 +115,7 @@ def threads(*words):
     return subprocess.run(command, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fixture", "folder_mode"), [("format-1.db", 0o755), ("format-2.db", 0o555)])
 def test_an_old_file_that_is_read_only_is_read_whole_and_not_changed(fixture, folder_mode):
     Path("old").mkdir()

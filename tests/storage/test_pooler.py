@@ -61,6 +61,7 @@ def test_concurrent_turns_work_and_leave_nothing_on_the_pooled_connections(poole
     assert query(direct, "SELECT 1 FROM pg_tables WHERE schemaname = 'public'") == []
 
 
+@pytest.mark.slow
 def test_a_lock_dies_with_its_process(pooled, direct, provider, swarm, effects):
     release = threading.Event()
     provider.script(front=[hand("money")], money=[tool("pay", euros=1), Answer(calls=[], hold=release)])
@@ -90,6 +91,7 @@ def test_releasing_one_lock_never_lets_go_of_the_others(pooled, direct):
         assert locks(direct) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("used_while_down", [False, True])
 @pytest.mark.parametrize("in_transaction", [False, True])
 def test_requests_work_at_once_after_a_restart(direct, cluster, used_while_down, in_transaction):

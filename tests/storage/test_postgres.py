@@ -54,6 +54,7 @@ def test_a_writer_that_was_replaced_adds_nothing_to_its_successor_s_turn(chat, h
         assert successor.send("Still there?").status == "done"
 
 
+@pytest.mark.slow
 def test_a_server_that_crashes_fails_the_turn_clearly_and_it_can_be_finished(chat, held, cluster, provider, effects):
     cluster.stop()
     try:
@@ -66,6 +67,7 @@ def test_a_server_that_crashes_fails_the_turn_clearly_and_it_can_be_finished(cha
     assert "pay 1 went through" in provider.requests[-1].text
 
 
+@pytest.mark.slow
 def test_the_password_is_never_printed(swarm, url, cluster):
     port = f":{cluster.port}/"
     wrong = [

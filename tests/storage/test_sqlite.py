@@ -73,6 +73,7 @@ def test_a_deleted_thread_leaves_no_text_in_the_file(chat, swarm, tmp_path):
     assert not any(b"the-hidden-word" in path.read_bytes() for path in tmp_path.glob("threads.db*") if path.is_file())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder_mode", [0o555, 0o777])
 def test_a_read_only_database_can_be_read_and_says_why_it_cannot_be_written(provider, tmp_path, folder_mode):
     (folder := tmp_path / "kept").mkdir()
@@ -91,6 +92,7 @@ def test_a_read_only_database_can_be_read_and_says_why_it_cannot_be_written(prov
     assert ((folder / "x.db").read_bytes(), len(provider.requests)) == (before, 1)
 
 
+@pytest.mark.slow
 def test_a_full_disk_fails_the_turn_and_loses_nothing_that_was_saved(chat, provider, swarm, effects):
     provider.script(front=[hand("money")], money=["Yes?", tool("pay", euros=3), "x" * 900_000])
     chat.send("Hello")

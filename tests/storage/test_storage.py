@@ -66,6 +66,7 @@ def test_a_pause_outlives_the_process(chat, provider, swarm, effects):
     assert effects() == ["send_abroad 5"]
 
 
+@pytest.mark.slow
 def test_a_killed_writer_frees_its_lock_and_loses_nothing(chat, provider, swarm, effects):
     provider.script(front=[hand("money")], money=[[tool("pay", euros=1)], [tool("linger")]])
     process = swarm.start("ask", "Pay, then wait", "--thread", "t")
@@ -89,11 +90,12 @@ def test_two_chats_in_one_process_never_interleave_on_one_thread(chat):
 
 
 def test_several_processes_can_create_one_database(swarm):
-    processes = [swarm.start("ask", "Hello", "--thread", f"t{number}") for number in range(3)]
+    processes = [swarm.start("ask", "Hello", "--thread", f"t{number}", quick=True) for number in range(3)]
     assert [(process.communicate()[1], process.returncode) for process in processes] == [("", 0)] * 3
     assert len(swarm.json("threads", "list")) == 3
 
 
+@pytest.mark.slow
 def test_search_takes_words_as_typed_in_any_script(provider, swarm):
     texts = {
         "a": "北京的路由器坏了",
@@ -160,6 +162,7 @@ def test_a_fork_cannot_approve_the_original_s_call_again(chat, provider, effects
     assert effects() == ["send_abroad 5"]
 
 
+@pytest.mark.slow
 def test_delete_leaves_nothing_and_waits_for_no_writer(chat, provider, swarm, db):
     release = threading.Event()
     provider.script(front=[Answer("Noted", hold=release)])

@@ -68,6 +68,7 @@ def test_two_teams_keep_their_own_modules_even_when_they_import_late_or_pickle()
         assert pickle.loads(pickle.dumps(order())) == order.__globals__["Order"](name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "program",
     [

@@ -102,6 +102,7 @@ ODD_VALUES = ["5", "nan", "true", '""', '"\\u0000"', '"~nobody9/x.py:y"', f'"{"x
 ODD_VALUES += [shape % value for shape in ("[%s]", "{ a = %s }", "[{ user = %s }]") for value in (*ODD_VALUES, "[]")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Team, Agent])
 def test_no_value_under_any_key_gives_anything_but_a_team_or_a_plain_error(kind):
     refused = 0

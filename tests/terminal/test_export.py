@@ -56,6 +56,7 @@ def without_formatting(text):
     return re.sub(r"[-+*>`~|:.)0-9\s]", "", text)
 
 
+@pytest.mark.slow
 @settings(max_examples=400, deadline=None)
 @given(title=texts, agent=texts, text=texts, tool=texts)
 @example(title="a #", agent="x\n## y", text="http://x.x/<img src=x> `a`http://x.x/`<b>`", tool="\n```\n# x")

@@ -60,6 +60,7 @@ def test_a_conversation_is_shown_as_it_happens_and_can_be_resumed(repl, provider
     assert (tmp_path / "data/ringswarm/history").stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.slow
 def test_an_answer_is_visible_before_it_is_whole_and_ctrl_c_returns_to_the_prompt(repl, provider, effects):
     provider.script(front=[Answer("Slowly " * 400, pace=0.2), hand("money")], money=[tool("linger")])
     terminal = repl()
@@ -78,6 +79,7 @@ def test_an_answer_is_visible_before_it_is_whole_and_ctrl_c_returns_to_the_promp
     assert "half a thought" not in provider.requests[-1].text
 
 
+@pytest.mark.slow
 def test_input_can_be_pasted_continued_recalled_and_completed(repl, provider):
     terminal = repl("--thread", "kettle")
     for keys, sent in [
@@ -97,6 +99,7 @@ def test_input_can_be_pasted_continued_recalled_and_completed(repl, provider):
     assert "you → repairs ›" in terminal.text
 
 
+@pytest.mark.slow
 def test_a_call_is_approved_denied_with_a_reason_or_edited(repl, provider, effects):
     calls = [tool("send_abroad", euros=euros) for euros in (1, 2, 3)]
     provider.script(front=[hand("money")], money=[calls, "Done", tool("send_abroad", euros=4)])
@@ -122,6 +125,7 @@ def test_a_call_is_approved_denied_with_a_reason_or_edited(repl, provider, effec
     assert effects()[2:] == ["send_abroad 4"]
 
 
+@pytest.mark.slow
 def test_a_yes_typed_before_the_question_is_no_answer(repl, provider, effects):
     release = threading.Event()
     provider.script(front=[hand("money")], money=[Answer(calls=[tool("send_abroad", euros=1)], hold=release)])
@@ -136,6 +140,7 @@ def test_a_yes_typed_before_the_question_is_no_answer(repl, provider, effects):
     assert effects() == []
 
 
+@pytest.mark.slow
 def test_retry_asks_first_when_tools_ran(repl, provider, effects):
     provider.script(front=[hand("money"), hand("money")], money=[tool("pay", euros=1), "Paid", tool("pay", euros=1)])
     terminal = repl()
@@ -148,6 +153,7 @@ def test_retry_asks_first_when_tools_ran(repl, provider, effects):
         assert effects() == ["pay 1"] * times
 
 
+@pytest.mark.slow
 def test_retries_and_failures_are_shown_and_the_prompt_comes_back(repl, provider):
     cut = Answer(chunks=[delta(content="Half an answer")], finish=None)
     provider.script(front=[cut, refuse(503, "Overloaded"), "Whole.", refuse(401, f"Bad key {KEY}")])
@@ -164,6 +170,7 @@ def test_retries_and_failures_are_shown_and_the_prompt_comes_back(repl, provider
 HOSTILE = "\x1b]0;title\x07 \x1b[2J \x9b31m [bold red]x[/] :smile: <b>List<T></b> <http://a/%1B%5D0%3B> \u202e"
 
 
+@pytest.mark.slow
 def test_text_from_models_tools_and_saved_threads_stays_text(repl, provider):
     provider.script(front=[hand("parcels", HOSTILE)], parcels=[tool("locate", parcel=HOSTILE), HOSTILE])
     terminal = repl(NO_COLOR="1")
@@ -175,6 +182,7 @@ def test_text_from_models_tools_and_saved_threads_stays_text(repl, provider):
     assert not re.search(r"\x1b\[(\d+;)*(3|4|9)[0-8](;\d+)*m", terminal.raw), "NO_COLOR"
 
 
+@pytest.mark.slow
 def test_markdown_loses_no_part_of_an_answer(repl, provider):
     answers = ["42.", "2*3*4 is 24, and 2**3**2 is 512", "Define __init__ first", "one\ntwo", "> " * 30 + "deep"]
     provider.script(front=answers)
@@ -183,6 +191,7 @@ def test_markdown_loses_no_part_of_an_answer(repl, provider):
         assert answer in terminal.say("Go on")
 
 
+@pytest.mark.slow
 def test_a_table_loses_no_long_word_and_no_cell(repl, provider):
     head = "| a | b |\n|---|---|\n"
     provider.script(front=[f"{head}| {'q' * 150} | {'word ' * 30} |", f"{head}| union | `int | None` |"])
@@ -192,6 +201,7 @@ def test_a_table_loses_no_long_word_and_no_cell(repl, provider):
     assert "int | None" in terminal.say("Go on")
 
 
+@pytest.mark.slow
 def test_sigterm_at_the_prompt_gives_the_terminal_back(repl):
     terminal = repl()
     terminal.prompt()
@@ -200,6 +210,7 @@ def test_sigterm_at_the_prompt_gives_the_terminal_back(repl):
     assert terminal.raw.rindex("\x1b[?2004l") > terminal.raw.rindex("\x1b[?2004h")
 
 
+@pytest.mark.slow
 def test_parallel_workers_are_told_apart(repl, provider):
     provider.script(front=[[hand("shop", "price A"), hand("repairs", "mend B")], "Both done."])
     shown = repl("--routing", "supervisor").say("Do both")
@@ -211,6 +222,7 @@ def test_parallel_workers_are_told_apart(repl, provider):
         assert line in shown
 
 
+@pytest.mark.slow
 def test_a_thread_is_picked_from_a_list(repl, swarm):
     swarm("--thread", "older", stdin="About kettles\n/new newer\nAbout lamps\n")
     terminal = repl("resume")
@@ -219,6 +231,7 @@ def test_a_thread_is_picked_from_a_list(repl, swarm):
     assert "Thread older: About kettles" in terminal.prompt()
 
 
+@pytest.mark.slow
 def test_with_no_settings_it_says_what_it_will_download(repl):
     for name in ("OPENAI_BASE_URL", "OPENAI_API_KEY", "SWARM_MODEL", "SWARM_TEAM"):
         del os.environ[name]

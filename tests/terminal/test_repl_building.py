@@ -4,6 +4,8 @@ import json
 import sys
 from pathlib import Path
 
+import pytest
+
 from swarm import open_chat
 from tests.helpers.provider import hand, refuse, tool
 from tests.terminal.test_repl import repl  # noqa: F401
@@ -17,6 +19,7 @@ def call_and_repeat(name):
     return lambda seen: seen.last["content"] if seen.last["role"] == "tool" else tool(name)
 
 
+@pytest.mark.slow
 def test_a_value_is_saved_at_once_as_text_and_can_be_removed(provider, swarm):
     lines = "/set code=007\n/set note=[red]a=b\x1b\n/set gone=\n/set kept=new\n/values\n"
     shown = swarm("--thread", "t", "--set", "gone=1", "--set", "kept=old", stdin=lines).stdout
@@ -28,6 +31,7 @@ def test_a_value_is_saved_at_once_as_text_and_can_be_removed(provider, swarm):
     assert not provider.requests
 
 
+@pytest.mark.slow
 def test_a_paused_turn_outlasts_all_four_commands(provider, swarm, effects):
     provider.script(front=[hand("money")], money=[tool("send_abroad", euros=4)])
     swarm("--thread", "t", stdin="Send it\n/set a=1\n/values\n/model other\n/reload\n", code=3)
@@ -35,12 +39,14 @@ def test_a_paused_turn_outlasts_all_four_commands(provider, swarm, effects):
     assert effects() == ["send_abroad 4"]
 
 
+@pytest.mark.slow
 def test_a_failed_turn_can_be_finished_with_another_value_and_model(provider, swarm):
     provider.rule = lambda seen: refuse(400, "No") if seen.body["model"] == "test-model" else None
     lines = swarm("--json", stdin="Hi\n/set a=1\n/model other\n/finish\n", code=1).stdout.splitlines()
     assert [json.loads(line)["status"] for line in lines] == ["failed", "done"]
 
 
+@pytest.mark.slow
 def test_the_model_changes_for_the_session_and_a_bad_name_changes_nothing(request, provider):
     terminal = request.getfixturevalue("repl")("--thread", "t", "--set", "colour=red")
     assert "Model: test-model" in terminal.say("/model")
@@ -77,6 +83,7 @@ def test_reloading_takes_edits_and_a_broken_file_keeps_the_old_team(request, pro
     assert "Be brief." in provider.requests[-1].text
 
 
+@pytest.mark.slow
 def test_reloading_restarts_an_mcp_server(request, provider):
     server = f"[mcp.shop]\ncommand = {json.dumps(sys.executable)}\nargs = {json.dumps([str(SERVER)])}\n"
     Path("team.toml").write_text(f'{server}[agents.a]\nmcp = ["shop"]\n')

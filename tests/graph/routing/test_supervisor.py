@@ -116,6 +116,7 @@ def test_each_branch_has_its_own_budget_and_a_fan_out_is_one_round(boss, provide
     assert (turn.status, len(provider.to("money"))) == ("done", 15)
 
 
+@pytest.mark.slow
 def test_two_hundred_items_are_mapped_under_the_concurrency_limit_and_reduced():
     running, peaks = set(), []
 

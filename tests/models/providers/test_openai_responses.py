@@ -100,6 +100,7 @@ def test_each_message_of_a_reply_is_streamed_and_goes_back_with_its_phase(clerk,
     assert (sent, openai.refusals) == ([("commentary", "Let me see."), ("final_answer", "It is so.")], [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("event", "words"),
     [

@@ -132,6 +132,7 @@ def test_decimal_arithmetic_is_exact(a, b, c):
 PIECES = [*"0129.,()+-*/^%!e ²½٣", "pi", "sqrt", "log(", "tan", "comb(", "atan2(", "1e9999", " of ", "0x", "°"]
 
 
+@pytest.mark.slow
 @settings(deadline=None, max_examples=300)
 @given(st.text(max_size=20) | st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_any_text_gets_a_number_or_a_tool_error(text):

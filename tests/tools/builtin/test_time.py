@@ -120,6 +120,7 @@ def test_an_unknown_place_is_never_guessed(place, message):
         get_time(place)
 
 
+@pytest.mark.slow
 @settings(deadline=None, max_examples=40)
 @given(st.text())
 def test_any_text_gets_a_time_or_a_tool_error(text):

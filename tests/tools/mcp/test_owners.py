@@ -23,6 +23,7 @@ def pid_from(tool):
     return int(asyncio.run(tool.run({}, Thread())))
 
 
+@pytest.mark.slow
 def test_a_shared_session_ends_with_its_last_owner_and_a_later_call_connects_again(settings):
     with closing(McpServers()) as first, closing(McpServers()) as second:
         [mine], [theirs] = connect("shop", settings, first), connect("shop", settings, second)
@@ -35,6 +36,7 @@ def test_a_shared_session_ends_with_its_last_owner_and_a_later_call_connects_aga
         assert pid_from(mine) != pid
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs os.fork")
 def test_a_forked_child_has_its_own_session_and_leaves_its_parents_alone(settings):
     script = f"""

@@ -18,6 +18,7 @@ from swarm.tools.mcp import session
 from swarm.tools.tool import TOOL_NAME, Thread
 from tests.helpers import common
 from tests.helpers.mcp_client import connect
+from tests.helpers.mcp_port import serve_mcp
 from tests.helpers.postgres import free_port
 from tests.helpers.services import Services
 
@@ -54,14 +55,14 @@ class Shop:
 
         if "url" in self.settings:
             self.stop()
-            legacy = ["sse"] if self.path == "sse" else []
-            self.process = subprocess.Popen([sys.executable, SERVER, str(self.port), *legacy], cwd=self.folder)
+            transport = "sse" if self.path == "sse" else "streamable-http"
+            self.process = serve_mcp(self.folder, transport, self.port)
             until(listening)
 
     def stop(self):
         if self.process:
             self.process.kill()
-            self.process.wait()
+            self.process.join()
 
     def connect(self, **settings):
         self.tools = {tool.name: tool for tool in connect("shop", self.settings | settings)}
@@ -105,6 +106,7 @@ def test_tools_are_described_and_run_from_any_loop(shop):
         shop.call("refuse", reason="out of stock")
 
 
+@pytest.mark.slow
 def test_a_cancelled_call_stops_on_the_server_and_the_session_goes_on(shop):
     async def cancel():
         task = asyncio.create_task(shop.connect()["wait"].run({}, Thread()))
@@ -118,6 +120,7 @@ def test_a_cancelled_call_stops_on_the_server_and_the_session_goes_on(shop):
     assert shop.call("add", a=1, b=1) == "2"
 
 
+@pytest.mark.slow
 def test_a_call_that_the_server_died_in_is_not_rerun(shop):
     shop.connect()
     with pytest.raises(ToolError, match="outcome unknown"):
@@ -127,6 +130,7 @@ def test_a_call_that_the_server_died_in_is_not_rerun(shop):
     assert shop.calls() == ["crash"]
 
 
+@pytest.mark.slow
 def test_a_server_that_died_between_calls_costs_no_call(shop):
     shop.connect()
     first = int(shop.call("pid"))
@@ -137,6 +141,7 @@ def test_a_server_that_died_between_calls_costs_no_call(shop):
     assert int(shop.call("pid")) != first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shop", ["http"], indirect=True)
 def test_a_server_that_is_down_is_said_to_be_unreachable(shop):
     shop.connect()
@@ -147,6 +152,7 @@ def test_a_server_that_is_down_is_said_to_be_unreachable(shop):
         shop.connect()
 
 
+@pytest.mark.slow
 def test_variables_reach_the_server_and_no_error(shop, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "open-sesame")
     shop.connect(**{"headers" if shop.process else "env": {"token": "Key ${SHOP_KEY}"}})
@@ -156,6 +162,7 @@ def test_variables_reach_the_server_and_no_error(shop, monkeypatch):
         shop.call("refuse", reason="bad key open-sesame")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shop", ["sse"], indirect=True)
 def test_a_declared_type_is_obeyed(shop):
     shop.connect(type="sse")
@@ -164,6 +171,7 @@ def test_a_declared_type_is_obeyed(shop):
         shop.connect(type="http")
 
 
+@pytest.mark.slow
 @only_stdio
 def test_names_are_made_safe_and_still_reach_their_tools(shop):
     names = list(shop.connect())[-5:]
@@ -172,6 +180,7 @@ def test_names_are_made_safe_and_still_reach_their_tools(shop):
     assert [shop.call(n) for n in names] == ["files.read", "files_read", "orders/list", "transfer_to_bank", "x" * 100]
 
 
+@pytest.mark.slow
 @only_stdio
 def test_a_team_may_keep_only_some_tools_of_a_shared_server(shop):
     assert list(shop.connect(tools=["pid", "orders/list"])) == ["pid", "orders_list"]
@@ -182,6 +191,7 @@ def test_a_team_may_keep_only_some_tools_of_a_shared_server(shop):
     assert shop.call("pid") == first
 
 
+@pytest.mark.slow
 @only_stdio
 @pytest.mark.parametrize("ending", ["sys.exit()", "os.kill(os.getpid(), 9)"])
 def test_even_a_frozen_server_ends_with_its_client(shop, ending):

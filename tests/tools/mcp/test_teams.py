@@ -73,6 +73,7 @@ def test_an_agents_own_tool_keeps_its_name(two):
     ]
 
 
+@pytest.mark.slow
 def test_a_single_agent_holds_the_clashing_tools_of_two_agents_with_their_settings(two):
     example = {"user": "Where?", "tool": "setting"}
     first = Agent("a", mcp=["north"], handoffs=["b"], timeouts={"setting": 5}, examples=[example])
