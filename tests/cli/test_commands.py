@@ -182,5 +182,6 @@ def test_a_file_that_a_tool_module_left_open_is_written_out(swarm, provider, tmp
     (tmp_path / "own.py").write_text('LOG = open("log", "a")\n\ndef jot() -> None:\n    LOG.write("Jotted.")\n')
     (tmp_path / "team.toml").write_text('agents.clerk = { prompt = "<clerk>", tools = ["own.py:jot"] }')
     provider.script(clerk=[tool("jot"), "Done."])
-    swarm("ask", "Jot it", "--team", "team.toml")
+    process = swarm.start("ask", "Jot it", "--team", "team.toml")  # The quick command skips Python's teardown.
+    assert ("Traceback" in process.communicate()[1], process.returncode) == (False, 0)
     assert (tmp_path / "log").read_text() == "Jotted."
