@@ -49,8 +49,19 @@ def pytest_xdist_auto_num_workers():
 
 
 def pytest_generate_tests(metafunc):
-    suites = {mark.name for mark in metafunc.definition.iter_markers()} & {"slow", "real_model", "installs", "runtime"}
+    suites = suites_of(metafunc.definition)
     assert len(suites) < 2, f"{metafunc.definition.name} would run twice in CI. Keep one of {sorted(suites)}."
+
+
+def pytest_itemcollected(item):
+    """A test that is repeated for each database is quick on SQLite only."""
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    if any(isinstance(value, str) and value in ("postgres", "pooler") for value in values) and not suites_of(item):
+        item.add_marker("slow")
+
+
+def suites_of(test):
+    return {mark.name for mark in test.iter_markers()} & {"slow", "real_model", "installs", "runtime"}
 
 
 def pytest_collection_finish():

@@ -161,6 +161,7 @@ def stored(word):
 
 
 @pytest.mark.parametrize("deleter_stays", [True, False])
+@pytest.mark.slow
 def test_a_backup_holds_up_no_turn_and_deleted_text_goes_when_it_ends(chat, swarm, monkeypatch, deleter_stays):
     monkeypatch.setattr(sqlite, "BUSY_SECONDS", 3600)  # A delete that waited for the backup would never end.
     chat.send("Hello")

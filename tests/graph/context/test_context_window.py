@@ -134,6 +134,7 @@ def test_a_summary_outlives_a_failed_turn_and_is_never_shown_as_an_answer(opened
     assert len(provider.to(None)) == 1
 
 
+@pytest.mark.slow
 def test_the_database_grows_by_kilobytes_a_turn(desk, tmp_path):
     chat = desk.open(limits={"context_tokens": 2000})
     for n in range(60):

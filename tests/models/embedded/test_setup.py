@@ -97,6 +97,7 @@ def break_library(folder, name, error):
         ("llguidance", "OSError('GLIBC_2.31 not found')", "GLIBC_2.31"),
     ],
 )
+@pytest.mark.slow
 def test_the_embedded_model_says_why_it_cannot_run_before_any_download(server, swarm, tmp_path, name, error, reason):
     break_library(tmp_path, name, error)
     said = swarm("ask", "Hello", "--model", "local", code=1).stderr
