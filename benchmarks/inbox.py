@@ -11,14 +11,15 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from swarm.storage import inbox
+from swarm.storage import mail
 from swarm.storage.store import Store
 
 FEW, MANY, REPEATS = 1000, 100_000, 100
+QUEUE = mail.queue_of("support", "swarm")
 
 
 def fill(store: Store, threads: int) -> None:
-    """A third have been answered. The others have been announced, and their fallbacks are not due yet."""
+    """A third have been answered. Each has a fallback that is not due yet."""
     numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)"
     columns = "thread_id, title, team, routing, owner, agent, turns, status, created, updated, last_seq, last_turn"
     with store.database.transaction(write=True) as sql:
@@ -28,8 +29,13 @@ def fill(store: Store, threads: int) -> None:
             threads,
         )
         sql(
-            "INSERT INTO swarm_waits (thread_id, kind, answered, since, due, announced, attempts, next_try)"
-            " SELECT thread_id, 'human', rowid % 3 = 0, created, ? + created, created, 1, 0 FROM swarm_threads",
+            "INSERT INTO swarm_waits (thread_id, kind, answered, since)"
+            " SELECT thread_id, 'human', rowid % 3 = 0, created FROM swarm_threads"
+        )
+        sql(
+            "INSERT INTO swarm_mail (thread_id, kind, name, queue, body, not_before, due, tries)"
+            " SELECT thread_id, 'resume', '', ?, '{}', 0, ? + created, 0 FROM swarm_threads",
+            QUEUE,
             time.time() + 3600,
         )
 
@@ -39,8 +45,7 @@ def first_page(store: Store) -> None:
 
 
 def look_for_work(store: Store) -> None:
-    with store.database.transaction() as sql:
-        assert not inbox.overdue(sql, "swarm") and not inbox.unannounced(sql, 50)
+    assert not any(mail.claim(store.database, queue, 50, 60) for queue in (QUEUE, mail.WEBHOOKS))
 
 
 def milliseconds(work: Callable[[], None]) -> float:
