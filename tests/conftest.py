@@ -54,9 +54,11 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_itemcollected(item):
-    """A test that is repeated for each database is quick on SQLite only."""
-    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    if any(isinstance(value, str) and value in ("postgres", "pooler") for value in values) and not suites_of(item):
+    """The quick suite runs a test once: on SQLite, and under swarm routing unless routing is its subject."""
+    given = item.callspec.params if hasattr(item, "callspec") else {}
+    other_database = any(isinstance(value, str) and value in ("postgres", "pooler") for value in given.values())
+    other_routing = given.get("routing") in ("supervisor", "single") and item.path.parent.name != "routing"
+    if (other_database or other_routing) and not suites_of(item):
         item.add_marker("slow")
 
 
