@@ -23,13 +23,13 @@ FREE_TEXT = {
     Level.SAID: {
         *(f"{kind}.text" for kind in ("UserMessage", "HeldMessage", "PersonMessage", "AssistantMessage", "Partial")),
         *("Stop.text", "Notice.text", "Pause.text", "Answer.value", "AssistantMessage.output", "Text.text"),
-        *("Message.text", "Turn.reply", "Turn.text", "Turn.notices", "Turn.output"),
+        *("Message.text", "Turn.reply", "Turn.text", "Turn.notices", "Turn.output", "Apology.text"),
     },
     Level.STEPS: {"End.error", "Turn.error", "AssistantMessage.relayed"},
     Level.DETAILS: {
         *("AssistantMessage.calls", "Pause.arguments", "Answer.arguments", "ToolResult.text", "ToolResult.artifact"),
         *("Transfer.text", "Transfer.cause", "Task.text", "Failure.text", "Retry.reason", "Handoff.task"),
-        *("ToolCall.arguments", "Progress.text", "Progress.data"),
+        *("ToolCall.arguments", "Progress.text", "Progress.data", "AppEvent.text", "AppEvent.arguments"),
     },
 }
 NAMES = {"id", "agent", "branch", "holder", "author", "call", "tool", "parent", "worker", "target", "source", "turn"}

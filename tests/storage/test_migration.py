@@ -13,6 +13,7 @@ import pytest
 
 from swarm.log.stored import EntryRow
 from swarm.storage.backends import schema
+from swarm.storage.database import FORMAT
 from swarm.storage.memory.items import ItemStore
 from swarm.storage.rows import find_request, insert_entries
 from swarm.storage.store import Store
@@ -67,7 +68,7 @@ def test_a_migration_that_is_killed_changes_nothing(db):
     entries = query(db, ENTRIES)
     assert (exit_codes(die_before_the_commit), state(db)) == ([-signal.SIGKILL], (1, 1, 9))
     open_it()
-    assert (state(db), query(db, ENTRIES)) == ((2, 0, 10), entries)
+    assert (state(db), query(db, ENTRIES)) == ((FORMAT, 0, 10), entries)
 
 
 def test_processes_that_all_find_format_1_migrate_it_once(db):
@@ -80,7 +81,7 @@ def test_processes_that_all_find_format_1_migrate_it_once(db):
 
     entries = query(db, ENTRIES)
     assert exit_codes(*[open_together] * 3) == [0] * 3
-    assert (state(db), query(db, ENTRIES)) == ((2, 0, 10), entries)
+    assert (state(db), query(db, ENTRIES)) == ((FORMAT, 0, 10), entries)
 
 
 @direct
@@ -92,7 +93,7 @@ def test_a_later_step_is_taken_once_and_keeps_the_format_and_the_checkpoints(db,
     open_it()
     monkeypatch.delattr(schema, "migrate")
     open_it()
-    assert (state(db), query(db, "SELECT n FROM swarm_later")) == ((2, 1, 10), [(1,)])
+    assert (state(db), query(db, "SELECT n FROM swarm_later")) == ((FORMAT, 1, 10), [(1,)])
 
 
 @direct

@@ -197,6 +197,6 @@ def test_threads_are_copied_whole_there_and_back(chat, provider, swarm, db, effe
 def test_a_newer_format_is_refused(chat, db):
     chat.send("Hello")
     chat.close()
-    query(db, "UPDATE swarm_format SET version = 3" if db.startswith("postgresql://") else "PRAGMA user_version = 3")
-    with pytest.raises(SwarmError, match="format 3, from a newer ringswarm"):
+    query(db, "UPDATE swarm_format SET version = 99" if db.startswith("postgresql://") else "PRAGMA user_version = 99")
+    with pytest.raises(SwarmError, match="format 99, from a newer ringswarm"):
         open_chat(thread="t")

@@ -13,8 +13,8 @@ from types import SimpleNamespace
 import pytest
 
 from swarm import Agent, Runtime, Team
-from swarm.runtime import webhook
-from swarm.storage import inbox
+from swarm.runtime.mailbox import webhook
+from swarm.storage import mail
 from swarm.storage.store import Store
 from swarm.support.errors import UsageError
 from tests.helpers.common import until
@@ -69,7 +69,7 @@ def test_a_wait_is_retried_with_backoff_under_one_id_and_then_never_again(receiv
         os.environ["SWARM_DB"] = request.getfixturevalue("cluster").new_database()
     clock = SimpleNamespace(now=time.time(), time=lambda: clock.now)
     monkeypatch.setattr(webhook, "time", clock)
-    monkeypatch.setattr(inbox, "time", clock)
+    monkeypatch.setattr(mail, "time", clock)
 
     def deliver(_):
         with Store() as store:
