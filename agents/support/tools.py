@@ -2,15 +2,17 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
 from platformdirs import user_data_path
 
-from swarm import Thread, ToolError
+from swarm import SwarmError, Thread, ToolError
 
 SHOP = Path(__file__).with_name("sample-support.sql")
+BANK_SECONDS = 15
+LATEST_FOLLOW_UP_DAYS = 30
 ORDERS = (
     "SELECT orders.*, refunds.cents AS refunded FROM orders LEFT JOIN refunds ON order_id = orders.id "
     "WHERE customer = ?"
@@ -65,7 +67,31 @@ def refund(order_id: OrderNumber, thread: Thread, reason: Annotated[str, "In the
             "UPDATE orders SET status = 'cancelled' WHERE id = ? AND status = 'processing'", (order_id,)
         ).rowcount
     done = "Cancelled and refunded" if cancelled else "Refunded"
-    return f"{done} order {order_id} ({order['item']}): {_dollars(order['cents'])}. This is a sample shop."
+    said = f"{done} order {order_id} ({order['item']}): {_dollars(order['cents'])}."
+    # A timer stands in for the bank. A real one would call the thread's `notify` route when it has paid.
+    with suppress(SwarmError):  # A thread that is not saved, as in `build_graph`, can be told nothing later.
+        paid = f"The sample bank confirms that it has paid {_dollars(order['cents'])} for order {order_id}."
+        thread.notify(paid, after=BANK_SECONDS)
+        said += " The bank will confirm it here shortly."
+    return f"{said} This is a sample shop."
+
+
+def follow_up(
+    order_id: OrderNumber, thread: Thread, minutes: Annotated[int, "How long to wait. A day is 1440."] = 1440
+) -> str:
+    """Write to the customer again later, to ask how an order has turned out."""
+    with _database() as db:
+        order = _order(db, order_id, thread)
+    if not 1 <= minutes <= LATEST_FOLLOW_UP_DAYS * 1440:
+        raise ToolError(f"A follow-up can be from one minute to {LATEST_FOLLOW_UP_DAYS} days away.")
+    key, due = f"follow_up_{order_id}", f"The follow-up on order {order_id} ({order['item']}) is due."
+    try:
+        if key in thread.values:
+            thread.cancel_timer(thread.values[key])
+        thread.values[key] = thread.notify(f"{due} Ask the customer whether all is well with it.", after=minutes * 60)
+    except SwarmError:
+        raise ToolError("This conversation is not saved, so there can be no follow-up.") from None
+    return f"A follow-up on order {order_id} is set for {minutes} minute{'s' * (minutes > 1)} from now."
 
 
 def _customer(thread: Thread) -> int:

@@ -1,3 +1,4 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -30,7 +31,7 @@ def test_a_thread_keeps_its_customer(maya):
     assert [line[:10] for line in call("list_orders", maya).splitlines()] == ["Order 1001", "Order 1002", "Order 1003"]
 
 
-@pytest.mark.parametrize("tool", ["get_order", "refund"])
+@pytest.mark.parametrize("tool", ["get_order", "refund", "follow_up"])
 def test_orders_are_closed_to_strangers_and_to_other_customers(maya, tool):
     with pytest.raises(ToolError, match="not identified"):
         call(tool, order_id=1001)
@@ -73,3 +74,53 @@ def test_a_known_customer_goes_to_the_person_and_back(agent):
         chat.switch(agent)
         assert chat.send("A person, please.").path == [agent, "staff"]
         assert chat.reply(operator="ann", hand_to=agent).reply == "Here again."
+
+
+def later(monkeypatch, seconds):
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + seconds)
+
+
+def serving(routing, agent, *replies):
+    """A model by which `agent` gives these replies, and then whoever has the thread passes an event on."""
+    if routing == "single":
+        return testing.ScriptedModel(triage=[*replies, "News."])
+    if routing == "swarm":
+        return testing.ScriptedModel({"triage": [testing.transfer(agent)], agent: [*replies, "News."]})
+    return testing.ScriptedModel({"triage": [testing.transfer(agent, "Do it."), "Done.", "News."], agent: replies})
+
+
+@pytest.mark.parametrize("routing", ["swarm", "supervisor", "single"])
+def test_the_bank_confirms_a_refund_later(routing, monkeypatch):
+    model = serving(routing, "billing", testing.call("refund", order_id=1001), "Done.")
+    with open_chat("support", model=model, db=":memory:", routing=routing, values={"customer_id": 1}) as chat:
+        chat.send("Refund 1001.")
+        assert chat.mailbox() == []
+        assert chat.finish(approve=True).reply == "Done."
+        assert chat.serve_mail() == []
+        later(monkeypatch, 16)
+        assert [turn.reply for turn in chat.serve_mail()] == ["News."]
+    assert "has paid $39.90 for order 1001" in model.requests[-1].text
+
+
+def test_a_follow_up_that_is_asked_for_again_moves(monkeypatch):
+    asks = [testing.call("follow_up", order_id=1002, minutes=minutes) for minutes in (1, 5)]
+    model = serving("swarm", "orders", *asks, "Done.")
+    with open_chat("support", model=model, db=":memory:", values={"customer_id": 1}) as chat:
+        chat.send("Check back on 1002.")
+        later(monkeypatch, 120)
+        assert chat.serve_mail() == []
+        later(monkeypatch, 200)
+        assert [turn.reply for turn in chat.serve_mail()] == ["News."]
+    assert "follow-up on order 1002 (Desk lamp) is due" in model.requests[-1].text
+
+
+def test_where_there_are_no_timers_nothing_is_promised(maya):
+    maya.timers = None
+    assert (
+        call("refund", maya, order_id=1001) == "Refunded order 1001 (Electric kettle): $39.90. This is a sample shop."
+    )
+    with pytest.raises(ToolError, match="no follow-up"):
+        call("follow_up", maya, order_id=1001)
+    with pytest.raises(ToolError, match="from one minute"):
+        call("follow_up", maya, order_id=1001, minutes=0)
