@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from asyncio import Timeout
+from asyncio import Lock, Timeout
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import Context, copy_context
 from copy import deepcopy
@@ -87,6 +87,7 @@ class Journal(ABC):
     def __init__(self, thread_id: str, state: ThreadState, seq: int = 0) -> None:
         self.thread_id, self.state, self.seq = thread_id, state, seq
         self.model_calls: set[Timeout] = set()  # the deadline of each that is running, by which a takeover ends it
+        self.summarising = Lock()  # workers run side by side, and each summary must take in the one before
         self._blobs: dict[str, bytes] = {}
         self._unsaved: list[Stored] = []
         self._unannounced: list[events.Event] = []

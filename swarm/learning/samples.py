@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from swarm.comparison.cases.attribution import before_staff, served_by
 from swarm.comparison.cases.schema import Case
-from swarm.log.entries import MAIN, Transfer, UserMessage
+from swarm.log.entries import MAIN, Transfer, request_in
 from swarm.log.views.reading import last_end, turns_in
 from swarm.storage.labels import verdicts_in
 from swarm.storage.store import Store
@@ -58,8 +58,8 @@ def from_threads(team: Team, store: Store) -> Iterator[Sample]:
         for turn, verdict in zip(turns_in(rows), verdicts, strict=True):
             went_well = verdict.good is not False and last_end(turn).status == "done" and row.routing != "single"
             served = [verdict.agent] if verdict.agent else served_by(before_staff(turn))[0] if went_well else []
-            if len(served) == 1 and served[0] in names and isinstance(turn[0], UserMessage) and not turn[0].barred:
-                yield Sample(turn[0].text, holder, served[0], f"thread {row.thread_id}")
+            if len(served) == 1 and served[0] in names and (text := request_in(turn)):
+                yield Sample(text, holder, served[0], f"thread {row.thread_id}")
             holder = _next_holder(team, served[-1]) if served and served[-1] in names else holder
             moves = [entry for entry in turn if isinstance(entry, Transfer) and entry.branch == MAIN]
             if any(move.by for move in moves) and not verdict.agent:  # A person decided where the thread went.

@@ -421,10 +421,14 @@ class Notice(Entry):
 
 @dataclass(slots=True, kw_only=True)
 class Summary(Entry):
-    """Stands for every turn before the one that starts with the entry `upto`. The `barred` agents do not get it."""
+    """Stands for every turn before the one that starts with the entry `upto`. The `barred` agents do not get it.
+
+    With `through`, it also stands for that turn's talk up to and including that entry: see `talk.foldable`.
+    """
 
     kind = "summary"
     upto: str = ""
+    through: str = ""
     barred: list[str] = field(default_factory=list)
 
 
@@ -481,6 +485,16 @@ def holder_of(entry: Entry) -> str | None:
 
 def is_users_message(entry: Entry) -> TypeGuard[UserMessage | HeldMessage]:
     return isinstance(entry, HeldMessage) or (isinstance(entry, UserMessage) and not entry.marker)
+
+
+def opening_messages(turn: Iterable[Entry]) -> list[UserMessage | HeldMessage]:
+    """The user's messages that a turn was started for. There are none if it was started for an event."""
+    return [entry for entry in turn if is_users_message(entry) and not getattr(entry, "since", 0)]
+
+
+def request_in(turn: Iterable[Entry]) -> str:
+    """The words of the opening messages, without those that a guardrail kept from any agent."""
+    return "\n".join(entry.text for entry in opening_messages(turn) if entry.text and not entry.barred)
 
 
 def parts_in(entries: Iterable[Entry]) -> list[Part]:

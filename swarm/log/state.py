@@ -2,12 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
 from swarm import events
+from swarm.log import talk
 from swarm.log.barred import barred_by, may_retell, without_colleagues, without_request
 from swarm.log.entries import (
     MAIN,
@@ -64,7 +66,7 @@ class TurnLog:
 
 @dataclass
 class ThreadState:
-    """All that the next step needs. It is bounded: `turns` holds only those that the summary does not stand for.
+    """All that the next step needs. It is bounded: `turns` holds only what the summary does not stand for.
 
     `given` has a digest of each value as it last came with a request.
     """
@@ -223,9 +225,25 @@ class ThreadState:
         count = starts.index(summary.upto) if summary.upto in starts else 0
         self.summary_barred = self.summary_barred.union(summary.barred, *(turn.barred for turn in self.turns[:count]))
         self.summary, self.turns = summary.text, self.turns[count:]
+        if summary.through:
+            self._fold_talk(summary.through)
         for turn in self.turns:
             turn.barred |= self.summary_barred
         return replace(summary, barred=sorted(self.summary_barred))
+
+    def _fold_talk(self, through: str) -> None:
+        first = self.turns[0]
+        places = {entry.id: at for at, entry in enumerate(first.entries)}
+        if through not in places:  # A checkpoint has the summary, and no longer the talk.
+            return
+        self.summary_barred = self.summary_barred.union(*map(barred_by, first.entries[: places[through] + 1]))
+        gone = {entry.id for entry in talk.foldable(first.entries) if places[entry.id] <= places[through]}
+        gone |= {entry.id for entry in self.entries if isinstance(entry, Summary)}
+        for turn in (first, self.turns[-1]):
+            turn.entries = talk.without(turn.entries, gone)
+            turn.tokens, turn.cache = sum(map(tokens_of, turn.entries)), {}
+        for branch in self._turn.branches.values() if self._turn else ():  # Running steps hold these branches.
+            branch.entries = [entry for entry in self.entries if entry.branch == branch.id]
 
     def _withdraw_request(self) -> None:
         """No agent reads the turn's message any more. If none can have repeated it, nobody need be kept from them."""
@@ -265,6 +283,18 @@ def tokens_of(entry: Entry) -> int:
         tokens += max(readable // 4, len(to_json(entry.extra)) // 16) if entry.extra else 0
         tokens += sum(24 + estimate_tokens(call.raw or to_json(call.arguments)) for call in entry.calls)
     return tokens
+
+
+def old_talk(turn: Sequence[Entry], budget: int) -> list[Entry]:
+    """If a turn's talk takes over half of `budget`, the oldest of it, without which it takes about a third."""
+    total = sum(tokens_of(entry) for entry in turn if isinstance(entry, talk.Talk))
+    return oldest_entries(talk.foldable(turn), total - budget // 3) if total > budget // 2 else []
+
+
+def oldest_entries(entries: Sequence[Entry], tokens: int) -> list[Entry]:
+    """The fewest that take `tokens`, or else all of them."""
+    before = accumulate(map(tokens_of, entries), initial=0)
+    return [entry for entry, taken in zip(entries, before, strict=False) if taken < tokens]
 
 
 def merge(held: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -45,10 +45,15 @@ class Step:
 
 @dataclass(frozen=True)
 class Exchange:
-    """A user's message and what the team has done about it."""
+    """A user's message and what the team has done about it. `events` came with it, or in its place."""
 
     user: str
     steps: tuple[Step, ...] = ()
+    events: str = ""
+
+    @property
+    def said(self) -> str:
+        return "\n".join(filter(None, [self.events, self.user]))
 
 
 @dataclass(frozen=True)

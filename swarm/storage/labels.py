@@ -3,7 +3,19 @@
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
-from swarm.log.entries import MAIN, AssistantMessage, Entry, Label, PersonMessage, Started, Transfer, UserMessage, Wait
+from swarm.log.entries import (
+    MAIN,
+    AssistantMessage,
+    Entry,
+    Label,
+    PersonMessage,
+    Started,
+    Transfer,
+    UserMessage,
+    Wait,
+    opening_messages,
+    request_in,
+)
 from swarm.log.stored import EntryRow
 from swarm.log.views.reading import by_turn
 from swarm.support.errors import UsageError
@@ -25,14 +37,15 @@ def verdicts_in(rows: list[EntryRow]) -> list[Verdict]:
     turns = by_turn(rows)
     start = _first_holder(rows)
     verdicts = [_hint_within([row.entry for row in turn], start) for turn in turns]
+    asked = [at for at, turn in enumerate(turns) if opening_messages(row.entry for row in turn)]
     between = [(row.seq, row.entry) for row in rows if not row.turn]
     for seq, entry in between:
         if isinstance(entry, Transfer):
-            after = sum(turn[0].seq < seq for turn in turns)
-            texts = [turn[0].entry.text for turn in turns[max(after - 1, 0) : after + 1]]
+            after = sum(turns[at][0].seq < seq for at in asked)
+            texts = [request_in(row.entry for row in turns[at]) for at in asked[max(after - 1, 0) : after + 1]]
             # A switch by hand is for the next message. It also corrects the last, if the user then asked that again.
             corrects = after and all(_alike(*pair) for pair in pairwise(texts))
-            for at in range(after - bool(corrects), min(after + 1, len(turns))):
+            for at in asked[after - bool(corrects) : after + 1]:
                 verdicts[at] = Verdict(agent=entry.holder, hint=True)
     places = {turn[0].entry.id: at for at, turn in enumerate(turns)}
     for _, entry in between:

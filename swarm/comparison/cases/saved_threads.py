@@ -23,9 +23,10 @@ from swarm.log.entries import (
     Task,
     ToolResult,
     Transfer,
-    UserMessage,
     Wait,
     calls_in,
+    opening_messages,
+    parts_in,
 )
 from swarm.log.stored import EntryRow
 from swarm.log.views.reading import last_end, turns_in
@@ -52,14 +53,18 @@ def export_case(store: Store, thread_id: str) -> str:
 
 
 def case_of_thread(store: Store, prefix: str, names: Names | None = None) -> Case:
-    """The saved results replace the tools' calls. Blocked turns are left out, so their text is never exported."""
+    """The saved results replace the tools' calls. Blocked turns are left out, so their text is never exported.
+
+    So are turns that served only events, since a case can send nothing but the user's messages.
+    """
     row = store.find(prefix)
     rows = store.entries(row.thread_id)
     tools = names.tools if names else _tools_in([one.entry for one in rows])
     turns, given = list[Expected](), dict[str, Any]()
     for turn, verdict, values in zip(turns_in(rows), verdicts_in(rows), _values_before_turns(rows), strict=True):
         given |= values
-        if turn[0].blocked_by or any(isinstance(entry, Stop) and entry.barred for entry in turn):
+        asked = any(not message.blocked_by for message in opening_messages(turn))
+        if not asked or any(isinstance(entry, Stop) and entry.barred for entry in turn):
             continue
         expected = _replay_of(turn, tools)
         _expect(expected, turn, verdict, tools, routed=row.routing != "single")
@@ -68,7 +73,7 @@ def case_of_thread(store: Store, prefix: str, names: Names | None = None) -> Cas
         expected.set_values, given = given, {}
         turns.append(expected)
     if not turns:
-        but = ", other than blocked ones" if turns_in(rows) else ""
+        but = ", other than blocked ones and those for events" if turns_in(rows) else ""
         raise UsageError(f'The thread "{row.thread_id}" has no turns{but}.')
     values = {key: value for key, value in turns[0].set_values.items() if value is not None}
     turns[0].set_values = {}
@@ -127,12 +132,13 @@ def _expect(expected: Expected, turn: list[Entry], verdict: Verdict, tools: Coll
 
 
 def _replay_of(turn: list[Entry], tools: Collection[str]) -> Expected:
-    """The user's message, with the tool results, approvals, answers and staff replies that the turn received."""
-    assert isinstance(turn[0], UserMessage)
+    """The user's messages as one, with the tool results, approvals, answers and staff replies of the turn."""
+    sent = [message for message in opening_messages(turn) if not message.blocked_by]
     results = _stand_ins(turn, tools)
     # A case holds no files, so it only names them.
-    said = "\n".join([turn[0].text, *(f"(Attached, but left out here: {part.name})" for part in turn[0].parts)])
-    expected = Expected(user=said.strip() if turn[0].parts else said, results=results, staff=_staff_in(turn))
+    files = [f"(Attached, but left out here: {part.name})" for part in parts_in(sent)]
+    said = "\n".join([*(message.text for message in sent), *files])
+    expected = Expected(user=said.strip() if files else said, results=results, staff=_staff_in(turn))
     expected.answers = [entry.value for entry in turn if isinstance(entry, Answer) and entry.value is not None]
     approve: dict[str, Any] = {}
     interrupts = _interrupts_in(turn)

@@ -1,7 +1,8 @@
 """The team and the conversation as data, for the embedded model."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from swarm.graph.calls.allowed import AllowedCalls
 from swarm.graph.context import view
@@ -11,6 +12,7 @@ from swarm.log.entries import (
     AppEvent,
     AssistantMessage,
     Entry,
+    HeldMessage,
     PersonMessage,
     Task,
     ToolResult,
@@ -42,15 +44,15 @@ def briefing(
     moves = [entry for entry in turns[-1] if isinstance(entry, Transfer | Task) and entry.branch == branch]
     handed = [move for move in moves if move.holder == member.name]
     task = next((move.text for move in (*handed[-1:], *(m for m in moves if isinstance(m, Task))) if move.text), None)
-    *history, turn = (_exchange(turn, member) for turn in turns)
+    *history, turn = (exchange for turn in turns for exchange in _exchanges(turn, member))
     return Briefing(
         me=member.profile,
         prompt=prompt,
         colleagues=tuple(
             other if other.via in allowed.tools else replace(other, via=None) for other in member.colleagues
         ),
-        history=tuple(exchange for exchange in history if exchange.user),
-        turn=Exchange(turn.user or task or "", turn.steps),
+        history=tuple(exchange for exchange in history if exchange.said),
+        turn=turn if turn.said else replace(turn, user=task or ""),
         task=task,
         supervises=member.supervision is not None,
         notes=notes,
@@ -60,12 +62,23 @@ def briefing(
     )
 
 
-def _exchange(turn: list[Entry], member: Member) -> Exchange:
-    """The model knows the agents of its own team by their short names."""
-    prefix, steps = member.name.removesuffix(member.agent.name), []
+def _exchanges(turn: list[Entry], member: Member) -> Iterator[Exchange]:
+    """What comes after a person's answer starts another exchange."""
     replies = (entry for entry in turn if isinstance(entry, AssistantMessage))
     calls = {call.id: (call.arguments, number) for number, reply in enumerate(replies) for call in reply.calls}
-    for entry in turn:
+    start, answered = 0, False
+    for at, entry in enumerate(turn):
+        if answered and isinstance(entry, HeldMessage | AppEvent):
+            yield _exchange(turn[start:at], member, calls)
+            start, answered = at, False
+        answered |= isinstance(entry, PersonMessage)
+    yield _exchange(turn[start:], member, calls)
+
+
+def _exchange(entries: list[Entry], member: Member, calls: dict[str, tuple[dict[str, Any], int]]) -> Exchange:
+    """The model knows the agents of its own team by their short names."""
+    prefix, steps = member.name.removesuffix(member.agent.name), []
+    for entry in entries:
         if entry.answers or isinstance(entry, PersonMessage):
             steps.append(Step((entry.speaker or "").removeprefix(prefix), "answer", entry.text))
         elif isinstance(entry, ToolResult) and entry.call in calls:
@@ -75,5 +88,6 @@ def _exchange(turn: list[Entry], member: Member) -> Exchange:
             steps.append(
                 Step(agent, "closed" if entry.guarded else kind, entry.text, tool, *calls[entry.call], mendable)
             )
-    said = (entry for entry in turn if is_users_message(entry) or isinstance(entry, AppEvent))
-    return Exchange("\n".join(with_documents(entry, DOCUMENT_CHARACTERS) for entry in said), tuple(steps))
+    said = (with_documents(entry, DOCUMENT_CHARACTERS) for entry in entries if is_users_message(entry))
+    events = (entry.marked for entry in entries if isinstance(entry, AppEvent))
+    return Exchange("\n".join(said), tuple(steps), "\n".join(events))

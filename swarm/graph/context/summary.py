@@ -1,7 +1,8 @@
-"""Folding the oldest turns into a summary, so that the live state stays bounded."""
+"""Folding the oldest turns, and the oldest talk of a long wait, into a summary, which bounds the live state."""
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import takewhile
 
 from swarm.graph.context.attached import described
 from swarm.graph.context.prompt import today
@@ -24,7 +25,7 @@ from swarm.log.entries import (
     calls_in,
     parts_in,
 )
-from swarm.log.state import ThreadState, TurnLog, tokens_of
+from swarm.log.state import ThreadState, TurnLog, old_talk, oldest_entries, tokens_of
 from swarm.models.base import Model, ModelReply, Request
 from swarm.models.embedded import LOCAL
 from swarm.models.retry import Retrier
@@ -52,35 +53,59 @@ async def compact(journal: Journal, step: Retrier, model: Model, budget: int) ->
 
     The summary's requests count against the same limits as those of `step`.
     """
-    state = journal.state
-    old, current = state.turns[:-1], state.entries
-    total = sum(turn.tokens for turn in old) + sum(tokens_of(entry) for entry in current if entry.branch == MAIN)
-    if total <= budget or any(isinstance(entry, Notice) and entry.unsummarised for entry in current):
-        return
-    retrier = Retrier(over_budget=lambda used: step.over_budget(step.usage + used))
-    writer = _Writer(retrier, model, budget)
-    try:
-        # Folding down to half keeps the start of each request the same for many turns, which prompt caches need.
-        # Each batch is saved by itself, so a failure or a kill does not undo the ones before it.
-        while turns := _oldest(state, min(total - budget // 2, budget)):
-            # In a thread, since one turn may be megabytes.
-            text = await writer.fold(state.summary, await in_thread(partial(_script, turns)))
-            total -= sum(turn.tokens for turn in turns)
-            newly_barred = sorted(turns[-1].barred - state.summary_barred)
-            summary = Summary(text=text, upto=_after(state, turns), usage=retrier.take_usage())
-            await journal.record(summary, *(Notice(text=_BARRED.format(agent=name)) for name in newly_barred))
-            if model.provider == LOCAL and all(entry.text != _SKIMMED for entry in state.entries):
-                await journal.record(Notice(text=_SKIMMED))
-    except ModelError as error:
-        loss = "the agents will not see them this time"
-        if lost := _oldest(state, sum(turn.tokens for turn in state.turns[:-1]) - budget * MOST_BUDGETS):
-            loss += f", and {plural(len(lost), 'turn')} never again. The transcript keeps them all"
-            text = f"{state.summary.removesuffix(_GAP).rstrip()}\n{_GAP}".lstrip()
-            journal.add(Summary(text=text, upto=_after(state, lost)))
-        notice = f"The oldest turns could not be summarised, so {loss}."
-        await journal.record(Notice(text=notice, detail=str(error), unsummarised=True, usage=retrier.take_usage()))
-    finally:
-        step.usage += retrier.usage
+    async with journal.summarising:
+        state = journal.state
+        if _size(state) <= budget or any(isinstance(entry, Notice) and entry.unsummarised for entry in state.entries):
+            return
+        retrier = Retrier(over_budget=lambda used: step.over_budget(step.usage + used))
+        writer = _Writer(retrier, model, budget)
+        try:
+            # Each batch is saved by itself, so a failure or a kill does not undo the ones before it.
+            for turns, summary in _batches(state, budget):
+                # In a thread, since one turn may be megabytes.
+                summary.text = await writer.fold(state.summary, await in_thread(partial(_script, turns)))
+                summary.usage, barred = retrier.take_usage(), state.summary_barred
+                journal.add(summary)
+                newly_barred = sorted(state.summary_barred - barred)
+                await journal.record(*(Notice(text=_BARRED.format(agent=name)) for name in newly_barred))
+                if model.provider == LOCAL and all(entry.text != _SKIMMED for entry in state.entries):
+                    await journal.record(Notice(text=_SKIMMED))
+        except ModelError as error:
+            loss = "the agents will not see them this time"
+            if lost := _oldest(state, sum(turn.tokens for turn in state.turns[:-1]) - budget * MOST_BUDGETS):
+                loss += f", and {plural(len(lost), 'turn')} never again. The transcript keeps them all"
+                text = f"{state.summary.removesuffix(_GAP).rstrip()}\n{_GAP}".lstrip()
+                journal.add(Summary(text=text, upto=_after(state, lost)))
+            notice = f"The oldest turns could not be summarised, so {loss}."
+            await journal.record(Notice(text=notice, detail=str(error), unsummarised=True, usage=retrier.take_usage()))
+        finally:
+            step.usage += retrier.usage
+
+
+def has_long_talk(state: ThreadState, budget: int) -> bool:
+    return any(turn.tokens > budget // 2 and old_talk(turn.entries, budget) for turn in state.turns)
+
+
+def _size(state: ThreadState) -> int:
+    current = sum(tokens_of(entry) for entry in state.entries if entry.branch == MAIN)
+    return current + sum(turn.tokens for turn in state.turns[:-1])
+
+
+def _batches(state: ThreadState, budget: int) -> Iterator[tuple[list[TurnLog], Summary]]:
+    """What to read next, and the summary that will stand for it. The caller applies each before it asks for another.
+
+    Folding down to half keeps the start of each request the same for many turns, which prompt caches need.
+    """
+    while (excess := _size(state) - budget // 2) > 0:
+        if talk := old_talk(state.turns[0].entries, budget):
+            while batch := oldest_entries(talk, budget):
+                yield [TurnLog(batch)], Summary(upto=_after(state, []), through=batch[-1].id)
+                talk = talk[len(batch) :]
+        elif turns := _oldest(state, min(excess, budget)):
+            turns = list(takewhile(lambda turn: not old_talk(turn.entries, budget), turns))
+            yield turns, Summary(upto=_after(state, turns))
+        else:
+            return
 
 
 def _oldest(state: ThreadState, tokens: int) -> list[TurnLog]:

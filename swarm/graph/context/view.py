@@ -26,7 +26,7 @@ from swarm.log.entries import (
     UserMessage,
     holder_of,
 )
-from swarm.log.state import ThreadState, TurnLog
+from swarm.log.state import ThreadState, TurnLog, old_talk
 from swarm.models.base import Wire
 from swarm.models.media import FILES
 from swarm.support.calls import Call
@@ -44,6 +44,7 @@ FILLER = re.compile(
     r"\((Read\.|The turn ended here\.|The user has not been told of this yet\.|no reply|This answer is not shown\."
     r"|The user was given .*, word for word\.)\)"
 )
+_LEFT_OUT = "[Older messages of the talk below are left out. Ask the user, and do not guess what was said.]"
 _ALWAYS_SEEN = UserMessage | HeldMessage | AppEvent | PersonMessage | StaffNote
 _NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
 
@@ -55,14 +56,17 @@ class Rendered(NamedTuple):
     tokens: int
 
 
-def newest_first(state: ThreadState, member: Member, branch: str, origin: str) -> Iterator[Rendered]:
+def newest_first(state: ThreadState, member: Member, branch: str, origin: str, budget: int) -> Iterator[Rendered]:
     """The turns as one agent sees them. Only those that are asked for are rendered, and a finished one only once."""
-    yield render(visible(state.turns[-1], member, branch), member.name, origin, past=False)
+    yield render_within(visible(state.turns[-1], member, branch), member.name, origin, False, budget)
     key = (member.name, branch == MAIN, origin)
     for turn in reversed(state.turns[:-1]):
         if key not in turn.cache:
             turn.cache[key] = render(visible(turn, member, branch), member.name, origin, past=True)
-        yield turn.cache[key]
+        if turn.cache[key].tokens > budget:
+            yield render_within(visible(turn, member, branch), member.name, origin, True, budget)
+        else:
+            yield turn.cache[key]
 
 
 def visible(log: TurnLog, member: Member, branch: str) -> list[Entry]:
@@ -109,6 +113,15 @@ def without_calls(turn: list[Entry], but_of: str | None = None) -> list[Entry]:
         elif not isinstance(entry, ToolResult):
             kept.append(entry)
     return kept
+
+
+def render_within(turn: list[Entry], me: str, origin: str, past: bool, budget: int) -> Rendered:
+    """If no summary has made room, the oldest talk is left out, so that the latest need not be cut."""
+    whole = render(turn, me, origin, past)
+    if whole.tokens <= budget or not (gone := {entry.id for entry in old_talk(turn, budget)}):
+        return whole
+    rest = render([entry for entry in turn if entry.id not in gone], me, origin, past)
+    return Rendered(messages := [{"role": "note", "content": _LEFT_OUT}, *rest.messages], size(messages))
 
 
 def render(turn: list[Entry], me: str, origin: str, past: bool) -> Rendered:

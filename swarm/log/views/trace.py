@@ -27,6 +27,7 @@ from swarm.log.entries import (
     Transfer,
     UserMessage,
     calls_in,
+    opening_messages,
 )
 from swarm.log.stored import EntryRow
 from swarm.log.views.reading import attachments_of, by_turn, outcome_of
@@ -56,8 +57,10 @@ def _trace(thread_id: str, rows: list[EntryRow], labels: dict[str, dict[str, Any
         if isinstance(entry, Answer) and entry.arguments is not None:
             calls[entry.call].arguments = entry.arguments
     steps: dict[str, list[dict[str, Any]]] = {MAIN: []}
+    opening = opening_messages(entries)
+    told = {entry.id for entry in opening if not (entry.blocked_by or entry.parts)}  # "user" has all there is to them
     for entry in entries:
-        if not (step := _step(entry, calls)):
+        if entry.id in told or not (step := _step(entry, calls)):
             continue
         if isinstance(entry, Task):  # a worker's steps stay together, under its task
             steps[entry.parent].append(step | {"steps": steps.setdefault(entry.branch, [])})
@@ -68,7 +71,8 @@ def _trace(thread_id: str, rows: list[EntryRow], labels: dict[str, dict[str, Any
     outcome = outcome_of(thread_id, entries).as_dict() | attachments_of(entries[0])
     if entries[0].id in labels:
         outcome["label"] = labels[entries[0].id]
-    return {**outcome, "user": entries[0].text, "seconds": round(ended.at - rows[0].at, 3), "steps": steps[MAIN]}
+    user = "\n".join(entry.text for entry in opening) if opening else None
+    return {**outcome, "user": user, "seconds": round(ended.at - rows[0].at, 3), "steps": steps[MAIN]}
 
 
 def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:

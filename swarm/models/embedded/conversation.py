@@ -41,6 +41,7 @@ _TALKING = (
     "Help with whatever the user asks, briefly. The whole chat is before you: when asked about it, or about the user, "
     "answer from what was said in it. You are taking no action now, so claim none."
 )
+_TELL_OF_EVENT = "Write to the user now. In a sentence or two, tell them what this means for them."
 
 
 class Conversation:
@@ -65,6 +66,8 @@ class Conversation:
         asked = self.request
         if self._briefing.task and asked not in self._briefing.turn.user and self._briefing.turn.user not in asked:
             asked = f"{language.clip(self._briefing.turn.user, 200)}\n\n{asked}"
+        if events := self._briefing.turn.events:
+            asked = f"{language.clip(events[:20_000], 300)}\n\n{asked or _TELL_OF_EVENT}"
         now = language.message("user", language.clip(asked[:20_000], min(600, room // 3)))
         each = max(min(RESULT, room // 3 // max(len(steps), 1)), 20)
         now += [token for step in steps for token in self._call(step, self.excerpt(step, each)[0])]
@@ -115,7 +118,7 @@ class Conversation:
         turns = [self._turn(past) for past in history[-60:]]
         first = _first_kept([len(turn) for turn in turns], room // 2)
         older = history[: len(history) - len(turns) + first]
-        said = "\n".join(f"- {language.clip(flatten(past.user[:1000]), 30)}" for past in older)
+        said = "\n".join(f"- {language.clip(flatten(past.user[:1000]), 30)}" for past in older if past.user)
         notes = "\n\n".join(f'The note "{name}":\n{text}' for name, text in briefing.notes.items())
         facts = "\n".join(f"- {fact}" for fact in briefing.facts) if only is None else ""
         summary, share = briefing.summary if only is None else "", min(OLDER, room // 8)
@@ -134,7 +137,7 @@ class Conversation:
     def _turn(self, past: Exchange) -> list[int]:
         """Calls of tools that are not shown are left out. The answer has what came of them."""
         language = self._language
-        tokens = language.message("user", language.clip(past.user[:4000], 150))
+        tokens = language.message("user", language.clip(past.said[:4000], 150))
         own = [step for step in past.steps if step.tool in self._tools and step.kind in ("result", "failure")][-3:]
         for step in own:
             tokens += self._call(step, language.clip(step.text[:4000], 130))

@@ -57,14 +57,16 @@ class Responder:
             return
         own = untold if briefing.supervises else [step for step in untold if step.agent == me]
         delegated = any((step.tool or "").startswith(TRANSFER) for step in own)
-        parts = [] if delegated else self._route(busy=bool(own))
+        # An event is news to pass on. Taken for a request, "the refund was paid" would call for another refund.
+        only_news = bool(briefing.turn.events) and not briefing.turn.user
+        parts = [] if delegated or only_news else self._route(busy=bool(own))
         mine = joined([text for name, text in parts if name == me])
         others = [(name, text) for name, text in parts if name != me]
         if others and not mine:
             yield from self._transfers(others)
             return
-        request = mine or briefing.task or briefing.turn.user
-        need = Need() if delegated else self._need(request, own)
+        request = "" if only_news else mine or briefing.task or briefing.turn.user
+        need = Need() if delegated or only_news else self._need(request, own)
         conversation = Conversation(self._embedder, self._language, briefing, need.tools, request)
         caller = Caller(self._embedder, self._language, self._judge, briefing, conversation, need)
         plan = caller.plan(own, self._must_call and not own)

@@ -23,7 +23,7 @@ class Router:
 
     def route(self, briefing: Briefing, reachable: set[str], has_tools: bool) -> Parts:
         """Each part of the request, with the name of its agent, which is one of `reachable`."""
-        request = briefing.task or briefing.turn.user
+        request = briefing.task or briefing.turn.user or briefing.turn.events
         if len(reachable) == 1:
             return [(name, request) for name in reachable]
         under_way = briefing.turn.steps or briefing.task

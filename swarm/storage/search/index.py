@@ -16,7 +16,7 @@ from swarm.support.terms import fold, substring_terms
 
 SEARCHED = (
     "undone = 0 AND kind IN ('user', 'assistant', 'stop', 'partial', 'held', 'person', 'tool', 'staff_note',"
-    " 'private_note')"
+    " 'private_note', 'event')"
 )
 FOLDED = "coalesce(words, lower(text))"
 STALE = "terms_seq <> last_seq"

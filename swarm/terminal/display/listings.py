@@ -128,7 +128,8 @@ def _message_parts(message: dict[str, Any], tools: bool) -> Iterator[RenderableT
 
 def print_traces(console: Console, traces: Iterable[dict[str, Any]]) -> None:
     for trace in traces:
-        console.print(f"\nTurn {trace['turn']}: {one_line(trace['user'])}", style="bold")
+        asked = "(for an event)" if trace["user"] is None else one_line(trace["user"])
+        console.print(f"\nTurn {trace['turn']}: {asked}", style="bold")
         for attachment in trace.get("attachments", ()):
             console.print(f"attached: {attachment_in_words(attachment)}", style="dim")
         console.print(table(["step", "tokens", "time"], _step_rows(trace["steps"], 0), ["tokens", "time"]))

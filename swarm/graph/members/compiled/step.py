@@ -18,6 +18,7 @@ from pydantic_core import to_jsonable_python
 from swarm.graph.calls.returned import Returned, read_result
 from swarm.graph.checks.guardrails import checked_entries
 from swarm.graph.context import prompt, view
+from swarm.graph.context.summary import compact, has_long_talk
 from swarm.graph.langgraph_internals import RUNTIME
 from swarm.graph.members.compiled import CompiledGraph, files, pauses
 from swarm.graph.members.step import Step
@@ -82,8 +83,12 @@ class CompiledStep(Step):
 
     async def _input(self) -> dict[str, Any]:
         member, state, window = self.member, self.journal.state, self.member.limits["context_tokens"]
+        # It has no model of ours, so a colleague's writes the summary.
+        model = next((model for other in self.roster.members.values() for model in other.models), None)
+        if model and not self.journal.in_graph_state and has_long_talk(state, window):
+            await compact(self.journal, self.retrier, model, window)
         seen = (view.without_calls(view.visible(t, member, self.branch.id), member.name) for t in state.turns[::-1])
-        turns = (view.render(entries, member.name, "", past=back > 0) for back, entries in enumerate(seen))
+        turns = (view.render_within(entries, member.name, "", back > 0, window) for back, entries in enumerate(seen))
         conversation = view.assemble("", prompt.prefaces(member, state, {}, (), window), turns, window)[1:]
         conversation, self.files = await files.with_files(conversation, member, self.journal)
         messages = [*map(SystemMessage, self.journal.instructions), *as_messages(conversation)]

@@ -8,7 +8,7 @@ from swarm.graph.calls.allowed import refusals, spent_budget, stop
 from swarm.graph.checks.guardrails import may_read
 from swarm.graph.context import attached, prompt, view
 from swarm.graph.context.briefing import briefing
-from swarm.graph.context.summary import compact
+from swarm.graph.context.summary import compact, has_long_talk
 from swarm.graph.members.model.hooks import through_hooks
 from swarm.graph.members.step import Step
 from swarm.graph.routing.structured import Decision
@@ -133,7 +133,9 @@ class ModelStep(Step):
             return prefaces, max(window - estimate_tokens(fixed) - sum(newest.values()), window // 4)
 
         prefaces, budget = room()
-        if branch == MAIN and sum(turn.tokens for turn in state.turns) > budget:
+        # A worker may follow a person directly. In a graph's state, workers have no lock to share.
+        compacts = branch == MAIN or (not self.journal.in_graph_state and has_long_talk(state, budget))
+        if compacts and sum(turn.tokens for turn in state.turns) > budget:
             await compact(self.journal, self.retrier, model, budget)
             prefaces, budget = room()
             told = any(isinstance(entry, Notice) and entry.clipped for entry in state.entries)
@@ -143,7 +145,8 @@ class ModelStep(Step):
                     "The message is longer than the context (limits.context_tokens), so agents see its start and end."
                 )
                 await self.journal.record(Notice(text=text, clipped=True))
-        messages = view.assemble(system, prefaces, view.newest_first(state, member, branch, model.origin), budget)
+        turns = view.newest_first(state, member, branch, model.origin, budget)
+        messages = view.assemble(system, prefaces, turns, budget)
         if state.has_parts:
             spare, whole = window - view.size(messages) - estimate_tokens(to_json(tools)), messages
             messages = attached.within(whole, model.sight, newest, spare, window)

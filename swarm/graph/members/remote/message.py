@@ -135,6 +135,7 @@ def _within(said: list[tuple[str, str]], tokens: int) -> str:
     for speaker, text in reversed(said):
         line = f"{speaker}: " + "\n  ".join(clip(text, tokens * 2).splitlines())
         if (left := left - estimate_tokens(line)) < 0 and kept:
+            kept.append("(Earlier messages are left out.)")
             break
         kept.append(line)
     return "\n\n".join(reversed(kept)) or "Carry on."

@@ -73,7 +73,7 @@ export function turnCard(trace) {
     h("header", {}, h("h2", {}, `Turn ${trace.turn}`), statusBadge(trace.status),
       h("small", {}, figures.filter(Boolean).join(" · ")),
       h("div.actions", {}, actionButtons(TURN_ACTIONS, trace, "quiet"))),
-    h("div.asked", {}, detail(trace.user)),
+    h("div.asked", {}, detail(trace.user ?? "(for an event)")),
     h("ol.steps", {}, trace.steps.map(stepItem)),
     trace.error && h("p.problem", {}, trace.error),
   );
