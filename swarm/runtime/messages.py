@@ -42,7 +42,8 @@ from swarm.support.errors import Conflict, UsageError
 async def send(run: Run, request: Send) -> events.Turn:
     """Serve a message, together with any mail that came before it."""
     journal, writer, waiting = run.journal, run.writer, _waiting(run)
-    if request.resend and writer.row.is_unfinished and not _waits_for_staff(run) and await _is_last(run, request):
+    may_resend = request.resend and writer.row.is_unfinished and all(one.kind != "message" for one in waiting)
+    if may_resend and not _waits_for_staff(run) and await _is_last(run, request):
         return await finish(run, Finish(detached=request.detached))
     # A message that was posted and is now sent again with its key is served once, as this one.
     repeat = [one for one in waiting if one.kind == "message" and one.name == indexed_key(request.key or "")]
@@ -59,6 +60,8 @@ async def send(run: Run, request: Send) -> events.Turn:
     if request.detached:
         run.promise_to_finish()
     _take(run, repeat)
+    for key in filter(None, (one.key for one in (*request.earlier, request))):
+        writer.take(Mail(journal.thread_id, "message", indexed_key(key)))  # A retry may be posted before this is saved.
     waiting = [one for one in waiting if one not in repeat]
     if question := _question(run):
         answer = "\n".join(one.text for one in (*request.earlier, request))
@@ -106,7 +109,8 @@ async def _serve_waiting(run: Run, waiting: list[Mail]) -> events.Turn | None:
 
 
 async def _start(run: Run, waiting: list[Mail], request: Send | None) -> events.Turn:
-    journal = run.journal
+    journal, was_promised = run.journal, run.writer.has_promise and run.writer.row.is_unfinished
+    run.unserved_since = await run.writer.in_inbox_since() or (time.time() if was_promised else None)
     told = [entry for entry in journal.state.entries if isinstance(entry, Notice) and entry.carried]
     told += run.close_turn("a new message came first.")
     if run.promise:

@@ -136,7 +136,7 @@ async def _switch(run: Run, name: str) -> list[str]:
     if roster.routing != "swarm":
         raise UsageError(f"Under {roster.routing} routing, every turn starts at {roster.entry}.")
     require(name, [member.name for member in roster.members.values() if member.holds], "That", "an agent to talk to")
-    if run.status not in CLOSED and (journal.state.turn.waits_for_staff or await run.writer.in_inbox_since()):
+    if (run.status not in CLOSED and journal.state.turn.waits_for_staff) or await run.writer.in_inbox_since():
         raise UsageError("The thread waits for staff, so only an operator can give it to another agent.")
     paused, cause = list(journal.state.turn.pauses.values()), f"the thread was given to {name}."
     notices = [Notice(text=f"{pause.tool} waited for you, and was given up: {cause}") for pause in paused]

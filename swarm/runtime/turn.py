@@ -37,6 +37,7 @@ class Run:
     """`values` are the caller's. They are saved once, and then cleared, so that tools may change them.
 
     With a `promise`, another process finishes the turn if this one cannot. An `obstacle` fails the turn as it starts.
+    `unserved_since` is set if this turn takes the place of one that still owed an answer.
     """
 
     engine: Engine
@@ -50,6 +51,7 @@ class Run:
     accepted: Callable[[int], None] = lambda seq: None
     promise: recovery.Promise | None = None
     obstacle: ModelError | None = None
+    unserved_since: float | None = None
     journal: StoredJournal = field(init=False)
 
     @property
@@ -137,6 +139,8 @@ class Run:
         return self.outcome([*journal.state.entries, end], journal.seq)
 
     async def _begin(self) -> None:
+        if self.writer.has_promise:  # After a kill, the row of a person's fallback would hold up mail until it is due.
+            self.promise_to_finish()
         if self.promise:
             self.promise.save(self.writer, look_in=recovery.FIRST_LOOK_SECONDS)
             self.running.promised, self.running.for_staff = True, self.promise.staff
@@ -158,6 +162,8 @@ class Run:
             self.journal.add(*await recovery.after_failure(self.writer, self.promise, end, lasting))
         elif end.status == "cancelled":
             await recovery.after_cancel(self.writer, self.promise, end, self.running.cancellation.resume)
+        elif end.status == "blocked":
+            recovery.keep_in_inbox(end, self.unserved_since)
         self.journal.add(end)
         await self.journal.commit(end.status, checkpoint)
         if checkpoint:

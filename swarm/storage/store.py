@@ -212,7 +212,7 @@ class Store:
         with target._locked(thread_id) as sql:
             target._insert(sql, row, rows)
             item_rows.insert_copies(sql, facts)
-            if row.status not in CLOSED:
+            if row.status not in CLOSED or row.status == "blocked":
                 inbox.set_wait(sql, row, inbox.wait_in(one.stored for one in rows if not one.undone))
             for one in promised:
                 mail.put(sql, row, one)

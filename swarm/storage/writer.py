@@ -18,7 +18,6 @@ from swarm.storage import blobs, inbox, mail
 from swarm.storage.database import Sql
 from swarm.storage.memory import fact_sources, item_rows
 from swarm.storage.rows import (
-    CLOSED,
     ENTRY_COLUMNS,
     THREAD_COLUMNS,
     ThreadRow,
@@ -103,12 +102,12 @@ class Writer:
             if self.waited_from is None:
                 self.waited_from = row.last_seq if (row := read_thread(read, name)) else 0
             return False
-        has_mail = "EXISTS (SELECT 1 FROM swarm_mail WHERE thread_id = ?)"
-        for any_mail, *row_values in read(
-            f"SELECT {has_mail}, {THREAD_COLUMNS} FROM swarm_threads WHERE thread_id = ?", name, name
+        has = ", ".join(f"EXISTS (SELECT 1 FROM swarm_{table} WHERE thread_id = ?)" for table in ("mail", "waits"))
+        for any_mail, in_inbox, *row_values in read(
+            f"SELECT {has}, {THREAD_COLUMNS} FROM swarm_threads WHERE thread_id = ?", name, name, name
         ):
             self.row, self.exists = ThreadRow(*row_values), True
-            self._maybe_in_inbox = self.row.status not in CLOSED
+            self._maybe_in_inbox = bool(in_inbox)
             self.earlier = find_request(read, name, self._key) if self._key else None
             self.mail = mail.of_thread(read, name) if any_mail else []
             self.has_promise = any(one.kind == "resume" for one in self.mail)

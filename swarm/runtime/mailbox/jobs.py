@@ -13,14 +13,16 @@ from swarm.runtime.mailbox.posting import body_of, entries_of, lock_row, save_ti
 from swarm.storage import blobs, mail
 from swarm.storage.database import Sql
 from swarm.storage.mail import Mail
-from swarm.storage.rows import ThreadRow
+from swarm.storage.rows import ThreadRow, find_request
 from swarm.storage.store import Store
 from swarm.storage.writer import Writer
 from swarm.support import background
+from swarm.support.calls import new_id
 from swarm.support.errors import NotFound, StorageError
 from swarm.tools.tool import Timer
 
 FIRST_CHECK_SECONDS = 5
+RETRY_SECONDS = 1
 _LOST = "Its process stopped while it ran: outcome unknown. It may have taken effect, so do not repeat it unasked."
 Work = Callable[[list[Timer]], Awaitable[list[Entry]]]
 
@@ -54,9 +56,12 @@ class TurnMailbox:
         try:
             with suppress(StorageError):  # Without its lock it may be reported lost, but its result still arrives.
                 await asyncio.shield(asyncio.wrap_future(lock))
-            result = replace(job, kind="event", name=f"result {job.name}", body=body_of(await work(timers)))
-            while not await background.in_thread(lambda: self._save(job, replace(result, not_before=0), timers)):
-                await asyncio.sleep(1)
+            event, *changes = await work(timers)
+            assert isinstance(event, AppEvent)
+            event.key = new_id()
+            result = Mail(job.thread_id, "event", event.key, body_of([event, *changes]), turn=job.turn)
+            while not await background.in_thread(lambda: self._save(job, result, timers)):
+                await asyncio.sleep(RETRY_SECONDS)
         finally:
             background.after(lock, lambda: (release := lock.result()) and release())
         self.engine.wake(job.thread_id)
@@ -67,6 +72,8 @@ class TurnMailbox:
         try:
             with suppress(NotFound), self.engine.store.database.transaction(write=True) as sql:
                 thread = lock_row(sql, job.thread_id)
+                if find_request(sql, job.thread_id, result.name):  # An earlier try was committed, and has been served.
+                    return True
                 if thread.created == self.writer.row.created and sql(stands, job.thread_id, job.turn):
                     for data in self.journal.blobs_of(result.body["entries"]).values():
                         blobs.put(sql, job.thread_id, data)
@@ -95,4 +102,4 @@ def report_if_lost(store: Store, job: Mail) -> bool:
 
 
 def _lock_name(job: Mail) -> str:
-    return f"job\n{job.name}"  # No thread's id has a line break.
+    return f"{job.thread_id}\n{job.name}"  # No thread's id has a line break.

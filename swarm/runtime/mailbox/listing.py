@@ -7,7 +7,7 @@ from swarm.log.stored import load, timestamp
 from swarm.log.views.audience import STAFF, Audience
 from swarm.log.views.reading import attachments_of
 from swarm.storage import mail
-from swarm.storage.rows import ThreadRow, indexed_key
+from swarm.storage.rows import ThreadRow
 from swarm.storage.store import Store
 
 
@@ -25,10 +25,17 @@ def waiting_in(store: Store, thread_id: str, audience: Audience = STAFF) -> list
 
 
 def cancel_timer(store: Store, thread_id: str, timer_id: str) -> bool:
-    if not any(one.kind == "event" and one.name == timer_id and one.not_before for one in store.mail(thread_id)):
+    timers = {one.name: one for one in store.mail(thread_id) if one.kind == "event" and one.not_before}
+    if not (timer := timers.get(timer_id)):
         return False
-    with store.database.transaction(write=True) as sql:
-        return mail.remove(sql, thread_id, "event", indexed_key(timer_id))
+    # Whoever holds the thread may have read a timer whose time has come, so that one counts as fired.
+    if not (release := store.database.try_lock(thread_id) if timer.is_ripe else lambda: None):
+        return False
+    try:
+        with store.database.transaction(write=True) as sql:
+            return mail.remove(sql, thread_id, "event", timer.name)
+    finally:
+        release()
 
 
 def has_due_mail(store: Store, thread: ThreadRow) -> bool:

@@ -52,7 +52,7 @@ async def after_failure(writer: Writer, promise: Promise | None, end: End, lasti
     apologises = promise.failures == FAILURES_BEFORE_APOLOGY or (
         gives_up and promise.failures < FAILURES_BEFORE_APOLOGY
     )
-    _keep_in_inbox(end, since or (time.time() if apologises else None))
+    keep_in_inbox(end, since or (time.time() if apologises else None))
     return [Apology(text=APOLOGY)] if apologises else []
 
 
@@ -61,9 +61,9 @@ async def after_cancel(writer: Writer, promise: Promise | None, end: End, resume
         promise.save(writer)
     else:
         drop_promise(writer)
-        _keep_in_inbox(end, await writer.in_inbox_since())
+        keep_in_inbox(end, await writer.in_inbox_since())
 
 
-def _keep_in_inbox(end: End, since: float | None) -> None:
+def keep_in_inbox(end: End, since: float | None) -> None:
     if since and not end.wait:
         end.wait = {"kind": "failure", "since": since, "due": None}
