@@ -1,4 +1,4 @@
-"""Random teams, and a model that is often wrong, for test_random_turns.py."""
+"""Random teams, and a model that is often wrong, for test_random_turns.py and test_random_mail.py."""
 
 import asyncio
 import random
@@ -31,6 +31,7 @@ class World:
     people: set = field(default_factory=set)
     picky: set = field(default_factory=set)
     checked: bool = False
+    has_mail: bool = False  # tools set timers, and some run in the background
 
     def tool(self, name):
         async def work(n: int, thread: Thread):
@@ -39,6 +40,8 @@ class World:
             self.ran.append((name, n))
             trail = thread.values.get("trail", [])
             await asyncio.sleep(0.002 * (n % 3))
+            if self.has_mail and n % 3 == 0:
+                thread.notify(f"Timer {n}.", after=0.01 * (n % 2))
             if n % 7 == 0:
                 raise RuntimeError("It broke.")
             if n % 13 == 0:
@@ -116,6 +119,8 @@ def random_team(dice, world, routing, prefix="", letter="a"):
             "memory": dice.random() < 0.4,
             "on_enter": count_visit if dice.random() < 0.2 else None,
         }
+        if world.has_mail:
+            keys["background"] = dice.sample([f"free_{name}", f"gated_{name}"], dice.randint(0, 2))
         if dice.random() < 0.2:
             world.picky.add(name)
             keys["guardrails"] = {"input": [lambda text, thread: "picky" not in text]}
