@@ -55,6 +55,12 @@ async def send(run: Run, request: Send) -> events.Turn:
         if (turn := await finish(run, Finish())).status == "cancelled":
             return turn
         unseen = bool(turn.pauses.for_customer)
+    waiting = [one for one in waiting if one not in repeat]
+    if not repeat and (question := _question(run)) and (informed := await _informed(run, waiting)):
+        waiting.remove(informed[0])  # It came first, so it is the answer.
+        if (turn := await _answer(run, question, informed[0])).status == "cancelled":
+            return turn
+        unseen = bool(turn.pauses.for_customer)
     if unseen:
         raise Conflict("The thread has asked something since this message was sent. Read that, and send it again.")
     if request.detached:
@@ -62,7 +68,6 @@ async def send(run: Run, request: Send) -> events.Turn:
     _take(run, repeat)
     for key in filter(None, (one.key for one in (*request.earlier, request))):
         writer.take(Mail(journal.thread_id, "message", indexed_key(key)))  # A retry may be posted before this is saved.
-    waiting = [one for one in waiting if one not in repeat]
     if question := _question(run):
         answer = "\n".join(one.text for one in (*request.earlier, request))
         return await finish(run, Finish(answer=answer, shown=frozenset([question.call])), request)
@@ -95,9 +100,7 @@ async def _take_up(run: Run, promise: recovery.Promise) -> events.Turn:
 
 async def _serve_waiting(run: Run, waiting: list[Mail]) -> events.Turn | None:
     """Only a message that came after a pause was shown may answer or deny it. The others wait for its end."""
-    messages = [one for one in waiting if one.kind == "message"]
-    shown_at = await _shown_at(run, min((one.body["seen"] for one in messages), default=run.writer.row.last_seq))
-    informed = [one for one in messages if one.body["seen"] >= shown_at]
+    informed = await _informed(run, waiting)
     if informed and (question := _question(run)):
         return await _answer(run, question, informed[0])
     if _waits_for_staff(run):
@@ -205,6 +208,13 @@ def _waits_for_staff(run: Run) -> bool:
 def _question(run: Run) -> Pause | None:
     pauses = run.journal.state.turn.pauses.values() if run.status in PAUSED else ()
     return next((pause for pause in pauses if pause.on_message == "answer"), None)
+
+
+async def _informed(run: Run, waiting: list[Mail]) -> list[Mail]:
+    """The messages whose sender had been shown all that waits for them."""
+    messages = [one for one in waiting if one.kind == "message"]
+    shown_at = await _shown_at(run, min((one.body["seen"] for one in messages), default=run.writer.row.last_seq))
+    return [one for one in messages if one.body["seen"] >= shown_at]
 
 
 async def _shown_at(run: Run, earliest: int) -> int:

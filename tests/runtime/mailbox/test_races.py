@@ -5,6 +5,7 @@ import time
 from contextlib import contextmanager
 
 import pytest
+from langgraph.types import interrupt
 
 from swarm import Agent, Runtime, Team, Thread
 from swarm.runtime.mailbox import jobs, recovery
@@ -124,3 +125,15 @@ def test_a_blocked_message_does_not_serve_the_one_that_failed_before_it(provider
             assert [row["waits_for"] for row in runtime.inbox()] == ["failure"]
         provider.rule = lambda seen: None
         assert (chat.send("Sorry").status, runtime.inbox()) == ("done", [])
+
+
+def test_a_posted_answer_is_not_overtaken_by_a_message_that_is_sent(provider):
+    def ask():
+        return f"Chose {interrupt('Which colour?')}"
+
+    provider.script(clerk=[tool("ask")])
+    with Runtime(solo(ask)) as runtime:
+        (chat := runtime.chat("t")).send("A shirt")
+        chat.post("Red")
+        assert chat.send("And socks").status == "done"
+        assert (said(chat, "tool"), said(chat)[-1], chat.mailbox()) == (["Chose Red"], "And socks", [])
