@@ -12,6 +12,7 @@ from typer import Argument, Context, Exit, Option
 from swarm.cli.options import Db, Fast, Id, Json, Model, Operator, Routing, Team, open_store, operator_name
 from swarm.events import Turn
 from swarm.support.errors import SwarmError, UsageError
+from swarm.support.periods import delay_in
 from swarm.terminal.output import output
 
 if TYPE_CHECKING:
@@ -96,6 +97,7 @@ def ask(
         flags = _flags(team, model, db, routing, fast_routing, values, as_json, user, attach)
         _import_langgraph()
         from swarm.terminal.input import read_message
+        from swarm.terminal.mailbox import serve_the_rest
         from swarm.terminal.session import Session
         from swarm.terminal.turns import EXIT_CODES
 
@@ -104,7 +106,8 @@ def ask(
         turn = session.say(read_message() if text == "-" else text)
         if not (thread or latest or as_json):
             output().note(f"Thread {turn.thread_id}")
-    raise Exit(EXIT_CODES[turn.status])
+        serve_the_rest(session)
+    raise Exit(EXIT_CODES[session.turns[-1]])
 
 
 def finish(
@@ -136,14 +139,46 @@ def finish(
         raise UsageError("--call goes with --approve, --deny or --answer.")
     with _json_line_on_error(as_json, thread), open_store(db) as store:
         from swarm.terminal.finish import finish_turn
+        from swarm.terminal.mailbox import serve_the_rest
         from swarm.terminal.session import Session
         from swarm.terminal.turns import EXIT_CODES
 
         flags = _flags(team, model, db, routing, fast_routing, None, as_json, user)
         session = Session(output(), flags, store, store.find(thread).thread_id)
         verdict = (approve or reason or False) if approve or deny else None
-        turn = finish_turn(session, verdict, answer, calls or [], lambda: operator_name(operator))
-    raise Exit(EXIT_CODES[turn.status])
+        finish_turn(session, verdict, answer, calls or [], lambda: operator_name(operator))
+        serve_the_rest(session)
+    raise Exit(EXIT_CODES[session.turns[-1]])
+
+
+def notify(
+    thread: Id,
+    text: Annotated[str, Argument(metavar="TEXT", help='What has happened, or "-" to read it from standard input.')],
+    delay: Annotated[str, Option("--in", metavar="PERIOD", help="Set a timer: 90 or 90s, 10m, 2h, 1d.")] = "0",
+    key: Annotated[str | None, Option("--key", metavar="KEY", help="An event with a key is posted only once.")] = None,
+    team: Team = None,
+    model: Model = None,
+    db: Db = None,
+    routing: Routing = None,
+    fast_routing: Fast = None,
+    as_json: Json = False,
+) -> None:
+    """Tell a thread of an event, now or later. Its agent acts on it, and tells the customer."""
+    if text.startswith("--") and len(text.split()) == 1:
+        raise UsageError(
+            f"{text} is not an option of swarm notify. To send it as text, pipe it to `swarm notify ID -`."
+        )
+    after = delay_in(delay)
+    with _json_line_on_error(as_json, thread), open_store(db) as store:
+        from swarm.terminal import mailbox
+        from swarm.terminal.input import read_message
+        from swarm.terminal.session import Session
+        from swarm.terminal.turns import EXIT_CODES
+
+        flags = _flags(team, model, db, routing, fast_routing, None, as_json, None)
+        session = Session(output(), flags, store, store.find(thread).thread_id)
+        mailbox.notify(session, read_message() if text == "-" else text, after, key)
+    raise Exit(EXIT_CODES[session.turns[-1]] if session.turns else 0)
 
 
 @contextmanager

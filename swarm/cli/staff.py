@@ -11,19 +11,22 @@ from swarm.terminal.output import output
 
 def inbox(limit: Limit = 100, db: Db = None, as_json: Json = False) -> None:
     """List the threads that wait for staff, the oldest first."""
+    from swarm.terminal.session import command_for
     from swarm.terminal.staff.inbox import inbox_table, with_details
 
     with open_store(db) as store:
         found = store.inbox(limit and limit + 1)
-        rows = [
-            with_details(store, row, ["--db", store.database.label] if db else []) for row in found[: limit or None]
-        ]
+        options = ["--db", store.database.label] if db else []
+        rows = [with_details(store, row, options) for row in found[: limit or None]]
     if as_json:
         output().json(rows)
     elif rows:
         output().out.print(inbox_table(rows))
         for call in (call for row in rows for call in row["pending"]):
             output().note(f"Decide {call['tool']} with `{call['command']}`, or --deny.")
+        for name in (row["thread_id"] for row in rows if row["waits_for"] == "failure"):
+            again, take = (command_for(name, [verb], options) for verb in ("finish", "takeover"))
+            output().note(f"Try the failed turn again with `{again}`, or answer it yourself after `{take}`.")
         if any(row["fallback_due"] for row in rows):
             output().note("`swarm finish ID` starts a fallback that is due.")
     else:
@@ -61,6 +64,7 @@ def reply(
     with open_store(db) as store:
         from swarm.storage.rows import PAUSED
         from swarm.terminal.input import read_message
+        from swarm.terminal.mailbox import serve_the_rest
         from swarm.terminal.session import Flags
         from swarm.terminal.staff.session import StaffSession
         from swarm.terminal.turns import EXIT_CODES
@@ -74,8 +78,9 @@ def reply(
                 output().json(store.find(thread).as_dict())
             output().note("Noted, for staff and agents." if for_agents else "Noted, for staff only.")
             return
-        turn = session.reply(text, name, hand_to, task)
-    raise Exit(0 if turn.status in PAUSED else EXIT_CODES[turn.status])
+        session.reply(text, name, hand_to, task)
+        serve_the_rest(session)
+    raise Exit(0 if session.turns[-1] in PAUSED else EXIT_CODES[session.turns[-1]])
 
 
 def takeover(

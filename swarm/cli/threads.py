@@ -92,6 +92,32 @@ def trace(thread: Id, db: Db = None, as_json: Json = False) -> None:
         print_traces(output().out, traces)
 
 
+@app.command()
+def mailbox(
+    thread: Id,
+    cancel: Annotated[str | None, Option(metavar="TIMER_ID", help="Cancel this timer.")] = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """List a thread's timers, and the messages, events and background calls that wait."""
+    from swarm.runtime.mailbox.listing import cancel_timer, waiting_in
+    from swarm.terminal.display.listings import mailbox_table
+
+    with open_store(db) as store:
+        thread = store.find(thread).thread_id
+        if cancel is not None and not cancel_timer(store, thread, cancel):
+            raise UsageError(f'The thread "{thread}" has no timer "{one_line(cancel)}". It may have fired.')
+        waiting = waiting_in(store, thread)
+    if as_json:
+        output().json(waiting)
+    elif cancel is not None:
+        output().note("The timer is cancelled.")
+    elif waiting:
+        output().out.print(mailbox_table(waiting))
+    else:
+        output().note("The mailbox is empty.")
+
+
 @app.command(context_settings=ANY_TEXT)
 def rename(thread: Id, title: Annotated[str, Argument(metavar="TITLE")], db: Db = None, as_json: Json = False) -> None:
     """Give a thread a title."""
@@ -184,7 +210,8 @@ def prune(
 ) -> None:
     """Delete idle threads for good, with their attachments.
 
-    Threads that are running, or wait for staff, are kept. So are the facts of a user who still has a thread.
+    Threads that are running, or wait for staff, a timer or another try, are kept. So are the facts of a user who still
+    has a thread.
     """
     from swarm.storage import retention
     from swarm.terminal.display.listings import ago
@@ -205,7 +232,7 @@ def prune(
             output().note(f"Deleted {plural(len(pruned.deleted), 'thread')}.")
             _say_kept(pruned.in_use, "in use")
             waiting += pruned.waiting
-    _say_kept(waiting, "waiting for staff")
+    _say_kept(waiting, "waiting for staff, a timer or another try")
 
 
 @app.command()

@@ -40,6 +40,18 @@ def on_signals(cancel: Callable[[], object]) -> Iterator[None]:
         raise SystemExit(130)
 
 
+def run_on_loop(work: Coroutine[Any, Any, T]) -> T:
+    """Wait for something other than a turn, such as a prompt. Background calls go on meanwhile."""
+    task = event_loop().create_task(work)
+    try:
+        return event_loop().run_until_complete(task)
+    finally:
+        if task.cancel():  # A signal has stopped the loop, and a prompt must still restore the terminal.
+            event_loop().run_until_complete(asyncio.wait([task]))
+        elif not task.cancelled():
+            task.exception()  # Or asyncio would report a KeyboardInterrupt as never retrieved.
+
+
 def run_until_interrupted(work: Coroutine[Any, Any, T]) -> T:
     task = event_loop().create_task(work)
     try:

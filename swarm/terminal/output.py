@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Callable
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -41,6 +42,7 @@ class Output:
     def __init__(self, answers: TextIO) -> None:
         self.answers = answers
         self.printed_json = False
+        self.above_prompt: Callable[[str], object] | None = None  # takes what tools print while a prompt is open
 
     @cached_property
     def out(self) -> "Console":
@@ -80,7 +82,7 @@ def output() -> Output:
 
 class _ToStderr(io.TextIOWrapper):
     def write(self, text: str) -> int:
-        sys.stderr.write(safe(text))
+        (output().above_prompt or sys.stderr.write)(safe(text))
         return len(text)
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from swarm.events import Event, Turn
 from swarm.log.entries import parts_in
 from swarm.log.views.audience import CUSTOMER, STAFF, Audience
 from swarm.runtime.chat import Chat, moved_to
+from swarm.runtime.engine import Running
 from swarm.runtime.runtime import Runtime, runtime_for
 from swarm.storage.rows import ThreadRow
 from swarm.storage.search.threads import Filter
@@ -20,6 +21,7 @@ from swarm.support.errors import ModelError, StorageError, SwarmError, UsageErro
 from swarm.team.load import load_team
 from swarm.team.loading.modules import fresh_imports
 from swarm.team.spec import has_memory
+from swarm.terminal.follower import Follower
 from swarm.terminal.output import Output
 
 if TYPE_CHECKING:
@@ -58,6 +60,9 @@ class Session:
         self.attached = tuple(flags.attach)
         self.turns: list[str] = []
         self.ended = False
+        self.follower = self._follow()
+        self.serves_from = 0.0  # the monotonic time before which it leaves the thread's mail alone
+        self._retired: list[Runtime] = []
 
     @property
     def console(self) -> "Console":
@@ -69,7 +74,12 @@ class Session:
 
     def enter(self, chat: Chat) -> None:
         self.chat = chat
+        self.follower = self._follow()
         self.warn_without_user()
+
+    def _follow(self) -> Follower:
+        row = self.store.get(self.chat.thread_id)
+        return Follower(self.store, self.chat.thread_id, row.last_seq if row else 0)
 
     def warn_without_user(self) -> None:
         if has_memory(self.runtime.team) and not (self.flags.user or self.chat.user):
@@ -92,7 +102,7 @@ class Session:
         """Enter a saved thread, which may have another team."""
         self._require_own(thread)
         before, self.runtime = self.runtime, self.flags.runtime(self.store, thread)
-        before.close()
+        self._retire(before)
         self.enter(self.runtime.chat(thread, values=self.flags.values, user=self.flags.user))
 
     def model_names(self) -> str:
@@ -128,20 +138,62 @@ class Session:
             runtime.close()
             raise
         before, self.runtime, self.chat = self.runtime, runtime, moved_to(runtime, self.chat)
-        before.close()
+        self._retire(before)
+
+    def _retire(self, runtime: Runtime) -> None:
+        """Closing a runtime would cancel its background calls, so one that has any is released after them."""
+        if runtime.running:
+            self._retired.append(runtime)
+            runtime.release()
+        else:
+            runtime.close()
+
+    def background_calls(self) -> list[Running]:
+        """Those that run in this process, for whichever thread."""
+        return [one for runtime in (*self._retired, self.runtime) for one in runtime.running if not one.thread_id]
 
     def run(self, stream: AsyncGenerator[Event, None]) -> Turn:
-        from swarm.terminal.turns import run_turn
-
         try:
             self.prepare_models()
         except ModelError as error:
             stream = _failing(self.chat.thread_id, str(error))
-        turn = run_turn(self.output, self.chat, stream, self.audience, self.flags.as_json)
-        self.turns.append(turn.status)
-        if turn.status == "needs_human" or turn.pauses.for_operator:
-            self.announce_waits()
+        turn = self.watch(stream)
+        assert turn
         return turn
+
+    def watch(self, stream: AsyncGenerator[Event, None]) -> Turn | None:
+        from swarm.terminal.turns import run_turn
+
+        if turn := run_turn(self.output, self.chat, stream, self.audience, self.flags.as_json):
+            self.turns.append(turn.status)
+            self._mark_seen(turn)
+            if turn.status == "needs_human" or turn.pauses.for_operator or (turn.status == "failed" and turn.reply):
+                self.announce_waits()
+        return turn
+
+    def _mark_seen(self, turn: Turn) -> None:
+        self.follower.seen = max(self.follower.seen, turn.seq)
+
+    def show_news(self, follow_up: bool = True) -> bool:
+        """Show what other processes have done to the thread. True if there was anything."""
+        self._show(news := self.follower.read(self.audience))
+        if news and isinstance(turn := news[-1], Turn):
+            self.turns.append(turn.status)
+            if turn.error:
+                self.output.error(turn.error)
+            if follow_up:
+                self.follow_up(turn)
+        return bool(news)
+
+    def _show(self, news: list[Event]) -> None:
+        """A person is shown a Turn only if it comes last, because an earlier one's status is out of date."""
+        if news:
+            from swarm.terminal.turns import display_for
+
+            display = display_for(self.output, self.flags.as_json)
+            for event in news:
+                if event is news[-1] or self.flags.as_json or not isinstance(event, Turn):
+                    display.show(event)
 
     def prepare_models(self) -> None:
         self.runtime.prepare_models()
@@ -171,7 +223,11 @@ class Session:
                     self.attached = ()
 
     def converse(self, stream: AsyncGenerator[Event, None]) -> Turn:
-        turn = self.run(stream)
+        self.follow_up(turn := self.run(stream))
+        return turn
+
+    def follow_up(self, turn: Turn) -> None:
+        """Say what the user can do about a turn that has paused."""
         for call in turn.pauses.approvals:
             if self.shows_operators_calls or not call.for_operator:
                 from swarm.terminal.display.listings import call_in_words
@@ -182,7 +238,6 @@ class Session:
         if question := turn.pauses.question:
             command = self.command("finish", "--answer", "TEXT", "--call", question.id)
             self.output.note(f"The next message answers, and so does `{command}`.")
-        return turn
 
     def command(self, *verb: str) -> str:
         """A command line for this thread. It repeats the options that the thread does not store, but no password."""

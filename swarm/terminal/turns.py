@@ -43,11 +43,12 @@ def _is_live(output: Output, as_json: bool) -> bool:
 
 def run_turn(
     output: Output, chat: Chat, stream: AsyncGenerator[Event, None], audience: Callable[[], Audience], as_json: bool
-) -> Turn:
-    """Show a turn as it runs. Ctrl-C cancels it. The JSON line is for a program, and has the whole Turn."""
+) -> Turn | None:
+    """Show a turn as it runs, if one does. Ctrl-C cancels it. The JSON line has the whole Turn, for a program."""
     display = display_for(output, as_json)
 
-    async def watch() -> Turn:
+    async def watch() -> Turn | None:
+        event = None
         try:
             async with aclosing(stream):
                 async for event in stream:
@@ -56,14 +57,13 @@ def run_turn(
         except StorageError as error:
             event = Turn(thread_id=chat.thread_id, status="failed", agent=None, error=str(error))
             display.show(event)
-        assert isinstance(event, Turn)
-        return event
+        return event if isinstance(event, Turn) else None
 
     with on_signals(chat.cancel), _no_echo(_is_live(output, as_json)), display:
         turn = event_loop().run_until_complete(watch())
-    if turn.error:
+    if turn and turn.error:
         output.error(turn.error)
-    elif turn.status == "cancelled":
+    elif turn and turn.status == "cancelled":
         output.note("Cancelled. What had finished is saved.", "yellow")
     return turn
 

@@ -206,7 +206,9 @@ def _as_message(entry: Entry) -> dict[str, Any] | None:
         case AssistantMessage() if any(call.name for call in entry.calls):
             made = ((call, call.arguments if call.raw is None else call.raw) for call in entry.calls if call.name)
             return {"tool_calls": [{"id": call.id, "name": call.name, "arguments": given} for call, given in made]}
-        case AssistantMessage() | Stop() | Apology():
+        case Apology():
+            return {"apology": True}
+        case AssistantMessage() | Stop():
             return {"role": "assistant"}
         case Notice() if entry.withheld:
             return {"role": "user", "content": BLOCKED_MESSAGE}

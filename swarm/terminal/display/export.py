@@ -17,6 +17,7 @@ from swarm.terminal.output import exact_json, safe
 _MAX_CHARACTERS = 100_000
 _MAX_NESTING = 12
 
+_ROLES = ("user", "note", "event")
 _FENCE = re.compile(r"( *)(`{3,}|~{3,}) *+([\w+#.-]*) *")
 # Viewers draw blocks in these languages, and a drawing can hold links and images.
 _DRAWN = {"mermaid", "math", "geojson", "topojson", "stl"}
@@ -60,11 +61,11 @@ def _attached(message: dict[str, Any]) -> Iterator[str]:
 
 
 def _speaker(message: dict[str, Any]) -> str:
-    if message["role"] in ("user", "note"):
+    if message["role"] in _ROLES:
         return str(message["role"])
     name = _heading(message["agent"] or "") or "assistant"
     # A client of the server may name an agent, and so could make it pass for the user or for staff.
-    misleads = re.sub(r"[\W_]", "", name).casefold() in ("user", "note") or "(" in name or not name.isascii()
+    misleads = re.sub(r"[\W_]", "", name).casefold() in _ROLES or "(" in name or not name.isascii()
     return f"{name} (agent)" if misleads and not message.get("human") else name
 
 

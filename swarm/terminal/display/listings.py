@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import Any
 
 from rich.console import Console, Group, RenderableType
@@ -42,6 +43,10 @@ def duration(seconds: float) -> str:
     return f"{max(seconds, 0):.0f} s"
 
 
+def seconds_to(moment: str) -> float:
+    return datetime.fromisoformat(moment).timestamp() - time.time()
+
+
 def count(number: int | None) -> str:
     return "unknown" if number is None else f"{number:,}"
 
@@ -70,6 +75,21 @@ def thread_table(rows: Iterable[ThreadRow]) -> Table:
     return table(["thread", "updated", "agent", "turns", "title"], cells, ["turns"])
 
 
+def mailbox_table(waiting: Iterable[dict[str, Any]]) -> Table:
+    def when(one: dict[str, Any]) -> str:
+        if "due" in one:
+            return f"in {duration(left)}" if (left := seconds_to(one["due"])) > 0 else "due"
+        return "running" if one["kind"] == "background" else "waiting"
+
+    rows = (
+        (one["id"], one["kind"], when(one), one_line(": ".join(filter(None, [one.get("tool"), one["text"]])), 200))
+        for one in waiting
+    )
+    drawn = table(["id", "kind", "when", "text"], rows)
+    drawn.columns[0].no_wrap = True
+    return drawn
+
+
 def snippet(text: str, words: str) -> str:
     """The part of a message around the first of the words."""
     at = max(fold(text).find(next(iter(fold(words).split()), "")) - 30, 0)
@@ -85,6 +105,10 @@ def call_in_words(call: Approval) -> str:
 def marks_of(message: dict[str, Any]) -> str:
     """In brackets, what sets a message apart from the conversation between the user and the agents."""
     marks = ["a person"] if message.get("human") else []
+    marks += ["an automatic apology"] if message.get("apology") else []
+    if message["role"] == "event":
+        marks += [f"from {message['tool']}, {message['outcome']}"] if message.get("tool") else []
+        marks += ["not shown to the customer"]
     marks += [f"blocked by {message['blocked']}"] if "blocked" in message else []
     if "blocked" in message or message["role"] == "note":
         marks += ["staff and agents only" if message.get("for_agents") else "staff only"]
@@ -111,6 +135,8 @@ def _message_parts(message: dict[str, Any], tools: bool) -> Iterator[RenderableT
         yield Text.assemble((f"\nyou{marks} › ", "bold"), safe(message["content"]))
     elif message["role"] == "note":
         yield Text.assemble((f"note{marks} › ", "bold"), safe(message["content"]), style="yellow")
+    elif message["role"] == "event":
+        yield Text.assemble((f"\nevent{marks} › ", "bold"), safe(message["content"]), style="cyan")
     elif message["role"] == "assistant" and message["content"] and "branch" not in message:
         yield answer(one_line(message["agent"] or "") or "assistant", message["content"], marks)
         if message.get("partial"):

@@ -98,7 +98,7 @@ class LiveDisplay(Display):
     def _introduce(self, agent: str) -> None:
         if not self._speaking:
             self._speaking = True
-            self._console.print(speaker(agent))
+            self._console.print(speaker(agent or "assistant"))
 
     def _withdraw(self) -> None:
         if self._speaking:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from swarm.documents.attachments import read_all
 from swarm.log.closing import require_no_staff
-from swarm.log.entries import Started, parts_in
+from swarm.log.entries import Started, is_users_message, parts_in
 from swarm.log.views.reading import messages_in, rows_for
 from swarm.log.views.trace import traces_in
+from swarm.runtime.mailbox.listing import waiting_in
 from swarm.storage.exported_files import encoded_files
 from swarm.storage.rows import ThreadRow
 from swarm.support.errors import UsageError, nearest
@@ -16,7 +17,14 @@ from swarm.support.files import path_named, write_new
 from swarm.support.text import plural
 from swarm.team.spec import members
 from swarm.terminal.display.export import as_markdown
-from swarm.terminal.display.listings import print_messages, print_traces, table, thread_table, usage_table
+from swarm.terminal.display.listings import (
+    mailbox_table,
+    print_messages,
+    print_traces,
+    table,
+    thread_table,
+    usage_table,
+)
 from swarm.terminal.output import exact_json, one_line, safe
 from swarm.terminal.repl import attaching, facts
 from swarm.terminal.session import Session
@@ -154,8 +162,9 @@ def _retry(session: Session, answer: str) -> None:
     if tools and not answer and not session.confirm(f"That turn ran {tools}, which may run again. Retry?"):
         session.output.note(f"Not retried, since that turn ran {tools}. `/retry yes` does it anyway.", "yellow")
         return
-    first = session.store.entries(session.chat.thread_id, last_turns=1)[0].entry
-    files = read_all([(part.name, session.chat.attachment(part.digest)) for part in parts_in([first])])
+    turn = (row.entry for row in session.store.entries(session.chat.thread_id, last_turns=1))
+    parts = parts_in(entry for entry in turn if is_users_message(entry) and not getattr(entry, "since", 0))
+    files = read_all([(part.name, session.chat.attachment(part.digest)) for part in parts])
     session.converse(session.chat.stream(session.chat.undo(), attach=files))
 
 
@@ -163,6 +172,21 @@ def _retry(session: Session, answer: str) -> None:
 def _finish(session: Session, _: str) -> None:
     """Carry on a turn that was interrupted, failed, or waits for approval."""
     session.converse(session.chat.stream_finish())
+
+
+@_command("/mailbox", "[cancel ID]")
+def _mailbox(session: Session, rest: str) -> None:
+    """List the timers, events and background calls that wait, or cancel a timer."""
+    word, _, timer = rest.partition(" ")
+    if not rest:
+        rows = waiting_in(session.store, session.chat.thread_id, session.audience())
+        session.console.print(mailbox_table(rows) if rows else "The mailbox is empty.")
+    elif word != "cancel" or not (timer := timer.strip()):
+        raise UsageError('/mailbox takes only "cancel" and the id of a timer.')
+    elif session.chat.cancel_timer(timer):
+        session.output.note("The timer is cancelled.")
+    else:
+        raise UsageError(f'This thread has no timer "{one_line(timer)}". It may have fired. /mailbox lists them.')
 
 
 @_command("/fork", "[N] [ID]")

@@ -7,6 +7,7 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion, Path
 from prompt_toolkit.document import Document
 
 from swarm.models import embedded
+from swarm.runtime.mailbox.listing import waiting_in
 from swarm.support.errors import SwarmError
 from swarm.terminal.output import exact_json, one_line
 from swarm.terminal.repl.commands import COMMANDS
@@ -41,6 +42,10 @@ class CommandCompleter(Completer):
             with suppress(SwarmError):
                 rows = self._session.store.starting_with(typed, 30) if typed else self._session.threads(limit=30)
                 options = [(row.thread_id, row.title) for row in rows if self._session.flags.user in (None, row.user)]
+        elif name == "/mailbox":
+            with suppress(SwarmError):
+                waiting = waiting_in(self._session.store, self._session.chat.thread_id, self._session.audience())
+                options = [(f"cancel {one['id']}", one["text"]) for one in waiting if one["kind"] == "timer"]
         elif name == "/forget":
             with suppress(SwarmError):
                 options = [(fact["id"], fact["fact"]) for fact in memories_in(self._session)]

@@ -4,7 +4,6 @@ import asyncio
 import signal
 import sys
 import threading
-from collections.abc import AsyncGenerator
 from contextlib import suppress
 
 from prompt_toolkit.application import create_app_session
@@ -12,7 +11,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.output import create_output
 from rich.text import Text
 
-from swarm.events import Event, Turn
+from swarm.events import Turn
 from swarm.log.views.audience import CUSTOMER
 from swarm.log.views.reading import WAITING, last_end, messages_in
 from swarm.models.providers.keys import unused_keys
@@ -25,14 +24,12 @@ from swarm.support.background import in_thread
 from swarm.support.calls import Usage
 from swarm.support.errors import SwarmError, UsageError
 from swarm.support.text import plural
-from swarm.terminal import WARMING
+from swarm.terminal import WARMING, mailbox
 from swarm.terminal.display.listings import count, money, print_messages
 from swarm.terminal.output import Output, one_line, safe
 from swarm.terminal.repl import keyboard
 from swarm.terminal.repl.commands import handle
-from swarm.terminal.repl.follower import Follower
 from swarm.terminal.session import Flags, Session
-from swarm.terminal.turns import display_for
 
 SHOWN_ON_RESUME = 3
 WATCH_SECONDS = 1
@@ -54,7 +51,6 @@ class Repl(Session):
         self._used: dict[int, Usage] = {}
         self._models, self._user = "", flags.user
         self._warmed: object = None
-        self._follower = Follower(store, self.chat.thread_id)
         self._draft: Document | None = None
         self._prompt = keyboard.message_prompt(self, self._toolbar)
 
@@ -63,12 +59,12 @@ class Repl(Session):
         self.runtime.prepare_models()
         with suppress(KeyboardInterrupt, EOFError):
             self.enter(self.chat)
-        while not self.ended:
+        while not (self.ended and self._may_leave()):
             line = ""
             try:
                 line = self._read()
                 if line.strip() or self.attached:
-                    self._show(self._follower.read(self.audience))
+                    self.show_news(follow_up=False)
                     handle(self, line)
             except KeyboardInterrupt:
                 continue
@@ -79,19 +75,30 @@ class Repl(Session):
         if self.store.get(self.chat.thread_id):
             self.console.print(safe(f"To come back: {self.command('resume')}"), soft_wrap=True)
 
+    def _may_leave(self) -> bool:
+        if calls := len(self.background_calls()):
+            self.output.note(f"Leaving stops {plural(calls, 'background call')} that this REPL runs.", "yellow")
+            with suppress(KeyboardInterrupt, EOFError):
+                self.ended = self.confirm("Leave anyway?")
+        if self.ended:
+            mailbox.stop_background_calls(self)
+        return self.ended
+
     def _read(self) -> str:
         """Read the next line. When the thread has news, hide the prompt, show the news and restore the prompt."""
         self.console.print()
         while True:
             draft, self._draft, self._prompt.app.erase_when_done = self._draft, None, False
             label = f"you → {self._holder()} › "
-            line = self._prompt.prompt([("bold", label)], default=draft or "", pre_run=self._open_prompt)
+            line = keyboard.wait_for(
+                self._prompt.prompt_async([("bold", label)], default=draft or "", pre_run=self._open)
+            )
             if self._draft is None:
                 return line
-            if self._catch_up():
+            if mailbox.catch_up(self):
                 self.console.print()
 
-    def _open_prompt(self) -> None:
+    def _open(self) -> None:
         self._warm()
         self._prompt.app.create_background_task(self._watch())
 
@@ -99,39 +106,14 @@ class Repl(Session):
         app = self._prompt.app
         while True:
             await asyncio.sleep(WATCH_SECONDS)
-            with suppress(SwarmError):  # the next turn says what is wrong with the database
-                if await in_thread(self._follower.has_news) and not (app.is_done or app.layout.is_searching):
-                    self._draft, app.erase_when_done = self._prompt.default_buffer.document, True
-                    app.exit(result="")
-                    return
-
-    def _catch_up(self) -> bool:
-        """Show what others have done to the thread, and start a fallback that is due. True if there was anything."""
-        self._show(news := self._follower.read(self.audience))
-        if news:
-            self._used |= self.usage_by_turn(last_turns=1)
-        if news and isinstance(turn := news[-1], Turn):
-            if turn.status == "needs_approval" and turn.pauses.for_customer and self._draft and self._draft.text:
-                self.output.note("A call waits for your approval. /finish asks, and a new message says no.", "yellow")
-            else:
-                self._follow_up(turn)
-        if due := self._follower.take_due_fallback():
-            with suppress(UsageError):  # another process has just started it
-                self.converse(self.chat.stream_finish())
-        return bool(news) or due
-
-    def _show(self, news: list[Event]) -> None:
-        """Show events. A Turn is shown only if it comes last, because an earlier one's status is out of date."""
-        if news:
-            display = display_for(self.output, self.flags.as_json)
-            for event in news:
-                if event is news[-1] or not isinstance(event, Turn):
-                    display.show(event)
+            if await in_thread(lambda: mailbox.has_news(self)) and not (app.is_done or app.layout.is_searching):
+                self._draft, app.erase_when_done = self._prompt.default_buffer.document, True
+                app.exit(result="")
+                return
 
     def enter(self, chat: Chat) -> None:
         super().enter(chat)
         row = self.store.get(chat.thread_id)
-        self._follower = Follower(self.store, chat.thread_id, row.last_seq if row else 0)
         self._used, self._user = self.usage_by_turn(), chat.user
         self._models = self.model_names()
         if not row or not row.turns:
@@ -139,7 +121,7 @@ class Repl(Session):
         earlier = f", the last {SHOWN_ON_RESUME} shown" if row.turns > SHOWN_ON_RESUME else ""
         self.output.note(f"\nThread {row.thread_id}: {row.title} ({plural(row.turns, 'turn')}{earlier})")
         rows = [one for one in self.store.entries(row.thread_id, SHOWN_ON_RESUME) if one.seq <= row.last_seq]
-        self._follower.move_to(row.last_seq, row.status, rows)
+        self.follower.move_to(row.last_seq, row.status, rows)
         print_messages(self.console, messages_in(rows, CUSTOMER), tools=False)
         if row.status in PAUSED and (wait := last_end([one.entry for one in rows]).wait).get("since"):
             self.console.print(WAITING[wait["kind"]], style="yellow")
@@ -148,19 +130,18 @@ class Repl(Session):
         elif row.status not in (*CLOSED, *PAUSED):
             self._offer_to_finish()
 
-    def converse(self, stream: AsyncGenerator[Event, None]) -> Turn:
-        turn = self.run(stream)
-        self._used |= self.usage_by_turn(last_turns=1)
+    def _mark_seen(self, turn: Turn) -> None:
         if turn.seq:
             # Show what staff wrote while this turn waited for the lock: everything up to the previous Turn event.
-            news = self._follower.read(self.audience, upto=turn.seq)
+            news = self.follower.read(self.audience, upto=turn.seq)
             ends = [at for at, event in enumerate(news) if isinstance(event, Turn) and event.seq < turn.seq]
             self._show([event for event in news[: max(ends, default=0)] if not isinstance(event, Turn)])
-        self._follow_up(turn)
-        return turn
 
-    def _follow_up(self, turn: Turn) -> None:
-        if turn.status == "needs_approval":
+    def follow_up(self, turn: Turn) -> None:
+        self._used |= self.usage_by_turn(last_turns=1)
+        if turn.status == "needs_approval" and turn.pauses.for_customer and self._draft and self._draft.text:
+            self.output.note("A call waits for your approval. /finish asks, and a new message says no.", "yellow")
+        elif turn.status == "needs_approval":
             self._decide(turn.pauses)
         elif (
             turn.status not in (*CLOSED, *PAUSED)
@@ -193,7 +174,10 @@ class Repl(Session):
                 pending = self.chat.pauses
 
     def _offer_to_finish(self) -> None:
-        self.output.note("The last turn is unfinished. /finish carries it on, and a new message leaves it.")
+        if any(one.kind == "resume" for one in self.store.mail(self.chat.thread_id)):
+            self.output.note("The last turn is unfinished, and will be tried again.")
+        else:
+            self.output.note("The last turn is unfinished. /finish carries it on, and a new message leaves it.")
 
     def _greet(self) -> None:
         runtime = self.runtime
@@ -211,7 +195,7 @@ class Repl(Session):
 
     def _holder(self) -> str:
         try:
-            return self._follower.person or self.chat.agent
+            return self.follower.person or self.chat.agent
         except SwarmError:  # the next turn says what is wrong with the database
             return "?"
 

@@ -3,12 +3,12 @@
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from prompt_toolkit import PromptSession, prompt
+from prompt_toolkit import PromptSession
 from prompt_toolkit.application import get_app_session
 from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.filters import has_completions
@@ -16,7 +16,8 @@ from prompt_toolkit.formatted_text import AnyFormattedText
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
-from prompt_toolkit.shortcuts import choice
+from prompt_toolkit.patch_stdout import StdoutProxy
+from prompt_toolkit.shortcuts.choice_input import ChoiceInput
 from prompt_toolkit.styles import Style
 
 from swarm.pauses import Approval
@@ -27,9 +28,26 @@ from swarm.support.errors import SwarmError
 from swarm.support.text import clean
 from swarm.team.spec import Team, members
 from swarm.terminal.display.listings import ago
-from swarm.terminal.output import Output, exact_json, one_line
+from swarm.terminal.loop import run_on_loop
+from swarm.terminal.output import Output, exact_json, one_line, output
 from swarm.terminal.repl.completion import CommandCompleter
 from swarm.terminal.session import Session
+
+T = TypeVar("T")
+
+
+def wait_for(prompt: Coroutine[Any, Any, T]) -> T:
+    """Background calls go on while a prompt is open, and what they print appears above it."""
+    with StdoutProxy() as proxy:
+        output().above_prompt = proxy.write
+        try:
+            return run_on_loop(prompt)
+        finally:
+            output().above_prompt = None
+
+
+def _ask(question: str, default: str = "") -> str:
+    return wait_for(PromptSession[str](question).prompt_async(default=default))
 
 
 def message_prompt(session: Session, toolbar: Callable[[], AnyFormattedText]) -> PromptSession[str]:
@@ -68,7 +86,7 @@ def message_prompt(session: Session, toolbar: Callable[[], AnyFormattedText]) ->
 
 def confirm(question: str) -> bool:
     _forget_typing()
-    return prompt(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+    return _ask(f"{question} [y/N] ").strip().lower() in ("y", "yes")
 
 
 def pick_thread(store: Store, user: str | None) -> str | None:
@@ -76,7 +94,8 @@ def pick_thread(store: Store, user: str | None) -> str | None:
         (row.thread_id, one_line(f"{row.thread_id} · {ago(row.updated)} · {row.agent} · {row.title}", 120))
         for row in store.matching(Filter(user_id=user), 15)
     ]
-    return choice("Which thread? (↑ ↓ Enter; Ctrl-C for none)", options=options) if options else None
+    question = "Which thread? (↑ ↓ Enter; Ctrl-C for none)"
+    return wait_for(ChoiceInput(message=question, options=options).prompt_async()) if options else None
 
 
 def decide(output: Output, call: Approval) -> bool | str | dict[str, Any]:
@@ -87,7 +106,7 @@ def decide(output: Output, call: Approval) -> bool | str | dict[str, Any]:
     output.note(exact_json(call.arguments, indent=2), "none")
     _forget_typing()
     while True:
-        word, _, rest = prompt("Approve? [y]es, [n]o and why, [e]dit: ").strip().partition(" ")
+        word, _, rest = _ask("Approve? [y]es, [n]o and why, [e]dit: ").strip().partition(" ")
         word = word.lower().rstrip(",.:")
         if word in ("y", "yes") and not rest:
             return True
@@ -98,7 +117,7 @@ def decide(output: Output, call: Approval) -> bool | str | dict[str, Any]:
 
 
 def _edit(output: Output, typed: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
-    text = typed or prompt("Run it with: ", default=exact_json(arguments))
+    text = typed or _ask("Run it with: ", default=exact_json(arguments))
     try:
         edited = json.loads(text)
     except ValueError as error:

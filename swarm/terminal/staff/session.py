@@ -1,5 +1,6 @@
 """The session in which a member of staff answers."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -29,7 +30,7 @@ class StaffSession(Session):
                 opened.close()
             # Try again without the model. If the team itself is broken, this raises the same error.
             super().__init__(output, replace(flags, model=_unavailable_model(str(error))), store, thread)
-            self.flags, self._model_error = flags, error
+            self.flags, self._model_error, self.serves_from = flags, error, math.inf
 
     def reply(self, text: str, operator: str, hand_to: str | None, task: str) -> Turn:
         stream = self.chat.stream_reply(text, operator=operator, hand_to=hand_to, task=task)
@@ -38,7 +39,9 @@ class StaffSession(Session):
             self._agent_will_run = bool(task) or (not text and self._is_unanswered())
         if self._agent_will_run and self._model_error:
             raise self._model_error
-        return self.converse(stream)
+        turn = self.converse(stream)
+        self._agent_will_run = True  # for any mail that is served next
+        return turn
 
     def prepare_models(self) -> None:
         if self._agent_will_run:

@@ -1,6 +1,5 @@
-"""Watching a thread for what staff do to it from other processes."""
+"""Watching a thread for what staff and servers do to it from other processes."""
 
-import time
 from collections.abc import Callable, Iterable
 
 from swarm.events import Event
@@ -18,12 +17,11 @@ class Follower:
     def __init__(self, store: Store, thread_id: str, seen: int = 0) -> None:
         self._store, self._thread_id, self.seen = store, thread_id, seen
         self.person: str | None = None
-        self._due: float | None = None
 
     def has_news(self) -> bool:
         """One look at the thread's row, so it is cheap enough to ask every second."""
         row = self._store.get(self._thread_id)
-        return row is not None and (row.last_seq > self.seen or self._overdue())
+        return row is not None and row.last_seq > self.seen
 
     def read(self, audience: Callable[[], Audience], upto: int | None = None) -> list[Event]:
         """What has happened since it was last read."""
@@ -42,14 +40,5 @@ class Follower:
         log = [row.entry for row in rows]
         wait = last_end(log).wait if status in PAUSED else {}
         people = [entry.agent for entry in log if isinstance(entry, entries.Wait)]
-        self.seen, self._due = seq, wait.get("due")
+        self.seen = seq
         self.person = people[-1] if people and wait.get("kind") == "human" else None
-
-    def take_due_fallback(self) -> bool:
-        """True once for each wait, so that a fallback that cannot start is not tried without end."""
-        if overdue := self._overdue():
-            self._due = None
-        return overdue
-
-    def _overdue(self) -> bool:
-        return self._due is not None and self._due <= time.time()
