@@ -5,7 +5,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -42,7 +43,18 @@ class Output:
     def __init__(self, answers: TextIO) -> None:
         self.answers = answers
         self.printed_json = False
-        self.above_prompt: Callable[[str], object] | None = None  # takes what tools print while a prompt is open
+        self.held: list[str] | None = None
+
+    @contextmanager
+    def holding_prints(self) -> Iterator[None]:
+        """Keep what tools print until the end of the block, so that it does not garble a prompt."""
+        self.held = held = list[str]()
+        try:
+            yield
+        finally:
+            self.held = None
+            if held:
+                print("".join(held).removesuffix("\n"), file=sys.stderr, flush=True)
 
     @cached_property
     def out(self) -> "Console":
@@ -82,7 +94,8 @@ def output() -> Output:
 
 class _ToStderr(io.TextIOWrapper):
     def write(self, text: str) -> int:
-        (output().above_prompt or sys.stderr.write)(safe(text))
+        held = output().held
+        (sys.stderr.write if held is None else held.append)(safe(text))
         return len(text)
 
     def close(self) -> None:

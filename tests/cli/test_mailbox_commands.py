@@ -59,7 +59,7 @@ def test_an_event_is_served_once_and_is_never_shown_as_the_users_words(swarm, pr
     assert again == {"thread_id": "t", "status": "served", "id": "k", "due": None}
     assert "event (not shown to the customer) › Bank paid R-31" in swarm("threads", "show", "t").stdout
     assert "## event (not shown to the customer)\n" in swarm("threads", "export", "t", "--format", "md").stdout
-    assert "Turn 2: (an event)" in swarm("threads", "trace", "t").stdout
+    assert "Turn 2: (for an event)" in swarm("threads", "trace", "t").stdout
     refused = swarm("resume", "t", stdin="/undo\n/retry\n", code=2).stderr
     assert refused.count("The last turn served an event") == 2
     assert len(provider.requests) == 2

@@ -123,7 +123,10 @@ def test_prune_takes_all_of_an_idle_thread_and_keeps_those_that_are_needed(store
     monkeypatch.setattr(retention, "THREADS_AT_ONCE", 2)
     _, notes = threads("prune", "--older-than", "90d", "--yes")
     release()
-    assert notes == "Deleted 2 threads.\nKept 1 in use: running\nKept 1 waiting for staff, a timer or another try: waiting\n"
+    assert (
+        notes
+        == "Deleted 2 threads.\nKept 1 in use: running\nKept 1 waiting for staff, a timer or another try: waiting\n"
+    )
     assert names(store) == {"young", "running", "waiting"}
     assert not any(query(db, f"SELECT 1 FROM {table}") for table in [*tables, "checkpoints"])
 

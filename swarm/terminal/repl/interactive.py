@@ -106,7 +106,8 @@ class Repl(Session):
         app = self._prompt.app
         while True:
             await asyncio.sleep(WATCH_SECONDS)
-            if await in_thread(lambda: mailbox.has_news(self)) and not (app.is_done or app.layout.is_searching):
+            news = bool(self.output.held) or await in_thread(lambda: mailbox.has_news(self))
+            if news and not (app.is_done or app.layout.is_searching):
                 self._draft, app.erase_when_done = self._prompt.default_buffer.document, True
                 app.exit(result="")
                 return

@@ -16,7 +16,6 @@ from prompt_toolkit.formatted_text import AnyFormattedText
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.input.typeahead import clear_typeahead
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
-from prompt_toolkit.patch_stdout import StdoutProxy
 from prompt_toolkit.shortcuts.choice_input import ChoiceInput
 from prompt_toolkit.styles import Style
 
@@ -37,13 +36,9 @@ T = TypeVar("T")
 
 
 def wait_for(prompt: Coroutine[Any, Any, T]) -> T:
-    """Background calls go on while a prompt is open, and what they print appears above it."""
-    with StdoutProxy() as proxy:
-        output().above_prompt = proxy.write
-        try:
-            return run_on_loop(prompt)
-        finally:
-            output().above_prompt = None
+    """Background calls go on while a prompt is open."""
+    with output().holding_prints():
+        return run_on_loop(prompt)
 
 
 def _ask(question: str, default: str = "") -> str:
