@@ -21,7 +21,8 @@ class Send:
     With `resend`, the text of an unfinished last turn is taken for a second try, and carries that turn on.
     `earlier` are further new messages, which came just before this one and are answered with it.
     A `detached` request has nobody waiting for it, so it is finished even if this process is not there to do it.
-    `seen` is the position up to which the sender had read the thread, if they say.
+    `seen` is the position up to which the sender had read the thread, if they say. `told` is as in a UserMessage.
+    A detached request that finds the thread busy is refused at once, to be posted, unless it `waits`.
     """
 
     text: str
@@ -32,6 +33,8 @@ class Send:
     earlier: Sequence["Send"] = ()
     detached: bool = False
     seen: int | None = None
+    told: int = 0
+    waits: bool = False
 
     @classmethod
     def of(cls, text: str, attach: Sequence[Attachable] = (), key: str | None = None, **more: Any) -> "Send":

@@ -73,10 +73,12 @@ class UserMessage(Entry):
 
     `barred` has the refusal for each agent whose guardrails blocked it. It is `rewritten` if one changed its text.
     A `marker` has no words: it only starts a turn for the events or messages that follow it.
+    With `told`, it waited in the mailbox, and in place of an answer its sender got the thread up to that position.
     """
 
     kind = "user"
     marker: bool = False
+    told: int = 0
     barred: dict[str, str] = field(default_factory=dict)
     rewritten: bool = False
     holder: str | None = None
@@ -291,6 +293,7 @@ class HeldMessage(Entry):
     """
 
     kind = "held"
+    told: int = 0
     since: float = 0
     key: str | None = None
     barred: dict[str, str] = field(default_factory=dict)
@@ -455,10 +458,12 @@ class Label(Entry):
 class End(Entry):
     """How a turn stood when it stopped running. `pending` is what the caller was shown of its pauses.
 
-    `wait` is its row in the inbox, if it waits for staff.
+    `wait` is its row in the inbox, if it waits for staff. It is `unattended` if the mailbox or staff set it going,
+    so that no request of the user's was waiting for what it said.
     """
 
     kind = "end"
+    unattended: bool = False
     status: str = "cancelled"
     error: str | None = None
     pending: Pauses = field(default_factory=Pauses)

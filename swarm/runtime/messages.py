@@ -36,7 +36,7 @@ from swarm.storage.mail import Mail
 from swarm.storage.rows import CLOSED, PAUSED, indexed_key
 from swarm.storage.store import busy
 from swarm.support.background import in_thread
-from swarm.support.errors import Conflict, UsageError
+from swarm.support.errors import UnseenPause, UsageError
 
 
 async def send(run: Run, request: Send) -> events.Turn:
@@ -49,7 +49,8 @@ async def send(run: Run, request: Send) -> events.Turn:
     repeat = [one for one in waiting if one.kind == "message" and one.name == indexed_key(request.key or "")]
     seen = repeat[0].body["seen"] if repeat else request.seen if request.seen is not None else writer.waited_from
     unseen = seen is not None and seen < await _shown_at(run, seen)
-    if request.detached and (run.promise or unseen or any(one.due is not None for one in waiting)):
+    behind = run.promise or unseen or any(one.due is not None for one in waiting)
+    if behind and request.detached and not request.waits:
         raise busy(journal.thread_id)  # The caller posts it, behind what is already there.
     if run.promise and run.promise.staff and journal.state.turn.has_open_work and not _waits_for_staff(run):
         if (turn := await finish(run, Finish())).status == "cancelled":
@@ -62,7 +63,7 @@ async def send(run: Run, request: Send) -> events.Turn:
             return turn
         unseen = bool(turn.pauses.for_customer)
     if unseen:
-        raise Conflict("The thread has asked something since this message was sent. Read that, and send it again.")
+        raise UnseenPause("The thread has asked something since this message was sent. Read that, and send it again.")
     if request.detached:
         run.promise_to_finish()
     _take(run, repeat)
@@ -186,7 +187,7 @@ def _joined(run: Run, arrived: Sequence[Entry], since: float) -> list[Entry]:
         if not isinstance(entry, UserMessage):
             entries.append(replace(entry, since=since) if isinstance(entry, AppEvent) else entry)
             continue
-        fields = ("text", "key", "barred", "rewritten", "withheld", "blocked_by", "usage", "parts")
+        fields = ("text", "key", "barred", "rewritten", "withheld", "blocked_by", "usage", "parts", "told")
         entries.append(HeldMessage(since=since, **{name: getattr(entry, name) for name in fields}))
         entries += [Notice(text=_refusal(run, entry), blocked_by=entry.blocked_by)] if entry.blocked_by else []
     return entries

@@ -94,7 +94,7 @@ class OpenThread:
         from swarm.storage.writer import writing
 
         patience = BRIEF_WAIT_SECONDS if isinstance(request, ServeMail | StopRetrying) else None
-        patience = 0 if isinstance(request, Send) and request.detached else patience
+        patience = 0 if isinstance(request, Send) and request.detached and not request.waits else patience
         try:
             async with writing(self._store, self._new_row(), getattr(request, "key", None), patience) as writer:
                 self._check_owner(writer.row)

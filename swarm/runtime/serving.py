@@ -71,6 +71,7 @@ async def _serve(run: Run, request: Request) -> Any:
             staff.take_over(run.roster, run.journal, request.operator)
             return await run.run_graph()
         case requests.ServeMail():
+            run.unattended = True
             return await messages.serve_mail(run)
         case requests.StopRetrying():
             return await _stop_retrying(run, request.operator)

@@ -52,6 +52,7 @@ class Run:
     promise: recovery.Promise | None = None
     obstacle: ModelError | None = None
     unserved_since: float | None = None
+    unattended: bool = False
     journal: StoredJournal = field(init=False)
 
     @property
@@ -158,6 +159,7 @@ class Run:
     async def _end(self, end: End, checkpoint: str | None, lasting: bool) -> None:
         if self.status != "running":  # Not even the message could be saved.
             return
+        end.unattended = self.unattended or bool(self.promise and self.promise.staff)
         if end.status == "failed":
             self.journal.add(*await recovery.after_failure(self.writer, self.promise, end, lasting))
         elif end.status == "cancelled":

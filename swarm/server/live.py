@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from swarm.events import Event
+from swarm.server.errors import HttpError
+from swarm.server.open_files import MOST_STREAMS
 from swarm.storage.store import Store
 from swarm.support.background import in_thread
 from swarm.support.errors import StorageError
@@ -26,12 +28,21 @@ class News:
 class Live:
     def __init__(self) -> None:
         self.closed = False
+        self.streams, self.most_streams = 0, MOST_STREAMS
         self._followers: dict[str, set[asyncio.Queue[News]]] = {}
         self._poller: asyncio.Task[None] | None = None
 
-    @property
-    def followers(self) -> int:
-        return sum(map(len, self._followers.values()))
+    @contextmanager
+    def stream(self) -> Iterator[None]:
+        """Count an event stream. One too many is refused, and its socket is closed, since sockets are what is short."""
+        if self.streams >= self.most_streams:
+            message = f"The server has its limit of {self.most_streams:,} event streams. Try again shortly."
+            raise HttpError(429, "too_many_streams", message, {"retry-after": "5", "connection": "close"})
+        self.streams += 1
+        try:
+            yield
+        finally:
+            self.streams -= 1
 
     @contextmanager
     def following(self, store: Store, thread_id: str) -> Iterator["asyncio.Queue[News]"]:

@@ -1,6 +1,7 @@
 """Starting and stopping the server."""
 
 import asyncio
+import logging
 import signal
 import socket
 from collections.abc import Callable
@@ -8,9 +9,9 @@ from collections.abc import Callable
 import uvicorn
 
 from swarm.runtime.mailbox import webhook
-from swarm.server.api.threads import MAX_FOLLOWERS
 from swarm.server.app import create_app
 from swarm.server.log_lines import flush_lines
+from swarm.server.open_files import MOST_STREAMS, room_for_streams
 from swarm.server.service import Service
 from swarm.server.upkeep import hear_cancellations, keep_up
 from swarm.support.background import new_loop
@@ -27,7 +28,7 @@ class Server(uvicorn.Server):
             server_header=False,
             timeout_keep_alive=75,
             timeout_graceful_shutdown=int(grace) + 10,
-            limit_concurrency=service.turns.limit * 4 + 500 + MAX_FOLLOWERS,
+            limit_concurrency=service.turns.limit * 4 + 500 + MOST_STREAMS,
         )
         super().__init__(config)
         self._service, self._grace = service, grace
@@ -69,6 +70,10 @@ def serve(service: Service, listener: socket.socket, grace: float, ready: Callab
     # Uvicorn raises the signal again once it has stopped. An orderly stop should exit with 0.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)
+    service.turns.live.most_streams = streams = room_for_streams(service.turns.limit)
     ready()
+    if streams < MOST_STREAMS:
+        advice = "For more, raise the hard limit (LimitNOFILE, ulimit -Hn) or lower --max-turns."
+        logging.getLogger("uvicorn.error").warning("Open files suffice for only %d event streams. %s", streams, advice)
     new_loop().run_until_complete(server.serve([listener]))
     flush_lines()

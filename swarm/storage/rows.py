@@ -130,6 +130,14 @@ def read_thread_end(sql: Sql, thread_id: str, turns: int) -> tuple[ThreadRow, li
     return ThreadRow(*found[0][:split]), [read_entry(row[split:]) for row in found if row[split] is not None]
 
 
+def read_turn_before(sql: Sql, thread_id: str, seq: int) -> list[EntryRow]:
+    """The turn before the one that starts at this position."""
+    before = "FROM swarm_entries WHERE thread_id = ? AND undone = 0 AND seq < ?"
+    start = f"SELECT seq {before} AND kind = 'user' ORDER BY seq DESC LIMIT 1"
+    found = sql(f"SELECT {ENTRY_COLUMNS} {before} AND seq >= ({start}) ORDER BY seq", thread_id, seq, thread_id, seq)
+    return [read_entry(row) for row in found]
+
+
 def insert_thread(sql: Sql, row: ThreadRow) -> bool:
     """False if there already is a thread with its id."""
     insert = f"INSERT INTO swarm_threads ({THREAD_COLUMNS}) VALUES ({marks(_NAMES)}) ON CONFLICT DO NOTHING RETURNING 1"

@@ -28,6 +28,10 @@ class Conflict(UsageError):
     """The thread has changed since the request was made, so the request no longer applies."""
 
 
+class UnseenPause(Conflict):
+    """A message would answer or deny a pause that its sender had not been shown."""
+
+
 class AmbiguousYes(Conflict):
     """An approval or an answer named no call, and could have been meant for an earlier pause."""
 

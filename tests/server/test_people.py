@@ -133,7 +133,7 @@ def test_events_follow_a_thread_from_before_it_exists_and_resume_by_position(ser
         began = time.monotonic()
         other.stop()
         assert (list(far), time.monotonic() - began < 8) == ([], True)
-    until(lambda: not server.service.turns.live.followers)
+    until(lambda: not server.service.turns.live.streams)
 
 
 def test_a_detached_turn_can_be_cancelled_or_taken_over(serve, provider):

@@ -53,7 +53,7 @@ async def post_message(
     journal = _Unsaved(row.thread_id, await in_thread(lambda: ThreadState.replay(one.stored for one in rows)))
     journal.user, journal.dependencies = row.user or new.user or None, dependencies
     journal.add(SetValues(values=journal.state.newly_given(values)))
-    message = UserMessage(text=request.text, holder=roster.starter(row.agent), key=request.key)
+    message = UserMessage(text=request.text, holder=roster.starter(row.agent), key=request.key, told=request.told)
     message = await checked_message(roster, journal, message, request.attach, needs_verdict=True)
     seen = row.last_seq if request.seen is None else min(request.seen, row.last_seq)
     body: dict[str, Any] = body_of([message]) | {"seen": seen, "values": ThreadState().newly_given(values)}

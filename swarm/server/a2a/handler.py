@@ -135,7 +135,10 @@ class _Handler(RequestHandler):
             running = self.turns.start(incoming.chat, plan)
         await running.accepted()
         if not (saved := await in_thread(incoming.saved)):
-            raise errors.InternalError("The thread was deleted.")
+            await asyncio.wait([running.task])  # Work that staff had asked for may be finished first.
+            if not (saved := await in_thread(incoming.saved)):
+                return await in_thread(incoming.last_task), None, 0  # The message waits behind this task's pause.
+            return await in_thread(lambda: incoming.task_at(saved)), None, 0
         task = await in_thread(lambda: incoming.task_at(saved))
         # A turn that has already ended is read from the transcript, because a repeated request gives no events.
         seq = max(saved.seq, before.last_seq + 1 if before else 0)

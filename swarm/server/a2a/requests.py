@@ -1,22 +1,25 @@
 """From an A2A message to a request on a thread: a new message, an answer, a decision, or a repeat of one of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from a2a import types
-from a2a.utils.errors import ContentTypeNotSupportedError, UnsupportedOperationError
+from a2a.utils.errors import ContentTypeNotSupportedError, InternalError, UnsupportedOperationError
 from google.protobuf.json_format import MessageToDict
 
 from swarm.graph.members.remote import EXTENSION
+from swarm.graph.requests import Finish, Send
 from swarm.log.entries import Pause, Resumed
 from swarm.log.stored import EntryRow
 from swarm.runtime.chat import Chat
+from swarm.runtime.open_thread import stream_of
 from swarm.runtime.runtime import Runtime
 from swarm.server.a2a.tasks import StoredTask
-from swarm.server.clients.catch_up import KEY_PREFIX, Recent, Stream
+from swarm.server.clients.catch_up import CatchUp, Stream
 from swarm.server.clients.history import digest
 from swarm.server.clients.messages import VERDICTS, paragraphs
+from swarm.server.clients.recent import KEY_PREFIX, Recent, key_of
 from swarm.storage.rows import PAUSED, find_request
 from swarm.support.errors import Conflict, NotFound, UsageError
 from swarm.support.text import to_json
@@ -67,6 +70,12 @@ class Incoming:
             raise Conflict("The turn that this message started has been undone. Send it with a new messageId.")
         return task
 
+    def last_task(self) -> StoredTask:
+        row = self.runtime.store.get(self.chat.thread_id)
+        if not (task := row and StoredTask.at(self.runtime, row.thread_id, row.last_seq, self.owner)):
+            raise InternalError("The thread was deleted.")
+        return task
+
     def plan(self) -> Stream | StoredTask:
         """What to run. Where there is nothing to do, it is the task as it stands."""
         if self.message.role != types.Role.ROLE_USER:
@@ -79,40 +88,57 @@ class Incoming:
                 return task
             if not isinstance(saved.entry, Resumed):
                 return self._send()
-            return self.chat.stream_finish() if self._is_unfinished(task) else task
+            return self._finish() if self._is_unfinished(task) else task
         if self.task and self.task.status not in PAUSED:
             raise UnsupportedOperationError("That task waits for no input. Send the message without its taskId.")
         if self._decisions is not None:
             if not self.task:
                 raise UsageError("Decisions need the taskId of the task that waits for them.")
-            return self.chat.stream_finish(decisions=self._decisions, key=self.key)
+            return self._finish(self._decisions, self.key)
         if self.task and self.task.status == "needs_approval" and self.task.pending:
             return self._decide(self.task)
         return self._send()
 
     def _send(self) -> Stream:
         files = [(part.filename, part.raw) for part in self.message.parts if part.HasField("raw")]
-        return self.chat.stream(self._text, attach=files, key=self.key)
+        request = Send.of(self._text, files, self.key, detached=True, waits=True, seen=self._seen)
+        return CatchUp(self.chat, self.runtime.store, self.owner).or_posted(stream_of(self.chat, request), request)
+
+    def _finish(self, decisions: dict[str, Any] | None = None, key: str | None = None) -> Stream:
+        return stream_of(self.chat, replace(Finish.of(None, decisions, None, key, None), detached=True))
+
+    @cached_property
+    def _recent(self) -> Recent | None:
+        return Recent.read(self.runtime.store, self.chat.thread_id, self.owner)
+
+    @cached_property
+    def _seen(self) -> int:
+        """A caller that names a paused task has read its pause, unless that came up while staff had the turn."""
+        if not (recent := self._recent):
+            return 0
+        if self.task and (self.metadata.get("answers") == self.task.status_id or not recent.staff_came_last):
+            return self.task.thread.last_seq
+        return recent.seen(key=self.key)
 
     def _decide(self, task: StoredTask) -> Stream | StoredTask:
         """A message decides only calls that the caller was shown. Anything but a yes declines, and is the reason."""
         if any(part.HasField("raw") for part in self.message.parts) or not self._text.strip():
             raise UsageError('This task waits for approval. Answer "yes" or "no", with no file.')
-        recent = Recent.read(self.runtime.store, self.chat.thread_id, self.owner)
-        unprompted = not recent or recent.staff_came_last
-        if self.metadata.get("answers", None if unprompted else task.status_id) != task.status_id:
+        if self.metadata.get("answers", task.status_id) != task.status_id:
             return task
         ids, words = task.pending.ids, self._text.strip(" \n.!\"'").split()
         verdict = VERDICTS.get(" ".join(word for word in words if word not in ids).lower(), self._text)
+        if not self._recent or self._seen < self._recent.paused_at or self.key in map(key_of, self._recent.posted):
+            return task if isinstance(verdict, bool) else self._send()
         earlier = {entry.call for entry in task.entries if isinstance(entry, Pause)}.difference(ids)
         named = [name for name in ids if name in words]
         unnamed = task.needs_ids and "answers" not in self.metadata and not named
         if (verdict is True and unnamed) or earlier.intersection(words):
             return task  # It may be a repeat. The task's status says how to answer what waits now.
-        return self.chat.stream_finish(decisions=dict.fromkeys(named or ids, verdict), key=self.key)
+        return self._finish(dict.fromkeys(named or ids, verdict), self.key)
 
     def _is_unfinished(self, task: StoredTask) -> bool:
-        recent = Recent.read(self.runtime.store, self.chat.thread_id, self.owner)
+        recent = self._recent
         return bool(recent and recent.unfinished and recent.turn[0].id == task.entries[0].id)
 
     @cached_property

@@ -12,32 +12,21 @@ from a2a.utils.errors import TaskNotFoundError
 from google.protobuf.json_format import ParseDict
 from google.protobuf.struct_pb2 import Value
 
-from swarm.events import Turn
+from swarm.events import Message, Turn
 from swarm.graph.calls.callers import RETURN
 from swarm.graph.checks.answers import only_ever_asked
 from swarm.graph.members.remote import EXTENSION
-from swarm.log.entries import (
-    MAIN,
-    AssistantMessage,
-    End,
-    Entry,
-    HeldMessage,
-    Notice,
-    PersonMessage,
-    Resumed,
-    Stop,
-    ToolResult,
-    UserMessage,
-    calls_in,
-)
+from swarm.log.entries import End, Entry, HeldMessage, Notice, Resumed, ToolResult, UserMessage, calls_in
 from swarm.log.stored import EntryRow
 from swarm.log.views.audience import Audience, Level
 from swarm.log.views.reading import WAITING, by_turn, last_end, outcome_of, rows_for
 from swarm.pauses import Pauses
 from swarm.runtime.runtime import Runtime
 from swarm.server.clients.messages import paragraphs
+from swarm.server.clients.recent import from_client, said_in
 from swarm.server.ownership import audience_of
-from swarm.storage.rows import PAUSED, ThreadRow
+from swarm.storage import mail
+from swarm.storage.rows import PAUSED, ThreadRow, read_thread, read_turn_before
 
 INTERRUPTED = "The turn was interrupted. Send the same message again, with the same messageId, to carry it on."
 _STATES = {
@@ -50,7 +39,7 @@ _STATES = {
 
 @dataclass
 class StoredTask:
-    """`status` is a turn's, or "running" or "interrupted"."""
+    """`status` is a turn's, or "running" or "interrupted". A turn that a server will take up again is running."""
 
     runtime: Runtime
     thread: ThreadRow
@@ -73,11 +62,13 @@ class StoredTask:
     def at(cls, runtime: Runtime, thread_id: str, seq: int, owner: str) -> "StoredTask | None":
         """The task that the entry at this position belongs to."""
         store = runtime.store
-        if not (thread := store.get(thread_id)) or thread.owner != owner:
-            return None
+        with store.database.transaction() as sql:
+            if not (thread := read_thread(sql, thread_id)) or thread.owner != owner:
+                return None
+            promised = thread.is_unfinished and any(one.kind == "resume" for one in mail.of_thread(sql, thread_id))
         alive = thread.status == "running"
         # A row says "running" after a crash too. Only the lock tells whether any process still has the turn.
-        if alive and (release := store.database.try_lock(thread_id)):
+        if alive and not promised and (release := store.database.try_lock(thread_id)):
             try:
                 thread, alive = store.get(thread_id) or thread, False
             finally:
@@ -86,8 +77,8 @@ class StoredTask:
         if not turns:
             return None
         status = last_end([row.entry for row in turns[0]]).status
-        if len(turns) == 1 and thread.status == "running":
-            status = "running" if alive else "interrupted"
+        if len(turns) == 1 and (promised or thread.status == "running"):
+            status = "running" if promised or alive else "interrupted"
         elif status in PAUSED and (len(turns) > 1 or thread.status not in PAUSED):
             status = "cancelled"
         return cls(runtime, thread, turns[0], status)
@@ -133,14 +124,19 @@ class StoredTask:
 
     def artifacts(self, before: int | None = None) -> list[types.Artifact]:
         """One for each thing that the user was told, up to a position."""
-        said = [
-            entry
-            for row in self.shown
-            if isinstance(entry := row.entry, AssistantMessage | Stop | PersonMessage)
-            if entry.text and entry.branch == MAIN
-            if before is None or row.seq < before
-        ]
-        return [self.artifact(place, entry.speaker or "", entry.text) for place, entry in enumerate(said)]
+        said = [one for one in (*self._missed, *said_in(self.shown)) if before is None or (one.seq or 0) < before]
+        return [self.artifact(place, message.agent, message.text) for place, message in enumerate(said)]
+
+    @cached_property
+    def _missed(self) -> list[Message]:
+        """What was said just before this task, in turns that the caller was given no task for."""
+        store, start, rows = self.runtime.store, self.rows[0].seq, list[EntryRow]()
+        while earlier := read_turn_before(store.database.read, self.thread.thread_id, rows[0].seq if rows else start):
+            if any(from_client(row.entry) and not getattr(row.entry, "told", 0) for row in earlier):
+                break
+            rows = earlier + rows
+        told = max(at for row in (*rows, *self.rows) if (at := getattr(row.entry, "told", 0)) < start)
+        return [message for message in said_in(rows_for(self.audience, rows)) if (message.seq or 0) > told]
 
     def artifact(self, place: int, agent: str, text: str) -> types.Artifact:
         return types.Artifact(artifact_id=f"{self.entries[0].id}-{place}", name=agent, parts=[types.Part(text=text)])

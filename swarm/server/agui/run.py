@@ -1,8 +1,8 @@
-"""AG-UI 1.0. A run sends a message, answers the thread's interrupts, or fetches what staff have said."""
+"""AG-UI 1.0. A run sends a message, answers the thread's interrupts, or fetches what was said meanwhile."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,20 +10,24 @@ from ag_ui.core import ResumeEntry, RunAgentInput
 from fastapi import APIRouter, Request, Response
 
 from swarm.events import Message, Turn
+from swarm.graph.requests import Send
 from swarm.log.entries import Pause
 from swarm.pauses import PausedCall, Question
 from swarm.runtime.chat import Chat
+from swarm.runtime.open_thread import stream_of
 from swarm.server.agui.events import RunWriter
-from swarm.server.clients.catch_up import KEY_PREFIX, Recent, Stream, replayed, with_final_message, with_missed
-from swarm.server.clients.history import ClientHistory, digest
+from swarm.server.clients.catch_up import CatchUp, Stream
+from swarm.server.clients.history import ClientHistory, digest, replies_in, unanswered_in
 from swarm.server.clients.messages import ClientMessage, history_in, last_message
+from swarm.server.clients.recent import KEY_PREFIX, Recent, key_of
+from swarm.server.clients.resent import new_among
 from swarm.server.clients.streaming import KEEP_ALIVE, Reader
 from swarm.server.dependencies import CurrentCaller, CurrentService
 from swarm.server.errors import HttpError
 from swarm.server.guard import MessageRoute
 from swarm.server.ownership import audience_of, chat_for
 from swarm.server.responses import event_stream
-from swarm.storage.rows import CLOSED, PAUSED, find_request
+from swarm.storage.rows import CLOSED, PAUSED
 from swarm.storage.store import Store
 from swarm.support.background import in_thread
 from swarm.support.errors import Conflict, SwarmError, UsageError
@@ -81,7 +85,7 @@ class _Run:
                 if not (free and self.body.resume and await in_thread(self._has_new_message)):
                     yield event
                     continue
-                async with aclosing(await in_thread(self._message)) as more:
+                async with aclosing(await in_thread(lambda: self._message(self._catch_up.read()))) as more:
                     async for later in more:
                         yield later
 
@@ -100,32 +104,52 @@ class _Run:
 
     @property
     def _message_key(self) -> str:
-        return _KEY_PREFIX + digest("message", self.body.messages[self._last_user].id)
+        return _key_for(self.body.messages[self._last_user].id)
+
+    @property
+    def _catch_up(self) -> CatchUp:
+        return CatchUp(self.chat, self.store, self.owner)
 
     def _send(self) -> Stream:
         recent, is_last = self.recent, 0 <= self._last_user == len(self.body.messages) - 1
         if recent and recent.turn and (not is_last or self._is_latest(recent)):
             return self._replayed(recent)
-        if recent and recent.pending:
+        if recent and recent.pending and recent.answered() > recent.paused_at:
             raise Conflict("The thread waits for answers to its interrupts. Send them in resume first.")
         if not is_last:
             raise UsageError("The last of the messages must be the user's.")
-        return self._message()
+        return self._message(recent)
 
     def _is_latest(self, recent: Recent) -> bool:
-        return any(getattr(entry, "key", None) == self._message_key for entry in recent.turn)
+        turn = recent.request.turn if recent.request else None
+        return any(key_of(row.entry) == self._message_key for row in recent.rows if row.turn == turn)
 
-    def _message(self) -> Stream:
-        history = () if self.recent else self.histories.checked(history_in(self._messages[:-1]), self.owner)
-        text, files = last_message(self._messages)
-        return self._caught_up(self.chat.stream(text, attach=files, key=self._message_key, history=history))
+    def _message(self, recent: Recent | None) -> Stream:
+        request = Send.of(*last_message(self._messages), self._message_key)
+        if not recent:
+            request = replace(request, history=self.histories.checked(history_in(self._messages[:-1]), self.owner))
+        else:  # Only a resume answers an interrupt, so being given one after a message was posted does not count.
+            request = replace(request, earlier=self._earlier(recent), seen=recent.answered())
+        stream = self._with_missed(stream_of(self.chat, request), self._message_key)
+        return self._unknown(self._catch_up.or_posted(stream, request))
+
+    def _earlier(self, recent: Recent) -> list[Send]:
+        """The new messages between the last reply and the user's last message."""
+        said = zip(
+            (one for one in self.body.messages if one.role in ("user", "assistant")), self._messages[:-1], strict=False
+        )
+        history = [one | {"id": given.id} for given, message in said for one in history_in([message])]
+        sent = [Send.of(one["content"], one.get("attach", ()), _key_for(one["id"])) for one in unanswered_in(history)]
+        if not sent:
+            return []
+        last_reply = next(reversed(replies_in(history)), "")
+        return new_among(sent, last_reply, self.store.entries(self.chat.thread_id), recent.posted)
 
     def _has_new_message(self) -> bool:
         """Whether the last user message is new. If another route sent the thread's last one, ids cannot tell."""
-        if self._last_user < 0 or self._is_known(self._message_key):
+        if self._last_user < 0 or not self.recent or self._is_known(self._message_key):
             return False
-        last = self.recent.request if self.recent else None
-        return bool(last and (last.key or "").startswith(_KEY_PREFIX))
+        return self.recent.request_key.startswith(_KEY_PREFIX)
 
     def _resume(self) -> Stream:
         answers = {entry.interrupt_id: entry for entry in self.body.resume or ()}
@@ -141,36 +165,41 @@ class _Run:
         if missing := next((name for name in waiting if name not in answers), None):
             raise UsageError(f'resume must answer every open interrupt, and it leaves out "{missing}".')
         decisions = {call.id: _decision(call, answers[name]) for name, call in waiting.items()}
-        return self._caught_up(self.chat.stream_finish(decisions=decisions, key=key))
+        return self._unknown(self._with_missed(self.chat.stream_finish(decisions=decisions, key=key), key))
 
     async def _replayed(self, recent: Recent) -> Stream:
         """Leaves out the messages that the client already has."""
         after = self.body.messages[self._last_user + 1 :]
         had = [message.content for message in after if message.role == "assistant"]
-        async with aclosing(self._caught_up(replayed(self.chat, self.store, recent))) as stream:
+        async with aclosing(self._unknown(self._catch_up.replayed(recent))) as stream:
             async for event in stream:
                 if isinstance(event, Message) and event.text in had and not recent.unfinished:
                     had.remove(event.text)
                 else:
                     yield event
 
-    async def _caught_up(self, stream: Stream) -> Stream:
+    def _with_missed(self, stream: Stream, key: str) -> Stream:
+        return self._catch_up.with_missed(stream, key, lambda: self.recent.row.last_seq if self.recent else None)
+
+    async def _unknown(self, stream: Stream) -> Stream:
+        """Leaves out the messages whose ids the client has."""
         had = {message.id for message in self.body.messages}
-        async with aclosing(
-            with_missed(with_final_message(stream), self.store, self.chat.thread_id, self.owner)
-        ) as whole:
-            async for event in whole:
+        async with aclosing(stream):
+            async for event in stream:
                 if not (isinstance(event, Message) and RunWriter.message_id(self.chat.thread_id, event) in had):
                     yield event
 
     def _is_known(self, key: str) -> bool:
         if not self.recent:
             return False
-        with self.store.database.transaction() as sql:
-            return find_request(sql, self.chat.thread_id, key) is not None
+        return key in map(key_of, self.recent.posted) or self._catch_up.position_of(key) is not None
 
     def _interrupt_ids(self) -> dict[str, str]:
         return _interrupt_ids(Recent.read(self.store, self.chat.thread_id, self.owner))
+
+
+def _key_for(message_id: str) -> str:
+    return _KEY_PREFIX + digest("message", message_id)
 
 
 def _interrupt_ids(recent: Recent | None) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """The routes that list, read, follow, fork and delete threads."""
 
 from collections.abc import AsyncIterator
-from contextlib import aclosing, suppress
+from contextlib import ExitStack, aclosing, suppress
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -17,7 +17,6 @@ from swarm.runtime.mailbox.listing import waiting_in
 from swarm.runtime.runtime import Runtime
 from swarm.server.api.feed import Feed
 from swarm.server.dependencies import THREAD, CurrentCaller, CurrentService, StaffView, current_operator
-from swarm.server.errors import HttpError
 from swarm.server.guard import GuardedRoute
 from swarm.server.ownership import audience_of, messages_for
 from swarm.server.responses import data_line, event_stream, json_response
@@ -28,7 +27,6 @@ from swarm.support.background import in_thread
 from swarm.support.errors import SwarmError
 from swarm.team.resolved import require
 
-MAX_FOLLOWERS = 1000
 MATCH_CHARACTERS = 300
 KEEP_ALIVE = ": following\n\n"
 _AFTER = f"after is a whole number from 0 to {LAST:,}."
@@ -70,6 +68,11 @@ async def list_threads(
     return _page([row.as_dict() for row in rows], limit)
 
 
+async def _until_sent() -> AsyncIterator[ExitStack]:
+    with ExitStack() as stack:
+        yield stack
+
+
 @router.get(f"{THREAD}/events")
 async def events(
     request: Request,
@@ -77,6 +80,7 @@ async def events(
     caller: CurrentCaller,
     staff: StaffView,
     thread: str,
+    until_sent: Annotated[ExitStack, Depends(_until_sent)],
     after: Annotated[int, Query(ge=0, le=LAST, description=_AFTER)] = 0,
     last_event_id: Annotated[int | None, Header(alias="last-event-id", ge=0, le=LAST, description=_AFTER)] = None,
     follow: Annotated[Literal["true", "false"], Query(description="follow is true or false.")] = "true",
@@ -90,9 +94,7 @@ async def events(
     feed = Feed(service.runtime, thread, position, staff, None if caller.operator else caller.owner)
     if follow == "false":
         return json_response({"object": "list", "data": await in_thread(feed.read)})
-    if service.turns.live.followers >= MAX_FOLLOWERS:
-        message = f"The server has its limit of {MAX_FOLLOWERS:,} event streams. Try again shortly."
-        raise HttpError(429, "too_many_streams", message, {"retry-after": "5"})
+    until_sent.enter_context(service.turns.live.stream())
 
     async def stream() -> AsyncIterator[str]:
         yield KEEP_ALIVE

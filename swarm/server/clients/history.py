@@ -11,7 +11,7 @@ from typing import Any
 from swarm.runtime.runtime import Runtime
 from swarm.server.clients.files import with_files
 from swarm.storage.memory.items import ItemStore
-from swarm.support.errors import StorageError
+from swarm.support.errors import StorageError, UsageError
 from swarm.team.edges import guards_into
 
 History = Sequence[dict[str, Any]]
@@ -20,6 +20,7 @@ SEPARATE_MESSAGES = 2000
 # The remembered agents are a hash table of this size, in which a new one overwrites an old one, so it never grows.
 SLOTS = 2**18
 REPLIES_IN_DIGEST = 3
+MOST_IN_A_ROW = 1000
 THREAD_PREFIX = "chat-"
 _REFERENCE = re.compile(rf"\(Thread ({THREAD_PREFIX}[0-9a-f]{{24}})\)\Z")
 
@@ -39,6 +40,14 @@ def thread_named_by(reply: str) -> str | None:
 
 def replies_in(history: History) -> list[str]:
     return [message["content"] for message in history if message["role"] == "assistant"]
+
+
+def unanswered_in(history: History) -> list[dict[str, Any]]:
+    """The user's messages that no reply follows, with their files."""
+    start = max((at + 1 for at, message in enumerate(history) if message["role"] == "assistant"), default=0)
+    if len(history) - start >= MOST_IN_A_ROW:
+        raise UsageError(f"A request may end with at most {MOST_IN_A_ROW:,} messages of the user's in a row.")
+    return with_files(history[start:])
 
 
 def digest(*parts: Any) -> str:

@@ -46,6 +46,10 @@ def last_message(messages: Sequence[ClientMessage]) -> tuple[str, tuple[Attachme
     return messages[-1].text, files_in(messages[-1].blocks)
 
 
+def verdict_in(text: str) -> bool | None:
+    return VERDICTS.get(text.strip(" \n.!\"'").lower())
+
+
 def history_in(messages: Sequence[ClientMessage]) -> list[dict[str, Any]]:
     """Files are left undecoded under "blocks", because a thread that is already saved does not need them."""
     said = (message for message in messages if message.role in ("user", "assistant"))

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Annotated, Any
 from urllib.parse import unquote
 
@@ -13,15 +13,18 @@ from pydantic import BaseModel
 
 from swarm.documents.attachments import Attachment
 from swarm.events import Turn
-from swarm.graph.requests import Finish, Send, check_message, digest_of, digest_of_message
-from swarm.log.entries import Resumed, UserMessage
+from swarm.graph.requests import Finish, Send, check_message, digest_of, digest_of_entry
+from swarm.log.entries import Resumed, UserMessage, is_users_message
 from swarm.runtime.chat import Chat
+from swarm.runtime.open_thread import stream_of
 from swarm.runtime.runtime import Runtime
 from swarm.server.access import Caller
-from swarm.server.clients.catch_up import KEY_PREFIX, Recent, Stream, replayed, with_final_message, with_missed
+from swarm.server.clients.catch_up import CatchUp, Stream, with_final_message
 from swarm.server.clients.files import fingerprints
-from swarm.server.clients.history import History, digest, replies_in, secret_thread_id, thread_named_by
-from swarm.server.clients.messages import VERDICTS, ClientMessage, history_in, last_message
+from swarm.server.clients.history import History, digest, replies_in, secret_thread_id, thread_named_by, unanswered_in
+from swarm.server.clients.messages import ClientMessage, history_in, last_message, verdict_in
+from swarm.server.clients.recent import KEY_PREFIX, Recent, key_of
+from swarm.server.clients.resent import became, new_among
 from swarm.server.clients.streaming import Reader
 from swarm.server.dependencies import CurrentCaller, CurrentService, IdempotencyKey
 from swarm.server.errors import HttpError
@@ -31,6 +34,7 @@ from swarm.server.openai.response_format import Format
 from swarm.server.ownership import admit, audience_of, chat_for
 from swarm.server.service import Service
 from swarm.storage.rows import PAUSED, ThreadRow
+from swarm.storage.store import LAST
 from swarm.storage.writer import WAIT_SECONDS
 from swarm.support.background import in_thread
 from swarm.support.errors import NotFound, UsageError
@@ -73,17 +77,26 @@ class Ask:
 
     @property
     def verdict(self) -> bool | None:
-        return None if self.files else VERDICTS.get(self.text.strip(" \n.!\"'").lower())
+        return None if self.files else verdict_in(self.text)
 
-    @property
+    @cached_property
     def last_reply(self) -> str:
         return next(reversed(replies_in(self.history)), "")
 
-    @property
-    def position(self) -> str:
-        """The same for a request and its regeneration. A guardrail may redact the text, so only its length counts."""
-        place = (len(self.history), self.last_reply, self.previous, len(self.text), *fingerprints(self.files))
-        return f"{KEY_PREFIX}{digest(*place)}:"
+    def message(self, suffix: str = "") -> Send:
+        return self._keyed(len(self.history), self.text, self.files, suffix)
+
+    def earlier(self, suffix: str) -> list[Send]:
+        """The user's messages between the last reply and this one, with the keys that they would have by themselves."""
+        before = unanswered_in(self.history)
+        places = enumerate(before, len(self.history) - len(before))
+        return [self._keyed(at, one["content"], one.get("attach", ()), suffix) for at, one in places]
+
+    def _keyed(self, at: int, text: str, files: Sequence[Attachment], suffix: str) -> Send:
+        """A regeneration's key differs only in its suffix. A guardrail may redact a text, so only its length counts."""
+        place = digest(at, self.last_reply, self.previous, len(text), *fingerprints(files))
+        check_message(text, bool(files))
+        return Send(text, f"{KEY_PREFIX}{place}:{suffix}", attach=files)
 
 
 @dataclass
@@ -174,7 +187,7 @@ class Conversation:
         history = self.service.histories.checked(ask.history, self.owner)
         runtime = self.runtime if ask.store else self.runtime.scratch()
         chat = chat_for(runtime, secret_thread_id(), self.owner, ask.values, ask.user)
-        stream = with_final_message(chat.stream(ask.text, attach=ask.files, history=history, key=f"{ask.position}0"))
+        stream = with_final_message(chat.stream(ask.text, attach=ask.files, history=history, key=ask.message("0").key))
         reply = {"by_message": True, "on_end": remember, "thread_id": chat.thread_id if ask.store else None}
         return _Plan(chat, stream if ask.store else self._saved_if_paused(runtime, stream), reply)
 
@@ -189,33 +202,63 @@ class Conversation:
     def _saved(self, thread_id: str, recent: Recent | None, ask: Ask, by_message: bool) -> _Plan:
         """With `by_message`, a yes or no decides a waiting call. Otherwise the caller is a back end with /finish."""
         chat = chat_for(self.runtime, thread_id, self.owner, ask.values, ask.user, recent.row if recent else None)
-        key, seq = self.key, recent.row.last_seq if recent else 0
-        own_key = f"{ask.position}{seq}" if by_message or ask.history else None
+        catch_up, key = CatchUp(chat, self.store, self.owner), self.key
+        reply = {"thread_id": chat.thread_id, "seq": recent.row.last_seq if recent else 0, "by_message": by_message}
+        request = self._request(recent, ask, by_message)
         if not recent:
-            history = self.service.histories.checked(ask.history, self.owner) if by_message else ()
-            stream = chat.stream(ask.text, attach=ask.files, key=key or own_key, history=history, resend=True)
-        elif not key and _repeats(recent, ask):
-            if recent.only_words:
-                stream = _regenerated(chat, seq, chat.stream(ask.text, attach=ask.files, key=own_key))
-            else:
-                stream, seq = replayed(chat, self.store, recent), _seq_before_request(recent) or 0
-        elif by_message and (_is_decision(chat, recent, ask) or _repeats_decision(recent, ask, key)):
-            stream = chat.stream_finish(approve=ask.verdict, key=key or own_key)
+            stream = catch_up.or_posted(with_final_message(stream_of(chat, request)), request)
+            return _Plan(chat, stream, reply)
+        busy = recent.row.status == "running"
+        if not key and _repeats(recent, ask):
+            if not (again := self._regeneration(recent, ask, request)):
+                return _Plan(chat, catch_up.replayed(recent), reply | {"seq": _seq_before_request(recent) or 0}, busy)
+            stream = _regenerated(chat, recent.row.last_seq, stream_of(chat, again))
+        elif (
+            by_message
+            and not request.earlier
+            and (_is_decision(chat, recent, ask) or _repeats_decision(recent, ask, key))
+        ):
+            stream = chat.stream_finish(approve=ask.verdict, key=request.key)
         else:
-            stream = chat.stream(ask.text, attach=ask.files, key=key or own_key, resend=True)
-        reply = {"thread_id": chat.thread_id, "seq": seq, "by_message": by_message}
-        plan = _Plan(chat, with_final_message(stream), reply, busy=bool(recent and recent.row.status == "running"))
-        if recent:
-            plan.stream = with_missed(
-                plan.stream, self.store, thread_id, self.owner, partial(_caught_up, plan, recent, key)
-            )
+            stream = stream_of(chat, request)
+
+        def began_at() -> int | None:
+            nothing_missed = recent.caught_up and plan.locked_at == recent.row.last_seq
+            return None if nothing_missed and key != recent.request_key else plan.locked_at
+
+        stream = catch_up.or_posted(catch_up.with_missed(stream, request.key, began_at), request)
+        plan = _Plan(chat, stream, reply, busy)
         return plan
 
+    def _request(self, recent: Recent | None, ask: Ask, by_message: bool) -> Send:
+        """The request's new messages."""
+        posted = recent.posted if recent else []
+        # Posting does not move the thread on, so its position alone would give an edited message the same key.
+        suffix = f"{len(posted)}:" * bool(posted) + str(recent.row.last_seq if recent else 0)
+        message = ask.message(suffix)
+        own_key = next((key_of(entry) for entry in posted if became(message, entry)), message.key)
+        key = self.key or (own_key if by_message or ask.history else None)
+        request = Send.of(ask.text, ask.files, key, resend=True)
+        if not recent and by_message:
+            return replace(request, history=self.service.histories.checked(ask.history, self.owner))
+        earlier = ask.earlier(suffix)
+        if not recent:
+            return replace(request, earlier=earlier)
+        new = new_among(earlier, ask.last_reply, self.store.entries(recent.row.thread_id), posted) if earlier else []
+        seen = recent.seen(key=key)
+        if ask.last_reply and len(new) < len(earlier):  # The client keeps replies, and has none to its last message.
+            seen = recent.answered(recent.request.seq if recent.request and not posted else LAST)
+        return replace(request, earlier=new, seen=seen)
 
-def _caught_up(plan: _Plan, recent: Recent, key: str | None) -> bool:
-    """Whether the client has seen every reply from staff. A repeated request is sent the missed ones again."""
-    repeated = key is not None and recent.request is not None and recent.request.key == key
-    return plan.locked_at == recent.row.last_seq and recent.caught_up and not repeated
+    def _regeneration(self, recent: Recent, ask: Ask, request: Send) -> Send | None:
+        """What to send once the last turn is withdrawn. None if that would lose something."""
+        if not recent.only_words:
+            return None
+        earlier = ask.earlier(str(recent.row.last_seq))
+        rows = self.store.entries(recent.row.thread_id) if earlier else []
+        new = new_among(earlier, ask.last_reply, [row for row in rows if row.turn != recent.rows[-1].turn], ())
+        whole = sum(map(is_users_message, recent.turn)) == len(new) + 1
+        return replace(request, earlier=new, resend=False) if whole else None
 
 
 async def _conversation(
@@ -235,23 +278,18 @@ CurrentConversation = Annotated[Conversation, Depends(_conversation)]
 
 
 def _repeats(recent: Recent, ask: Ask) -> bool:
-    if not (last := recent.request):
+    if not recent.request:
         return False
-    same_place, sent = (last.key or "").startswith(ask.position), digest_of(Send(ask.text, attach=ask.files))
-    if isinstance(last, Resumed):
-        return same_place and last.digest in ("", sent, digest_of(Finish(ask.verdict)))
-    text = last.withheld if last.blocked_by else last.text
-    same_text = digest_of_message(text, [part.digest for part in last.parts]) == sent
-    if same_place:
-        return same_text or last.rewritten
-    return same_text and recent.unfinished and isinstance(last, UserMessage) and _seq_before_request(recent) is not None
+    if became(message := ask.message(), last := recent.request.entry):
+        return True
+    unanswered = recent.unfinished and isinstance(last, UserMessage) and last.id == recent.turn[0].id
+    return unanswered and digest_of_entry(last) == digest_of(message) and _seq_before_request(recent) is not None
 
 
 def _seq_before_request(recent: Recent) -> int | None:
     """Where the thread stood before the client's last request, if the server made its key."""
-    key = (recent.request and recent.request.key) or ""
-    seq = key.rpartition(":")[2]
-    return int(seq) if key.startswith(KEY_PREFIX) and seq.isdecimal() and len(seq) < 12 else None
+    seq = recent.request_key.rpartition(":")[2]
+    return int(seq) if recent.request_key.startswith(KEY_PREFIX) and seq.isdecimal() and len(seq) < 12 else None
 
 
 def _is_decision(chat: Chat, recent: Recent, ask: Ask) -> bool:
@@ -262,7 +300,9 @@ def _is_decision(chat: Chat, recent: Recent, ask: Ask) -> bool:
     if chat.pauses.for_customer != recent.pending:
         return False
     if ask.previous:
-        return ask.previous == (chat.thread_id, _seq_before_request(recent)) and not recent.staff_came_last
+        thread_id, seq = ask.previous
+        raised_them = seq == _seq_before_request(recent) and recent.answered() > recent.paused_at
+        return thread_id == chat.thread_id and (raised_them or seq > recent.paused_at)
     return all(call.id in ask.last_reply for call in recent.pending)
 
 
