@@ -22,7 +22,8 @@ class Send:
     `earlier` are further new messages, which came just before this one and are answered with it.
     A `detached` request has nobody waiting for it, so it is finished even if this process is not there to do it.
     `seen` is the position up to which the sender had read the thread, if they say. `told` is as in a UserMessage.
-    A detached request that finds the thread busy is refused at once, to be posted, unless it `waits`.
+    A detached request that `waits` is like any other while its process lives: it waits for a busy thread, and a
+    failure is its answer. Otherwise it is refused at once, to be posted, and its turn is retried.
     """
 
     text: str
@@ -71,6 +72,7 @@ class Finish:
     operator: str = ""
     blind: bool = False
     detached: bool = False
+    waits: bool = False
 
     @classmethod
     def of(

@@ -26,5 +26,5 @@ async def finish(run: Run, request: Finish, asked_as: Send | None = None) -> eve
     run.set_values()
     journal.add(*closing.unknown_outcomes(journal.state.turn), *answers)
     if request.operator or request.detached:
-        run.promise_to_finish(for_staff=bool(request.operator))
+        run.promise_to_finish(for_staff=bool(request.operator), retries=not request.waits)
     return await run.run_graph()

@@ -44,7 +44,7 @@ async def send(run: Run, request: Send) -> events.Turn:
     journal, writer, waiting = run.journal, run.writer, _waiting(run)
     may_resend = request.resend and writer.row.is_unfinished and all(one.kind != "message" for one in waiting)
     if may_resend and not _waits_for_staff(run) and await _is_last(run, request):
-        return await finish(run, Finish(detached=request.detached))
+        return await finish(run, Finish(detached=request.detached, waits=request.waits))
     # A message that was posted and is now sent again with its key is served once, as this one.
     repeat = [one for one in waiting if one.kind == "message" and one.name == indexed_key(request.key or "")]
     seen = repeat[0].body["seen"] if repeat else request.seen if request.seen is not None else writer.waited_from
@@ -65,7 +65,7 @@ async def send(run: Run, request: Send) -> events.Turn:
     if unseen:
         raise UnseenPause("The thread has asked something since this message was sent. Read that, and send it again.")
     if request.detached:
-        run.promise_to_finish()
+        run.promise_to_finish(retries=not request.waits)
     _take(run, repeat)
     for key in filter(None, (one.key for one in (*request.earlier, request))):
         writer.take(Mail(journal.thread_id, "message", indexed_key(key)))  # A retry may be posted before this is saved.

@@ -90,7 +90,8 @@ async def _repeat(run: Run, request: TurnRequest, first: Entry, turn: list[Entry
         raise Conflict("The turn that had this idempotency key has been undone. Send it with a new key.")
     last = turn[0].id == run.journal.state.entries[0].id
     if last and run.writer.row.is_unfinished:
-        return await finish(run, Finish(detached=getattr(request, "detached", True)))
+        detached, waits = getattr(request, "detached", True), getattr(request, "waits", False)
+        return await finish(run, Finish(detached=detached, waits=waits))
     outcome = run.outcome(turn)
     if outcome.status not in CLOSED and not (last and run.status in PAUSED):
         raise Conflict("The turn that had this idempotency key was left unfinished, and the thread has moved on.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from swarm import events
+from swarm.graph.calls.callers import Callers, called_by, current
 from swarm.graph.checks.guardrails import checked_error
 from swarm.graph.journal import Rehearsal, isolated
 from swarm.graph.members.person import staff
@@ -81,8 +82,9 @@ class Run:
         if row.is_unfinished and (resume := next((one for one in writer.mail if one.kind == "resume"), None)):
             self.promise = recovery.Promise(**resume.body)
 
-    def promise_to_finish(self, for_staff: bool = False) -> None:
-        self.promise = self.promise or recovery.Promise()
+    def promise_to_finish(self, for_staff: bool = False, retries: bool = True) -> None:
+        self.promise = self.promise or recovery.Promise(retries=retries)
+        self.promise.retries |= retries
         self.promise.staff |= for_staff
 
     def set_values(self, values: Mapping[str, Any] | None = None) -> None:
@@ -116,7 +118,8 @@ class Run:
             await self._begin()
             # Every step is in the transcript before it counts, so the checkpoint is needed only at the end.
             running = graph.ainvoke({"active_agent": journal.state.holder}, config, context=journal, durability="exit")
-            run = asyncio.create_task(running, context=isolated())
+            with called_by(self._callers()):
+                run = asyncio.create_task(running, context=isolated())
             watcher = asyncio.create_task(journal.watch_for_operator(run))
             run.add_done_callback(lambda _: watcher.cancel())
             await run
@@ -141,8 +144,10 @@ class Run:
 
     async def _begin(self) -> None:
         if self.writer.has_promise:  # After a kill, the row of a person's fallback would hold up mail until it is due.
-            self.promise_to_finish()
+            self.promise_to_finish(retries=not self.promise)
         if self.promise:
+            callers = self._callers()
+            self.promise.chain, self.promise.offers = list(callers.chain), dict(callers.offers)
             self.promise.save(self.writer, look_in=recovery.FIRST_LOOK_SECONDS)
             self.running.promised, self.running.for_staff = True, self.promise.staff
         await self.journal.commit("running")
@@ -150,6 +155,11 @@ class Run:
         self.values.clear()
         if self.obstacle:
             raise self.obstacle
+
+    def _callers(self) -> Callers:
+        if self.unattended and self.promise and (self.promise.chain or self.promise.offers):
+            return Callers(tuple(self.promise.chain), self.promise.offers, self.roster)
+        return current()
 
     def _standing(self) -> End:
         state = self.journal.state

@@ -16,7 +16,8 @@ from a2a.utils import errors
 from google.protobuf.json_format import MessageToDict, ParseDict
 from langgraph.types import interrupt
 
-from swarm import Agent, Team, open_chat
+from swarm import Agent, Runtime, Team, open_chat
+from swarm.server.a2a.tasks import StoredTask
 from swarm.support.calls import new_id
 from swarm.testing import ScriptedModel, call, transfer
 from tests.helpers.common import until
@@ -193,7 +194,7 @@ def test_another_replica_follows_a_task_to_its_typed_answer(serve, provider):
     assert last.status_update.status.state == TaskState.TASK_STATE_COMPLETED
 
 
-def test_a_task_whose_process_died_has_failed_and_its_message_carries_it_on(serve):
+def test_an_interrupted_task_that_no_server_will_take_up_has_failed_and_its_message_carries_it_on(serve):
     replica = serve(shop(), shop=[RuntimeError("down"), "Hi."])
     task = send(replica, "Hello", message_id="m")
     with replica.runtime.store.database.transaction(write=True) as sql:
@@ -202,6 +203,42 @@ def test_a_task_whose_process_died_has_failed_and_its_message_carries_it_on(serv
     assert status.state == TaskState.TASK_STATE_FAILED and "interrupted" in status.message.parts[0].text
     again = send(replica, "Hello", message_id="m")
     assert (again.id, said(again)) == (task.id, ["Hi."])
+
+
+def test_a_task_is_working_while_it_waits_for_another_server_to_take_it_up(serve, provider):
+    hold = threading.Event()
+    provider.script(shop=[Answer("Never said.", hold=hold), "Hi."])
+    first = serve(shop())
+    task = send(first, "Hello", polling=True)
+    until(lambda: provider.requests)
+    first.stop()
+    with Runtime(shop(), db="served.db") as runtime:
+        stored = StoredTask.at(runtime, task.context_id, 1, runtime.store.get(task.context_id).owner)
+        assert (stored.thread.status, stored.state) == ("cancelled", TaskState.TASK_STATE_WORKING)
+    second = serve(shop())
+    until(lambda: get(second, task.id).status.state == TaskState.TASK_STATE_COMPLETED)
+    assert said(get(second, task.id)) == ["Hi."]
+    hold.set()
+
+
+def test_a_task_brings_what_events_said_and_its_message_answers_no_unseen_question(serve):
+    replica = serve(shop(), shop=["Hi.", "It has shipped.", "Yes.", "A gift!", call("choose"), "Red.", "Nine.", "Bye."])
+
+    def notify(text):
+        replica.act("notify", thread="c", text=text)
+
+    send(replica, "Hello", context_id="c")
+    notify("PRIVATE shipped")
+    assert said(send(replica, "Any news?", context_id="c")) == ["It has shipped.", "Yes."]
+    notify("PRIVATE gift")
+    notify("PRIVATE colour")
+    for _ in range(2):
+        task = send(replica, "When do you open?", context_id="c", message_id="m")
+        assert (said(task), asked(task), "PRIVATE" in str(task)) == (["A gift!"], "Which colour?", False)
+    assert said(send(replica, "red", task_id=task.id)) == ["A gift!", "Red."]
+    until(lambda: replica.get("threads/c")["messages"][-1]["content"] == "Nine.")
+    assert said(send(replica, "Thanks", context_id="c")) == ["Nine.", "Bye."]
+    assert said(send(replica, "When do you open?", context_id="c", message_id="m")) == ["Nine."]
 
 
 def test_a_file_is_taken_inline_and_never_fetched(serve):
@@ -327,7 +364,14 @@ def test_two_servers_hand_a_conversation_back_and_forth_through_a_kill(provider,
     victim.process.wait()
     asking.join()
     hold.set()
+    if victim is depot:
+        provider.rule = lambda seen: (
+            "Taken up." if len(provider.to("parcels")) == 4 and seen.agent == "parcels" else None
+        )
     victim.start()
+    if victim is depot:  # The task is taken up with nobody asking, and can still be handed back.
+        until(lambda: len(provider.to("parcels")) == 4)
+        assert "return_to_caller" in provider.to("parcels")[-1].tools
     assert error in lost[0]
     assert desk.say("Reroute it.") == (["desk", "depot"], "depot did not finish: outcome unknown.")
     assert desk.say("Did it work?") == (["desk", "depot"], "It was not rerouted.")

@@ -15,7 +15,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.helpers.common import DESK, until
-from tests.helpers.provider import TOKENS_IN, Answer, hand, tool
+from tests.helpers.provider import TOKENS_IN, Answer, hand, refuse, tool
 from tests.server.test_attaching import PNG
 
 CUSTOMER, ANN = "token-of-the-shop-front", "token-of-ann-the-operator"
@@ -373,3 +373,33 @@ def test_a_user_attaches_files_is_remembered_and_is_erased(team, swarm, provider
     press(page, "Erase user")
     press(page, "Erase for good")
     expect(page.get_by_text("Erased 1 thread and 0 facts.")).to_be_visible()
+
+
+@pytest.mark.slow
+def test_messages_wait_while_a_turn_runs_and_staff_see_events_timers_and_failures(team, provider, swarm, visit):
+    url, hold = console_of(swarm.start("serve", "--port", 0)), threading.Event()
+    provider.script(front=[Answer("One moment.", hold=hold), "Noted.", "It is paid.", *[refuse(400, "Refused")] * 2])
+    customer, staff = visit(url), visit(url)
+    customer.goto(f"{url}#/chat/t")
+    say(customer, "Hello")
+    until(lambda: provider.requests)
+    say(customer, "It is order 7")
+    expect(customer.get_by_role("group", name="Mailbox")).to_contain_text("It is order 7")
+    hold.set()
+    expect(customer.get_by_role("log")).to_contain_text("Noted.")
+    expect(customer.get_by_role("group", name="Mailbox")).to_be_empty()
+    for body in ({"text": "Ask about the parcel", "after": 3600}, {"text": "The bank has paid R-31"}):
+        httpx2.post(f"{url}v1/threads/t/notify", json=body).raise_for_status()
+    expect(customer.get_by_role("log")).to_contain_text("It is paid.")
+    say(customer, "Thanks, and order 8?")
+    expect(customer.get_by_role("log")).to_contain_text("passed to a member of staff")
+    expect(customer.locator("body")).not_to_contain_text(re.compile("R-31|the parcel"))
+    staff.goto(f"{url}#/inbox/t")
+    expect(staff.get_by_role("navigation", name="Waiting threads")).to_contain_text("Failure")
+    expect(staff.get_by_role("log")).to_contain_text("The bank has paid R-31")
+    press(staff, "Cancel timer")
+    expect(staff.get_by_role("group", name="Mailbox")).to_be_empty()
+    press(staff, "Take over")
+    say(staff, "Order 8 is on its way.", "Reply to the customer")
+    expect(customer.get_by_role("log")).to_contain_text("Order 8 is on its way.")
+    expect(staff.get_by_role("navigation", name="Waiting threads")).not_to_contain_text("Failure")

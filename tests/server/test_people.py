@@ -10,7 +10,7 @@ import pytest
 
 from swarm import Agent, Team, open_chat
 from swarm.server.access import Access
-from swarm.storage import cancellations
+from swarm.storage import mail
 from swarm.support.errors import UsageError
 from swarm.support.secrets import redact, remember_keys
 from swarm.team.settings import Guardrails
@@ -164,18 +164,18 @@ def test_another_replica_cancels_the_turn_that_it_saw_and_no_work_of_staff(serve
     server.post("threads/t/messages", ANN, 202, text="One")
     until(lambda: provider.requests)
     store = server.runtime.store
-    late = cancellations.Cancellation("late", "t", store.get("t").last_seq, by_staff=1)
+    late = mail.Mail("t", "cancel", body={"seq": store.get("t").last_seq, "staff": True}, due=time.time() + 600)
     assert (other.post("threads/t/cancel"), other.post("threads/t/cancel")) == (
         {"cancelled": True},
         {"cancelled": False},
     )
     until(lambda: other.post("threads/t/takeover", KIM)["taken"])
     server.post("threads/t/reply", KIM, 202, hand_to="money", task="Go on")
-    cancellations.post(store.database, late)
+    mail.ask_to_cancel(store.database, store.get("t"), late)
     refused = other.post("threads/t/cancel", ANN)
     assert (refused["cancelled"], "staff" in refused["reason"], store.get("t").status) == (False, True, "running")
     assert other.post("threads/t/cancel", KIM) == {"cancelled": True}
-    assert cancellations.waiting(store.database) == [late]
+    assert [one.name for one in mail.cancellations(store.database.read)] == [late.name]
     gate.set()
 
 
@@ -185,7 +185,8 @@ def test_a_cancellation_passes_a_waiting_request_and_reaches_a_replica_that_drai
     server.post("threads/t/messages", ANN, 202, text="One")
     with ThreadPoolExecutor() as pool:
         pool.submit(server.stop)
-        pool.submit(other.ask, "POST", "threads/t/messages", ANN, {"text": "Two"})
+        waits = {"messages": [{"role": "user", "content": "Two"}]}
+        pool.submit(other.ask, "POST", "chat/completions", ANN, waits, {"x-thread-id": "t"})
         until(lambda: other.service.turns.of("t"))
         assert (other.post("threads/t/cancel"), other.runtime.store.get("t").status) == (
             {"cancelled": True},

@@ -138,4 +138,4 @@ def test_a_completion_reads_its_thread_in_one_transaction(server, monkeypatch):
     monkeypatch.setattr(database, "transaction", counted)
     for number in range(3):
         say(server, f"Message {number}", idempotency_key=str(number))
-    assert [name for name in callers if name != "swarm.server.upkeep"] == ["swarm.server.clients.catch_up"] * 3
+    assert [name for name in callers if name != "swarm.server.upkeep"] == ["swarm.server.clients.recent"] * 3

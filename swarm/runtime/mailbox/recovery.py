@@ -1,7 +1,7 @@
 """The promise to finish a turn that nobody waits for: when it is tried again, and when staff get it."""
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from swarm.log.entries import Apology, End, Entry
 from swarm.storage import mail
@@ -19,11 +19,18 @@ MOST_CRASHES = 5
 
 @dataclass
 class Promise:
-    """It is the body of the thread's "resume" row. A customer cannot stop the work if it is `staff`'s."""
+    """It is the body of the thread's "resume" row. A customer cannot stop the work if it is `staff`'s.
+
+    Unless it `retries`, it holds only if the process stops, because the sender is told of a failure.
+    `chain` and `offers` are those of the teams that called, so that a turn that is taken up cannot loop among them.
+    """
 
     staff: bool = False
     failures: int = 0
     crashes: int = 0
+    retries: bool = True
+    chain: list[str] = field(default_factory=list)
+    offers: dict[str, str] = field(default_factory=dict)
 
     def save(self, writer: Writer, retry_in: float = 0, look_in: float = 0) -> None:
         now = time.time()
@@ -40,7 +47,8 @@ def drop_promise(writer: Writer) -> None:
 async def after_failure(writer: Writer, promise: Promise | None, end: End, lasting: bool) -> list[Entry]:
     """Schedule the next try, and return what the customer is told. A thread that is in the inbox stays there."""
     since = await writer.in_inbox_since()
-    if not (promise or since):
+    if not ((promise and promise.retries) or since):
+        drop_promise(writer)
         return []  # The caller has been waiting, and is given the error.
     promise = promise or Promise()
     promise.failures, promise.crashes = promise.failures + 1, 0

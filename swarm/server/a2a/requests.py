@@ -105,7 +105,7 @@ class Incoming:
         return CatchUp(self.chat, self.runtime.store, self.owner).or_posted(stream_of(self.chat, request), request)
 
     def _finish(self, decisions: dict[str, Any] | None = None, key: str | None = None) -> Stream:
-        return stream_of(self.chat, replace(Finish.of(None, decisions, None, key, None), detached=True))
+        return stream_of(self.chat, replace(Finish.of(None, decisions, None, key, None), detached=True, waits=True))
 
     @cached_property
     def _recent(self) -> Recent | None:

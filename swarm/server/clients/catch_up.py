@@ -90,7 +90,8 @@ class CatchUp:
                     async for event in stream:
                         yield event
                 return
-            recent = await in_thread(self.read) or recent
+            now = await in_thread(self.read)
+            recent = now or recent
         # An event's turn that has not ended is no answer to the client, and the mailbox will finish it.
         turns = reversed(turns_in(recent.rows))
         ended = (one for one in turns if any(map(from_client, one)) or last_end(one).status in (*CLOSED, *PAUSED))

@@ -247,7 +247,8 @@ class Conversation:
         new = new_among(earlier, ask.last_reply, self.store.entries(recent.row.thread_id), posted) if earlier else []
         seen = recent.seen(key=key)
         if ask.last_reply and len(new) < len(earlier):  # The client keeps replies, and has none to its last message.
-            seen = recent.answered(recent.request.seq if recent.request and not posted else LAST)
+            was_served = len(earlier) - len(new) > len(posted)
+            seen = recent.answered(recent.request.seq if recent.request and was_served else LAST)
         return replace(request, earlier=new, seen=seen)
 
     def _regeneration(self, recent: Recent, ask: Ask, request: Send) -> Send | None:

@@ -40,7 +40,7 @@ async function markWrong(trace) {
 
 /** `when` and `run` get the thread. */
 export const THREAD_ACTIONS = [
-  { label: "Open in inbox", when: (thread) => ["needs_human", "needs_approval"].includes(thread.status),
+  { label: "Open in inbox", when: (thread) => ["needs_human", "needs_approval", "failed"].includes(thread.status),
     run: (thread) => go("inbox", thread.thread_id) },
   { label: "Take over", when: (thread) => thread.status !== "needs_human", run: (thread) => takeOver(thread.thread_id) },
   { label: "Fork", run: (thread) => fork(thread.thread_id) },

@@ -59,7 +59,7 @@ export function answering(live, sent) {
       sent();
     },
   });
-  const why = h("span", {}, "The agents have this thread. To reply, take it over.");
+  const why = h("span");
   const offer = h("div.offer", {}, why, button("Take over", () => takeOver(live.id)));
   const tabs = ["Reply", "Note"].map((label) =>
     h("button", { type: "button", onclick: () => choose(label) }, label));
@@ -86,6 +86,7 @@ export function answering(live, sent) {
   note.classList.add("private");
   live.listen((event) => {
     if (event.type !== "state") return;
+    why.textContent = `${live.thread?.status === "failed" ? "The agents could not answer" : "The agents have this thread"}. To reply, take it over.`;
     held = live.thread?.status === "needs_human" || Boolean(live.thread?.hand_to?.length) || (held && live.running);
     draw();
   });

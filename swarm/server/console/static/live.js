@@ -1,7 +1,7 @@
 import { backOff, insist, session, stream, threadPath, visible } from "./api.js";
 import { report } from "./dom.js";
 
-const MOVES_ON = ["user", "message", "handoff", "tool_call", "tool_result"];
+const MOVES_ON = ["user", "event", "message", "handoff", "tool_call", "tool_result"];
 
 /**
  * A thread as it happens. Listeners get every event of the server's, with `fresh` false for those of the past, and:
@@ -97,7 +97,8 @@ export class LiveThread {
     if (event.type === "turn") this.running = false;
     else if (MOVES_ON.includes(event.type)) this.running = true;
     this.#tell(event, fresh);
-    if (fresh && (event.type === "turn" || (event.seq && !this.thread))) this.refresh().catch(report);
+    const tookMail = ["user", "event"].includes(event.type) && this.thread?.mailbox.length;
+    if (fresh && (event.type === "turn" || tookMail || (event.seq && !this.thread))) this.refresh().catch(report);
   }
 
   #tell(event, fresh) {

@@ -5,7 +5,7 @@ import { button, h, icon, redraw } from "./dom.js";
 
 const STALLED_MS = 30_000;
 
-export const carryOn = (live) => api(threadPath(live.id, "/finish"), { body: { detach: true }, staff: live.staff });
+const carryOn = (live) => api(threadPath(live.id, "/finish"), { body: { detach: true }, staff: live.staff });
 
 export function progress(live) {
   const element = h("div", { role: "status" });

@@ -1,5 +1,6 @@
 // A thread's events as a conversation.
 
+import { session } from "./api.js";
 import { attached } from "./attachments.js";
 import { announce, fill, h, icon } from "./dom.js";
 import { badge, callText, clock, duration, REASONS } from "./format.js";
@@ -62,6 +63,9 @@ export function transcript(live, ...footer) {
       add(bubble(kind, who, event, [attached(live, event.attachments), text && verbatim(text)], blocked));
       if (fresh && live.staff) announce(`Customer: ${event.text}`);
     },
+    event(event) {
+      if (live.staff) add(bubble("note", event.tool ? `Result of ${event.tool}` : "Application", event, verbatim(event.text), badge("Event")));
+    },
     text(event) {
       if (event.branch) return;
       if (!writing) {
@@ -85,7 +89,7 @@ export function transcript(live, ...footer) {
       withdraw();
       const marks = [event.human && badge("Person", "good"), event.blocked_by && badge("Blocked", "bad")];
       const kind = event.human && live.staff ? "own" : "agent";
-      add(bubble(kind, event.by || event.agent, event, prose(event.text), marks));
+      add(bubble(kind, event.by || event.agent || session.team.name, event, prose(event.text), marks));
       if (event.withheld) add(bubble("note", `Withheld by ${event.blocked_by}`, {}, verbatim(event.withheld)));
       if (fresh) announce(`${event.agent}: ${event.text}`);
     },

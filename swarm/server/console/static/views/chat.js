@@ -1,13 +1,14 @@
 // The conversation as its end user sees it.
 
-import { api, insist, newId, session, sleep, threadPath } from "../api.js";
+import { api, insist, newId, session, threadPath } from "../api.js";
 import { approvals } from "../approvals.js";
 import { picker } from "../attachments.js";
 import { composer } from "../composer.js";
 import { ask, button, empty, field, fill, h, icon, redraw, report, toast } from "../dom.js";
 import { since, titleOf } from "../format.js";
 import { LiveThread } from "../live.js";
-import { carryOn, progress } from "../progress.js";
+import { mailbox } from "../mailbox.js";
+import { progress } from "../progress.js";
 import { ringPanel } from "../ring.js";
 import { go, href } from "../routes.js";
 import { load, save } from "../saved.js";
@@ -18,12 +19,6 @@ const PAGE = 50;
 async function stop(live) {
   const { reason } = await api(threadPath(live.id, "/cancel"), { body: {} });
   if (reason && live.running) toast(reason, "error");
-}
-
-/** The replica that ran the turn may have died. If it has not, it holds the thread, and this request is refused. */
-async function recover(live) {
-  await sleep(1000);
-  if (live.running && !live.signal.aborted) await carryOn(live).catch(() => {});
 }
 
 async function chooseUser() {
@@ -43,7 +38,7 @@ function conversation(live, toggles) {
       button("Say who you are", chooseUser));
   }
   const files = picker(live);
-  const log = transcript(live, welcome, approvals(live), progress(live));
+  const log = transcript(live, welcome, approvals(live), progress(live), mailbox(live));
   const stopper = button("Stop", () => stop(live).then(() => box.input.focus()));
   const box = composer(live, {
     name: "chat",
@@ -58,12 +53,12 @@ function conversation(live, toggles) {
     sent(request) {
       files.sent(request.body.attachments ?? []);
       log.follow();
+      live.refresh().catch(report); // A message that waits in the mailbox sends no event.
     },
   });
   welcome.hidden = stopper.hidden = true;
   live.listen((event) => {
     if (event.type === "state") title.textContent = live.thread ? titleOf(live.thread) : "New conversation";
-    if (event.type === "resumed") recover(live);
     welcome.hidden = !live.loaded || live.seq > 0;
     stopper.hidden = !live.running;
   });

@@ -5,6 +5,7 @@ import { approvals } from "../approvals.js";
 import { button, empty, fill, h, icon, redraw } from "../dom.js";
 import { badge, since, statusBadge, titleOf } from "../format.js";
 import { LiveThread } from "../live.js";
+import { mailbox } from "../mailbox.js";
 import { progress } from "../progress.js";
 import { ringPanel } from "../ring.js";
 import { href } from "../routes.js";
@@ -13,13 +14,14 @@ import { canShowMore, readInbox, showMore, waiting } from "../waiting.js";
 
 function need(row) {
   if (row.answered) return badge("Answered");
+  if (row.waits_for === "failure") return badge("Failure", "bad");
   return row.waits_for === "approval" ? badge("Approval", "warn") : badge("Reply", "accent");
 }
 
 function conversation(live) {
   const [title, status] = [h("h2", { tabindex: -1 }, live.id), h("span")];
   const missing = Object.assign(empty("inbox", "There is no such thread"), { hidden: true });
-  const log = transcript(live, missing, approvals(live), progress(live));
+  const log = transcript(live, missing, approvals(live), progress(live), mailbox(live));
   live.listen((event) => {
     if (event.type !== "state") return;
     missing.hidden = Boolean(live.thread);
@@ -48,7 +50,7 @@ function create(signal) {
   function draw() {
     const { rows } = waiting;
     more.hidden = !canShowMore();
-    const clear = () => h("li", {}, empty("check", "Nothing waits", "Approvals and requests for a person appear here."));
+    const clear = () => h("li", {}, empty("check", "Nothing waits", "Approvals, requests for a person and failures appear here."));
     if (rows) redraw(list, [rows, current], () => (rows.length ? rows.map(item) : clear()));
   }
 
