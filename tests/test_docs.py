@@ -39,6 +39,8 @@ TOPICS = {
 
 def shop_model(seen):
     """Knows just enough to serve the shop of the examples."""
+    if "[Event from" in seen.last["content"]:
+        return "There is news."
     said = [message["content"] for message in seen.body["messages"] if message["role"] == "user"]
     asked = next((text for text in reversed(said) if "hands the conversation" not in text), "")
     agent, name = next((served for topic, served in TOPICS.items() if topic in asked), ("", ""))

@@ -175,6 +175,7 @@ def test_the_repl_serves_mail_above_what_is_being_typed(repl, provider):  # noqa
     with open_chat(thread="t") as chat:
         chat.post_event("Ask", after=0.2)
     terminal.see("There are 41.\n\ndesk\nDid it come?\n\nyou → desk › Half a")
-    terminal.say(" thought")
+    terminal.submit(" thought")
+    terminal.prompt()
     assert provider.requests[-1].last["content"] == "Half a thought"
     assert terminal.leave() == 0

@@ -109,7 +109,7 @@ def test_prune_takes_all_of_an_idle_thread_and_keeps_those_that_are_needed(store
     for name, days in [("young", 89), ("running", 100), ("waiting", 100)]:
         put(store, name, days=days)
     with store.database.transaction(write=True) as sql:
-        inbox.set_wait(sql, "waiting", {"kind": "human", "since": 1.0, "due": None})
+        inbox.set_wait(sql, ThreadRow("waiting"), {"kind": "human", "since": 1.0, "due": None})
     tables = ["swarm_entries", "swarm_items", "swarm_blobs", "swarm_terms" if "://" in db else "swarm_terms_0"]
     assert all(query(db, f"SELECT 1 FROM {table}") for table in tables)
 
@@ -123,10 +123,8 @@ def test_prune_takes_all_of_an_idle_thread_and_keeps_those_that_are_needed(store
     monkeypatch.setattr(retention, "THREADS_AT_ONCE", 2)
     _, notes = threads("prune", "--older-than", "90d", "--yes")
     release()
-    assert (
-        notes
-        == "Deleted 2 threads.\nKept 1 in use: running\nKept 1 waiting for staff, a timer or another try: waiting\n"
-    )
+    kept = "Kept 1 in use: running\nKept 1 waiting for staff, a timer or another try: waiting\n"
+    assert notes == f"Deleted 2 threads.\n{kept}"
     assert names(store) == {"young", "running", "waiting"}
     assert not any(query(db, f"SELECT 1 FROM {table}") for table in [*tables, "checkpoints"])
 

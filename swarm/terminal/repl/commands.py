@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from swarm.documents.attachments import read_all
 from swarm.log.closing import require_no_staff
-from swarm.log.entries import Started, is_users_message, parts_in
+from swarm.log.entries import Started, opening_messages, parts_in
 from swarm.log.views.reading import messages_in, rows_for
 from swarm.log.views.trace import traces_in
 from swarm.runtime.mailbox.listing import waiting_in
@@ -163,8 +163,7 @@ def _retry(session: Session, answer: str) -> None:
         session.output.note(f"Not retried, since that turn ran {tools}. `/retry yes` does it anyway.", "yellow")
         return
     turn = (row.entry for row in session.store.entries(session.chat.thread_id, last_turns=1))
-    parts = parts_in(entry for entry in turn if is_users_message(entry) and not getattr(entry, "since", 0))
-    files = read_all([(part.name, session.chat.attachment(part.digest)) for part in parts])
+    files = read_all([(part.name, session.chat.attachment(part.digest)) for part in parts_in(opening_messages(turn))])
     session.converse(session.chat.stream(session.chat.undo(), attach=files))
 
 
