@@ -47,7 +47,7 @@ function conversation(live, toggles) {
     above: files.list,
     beside: [files.controls, stopper],
     prepare(text) {
-      const body = { text, attachments: files.files(), user: load("user") };
+      const body = { text, attachments: files.files(), user: load("user"), after: live.seq };
       return (text || body.attachments.length > 0) && { action: "messages", body };
     },
     sent(request) {
