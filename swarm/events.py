@@ -16,6 +16,7 @@ __all__ = [
     "Notice",
     "Progress",
     "Retry",
+    "Shown",
     "Status",
     "Text",
     "ToolCall",
@@ -92,6 +93,15 @@ class ToolResult(_Saved):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Shown(_Saved):
+    """The result of a tool in `show`, for the customer. It has passed the output guardrails."""
+
+    agent: str
+    tool: str
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Progress:
     """What a running tool or a compiled agent wrote to LangGraph's stream writer, as `data` and as text. Not saved."""
 
@@ -158,4 +168,4 @@ class Turn(_Saved):
         return {key: value for key, value in asdict(plain).items() if key != "seq"}
 
 
-Event = Text | Message | Handoff | ToolCall | ToolResult | Progress | Retry | Notice | Turn
+Event = Text | Message | Handoff | ToolCall | ToolResult | Shown | Progress | Retry | Notice | Turn

@@ -1,5 +1,6 @@
 """What a paused turn waits for. `Turn.pending`, JSON and the stored format hold the same as plain dicts."""
 
+import re
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
@@ -33,6 +34,12 @@ class Approval(PausedCall):
 
     def __str__(self) -> str:
         return self.description or f"{self.tool} {to_json(self.arguments or {})}"
+
+    @property
+    def sentence(self) -> str:
+        """The request as a customer reads it. Without a description, it has the tool's name and every argument."""
+        details = f", with {_in_words(self.arguments)}" if self.arguments else ""
+        return self.description or f"Shall I go ahead and {_spaced(self.tool or 'continue')}{details}?"
 
     def as_dict(self) -> dict[str, Any]:
         return super().as_dict() | ({"description": self.description} if self.description else {})
@@ -81,6 +88,25 @@ class Pauses(tuple[Approval | Question, ...]):
     @property
     def for_operator(self) -> "Pauses":
         return Pauses(call for call in self if call.for_operator)
+
+
+def _spaced(name: str) -> str:
+    return re.sub(r"[_-]+|(?<=[a-z])(?=[A-Z])", " ", name).strip().lower()
+
+
+def _in_words(value: Any, nested: bool = False) -> str:
+    """Text that is more than one word is quoted, so that no argument can pass for the rest of the sentence."""
+    if isinstance(value, dict | list) and value:
+        if named := isinstance(value, dict):
+            labels = {key: _spaced(key) if key.isidentifier() else to_json(key) for key in value}
+            parts = [f"{label} {_in_words(value[key], True)}" for key, label in labels.items()]
+        else:
+            parts = [_in_words(item, True) for item in value]
+        listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+        return f"({listed})" if nested and (named or len(parts) > 1) else listed
+    if isinstance(value, str):
+        return value if re.fullmatch(r"[\w#@./:+-]+", value) else to_json(value)
+    return "yes" if value is True else "no" if value is False else "none" if value in (None, [], {}) else str(value)
 
 
 def _from_dict(call: Mapping[str, Any]) -> Approval | Question:

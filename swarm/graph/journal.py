@@ -89,6 +89,7 @@ class Journal(ABC):
         self.model_calls: set[Timeout] = set()  # the deadline of each that is running, by which a takeover ends it
         self.summarising = Lock()  # workers run side by side, and each summary must take in the one before
         self._blobs: dict[str, bytes] = {}
+        self.unbilled = 0.0  # what the added entries cost, until that is counted against the user's limit
         self._unsaved: list[Stored] = []
         self._unannounced: list[events.Event] = []
 
@@ -105,6 +106,7 @@ class Journal(ABC):
             self._unsaved.append(stored := clean(dump(given)))
             self.state.apply(entry := load(stored))
             self.seq += 1
+            self.unbilled += entry.usage.counted_cost if entry.usage else 0
             if announce:
                 self._unannounced += self.state.events_of(entry, self.seq)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from swarm.documents.attachments import Attachable, Attachment, read_all
+from swarm.graph.plain_verdict import plain_verdict
 from swarm.log.entries import Entry, Resumed, parts_in
 from swarm.support.errors import UsageError
 from swarm.support.text import clean
@@ -24,6 +25,8 @@ class Send:
     `seen` is the position up to which the sender had read the thread, if they say. `told` is as in a UserMessage.
     A detached request that `waits` is like any other while its process lives: it waits for a busy thread, and a
     failure is its answer. Otherwise it is refused at once, to be posted, and its turn is retried.
+    With `decides`, a plain yes or no decides the approvals that the sender has been shown. It is `sure` if `seen`
+    is the sender's own word, so that a yes cannot be a repeat.
     """
 
     text: str
@@ -36,6 +39,8 @@ class Send:
     seen: int | None = None
     told: int = 0
     waits: bool = False
+    sure: bool = False
+    decides: bool = False
 
     @classmethod
     def of(cls, text: str, attach: Sequence[Attachable] = (), key: str | None = None, **more: Any) -> "Send":
@@ -43,6 +48,10 @@ class Send:
         files = read_all(attach)
         check_message(text, bool(files))
         return cls(text, checked_key(key), attach=files, **more)
+
+    @property
+    def is_plain_verdict(self) -> bool:
+        return self.decides and not (self.attach or self.earlier) and plain_verdict(self.text) is not None
 
 
 @dataclass(frozen=True)
@@ -83,6 +92,12 @@ class Finish:
         if answer is not None:
             check_message(answer)
         return cls(approve, decisions or {}, answer, checked_key(key), operator=operator or "")
+
+    @property
+    def only_decides(self) -> bool:
+        """Whether it says yes or no, and has no words for a model to read."""
+        verdicts = [*self.decisions.values(), *([] if self.approve is None else [self.approve])]
+        return bool(verdicts) and self.answer is None and all(isinstance(verdict, bool) for verdict in verdicts)
 
 
 @dataclass(frozen=True)

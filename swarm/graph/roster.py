@@ -147,6 +147,13 @@ class Roster:
         return unique(guardrail for member in self.members.values() for guardrail in member.hooks.input)
 
     @cached_property
+    def daily_limits(self) -> dict[str, float]:
+        """The lowest that the team or a nested team declares."""
+        declared: list[Any] = [limits for member in self.members.values() for limits in member.budgets]
+        keys = {"user_messages", "user_cost", "visitor_messages"}.intersection(set().union(*declared))
+        return {key: min(limits[key] for limits in declared if key in limits) for key in keys}
+
+    @cached_property
     def checks_output(self) -> bool:
         return any(member.hooks.output for member in self.members.values())
 

@@ -21,7 +21,7 @@ from swarm.graph.roster import Member, Roster
 from swarm.graph.user_code.ambient import graph_state, runtime_for, surroundings
 from swarm.graph.user_code.hooks import wrapped
 from swarm.log.closing import TAKEN_OVER
-from swarm.log.entries import AppEvent, Changed, Entry, Outcome, Pause, Started, ToolResult
+from swarm.log.entries import AppEvent, Changed, Entry, Outcome, Pause, ShownResult, Started, ToolResult
 from swarm.log.state import thread_changes
 from swarm.log.turn_state import Branch
 from swarm.support.calls import Call
@@ -56,6 +56,7 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
         return journal.update()
 
     timers: list[Timer] = []
+    shown: list[Entry] = []
 
     async def live() -> list[Entry]:
         began = time.monotonic()
@@ -69,13 +70,16 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
         # A tool that timed out may still be changing its copy of the thread.
         if outcome != "unknown" and (member.tools[call.name].access == "write" or given.values or given.notes):
             _note_changes(entry, thread, given, *before)
+        if outcome == "ok" and call.name in member.agent.show and not entry.direct:
+            text = clip(redact(str(given.text)), member.limits["result_characters"])
+            shown.append(ShownResult(text=text, agent=member.name, tool=call.name, parts=entry.parts))
         timers.extend(thread.timers or () if outcome != "unknown" else ())
         return [entry]
 
     async def in_background(its_timers: list[Timer]) -> list[Entry]:
         [result] = await live()
         its_timers += timers
-        return _with_result(event, result)
+        return [*_with_result(event, result), *await _showable(member, journal, shown)]
 
     if call.name in member.agent.background and journal.mailbox and not journal.rehearsal:
         event = AppEvent(agent=member.name, call=call.id, tool=call.name, arguments=call.arguments)
@@ -88,7 +92,14 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
     await journal.record(*entries)
     if journal.cancellation:  # The tool was given time to end. Nothing else is.
         raise asyncio.CancelledError
+    if shown:
+        await journal.record(*await _showable(member, journal, shown))
     return journal.update()
+
+
+async def _showable(member: Member, journal: Journal, shown: list[Entry]) -> list[Entry]:
+    """A result that a guardrail blocks is left out. The agent still has it."""
+    return [entry for entry in await checked_entries(member, journal, shown) if not entry.blocked_by]
 
 
 def _with_result(event: AppEvent, result: Entry) -> list[Entry]:

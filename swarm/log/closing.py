@@ -110,9 +110,13 @@ def require_no_staff(turn: Iterable[Entry]) -> None:
             raise Forbidden("The last turn served an event, which would be lost, so only an operator can withdraw it.")
 
 
+def not_approved() -> Notice:
+    return Notice(text="That was not a plain yes, so the request has not been approved.", for_customer=True)
+
+
 def told_again(notice: Notice) -> Notice:
     """A notice about the last turn, for the turn that follows it."""
-    return Notice(text=notice.text, detail=notice.detail)
+    return Notice(text=notice.text, detail=notice.detail, for_customer=notice.for_customer)
 
 
 def work_done(branch: Branch) -> str:

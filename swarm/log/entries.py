@@ -186,6 +186,15 @@ class ToolResult(Entry):
 
 
 @dataclass(slots=True, kw_only=True)
+class ShownResult(Entry):
+    """The customer's copy of a result of a tool in `show`, as the output guardrails left it. No model reads it."""
+
+    kind = "shown"
+    tool: str = ""
+    parts: list[Part] = field(default_factory=list)
+
+
+@dataclass(slots=True, kw_only=True)
 class Changed(Entry):
     """Code other than a tool changed the thread's values or notes, as part of a turn.
 
@@ -369,7 +378,10 @@ class HandOn(Entry):
 
 @dataclass(slots=True, kw_only=True)
 class Resumed(Entry):
-    """A request to finish the turn came with an idempotency key. `digest` tells it from other requests."""
+    """A request to finish the turn came with an idempotency key. `digest` tells it from other requests.
+
+    With a text, it is the user's plain yes or no, and may have no key.
+    """
 
     kind = "resumed"
     key: str = ""
@@ -410,6 +422,7 @@ class Notice(Entry):
     dropped       The queued handoff `call` will not be served.
     clipped       The message is longer than the context.
     unsummarised  A summary could not be had.
+    for_customer  It is worded for a customer. They see no other notice but a guardrail's refusal.
     carried       It arose between two turns, so the next turn tells it again.
     """
 
@@ -420,6 +433,7 @@ class Notice(Entry):
     clipped: bool = False
     unsummarised: bool = False
     carried: bool = False
+    for_customer: bool = False
 
 
 @dataclass(slots=True, kw_only=True)
@@ -479,7 +493,7 @@ class Undo(Entry):
 KINDS: tuple[type[Entry], ...] = (
     *(Entry, UserMessage, AssistantMessage, Partial, Started, ToolResult, Transfer, Task, Pause, Answer),
     *(Resumed, Stop, Failure, Spent, Notice, Summary, SetValues, End, Undo, Changed, Suspended),
-    *(Wait, HeldMessage, PersonMessage, StaffNote, AgentNote, HandOn, Label, AppEvent, Apology),
+    *(Wait, HeldMessage, PersonMessage, StaffNote, AgentNote, HandOn, Label, AppEvent, Apology, ShownResult),
 )
 
 

@@ -27,6 +27,7 @@ from swarm.log.entries import (
     PersonMessage,
     Resumed,
     SetValues,
+    ShownResult,
     StaffNote,
     Started,
     Stop,
@@ -147,7 +148,10 @@ class ThreadState:
             entry = replace(entry, withheld="")
         if isinstance(entry, ToolResult) and entry.artifact is not None:
             entry = replace(entry, artifact=None)
-        if not isinstance(entry, SetValues | Resumed | End | Undo | Label) and type(entry) not in (Entry, StaffNote):
+        if not isinstance(entry, SetValues | Resumed | End | Undo | Label | ShownResult) and type(entry) not in (
+            Entry,
+            StaffNote,
+        ):
             self.entries.append(entry)
             self.turns[-1].tokens += tokens_of(entry)
             if self._turn:
@@ -185,6 +189,8 @@ class ThreadState:
                     branch=branch,
                     seq=seq,
                 )
+            case ShownResult():
+                yield events.Shown(agent=agent, tool=entry.tool, text=entry.text, seq=seq)
             case Notice():
                 yield events.Notice(text=entry.text, seq=seq)
 

@@ -2,9 +2,10 @@
 
 from swarm import events
 from swarm.graph.checks.answers import answers_in, past_guardrails, require_one_meaning
+from swarm.graph.plain_verdict import plain_verdict
 from swarm.graph.requests import Finish, Send, digest_of
 from swarm.log import closing
-from swarm.log.entries import Resumed
+from swarm.log.entries import Pause, Resumed
 from swarm.runtime.turn import Run
 from swarm.storage.rows import CLOSED, PAUSED
 from swarm.support.errors import UsageError
@@ -27,4 +28,23 @@ async def finish(run: Run, request: Finish, asked_as: Send | None = None) -> eve
     journal.add(*closing.unknown_outcomes(journal.state.turn), *answers)
     if request.operator or request.detached:
         run.promise_to_finish(for_staff=bool(request.operator), retries=not request.waits)
+    return await run.run_graph()
+
+
+def own_approvals(run: Run) -> list[Pause]:
+    pauses = run.journal.state.turn.pauses.values() if run.status in PAUSED else ()
+    return [pause for pause in pauses if pause.on_message == "deny"]
+
+
+def may_be_a_repeat(run: Run, text: str) -> bool:
+    """Whether this is a yes that could have been meant for an approval which the turn asked for earlier."""
+    asked = (entry for entry in run.journal.state.entries if isinstance(entry, Pause) and entry.on_message == "deny")
+    return plain_verdict(text) is True and any(pause.call not in run.journal.state.turn.pauses for pause in asked)
+
+
+async def decide_in_words(run: Run, text: str, key: str | None) -> events.Turn:
+    """A plain yes or no decides all the user's approvals. It has too few words for a guardrail to judge."""
+    said = Resumed(text=text, key=key or "", digest=digest_of(Send(text)))
+    run.journal.add(said, *(closing.answer(pause, plain_verdict(text)) for pause in own_approvals(run)))
+    run.set_values()
     return await run.run_graph()

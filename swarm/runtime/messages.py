@@ -28,7 +28,7 @@ from swarm.log.entries import (
     is_users_message,
 )
 from swarm.models.retry import Rejected
-from swarm.runtime.finishing import finish
+from swarm.runtime.finishing import decide_in_words, finish, may_be_a_repeat, own_approvals
 from swarm.runtime.mailbox import recovery
 from swarm.runtime.mailbox.posting import entries_of
 from swarm.runtime.turn import Run
@@ -36,7 +36,7 @@ from swarm.storage.mail import Mail
 from swarm.storage.rows import CLOSED, PAUSED, indexed_key
 from swarm.storage.store import busy
 from swarm.support.background import in_thread
-from swarm.support.errors import UnseenPause, UsageError
+from swarm.support.errors import AmbiguousYes, UnseenPause, UsageError
 
 
 async def send(run: Run, request: Send) -> events.Turn:
@@ -44,6 +44,7 @@ async def send(run: Run, request: Send) -> events.Turn:
     journal, writer, waiting = run.journal, run.writer, _waiting(run)
     may_resend = request.resend and writer.row.is_unfinished and all(one.kind != "message" for one in waiting)
     if may_resend and not _waits_for_staff(run) and await _is_last(run, request):
+        await run.count_messages()
         return await finish(run, Finish(detached=request.detached, waits=request.waits))
     # A message that was posted and is now sent again with its key is served once, as this one.
     repeat = [one for one in waiting if one.kind == "message" and one.name == indexed_key(request.key or "")]
@@ -69,6 +70,12 @@ async def send(run: Run, request: Send) -> events.Turn:
     _take(run, repeat)
     for key in filter(None, (one.key for one in (*request.earlier, request))):
         writer.take(Mail(journal.thread_id, "message", indexed_key(key)))  # A retry may be posted before this is saved.
+    if request.decides and (approvals := own_approvals(run)) and not _question(run):
+        if not request.sure and may_be_a_repeat(run, request.text):
+            raise AmbiguousYes(pause.call for pause in approvals)
+        if request.is_plain_verdict:
+            return await decide_in_words(run, request.text, request.key)
+    await run.count_messages(1 + len(request.earlier) - len(repeat))
     if question := _question(run):
         answer = "\n".join(one.text for one in (*request.earlier, request))
         return await finish(run, Finish(answer=answer, shown=frozenset([question.call])), request)
@@ -104,6 +111,12 @@ async def _serve_waiting(run: Run, waiting: list[Mail]) -> events.Turn | None:
     informed = await _informed(run, waiting)
     if informed and (question := _question(run)):
         return await _answer(run, question, informed[0])
+    if len(informed) == 1 and informed[0].body.get("verdict") and own_approvals(run):
+        [said] = entries_of(informed[0])
+        if informed[0].body.get("sure") or not may_be_a_repeat(run, said.text):
+            _take(run, informed)
+            return await decide_in_words(run, said.text, getattr(said, "key", None))
+        informed = []
     if _waits_for_staff(run):
         return await _hold(run, waiting, None, bool(informed))
     if informed or run.status in CLOSED or not run.journal.state.turn.pauses:
@@ -116,6 +129,7 @@ async def _start(run: Run, waiting: list[Mail], request: Send | None) -> events.
     journal, was_promised = run.journal, run.writer.has_promise and run.writer.row.is_unfinished
     run.unserved_since = await run.writer.in_inbox_since() or (time.time() if was_promised else None)
     told = [entry for entry in journal.state.entries if isinstance(entry, Notice) and entry.carried]
+    told += _not_approved(run, waiting, request)
     told += run.close_turn("a new message came first.")
     if run.promise:
         run.promise.staff = False
@@ -144,6 +158,7 @@ async def _hold(run: Run, waiting: list[Mail], request: Send | None, denies: boo
     run.set_values()
     arrived += await _messages_of(run, request, turn.main.holder)
     run.journal.add(*_joined(run, arrived, time.time()))
+    run.journal.add(*_not_approved(run, waiting, request) if denies else ())
     own = [pause for pause in turn.pauses.values() if pause.on_message == "deny" and denies]
     run.journal.add(*closing.unknown_outcomes(turn), *(closing.answer(pause, False) for pause in own))
     return await run.run_graph()
@@ -164,6 +179,12 @@ async def _answer(run: Run, question: Pause, posted: Mail) -> events.Turn:
         entries.append(replace(answer, parts=said.parts, barred=list(said.barred)))
     run.journal.add(*entries)
     return await run.run_graph()
+
+
+def _not_approved(run: Run, waiting: list[Mail], request: Send | None) -> list[Notice]:
+    """A customer who could have decided in words is told that these words did not."""
+    could = (request and request.decides) or any(one.body.get("decides") for one in waiting)
+    return [closing.not_approved()] if could and own_approvals(run) else []
 
 
 def _waiting(run: Run) -> list[Mail]:

@@ -44,6 +44,7 @@ class OpenThread:
         self._shown: frozenset[str] = frozenset()  # the pending calls that this object last gave its caller
         self._running: set[Running] = set()
         self._closings = 0
+        self._is_customer = False
         self._admit: Admit | None = None
         self._accepted: Callable[[int], None] = lambda seq: None
 
@@ -144,7 +145,7 @@ class OpenThread:
             raise UsageError(f'The thread "{self.thread_id}" has no turns yet.')
 
     def _check_owner(self, row: ThreadRow) -> None:
-        if self._owner not in (None, row.owner):
+        if self._owner not in (None, row.owner) or (self._is_customer and row.user != self._user):
             raise NotFound(f'There is no thread "{self.thread_id}" of yours.')
         if self._user and row.user not in ("", self._user):
             raise OtherUser(f'The thread "{self.thread_id}" belongs to another user. Start a new thread.')
@@ -173,6 +174,7 @@ class OpenThread:
 
 
 Stream = AsyncGenerator[Event, None]
+C = TypeVar("C", bound=OpenThread)
 
 
 def stream_of(chat: OpenThread, request: TurnRequest | ServeMail, rehearsal: "Rehearsal | None" = None) -> Stream:
@@ -186,6 +188,12 @@ async def serve_request(chat: OpenThread, request: Request) -> Any:
 
 async def post(chat: OpenThread, request: Send) -> None:
     await chat._post(request)
+
+
+def as_customer(chat: C) -> C:
+    """From now on the chat finds no thread that is not its user's, even one that has no user."""
+    chat._is_customer = True
+    return chat
 
 
 def runs_of(chat: OpenThread) -> tuple[Running, ...]:

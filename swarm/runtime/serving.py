@@ -79,7 +79,11 @@ async def _serve(run: Run, request: Request) -> Any:
         return await _repeat(run, request, earlier.entry, await run.writer.turn_of(earlier))
     if isinstance(request, Send):
         return await messages.send(run, request)
-    return await (finish(run, request) if isinstance(request, Finish) else _reply(run, request))
+    if isinstance(request, StaffReply):
+        return await _reply(run, request)
+    if not (request.operator or (run.status in PAUSED and request.only_decides)):
+        await run.count_messages()
+    return await finish(run, request)
 
 
 async def _repeat(run: Run, request: TurnRequest, first: Entry, turn: list[Entry] | None) -> events.Turn:
@@ -90,6 +94,8 @@ async def _repeat(run: Run, request: TurnRequest, first: Entry, turn: list[Entry
         raise Conflict("The turn that had this idempotency key has been undone. Send it with a new key.")
     last = turn[0].id == run.journal.state.entries[0].id
     if last and run.writer.row.is_unfinished:
+        if not getattr(request, "operator", ""):
+            await run.count_messages()
         detached, waits = getattr(request, "detached", True), getattr(request, "waits", False)
         return await finish(run, Finish(detached=detached, waits=waits))
     outcome = run.outcome(turn)

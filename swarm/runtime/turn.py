@@ -17,6 +17,7 @@ from swarm.log.entries import End, Entry, Notice, SetValues
 from swarm.log.views.reading import finished_as, outcome_of, typed_answer
 from swarm.models.retry import Rejected, Unusable
 from swarm.pauses import Pauses
+from swarm.runtime import limits
 from swarm.runtime.engine import Compiled, Engine, Running
 from swarm.runtime.mailbox import recovery
 from swarm.runtime.mailbox.jobs import TurnMailbox
@@ -86,6 +87,10 @@ class Run:
         self.promise = self.promise or recovery.Promise(retries=retries)
         self.promise.retries |= retries
         self.promise.staff |= for_staff
+
+    async def count_messages(self, messages: int = 1) -> None:
+        if not self.rehearsal:
+            await limits.count_messages(self.engine.items_in, self.roster, self.writer.row, messages)
 
     def set_values(self, values: Mapping[str, Any] | None = None) -> None:
         """A case that is measured means each value that it sets, also one that it has set before."""
@@ -170,6 +175,8 @@ class Run:
         if self.status != "running":  # Not even the message could be saved.
             return
         end.unattended = self.unattended or bool(self.promise and self.promise.staff)
+        cost, self.journal.unbilled = 0 if self.rehearsal else self.journal.unbilled, 0
+        await limits.count_cost(self.engine.items_in, self.roster, self.writer.row, cost)
         if end.status == "failed":
             self.journal.add(*await recovery.after_failure(self.writer, self.promise, end, lasting))
         elif end.status == "cancelled":

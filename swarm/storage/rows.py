@@ -17,6 +17,7 @@ from swarm.support.text import clean, to_json
 MAX_ID_CHARACTERS = 200
 MAX_KEY_CHARACTERS = 200
 TITLE_CHARACTERS = 60
+VISITOR = "visitor:"  # starts the id of a user who has not signed in
 # A thread in one of these has nothing to finish. "abandoned" is a fork's last turn, when the original's was still open.
 CLOSED = ("done", "limited", "blocked", "abandoned")
 PAUSED = ("needs_approval", "needs_input", "needs_human")

@@ -136,6 +136,12 @@ class Store:
     def mail(self, thread_id: str) -> list[mail.Mail]:
         return mail.of_thread(self.database.read, thread_id)
 
+    def signing_key(self, name: str) -> str:
+        """A secret that is made on first use, and is the same for every process that shares the database."""
+        with self.database.transaction(write=True) as sql:
+            sql("INSERT INTO swarm_keys VALUES (?, ?) ON CONFLICT DO NOTHING", name, secrets.token_hex(32))
+            return str(sql("SELECT secret FROM swarm_keys WHERE name = ?", name)[0][0])
+
     def ask_for(self, thread_id: str, operator: str) -> None:
         """Ask the running turn, in whichever process it is, to hand its thread to an operator."""
         with self.database.transaction(write=True) as sql:

@@ -58,6 +58,14 @@ class ThreadBusy(StorageError):
     """Another writer holds the thread."""
 
 
+class LimitReached(SwarmError):
+    """The user has used all that they may for now. They can try again in `seconds`."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = max(round(seconds), 1)
+
+
 class MailboxFull(SwarmError):
     """The thread has too much unserved mail to take more."""
 

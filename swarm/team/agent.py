@@ -26,6 +26,7 @@ class Agent:
     approve_if   For a tool, f(arguments, thread): False needs no yes, True needs one, and text also describes the call.
     timeouts     Seconds for each tool that should not have `limits.tool_seconds`.
     background   Tools whose call returns at once. The result comes later, as an event.
+    show         Tools whose results a customer sees.
     examples     Requests that it should serve.
     model        A name, a table of model settings, or a LangChain chat model.
     fallback     The agent that takes over when this one keeps failing.
@@ -82,6 +83,7 @@ class Agent:
     a2a: str | None = field(default=None, metadata={"kind": "swarm.graph.members.remote:Remote"})
     a2a_token_env: str | None = None
     background: Sequence[str] = ()
+    show: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not is_agent_name(self.name):

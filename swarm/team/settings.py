@@ -20,7 +20,7 @@ closed = with_config(ConfigDict(extra="forbid"))
 
 @closed
 class Limits(TypedDict, total=False):
-    """Budgets for one turn."""
+    """Budgets for one turn. The last three are for a day: of one user, or of all visitors together."""
 
     model_calls: Count
     handoffs: Annotated[int, Field(ge=0)]
@@ -31,6 +31,9 @@ class Limits(TypedDict, total=False):
     concurrency: Count
     tool_seconds: Amount
     result_characters: Count
+    user_messages: Count
+    user_cost: Amount
+    visitor_messages: Count
 
 
 DEFAULT_LIMITS = Limits(

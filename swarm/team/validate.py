@@ -33,6 +33,8 @@ def check_tool_names(member: ResolvedAgent, tools: Iterable[str], where: str) ->
         require(name, tools, f"{where}.approve_if", "one of its tools")
     for name in agent.timeouts:
         require(name, tools, f"{where}.timeouts", "one of its tools")
+    for name in agent.show:
+        require(name, tools, f"{where}.show", "one of its tools")
     for name in agent.background:
         require(name, tools, f"{where}.background", "one of its tools")
         if name in member.own_handoffs.values() or (name in member.tools and member.tools[name].direct):

@@ -8,7 +8,17 @@ from swarm.graph.checks.check import REFUSAL, Check, functions_and_rules
 from swarm.graph.checks.files import checked_files
 from swarm.graph.journal import Journal
 from swarm.graph.roster import Member, Roster
-from swarm.log.entries import BLOCKED_MESSAGE, AssistantMessage, Entry, Pause, Spent, Stop, ToolResult, UserMessage
+from swarm.log.entries import (
+    BLOCKED_MESSAGE,
+    AssistantMessage,
+    Entry,
+    Pause,
+    ShownResult,
+    Spent,
+    Stop,
+    ToolResult,
+    UserMessage,
+)
 from swarm.support.calls import Call
 from swarm.team.hooks import unique
 
@@ -55,7 +65,7 @@ async def checked_entries(member: Member, journal: Journal, entries: Sequence[En
             kept += await _checked_approval(member, journal, entry) if entry.answerer == "user" else [entry]
             continue
         kept.append(entry)
-        if not (isinstance(entry, AssistantMessage | Stop | Pause) and entry.text) or entry.blocked_by:
+        if not (isinstance(entry, AssistantMessage | Stop | Pause | ShownResult) and entry.text) or entry.blocked_by:
             continue
         check = Check(journal, "output", entry.text)
         try:

@@ -44,7 +44,7 @@ def compile_team(
         roster.members[name].learnt = roster.router.target
     for member in roster.members.values():
         member.kind.require_setup(with_keys=with_models)
-        if any("cost" in limits for limits in member.budgets):
+        if "user_cost" in roster.daily_limits or any("cost" in limits for limits in member.budgets):
             require_prices(member.models)
     return roster
 

@@ -57,7 +57,7 @@ def merged_agent(team: Team, parts: list[Part]) -> Agent:
     agents = [part.resolved.agent for part in parts if part.resolved.kind.uses_model]
     merged: dict[str, Any] = {
         key: list(dict.fromkeys(name for agent in agents for name in getattr(agent, key)))
-        for key in ("writes", "reads", "sends", "background")
+        for key in ("writes", "reads", "sends", "background", "show")
     }
     return Agent(
         team.entry,

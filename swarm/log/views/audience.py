@@ -39,12 +39,14 @@ _ENTRIES: dict[type, dict[str, Level]] = {
     log.UserMessage: _fields("text holder parts marker"),
     log.HeldMessage: _fields("text parts since"),
     log.PersonMessage: _fields("text"),
+    log.ShownResult: _fields("text tool parts"),
+    log.Resumed: _fields("text"),
     log.Apology: _fields("text"),
     log.AppEvent: _fields("", "call tool outcome", "text arguments parts"),
     log.AssistantMessage: _fields("text author holder output cut inner calls", "seconds implied relayed"),
     log.Partial: _fields("text"),
     log.Stop: _fields("text"),
-    log.Notice: _fields("text dropped carried"),
+    log.Notice: _fields("text dropped carried for_customer"),
     log.Pause: _fields("text call needs on_message", "tool", "arguments"),
     log.Answer: _fields("call value parts", "tool", "arguments"),
     log.Wait: _fields("since unasked"),
@@ -63,11 +65,12 @@ _ENTRIES: dict[type, dict[str, Level]] = {
 _EVENTS: dict[type, dict[str, Level]] = {
     events.Text: _fields("agent text branch"),
     events.Message: _fields("seq agent text answer branch"),
-    events.Notice: _fields("seq text"),
+    events.Shown: _fields("seq agent tool text"),
+    events.Notice: _fields("", "seq text"),
     events.Retry: _fields("agent wait branch", "", "reason"),
     events.Turn: _fields(
-        "seq thread_id status agent reply text notices output pending",
-        "path model_calls input_tokens output_tokens cached_tokens cost error",
+        "seq thread_id status agent reply text output pending",
+        "notices path model_calls input_tokens output_tokens cached_tokens cost error",
     ),
     events.Handoff: _fields("", "seq source target reason branch", "task"),
     events.ToolCall: _fields("", "seq id agent tool branch", "arguments"),
@@ -148,7 +151,12 @@ class Audience:
     def pauses(self, calls: Pauses) -> Pauses:
         """Of a call that an operator decides, others learn only that there is one."""
         shown = (self._named_part(call, _FOR_OPERATOR if call.for_operator else _PAUSES[type(call)]) for call in calls)
-        return Pauses(filter(None, shown))
+        return Pauses(map(self._worded, filter(None, shown)))
+
+    def _worded(self, call: Approval | Question) -> Approval | Question:
+        if self.level == Level.SAID and isinstance(call, Approval) and not call.for_operator:
+            return replace(call, description=call.sentence)
+        return call
 
     def _hidden_calls(self, transcript: Sequence[Entry]) -> set[str]:
         hidden, finished = set[str](), set[str]()
@@ -186,6 +194,10 @@ class Audience:
                 shown.text = ""
             case log.UserMessage() | log.HeldMessage() if entry.blocked_by:
                 shown.parts = []
+            case log.Notice() if self.level == Level.SAID and not (shown.for_customer or entry.blocked_by):
+                return None
+            case log.Resumed() if not shown.text:
+                return None
             case log.Notice() if entry.withheld:
                 shown.withheld = BLOCKED_MESSAGE
             case log.End():

@@ -20,6 +20,8 @@ from swarm.log.entries import (
     Partial,
     Pause,
     PersonMessage,
+    Resumed,
+    ShownResult,
     StaffNote,
     Stop,
     Task,
@@ -197,6 +199,10 @@ def _as_message(entry: Entry) -> dict[str, Any] | None:
     match entry:
         case UserMessage(marker=False) | HeldMessage():
             return {"role": "user"}
+        case Resumed() if entry.text:
+            return {"role": "user", "decision": True}
+        case ShownResult():
+            return {"role": "shown", "tool": entry.tool}
         case AppEvent():
             return {"role": "event"} | ({"tool": entry.tool, "outcome": entry.outcome} if entry.call else {})
         case PersonMessage():

@@ -1,6 +1,7 @@
 """Putting a message, an event or a timer in a thread's mailbox. None of this needs the thread's lock."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from swarm import events
@@ -11,6 +12,7 @@ from swarm.graph.roster import Roster
 from swarm.log.entries import AppEvent, Entry, SetValues, UserMessage
 from swarm.log.state import ThreadState
 from swarm.log.stored import Stored, dump, load
+from swarm.runtime import limits
 from swarm.storage import blobs, mail
 from swarm.storage.database import Sql
 from swarm.storage.mail import Mail
@@ -54,9 +56,13 @@ async def post_message(
     journal.user, journal.dependencies = row.user or new.user or None, dependencies
     journal.add(SetValues(values=journal.state.newly_given(values)))
     message = UserMessage(text=request.text, holder=roster.starter(row.agent), key=request.key, told=request.told)
-    message = await checked_message(roster, journal, message, request.attach, needs_verdict=True)
+    if not (request.key and await in_thread(lambda: _is_known(store, row.thread_id, request.key or ""))):
+        await limits.count_messages(store.database, roster, replace(row, user=journal.user or ""))
+    if not request.is_plain_verdict:
+        message = await checked_message(roster, journal, message, request.attach, needs_verdict=True)
     seen = row.last_seq if request.seen is None else min(request.seen, row.last_seq)
     body: dict[str, Any] = body_of([message]) | {"seen": seen, "values": ThreadState().newly_given(values)}
+    body |= {"decides": request.decides, "verdict": request.is_plain_verdict, "sure": request.sure}
     letter = Mail(row.thread_id, "message", indexed_key(request.key or new_id()), body)
 
     def write() -> None:
@@ -111,6 +117,11 @@ def lock_row(sql: Sql, thread_id: str) -> ThreadRow:
 def _mail_of(thread_id: str, timer: Timer, turn: int | None = None, key: str | None = None) -> Mail:
     body = body_of([AppEvent(text=timer.text, key=key)])
     return Mail(thread_id, "event", indexed_key(timer.id), body, timer.due, turn=turn)
+
+
+def _is_known(store: Store, thread_id: str, key: str) -> bool:
+    waits = any(one.name == indexed_key(key) for one in store.mail(thread_id))
+    return waits or find_request(store.database.read, thread_id, key) is not None
 
 
 def _is_new(sql: Sql, posted: Mail, key: str | None, digest: str) -> bool:

@@ -113,6 +113,8 @@ def _input_events(entry: Entry) -> list[Shown]:
             return [{"type": "event", "text": entry.text} | ({"tool": entry.tool} if entry.call else {})]
         case entries.UserMessage(marker=False) | entries.HeldMessage():
             return [{"type": "user", "text": entry.text} | ({"blocked": True} if entry.blocked_by else {})]
+        case entries.Resumed() if entry.text:
+            return [{"type": "user", "text": entry.text}]
         case entries.Notice() if entry.withheld:
             return [{"type": "user", "text": BLOCKED_MESSAGE, "blocked": True}]
         case entries.Answer() if entry.value is not None:
@@ -126,7 +128,7 @@ def _input_events(entry: Entry) -> list[Shown]:
 
 def _extra_fields(entry: Entry, shown: Shown, staff: bool) -> Shown:
     marks: Shown = {"human": True} if isinstance(entry, entries.PersonMessage) else {}
-    if shown["type"] == "user" or (staff and shown["type"] == "tool_result"):
+    if shown["type"] in ("user", "shown") or (staff and shown["type"] == "tool_result"):
         marks |= attachments_of(entry)
     if not staff:
         return marks

@@ -154,6 +154,16 @@ STEPS = (
         ),
         backfills.scheduled_waits,
     ),
+    # Customers. `swarm_keys` holds the secrets with which servers sign the tokens that they give out.
+    Step(
+        "swarm_quotas",
+        (
+            """CREATE TABLE swarm_quotas (
+                until BIGINT NOT NULL, name TEXT {binary} NOT NULL, count INTEGER NOT NULL,
+                cost DOUBLE PRECISION NOT NULL, PRIMARY KEY (until, name))""",
+            "CREATE TABLE swarm_keys (name TEXT {binary} PRIMARY KEY, secret TEXT NOT NULL)",
+        ),
+    ),
 )
 
 
