@@ -29,13 +29,15 @@ async def count_messages(database: Database, roster: Roster, thread: ThreadRow, 
     def count() -> None:
         with database.transaction(write=True) as sql:
             used = quotas.add(sql, (thread.owner, thread.user), DAY, messages)
-            over = used.count > limits.get("user_messages", used.count) or used.cost >= limits.get("user_cost", 1e30)
+            over = used.messages > limits.get("user_messages", used.messages) or used.cost >= limits.get(
+                "user_cost", 1e30
+            )
             if most := limits.get("visitor_messages"):
-                over |= quotas.add(sql, (thread.owner, VISITOR), DAY, messages).count > most
+                over |= quotas.add(sql, (thread.owner, VISITOR), DAY, messages).messages > most
             if over:
                 message = "You have reached today's limit for this chat. Please try again tomorrow."
                 raise LimitReached(message, used.until - time.time())
-            if used.count == messages:
+            if used.messages == messages:
                 quotas.drop_expired(sql)
 
     await in_thread(count)

@@ -1,5 +1,6 @@
 """Putting a message, an event or a timer in a thread's mailbox. None of this needs the thread's lock."""
 
+from functools import partial
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -56,7 +57,7 @@ async def post_message(
     journal.user, journal.dependencies = row.user or new.user or None, dependencies
     journal.add(SetValues(values=journal.state.newly_given(values)))
     message = UserMessage(text=request.text, holder=roster.starter(row.agent), key=request.key, told=request.told)
-    if not (request.key and await in_thread(lambda: _is_known(store, row.thread_id, request.key or ""))):
+    if request.key is None or not await in_thread(partial(_is_known, store, row.thread_id, request.key)):
         await limits.count_messages(store.database, roster, replace(row, user=journal.user or ""))
     if not request.is_plain_verdict:
         message = await checked_message(roster, journal, message, request.attach, needs_verdict=True)
