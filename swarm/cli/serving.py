@@ -31,6 +31,7 @@ def serve(
     grace: Annotated[float, Option(min=0, metavar="SECONDS", help="How long turns may go on after SIGTERM.")] = 8,
     allow_host: Annotated[list[str] | None, Option(metavar="NAME", help="A name that clients use for it.")] = None,
     allow_origin: Annotated[list[str] | None, Option(metavar="URL", help="A site whose pages may call it.")] = None,
+    public: Annotated[bool, Option("--public", help="Give anyone a visitor's token, within limits.")] = False,
     team: Team = None,
     model: Model = None,
     db: Db = None,
@@ -40,13 +41,15 @@ def serve(
     """Serve the team as an OpenAI-compatible model, with a console for browsers."""
     if not math.isfinite(grace):
         raise UsageError("--grace is a number of seconds.")
-    if not all(map(find_spec, ("fastapi", "uvicorn", "ag_ui", "prometheus_client"))):
+    if not all(map(find_spec, ("fastapi", "uvicorn", "ag_ui", "prometheus_client", "jwt"))):
         raise UsageError(f"The server needs the server extra. Install it with: {extra_command('server')}")
     from swarm.server import main
     from swarm.server.access import Access
     from swarm.server.workers import run_workers
 
-    access = partial(Access.from_settings, host, allow_host or [], allow_origin or [])
+    access = partial(
+        Access.from_settings, host, allow_host or [], allow_origin or [], public, context.info_name == "web"
+    )
     load = partial(_load, team, db, access, max_turns, model=model, routing=routing, fast_routing=fast_routing)
     with load() as service:
         if workers > 1 and service.store.database.label == ":memory:":

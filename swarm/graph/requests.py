@@ -3,16 +3,17 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from swarm.documents.attachments import Attachable, Attachment, read_all
 from swarm.graph.plain_verdict import plain_verdict
 from swarm.log.entries import Entry, Resumed, parts_in
-from swarm.support.errors import UsageError
+from swarm.support.errors import Forbidden, UsageError
 from swarm.support.text import clean
 
 MAX_MESSAGE_CHARACTERS = 1_000_000
+MAX_CUSTOMER_CHARACTERS = 20_000
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,14 @@ class Send:
         files = read_all(attach)
         check_message(text, bool(files))
         return cls(text, checked_key(key), attach=files, **more)
+
+    def from_customer(self) -> "Send":
+        """The request as a customer may make it. Their own messages in a history are served as new ones."""
+        if any(message.get("role") != "user" for message in self.history):
+            raise Forbidden("A customer cannot supply a history. Name the thread, and the server keeps it.")
+        earlier = [*(Send.of(one["content"], one.get("attach") or ()) for one in self.history), *self.earlier]
+        _require_customer_sized([one.text for one in (*earlier, self)])
+        return replace(self, history=(), earlier=earlier, decides=True)
 
     @property
     def is_plain_verdict(self) -> bool:
@@ -92,6 +101,12 @@ class Finish:
         if answer is not None:
             check_message(answer)
         return cls(approve, decisions or {}, answer, checked_key(key), operator=operator or "")
+
+    def from_customer(self) -> "Finish":
+        if any(isinstance(verdict, Mapping) for verdict in self.decisions.values()):
+            raise Forbidden("A customer can approve a call or decline it, but cannot change it.")
+        _require_customer_sized([self.answer or "", *map(str, self.decisions.values())])
+        return self
 
     @property
     def only_decides(self) -> bool:
@@ -202,6 +217,11 @@ def check_message(text: object, has_files: bool = False) -> None:
         raise UsageError("The message is empty.")
     if len(text) > MAX_MESSAGE_CHARACTERS:
         raise UsageError(f"The message is longer than the limit of {MAX_MESSAGE_CHARACTERS:,} characters.")
+
+
+def _require_customer_sized(texts: Sequence[str]) -> None:
+    if sum(map(len, texts)) > MAX_CUSTOMER_CHARACTERS:
+        raise UsageError(f"That is longer than the limit of {MAX_CUSTOMER_CHARACTERS:,} characters. Send it as a file.")
 
 
 def named(operator: object) -> str:

@@ -32,7 +32,7 @@ from swarm.tools.results import Illustrated, as_text
 from swarm.tools.tool import CallScope, OutcomeUnknown, Thread, Timer, current_call
 
 _CAUTION = "It may have taken effect, so do not repeat it unasked."
-_BEGUN = "Started in the background. Its result will come later, as an event. Tell the user that it has begun."
+_BEGUN = "Started in the background. It has not ended yet: its result will come later, as an event."
 BACKGROUND_SECONDS = 3600
 
 

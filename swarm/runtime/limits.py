@@ -29,15 +29,13 @@ async def count_messages(database: Database, roster: Roster, thread: ThreadRow, 
     def count() -> None:
         with database.transaction(write=True) as sql:
             used = quotas.add(sql, (thread.owner, thread.user), DAY, messages)
-            over = used.messages > limits.get("user_messages", used.messages) or used.cost >= limits.get(
-                "user_cost", 1e30
-            )
+            over = used.total > limits.get("user_messages", used.total) or used.cost >= limits.get("user_cost", 1e30)
             if most := limits.get("visitor_messages"):
-                over |= quotas.add(sql, (thread.owner, VISITOR), DAY, messages).messages > most
+                over |= quotas.add(sql, (thread.owner, VISITOR), DAY, messages).total > most
             if over:
                 message = "You have reached today's limit for this chat. Please try again tomorrow."
                 raise LimitReached(message, used.until - time.time())
-            if used.messages == messages:
+            if used.total == messages:
                 quotas.drop_expired(sql)
 
     await in_thread(count)

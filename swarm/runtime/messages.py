@@ -101,8 +101,7 @@ async def serve_mail(run: Run) -> events.Turn | None:
 async def _take_up(run: Run, promise: recovery.Promise) -> events.Turn:
     promise.crashes += run.status == "running"
     if promise.crashes > recovery.MOST_CRASHES:
-        run.obstacle = Rejected(f"The process that ran this turn has died {recovery.MOST_CRASHES} times.")
-        promise.failures = max(promise.failures, recovery.MOST_LASTING_FAILURES)
+        _give_up(run, f"The process that ran this turn has died {recovery.MOST_CRASHES} times.")
     return await finish(run, Finish())
 
 
@@ -134,6 +133,8 @@ async def _start(run: Run, waiting: list[Mail], request: Send | None) -> events.
     if run.promise:
         run.promise.staff = False
     arrived = _take(run, waiting)
+    if not request and all(one.turn for one in waiting):
+        await _stop_endless_waking(run)
     run.set_values()
     if request and request.history:
         given = await in_thread(lambda: [_entry_of(message) for message in request.history])
@@ -179,6 +180,22 @@ async def _answer(run: Run, question: Pause, posted: Mail) -> events.Turn:
         entries.append(replace(answer, parts=said.parts, barred=list(said.barred)))
     run.journal.add(*entries)
     return await run.run_graph()
+
+
+async def _stop_endless_waking(run: Run) -> None:
+    """An agent's timers and background calls wake it, and it may start more. No limit on one turn would end that."""
+    query = (
+        "SELECT at, body FROM swarm_entries WHERE thread_id = ? AND kind IN ('user', 'held') ORDER BY seq DESC LIMIT ?"
+    )
+    last = await run.writer.do(lambda: run.writer.database.read(query, run.journal.thread_id, recovery.MOST_WAKINGS))
+    if sum(at > time.time() - 86400 and '"marker":true' in body for at, body in last) == recovery.MOST_WAKINGS:
+        _give_up(run, f"The agents have woken themselves {recovery.MOST_WAKINGS} times in a day, with no message.")
+
+
+def _give_up(run: Run, cause: str) -> None:
+    """Fail the promised turn as it starts, and leave it for staff."""
+    assert run.promise
+    run.obstacle, run.promise.failures = Rejected(cause), max(run.promise.failures, recovery.MOST_LASTING_FAILURES)
 
 
 def _not_approved(run: Run, waiting: list[Mail], request: Send | None) -> list[Notice]:

@@ -82,6 +82,8 @@ class OpenThread:
         rehearsal: "Rehearsal | None" = None,
     ) -> Any:
         self._require_open()
+        if self._is_customer and isinstance(request, Send | Finish):
+            request = request.from_customer()
         if isinstance(request, Finish):
             # Read before the wait for the lock: whatever pauses in the meantime is something that nobody has seen.
             waiting = frozenset((await background.in_thread(self._pauses)).ids)
@@ -116,6 +118,7 @@ class OpenThread:
 
     async def _post(self, request: Send) -> None:
         self._require_open()
+        request = request.from_customer() if self._is_customer else request
         roster = (self._engine.compiled or await background.in_thread(self._engine.compile)).roster
         from swarm.runtime.mailbox.posting import post_message
 
@@ -191,9 +194,13 @@ async def post(chat: OpenThread, request: Send) -> None:
 
 
 def as_customer(chat: C) -> C:
-    """From now on the chat finds no thread that is not its user's, even one that has no user."""
+    """From now on the chat does only what a customer may, and finds no thread but its user's."""
     chat._is_customer = True
     return chat
+
+
+def customer_of(chat: OpenThread) -> str | None:
+    return chat._user if chat._is_customer else None
 
 
 def runs_of(chat: OpenThread) -> tuple[Running, ...]:

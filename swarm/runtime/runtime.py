@@ -1,9 +1,9 @@
 """A loaded team, which opens any number of threads."""
 
 import asyncio
+import logging
 import os
 from collections.abc import AsyncGenerator, Coroutine, Mapping
-from contextlib import suppress
 from typing import Any, Self
 
 from swarm.events import Turn
@@ -16,9 +16,9 @@ from swarm.storage.erasing import erase_user
 from swarm.storage.memory.facts import facts_of, forget_facts
 from swarm.storage.rows import check_id
 from swarm.storage.store import Store, new_thread_id
-from swarm.support.errors import StorageError, UsageError
+from swarm.support.errors import UsageError
 from swarm.support.files import load_env
-from swarm.support.secrets import remember_keys
+from swarm.support.secrets import redact_error, remember_keys
 from swarm.team.load import as_team, load_team
 from swarm.team.settings import routing_named
 from swarm.team.spec import Team
@@ -78,9 +78,11 @@ class Runtime(Engine):
         tasks: set[asyncio.Task[Any]] = set()
 
         async def turn_in(thread: str) -> list[Turn]:
-            with suppress(StorageError):  # The mail stays due.
+            try:
                 return [event async for event in stream_of(self.chat(thread), ServeMail()) if isinstance(event, Turn)]
-            return []
+            except Exception as error:  # The mail stays due, and other threads go on.
+                logging.getLogger(__name__).warning("Mail could not be served: %s", redact_error(repr(error)))
+                return []
 
         def start(work: Coroutine[Any, Any, Any]) -> "asyncio.Task[Any]":
             tasks.add(task := asyncio.create_task(work))

@@ -146,6 +146,8 @@ async def _switch(run: Run, name: str) -> list[str]:
     require(name, [member.name for member in roster.members.values() if member.holds], "That", "an agent to talk to")
     if (run.status not in CLOSED and journal.state.turn.waits_for_staff) or await run.writer.in_inbox_since():
         raise UsageError("The thread waits for staff, so only an operator can give it to another agent.")
+    if run.promise:
+        raise Conflict("The thread's last message is still being tried. Finish or cancel that turn first.")
     paused, cause = list(journal.state.turn.pauses.values()), f"the thread was given to {name}."
     notices = [Notice(text=f"{pause.tool} waited for you, and was given up: {cause}") for pause in paused]
     notices += run.close_turn(cause)

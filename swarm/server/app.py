@@ -5,16 +5,18 @@ from fastapi.dependencies.utils import get_flat_params
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from swarm.server.a2a import routes as a2a
 from swarm.server.agui import run as agui
-from swarm.server.api import actions, downloads, mailbox, status, threads, users
+from swarm.server.api import actions, downloads, mailbox, status, threads, users, visitors
 from swarm.server.console import routes as console
 from swarm.server.dependencies import current_service
 from swarm.server.errors import HttpError
 from swarm.server.openai import completions, responses
 from swarm.server.service import Service
 from swarm.support.errors import SwarmError, UsageError
+from swarm.support.files import setting
 
 
 def create_app(service: Service) -> FastAPI:
@@ -30,7 +32,20 @@ def create_app(service: Service) -> FastAPI:
         },
     )
     app.state.service = service
-    for module in (completions, responses, agui, actions, mailbox, threads, users, downloads, status, a2a, console):
+    for module in (
+        completions,
+        responses,
+        agui,
+        actions,
+        mailbox,
+        threads,
+        users,
+        visitors,
+        downloads,
+        status,
+        a2a,
+        console,
+    ):
         app.include_router(module.router)
     if origins := service.access.origins:
         app.add_middleware(
@@ -38,8 +53,10 @@ def create_app(service: Service) -> FastAPI:
             allow_origins=origins,
             allow_methods=["GET", "POST", "DELETE"],
             allow_headers=["*"],
-            expose_headers=["x-thread-id"],
+            expose_headers=["x-thread-id", "retry-after"],
         )
+    if proxies := setting("SWARM_TRUSTED_PROXIES"):
+        app.add_middleware(ProxyHeadersMiddleware, trusted_hosts=proxies)
     return app
 
 

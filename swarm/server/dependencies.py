@@ -5,8 +5,10 @@ from typing import Annotated, Literal
 from fastapi import Depends, Header, Query, Request
 from fastapi.security import HTTPBearer
 
-from swarm.server.access import Caller
+from swarm.server.access.caller import Caller, Role
+from swarm.server.errors import to_customer
 from swarm.server.service import Service
+from swarm.support.errors import Forbidden
 
 THREAD = "/v1/threads/{thread:path}"
 
@@ -22,7 +24,11 @@ class _Bearer(HTTPBearer):
     async def __call__(  # type: ignore[override]
         self, request: Request, x_operator: Annotated[str | None, Header()] = None
     ) -> Caller:
-        return (await current_service(request)).access.caller(request.headers.get("authorization", ""), x_operator)
+        service, authorization = await current_service(request), request.headers.get("authorization", "")
+        to_customer.set(True)  # until the caller is known to be something else
+        caller = await service.access.caller(authorization, x_operator, service.own_tokens)
+        to_customer.set(caller.role == "customer")
+        return caller
 
 
 current_caller = _Bearer(scheme_name="bearer")
@@ -34,14 +40,26 @@ async def current_operator(caller: CurrentCaller) -> Caller:
     return caller.as_operator()
 
 
-async def _staff_view(
+async def current_back_end(caller: CurrentCaller) -> Caller:
+    """A back end, or staff."""
+    if caller.customer:
+        raise Forbidden("A customer cannot do that. It needs a back end's token, one of SWARM_TOKEN.")
+    return caller
+
+
+async def _view(
     caller: CurrentCaller,
-    view: Annotated[Literal["user"] | None, Query(alias="as", description='"as" can only be "user".')] = None,
-) -> bool:
+    view: Annotated[
+        Literal["user", "customer"] | None, Query(alias="as", description='"as" can only be "user" or "customer".')
+    ] = None,
+) -> Role:
     """With `as=user`, an operator is shown what a back end with the same token would be."""
-    return bool(caller.operator) and view is None
+    if caller.customer or view == "customer":
+        return "customer"
+    return "back_end" if view else caller.role
 
 
 CurrentOperator = Annotated[Caller, Depends(current_operator)]
-StaffView = Annotated[bool, Depends(_staff_view)]
+CurrentBackEnd = Annotated[Caller, Depends(current_back_end)]
+View = Annotated[Role, Depends(_view)]
 IdempotencyKey = Annotated[str | None, Header(alias="idempotency-key")]

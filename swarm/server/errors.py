@@ -1,15 +1,19 @@
 """The status, code and body of each error. Bodies have OpenAI's shape on every route."""
 
+from contextvars import ContextVar
 from typing import Any
 
 from fastapi import Response
 
 from swarm.events import Turn
-from swarm.server.responses import json_response
+from swarm.server.bodies import json_response
 from swarm.support import errors
 
 # OpenAI's clients repeat a request after a 409 or a 5xx, unless they are told not to.
 NO_RETRY = {"x-should-retry": "false"}
+APOLOGY = "Sorry, something went wrong on our side. Please try again in a moment."
+# Set for each request, and inherited by its tasks, so that no protocol can give a customer the cause of a failure.
+to_customer = ContextVar("to_customer", default=False)
 # The first class that fits decides.
 _STATUSES: list[tuple[type[Exception], int, str, dict[str, str]]] = [
     (errors.NotFound, 404, "thread_not_found", {}),
@@ -17,6 +21,7 @@ _STATUSES: list[tuple[type[Exception], int, str, dict[str, str]]] = [
     (errors.Forbidden, 403, "operator_only", {}),
     (errors.AmbiguousYes, 409, "name_the_call", NO_RETRY),
     (errors.Conflict, 409, "thread_moved_on", NO_RETRY),
+    (errors.NotReady, 503, "not_ready", {"retry-after": "2"}),
     (errors.UsageError, 400, "invalid_request", {}),
     (errors.ThreadBusy, 409, "thread_busy", {"retry-after": "1"}),
     (errors.MailboxFull, 429, "mailbox_full", {"retry-after": "5"}),
@@ -27,13 +32,15 @@ _STATUSES: list[tuple[type[Exception], int, str, dict[str, str]]] = [
 
 class HttpError(Exception):
     def __init__(self, status: int, code: str, message: str, headers: dict[str, str] | None = None) -> None:
-        super().__init__(message)
+        super().__init__(APOLOGY if status >= 500 and to_customer.get() else message)
         self.status, self.code, self.headers = status, code, headers
 
     @classmethod
     def of(cls, error: Exception) -> "HttpError":
         if isinstance(error, HttpError):
             return error
+        if isinstance(error, errors.LimitReached):
+            return cls(429, "limit_reached", str(error), {"retry-after": str(error.seconds), **NO_RETRY})
         for kind, status, code, headers in _STATUSES:
             if isinstance(error, kind):
                 return cls(status, code, str(error), headers)

@@ -1,6 +1,7 @@
 """Wakes those who follow a thread: at once for a turn that runs here, and otherwise by one poll for all of them."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from swarm.support.errors import StorageError
 
 POLL_SECONDS = 0.5
 MAX_BACKLOG = 2000
+CUSTOMER_STREAMS = 10
 
 
 @dataclass(frozen=True)
@@ -30,19 +32,24 @@ class Live:
         self.closed = False
         self.streams, self.most_streams = 0, MOST_STREAMS
         self._followers: dict[str, set[asyncio.Queue[News]]] = {}
+        self._customers: Counter[str | None] = Counter()
         self._poller: asyncio.Task[None] | None = None
 
     @contextmanager
-    def stream(self) -> Iterator[None]:
+    def stream(self, customer: str | None = None) -> Iterator[None]:
         """Count an event stream. One too many is refused, and its socket is closed, since sockets are what is short."""
         if self.streams >= self.most_streams:
             message = f"The server has its limit of {self.most_streams:,} event streams. Try again shortly."
             raise HttpError(429, "too_many_streams", message, {"retry-after": "5", "connection": "close"})
+        if customer and self._customers[customer] >= CUSTOMER_STREAMS:
+            raise HttpError(429, "too_many_streams", "This chat is open in too many windows.", {"retry-after": "5"})
         self.streams += 1
+        self._customers[customer] += 1
         try:
             yield
         finally:
             self.streams -= 1
+            self._customers -= Counter([customer])
 
     @contextmanager
     def following(self, store: Store, thread_id: str) -> Iterator["asyncio.Queue[News]"]:

@@ -65,6 +65,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 def serve(service: Service, listener: socket.socket, grace: float, ready: Callable[[], None]) -> None:
     service.runtime.compile()
+    service.adopt_named_tokens()
     webhook.configured()  # A mistake in its settings stops the start.
     server = Server(service, grace)
     # Uvicorn raises the signal again once it has stopped. An orderly stop should exit with 0.

@@ -11,13 +11,15 @@ from starlette.requests import Request
 from swarm.events import Event, Handoff, Turn
 from swarm.runtime.chat import Chat
 from swarm.runtime.engine import Engine
-from swarm.runtime.open_thread import Admit, observe, runs_of
+from swarm.runtime.open_thread import Admit, customer_of, observe, runs_of
 from swarm.server.errors import HttpError
 from swarm.server.live import Live
 from swarm.server.log_lines import log_failure
 from swarm.server.monitor import Monitor, Observed
 from swarm.storage.rows import CLOSED, ThreadRow
 from swarm.support.errors import SwarmError
+
+CUSTOMER_TURNS = 4  # at once. A cost is known only afterwards, so this also bounds how far a limit can be passed.
 
 
 class RunningTurn:
@@ -159,6 +161,10 @@ class RunningTurns:
     ) -> RunningTurn:
         """Without a `request`, the turn outlives any connection. An end user cannot cancel one that is `staff`'s."""
         self.check_capacity()
+        if (user := customer_of(chat)) and sum(customer_of(one.chat) == user for one in self) >= CUSTOMER_TURNS:
+            raise HttpError(
+                429, "too_many_turns", "Please wait for the answers to your other chats.", {"retry-after": "1"}
+            )
         running = RunningTurn(chat, stream, request, self.live, staff, admit or self.admit, self.monitor)
         self._set_running(self._running | {running})
         running.task.add_done_callback(lambda _: self._set_running(self._running - {running}))

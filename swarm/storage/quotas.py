@@ -10,7 +10,7 @@ from swarm.storage.database import Sql
 class Used(NamedTuple):
     """`until` is when the period ends, and the counts start again."""
 
-    messages: int
+    total: int
     cost: float
     until: int
 

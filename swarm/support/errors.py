@@ -12,6 +12,10 @@ class UsageError(SwarmError):
     """A mistake in a team, a setting or an argument. Nothing was sent or stored."""
 
 
+class NotReady(UsageError):
+    """The team's own code failed before a turn could start."""
+
+
 class NotFound(UsageError):
     """No such thread, or none that the caller may see."""
 

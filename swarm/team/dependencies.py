@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from swarm.support.background import call_anywhere
-from swarm.support.errors import UsageError
+from swarm.support.errors import NotReady
 from swarm.support.secrets import redact_error
 
 
@@ -34,4 +34,4 @@ class Dependencies:
         except BaseException as error:
             self._made = None  # the next turn tries again
             cause = redact_error(f"{type(error).__name__}: {error}")
-            made.set_exception(UsageError(f"The team's dependencies could not be made, so nothing was sent: {cause}"))
+            made.set_exception(NotReady(f"The team's dependencies could not be made, so nothing was sent: {cause}"))

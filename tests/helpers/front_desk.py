@@ -69,7 +69,7 @@ class Replica:
 def _serving(team):
     with Runtime(team) as runtime, socket.create_server(("127.0.0.1", 0)) as listener:
         runtime.compile()
-        app = create_app(Service(runtime, Access("127.0.0.1", [ANN, BOB]), 8))
+        app = create_app(Service(runtime, Access("127.0.0.1", {ANN: "", BOB: ""}), 8))
         server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_level="warning", timeout_graceful_shutdown=5))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

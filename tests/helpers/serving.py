@@ -20,11 +20,12 @@ TOKENS = {"SWARM_TOKEN": f"{ANN},{BOB}", "SWARM_OPERATOR_TOKEN": f"kim:{KIM}"}
 
 
 class Replica:
-    def __init__(self, team=None, origins=(), tokens=TOKENS, grace=1, **options):
+    def __init__(self, team=None, origins=(), tokens=TOKENS, grace=1, public=False, **options):
         os.environ.update(tokens)
         self.runtime = Runtime(team, **options)
         self.runtime.compile()
-        self.service = Service(self.runtime, Access.from_settings("127.0.0.1", [], origins), 16)
+        self.service = Service(self.runtime, Access.from_settings("127.0.0.1", [], origins, public), 16)
+        self.service.adopt_named_tokens()
         self._server, listener = Server(self.service, grace), socket.create_server(("127.0.0.1", 0))
         self.client = httpx2.Client(
             base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=60, verify=NO_AUTHORITIES

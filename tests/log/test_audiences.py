@@ -23,7 +23,17 @@ FREE_TEXT = {
     Level.SAID: {
         *(f"{kind}.text" for kind in ("UserMessage", "HeldMessage", "PersonMessage", "AssistantMessage", "Partial")),
         *("Stop.text", "Notice.text", "Pause.text", "Answer.value", "AssistantMessage.output", "Text.text"),
-        *("Message.text", "Turn.reply", "Turn.text", "Turn.notices", "Turn.output", "Apology.text"),
+        *(
+            "Message.text",
+            "Turn.reply",
+            "Turn.text",
+            "Turn.notices",
+            "Turn.output",
+            "Apology.text",
+            "ShownResult.text",
+            "Shown.text",
+            "Resumed.text",
+        ),
     },
     Level.STEPS: {"End.error", "Turn.error", "AssistantMessage.relayed"},
     Level.DETAILS: {

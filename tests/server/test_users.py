@@ -8,7 +8,8 @@ from urllib.parse import quote
 import pytest
 
 from swarm import Agent, Runtime, Team
-from swarm.server.ownership import chat_for
+from swarm.server.access.caller import Caller
+from swarm.server.access.ownership import chat_for
 from swarm.support.errors import Forbidden
 from tests.helpers.provider import hand, tool
 from tests.helpers.serving import ANN, BOB, KIM, Replica
@@ -110,7 +111,7 @@ def test_a_thread_has_one_user_in_a_team_without_memory_too(server):
 
 def test_two_first_requests_with_different_users_clash(provider):
     with Runtime(Team([Agent("desk")]), db=":memory:") as runtime:
-        first, second = (chat_for(runtime, "t", "a token", None, user) for user in ("ada", "bo"))
+        first, second = (chat_for(runtime, "t", Caller("a token"), None, user) for user in ("ada", "bo"))
         first.send("Hello")
         with pytest.raises(Forbidden):
             second.send("Hello too")

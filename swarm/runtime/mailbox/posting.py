@@ -1,8 +1,8 @@
 """Putting a message, an event or a timer in a thread's mailbox. None of this needs the thread's lock."""
 
-from functools import partial
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from swarm import events

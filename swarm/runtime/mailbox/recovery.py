@@ -15,6 +15,7 @@ FAILURES_BEFORE_APOLOGY = 3
 MOST_FAILURES = 40
 MOST_LASTING_FAILURES = 2  # for a request that the provider refuses, or a model whose replies cannot be used
 MOST_CRASHES = 5
+MOST_WAKINGS = 100
 
 
 @dataclass

@@ -21,10 +21,10 @@ from swarm.log.views.audience import CUSTOMER
 from swarm.server import cancelling
 from swarm.server.a2a.requests import Incoming
 from swarm.server.a2a.tasks import StoredTask
-from swarm.server.access import Caller
+from swarm.server.access.caller import Caller
 from swarm.server.errors import HttpError
-from swarm.server.guard import read_body
 from swarm.server.log_lines import log_failure
+from swarm.server.route_class import read_body
 from swarm.server.service import Service
 from swarm.server.turns import RunningTurn
 from swarm.storage.rows import PAUSED
@@ -38,7 +38,7 @@ Updates = AsyncGenerator[Update, None]
 
 
 async def dispatch(service: Service, request: Request, caller: Caller) -> Response:
-    body, handler = await read_body(request, files=True), _Handler(service, caller.owner)
+    body, handler = await read_body(request, files=True), _Handler(service, caller)
 
     async def receive() -> dict[str, Any]:
         return {"type": "http.request", "body": body}
@@ -53,8 +53,8 @@ async def dispatch(service: Service, request: Request, caller: Caller) -> Respon
 class _Handler(RequestHandler):
     """One request. Whatever its token, the caller is an end user here."""
 
-    def __init__(self, service: Service, owner: str) -> None:
-        self.service, self.runtime, self.turns, self.owner = service, service.runtime, service.turns, owner
+    def __init__(self, service: Service, caller: Caller) -> None:
+        self.service, self.runtime, self.turns, self.caller = service, service.runtime, service.turns, caller
         self.overload: HttpError | None = None
 
     async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
@@ -126,7 +126,7 @@ class _Handler(RequestHandler):
         validate_proto_required_fields(params)
         if params.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
-        incoming = Incoming(self.runtime, self.owner, params.message)
+        incoming = Incoming(self.runtime, self.caller, params.message)
         callers = read_callers(incoming.metadata, self.runtime.compile().roster)
         if isinstance(plan := await in_thread(incoming.plan), StoredTask):
             return plan, None, 0
@@ -145,7 +145,7 @@ class _Handler(RequestHandler):
         return task, running if task.status == "running" else None, seq
 
     async def _find(self, task_id: str) -> StoredTask:
-        return await in_thread(lambda: StoredTask.find(self.runtime, task_id, self.owner))
+        return await in_thread(lambda: StoredTask.find(self.runtime, task_id, self.caller))
 
     async def _states_of(self, task: StoredTask) -> AsyncGenerator[StoredTask, None]:
         """The task whenever it may have changed, until it no longer runs in any process."""

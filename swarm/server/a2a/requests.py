@@ -9,6 +9,7 @@ from a2a.utils.errors import ContentTypeNotSupportedError, InternalError, Unsupp
 from google.protobuf.json_format import MessageToDict
 
 from swarm.graph.members.remote import EXTENSION
+from swarm.graph.plain_verdict import plain_verdict
 from swarm.graph.requests import Finish, Send
 from swarm.log.entries import Pause, Resumed
 from swarm.log.stored import EntryRow
@@ -16,9 +17,11 @@ from swarm.runtime.chat import Chat
 from swarm.runtime.open_thread import stream_of
 from swarm.runtime.runtime import Runtime
 from swarm.server.a2a.tasks import StoredTask
+from swarm.server.access.caller import Caller
+from swarm.server.access.ownership import chat_for
 from swarm.server.clients.catch_up import CatchUp, Stream
 from swarm.server.clients.history import digest
-from swarm.server.clients.messages import VERDICTS, paragraphs
+from swarm.server.clients.messages import paragraphs
 from swarm.server.clients.recent import KEY_PREFIX, Recent, key_of
 from swarm.storage.rows import PAUSED, find_request
 from swarm.support.errors import Conflict, NotFound, UsageError
@@ -30,7 +33,7 @@ class Incoming:
     """Its methods read the database, so call them in a thread."""
 
     runtime: Runtime
-    owner: str
+    caller: Caller
     message: types.Message
 
     @cached_property
@@ -41,7 +44,7 @@ class Incoming:
 
     @cached_property
     def task(self) -> StoredTask | None:
-        return StoredTask.find(self.runtime, self.message.task_id, self.owner) if self.message.task_id else None
+        return StoredTask.find(self.runtime, self.message.task_id, self.caller) if self.message.task_id else None
 
     @cached_property
     def chat(self) -> Chat:
@@ -50,10 +53,13 @@ class Incoming:
         thread_id = self.task.thread.thread_id if self.task else message.context_id
         if message.context_id not in ("", thread_id):
             raise UsageError("That task belongs to another context.")
-        thread_id = thread_id or f"a2a-{digest(self.owner, message.message_id, self._text)}"
-        if (row := self.runtime.store.get(thread_id)) and row.owner != self.owner:
+        thread_id = (
+            thread_id
+            or f"a2a-{digest(self.caller.owner + (self.caller.customer or ''), message.message_id, self._text)}"
+        )
+        if (row := self.runtime.store.get(thread_id)) and not self.caller.owns(row):
             raise NotFound(f'There is no context "{thread_id}" of yours.')
-        return self.runtime.chat(thread_id, owner=self.owner)
+        return chat_for(self.runtime, thread_id, self.caller)
 
     @property
     def key(self) -> str:
@@ -66,13 +72,13 @@ class Incoming:
             return find_request(sql, thread_id, self.key)
 
     def task_at(self, row: EntryRow) -> StoredTask:
-        if row.undone or not (task := StoredTask.at(self.runtime, self.chat.thread_id, row.seq, self.owner)):
+        if row.undone or not (task := StoredTask.at(self.runtime, self.chat.thread_id, row.seq, self.caller)):
             raise Conflict("The turn that this message started has been undone. Send it with a new messageId.")
         return task
 
     def last_task(self) -> StoredTask:
         row = self.runtime.store.get(self.chat.thread_id)
-        if not (task := row and StoredTask.at(self.runtime, row.thread_id, row.last_seq, self.owner)):
+        if not (task := row and StoredTask.at(self.runtime, row.thread_id, row.last_seq, self.caller)):
             raise InternalError("The thread was deleted.")
         return task
 
@@ -102,14 +108,14 @@ class Incoming:
     def _send(self) -> Stream:
         files = [(part.filename, part.raw) for part in self.message.parts if part.HasField("raw")]
         request = Send.of(self._text, files, self.key, detached=True, waits=True, seen=self._seen)
-        return CatchUp(self.chat, self.runtime.store, self.owner).or_posted(stream_of(self.chat, request), request)
+        return CatchUp(self.chat, self.runtime.store, self.caller).or_posted(stream_of(self.chat, request), request)
 
     def _finish(self, decisions: dict[str, Any] | None = None, key: str | None = None) -> Stream:
         return stream_of(self.chat, replace(Finish.of(None, decisions, None, key, None), detached=True, waits=True))
 
     @cached_property
     def _recent(self) -> Recent | None:
-        return Recent.read(self.runtime.store, self.chat.thread_id, self.owner)
+        return Recent.read(self.runtime.store, self.chat.thread_id, self.caller)
 
     @cached_property
     def _seen(self) -> int:
@@ -127,7 +133,8 @@ class Incoming:
         if self.metadata.get("answers", task.status_id) != task.status_id:
             return task
         ids, words = task.pending.ids, self._text.strip(" \n.!\"'").split()
-        verdict = VERDICTS.get(" ".join(word for word in words if word not in ids).lower(), self._text)
+        plain = plain_verdict(" ".join(word for word in words if word not in ids))
+        verdict = self._text if plain is None else plain
         if not self._recent or self._seen < self._recent.paused_at or self.key in map(key_of, self._recent.posted):
             return task if isinstance(verdict, bool) else self._send()
         earlier = {entry.call for entry in task.entries if isinstance(entry, Pause)}.difference(ids)

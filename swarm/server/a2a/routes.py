@@ -7,10 +7,10 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from swarm.server.bodies import json_response
 from swarm.server.dependencies import CurrentCaller, CurrentService, current_caller
 from swarm.server.errors import HttpError
-from swarm.server.guard import GuardedRoute
-from swarm.server.responses import json_response
+from swarm.server.route_class import GuardedRoute
 from swarm.support.background import in_thread
 from swarm.support.install import extra_command
 
@@ -37,10 +37,9 @@ async def json_rpc(request: Request, service: CurrentService, caller: CurrentCal
 
 async def _has_token(request: Request) -> bool:
     try:
-        await current_caller(request)
+        return not (await current_caller(request)).customer
     except HttpError:
         return False
-    return True
 
 
 async def _module(name: str) -> Any:

@@ -22,9 +22,11 @@ from swarm.log.views.audience import Audience, Level
 from swarm.log.views.reading import WAITING, by_turn, last_end, outcome_of, rows_for
 from swarm.pauses import Pauses
 from swarm.runtime.runtime import Runtime
+from swarm.server.access.caller import Caller, Role
+from swarm.server.access.ownership import audience_of
 from swarm.server.clients.messages import paragraphs
 from swarm.server.clients.recent import from_client, said_in
-from swarm.server.ownership import audience_of
+from swarm.server.errors import APOLOGY
 from swarm.storage import mail
 from swarm.storage.rows import PAUSED, ThreadRow, read_thread, read_turn_before
 
@@ -45,13 +47,14 @@ class StoredTask:
     thread: ThreadRow
     rows: list[EntryRow]
     status: str
+    role: Role
 
     @classmethod
-    def find(cls, runtime: Runtime, task_id: str, owner: str) -> "StoredTask":
+    def find(cls, runtime: Runtime, task_id: str, caller: Caller) -> "StoredTask":
         try:
             encoded, seq, entry_id = task_id.split(".")
             thread_id = base64.urlsafe_b64decode(encoded + "==").decode()
-            found = cls.at(runtime, thread_id, int(seq), owner) if 0 < int(seq) < 2**31 else None
+            found = cls.at(runtime, thread_id, int(seq), caller) if 0 < int(seq) < 2**31 else None
         except ValueError:
             found = None
         if not found or found.rows[0].entry.id != entry_id:  # a deleted thread's id may have been used again
@@ -59,11 +62,11 @@ class StoredTask:
         return found
 
     @classmethod
-    def at(cls, runtime: Runtime, thread_id: str, seq: int, owner: str) -> "StoredTask | None":
+    def at(cls, runtime: Runtime, thread_id: str, seq: int, caller: Caller) -> "StoredTask | None":
         """The task that the entry at this position belongs to."""
         store = runtime.store
         with store.database.transaction() as sql:
-            if not (thread := read_thread(sql, thread_id)) or thread.owner != owner:
+            if not (thread := read_thread(sql, thread_id)) or not caller.owns(thread):
                 return None
             promised = thread.is_unfinished and any(one.kind == "resume" for one in mail.of_thread(sql, thread_id))
         alive = thread.status == "running"
@@ -81,7 +84,7 @@ class StoredTask:
             status = "running" if promised or alive else "interrupted"
         elif status in PAUSED and (len(turns) > 1 or thread.status not in PAUSED):
             status = "cancelled"
-        return cls(runtime, thread, turns[0], status)
+        return cls(runtime, thread, turns[0], status, "customer" if caller.customer else "back_end")
 
     @property
     def id(self) -> str:
@@ -98,7 +101,7 @@ class StoredTask:
 
     @cached_property
     def audience(self) -> Audience:
-        return audience_of(self.runtime, False, self.thread)
+        return audience_of(self.runtime, self.role, self.thread)
 
     @cached_property
     def shown(self) -> Sequence[EntryRow]:
@@ -159,7 +162,9 @@ class StoredTask:
 
     def _status_parts(self) -> list[types.Part]:
         if self.status not in PAUSED:
-            text = {"interrupted": INTERRUPTED, "failed": self.turn.error}.get(self.status)
+            text = {"interrupted": INTERRUPTED, "failed": APOLOGY if self.role == "customer" else self.turn.error}.get(
+                self.status
+            )
             return [types.Part(text=text)] if text else []
         last = next(entry for entry in reversed(self.entries) if not isinstance(entry, End))
         refusal = last.text if isinstance(last, Notice) and last.blocked_by else ""

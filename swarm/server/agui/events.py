@@ -59,7 +59,7 @@ class RunWriter:
                 return _encoded(
                     core.ToolCallResultEvent(message_id=name, tool_call_id=event.id, content=event.text, role="tool")
                 )
-            case events.Handoff() | events.Notice():
+            case events.Handoff() | events.Notice() | events.Shown():
                 return _encoded(core.CustomEvent(name=type(event).__name__.lower(), value=asdict(event)))
             case events.Progress():
                 value = {"agent": event.agent, "tool": event.tool, "text": event.text}

@@ -15,7 +15,10 @@ from swarm.log.entries import Pause
 from swarm.pauses import PausedCall, Question
 from swarm.runtime.chat import Chat
 from swarm.runtime.open_thread import stream_of
+from swarm.server.access.caller import Caller
+from swarm.server.access.ownership import audience_of, chat_for
 from swarm.server.agui.events import RunWriter
+from swarm.server.bodies import event_stream
 from swarm.server.clients.catch_up import CatchUp, Stream
 from swarm.server.clients.history import ClientHistory, digest, replies_in, unanswered_in
 from swarm.server.clients.messages import ClientMessage, history_in, last_message
@@ -24,9 +27,7 @@ from swarm.server.clients.resent import new_among
 from swarm.server.clients.streaming import KEEP_ALIVE, Reader
 from swarm.server.dependencies import CurrentCaller, CurrentService
 from swarm.server.errors import HttpError
-from swarm.server.guard import MessageRoute
-from swarm.server.ownership import audience_of, chat_for
-from swarm.server.responses import event_stream
+from swarm.server.route_class import MessageRoute
 from swarm.storage.rows import CLOSED, PAUSED
 from swarm.storage.store import Store
 from swarm.support.background import in_thread
@@ -43,11 +44,11 @@ async def run_agent(request: Request, service: CurrentService, caller: CurrentCa
     given = body.forwarded_props if isinstance(body.forwarded_props, dict) else {}
     if not isinstance(values := given.get("values"), dict | None):
         raise UsageError("forwardedProps.values is an object.")
-    recent = await in_thread(lambda: Recent.read(service.store, body.thread_id, caller.owner))
+    recent = await in_thread(lambda: Recent.read(service.store, body.thread_id, caller))
     row = recent.row if recent else None
-    chat = chat_for(service.runtime, body.thread_id, caller.owner, values, given.get("user"), row)
-    run = _Run(body, chat, service.store, caller.owner, recent, service.histories)
-    audience = audience_of(service.runtime, caller.operator is not None)
+    chat = chat_for(service.runtime, body.thread_id, caller, values, given.get("user"), row)
+    run = _Run(body, chat, service.store, caller, recent, service.histories)
+    audience = audience_of(service.runtime, caller.role)
     return event_stream(run.written(Reader(service.turns.start(chat, run.events(), request), audience)))
 
 
@@ -58,7 +59,7 @@ class _Run:
     body: RunAgentInput
     chat: Chat
     store: Store
-    owner: str
+    caller: Caller
     recent: Recent | None
     histories: ClientHistory
 
@@ -108,7 +109,7 @@ class _Run:
 
     @property
     def _catch_up(self) -> CatchUp:
-        return CatchUp(self.chat, self.store, self.owner)
+        return CatchUp(self.chat, self.store, self.caller)
 
     def _send(self) -> Stream:
         recent, is_last = self.recent, 0 <= self._last_user == len(self.body.messages) - 1
@@ -127,7 +128,9 @@ class _Run:
     def _message(self, recent: Recent | None) -> Stream:
         request = Send.of(*last_message(self._messages), self._message_key)
         if not recent:
-            request = replace(request, history=self.histories.checked(history_in(self._messages[:-1]), self.owner))
+            request = replace(
+                request, history=self.histories.checked(history_in(self._messages[:-1]), self.caller.owner)
+            )
         else:  # Only a resume answers an interrupt, so being given one after a message was posted does not count.
             request = replace(request, earlier=self._earlier(recent), seen=recent.answered())
         stream = self._with_missed(stream_of(self.chat, request), self._message_key)
@@ -195,7 +198,7 @@ class _Run:
         return key in map(key_of, self.recent.posted) or self._catch_up.position_of(key) is not None
 
     def _interrupt_ids(self) -> dict[str, str]:
-        return _interrupt_ids(Recent.read(self.store, self.chat.thread_id, self.owner))
+        return _interrupt_ids(Recent.read(self.store, self.chat.thread_id, self.caller))
 
 
 def _key_for(message_id: str) -> str:

@@ -12,12 +12,19 @@ from swarm.graph.requests import Finish
 from swarm.runtime.chat import Chat
 from swarm.runtime.open_thread import stream_of
 from swarm.server import cancelling
-from swarm.server.dependencies import THREAD, CurrentCaller, CurrentOperator, CurrentService, IdempotencyKey
+from swarm.server.access.ownership import audience_of, chat_for, require_ours
+from swarm.server.bodies import json_response
+from swarm.server.dependencies import (
+    THREAD,
+    CurrentBackEnd,
+    CurrentCaller,
+    CurrentOperator,
+    CurrentService,
+    IdempotencyKey,
+)
 from swarm.server.errors import HttpError
-from swarm.server.guard import GuardedRoute
 from swarm.server.openai.completions import CompletionWriter
-from swarm.server.ownership import audience_of, require_ours
-from swarm.server.responses import json_response
+from swarm.server.route_class import GuardedRoute
 from swarm.server.turns import RunningTurn
 from swarm.support.background import in_thread
 
@@ -56,7 +63,13 @@ class Label(BaseModel, extra="forbid"):
 async def _saved_chat(service: CurrentService, caller: CurrentCaller, thread: str) -> Chat:
     row = await service.saved(thread, caller)
     require_ours(service.runtime, row)
-    return service.runtime.chat(thread, owner=row.owner)
+    return (
+        chat_for(service.runtime, thread, caller) if caller.customer else service.runtime.chat(thread, owner=row.owner)
+    )
+
+
+async def _back_ends_chat(service: CurrentService, caller: CurrentBackEnd, thread: str) -> Chat:
+    return await _saved_chat(service, caller, thread)
 
 
 async def _operators_chat(service: CurrentService, caller: CurrentOperator, thread: str) -> Chat:
@@ -64,6 +77,7 @@ async def _operators_chat(service: CurrentService, caller: CurrentOperator, thre
 
 
 SavedChat = Annotated[Chat, Depends(_saved_chat)]
+BackEndsChat = Annotated[Chat, Depends(_back_ends_chat)]
 OperatorsChat = Annotated[Chat, Depends(_operators_chat)]
 
 
@@ -84,7 +98,7 @@ async def finish(
     turn = await running.result()
     if error := HttpError.of_turn(turn):
         raise error
-    shown = audience_of(service.runtime, bool(caller.operator)).turn(turn)
+    shown = audience_of(service.runtime, caller.role).turn(turn)
     completion = CompletionWriter(service.runtime.team.name).whole(shown)
     return json_response(completion, headers={"x-thread-id": quote(turn.thread_id)} if turn.pending else {})
 
@@ -98,7 +112,7 @@ async def cancel(service: CurrentService, caller: CurrentCaller, thread: str) ->
 
 
 @router.post("/values")
-async def set_values(chat: SavedChat, body: Values) -> Response:
+async def set_values(chat: BackEndsChat, body: Values) -> Response:
     await in_thread(partial(chat.set_values, body.values))
     return json_response({"values": await in_thread(lambda: chat.values)})
 

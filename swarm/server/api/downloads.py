@@ -8,10 +8,11 @@ from urllib.parse import quote
 from fastapi import APIRouter, Query, Response
 
 from swarm.documents.attachments import picture_type
-from swarm.server.dependencies import CurrentCaller, CurrentService, StaffView
+from swarm.server.access.caller import Role
+from swarm.server.access.ownership import messages_for
+from swarm.server.dependencies import CurrentCaller, CurrentService, View
 from swarm.server.errors import HttpError
-from swarm.server.guard import GuardedRoute
-from swarm.server.ownership import messages_for
+from swarm.server.route_class import GuardedRoute
 from swarm.server.service import Service
 from swarm.storage.rows import ThreadRow
 from swarm.support.background import in_thread
@@ -30,11 +31,9 @@ Thread = Annotated[str, Query(description="Name the attachment's thread, with ?t
 
 
 @router.get("/v1/attachments/{digest}")
-async def download(
-    service: CurrentService, caller: CurrentCaller, staff: StaffView, digest: str, thread: Thread
-) -> Response:
+async def download(service: CurrentService, caller: CurrentCaller, view: View, digest: str, thread: Thread) -> Response:
     row = await service.saved(thread, caller)
-    found = await in_thread(partial(_visible, service, row, digest, staff))
+    found = await in_thread(partial(_visible, service, row, digest, view))
     if not found:
         raise HttpError(404, "attachment_not_found", f'The thread "{row.thread_id}" has no such attachment.')
     name, data = found
@@ -44,8 +43,8 @@ async def download(
     return Response(data, headers=headers, media_type=picture or "application/octet-stream")
 
 
-def _visible(service: Service, row: ThreadRow, digest: str, staff: bool) -> tuple[str, bytes] | None:
-    messages = messages_for(service.runtime, row, service.store.entries(row.thread_id), staff)
+def _visible(service: Service, row: ThreadRow, digest: str, view: Role) -> tuple[str, bytes] | None:
+    messages = messages_for(service.runtime, row, service.store.entries(row.thread_id), view)
     files: list[dict[str, Any]] = [file for message in messages for file in message.get("attachments", ())]
     file = next((file for file in files if file["digest"] == digest), None)
     data = service.store.blob(row.thread_id, digest) if file else None

@@ -15,8 +15,9 @@ from swarm.log.stored import EntryRow, timestamp
 from swarm.log.views.audience import CUSTOMER, Audience, Level
 from swarm.log.views.reading import attachments_of, outcome_of, rows_for
 from swarm.runtime.runtime import Runtime
+from swarm.server.access.caller import Caller, Role
+from swarm.server.access.ownership import audience_of
 from swarm.server.live import Live, News
-from swarm.server.ownership import audience_of
 from swarm.support.background import in_thread
 from swarm.support.errors import NotFound
 from swarm.support.text import to_json
@@ -27,24 +28,24 @@ Shown = dict[str, Any]
 
 @dataclass
 class Feed:
-    """Reads a thread on from the position `after`. With an `owner`, another's thread is not found."""
+    """Reads a thread on from the position `after`. A thread that the caller may not read is not found."""
 
     runtime: Runtime
     thread_id: str
     after: int
-    staff: bool
-    owner: str | None = None
+    view: Role
+    caller: Caller
     _audience: Audience = CUSTOMER
     _created: float | None = None
     _told: dict[str, int] = field(default_factory=dict)  # the position of each branch's latest event
 
     def read(self, upto: int | None = None) -> list[Shown]:
         row = self.runtime.store.get(self.thread_id)
-        if row and self.owner not in (None, row.owner):
+        if row and not self.caller.may_read(row):
             raise NotFound(f'There is no thread "{self.thread_id}" of yours.')
         created, last = (row.created, row.last_seq) if row else (None, 0)
         was_deleted = self._created not in (None, created) or self.after > last
-        self._created, self._audience = created, audience_of(self.runtime, self.staff, row).at_most(Level.DETAILS)
+        self._created, self._audience = created, audience_of(self.runtime, self.view, row).at_most(Level.DETAILS)
         if was_deleted:
             self.after, self._told = last, {}
             return [{"type": "undo"}]
@@ -95,7 +96,11 @@ class Feed:
             else:
                 told = state.events_of(entry, row.seq)
             for shown in (*_input_events(entry), *map(as_dict, told)):
-                yield shown | _extra_fields(entry, shown, self.staff) | {"seq": row.seq, "time": timestamp(row.at)}
+                yield (
+                    shown
+                    | _extra_fields(entry, shown, self._audience.is_staff)
+                    | {"seq": row.seq, "time": timestamp(row.at)}
+                )
 
 
 def as_dict(event: Event) -> Shown:

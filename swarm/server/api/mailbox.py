@@ -4,17 +4,17 @@ import asyncio
 from functools import partial
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel, Field, StrictFloat, StrictInt
+from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
 
 from swarm.graph.requests import Send
 from swarm.runtime.open_thread import post, stream_of
-from swarm.server.api.actions import SavedChat
+from swarm.server.access.ownership import chat_for, require_ours
+from swarm.server.api.actions import BackEndsChat
+from swarm.server.bodies import json_response
 from swarm.server.clients.files import files_in
 from swarm.server.dependencies import THREAD, CurrentCaller, CurrentService, IdempotencyKey
 from swarm.server.errors import HttpError
-from swarm.server.guard import GuardedRoute, MessageRoute
-from swarm.server.ownership import chat_for, require_ours
-from swarm.server.responses import json_response
+from swarm.server.route_class import GuardedRoute, MessageRoute
 from swarm.support.background import in_thread
 
 router = APIRouter(prefix=THREAD, route_class=GuardedRoute)
@@ -31,6 +31,7 @@ class Message(BaseModel, extra="forbid"):
     values: dict[str, object] | None = None
     user: str | None = None
     after: StrictInt | None = Field(None, ge=0)
+    decides: StrictBool = False
 
 
 class Notification(BaseModel, extra="forbid"):
@@ -50,11 +51,12 @@ async def send_message(
         blocks = [{"type": "file", "filename": file.name, "data": file.data} for file in body.attachments]
         files = await in_thread(partial(files_in, blocks)) if blocks else ()
         row = await in_thread(partial(service.store.get, thread))
-        if row and row.owner == caller.owner:
+        if row and caller.owns(row):
             require_ours(service.runtime, row)
-        chat = chat_for(service.runtime, thread, caller.owner, body.values, body.user, row)
+        chat = chat_for(service.runtime, thread, caller, body.values, body.user, row)
+        sure, decides = body.after is not None, body.decides
         seen = row.last_seq if row and body.after is None else body.after or 0
-        message = Send.of(body.text, files, key, resend=True, detached=True, seen=seen)
+        message = Send.of(body.text, files, key, resend=True, detached=True, seen=seen, sure=sure, decides=decides)
         if service.turns.room > 0 or not (row and row.status == "running"):
             try:
                 await service.turns.start(chat, stream_of(chat, message)).accepted()
@@ -70,11 +72,11 @@ router.add_api_route("/messages", send_message, methods=["POST"], status_code=20
 
 
 @router.post("/notify", status_code=202)
-async def notify(chat: SavedChat, body: Notification, key: IdempotencyKey = None) -> Response:
+async def notify(chat: BackEndsChat, body: Notification, key: IdempotencyKey = None) -> Response:
     name = await in_thread(partial(chat.post_event, body.text, after=body.after, key=key))
     return json_response({"thread_id": chat.thread_id, "id": name}, 202)
 
 
 @router.post("/cancel-timer")
-async def cancel_timer(chat: SavedChat, body: TimerId) -> Response:
+async def cancel_timer(chat: BackEndsChat, body: TimerId) -> Response:
     return json_response({"cancelled": await in_thread(partial(chat.cancel_timer, body.id))})

@@ -6,11 +6,11 @@ from fastapi import APIRouter, Depends, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from swarm.documents.attachments import MAX_BYTES, MAX_FILES, MAX_MESSAGE_BYTES, PICTURES
+from swarm.server.access.ownership import audience_of
+from swarm.server.bodies import json_response
 from swarm.server.dependencies import CurrentCaller, CurrentService, current_operator
 from swarm.server.errors import HttpError
-from swarm.server.guard import GuardedRoute
-from swarm.server.ownership import audience_of
-from swarm.server.responses import json_response
+from swarm.server.route_class import GuardedRoute
 from swarm.storage.stats import stats_of
 from swarm.support.background import in_thread
 from swarm.support.errors import SwarmError
@@ -33,7 +33,15 @@ async def health(service: CurrentService) -> Response:
 @router.get("/v1/team")
 async def describe_team(service: CurrentService, caller: CurrentCaller) -> Response:
     runtime, team = service.runtime, service.runtime.team
-    roster, audience, agents = runtime.compile().roster, audience_of(runtime, caller.may_operate), []
+    limits = {"bytes": MAX_BYTES, "files": MAX_FILES, "message_bytes": MAX_MESSAGE_BYTES, "pictures": PICTURES}
+    takes = {"memory": has_memory(team), "attachments": limits}
+    if caller.customer:
+        return json_response({"name": team.name, "user": caller.customer} | takes)
+    roster, audience, agents = (
+        runtime.compile().roster,
+        audience_of(runtime, "staff" if caller.may_operate else "back_end"),
+        [],
+    )
     for name, member in members(team).items():
         running = roster.members.get(name) if runtime.routing != "single" else None
         tools = list((running or member).tools)  # A running member also has its MCP servers' tools.
@@ -43,8 +51,6 @@ async def describe_team(service: CurrentService, caller: CurrentCaller) -> Respo
     edges = [dict(zip(("source", "target", "label"), edge, strict=True)) for edge in edges_of(team, runtime.routing)]
     about = {"name": team.name, "routing": runtime.routing, "entry": team.entry, "ring": list(team.ring)}
     access = {"operator": caller.may_operate, "tokens": service.access.needs_token}
-    limits = {"bytes": MAX_BYTES, "files": MAX_FILES, "message_bytes": MAX_MESSAGE_BYTES, "pictures": PICTURES}
-    takes = {"memory": has_memory(team), "attachments": limits}
     return json_response(about | {"agents": agents, "edges": edges} | access | takes)
 
 

@@ -1,5 +1,6 @@
 """The routes that list, read, follow, fork and delete threads."""
 
+import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, aclosing, suppress
 from functools import partial
@@ -15,11 +16,12 @@ from swarm.log.views.trace import traces_in
 from swarm.pauses import Pauses
 from swarm.runtime.mailbox.listing import waiting_in
 from swarm.runtime.runtime import Runtime
+from swarm.server.access.caller import Role
+from swarm.server.access.ownership import audience_of, messages_for
 from swarm.server.api.feed import Feed
-from swarm.server.dependencies import THREAD, CurrentCaller, CurrentService, StaffView, current_operator
-from swarm.server.guard import GuardedRoute
-from swarm.server.ownership import audience_of, messages_for
-from swarm.server.responses import data_line, event_stream, json_response
+from swarm.server.bodies import data_line, event_stream, json_response
+from swarm.server.dependencies import THREAD, CurrentBackEnd, CurrentCaller, CurrentService, View, current_operator
+from swarm.server.route_class import GuardedRoute
 from swarm.storage.rows import CLOSED, PAUSED, STATUSES, ThreadRow, check_id
 from swarm.storage.search.threads import Filter
 from swarm.storage.store import LAST
@@ -49,7 +51,7 @@ async def inbox(service: CurrentService, limit: Limit = 100, offset: Offset = 0)
 async def list_threads(
     service: CurrentService,
     caller: CurrentCaller,
-    staff: StaffView,
+    view: View,
     q: str = "",
     status: str = "",
     agent: str = "",
@@ -59,9 +61,9 @@ async def list_threads(
 ) -> Response:
     if status:
         require(status, STATUSES, "status", "a thread's status")
-    only = Filter(None if staff else caller.owner, status or None, agent or None, user or None)
+    only = Filter(None if view == "staff" else caller.owner, status or None, agent or None, caller.user_named(user))
     if words := q.strip():
-        audience = audience_of(service.runtime, staff)
+        audience = audience_of(service.runtime, view)
         hits = await in_thread(partial(service.store.search, words, limit + 1, only, offset, audience))
         return _page([row.as_dict() | {"match": _excerpt(said, words)} for row, said in hits], limit)
     rows = await in_thread(partial(service.store.matching, only, limit + 1, offset))
@@ -78,7 +80,7 @@ async def events(
     request: Request,
     service: CurrentService,
     caller: CurrentCaller,
-    staff: StaffView,
+    view: View,
     thread: str,
     until_sent: Annotated[ExitStack, Depends(_until_sent)],
     after: Annotated[int, Query(ge=0, le=LAST, description=_AFTER)] = 0,
@@ -86,45 +88,45 @@ async def events(
     follow: Annotated[Literal["true", "false"], Query(description="follow is true or false.")] = "true",
 ) -> Response:
     if _slash_is_encoded(request, "/events"):
-        return await read_thread(service, caller, staff, f"{thread}/events")
+        return await read_thread(service, caller, view, f"{thread}/events")
     if await in_thread(partial(service.store.get, check_id(thread))):
         await service.saved(thread, caller)
     # A browser that reconnects repeats its first URL, so the header has the newer position.
     position = after if last_event_id is None else last_event_id
-    feed = Feed(service.runtime, thread, position, staff, None if caller.operator else caller.owner)
+    feed = Feed(service.runtime, thread, position, view, caller)
     if follow == "false":
         return json_response({"object": "list", "data": await in_thread(feed.read)})
-    until_sent.enter_context(service.turns.live.stream())
+    until_sent.enter_context(service.turns.live.stream(caller.customer))
 
     async def stream() -> AsyncIterator[str]:
         yield KEEP_ALIVE
         with suppress(SwarmError):  # The stream ends, and the client gets the error's status when it reconnects.
             async with aclosing(feed.follow(service.turns.live)) as followed:
                 async for event in followed:
+                    if time.time() > caller.expires:
+                        return
                     yield _frame(event) if event else KEEP_ALIVE
 
     return event_stream(stream())
 
 
 @router.get(f"{THREAD}/trace")
-async def trace(
-    request: Request, service: CurrentService, caller: CurrentCaller, staff: StaffView, thread: str
-) -> Response:
+async def trace(request: Request, service: CurrentService, caller: CurrentCaller, view: View, thread: str) -> Response:
     if _slash_is_encoded(request, "/trace"):
-        return await read_thread(service, caller, staff, f"{thread}/trace")
+        return await read_thread(service, caller, view, f"{thread}/trace")
     await service.saved(thread, caller.as_operator())
     traces = await in_thread(lambda: traces_in(thread, service.store.entries(thread)))
     return json_response({"object": "list", "data": traces})
 
 
 @router.get(THREAD)
-async def read_thread(service: CurrentService, caller: CurrentCaller, staff: StaffView, thread: str) -> Response:
+async def read_thread(service: CurrentService, caller: CurrentCaller, view: View, thread: str) -> Response:
     row = await service.saved(thread, caller)
-    return json_response(await in_thread(partial(_with_messages, service.runtime, row, staff)))
+    return json_response(await in_thread(partial(_with_messages, service.runtime, row, view)))
 
 
 @router.post(f"{THREAD}/fork")
-async def fork(service: CurrentService, caller: CurrentCaller, thread: str, body: Fork) -> Response:
+async def fork(service: CurrentService, caller: CurrentBackEnd, thread: str, body: Fork) -> Response:
     await service.saved(thread, caller)
     copy = await in_thread(partial(service.store.fork, thread, body.at, owner=caller.owner))
     return json_response(_without_team_path(copy.as_dict()))
@@ -143,16 +145,17 @@ def _slash_is_encoded(request: Request, ending: str) -> bool:
     return not request.scope["raw_path"].endswith(ending.encode())
 
 
-def _with_messages(runtime: Runtime, row: ThreadRow, staff: bool) -> dict[str, Any]:
+def _with_messages(runtime: Runtime, row: ThreadRow, view: Role) -> dict[str, Any]:
     """The thread as it stood at `seq`, so that the events after that position follow on exactly."""
     rows = [one for one in runtime.store.entries(row.thread_id) if one.seq <= row.last_seq]
     entries, state = [one.entry for one in rows], ThreadState.replay(one.stored for one in rows)
     pending = last_end(entries).pending if row.status in PAUSED else Pauses()
-    shown = _without_team_path(row.as_dict()) | {"values": state.values, "seq": row.last_seq}
-    shown["messages"] = messages_for(runtime, row, rows, staff)
-    shown["mailbox"] = waiting_in(runtime.store, row.thread_id, audience_of(runtime, staff, row))
-    if not staff:
-        return shown | {"pending": audience_of(runtime, staff, row).pauses(pending).as_dicts()}
+    shown = _without_team_path(row.as_dict()) | {"seq": row.last_seq}
+    shown |= {} if view == "customer" else {"values": state.values}
+    shown["messages"] = messages_for(runtime, row, rows, view)
+    shown["mailbox"] = waiting_in(runtime.store, row.thread_id, audience_of(runtime, view, row))
+    if view != "staff":
+        return shown | {"pending": audience_of(runtime, view, row).pauses(pending).as_dicts()}
     branch = state.turn.with_person if runtime.owns(row) and row.status not in CLOSED else None
     ways = list(ways_on(runtime.compile().roster, branch)) if branch else []
     return shown | {"pending": pending.as_dicts(), "hand_to": ways}

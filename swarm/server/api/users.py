@@ -5,26 +5,35 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Response
 
-from swarm.server.dependencies import CurrentCaller, CurrentService, StaffView
+from swarm.server.bodies import json_response
+from swarm.server.dependencies import CurrentCaller, CurrentService, View
 from swarm.server.errors import HttpError
-from swarm.server.guard import GuardedRoute
-from swarm.server.responses import json_response
+from swarm.server.route_class import GuardedRoute
 from swarm.storage.erasing import erase_user, threads_of
 from swarm.storage.rows import check_user
 from swarm.support.background import in_thread
-from swarm.support.errors import NotFound
+from swarm.support.errors import NotFound, UsageError
 
 router = APIRouter(route_class=GuardedRoute)
 
 
-async def _owner(caller: CurrentCaller, staff: StaffView) -> str | None:
+async def _owner(caller: CurrentCaller, view: View) -> str | None:
     """None stands for every token."""
-    return None if staff else caller.owner
+    return None if view == "staff" else caller.owner
+
+
+async def _user(
+    caller: CurrentCaller,
+    # In the query, because both a user's id and a fact's id may hold slashes.
+    user: Annotated[str | None, Query(description="Name the user, with ?user=ID.")] = None,
+) -> str:
+    if (named := caller.user_named(user)) is None:
+        raise UsageError("Name the user, with ?user=ID.")
+    return named
 
 
 Owner = Annotated[str | None, Depends(_owner)]
-# In the query, because both a user's id and a fact's id may hold slashes.
-User = Annotated[str, Query(description="Name the user, with ?user=ID.")]
+User = Annotated[str, Depends(_user)]
 
 
 @router.get("/v1/memories")
@@ -48,6 +57,7 @@ async def forget(service: CurrentService, owner: Owner, user: User, fact: str) -
 
 @router.delete("/v1/users/{user:path}")
 async def erase(service: CurrentService, caller: CurrentCaller, owner: Owner, user: str) -> Response:
+    caller.user_named(user)
     threads = await in_thread(partial(threads_of, service.store, check_user(user), owner))
     try:
         return json_response(await in_thread(partial(erase_user, service.store, user, owner, bool(caller.operator))))

@@ -12,6 +12,7 @@ from swarm.log.entries import MAIN
 from swarm.log.views.reading import WAITING, last_end, outcome_of, turns_in
 from swarm.runtime.chat import Chat
 from swarm.runtime.open_thread import post
+from swarm.server.access.caller import Caller
 from swarm.server.clients.messages import paragraphs
 from swarm.server.clients.recent import Recent, from_client, said_in
 from swarm.storage.rows import CLOSED, PAUSED, find_request
@@ -28,10 +29,10 @@ class CatchUp:
 
     chat: Chat
     store: Store
-    owner: str
+    caller: Caller
 
     def read(self, before: int = LAST) -> Recent | None:
-        return Recent.read(self.store, self.chat.thread_id, self.owner, before)
+        return Recent.read(self.store, self.chat.thread_id, self.caller, before)
 
     def position_of(self, key: str | None) -> int | None:
         """Where the request with this idempotency key was saved, if it was."""

@@ -9,8 +9,6 @@ from swarm.documents.attachments import Attachment
 from swarm.server.clients.files import files_in
 from swarm.support.errors import UsageError
 
-# The messages that approve or decline a call.
-VERDICTS = dict.fromkeys(("yes", "y", "approve"), True) | dict.fromkeys(("no", "n", "decline"), False)
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 
 
@@ -44,10 +42,6 @@ def last_message(messages: Sequence[ClientMessage]) -> tuple[str, tuple[Attachme
     if not messages or messages[-1].role != "user":
         raise UsageError("The last of the messages must be the user's.")
     return messages[-1].text, files_in(messages[-1].blocks)
-
-
-def verdict_in(text: str) -> bool | None:
-    return VERDICTS.get(text.strip(" \n.!\"'").lower())
 
 
 def history_in(messages: Sequence[ClientMessage]) -> list[dict[str, Any]]:

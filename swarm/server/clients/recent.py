@@ -24,6 +24,7 @@ from swarm.log.entries import (
 from swarm.log.stored import EntryRow, load
 from swarm.log.views.reading import last_end, turns_in
 from swarm.pauses import Pauses
+from swarm.server.access.caller import Caller
 from swarm.storage.rows import CLOSED, PAUSED, ThreadRow, check_id, read_thread_end
 from swarm.storage.store import LAST, Store
 from swarm.support.errors import NotFound
@@ -41,11 +42,11 @@ class Recent:
     posted: list[Entry] = field(default_factory=list)
 
     @classmethod
-    def read(cls, store: Store, thread_id: str, owner: str, before: int = LAST) -> "Recent | None":
+    def read(cls, store: Store, thread_id: str, caller: Caller, before: int = LAST) -> "Recent | None":
         """It goes back to the client's last request, and to the last answer that it got `before` a position."""
         turns, posted = 1, list[Entry]()
         while found := read_thread_end(store.database.read, check_id(thread_id), turns):
-            if found[0].owner != owner:
+            if not caller.owns(found[0]):
                 raise NotFound(f'There is no thread "{thread_id}" of yours.')
             recent = cls(*found, posted)
             if turns == 1 and not (recent.caught_up and recent.answered(before)):

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from swarm.graph.plain_verdict import plain_verdict
 from swarm.graph.requests import Finish, Send, digest_of, digest_of_entry
 from swarm.log.entries import Answer, Entry, Resumed
 from swarm.log.stored import EntryRow
-from swarm.server.clients.messages import verdict_in
 from swarm.server.clients.recent import KEY_PREFIX, from_client, key_of, said_in
 
 
@@ -13,7 +13,7 @@ def became(message: Send, entry: Entry) -> bool:
     """Whether the message was saved as this entry. The server's keys start with a message's place in its request."""
     if not message.key or key_of(entry).split(":")[:2] != message.key.split(":")[:2]:
         return False
-    return digest_of_entry(entry) in ("", digest_of(message), digest_of(Finish(verdict_in(message.text))))
+    return digest_of_entry(entry) in ("", digest_of(message), digest_of(Finish(plain_verdict(message.text))))
 
 
 def new_among(

@@ -9,15 +9,15 @@ from fastapi import APIRouter, Depends, Response
 from pydantic import BaseModel
 
 from swarm.events import Turn
+from swarm.server.bodies import data_line, event_stream, json_response
 from swarm.server.clients.messages import ClientMessage, paragraphs
 from swarm.server.clients.streaming import KEEP_ALIVE
 from swarm.server.dependencies import CurrentService, current_caller
 from swarm.server.errors import HttpError
-from swarm.server.guard import MessageRoute
 from swarm.server.openai.conversations import Ask, ChatRequest, CurrentConversation, check_model
 from swarm.server.openai.reply import ClientReply, finish_reason, waiting_text
 from swarm.server.openai.response_format import Format
-from swarm.server.responses import data_line, event_stream, json_response
+from swarm.server.route_class import MessageRoute
 from swarm.server.service import Service
 from swarm.support.calls import new_id
 

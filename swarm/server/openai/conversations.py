@@ -13,16 +13,18 @@ from pydantic import BaseModel
 
 from swarm.documents.attachments import Attachment
 from swarm.events import Turn
+from swarm.graph.plain_verdict import plain_verdict
 from swarm.graph.requests import Finish, Send, check_message, digest_of, digest_of_entry
 from swarm.log.entries import Resumed, UserMessage, is_users_message
 from swarm.runtime.chat import Chat
 from swarm.runtime.open_thread import stream_of
 from swarm.runtime.runtime import Runtime
-from swarm.server.access import Caller
+from swarm.server.access.caller import Caller
+from swarm.server.access.ownership import admit, audience_of, chat_for
 from swarm.server.clients.catch_up import CatchUp, Stream, with_final_message
 from swarm.server.clients.files import fingerprints
 from swarm.server.clients.history import History, digest, replies_in, secret_thread_id, thread_named_by, unanswered_in
-from swarm.server.clients.messages import ClientMessage, history_in, last_message, verdict_in
+from swarm.server.clients.messages import ClientMessage, history_in, last_message
 from swarm.server.clients.recent import KEY_PREFIX, Recent, key_of
 from swarm.server.clients.resent import became, new_among
 from swarm.server.clients.streaming import Reader
@@ -31,7 +33,6 @@ from swarm.server.errors import HttpError
 from swarm.server.openai import side_tasks
 from swarm.server.openai.reply import ClientReply
 from swarm.server.openai.response_format import Format
-from swarm.server.ownership import admit, audience_of, chat_for
 from swarm.server.service import Service
 from swarm.storage.rows import PAUSED, ThreadRow
 from swarm.storage.store import LAST
@@ -77,7 +78,7 @@ class Ask:
 
     @property
     def verdict(self) -> bool | None:
-        return None if self.files else verdict_in(self.text)
+        return None if self.files else plain_verdict(self.text)
 
     @cached_property
     def last_reply(self) -> str:
@@ -135,7 +136,7 @@ class Conversation:
         ask = await in_thread(body.ask)
         plan = await in_thread(partial(self._plan, ask))
         running = self.service.turns.start(plan.chat, plan.stream, self.request, admit=partial(self._admit, plan))
-        reader = Reader(running, audience_of(self.runtime, self.caller.operator is not None))
+        reader = Reader(running, audience_of(self.runtime, self.caller.role))
         if body.stream:
             await reader.wait_for_start(EARLY_FAILURE_SECONDS + WAIT_SECONDS * plan.busy)
         return ClientReply(reader, bool(body.stream), typed=ask.format is not None, **plan.reply)
@@ -148,12 +149,12 @@ class Conversation:
         check_message(ask.text, bool(ask.files))
         thread_id = self.chat_id if self.named is None else unquote(self.named.encode("latin-1"))
         ask = replace(ask, user=self.user) if ask.user is None else ask
-        if side_tasks.is_task(ask.text) and not ask.files:
+        if side_tasks.is_task(ask.text) and not ask.files and not self.caller.customer:
             return self._side_task(thread_id, ask)
         if ask.format:
             ask.format.require_of(self.runtime.compile().roster)
         if thread_id is not None:
-            return self._saved(thread_id, Recent.read(self.store, thread_id, self.owner), ask, self.named is None)
+            return self._saved(thread_id, Recent.read(self.store, thread_id, self.caller), ask, self.named is None)
         if recent := self._mentioned(ask):
             plan = self._saved(recent.row.thread_id, recent, ask, by_message=True)
         elif self.key:
@@ -166,7 +167,7 @@ class Conversation:
     def _side_task(self, thread_id: str | None, ask: Ask) -> _Plan:
         if ask.format:
             raise UsageError("A title, tag or query request has no typed answer, so leave its response format out.")
-        about = chat_for(self.runtime, thread_id, self.owner, ask.values, ask.user, self.store.get(thread_id or ""))
+        about = chat_for(self.runtime, thread_id, self.caller, ask.values, ask.user, self.store.get(thread_id or ""))
         return _Plan(self.runtime.chat(owner=self.owner), side_tasks.answer(self.runtime, about, ask.text))
 
     def _mentioned(self, ask: Ask) -> Recent | None:
@@ -174,7 +175,7 @@ class Conversation:
         names = [ask.previous[0]] if ask.previous else filter(None, map(thread_named_by, replies_in(ask.history)))
         for name in list(dict.fromkeys(names))[-3:]:
             with suppress(NotFound):
-                if recent := Recent.read(self.store, name, self.owner):
+                if recent := Recent.read(self.store, name, self.caller):
                     return recent
         if ask.previous:
             raise HttpError(404, "previous_response_not_found", "That response is not stored here. Send the history.")
@@ -186,7 +187,7 @@ class Conversation:
 
         history = self.service.histories.checked(ask.history, self.owner)
         runtime = self.runtime if ask.store else self.runtime.scratch()
-        chat = chat_for(runtime, secret_thread_id(), self.owner, ask.values, ask.user)
+        chat = chat_for(runtime, secret_thread_id(), self.caller, ask.values, ask.user)
         stream = with_final_message(chat.stream(ask.text, attach=ask.files, history=history, key=ask.message("0").key))
         reply = {"by_message": True, "on_end": remember, "thread_id": chat.thread_id if ask.store else None}
         return _Plan(chat, stream if ask.store else self._saved_if_paused(runtime, stream), reply)
@@ -201,9 +202,10 @@ class Conversation:
 
     def _saved(self, thread_id: str, recent: Recent | None, ask: Ask, by_message: bool) -> _Plan:
         """With `by_message`, a yes or no decides a waiting call. Otherwise the caller is a back end with /finish."""
-        chat = chat_for(self.runtime, thread_id, self.owner, ask.values, ask.user, recent.row if recent else None)
-        catch_up, key = CatchUp(chat, self.store, self.owner), self.key
-        reply = {"thread_id": chat.thread_id, "seq": recent.row.last_seq if recent else 0, "by_message": by_message}
+        chat = chat_for(self.runtime, thread_id, self.caller, ask.values, ask.user, recent.row if recent else None)
+        catch_up, key = CatchUp(chat, self.store, self.caller), self.key
+        reply: dict[str, Any] = {"thread_id": chat.thread_id, "seq": recent.row.last_seq if recent else 0}
+        reply["by_message"] = by_message or bool(self.caller.customer)
         request = self._request(recent, ask, by_message)
         if not recent:
             stream = catch_up.or_posted(with_final_message(stream_of(chat, request)), request)

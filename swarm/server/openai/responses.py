@@ -10,15 +10,15 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
 from swarm.events import Turn
+from swarm.server.bodies import data_line, event_stream, json_response
 from swarm.server.clients.history import THREAD_PREFIX
 from swarm.server.clients.messages import ClientMessage
 from swarm.server.clients.streaming import KEEP_ALIVE
 from swarm.server.errors import HttpError
-from swarm.server.guard import MessageRoute
 from swarm.server.openai.conversations import Ask, ChatRequest, CurrentConversation
 from swarm.server.openai.reply import ClientReply, finish_reason
 from swarm.server.openai.response_format import Format
-from swarm.server.responses import data_line, event_stream, json_response
+from swarm.server.route_class import MessageRoute
 from swarm.support.calls import new_id
 from swarm.support.errors import UsageError
 

@@ -7,6 +7,7 @@ import pytest
 from langgraph.types import interrupt
 
 from swarm import Runtime, SwarmError, Team, Thread, build_graph
+from swarm.runtime.mailbox import recovery
 from swarm.storage.retention import idle_since
 from swarm.storage.store import Store
 from tests.helpers.common import until
@@ -185,3 +186,13 @@ def test_background_is_refused_where_it_cannot_hold(provider, audit):
         Team([agent("clerk", tools=[audit], background=["audti"])])
     with pytest.raises(SwarmError, match="has background tools"):
         build_graph(Team([agent("clerk", tools=[audit], background=["audit"])]))
+
+
+def test_an_agent_that_keeps_waking_itself_is_stopped_and_left_for_staff(opened, provider, monkeypatch):
+    monkeypatch.setattr(recovery, "MOST_WAKINGS", 3)
+    provider.rule = lambda seen: seen.last["role"] == "user" and tool("remind", seconds=0)
+    chat = opened(solo(remind))
+    chat.send("Begin")
+    assert [turn.status for turn in chat.serve_mail()] == ["done", "done", "done", "failed"]
+    with Store() as store:
+        assert [row["waits_for"] for row in store.inbox(None)] == ["failure"]

@@ -7,37 +7,43 @@ from swarm.log.stored import EntryRow
 from swarm.log.views.audience import CUSTOMER, STAFF, Audience
 from swarm.log.views.reading import messages_in
 from swarm.runtime.chat import Chat
+from swarm.runtime.open_thread import as_customer
 from swarm.runtime.runtime import Runtime
+from swarm.server.access.caller import Caller, Role
 from swarm.server.errors import NO_RETRY, HttpError
 from swarm.storage.rows import CLOSED, ThreadRow, check_user
 from swarm.support.background import in_thread
-from swarm.support.errors import OtherUser
+from swarm.support.errors import Forbidden, OtherUser
 
 
 def chat_for(
     runtime: Runtime,
     thread: str | None,
-    owner: str,
-    values: dict[str, Any] | None,
-    user: Any,
+    caller: Caller,
+    values: dict[str, Any] | None = None,
+    user: Any = None,
     row: ThreadRow | None = None,
 ) -> Chat:
     """The thread of a request, for the `user` that it names. `row` is that thread, if it is saved."""
-    user = None if user is None or user == "" else check_user(user)
-    if user and row and row.owner == owner and row.user not in ("", user):
+    user = caller.user_named(None if user is None or user == "" else check_user(user))
+    if caller.customer:
+        if values:
+            raise Forbidden("A customer cannot set values. The back end can put them in the token.")
+        return as_customer(runtime.chat(thread, values=caller.values, owner=caller.owner, user=user))
+    if user and row and caller.owns(row) and row.user not in ("", user):
         raise OtherUser(f'The thread "{row.thread_id}" belongs to another user.')
-    return runtime.chat(thread, values=values, owner=owner, user=user)
+    return runtime.chat(thread, values=values, owner=caller.owner, user=user)
 
 
-def audience_of(runtime: Runtime, staff: bool, row: ThreadRow | None = None) -> Audience:
+def audience_of(runtime: Runtime, role: Role, row: ThreadRow | None = None) -> Audience:
     """Another team's guardrails and operators' tools are not known here, so its threads show only what was said."""
-    if staff:
+    if role == "staff":
         return STAFF
-    return runtime.compile().roster.back_end if row is None or runtime.owns(row) else CUSTOMER
+    return runtime.compile().roster.back_end if role == "back_end" and (not row or runtime.owns(row)) else CUSTOMER
 
 
-def messages_for(runtime: Runtime, row: ThreadRow, rows: list[EntryRow], staff: bool) -> list[dict[str, Any]]:
-    return messages_in(rows, audience_of(runtime, staff, row).of_messages([one.entry for one in rows]))
+def messages_for(runtime: Runtime, row: ThreadRow, rows: list[EntryRow], role: Role) -> list[dict[str, Any]]:
+    return messages_in(rows, audience_of(runtime, role, row).of_messages([one.entry for one in rows]))
 
 
 def require_ours(runtime: Runtime, row: ThreadRow) -> None:
