@@ -1,4 +1,4 @@
-"""`build_graph` on a real Redis, as docs/guides/langgraph.md shows it."""
+"""`build_graph` on a real Redis, as docs/guides/run/langgraph.md shows it."""
 
 import os
 import shutil
