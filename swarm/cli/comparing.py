@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from swarm.cli.options import Db, Json, Team
+from swarm.cli.options import Db, Feedback, Json, Team
 from swarm.support.errors import UsageError
 from swarm.support.text import plural
 from swarm.terminal.output import output
@@ -16,6 +16,7 @@ def compare(
         list[str] | None, Argument(metavar="[CASES]", help="JSON Lines or CSV. By default, the team's own cases.")
     ] = None,
     threads: Annotated[bool, Option("--threads", help="The arguments are ids of saved threads.")] = False,
+    feedback: Feedback = None,
     team: Team = None,
     routing: Annotated[list[str] | None, Option(metavar="NAME", help="Only this routing. May be repeated.")] = None,
     model: Annotated[list[str] | None, Option(metavar="NAME", help="May be repeated, to compare models.")] = None,
@@ -68,7 +69,7 @@ def compare(
         cases, team, routing or [], model or [], fast_routing, saved, db, repeat, limit, route_only, concurrency
     )
     plan.record, plan.replay, plan.baseline, plan.junit = record, replay, baseline, junit
-    plan.judge_model, plan.user_model = judge_model, user_model
+    plan.judge_model, plan.user_model, plan.feedback = judge_model, user_model, feedback
     job = plan.job()
     for note in plan.notes:
         out.note(note, "yellow")

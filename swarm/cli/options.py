@@ -1,7 +1,7 @@
 """Options and arguments that several commands share."""
 
 from getpass import getuser
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -22,6 +22,9 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Id = Annotated[str, Argument(metavar="ID", help="The id, or enough of its start.")]
 Limit = Annotated[int, Option(min=0, max=10**9, metavar="N", help="How many to show; 0 for all.")]
 Yes = Annotated[bool, Option("--yes", help="Do not ask.")]
+Feedback = Annotated[
+    Literal["good", "bad"] | None, Option("--feedback", help="The saved threads that a customer rated so.")
+]
 Operator = Annotated[
     str | None, Option("--operator", metavar="NAME", help="Your name in the log. SWARM_OPERATOR, or your login name.")
 ]

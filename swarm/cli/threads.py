@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer, confirm
 
-from swarm.cli.options import ANY_TEXT, Db, Id, Json, Limit, Yes, open_store
+from swarm.cli.options import ANY_TEXT, Db, Feedback, Id, Json, Limit, Yes, open_store
 from swarm.support.errors import UsageError
 from swarm.support.periods import seconds_in
 from swarm.support.text import plural
@@ -19,6 +19,7 @@ app = Typer(help="List, read, search, fork and delete saved threads.", no_args_i
 def list_threads(
     limit: Limit = 100,
     user: Annotated[str | None, Option(metavar="ID", help="Only this user's threads.")] = None,
+    feedback: Feedback = None,
     db: Db = None,
     as_json: Json = False,
 ) -> None:
@@ -27,7 +28,8 @@ def list_threads(
     from swarm.storage.search.threads import Filter
 
     with open_store(db) as store:
-        rows = store.matching(Filter(user_id=None if user is None else check_user(user)), limit and limit + 1)
+        only = Filter(user_id=None if user is None else check_user(user), feedback=feedback)
+        rows = store.matching(only, limit and limit + 1)
     shown = rows[: limit or None]
     if as_json:
         output().json([row.as_dict() for row in shown])
@@ -35,6 +37,8 @@ def list_threads(
         from swarm.terminal.display.listings import thread_table
 
         output().out.print(thread_table(shown))
+    elif feedback:
+        output().note(f"No such thread has {feedback} feedback.")
     else:
         output().note(f'The user "{user}" has no threads.' if user else "No threads yet. `swarm` starts one.")
     _say_more(len(rows), limit)
@@ -80,12 +84,10 @@ def search(
 @app.command()
 def trace(thread: Id, db: Db = None, as_json: Json = False) -> None:
     """Show, for each turn, who held it, why it was handed on, each tool call, tokens and time."""
-    from swarm.log.views.trace import traces_in
     from swarm.terminal.display.listings import print_traces
 
     with open_store(db) as store:
-        row = store.find(thread)
-        traces = traces_in(row.thread_id, store.entries(row.thread_id))
+        traces = store.traces(store.find(thread).thread_id)
     if as_json:
         output().json(traces)
     else:
@@ -130,22 +132,26 @@ def rename(thread: Id, title: Annotated[str, Argument(metavar="TITLE")], db: Db 
 
 @app.command()
 def export(
-    thread: Id,
+    thread: Annotated[str | None, Argument(metavar="ID", help="The id, or enough of its start.")] = None,
     form: Annotated[Literal["json", "md", "cases"], Option("--format")] = "json",
     attachments: Annotated[
         str | None,
         Option(metavar="DIR", help="Write the attached files here. JSON then names them and holds no bytes."),
     ] = None,
+    feedback: Feedback = None,
     db: Db = None,
 ) -> None:
     """Print a whole thread as JSON, as Markdown, or as a case with its labels applied."""
+    if (thread is None) == (feedback is None) or (feedback and form != "cases"):
+        raise UsageError("Give a thread's id, or else --feedback good or bad with --format cases.")
     if form == "cases":
-        from swarm.comparison.cases.saved_threads import export_case
+        from swarm.comparison.cases.saved_threads import as_line, export_case, rated_cases
 
         if attachments is not None:
             raise UsageError("--attachments goes with --format json or md, not with cases.")
         with open_store(db) as store:
-            output().write(export_case(store, thread))
+            lines = map(as_line, rated_cases(store, feedback)) if feedback else [export_case(store, thread or "")]
+            output().write("\n".join(lines))
         return
     from swarm.log.state import ThreadState
     from swarm.log.views.reading import messages_in
@@ -153,8 +159,9 @@ def export(
     from swarm.terminal.display.export import as_markdown
 
     with open_store(db) as store:
-        row = store.find(thread)
+        row = store.find(thread or "")
         entries = store.entries(row.thread_id)
+        rated = store.feedback_on(row.thread_id, entries)
         messages, values = messages_in(entries), ThreadState.replay(entry.stored for entry in entries).values
         if attachments is not None:
             saved = save_files(store, row.thread_id, messages, attachments)
@@ -163,9 +170,9 @@ def export(
             )
         files = encoded_files(store, row.thread_id, messages) if form == "json" and attachments is None else {}
     if form == "json":
-        output().json(row.as_dict() | {"values": values, "messages": messages} | files, indent=2)
+        output().json(row.as_dict() | {"values": values, "messages": messages, "feedback": rated} | files, indent=2)
     else:
-        output().write(as_markdown(row, messages, values))
+        output().write(as_markdown(row, messages, values, rated))
 
 
 @app.command()

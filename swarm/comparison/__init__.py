@@ -29,11 +29,12 @@ def compare(
     junit: str | os.PathLike[str] | None = None,
     judge_model: Any = None,
     user_model: Any = None,
+    feedback: str | None = None,
 ) -> dict[str, Any]:
     """What `swarm compare --json` prints. It blocks; from async code, call it through `asyncio.to_thread`."""
     plan = Plan(cases, team, routings, models, fast_routing, threads, db, repeat, limit, route_only, concurrency)
     plan.record, plan.replay, plan.baseline, plan.junit = record, replay, baseline, junit
-    plan.judge_model, plan.user_model = judge_model, user_model
+    plan.judge_model, plan.user_model, plan.feedback = judge_model, user_model, feedback
     with closing(plan):
         job = plan.job()
         cache = job.open_cache(fresh=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from swarm.comparison.cases.load import Names, read_cases
-from swarm.comparison.cases.saved_threads import case_of_thread
+from swarm.comparison.cases.saved_threads import case_of_thread, rated_cases
 from swarm.comparison.cases.schema import Case, SimulatedCase
 from swarm.comparison.replay.recorded_team import (
     RecordingServers,
@@ -29,11 +29,12 @@ from swarm.models.choose import build, choose
 from swarm.models.providers.pricing import UNMETERED
 from swarm.runtime.runtime import Runtime
 from swarm.storage.backends.sqlite import MEMORY
+from swarm.storage.mail import team_name
 from swarm.storage.store import Store
 from swarm.support.errors import UsageError
 from swarm.support.files import load_env, path_named
 from swarm.support.secrets import remember_keys
-from swarm.team.load import as_team
+from swarm.team.load import as_team, reference_to
 from swarm.team.names import transfer_name
 from swarm.team.settings import Routing, routing_named
 from swarm.team.spec import Team
@@ -63,6 +64,7 @@ class Plan:
     replay: Place | None = None
     baseline: Place | dict[str, Any] | None = None
     junit: Place | None = None
+    feedback: str | None = None
     judge_model: Any = None
     user_model: Any = None
     notes: list[str] = field(default_factory=list)
@@ -82,7 +84,7 @@ class Plan:
         replayed = self._read_recording(path_named(self.replay)) if self.replay else None
         if replayed or self.record:
             self.servers = ReplayedServers(replayed.servers) if replayed else RecordingServers()
-        with Store(self.db if self.threads else MEMORY) as store:
+        with Store(self.db if self.threads or self.feedback else MEMORY) as store:
             team = as_team(self.team or (store.find(self.threads[0]).team if self.threads else None))
             cases = self._runnable(self._cases(team, store))[: self.limit]
         variants = self._replayed_variants(team, replayed) if replayed else self.variants(team)
@@ -141,6 +143,8 @@ class Plan:
                 raise UsageError(f"{name} should be a list.")
         if self.cases and self.threads:
             raise UsageError("Give a file of cases or saved threads, not both.")
+        if self.feedback and (self.cases or self.threads):
+            raise UsageError("--feedback chooses the threads itself, so give no cases or threads with it.")
         if self.record and self.replay:
             raise UsageError("Give --record or --replay, not both.")
         if self.junit:
@@ -228,6 +232,8 @@ class Plan:
         if self.threads:
             cases = (case_of_thread(store, name, names) for name in self.threads)
             return list({case.id: case for case in cases}.values())
+        if self.feedback:
+            return rated_cases(store, self.feedback, names, team_name(reference_to(team)))
         if self.cases:
             return read_cases(Path(self.cases), names, self.notes.append)
         if not team.source or not (own := team.source.with_name("cases.jsonl")).exists():

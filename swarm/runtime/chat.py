@@ -269,6 +269,18 @@ class Chat(OpenThread):
         self._wait(save())
         return number
 
+    def feedback(self, good: bool, comment: str = "", *, turn: int | None = None) -> int:
+        """Save what the customer thought of a turn, by default the last, even while one runs. Returns its number."""
+        return self._wait(self.afeedback(good, comment, turn=turn))
+
+    async def afeedback(self, good: bool, comment: str = "", *, turn: int | None = None) -> int:
+        from swarm.runtime.feedback import give_feedback
+
+        self._require_open()
+        if not (row := await in_thread(self._row)):
+            raise UsageError(f'The thread "{self.thread_id}" has no turns yet.')
+        return await give_feedback(self._engine, row, turn, good, comment, self._dependencies, self._check_owner)
+
     def fork(self, at: int | None = None, to: str | None = None) -> "Chat":
         """A new thread with the first `at` turns, or all of them. It shares this chat's database connection."""
         self._row()

@@ -23,8 +23,10 @@ def stats_of(database: Database, seconds: float) -> dict[str, Any]:
     """The turns that began in the last `seconds`. Undone turns count too: they were run and paid for."""
     now, totals = time.time(), _Totals()
     since = max(now - seconds, 0)
+    rated = database.read("SELECT thread_id, seq, good FROM swarm_feedback WHERE at >= ?", since)
+    feedback = {(thread_id, seq): "good" if good else "bad" for thread_id, seq, good in rated}
     for thread_id, rows in _turns_since(database, since):
-        totals.add(thread_id, rows)
+        totals.add(thread_id, rows, feedback.get((thread_id, rows[0].seq)))
     return {"since": timestamp(since), "until": timestamp(now)} | totals.as_dict()
 
 
@@ -71,12 +73,15 @@ class _Totals:
     known_tokens: dict[str, int] = field(default_factory=lambda: {"input": 0, "output": 0, "cached": 0})
     unpriced_turns: int = 0
     to_people: int = 0
+    feedback: dict[str, int] = field(default_factory=lambda: {"good": 0, "bad": 0})
 
-    def add(self, thread_id: str, rows: list[EntryRow]) -> None:
+    def add(self, thread_id: str, rows: list[EntryRow], feedback: str | None) -> None:
         entries = [row.entry for row in rows]
         usage, ends = total_usage(entries), [entry for entry in entries if isinstance(entry, End)]
         self.threads.add(thread_id)
         self.statuses[ends[-1].status if ends else "running"] += 1
+        if feedback:
+            self.feedback[feedback] += 1
         self.usage += usage
         self.unpriced_turns += usage.cost is None
         self.known_cost += sum(entry.usage.cost or 0 for entry in entries if entry.usage)
@@ -105,6 +110,7 @@ class _Totals:
             "failures": self.statuses["failed"],
             "to_people": self.to_people,
             "share_to_people": round(self.to_people / turns, 4) if turns else None,
+            "feedback": self.feedback,
             "seconds": {"median": percentile(0.5), "p95": percentile(0.95), "max": percentile(1)},
             "model_calls": self.usage.calls,
             "input_tokens": self.usage.input,

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from swarm.log.stored import EntryRow, digests_in
 from swarm.log.views.audience import STAFF, Audience
-from swarm.storage import blobs, inbox, local_copies, mail
+from swarm.storage import blobs, feedback, inbox, local_copies, mail
 from swarm.storage.backends.sqlite import Sqlite
 from swarm.storage.database import Database, Sql
 from swarm.storage.memory import fact_sources, item_rows
@@ -112,6 +112,15 @@ class Store:
         with self.database.transaction() as sql:
             return read_entries(sql, thread_id, last_turns, undone, after)
 
+    def feedback_on(self, thread_id: str, rows: Sequence[EntryRow], first: int = 1) -> list[dict[str, Any]]:
+        return feedback.on_turns(self.database.read, thread_id, rows, first)
+
+    def traces(self, thread_id: str) -> list[dict[str, Any]]:
+        from swarm.log.views.trace import traces_in
+
+        rows = self.entries(thread_id)
+        return traces_in(thread_id, rows, feedback=self.feedback_on(thread_id, rows))
+
     def blob(self, thread_id: str, digest: str) -> bytes | None:
         """The bytes of an attachment, if this thread uses them."""
         with self.database.transaction() as sql:
@@ -182,6 +191,7 @@ class Store:
         """A new thread with the first `at` turns, and the agent, summary, notes and values of that moment."""
         with self.database.transaction() as sql:
             source, rows = _read_thread(sql, thread_id)
+            rated = feedback.of_thread(sql, thread_id)
         rows = [row for row in rows if not row.undone and row.stored["kind"] != "undo"]
         turns = [row.turn for row in rows if row.stored["kind"] == "user"]
         if at is not None:
@@ -199,6 +209,7 @@ class Store:
         fork.forked_from, fork.user_owner = thread_id, source.owner_of_user if source.user else None
         with self._locked(fork.thread_id) as sql:
             self._insert(sql, fork, rows)
+            feedback.put(sql, fork.thread_id, {row.seq: rated[row.seq] for row in rows if row.seq in rated})
             if digests := blobs.named_in(rows):
                 blobs.share(sql, thread_id, fork.thread_id, digests)
             if not _exists(sql, thread_id):
@@ -212,12 +223,13 @@ class Store:
             promised = [one for one in mail.of_thread(sql, thread_id) if one.kind not in ("cancel", "webhook")]
             unserved = digests_in(entry for one in promised for entry in one.body.get("entries", ()))
             attachments = [blobs.get(sql, thread_id, digest) for digest in blobs.named_in(rows) | unserved]
-            facts = item_rows.read_for_copy(sql, thread_id)
+            facts, rated = item_rows.read_for_copy(sql, thread_id), feedback.of_thread(sql, thread_id)
         if target.get(thread_id) and target.entries(thread_id, undone=True) == rows:
             return False
         with target._locked(thread_id) as sql:
             target._insert(sql, row, rows)
             item_rows.insert_copies(sql, facts)
+            feedback.put(sql, thread_id, rated)
             if row.status not in CLOSED or row.status == "blocked":
                 inbox.set_wait(sql, row, inbox.wait_in(one.stored for one in rows if not one.undone))
             for one in promised:
@@ -282,7 +294,7 @@ def delete_threads(database: Database, sql: Sql, thread_ids: Sequence[str]) -> N
     for row in select_threads(sql, among, *thread_ids):
         fact_sources.withdraw(sql, row)
     _relink_forks(sql, thread_ids)
-    for table in ("swarm_items", "swarm_waits", "swarm_mail", "swarm_threads"):
+    for table in ("swarm_items", "swarm_waits", "swarm_mail", "swarm_feedback", "swarm_threads"):
         sql(f"DELETE FROM {table} {among}", *thread_ids)
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from swarm.comparison.cases.attribution import before_staff, calls_made, served_by
@@ -31,6 +32,8 @@ from swarm.log.entries import (
 from swarm.log.stored import EntryRow
 from swarm.log.views.reading import last_end, turns_in
 from swarm.storage.labels import Verdict, verdicts_in
+from swarm.storage.mail import team_name
+from swarm.storage.search.threads import Filter
 from swarm.storage.store import Store
 from swarm.support.errors import UsageError
 from swarm.tools.tool import FORWARD, SEND_NOTE, TRANSFER, WRITE_NOTE
@@ -50,6 +53,20 @@ def as_line(case: Case) -> str:
 def export_case(store: Store, thread_id: str) -> str:
     """A saved thread as one line of a file of cases. Its team is not loaded."""
     return as_line(case_of_thread(store, thread_id))
+
+
+def rated_cases(store: Store, feedback: str, names: Names | None = None, team: str | None = None) -> list[Case]:
+    """The threads that have this feedback and can be cases, the latest first. `team` keeps to one team's."""
+    if feedback not in ("good", "bad"):
+        raise UsageError(f'feedback should be "good" or "bad", not {feedback!r:.80}.')
+    cases = []
+    for row in store.matching(Filter(feedback=feedback), None):
+        if team is None or team_name(row.team) == team:
+            with suppress(UsageError):
+                cases.append(case_of_thread(store, row.thread_id, names))
+    if not cases:
+        raise UsageError(f"No thread{'' if team is None else ' of this team'} has {feedback} feedback.")
+    return cases
 
 
 def case_of_thread(store: Store, prefix: str, names: Names | None = None) -> Case:

@@ -44,10 +44,16 @@ _REASONS = {
 }
 
 
-def traces_in(thread_id: str, rows: Sequence[EntryRow], first: int = 1) -> list[dict[str, Any]]:
+def traces_in(
+    thread_id: str, rows: Sequence[EntryRow], first: int = 1, feedback: Sequence[dict[str, Any]] = ()
+) -> list[dict[str, Any]]:
+    rated = {one["turn"]: {"feedback": {key: one[key] for key in one if key != "turn"}} for one in feedback}
     between = (row.entry for row in rows if not row.turn)
     labels = {one.turn: {"good": one.good, "agent": one.should} for one in between if isinstance(one, Label)}
-    return [{"turn": number, **_trace(thread_id, turn, labels)} for number, turn in enumerate(by_turn(rows), first)]
+    return [
+        {"turn": number, **_trace(thread_id, turn, labels), **rated.get(number, {})}
+        for number, turn in enumerate(by_turn(rows), first)
+    ]
 
 
 def _trace(thread_id: str, rows: list[EntryRow], labels: dict[str, dict[str, Any]]) -> dict[str, Any]:

@@ -29,7 +29,7 @@ MOST_WAITING, MOST_TIMERS = 100, 100
 CheckOwner = Callable[[ThreadRow], None]
 
 
-class _Unsaved(Journal):
+class UnsavedJournal(Journal):
     """Lets guardrails read a thread that another turn is writing."""
 
     def emit(self, event: events.Event) -> None: ...
@@ -53,7 +53,7 @@ async def post_message(
     row = await in_thread(lambda: store.get(new.thread_id)) or new
     check_owner(row)
     rows = await in_thread(lambda: store.entries(row.thread_id)) if roster.input_guardrails else []
-    journal = _Unsaved(row.thread_id, await in_thread(lambda: ThreadState.replay(one.stored for one in rows)))
+    journal = UnsavedJournal(row.thread_id, await in_thread(lambda: ThreadState.replay(one.stored for one in rows)))
     journal.user, journal.dependencies = row.user or new.user or None, dependencies
     journal.add(SetValues(values=journal.state.newly_given(values)))
     message = UserMessage(text=request.text, holder=roster.starter(row.agent), key=request.key, told=request.told)

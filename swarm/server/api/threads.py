@@ -12,7 +12,6 @@ from pydantic import BaseModel, StrictInt
 from swarm.graph.members.person.staff import ways_on
 from swarm.log.state import ThreadState
 from swarm.log.views.reading import last_end
-from swarm.log.views.trace import traces_in
 from swarm.pauses import Pauses
 from swarm.runtime.mailbox.listing import waiting_in
 from swarm.runtime.runtime import Runtime
@@ -56,12 +55,14 @@ async def list_threads(
     status: str = "",
     agent: str = "",
     user: str = "",
+    feedback: Annotated[Literal["good", "bad"] | None, Query(description="feedback is good or bad.")] = None,
     limit: Limit = 100,
     offset: Offset = 0,
 ) -> Response:
     if status:
         require(status, STATUSES, "status", "a thread's status")
-    only = Filter(None if view == "staff" else caller.owner, status or None, agent or None, caller.user_named(user))
+    owner = None if view == "staff" else caller.owner
+    only = Filter(owner, status or None, agent or None, caller.user_named(user), feedback)
     if words := q.strip():
         audience = audience_of(service.runtime, view)
         hits = await in_thread(partial(service.store.search, words, limit + 1, only, offset, audience))
@@ -115,7 +116,7 @@ async def trace(request: Request, service: CurrentService, caller: CurrentCaller
     if _slash_is_encoded(request, "/trace"):
         return await read_thread(service, caller, view, f"{thread}/trace")
     await service.saved(thread, caller.as_operator())
-    traces = await in_thread(lambda: traces_in(thread, service.store.entries(thread)))
+    traces = await in_thread(partial(service.store.traces, thread))
     return json_response({"object": "list", "data": traces})
 
 
@@ -153,6 +154,7 @@ def _with_messages(runtime: Runtime, row: ThreadRow, view: Role) -> dict[str, An
     shown = _without_team_path(row.as_dict()) | {"seq": row.last_seq}
     shown |= {} if view == "customer" else {"values": state.values}
     shown["messages"] = messages_for(runtime, row, rows, view)
+    shown["feedback"] = runtime.store.feedback_on(row.thread_id, rows)
     shown["mailbox"] = waiting_in(runtime.store, row.thread_id, audience_of(runtime, view, row))
     if view != "staff":
         return shown | {"pending": audience_of(runtime, view, row).pauses(pending).as_dicts()}

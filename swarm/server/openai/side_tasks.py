@@ -34,7 +34,7 @@ def is_task(text: str) -> bool:
     return "<chat_history>" in text or bool(_KINDS.search(found[1]))
 
 
-class _Unsaved(Journal):
+class UnsavedJournal(Journal):
     """Lets guardrails read the thread's values."""
 
     def emit(self, event: Event) -> None:
@@ -54,7 +54,7 @@ async def answer(runtime: Runtime, chat: Chat, text: str) -> AsyncGenerator[Even
     if not member:
         raise UsageError("This team has no model of its own for titles and tags. Give the front end another for those.")
     outputs = unique(guardrail for one in roster.members.values() for guardrail in one.hooks.output)
-    journal, retrier = _Unsaved(chat.thread_id, ThreadState()), Retrier()
+    journal, retrier = UnsavedJournal(chat.thread_id, ThreadState()), Retrier()
     if roster.input_guardrails or outputs:
         journal.state.values = await in_thread(lambda: chat.values)
         given = runtime.dependencies

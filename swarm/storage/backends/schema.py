@@ -164,6 +164,15 @@ STEPS = (
             "CREATE TABLE swarm_keys (name TEXT {binary} PRIMARY KEY, secret TEXT NOT NULL)",
         ),
     ),
+    # A customer's feedback on the turn that starts at the entry `seq`.
+    Step(
+        "swarm_feedback",
+        (
+            """CREATE TABLE swarm_feedback (
+                thread_id TEXT {binary} NOT NULL, seq INTEGER NOT NULL, good INTEGER NOT NULL, comment TEXT NOT NULL,
+                at DOUBLE PRECISION NOT NULL, PRIMARY KEY (thread_id, seq))""",
+        ),
+    ),
 )
 
 

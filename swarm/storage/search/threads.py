@@ -6,6 +6,7 @@ from itertools import islice
 
 from swarm.log.views.audience import Audience, Level
 from swarm.storage.database import Database, Sql
+from swarm.storage.feedback import THREADS_WITH
 from swarm.storage.rows import ENTRY_COLUMNS, ThreadRow, marks, portions, read_entry, select_threads
 from swarm.storage.search.index import FOLDED, SEARCHED, STALE
 from swarm.support.errors import UsageError
@@ -21,16 +22,19 @@ Candidate = tuple[float, str, str]  # Its negated time of update, so that the ne
 
 @dataclass(frozen=True)
 class Filter:
-    """Each field is a column of a thread's row. None matches anything."""
+    """Each field but `feedback` is a column of a thread's row. None matches anything."""
 
     owner: str | None = None
     status: str | None = None
     agent: str | None = None
     user_id: str | None = None
+    feedback: str | None = None  # "good" or "bad", for any turn that stands
 
-    def condition(self) -> tuple[str, list[str]]:
-        given = {column: clean(value) for column, value in asdict(self).items() if value is not None}
-        return " AND ".join(f"{column} = ?" for column in given) or "1 = 1", list(given.values())
+    def condition(self) -> tuple[str, list[object]]:
+        given: dict[str, object] = {f"{name} = ?": clean(one) for name, one in asdict(self).items() if one is not None}
+        if given.pop("feedback = ?", None):
+            given[THREADS_WITH] = int(self.feedback == "good")
+        return " AND ".join(given) or "1 = 1", list(given.values())
 
 
 def words_of(text: str) -> list[str]:

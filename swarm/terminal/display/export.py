@@ -10,7 +10,7 @@ from typing import Any
 
 from swarm.storage.rows import ThreadRow
 from swarm.support.text import code_block, to_json
-from swarm.terminal.display.listings import CUT_SHORT, attachment_in_words, marks_of
+from swarm.terminal.display.listings import CUT_SHORT, attachment_in_words, feedback_in_words, marks_of
 from swarm.terminal.output import exact_json, safe
 
 # Beyond these, parsers become slow or drop text.
@@ -35,7 +35,12 @@ _INLINE_MARK = re.compile(
 )
 
 
-def as_markdown(row: ThreadRow, messages: Iterable[dict[str, Any]], values: Mapping[str, Any] | None = None) -> str:
+def as_markdown(
+    row: ThreadRow,
+    messages: Iterable[dict[str, Any]],
+    values: Mapping[str, Any] | None = None,
+    feedback: Iterable[dict[str, Any]] = (),
+) -> str:
     parts = [f"# {_heading(row.title) or _heading(row.thread_id)}"]
     if values:
         parts += ["Values:", code_block(safe(exact_json(values, indent=2)))]
@@ -51,6 +56,8 @@ def as_markdown(row: ThreadRow, messages: Iterable[dict[str, Any]], values: Mapp
             parts.append(f"*{CUT_SHORT}*")
         for call in message.get("tool_calls", ()):
             parts.append(code_block(safe(f"{call['name']} {to_json(call['arguments'])}")))
+    for one in feedback:
+        parts += [f"## feedback on turn {one['turn']}", _heading(feedback_in_words(one))]
     return "\n\n".join(filter(None, parts))
 
 

@@ -169,6 +169,12 @@ def print_traces(console: Console, traces: Iterable[dict[str, Any]]) -> None:
             said = [] if label["good"] is None else ["good" if label["good"] else "bad"]
             said += [f"should be served by {one_line(label['agent'])}"] if label["agent"] else []
             console.print(f"label: {', '.join(said)}", style="yellow")
+        if feedback := trace.get("feedback"):
+            console.print(Text(f"feedback: {feedback_in_words(feedback)}", "yellow"))
+
+
+def feedback_in_words(feedback: dict[str, Any]) -> str:
+    return ", ".join(filter(None, ["good" if feedback["good"] else "bad", one_line(feedback["comment"], 2000)]))
 
 
 def _step_rows(steps: list[dict[str, Any]], depth: int) -> Iterator[tuple[Text, str, str]]:

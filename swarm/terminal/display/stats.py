@@ -16,6 +16,7 @@ def print_stats(console: Console, stats: dict[str, Any]) -> None:
         ("turns", f"{turns:,} in {plural(stats['threads'], 'thread')}: {statuses}"),
         ("failures", f"{stats['failures']:,} ({stats['failures'] / turns:.1%})"),
         ("to people", f"{stats['to_people']:,} ({stats['share_to_people']:.1%})"),
+        ("feedback", " · ".join(f"{number:,} {name}" for name, number in stats["feedback"].items())),
         ("latency", times or "unknown"),
         ("model calls", count(stats["model_calls"])),
         ("tokens", " · ".join(tokens)),

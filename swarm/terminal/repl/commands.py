@@ -139,7 +139,9 @@ def _trace(session: Session, number: str) -> None:
     row, last = _saved(session), _number(number, 1)
     first = max(row.turns - (last or row.turns), 0) + 1
     rows = rows_for(session.audience(), session.store.entries(row.thread_id, last))
-    print_traces(session.console, traces_in(row.thread_id, rows, first))
+    print_traces(
+        session.console, traces_in(row.thread_id, rows, first, session.store.feedback_on(row.thread_id, rows, first))
+    )
 
 
 @_command("/undo")
@@ -202,13 +204,14 @@ def _fork(session: Session, rest: str) -> None:
 def _export(session: Session, name: str) -> None:
     """Save the thread as Markdown, or as JSON if the name ends in .json."""
     row, values = _saved(session), session.chat.values
-    messages = messages_in(session.store.entries(row.thread_id), session.audience())
+    rows = session.store.entries(row.thread_id)
+    messages, rated = messages_in(rows, session.audience()), session.store.feedback_on(row.thread_id, rows)
     path = path_named(name or re.sub(r"[^\w-]", "_", row.thread_id) + ".md")
     if path.suffix.lower() == ".json":
         files = encoded_files(session.store, row.thread_id, messages)
-        text = exact_json(row.as_dict() | {"values": values, "messages": messages} | files, 2)
+        text = exact_json(row.as_dict() | {"values": values, "messages": messages, "feedback": rated} | files, 2)
     else:
-        text = as_markdown(row, messages, values)
+        text = as_markdown(row, messages, values, rated)
     write_new(path, text + "\n")
     session.output.note(f"Saved {path}.")
 

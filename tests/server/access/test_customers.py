@@ -69,6 +69,7 @@ def test_no_route_gives_another_customer_or_nobody_anything_or_lets_them_change_
     bodies = {
         "messages": {"text": "Hi"},
         "notify": {"text": "Hi"},
+        "feedback": {"good": False},
         "values": {"values": {"a": 1}},
         "notes": {"text": "Hi"},
     }
