@@ -117,7 +117,11 @@ class Finish:
 
 @dataclass(frozen=True)
 class StaffReply:
-    """A person answers, hands the thread on, or both. `after` is the position up to which they had read it."""
+    """A person answers, hands the thread on, or both. `after` is the position up to which they had read it.
+
+    One who `hands_back` names no agent: the thread goes to the one that it came from, if it may.
+    If that `settles` the matter, the customer's last message needs no answer.
+    """
 
     operator: str
     text: str = ""
@@ -125,6 +129,8 @@ class StaffReply:
     task: str = ""
     after: int | None = None
     key: str | None = None
+    hands_back: bool = False
+    settles: bool = False
 
 
 @dataclass(frozen=True)

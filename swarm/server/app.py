@@ -9,7 +9,7 @@ from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from swarm.server.a2a import routes as a2a
 from swarm.server.agui import run as agui
-from swarm.server.api import actions, downloads, feedback, mailbox, status, threads, users, visitors
+from swarm.server.api import actions, channels, downloads, feedback, mailbox, status, threads, users, visitors
 from swarm.server.console import routes as console
 from swarm.server.dependencies import current_service
 from swarm.server.errors import HttpError
@@ -45,6 +45,7 @@ def create_app(service: Service) -> FastAPI:
         downloads,
         status,
         a2a,
+        channels,
         console,
     ):
         app.include_router(module.router)

@@ -8,12 +8,11 @@ from collections.abc import Callable
 
 import uvicorn
 
-from swarm.runtime.mailbox import webhook
 from swarm.server.app import create_app
 from swarm.server.log_lines import flush_lines
 from swarm.server.open_files import MOST_STREAMS, room_for_streams
 from swarm.server.service import Service
-from swarm.server.upkeep import hear_cancellations, keep_up
+from swarm.server.upkeep import attend_turns, keep_up
 from swarm.support.background import new_loop
 from swarm.support.errors import UsageError
 
@@ -34,7 +33,7 @@ class Server(uvicorn.Server):
         self._service, self._grace = service, grace
 
     async def serve(self, sockets: list[socket.socket] | None = None) -> None:
-        hearing = asyncio.create_task(hear_cancellations(self._service))
+        hearing = asyncio.create_task(attend_turns(self._service))
         try:
             await super().serve(sockets)
         finally:
@@ -66,7 +65,6 @@ def listen(host: str, port: int) -> socket.socket:
 def serve(service: Service, listener: socket.socket, grace: float, ready: Callable[[], None]) -> None:
     service.runtime.compile()
     service.adopt_named_tokens()
-    webhook.configured()  # A mistake in its settings stops the start.
     server = Server(service, grace)
     # Uvicorn raises the signal again once it has stopped. An orderly stop should exit with 0.
     for number in (signal.SIGTERM, signal.SIGINT):

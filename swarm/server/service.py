@@ -5,14 +5,19 @@ import time
 from functools import partial
 from weakref import WeakValueDictionary
 
+from swarm.runtime.mailbox import webhook
 from swarm.runtime.runtime import Runtime
 from swarm.server.access import Access
 from swarm.server.access.caller import Caller
 from swarm.server.access.ownership import admit
 from swarm.server.access.signed import OwnTokens
+from swarm.server.channels import CHANNELS
+from swarm.server.channels.courier import Courier
+from swarm.server.channels.relay import Relay
 from swarm.server.clients.history import ClientHistory
 from swarm.server.monitor import Monitor
 from swarm.server.turns import RunningTurns
+from swarm.storage import deliveries
 from swarm.storage.owners import give_to_owner, owner_named, owner_of_token
 from swarm.storage.rows import ThreadRow
 from swarm.support.background import in_thread
@@ -28,6 +33,13 @@ class Service:
         self.histories = ClientHistory(runtime)
         self.arrivals: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # keeps each thread's in order
         self.started = int(time.time())
+        channels = filter(None, (kind.from_settings() for kind in CHANNELS))
+        self.relays = {channel.name: Relay(channel, runtime, self.turns) for channel in channels}
+        self.couriers = [Courier(runtime, relay) for relay in self.relays.values()]
+        if (hook := webhook.configured()) and webhook.CREATED in hook.events:
+            self.couriers.append(Courier(runtime, hook))
+        elif hook:  # A server with no webhook at all says nothing of what the others deliver.
+            deliveries.unsubscribe(self.store.database, hook.name, runtime.reference)
 
     def adopt_named_tokens(self) -> None:
         """A token that has been given a name keeps the threads that it made without one."""

@@ -32,9 +32,10 @@ async def keep_up(service: Service) -> None:
     await asyncio.gather(*map(_repeat, jobs))
 
 
-async def hear_cancellations(service: Service) -> None:
-    """Runs until it is cancelled. Unlike the other jobs, it must go on while the server drains."""
-    await _repeat(partial(obey_other_replicas, service))
+async def attend_turns(service: Service) -> None:
+    """Hear cancellations and deliver texts, until cancelled. Unlike the other jobs, these go on during a drain."""
+    delivering = (_repeat(courier.run) for courier in service.couriers)
+    await asyncio.gather(_repeat(partial(obey_other_replicas, service)), *delivering)
 
 
 def _serve_mail(service: Service, thread_id: str) -> "asyncio.Task[None]":

@@ -21,8 +21,10 @@ from swarm.support.text import to_json
 # job      A background call that is running.
 # resume   The last turn must be brought to its end, or a person's fallback falls due. A thread has one at most.
 # cancel   A request to stop a turn that another process runs.
-# webhook  A call to make.
-Kind = Literal["message", "event", "job", "resume", "cancel", "webhook"]
+# webhook  A call to make about a wait for staff.
+# delivery A text on its way to a customer.
+# receipts When a channel took the thread's last approvals and questions. It is never due.
+Kind = Literal["message", "event", "job", "resume", "cancel", "webhook", "delivery", "receipts"]
 CANCELLATIONS, WEBHOOKS = "cancellations", "webhooks"
 _COLUMNS = "thread_id, kind, name, body, not_before, due, tries, turn, id"
 
@@ -60,9 +62,14 @@ def queue_of(team: str | None, routing: str | None) -> str:
     return f"{routing} {team_name(team)}"
 
 
+def deliveries_of(team: str | None, outlet: str) -> str:
+    return f"to {outlet} {team_name(team)}"
+
+
 def put(sql: Sql, thread: ThreadRow, mail: Mail) -> None:
     """Add a row, or replace the one of the same kind and name."""
     queue = {"cancel": CANCELLATIONS, "webhook": WEBHOOKS}.get(mail.kind) or queue_of(thread.team, thread.routing)
+    queue = deliveries_of(thread.team, mail.body["outlet"]) if mail.kind == "delivery" else queue
     due = None if mail.due is None else max(mail.due or time.time(), mail.not_before)
     sql(
         "INSERT INTO swarm_mail (thread_id, kind, name, queue, body, not_before, due, tries, turn)"
@@ -84,9 +91,14 @@ def remove(sql: Sql, thread_id: str, kind: Kind, name: str) -> bool:
     return bool(sql(query, thread_id, kind, name))
 
 
-def claim(database: Database, queue: str, most: int, seconds: float) -> list[Mail]:
-    """The rows that have been due longest. No other process claims them for `seconds`."""
-    due, now = "SELECT id FROM swarm_mail WHERE queue = ? AND due <= ? ORDER BY due LIMIT ?", time.time()
+def claim(database: Database, queue: str, most: int, seconds: float, in_order: bool = False) -> list[Mail]:
+    """The rows that have been due longest. No other process claims them for `seconds`.
+
+    With `in_order`, a row waits until its thread's earlier rows in the queue are gone.
+    """
+    earlier = "SELECT 1 FROM swarm_mail e WHERE e.thread_id = m.thread_id AND e.queue = m.queue AND e.id < m.id"
+    first, now = f"AND NOT EXISTS ({earlier})" * in_order, time.time()
+    due = f"SELECT id FROM swarm_mail m WHERE queue = ? AND due <= ? {first} ORDER BY due LIMIT ?"
     if not database.read(due, queue, now, 1):  # An idle server writes nothing.
         return []
     with database.transaction(write=True) as sql:
@@ -115,13 +127,13 @@ def release(sql: Sql, thread_id: str) -> bool:
 
 
 def withdraw(sql: Sql, thread_id: str, turn: int) -> None:
-    """Delete an undone turn's timers and background calls, and the promise to finish it."""
+    """Delete an undone turn's timers, background calls and undelivered texts, and the promise to finish it."""
     sql("DELETE FROM swarm_mail WHERE thread_id = ? AND (turn = ? OR kind = 'resume')", thread_id, turn)
 
 
 def move(sql: Sql, thread_id: str, queue: str) -> None:
-    query = "UPDATE swarm_mail SET queue = ? WHERE thread_id = ? AND queue NOT IN (?, ?)"
-    sql(query, queue, thread_id, CANCELLATIONS, WEBHOOKS)
+    query = "UPDATE swarm_mail SET queue = ? WHERE thread_id = ? AND kind NOT IN ('cancel', 'webhook', 'delivery')"
+    sql(query, queue, thread_id)
 
 
 def ask_to_cancel(database: Database, thread: ThreadRow, request: Mail) -> None:

@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
@@ -39,6 +39,7 @@ from swarm.support.text import clean, plural
 LOCK_SECONDS = 0.2
 LAST = 2**31 - 1
 MAX_TITLE_CHARACTERS = 500
+_NOT_COPIED = ("cancel", "webhook", "delivery")
 
 
 def new_thread_id() -> str:
@@ -62,6 +63,7 @@ def open_database(db: str | os.PathLike[str] | None) -> Database:
 class Store:
     def __init__(self, db: str | os.PathLike[str] | None = None) -> None:
         self.database = open_database(db)
+        self.couriers: set[Callable[[], object]] = set()  # each is called when texts for a customer have been saved
 
     def __enter__(self) -> Self:
         return self
@@ -220,7 +222,7 @@ class Store:
         """Copy a thread whole, with its undone turns and its mail. False if the target already has exactly this."""
         with self.database.transaction() as sql:
             row, rows = _read_thread(sql, thread_id)
-            promised = [one for one in mail.of_thread(sql, thread_id) if one.kind not in ("cancel", "webhook")]
+            promised = [one for one in mail.of_thread(sql, thread_id) if one.kind not in _NOT_COPIED]
             unserved = digests_in(entry for one in promised for entry in one.body.get("entries", ()))
             attachments = [blobs.get(sql, thread_id, digest) for digest in blobs.named_in(rows) | unserved]
             facts, rated = item_rows.read_for_copy(sql, thread_id), feedback.of_thread(sql, thread_id)

@@ -14,7 +14,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint, Checkpoin
 from swarm.log.entries import Entry, Undo
 from swarm.log.state import ThreadState
 from swarm.log.stored import EntryRow, Stored, dump
-from swarm.storage import blobs, inbox, mail
+from swarm.storage import blobs, deliveries, inbox, mail
 from swarm.storage.database import Sql
 from swarm.storage.memory import fact_sources, item_rows
 from swarm.storage.rows import (
@@ -68,6 +68,7 @@ class Writer:
         self._maybe_in_inbox = False
         self._with_next_write: list[Callable[[Sql, ThreadRow, int | None], object]] = []
         self.mail: list[mail.Mail] = []  # the thread's, when it was locked
+        self.outlets: list[str] = []  # where its texts for the customer go
         self.has_promise = False  # the mailbox has a "resume" row
         self.mail_waits = False  # when the turn ended, there were messages or events to serve next
         self.waited_from: int | None = None  # the thread's position when its lock was first found taken
@@ -103,14 +104,17 @@ class Writer:
                 self.waited_from = row.last_seq if (row := read_thread(read, name)) else 0
             return False
         has = ", ".join(f"EXISTS (SELECT 1 FROM swarm_{table} WHERE thread_id = ?)" for table in ("mail", "waits"))
-        for any_mail, in_inbox, *row_values in read(
+        has, any_outlet = f"{has}, EXISTS (SELECT 1 FROM swarm_outlets)", False
+        for any_mail, in_inbox, outlet_exists, *row_values in read(
             f"SELECT {has}, {THREAD_COLUMNS} FROM swarm_threads WHERE thread_id = ?", name, name, name
         ):
             self.row, self.exists = ThreadRow(*row_values), True
-            self._maybe_in_inbox = bool(in_inbox)
+            self._maybe_in_inbox, any_outlet = bool(in_inbox), outlet_exists
             self.earlier = find_request(read, name, self._key) if self._key else None
             self.mail = mail.of_thread(read, name) if any_mail else []
             self.has_promise = any(one.kind == "resume" for one in self.mail)
+        if any_outlet or not self.exists:
+            self.outlets = deliveries.outlets_of(read, self.row)
         return True
 
     def with_next_write(self, work: Callable[[Sql, ThreadRow, int | None], object]) -> None:

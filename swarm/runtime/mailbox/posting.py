@@ -57,7 +57,7 @@ async def post_message(
     journal.user, journal.dependencies = row.user or new.user or None, dependencies
     journal.add(SetValues(values=journal.state.newly_given(values)))
     message = UserMessage(text=request.text, holder=roster.starter(row.agent), key=request.key, told=request.told)
-    if request.key is None or not await in_thread(partial(_is_known, store, row.thread_id, request.key)):
+    if request.key is None or not await in_thread(partial(is_known, store, row.thread_id, request.key)):
         await limits.count_messages(store.database, roster, replace(row, user=journal.user or ""))
     if not request.is_plain_verdict:
         message = await checked_message(roster, journal, message, request.attach, needs_verdict=True)
@@ -120,7 +120,7 @@ def _mail_of(thread_id: str, timer: Timer, turn: int | None = None, key: str | N
     return Mail(thread_id, "event", indexed_key(timer.id), body, timer.due, turn=turn)
 
 
-def _is_known(store: Store, thread_id: str, key: str) -> bool:
+def is_known(store: Store, thread_id: str, key: str) -> bool:
     waits = any(one.name == indexed_key(key) for one in store.mail(thread_id))
     return waits or find_request(store.database.read, thread_id, key) is not None
 

@@ -1,4 +1,4 @@
-"""Tells a URL that a thread waits for staff, signed as Standard Webhooks (standardwebhooks.com) specifies."""
+"""Tells a URL of waits for staff and of texts for customers, signed as standardwebhooks.com specifies."""
 
 import base64
 import hmac
@@ -6,13 +6,18 @@ import json
 import logging
 import time
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from swarm.storage import mail
+from swarm.storage import deliveries, mail
 from swarm.storage.store import Store
 from swarm.support.errors import UsageError
 from swarm.support.files import setting
 
+if TYPE_CHECKING:
+    import httpx2
+
+EVENTS = WAITING, CREATED = "thread.waiting", "message.created"
 TIMEOUT_SECONDS = 5
 CLAIM_SECONDS = 60
 FIRST_RETRY_SECONDS = 5
@@ -25,6 +30,14 @@ SHORTEST_SECRET = 16
 class Webhook:
     url: str = field(repr=False)
     key: bytes = field(repr=False)
+    events: frozenset[str]
+    name: str = deliveries.WEBHOOK
+
+    async def deliver(self, client: "httpx2.AsyncClient", delivery: mail.Mail) -> None:
+        payload = {"type": CREATED, "timestamp": delivery.body["timestamp"], "data": delivery.body["data"]}
+        body = json.dumps(payload).encode()
+        async with client.stream("POST", self.url, content=body, headers=self.headers(delivery.name, body)) as reply:
+            reply.raise_for_status()
 
     def headers(self, message_id: str, body: bytes) -> dict[str, str]:
         now = str(int(time.time()))
@@ -40,6 +53,11 @@ class Webhook:
 def configured() -> Webhook | None:
     """Raises UsageError for settings that cannot work. It quotes neither, since a URL may be a secret too."""
     url, secret = setting("SWARM_WEBHOOK_URL"), setting("SWARM_WEBHOOK_SECRET")
+    events = frozenset((setting("SWARM_WEBHOOK_EVENTS") or "").replace(",", " ").split())
+    if unknown := sorted(events - set(EVENTS)):
+        raise UsageError(f'SWARM_WEBHOOK_EVENTS names "{unknown[0]}", but the events are {" and ".join(EVENTS)}.')
+    if events and not (url or secret):
+        raise UsageError("SWARM_WEBHOOK_EVENTS needs a webhook. Set SWARM_WEBHOOK_URL and SWARM_WEBHOOK_SECRET.")
     if not (url or secret):
         return None
     if not (url and secret):
@@ -52,12 +70,12 @@ def configured() -> Webhook | None:
         usable = False
     if not usable:
         raise UsageError("SWARM_WEBHOOK_URL is not an http:// or https:// URL.")
-    return Webhook(url, _key(secret))
+    return Webhook(url, _key(secret), events or frozenset([WAITING]))
 
 
 def deliver_due(store: Store) -> int:
-    """Make the calls that are due, and return how many succeeded. It blocks, and stops at the first failure."""
-    if not (hook := configured()):
+    """Tell of the waits that are due, and return how many were heard. It blocks, and stops at the first failure."""
+    if not (hook := configured()) or WAITING not in hook.events:
         return 0
     delivered = 0
     while delivered < AT_ONCE and (claimed := mail.claim(store.database, mail.WEBHOOKS, 1, CLAIM_SECONDS)):

@@ -173,6 +173,15 @@ STEPS = (
                 at DOUBLE PRECISION NOT NULL, PRIMARY KEY (thread_id, seq))""",
         ),
     ),
+    # The webhook and the channels that take a team's texts for customers, each until its subscription lapses.
+    Step(
+        "swarm_outlets",
+        (
+            """CREATE TABLE swarm_outlets (
+                team TEXT {binary} NOT NULL, outlet TEXT {binary} NOT NULL, until DOUBLE PRECISION NOT NULL,
+                PRIMARY KEY (team, outlet))""",
+        ),
+    ),
 )
 
 

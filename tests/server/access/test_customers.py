@@ -83,7 +83,7 @@ def test_no_route_gives_another_customer_or_nobody_anything_or_lets_them_change_
     routes = create_app(server.service).openapi()["paths"]
     assert len(routes) > 25
     for template, method in [(one, method) for one in routes for method in routes[one]]:
-        path = re.sub(r"\{(\w+)}", lambda found: named[found[1]], template)
+        path = re.sub(r"\{(\w+)}", lambda found: (named | {"channel": "chatwoot"})[found[1]], template)
         for query in ("thread=t&follow=false", "thread=t&follow=false&user=ada&q=PRIVATE"):
             for token in (BO, server.post("visitors", None)["token"] if "messages" in path else BO, None):
                 headers = {"x-thread-id": "t", "a2a-version": "1.0", "x-operator": "kim"}

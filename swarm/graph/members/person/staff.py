@@ -73,12 +73,14 @@ async def reply(roster: Roster, journal: Journal, request: StaffReply, unread_si
             PersonMessage(text=said.text, agent=branch.holder, by=request.operator, unread_since=unread_since)
         )
     name, answered = request.hand_to, not unread_since and (bool(request.text) or _is_answered(turn, branch))
+    answered, ways = answered or request.settles, ways_on(roster, branch)
+    if request.hands_back:
+        name = next(one for one in (branch.came_from, roster.team.entry, *ways) if one in ways)
     if not name and member.kind.is_staff and member.agent.hand_back and branch.wait and not branch.wait.unasked:
         name = (branch.came_from if member.agent.hand_back == "sender" else None) or roster.entry
         return [*entries, *_hand_on(turn, branch, roster.member(name), name, request, answered)]
     if not name:
         return entries
-    ways = ways_on(roster, branch)
     require(name, ways, "The hand-on", f"an agent that {branch.holder} can hand to")
     target, guard = ways[name]
     if reason := await why_closed(guard, member, journal.thread()):
