@@ -1,6 +1,7 @@
 """Teams of LangGraph agents that hand a conversation around a ring.
 
-The names here, `swarm.events`, `swarm.guardrails` and `swarm.testing` are the public API. Everything else is private.
+The names here, `swarm.asgi`, `swarm.events`, `swarm.guardrails` and `swarm.testing` are the public API. Everything
+else is private.
 """
 
 from importlib import import_module

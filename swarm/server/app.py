@@ -1,5 +1,7 @@
 """The FastAPI application: its routers, and how it answers an exception."""
 
+from functools import cache, partial
+
 from fastapi import FastAPI, Request, Response
 from fastapi.dependencies.utils import get_flat_params
 from fastapi.exceptions import RequestValidationError
@@ -9,11 +11,12 @@ from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from swarm.server.a2a import routes as a2a
 from swarm.server.agui import run as agui
-from swarm.server.api import actions, channels, downloads, feedback, mailbox, status, threads, users, visitors
+from swarm.server.api import actions, channels, downloads, feedback, mailbox, sign_in, status, threads, users, visitors
 from swarm.server.console import routes as console
 from swarm.server.dependencies import current_service
 from swarm.server.errors import HttpError
 from swarm.server.openai import completions, responses
+from swarm.server.openapi import describe
 from swarm.server.service import Service
 from swarm.support.errors import SwarmError, UsageError
 from swarm.support.files import setting
@@ -22,6 +25,7 @@ from swarm.support.files import setting
 def create_app(service: Service) -> FastAPI:
     app = FastAPI(
         openapi_url=None,  # This also turns off Swagger and ReDoc, which load their scripts from a CDN.
+        generate_unique_id_function=lambda route: route.name,
         telemetry={"exclude": lambda scope: True},  # FastAPI would export errors without redacting keys.
         exception_handlers={
             HttpError: _error_response,
@@ -32,6 +36,7 @@ def create_app(service: Service) -> FastAPI:
         },
     )
     app.state.service = service
+    app.state.description = cache(partial(describe, app, service.access.needs_token))
     for module in (
         completions,
         responses,
@@ -42,6 +47,7 @@ def create_app(service: Service) -> FastAPI:
         threads,
         users,
         visitors,
+        sign_in,
         downloads,
         status,
         a2a,
@@ -80,4 +86,4 @@ async def _invalid(request: Request, error: RequestValidationError) -> Response:
 
 async def _no_route(request: Request, error: HTTPException) -> Response:
     message = f"There is no {request.method} {request.scope['path']}."
-    return HttpError(error.status_code, "unknown_url", message).response()
+    return HttpError(error.status_code, "unknown_url", message, dict(error.headers or {})).response()

@@ -10,9 +10,9 @@ import uvicorn
 
 from swarm.server.app import create_app
 from swarm.server.log_lines import flush_lines
-from swarm.server.open_files import MOST_STREAMS, room_for_streams
+from swarm.server.open_files import MOST_STREAMS
 from swarm.server.service import Service
-from swarm.server.upkeep import attend_turns, keep_up
+from swarm.server.upkeep import Upkeep, prepare
 from swarm.support.background import new_loop
 from swarm.support.errors import UsageError
 
@@ -30,25 +30,14 @@ class Server(uvicorn.Server):
             limit_concurrency=service.turns.limit * 4 + 500 + MOST_STREAMS,
         )
         super().__init__(config)
-        self._service, self._grace = service, grace
+        self._upkeep = Upkeep(service, grace)
 
     async def serve(self, sockets: list[socket.socket] | None = None) -> None:
-        hearing = asyncio.create_task(attend_turns(self._service))
-        try:
+        with self._upkeep:
             await super().serve(sockets)
-        finally:
-            hearing.cancel()
-
-    async def main_loop(self) -> None:
-        upkeep = asyncio.create_task(keep_up(self._service))
-        try:
-            await super().main_loop()
-        finally:
-            upkeep.cancel()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._service.turns.live.close()
-        await asyncio.gather(super().shutdown(sockets), self._service.turns.drain(self._service.runtime, self._grace))
+        await asyncio.gather(self._upkeep.drain(), super().shutdown(sockets))
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -63,15 +52,13 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def serve(service: Service, listener: socket.socket, grace: float, ready: Callable[[], None]) -> None:
-    service.runtime.compile()
-    service.adopt_named_tokens()
+    prepare(service)
     server = Server(service, grace)
     # Uvicorn raises the signal again once it has stopped. An orderly stop should exit with 0.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, server.handle_exit)
-    service.turns.live.most_streams = streams = room_for_streams(service.turns.limit)
     ready()
-    if streams < MOST_STREAMS:
+    if (streams := service.turns.live.most_streams) < MOST_STREAMS:
         advice = "For more, raise the hard limit (LimitNOFILE, ulimit -Hn) or lower --max-turns."
         logging.getLogger("uvicorn.error").warning("Open files suffice for only %d event streams. %s", streams, advice)
     new_loop().run_until_complete(server.serve([listener]))

@@ -25,12 +25,14 @@ from swarm.support.errors import UsageError
 MAX_BODY_BYTES = 8_000_000
 # Room for the files of two full messages as base64, since most clients send earlier ones again.
 MAX_BODY_BYTES_WITH_FILES = 64_000_000
+MAX_OPEN_BODY_BYTES = 1_000_000
 BODY_SECONDS = 30
 _BASE64 = re.compile(rb'(?:;base64,|"(?:data|file_data|value|raw|bytes)": ?")([A-Za-z0-9+/=\\]{100,})')
 
 
 class GuardedRoute(APIRoute):
     takes_message = False
+    needs_token = True
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -38,7 +40,9 @@ class GuardedRoute(APIRoute):
         async def guarded(request: Request) -> Response:
             service = await current_service(request)
             service.access.check_source(request)
-            if self.body_field:
+            if self.body_field and not self.needs_token:
+                request = _JsonRequest(request, await read_body(request, files=False, most=MAX_OPEN_BODY_BYTES))
+            elif self.body_field:
                 await current_caller(request)
                 if self.takes_message and "thread" not in request.path_params:  # A mailbox needs no room.
                     service.turns.check_capacity()
@@ -53,6 +57,12 @@ class MessageRoute(GuardedRoute):
     """Its body may hold files, and is not read if the server has no room for the turn."""
 
     takes_message = True
+
+
+class OpenRoute(GuardedRoute):
+    """It needs no token, so it takes only a small body."""
+
+    needs_token = False
 
 
 class _JsonRequest(Request):
@@ -74,10 +84,10 @@ class _JsonRequest(Request):
         return self._parsed
 
 
-async def read_body(request: Request, files: bool) -> bytes:
+async def read_body(request: Request, files: bool, most: int = MAX_BODY_BYTES) -> bytes:
     """With `files`, base64 may take the body beyond the usual limit, and has longer to arrive."""
-    most = MAX_BODY_BYTES_WITH_FILES if files else MAX_BODY_BYTES
-    limits = f"{MAX_BODY_BYTES // 10**6} MB at most" + f", or {most // 10**6} MB with its files" * files
+    usual, most = most, MAX_BODY_BYTES_WITH_FILES if files else most
+    limits = f"{usual // 10**6} MB at most" + f", or {most // 10**6} MB with its files" * files
     too_large = HttpError(413, "request_too_large", f"A request may be {limits}.")
     if (declared := int(request.headers.get("content-length", 0))) > most:
         raise too_large

@@ -12,6 +12,7 @@ from swarm.runtime.mailbox.dispatcher import Dispatcher
 from swarm.runtime.open_thread import stream_of
 from swarm.server.cancelling import obey_other_replicas
 from swarm.server.errors import HttpError
+from swarm.server.open_files import room_for_streams
 from swarm.server.service import Service
 from swarm.support.background import in_thread
 from swarm.support.errors import SwarmError
@@ -21,7 +22,40 @@ EVERY_SECONDS = 1
 _log = logging.getLogger("uvicorn.error")
 
 
-async def keep_up(service: Service) -> None:
+def prepare(service: Service) -> None:
+    """Raises for a mistake in the team or the settings, so that it stops the start."""
+    service.runtime.compile()
+    service.adopt_named_tokens()
+    service.turns.live.most_streams = room_for_streams(service.turns.limit)
+
+
+class Upkeep:
+    """Entering it starts the jobs on the running loop."""
+
+    def __init__(self, service: Service, grace: float) -> None:
+        self._service, self._grace = service, grace
+
+    def __enter__(self) -> "Upkeep":
+        self._service.turns.live.closed = False
+        self._jobs = asyncio.create_task(_keep_up(self._service))
+        self._attending = asyncio.create_task(_attend_turns(self._service))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._jobs.cancel()
+        self._attending.cancel()
+
+    def wind_down(self) -> None:
+        """Take up no more mail, and end the event streams."""
+        self._jobs.cancel()
+        self._service.turns.live.close()
+
+    async def drain(self) -> None:
+        self.wind_down()
+        await self._service.turns.drain(self._service.runtime, self._grace)
+
+
+async def _keep_up(service: Service) -> None:
     """Runs until it is cancelled. The jobs are apart, so that a slow webhook delays no mail."""
     runtime = service.runtime
     dispatcher = Dispatcher(runtime, partial(_serve_mail, service), lambda: service.turns.room)
@@ -32,7 +66,7 @@ async def keep_up(service: Service) -> None:
     await asyncio.gather(*map(_repeat, jobs))
 
 
-async def attend_turns(service: Service) -> None:
+async def _attend_turns(service: Service) -> None:
     """Hear cancellations and deliver texts, until cancelled. Unlike the other jobs, these go on during a drain."""
     delivering = (_repeat(courier.run) for courier in service.couriers)
     await asyncio.gather(_repeat(partial(obey_other_replicas, service)), *delivering)

@@ -161,7 +161,7 @@ def test_a_bad_parameter_or_field_is_named_and_any_content_type_is_read_as_json(
     assert server.http("POST", "/v1/threads/t/messages", headers=form, content='{"text": "Hi"}').status_code == 202
     for method, path, body, message in [
         ("GET", "threads?limit=0", None, "limit is a whole number from 1 to 1,000."),
-        ("GET", "threads?as=staff", None, '"as" can only be "user".'),
+        ("GET", "threads?as=staff", None, '"as" can only be "user" or "customer".'),
         ("GET", "memories", None, "Name the user, with ?user=ID."),
         ("POST", "threads/t/notes", "", "text: Field required."),
         ("POST", "threads/t/fork", '{"turn": 1}', "turn: Extra inputs are not permitted."),

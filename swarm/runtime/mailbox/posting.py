@@ -57,8 +57,9 @@ async def post_message(
     journal.user, journal.dependencies = row.user or new.user or None, dependencies
     journal.add(SetValues(values=journal.state.newly_given(values)))
     message = UserMessage(text=request.text, holder=roster.starter(row.agent), key=request.key, told=request.told)
-    if request.key is None or not await in_thread(partial(is_known, store, row.thread_id, request.key)):
-        await limits.count_messages(store.database, roster, replace(row, user=journal.user or ""))
+    if request.key and not await in_thread(partial(_is_first_try, store, row.thread_id, request)):
+        return  # A repeat is not counted, so it must not cost a guardrail's model call either.
+    await limits.count_messages(store.database, roster, replace(row, user=journal.user or ""))
     if not request.is_plain_verdict:
         message = await checked_message(roster, journal, message, request.attach, needs_verdict=True)
     seen = row.last_seq if request.seen is None else min(request.seen, row.last_seq)
@@ -123,6 +124,11 @@ def _mail_of(thread_id: str, timer: Timer, turn: int | None = None, key: str | N
 def is_known(store: Store, thread_id: str, key: str) -> bool:
     waits = any(one.name == indexed_key(key) for one in store.mail(thread_id))
     return waits or find_request(store.database.read, thread_id, key) is not None
+
+
+def _is_first_try(store: Store, thread_id: str, request: Send) -> bool:
+    letter = Mail(thread_id, "message", indexed_key(request.key or ""))
+    return _is_new(store.database.read, letter, request.key, digest_of(request))
 
 
 def _is_new(sql: Sql, posted: Mail, key: str | None, digest: str) -> bool:

@@ -127,6 +127,8 @@ class _Handler(RequestHandler):
         if params.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
         incoming = Incoming(self.runtime, self.caller, params.message)
+        if self.caller.customer and incoming.metadata.get("handoffs"):  # A model would read them as its own tools.
+            raise Forbidden("A customer cannot offer agents to hand back to.")
         callers = read_callers(incoming.metadata, self.runtime.compile().roster)
         if isinstance(plan := await in_thread(incoming.plan), StoredTask):
             return plan, None, 0

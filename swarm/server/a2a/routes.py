@@ -4,33 +4,38 @@ from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
 
 from swarm.server.bodies import json_response
 from swarm.server.dependencies import CurrentCaller, CurrentService, current_caller
 from swarm.server.errors import HttpError
+from swarm.server.openapi import answers, json_body, object_with, shapes
 from swarm.server.route_class import GuardedRoute
 from swarm.support.background import in_thread
 from swarm.support.install import extra_command
 
 ENDPOINT = "/v1/a2a"
+_RPC = object_with(jsonrpc={"const": "2.0"})
+_CALL = object_with(jsonrpc={"const": "2.0"}, method={"type": "string"})
 
 router = APIRouter(route_class=GuardedRoute)
 
 
-@router.get("/.well-known/agent-card.json")
-@router.get("/v1/.well-known/agent-card.json")  # For clients that were given the address that `swarm serve` prints.
+@router.get("/.well-known/agent-card.json", responses=answers(shapes.AgentCard, 404))
+# For clients that were given the address that `swarm serve` prints.
+@router.get("/v1/.well-known/agent-card.json", name="agent_card_under_v1", responses=answers(shapes.AgentCard, 404))
 async def agent_card(request: Request, service: CurrentService) -> Response:
     scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else request.url.scheme
-    url = f"{scheme}://{request.headers['host']}{ENDPOINT}"
+    url = f"{scheme}://{request.headers['host']}{quote(request.scope.get('root_path', ''))}{ENDPOINT}"
     card = (await _module("card")).card_of(service, url, detailed=await _has_token(request))
     return json_response(card, headers={"cache-control": "no-store"})
 
 
-@router.post(ENDPOINT)
+@router.post(ENDPOINT, responses=answers(shapes.RpcAnswer, 404, 429, stream=_RPC), openapi_extra=json_body(_CALL))
 async def json_rpc(request: Request, service: CurrentService, caller: CurrentCaller) -> Response:
-    """The A2A SDK parses the body, since JSON-RPC has errors of its own for a bad one."""
+    """A2A over JSON-RPC. A bad body gets 200, with one of JSON-RPC's own errors."""
     response: Response = await (await _module("handler")).dispatch(service, request, caller)
     return response
 

@@ -10,7 +10,8 @@ from urllib.parse import unquote, urlsplit
 import jwt
 from fastapi import Request
 
-from swarm.server.access.caller import UNNAMED, Caller
+from swarm.server.access.caller import LONGEST_NAME, UNNAMED, Caller
+from swarm.server.access.openid import OpenId
 from swarm.server.access.signed import Claims, CustomerTokens, OwnTokens, ip_address, is_loopback
 from swarm.server.errors import HttpError
 from swarm.storage.owners import owner_named, owner_of_token
@@ -21,7 +22,6 @@ from swarm.support.files import setting
 from swarm.support.secrets import remember
 
 SHORTEST_TOKEN = 16
-LONGEST_NAME = 100
 _JWT = re.compile(r"[\w-]+\.[\w-]+\.[\w-]*", re.ASCII)
 
 
@@ -41,6 +41,7 @@ class Access:
     customers_owner: str = ""
     public: bool = False
     visitors: bool = False
+    openid: OpenId | None = None
 
     @classmethod
     def from_settings(
@@ -48,8 +49,8 @@ class Access:
     ) -> "Access":
         """In a `trial` on a server without tokens, there are visitors too, so that the widget can be tried."""
         tokens, operators = _named("SWARM_TOKEN"), _named("SWARM_OPERATOR_TOKEN")
-        customers, exposed = CustomerTokens.from_settings(), not is_loopback(host)
-        is_open = not (tokens or operators or customers or public)
+        customers, openid, exposed = CustomerTokens.from_settings(), OpenId.from_settings(), not is_loopback(host)
+        is_open = not (tokens or operators or customers or openid or public)
         if exposed and is_open:
             raise UsageError(
                 f"Serving on {host or 'every address'} needs a bearer token. "
@@ -61,16 +62,19 @@ class Access:
             raise UsageError("--allow-origin '*' opens the server to every site, so it needs SWARM_TOKEN.")
         for name, given in (("SWARM_TOKEN", tokens), ("SWARM_OPERATOR_TOKEN", operators)):
             if (exposed or public) and any(len(token) < SHORTEST_TOKEN for token in given):
-                raise UsageError(f"On {host}, each token in {name} needs {SHORTEST_TOKEN} characters or more.")
+                raise UsageError(
+                    f"On {host or 'every address'}, each token in {name} needs {SHORTEST_TOKEN} characters or more."
+                )
         if operators.keys() & tokens.keys():
             raise UsageError("A token is in both SWARM_TOKEN and SWARM_OPERATOR_TOKEN. Give operators their own.")
         hosts, origins = [name.lower() for name in hosts], [one.rstrip("/") for one in origins]
         owner = _customers_owner(tokens) if customers or public else ""
-        return cls(host, tokens, hosts, origins, operators, customers, owner, public, public or (trial and is_open))
+        visitors = public or (trial and is_open)
+        return cls(host, tokens, hosts, origins, operators, customers, owner, public, visitors, openid)
 
     @property
     def needs_token(self) -> bool:
-        return bool(self.tokens or self.operators or self.customers or self.public)
+        return bool(self.tokens or self.operators or self.customers or self.openid or self.public)
 
     def check_source(self, request: Request) -> None:
         """Refuse a request from a page on another site. Checking the Host also stops DNS rebinding."""
@@ -112,6 +116,8 @@ class Access:
         kind = own.kind_of(token)
         if kind == "visitor" and self.visitors:
             return self._customer(own.read(kind, token))
+        if kind == "staff" and self.openid:
+            return self.openid.operator(own.read(kind, token))
         if kind or not self.customers:
             return None
         if (claims := self.customers.read(token))["sub"].startswith(VISITOR):

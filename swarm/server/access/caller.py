@@ -9,6 +9,7 @@ from swarm.storage.rows import ThreadRow
 from swarm.support.errors import Forbidden
 
 UNNAMED = "operator"
+LONGEST_NAME = 100
 Role = Literal["customer", "back_end", "staff"]
 
 

@@ -17,9 +17,9 @@ from swarm.support.network import client_options, is_web_address
 from swarm.support.secrets import remember
 
 SHORTEST_SECRET = 32
-_PUBLIC_KEY_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
+PUBLIC_KEY_ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
 # A signer's clock may be ahead of ours, so the time of issue is not checked.
-_CHECKS: Any = {"require": ["exp", "sub"], "verify_iat": False}
+CHECKS: Any = {"require": ["exp", "sub"], "verify_iat": False}
 _OWN = "ringswarm-"
 Claims = dict[str, Any]
 
@@ -62,10 +62,10 @@ class CustomerTokens:
 
     def read(self, token: str) -> Claims:
         """It may fetch the keys, so call it in a thread."""
-        checks: dict[str, Any] = {"options": _CHECKS, "issuer": self.issuer, "audience": self.audience}
-        if self.keys_url and jwt.get_unverified_header(token).get("alg") in _PUBLIC_KEY_ALGORITHMS:
+        checks: dict[str, Any] = {"options": CHECKS, "issuer": self.issuer, "audience": self.audience}
+        if self.keys_url and jwt.get_unverified_header(token).get("alg") in PUBLIC_KEY_ALGORITHMS:
             try:
-                return jwt.decode(token, self._keys.get_signing_key_from_jwt(token), _PUBLIC_KEY_ALGORITHMS, **checks)
+                return jwt.decode(token, self._keys.get_signing_key_from_jwt(token), PUBLIC_KEY_ALGORITHMS, **checks)
             except (jwt.PyJWKClientConnectionError, OSError, ValueError):
                 message = "The keys that verify your token cannot be fetched just now."
                 raise HttpError(503, "keys_unavailable", message, {"retry-after": "5"}) from None
@@ -91,7 +91,7 @@ class OwnTokens:
         return jwt.encode(claims, self._key(kind), "HS256", headers={"kid": _OWN + kind})
 
     def read(self, kind: str, token: str) -> Claims:
-        return jwt.decode(token, self._key(kind), ["HS256"], options=_CHECKS)
+        return jwt.decode(token, self._key(kind), ["HS256"], options=CHECKS)
 
     def _key(self, kind: str) -> str:
         if kind not in self._keys:

@@ -27,6 +27,7 @@ from swarm.server.clients.resent import new_among
 from swarm.server.clients.streaming import KEEP_ALIVE, Reader
 from swarm.server.dependencies import CurrentCaller, CurrentService
 from swarm.server.errors import HttpError
+from swarm.server.openapi import TURN_ERRORS, TYPED_EVENT, answers
 from swarm.server.route_class import MessageRoute
 from swarm.storage.rows import CLOSED, PAUSED
 from swarm.storage.store import Store
@@ -39,7 +40,7 @@ _KEY_PREFIX = f"{KEY_PREFIX}agui-"
 router = APIRouter(route_class=MessageRoute)
 
 
-@router.post("/v1/agui")
+@router.post("/v1/agui", responses=answers(None, *TURN_ERRORS, stream=TYPED_EVENT))
 async def run_agent(request: Request, service: CurrentService, caller: CurrentCaller, body: RunAgentInput) -> Response:
     given = body.forwarded_props if isinstance(body.forwarded_props, dict) else {}
     if not isinstance(values := given.get("values"), dict | None):

@@ -24,6 +24,7 @@ from swarm.server.dependencies import (
 )
 from swarm.server.errors import HttpError
 from swarm.server.openai.completions import CompletionWriter
+from swarm.server.openapi import TURN_ERRORS, answers, shapes
 from swarm.server.route_class import GuardedRoute
 from swarm.server.turns import RunningTurn
 from swarm.support.background import in_thread
@@ -81,7 +82,7 @@ BackEndsChat = Annotated[Chat, Depends(_back_ends_chat)]
 OperatorsChat = Annotated[Chat, Depends(_operators_chat)]
 
 
-@router.post("/finish")
+@router.post("/finish", responses=answers(shapes.Completion, *TURN_ERRORS) | answers(shapes.Accepted, status=202))
 async def finish(
     request: Request,
     service: CurrentService,
@@ -103,7 +104,7 @@ async def finish(
     return json_response(completion, headers={"x-thread-id": quote(turn.thread_id)} if turn.pending else {})
 
 
-@router.post("/cancel")
+@router.post("/cancel", responses=answers(shapes.Cancelled, 404, 409))
 async def cancel(service: CurrentService, caller: CurrentCaller, thread: str) -> Response:
     if await cancelling.cancel(service, await service.saved(thread, caller), bool(caller.operator)):
         return json_response({"cancelled": True})
@@ -111,13 +112,13 @@ async def cancel(service: CurrentService, caller: CurrentCaller, thread: str) ->
     return json_response({"cancelled": False, **({"reason": cancelling.NOT_STOPPED} if stuck else {})})
 
 
-@router.post("/values")
+@router.post("/values", responses=answers(shapes.SavedValues, 404, 409))
 async def set_values(chat: BackEndsChat, body: Values) -> Response:
     await in_thread(partial(chat.set_values, body.values))
     return json_response({"values": await in_thread(lambda: chat.values)})
 
 
-@router.post("/reply", status_code=202)
+@router.post("/reply", status_code=202, responses=answers(shapes.Accepted, *TURN_ERRORS, status=202))
 async def reply(
     service: CurrentService, caller: CurrentOperator, chat: OperatorsChat, body: StaffReply, key: IdempotencyKey = None
 ) -> Response:
@@ -132,7 +133,7 @@ async def reply(
     return await _accepted(service.turns.start(chat, stream, staff=True))
 
 
-@router.post("/notes")
+@router.post("/notes", responses=answers(shapes.Accepted, 404, 409))
 async def note(
     service: CurrentService, caller: CurrentOperator, chat: OperatorsChat, body: Note, key: IdempotencyKey = None
 ) -> Response:
@@ -141,12 +142,12 @@ async def note(
     return json_response({"thread_id": chat.thread_id})
 
 
-@router.post("/labels")
+@router.post("/labels", responses=answers(shapes.Labelled, 404, 409))
 async def label(chat: OperatorsChat, body: Label) -> Response:
     return json_response({"turn": await in_thread(partial(chat.label, body.turn, good=body.good, agent=body.agent))})
 
 
-@router.post("/takeover")
+@router.post("/takeover", responses=answers(shapes.Taken, 404, 409))
 async def take_over(service: CurrentService, caller: CurrentOperator, chat: OperatorsChat) -> Response:
     taken = await in_thread(partial(chat.take_over, operator=caller.operator or ""))
     service.turns.live.tell(chat.thread_id)

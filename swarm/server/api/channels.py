@@ -12,6 +12,7 @@ from swarm.server.channels.relay import Relay
 from swarm.server.dependencies import CurrentService
 from swarm.server.errors import HttpError
 from swarm.server.log_lines import log_failure
+from swarm.server.openapi import json_body
 from swarm.server.route_class import GuardedRoute, read_body
 from swarm.server.service import Service
 from swarm.support.background import in_thread
@@ -20,7 +21,9 @@ ANSWER_SECONDS = 3  # Chatwoot waits for 5.
 router = APIRouter(route_class=GuardedRoute)
 
 
-@router.post("/v1/channels/{channel}", status_code=204)
+@router.post(
+    "/v1/channels/{channel}", status_code=204, responses={400: {}, 401: {}}, openapi_extra=json_body({"type": "object"})
+)
 async def hear_channel(service: CurrentService, channel: str, request: Request, later: BackgroundTasks) -> None:
     """A channel's webhook. It takes the service's own signature in place of a token."""
     relay, body = service.relays.get(channel), await read_body(request, files=False)

@@ -12,6 +12,7 @@ from swarm.server.access.caller import Role
 from swarm.server.access.ownership import messages_for
 from swarm.server.dependencies import CurrentCaller, CurrentService, View
 from swarm.server.errors import HttpError
+from swarm.server.openapi import answers
 from swarm.server.route_class import GuardedRoute
 from swarm.server.service import Service
 from swarm.storage.rows import ThreadRow
@@ -30,7 +31,7 @@ router = APIRouter(route_class=GuardedRoute)
 Thread = Annotated[str, Query(description="Name the attachment's thread, with ?thread=ID.")]
 
 
-@router.get("/v1/attachments/{digest}")
+@router.get("/v1/attachments/{digest}", responses=answers(None, 404, media=("image/*", "application/octet-stream")))
 async def download(service: CurrentService, caller: CurrentCaller, view: View, digest: str, thread: Thread) -> Response:
     row = await service.saved(thread, caller)
     found = await in_thread(partial(_visible, service, row, digest, view))

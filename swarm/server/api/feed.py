@@ -1,7 +1,6 @@
 """A thread's events, for a client that follows it."""
 
 import asyncio
-import re
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from functools import partial
@@ -18,6 +17,7 @@ from swarm.runtime.runtime import Runtime
 from swarm.server.access.caller import Caller, Role
 from swarm.server.access.ownership import audience_of
 from swarm.server.live import Live, News
+from swarm.server.openapi.shapes import NOT_SENT, type_of
 from swarm.support.background import in_thread
 from swarm.support.errors import NotFound
 from swarm.support.text import to_json
@@ -106,9 +106,8 @@ class Feed:
 def as_dict(event: Event) -> Shown:
     if isinstance(event, Turn):
         return {"type": "turn", **event.as_dict()}
-    names = (one.name for one in fields(event) if one.name not in ("seq", "artifact", "data"))
-    kind = re.sub(r"(?<=.)([A-Z])", r"_\1", type(event).__name__).lower()
-    return {"type": kind, **{name: getattr(event, name) for name in names}}
+    names = (one.name for one in fields(event) if one.name not in NOT_SENT)
+    return {"type": type_of(type(event)), **{name: getattr(event, name) for name in names}}
 
 
 def _input_events(entry: Entry) -> list[Shown]:

@@ -14,6 +14,7 @@ from swarm.server.bodies import json_response
 from swarm.server.clients.files import files_in
 from swarm.server.dependencies import THREAD, CurrentCaller, CurrentService, IdempotencyKey
 from swarm.server.errors import HttpError
+from swarm.server.openapi import TURN_ERRORS, answers, shapes
 from swarm.server.route_class import GuardedRoute, MessageRoute
 from swarm.support.background import in_thread
 
@@ -55,7 +56,8 @@ async def send_message(
             require_ours(service.runtime, row)
         chat = chat_for(service.runtime, thread, caller, body.values, body.user, row)
         sure, decides = body.after is not None, body.decides
-        seen = row.last_seq if row and body.after is None else body.after or 0
+        last = row.last_seq if row else 0
+        seen = last if body.after is None else min(body.after, last)  # Nobody has read what is yet to be written.
         message = Send.of(body.text, files, key, resend=True, detached=True, seen=seen, sure=sure, decides=decides)
         if service.turns.room > 0 or not (row and row.status == "running"):
             try:
@@ -68,15 +70,22 @@ async def send_message(
     return json_response({"thread_id": thread, "queued": True}, 202)
 
 
-router.add_api_route("/messages", send_message, methods=["POST"], status_code=202, route_class_override=MessageRoute)
+router.add_api_route(
+    "/messages",
+    send_message,
+    methods=["POST"],
+    status_code=202,
+    responses=answers(shapes.Accepted, *TURN_ERRORS, status=202),
+    route_class_override=MessageRoute,
+)
 
 
-@router.post("/notify", status_code=202)
+@router.post("/notify", status_code=202, responses=answers(shapes.EventAccepted, 404, 409, 429, status=202))
 async def notify(chat: BackEndsChat, body: Notification, key: IdempotencyKey = None) -> Response:
     name = await in_thread(partial(chat.post_event, body.text, after=body.after, key=key))
     return json_response({"thread_id": chat.thread_id, "id": name}, 202)
 
 
-@router.post("/cancel-timer")
+@router.post("/cancel-timer", responses=answers(shapes.Cancelled, 404, 409))
 async def cancel_timer(chat: BackEndsChat, body: TimerId) -> Response:
     return json_response({"cancelled": await in_thread(partial(chat.cancel_timer, body.id))})

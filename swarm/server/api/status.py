@@ -1,8 +1,9 @@
 """The routes that describe the server: its health, its team, and how the team is doing."""
 
 from functools import partial
+from urllib.parse import quote
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from swarm.documents.attachments import MAX_BYTES, MAX_FILES, MAX_MESSAGE_BYTES, PICTURES
@@ -10,6 +11,7 @@ from swarm.server.access.ownership import audience_of
 from swarm.server.bodies import json_response
 from swarm.server.dependencies import CurrentCaller, CurrentService, current_operator
 from swarm.server.errors import HttpError
+from swarm.server.openapi import answers, shapes
 from swarm.server.route_class import GuardedRoute
 from swarm.storage.stats import stats_of
 from swarm.support.background import in_thread
@@ -21,7 +23,7 @@ from swarm.team.spec import has_memory, members
 router = APIRouter(route_class=GuardedRoute)
 
 
-@router.get("/health")
+@router.get("/health", responses=answers(shapes.Health))
 async def health(service: CurrentService) -> Response:
     try:
         await in_thread(lambda: service.runtime.threads(limit=1))
@@ -30,7 +32,14 @@ async def health(service: CurrentService) -> Response:
     return json_response({"status": "ok"})
 
 
-@router.get("/v1/team")
+@router.get("/openapi.json", responses=answers(shapes.Object))
+async def openapi(request: Request) -> Response:
+    """This description."""
+    servers = [{"url": quote(request.scope.get("root_path") or "/")}]
+    return json_response(await in_thread(request.app.state.description) | {"servers": servers})
+
+
+@router.get("/v1/team", responses=answers(shapes.Team))
 async def describe_team(service: CurrentService, caller: CurrentCaller) -> Response:
     runtime, team = service.runtime, service.runtime.team
     limits = {"bytes": MAX_BYTES, "files": MAX_FILES, "message_bytes": MAX_MESSAGE_BYTES, "pictures": PICTURES}
@@ -54,11 +63,11 @@ async def describe_team(service: CurrentService, caller: CurrentCaller) -> Respo
     return json_response(about | {"agents": agents, "edges": edges} | access | takes)
 
 
-@router.get("/metrics", dependencies=[Depends(current_operator)])
+@router.get("/metrics", dependencies=[Depends(current_operator)], responses=answers(None, media=("text/plain",)))
 async def metrics(service: CurrentService) -> Response:
     return Response(await in_thread(service.monitor.exposition), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
-@router.get("/v1/stats", dependencies=[Depends(current_operator)])
+@router.get("/v1/stats", dependencies=[Depends(current_operator)], responses=answers(shapes.Stats))
 async def stats(service: CurrentService, since: str = "7d") -> Response:
     return json_response(await in_thread(partial(stats_of, service.store.database, seconds_in(since))))

@@ -20,6 +20,7 @@ from swarm.server.access.ownership import audience_of, messages_for
 from swarm.server.api.feed import Feed
 from swarm.server.bodies import data_line, event_stream, json_response
 from swarm.server.dependencies import THREAD, CurrentBackEnd, CurrentCaller, CurrentService, View, current_operator
+from swarm.server.openapi import answers, shapes
 from swarm.server.route_class import GuardedRoute
 from swarm.storage.rows import CLOSED, PAUSED, STATUSES, ThreadRow, check_id
 from swarm.storage.search.threads import Filter
@@ -41,12 +42,12 @@ class Fork(BaseModel, extra="forbid"):
     at: StrictInt | None = None
 
 
-@router.get("/v1/inbox", dependencies=[Depends(current_operator)])
+@router.get("/v1/inbox", dependencies=[Depends(current_operator)], responses=answers(shapes.Inbox))
 async def inbox(service: CurrentService, limit: Limit = 100, offset: Offset = 0) -> Response:
     return _page(await in_thread(partial(service.store.inbox, limit + 1, offset)), limit)
 
 
-@router.get("/v1/threads")
+@router.get("/v1/threads", responses=answers(shapes.Threads))
 async def list_threads(
     service: CurrentService,
     caller: CurrentCaller,
@@ -76,7 +77,9 @@ async def _until_sent() -> AsyncIterator[ExitStack]:
         yield stack
 
 
-@router.get(f"{THREAD}/events")
+@router.get(
+    f"{THREAD}/events", responses=answers(shapes.Events, 404, 429, stream={"$ref": "#/components/schemas/ThreadEvent"})
+)
 async def events(
     request: Request,
     service: CurrentService,
@@ -111,7 +114,7 @@ async def events(
     return event_stream(stream())
 
 
-@router.get(f"{THREAD}/trace")
+@router.get(f"{THREAD}/trace", responses=answers(shapes.Traces, 404))
 async def trace(request: Request, service: CurrentService, caller: CurrentCaller, view: View, thread: str) -> Response:
     if _slash_is_encoded(request, "/trace"):
         return await read_thread(service, caller, view, f"{thread}/trace")
@@ -120,20 +123,20 @@ async def trace(request: Request, service: CurrentService, caller: CurrentCaller
     return json_response({"object": "list", "data": traces})
 
 
-@router.get(THREAD)
+@router.get(THREAD, responses=answers(shapes.Thread, 404))
 async def read_thread(service: CurrentService, caller: CurrentCaller, view: View, thread: str) -> Response:
     row = await service.saved(thread, caller)
     return json_response(await in_thread(partial(_with_messages, service.runtime, row, view)))
 
 
-@router.post(f"{THREAD}/fork")
+@router.post(f"{THREAD}/fork", responses=answers(shapes.ThreadSummary, 404, 409))
 async def fork(service: CurrentService, caller: CurrentBackEnd, thread: str, body: Fork) -> Response:
     await service.saved(thread, caller)
     copy = await in_thread(partial(service.store.fork, thread, body.at, owner=caller.owner))
     return json_response(_without_team_path(copy.as_dict()))
 
 
-@router.delete(THREAD)
+@router.delete(THREAD, responses=answers(shapes.Deleted, 404, 409))
 async def delete(service: CurrentService, caller: CurrentCaller, thread: str) -> Response:
     await service.saved(thread, caller)
     await in_thread(partial(service.store.delete, thread, staff=bool(caller.operator)))

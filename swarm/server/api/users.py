@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Query, Response
 from swarm.server.bodies import json_response
 from swarm.server.dependencies import CurrentCaller, CurrentService, View
 from swarm.server.errors import HttpError
+from swarm.server.openapi import answers, shapes
 from swarm.server.route_class import GuardedRoute
 from swarm.storage.erasing import erase_user, threads_of
 from swarm.storage.rows import check_user
@@ -36,18 +37,18 @@ Owner = Annotated[str | None, Depends(_owner)]
 User = Annotated[str, Depends(_user)]
 
 
-@router.get("/v1/memories")
+@router.get("/v1/memories", responses=answers(shapes.Facts))
 async def list_facts(service: CurrentService, owner: Owner, user: User) -> Response:
     facts = await in_thread(partial(service.runtime.memories, user, owner=owner))
     return json_response({"object": "list", "data": facts})
 
 
-@router.delete("/v1/memories")
+@router.delete("/v1/memories", responses=answers(shapes.Forgotten))
 async def forget_all(service: CurrentService, owner: Owner, user: User) -> Response:
     return json_response({"facts": await in_thread(partial(service.runtime.forget, user, owner=owner))})
 
 
-@router.delete("/v1/memories/{fact:path}")
+@router.delete("/v1/memories/{fact:path}", responses=answers(shapes.Forgotten, 404))
 async def forget(service: CurrentService, owner: Owner, user: User, fact: str) -> Response:
     try:
         return json_response({"facts": await in_thread(partial(service.runtime.forget, user, fact, owner=owner))})
@@ -55,7 +56,7 @@ async def forget(service: CurrentService, owner: Owner, user: User, fact: str) -
         raise HttpError(404, "fact_not_found", str(error)) from None
 
 
-@router.delete("/v1/users/{user:path}")
+@router.delete("/v1/users/{user:path}", responses=answers(shapes.Erased, 409))
 async def erase(service: CurrentService, caller: CurrentCaller, owner: Owner, user: str) -> Response:
     caller.user_named(user)
     threads = await in_thread(partial(threads_of, service.store, check_user(user), owner))

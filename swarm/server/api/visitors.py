@@ -13,6 +13,7 @@ from swarm.server.access.signed import ip_address
 from swarm.server.bodies import json_response
 from swarm.server.dependencies import CurrentCaller, CurrentService
 from swarm.server.errors import HttpError, to_customer
+from swarm.server.openapi import answers, shapes
 from swarm.server.route_class import GuardedRoute
 from swarm.server.service import Service
 from swarm.storage import quotas
@@ -31,7 +32,7 @@ class Claim(BaseModel, extra="forbid"):
     token: str
 
 
-@router.post("/v1/visitors")
+@router.post("/v1/visitors", responses=answers(shapes.Visitor, 404, 429))
 async def new_visitor(request: Request, service: CurrentService) -> Response:
     """Gives a token for a new anonymous customer. It needs none."""
     to_customer.set(True)
@@ -40,7 +41,7 @@ async def new_visitor(request: Request, service: CurrentService) -> Response:
     return json_response({"token": token}, headers={"cache-control": "no-store"})
 
 
-@router.post("/v1/visitors/claim")
+@router.post("/v1/visitors/claim", responses=answers(shapes.Claimed, 404))
 async def claim(service: CurrentService, caller: CurrentCaller, body: Claim) -> Response:
     """A customer who has signed in takes over the threads and facts that they had as a visitor."""
     _require_visitors(service)

@@ -17,9 +17,14 @@ from swarm.server.errors import HttpError
 from swarm.server.openai.conversations import Ask, ChatRequest, CurrentConversation, check_model
 from swarm.server.openai.reply import ClientReply, finish_reason, waiting_text
 from swarm.server.openai.response_format import Format
+from swarm.server.openapi import TURN_ERRORS, answers, object_with, shapes
 from swarm.server.route_class import MessageRoute
 from swarm.server.service import Service
 from swarm.support.calls import new_id
+
+_CHUNK = {
+    "anyOf": [object_with(id={"type": "string"}, choices={"type": "array"}), {"$ref": "#/components/schemas/Error"}]
+}
 
 router = APIRouter(route_class=MessageRoute)
 
@@ -42,12 +47,12 @@ class CompletionRequest(ChatRequest):
         return Ask.of(self, self.messages, Format.read("response_format", self.response_format))
 
 
-@router.get("/v1/models", dependencies=[Depends(current_caller)])
+@router.get("/v1/models", dependencies=[Depends(current_caller)], responses=answers(shapes.Models))
 async def list_models(service: CurrentService) -> Response:
     return json_response({"object": "list", "data": [_model(service)]})
 
 
-@router.get("/v1/models/{name:path}", dependencies=[Depends(current_caller)])
+@router.get("/v1/models/{name:path}", dependencies=[Depends(current_caller)], responses=answers(shapes.Model, 404))
 async def read_model(service: CurrentService, name: str) -> Response:
     if not name:
         return await list_models(service)
@@ -55,7 +60,7 @@ async def read_model(service: CurrentService, name: str) -> Response:
     return json_response(_model(service))
 
 
-@router.post("/v1/chat/completions")
+@router.post("/v1/chat/completions", responses=answers(shapes.Completion, *TURN_ERRORS, stream=_CHUNK, last="[DONE]"))
 async def complete(conversation: CurrentConversation, body: CompletionRequest) -> Response:
     reply, writer = await conversation.start(body), CompletionWriter(conversation.runtime.team.name)
     if body.stream:

@@ -18,6 +18,7 @@ from swarm.server.errors import HttpError
 from swarm.server.openai.conversations import Ask, ChatRequest, CurrentConversation
 from swarm.server.openai.reply import ClientReply, finish_reason
 from swarm.server.openai.response_format import Format
+from swarm.server.openapi import TURN_ERRORS, TYPED_EVENT, answers, shapes
 from swarm.server.route_class import MessageRoute
 from swarm.support.calls import new_id
 from swarm.support.errors import UsageError
@@ -61,7 +62,7 @@ class ResponseRequest(ChatRequest):
         return Ask.of(self, items, wanted, previous=previous, store=self.store is not False)
 
 
-@router.post("/v1/responses")
+@router.post("/v1/responses", responses=answers(shapes.ModelResponse, *TURN_ERRORS, stream=TYPED_EVENT))
 async def respond(conversation: CurrentConversation, body: ResponseRequest) -> Response:
     reply = await conversation.start(body)
     writer = _Writer(conversation.runtime.team.name, body, reply)

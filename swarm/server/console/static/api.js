@@ -1,6 +1,6 @@
 // Addresses are relative, so that the console also works under a proxy's prefix.
 
-import { load } from "./saved.js";
+import { load, save } from "./saved.js";
 
 const SILENCE_MS = 45_000; // three missed keep-alives
 const PASSING = ["thread_busy", "too_many_turns", "storage_unavailable", "unreachable"];
@@ -54,6 +54,25 @@ export async function api(path, options = {}) {
     throw options.signal?.aborted ? error : unreachable();
   });
   return text ? JSON.parse(text) : null;
+}
+
+/** Opens the OpenID provider's page, which comes back to this one. */
+export async function leaveToSignIn() {
+  const { url, attempt } = await api("sign-in/start", { body: { redirect_uri: location.origin + location.pathname } });
+  save("sign-in", { attempt, hash: location.hash });
+  location.assign(url);
+}
+
+/** Resolves to whether the provider has just sent the browser back, and the session's token is now saved. */
+export async function finishSigningIn() {
+  const [begun, query] = [load("sign-in"), new URLSearchParams(location.search)];
+  if (!begun || !(query.has("code") || query.has("error"))) return false;
+  save("sign-in", null);
+  history.replaceState(null, "", location.pathname + begun.hash);
+  if (query.has("error")) throw new ApiError(0, "sign_in_failed", `The provider did not sign you in: ${query.get("error")}.`);
+  const body = { attempt: begun.attempt, state: query.get("state") ?? "", code: query.get("code") };
+  save("token", (await api("sign-in/finish", { body })).token);
+  return true;
 }
 
 export const download = async (path, options) => (await request(path, options)).blob();

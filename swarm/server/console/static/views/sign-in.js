@@ -1,3 +1,4 @@
+import { api, finishSigningIn, leaveToSignIn } from "../api.js";
 import { field, fill, h } from "../dom.js";
 import { save } from "../saved.js";
 
@@ -9,6 +10,10 @@ export function signIn(app, refused, done) {
     save("token", token.value.trim());
     done();
   };
+  const problem = h("p.problem", { role: "alert" }, refused && "That token was not accepted.");
+  const report = (error) => fill(problem, error.message);
+  const onclick = () => leaveToSignIn().catch(report);
+  const provider = h("button.button", { type: "button", onclick }, "Use single sign-on");
   const form = h(
     "form.card",
     { onsubmit },
@@ -16,10 +21,12 @@ export function signIn(app, refused, done) {
     h("h1", {}, "Sign in to ringswarm"),
     h("p", {}, "Enter the token that you were given. It is kept in this tab only."),
     field("Token", token),
-    h("p.problem", { role: "alert" }, refused && "That token was not accepted."),
+    problem,
     h("button.button.primary", {}, "Sign in"),
   );
   document.title = "Sign in · ringswarm";
   fill(app, h("main.sign-in", {}, form));
   token.focus();
+  api("sign-in").then(({ openid }) => openid && form.append(provider), report);
+  finishSigningIn().then((signedIn) => signedIn && done(), report);
 }
