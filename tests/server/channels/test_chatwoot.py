@@ -33,7 +33,12 @@ def database(request):
 
 
 @pytest.fixture
-def woot(provider, database, monkeypatch):
+def routing():
+    return "swarm"
+
+
+@pytest.fixture
+def woot(provider, database, routing, monkeypatch):
     monkeypatch.setattr(courier, "FIRST_RETRY_SECONDS", 0.02)
     monkeypatch.setattr(courier, "POLL_SECONDS", 0.05)
 
@@ -46,7 +51,7 @@ def woot(provider, database, monkeypatch):
     with Chatwoot() as woot:
         os.environ.update(woot.settings)
         woot.team = Team([front, Agent("staff", description="A person.", human=True)], limits={"user_messages": 6})
-        woot.paid, woot.bot = [], Replica(woot.team)
+        woot.paid, woot.bot = [], Replica(woot.team, routing=routing)
         woot.thread, woot.store = woot.bot.service.relays["chatwoot"].thread_of("1:5"), woot.bot.runtime.store
         yield woot
         woot.jobs.shutdown(cancel_futures=True)
@@ -122,6 +127,33 @@ def test_staff_get_the_conversation_and_hand_it_back(woot, provider):
     woot.tell(back)
     settled(woot, "needs_human")
     assert (woot.status, len(provider.requests)) == ("open", 3)
+
+
+@pytest.mark.parametrize("routing", ["swarm", "supervisor", "single"])
+@pytest.mark.parametrize("asked", [True, False])
+def test_the_agents_carry_on_after_staff_under_every_routing(woot, provider, asked):
+    def to_staff(seen):
+        way = next((name for name in seen.tools if name.endswith("staff")), None)
+        return tool(way, task="Help.") if asked and len(provider.requests) == 1 else "Agent here."
+
+    provider.rule = to_staff
+    woot.write("Hello")
+    settled(woot, "needs_human" if asked else "done")
+    if not asked:
+        woot.tell(woot.change("open"))
+    woot.write("I have sent a new lamp.", KIM)
+    settled(woot, "needs_human")
+    woot.tell(woot.change("pending"))
+    settled(woot, "done")
+    assert len(woot.said) == 1
+    woot.write("When?")
+    assert woot.heard(2)[1] == "Agent here." and "new lamp" in provider.requests[-1].text
+
+
+def test_a_repeated_message_is_not_apologised_for_twice(woot):
+    woot.tell(woot.write("See this", attachments=[{"data_url": None}]))
+    settled(woot, "done")
+    assert woot.said == [UNREADABLE, "front speaking"]
 
 
 def test_resolving_clears_the_inbox_with_no_word_from_the_agents(woot, provider):

@@ -152,6 +152,16 @@ def test_a_blocked_text_is_posted_as_its_refusal(serve, receiver, provider):
     assert [(one["kind"], one["text"]) for one in receiver.taken] == [("refusal", text) for text in told]
 
 
+def test_of_an_operators_approval_the_customer_hears_only_that_it_waits(serve, receiver, provider):
+    provider.script(front=[tool("refund", euros=5), "Done."])
+    team = Team([Agent("front", prompt="<front>", tools=[refund], approve=["refund"], approver="operator")])
+    chat = serve(team).runtime.chat("t")
+    chat.send("Refund me")
+    chat.send("Well?")
+    chat.finish(approve=True, operator="kim")
+    assert receiver.texts(2) == [WAITING["approval"], "Done."]
+
+
 def test_a_question_is_posted_each_time_that_it_is_asked(serve, receiver, provider):
     def ask() -> str:
         """Ask for the order."""
