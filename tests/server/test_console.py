@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import socket
 import socketserver
 import sys
@@ -12,19 +11,14 @@ from pathlib import Path
 
 import httpx2
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.helpers.browser import PATIENCE_MS, chromium
 from tests.helpers.common import DESK, until
 from tests.helpers.provider import TOKENS_IN, Answer, hand, refuse, tool
 from tests.server.test_attaching import PNG
 
 CUSTOMER, ANN = "token-of-the-shop-front", "token-of-ann-the-operator"
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-PATIENCE_MS = 60_000
 HOSTILE = '</div></script><img src="x" onerror="document.title=1"> &amp;'
 WATCH_WRITING = """new MutationObserver(() => {
   window.streamed ??= document.querySelector(".message.writing h3:not(:last-child)")?.textContent;
@@ -63,13 +57,8 @@ def choose_day() -> str:
 
 @pytest.fixture(scope="module")
 def browser():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not program:
-        assert not os.environ.get("CI"), "CI must install Chromium"
-        pytest.skip("Chromium is not installed")
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture

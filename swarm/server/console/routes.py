@@ -1,4 +1,4 @@
-"""The console's files. They hold no data, so they need no token: the page asks for one, and calls the API with it."""
+"""The files of the console and the widget. They hold no data, so they need no token."""
 
 import hashlib
 from pathlib import Path
@@ -31,6 +31,19 @@ router = APIRouter(include_in_schema=False)
 @router.get("/")
 async def page(request: Request) -> Response:
     return _file(request, FILES["index.html"], "text/html")
+
+
+@router.get("/widget")
+async def sample_page(request: Request) -> Response:
+    return _file(request, FILES["widget/sample.html"], "text/html")
+
+
+@router.get("/widget.js")
+async def widget(request: Request) -> Response:
+    """Any site can load this. The modules that it imports need CORS, so only allowed origins get a widget."""
+    response = _file(request, FILES["widget/loader.js"], MEDIA_TYPES[".js"])
+    response.headers["cross-origin-resource-policy"] = "cross-origin"
+    return response
 
 
 @router.get("/console/{name:path}")

@@ -1,16 +1,20 @@
 // Addresses are relative, so that the console also works under a proxy's prefix.
 
+import { labels } from "./chat/labels.js";
 import { load, save } from "./saved.js";
 
 const SILENCE_MS = 45_000; // three missed keep-alives
-const PASSING = ["thread_busy", "too_many_turns", "storage_unavailable", "unreachable"];
+const PASSING = ["thread_busy", "too_many_turns", "too_many_streams", "storage_unavailable", "unreachable"];
 
 /** `team` is the answer of /v1/team. It emits "unauthorized", "offline" and "online". */
 export const session = Object.assign(new EventTarget(), { team: null });
 
+/** The widget replaces these. `renew` gets a token that was refused, and says whether there is now another. */
+export const connection = { base: "", token: () => load("token"), renew: async (_refused) => false };
+
 export class ApiError extends Error {
   constructor(status, code, message) {
-    super(message);
+    super(labels[`error_${code}`] ?? message);
     Object.assign(this, { status, code, passing: PASSING.includes(code) });
   }
 }
@@ -25,23 +29,26 @@ export const backOff = (attempt) => sleep(Math.min(300 * 2 ** attempt, 4000));
 
 function unreachable() {
   session.dispatchEvent(new Event("offline"));
-  return new ApiError(0, "unreachable", "The server cannot be reached.");
+  return new ApiError(0, "unreachable", labels.error_unreachable);
 }
 
 /** With `staff` the caller acts as an operator, and otherwise as an end user. A `body` makes it a POST. */
-async function request(path, { method, body, query = {}, key, staff, signal } = {}) {
-  const headers = new Headers();
-  if (load("token")) headers.set("authorization", `Bearer ${load("token")}`);
+async function request(path, { method, body, query = {}, key, staff, signal, renew = true } = {}) {
+  const [headers, token] = [new Headers(), connection.token()];
+  if (token) headers.set("authorization", `Bearer ${token}`);
   if (staff) headers.set("x-operator", encodeURIComponent(load("name", "operator")));
   if (key) headers.set("idempotency-key", key);
   if (body) headers.set("content-type", "application/json");
   const given = Object.entries({ ...query, as: staff || body ? "" : "user" }).filter(([, value]) => value !== "");
-  const address = `v1/${path}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
+  const address = `${connection.base}v1/${path}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
   method ??= body ? "POST" : "GET";
   const options = { method, headers, signal, body: body && JSON.stringify(body), cache: "no-store" };
   const response = await fetch(address, options).catch((error) => {
     throw signal?.aborted ? error : unreachable();
   });
+  if (response.status === 401 && renew && (await connection.renew(token))) {
+    return request(path, { method, body, query, key, staff, signal, renew: false });
+  }
   const error = response.ok ? null : (await response.json().catch(() => null))?.error;
   if (!error && response.status >= 502) throw unreachable(); // a proxy's own page
   session.dispatchEvent(new Event(response.status === 401 ? "unauthorized" : "online"));

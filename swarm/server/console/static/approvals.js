@@ -1,7 +1,9 @@
 // A card for each call that waits for a decision. Cards stay in place while the thread moves, so that typing is safe.
 
 import { newId } from "./api.js";
-import { announce, button, field, h, report, rescueFocus } from "./dom.js";
+import { guardChoices } from "./chat/choices.js";
+import { labels } from "./chat/labels.js";
+import { announce, button, field, h, page, report, rescueFocus } from "./dom.js";
 import { badge, pairs } from "./format.js";
 import { kept, load, save } from "./saved.js";
 
@@ -46,6 +48,11 @@ function card(live, call, decided) {
     panes[mode].querySelector("textarea, button").focus();
   };
   const actions = (...buttons) => h("div.actions", {}, buttons);
+  if (live.customer) {
+    return h("section.approval", { role: "group", "aria-label": call.description, tabindex: -1 },
+      h("p.verbatim", { dir: "auto" }, call.description),
+      actions(button(labels.approve, decide(() => true), "primary"), button(labels.decline, decide(() => false))), problem);
+  }
   const panes = {
     choose: h("div", {}, pairs(call.arguments),
       actions(button("Approve", decide(() => true), "primary"), button("Edit", go("edit")), button("Deny", go("deny")))),
@@ -61,7 +68,7 @@ function card(live, call, decided) {
   const title = h("h3", {}, `${call.agent} wants to run `, h("code", {}, call.tool));
   return h(
     "section.approval",
-    { "aria-label": `Approval of ${call.tool}` },
+    { "aria-label": `Approval of ${call.tool}`, tabindex: -1 },
     h("header", {}, title, badge(live.staff && !secret ? "The customer's decision" : "Needs approval", "warn")),
     call.description && h("p.verbatim", {}, call.description),
     Object.values(panes),
@@ -72,6 +79,7 @@ function card(live, call, decided) {
 export function approvals(live) {
   const element = h("div.approvals");
   const [cards, settled] = [new Map(), new Set()];
+  const moved = guardChoices(element);
 
   function draw() {
     const mine = (call) => !("question" in call) && (live.staff || call.approver !== "operator");
@@ -79,15 +87,18 @@ export function approvals(live) {
     // While a turn runs, the server lists no pending calls, though they may go on waiting after it.
     const gone = (id) => settled.has(id) || (!live.running && !waiting.some((call) => call.id === id));
     for (const [id, node] of [...cards].filter(([id]) => gone(id))) {
-      const focused = node.contains(document.activeElement);
+      const focused = node.contains(page.root.activeElement);
       node.remove();
       cards.delete(id);
-      if (focused) (element.querySelector("button") ?? document.querySelector(".composer textarea"))?.focus();
+      moved();
+      // The next card gets the focus, and not its button, which a second key press would choose.
+      if (focused) (element.firstChild ?? page.root.querySelector(".composer textarea"))?.focus();
       if (focused) rescueFocus();
     }
     for (const call of waiting.filter(({ id }) => !cards.has(id))) {
       cards.set(call.id, element.appendChild(card(live, call, () => settle(call.id))));
-      announce(`${call.tool} needs approval. ${call.description ?? ""}`);
+      moved();
+      announce(live.customer ? call.description : `${call.tool} needs approval. ${call.description ?? ""}`);
     }
   }
 
@@ -99,6 +110,8 @@ export function approvals(live) {
   live.listen((event) => {
     if (event.type === "turn") for (const call of event.pending) settled.delete(call.id);
     if (event.type === "state") draw();
+    // A customer is not told of calls. Their own words may have decided one, and the turn's end says what still waits.
+    if (event.type === "user" && live.customer) for (const id of cards.keys()) settle(id);
     if ((event.type === "tool_call" || event.type === "tool_result") && cards.has(event.id)) settle(event.id);
   });
   return element;

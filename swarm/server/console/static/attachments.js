@@ -1,6 +1,7 @@
 // Choosing files for a message, and showing those that a message has.
 
 import { download, session } from "./api.js";
+import { filled, labels } from "./chat/labels.js";
 import { button, fill, h, icon, report } from "./dom.js";
 import { load, save } from "./saved.js";
 
@@ -10,18 +11,18 @@ function encoded(file) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onload = () => resolve({ name: file.name, size: file.size, data: reader.result.split(",").at(-1) });
-    reader.onerror = () => reject(new Error(`${file.name} cannot be read.`));
+    reader.onerror = () => reject(new Error(filled(labels.fileUnreadable, file)));
     reader.readAsDataURL(file);
   });
 }
 
 function check(file, chosen) {
   const limits = session.team.attachments;
-  if (!file.size) throw new Error(`${file.name} is empty.`);
-  if (file.size > limits.bytes) throw new Error(`${file.name} is larger than the limit of ${megabytes(limits.bytes)}.`);
-  if (chosen.length >= limits.files) throw new Error(`A message may have ${limits.files} files.`);
+  if (!file.size) throw new Error(filled(labels.fileEmpty, file));
+  if (file.size > limits.bytes) throw new Error(filled(labels.fileTooLarge, { name: file.name, limit: megabytes(limits.bytes) }));
+  if (chosen.length >= limits.files) throw new Error(filled(labels.tooManyFiles, { limit: limits.files }));
   if (chosen.reduce((sum, one) => sum + one.size, file.size) > limits.message_bytes) {
-    throw new Error(`A message's files may be ${megabytes(limits.message_bytes)} in all.`);
+    throw new Error(filled(labels.filesTooLarge, { limit: megabytes(limits.message_bytes) }));
   }
 }
 
@@ -29,16 +30,16 @@ function check(file, chosen) {
 export function picker(live) {
   const name = `files:${live.id}`;
   const chosen = () => load(name, []);
-  const list = h("ul.files", { "aria-label": "Files to send" });
+  const list = h("ul.files", { "aria-label": labels.filesToSend });
   const input = h("input", { type: "file", multiple: true, hidden: true, onchange: () => add(input.files) });
-  const open = Object.assign(button(icon("clip"), () => input.click(), "quiet"), { ariaLabel: "Attach files", title: "Attach files" });
+  const open = Object.assign(button(icon("clip"), () => input.click(), "quiet"), { ariaLabel: labels.attach, title: labels.attach });
 
   function keep(files) {
     save(name, null); // If the new list does not fit, a reload must not bring the old one back.
     save(name, files.length ? files : null);
     fill(list, files.map((file) => {
       const drop = button(icon("cross"), () => keep(chosen().filter((one) => one !== file)), "quiet");
-      drop.ariaLabel = `Remove ${file.name}`;
+      drop.ariaLabel = filled(labels.removeFile, file);
       return h("li.file", {}, icon("clip"), h("span.title", {}, file.name), drop);
     }));
   }
@@ -48,9 +49,10 @@ export function picker(live) {
     input.value = "";
     for (const file of files) {
       try {
+        await live.begin?.(); // A new visitor has yet to learn the limits.
         check(file, chosen());
         const read = await encoded(file);
-        keep([...chosen(), read]);
+        if (!live.signal.aborted) keep([...chosen(), read]);
       } catch (error) {
         report(error);
       }
@@ -96,7 +98,7 @@ function attachment(live, file) {
     h("a", { href: await addressOf(live, file, "application/octet-stream"), download: file.name || "attachment" }).click();
   }
   const node = button([icon("clip"), h("span.title", {}, name)], saveFile, "file");
-  node.title = `Save ${name}`;
+  node.title = filled(labels.saveFile, { name });
   if (session.team.attachments.pictures.includes(file.media_type)) {
     const picture = h("img", { alt: name, onload: () => fill(node, picture).classList.add("picture") });
     addressOf(live, file, file.media_type).then((address) => (picture.src = address), () => {}); // its name stays
@@ -105,4 +107,4 @@ function attachment(live, file) {
 }
 
 export const attached = (live, files) =>
-  files?.length > 0 && h("ul.files", { "aria-label": "Attachments" }, files.map((file) => attachment(live, file)));
+  files?.length > 0 && h("ul.files", { "aria-label": labels.attachments }, files.map((file) => attachment(live, file)));

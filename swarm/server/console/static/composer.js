@@ -1,4 +1,5 @@
 import { newId } from "./api.js";
+import { labels } from "./chat/labels.js";
 import { h } from "./dom.js";
 import { kept, load, save } from "./saved.js";
 
@@ -8,7 +9,7 @@ import { kept, load, save } from "./saved.js";
  */
 export function composer(live, { name, label, verb, prepare, sent, refused, above, beside }) {
   const [draft, outbox] = [`draft:${name}:${live.id}`, `outbox:${name}:${live.id}`];
-  const input = kept(draft, "textarea", { rows: 1, "aria-label": label, placeholder: label });
+  const input = kept(draft, "textarea", { rows: 1, dir: "auto", "aria-label": label, placeholder: label });
   const submit = h("button.button.primary", {}, verb);
   const problem = h("p.problem", { role: "alert" });
   const form = h("form.composer", {}, problem, above, h("div.box", {}, input, h("div.actions", {}, beside, submit)));
@@ -27,7 +28,7 @@ export function composer(live, { name, label, verb, prepare, sent, refused, abov
     save(outbox, request);
     problem.textContent = "";
     submit.ariaDisabled = "true";
-    submit.textContent = "Sending…";
+    submit.textContent = labels.sending;
     try {
       await live.post(request.action, request.body, request.key);
       // What was typed while it was on its way stays.

@@ -1,5 +1,8 @@
 // Nodes are only ever made here, and a string is always text.
 
+/** Where the nodes are: the document, or the widget's shadow root. */
+export const page = { root: /** @type {Document | ShadowRoot} */ (document) };
+
 function build(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes ?? {})) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
@@ -41,6 +44,7 @@ const ICONS = {
   chart: "M6 19v-7M12 19V5M18 19V9",
   clip: "M19 11l-7 7a4.5 4.5 0 0 1-6.5-6.5l7-7a3 3 0 0 1 4.3 4.3l-7 7a1.5 1.5 0 0 1-2.2-2.2L14 7.2",
   cross: "M7 7l10 10M17 7L7 17",
+  thumb: "M4 11h4v9H4zM8 11l4-7c2 0 2.5 1.5 2 3.5L13.5 10H20l-2 10H8",
   leave: "M10 5H5v14h5M10 12h10M16 8l4 4-4 4",
 };
 
@@ -54,13 +58,13 @@ export const empty = (symbol, title, text) =>
 
 export function announce(text) {
   const line = h("p", {}, text);
-  document.getElementById("announcer").append(line);
+  page.root.getElementById("announcer").append(line);
   setTimeout(() => line.remove(), 10_000);
 }
 
 export function toast(text, kind = "info") {
   const note = h(`div.toast.${kind}`, {}, text);
-  fill(document.getElementById("toasts"), note);
+  fill(page.root.getElementById("toasts"), note);
   setTimeout(() => note.remove(), kind === "error" ? 10_000 : 4000);
 }
 
@@ -120,5 +124,5 @@ export function redraw(node, data, draw) {
 /** Gives the focus to a heading when the control that had it has gone. */
 export function rescueFocus() {
   if (document.activeElement !== document.body && document.activeElement.checkVisibility()) return;
-  [...document.querySelectorAll("main [tabindex='-1']")].findLast((node) => node.checkVisibility())?.focus();
+  [...page.root.querySelectorAll("main [tabindex='-1']")].findLast((node) => node.checkVisibility())?.focus();
 }

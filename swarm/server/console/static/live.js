@@ -15,9 +15,10 @@ export class LiveThread {
   #listeners = [];
   #reads = 0;
 
-  constructor(id, { staff, signal }) {
+  /** Nothing is read before the promise `ready`, if there is one, is kept. */
+  constructor(id, { staff, signal, ready }) {
     Object.assign(this, { id, staff, signal });
-    this.#run().catch(report);
+    Promise.resolve(ready).then(() => this.#run()).catch(report);
   }
 
   listen(listener) {

@@ -1,13 +1,14 @@
 // What waits in a thread's mailbox. A customer sees only their own messages.
 
 import { api, threadPath } from "./api.js";
+import { labels } from "./chat/labels.js";
 import { button, h, redraw } from "./dom.js";
 import { badge } from "./format.js";
 
-const KINDS = { message: "Waiting", event: "Event", timer: "Timer", background: "In the background" };
+const KINDS = { event: "Event", timer: "Timer", background: "In the background" };
 
 export function mailbox(live) {
-  const element = h("div", { role: "group", "aria-label": "Mailbox" });
+  const element = h("div", { role: "group", "aria-label": labels.mailbox });
 
   async function cancel(id) {
     await api(threadPath(live.id, "/cancel-timer"), { body: { id }, staff: true });
@@ -17,7 +18,7 @@ export function mailbox(live) {
   function item(one) {
     const text = one.text || one.tool || one.attachments?.map((file) => file.name).join(", ");
     const due = one.due && new Date(one.due).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-    return h("p.step.mail", {}, badge(KINDS[one.kind]), h("span", {}, text), due && h("small", {}, due),
+    return h("p.step.mail", {}, badge(KINDS[one.kind] ?? labels.waiting), h("span", { dir: "auto" }, text), due && h("small", {}, due),
       due && button("Cancel timer", () => cancel(one.id), "quiet"));
   }
 

@@ -71,6 +71,7 @@ function shell(signal) {
 
   const skip = button("Skip to the content", () => main.querySelector("[tabindex='-1']")?.focus(), "skip");
   const account = [
+    team.operator && h("a.button.quiet", { href: "widget", "aria-label": "Widget" }, icon("chat"), h("span.wide", {}, "Widget")),
     team.operator && button([icon("person"), name], () => rename(name), "quiet"),
     team.tokens && button([icon("leave"), h("span.wide", {}, "Sign out")], signOut, "quiet"),
   ];

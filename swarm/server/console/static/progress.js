@@ -1,6 +1,7 @@
 // The line under a conversation that says what it waits for, and offers to carry on a turn that has stopped.
 
 import { api, threadPath } from "./api.js";
+import { labels } from "./chat/labels.js";
 import { button, h, icon, redraw } from "./dom.js";
 
 const STALLED_MS = 30_000;
@@ -13,22 +14,22 @@ export function progress(live) {
 
   function state() {
     const { status, pending } = live.thread ?? {};
-    if (live.running && stalled) return ["stopped", "Nothing has happened for a while."];
-    if (live.running) return ["working", retrying ? "The model did not answer. Trying again" : "Working"];
-    if (status === "failed") return ["stopped", error || "This turn failed."];
-    if (status === "cancelled") return ["stopped", "This turn was stopped."];
+    if (live.running && stalled) return ["stopped", labels.stalled];
+    if (live.running) return ["working", retrying ? labels.retrying : labels.working];
+    if (status === "failed") return ["stopped", error || labels.failed];
+    if (status === "cancelled") return ["stopped", labels.stopped];
     if (live.staff) return [];
-    if (status === "needs_human") return ["waiting", "A member of staff will answer you here."];
+    if (status === "needs_human") return ["waiting", labels.withStaff];
     if (pending?.some((call) => call.approver === "operator")) {
-      return ["waiting", "This waits for a decision by a member of staff. You can go on writing."];
+      return ["waiting", labels.staffDecide];
     }
-    return status === "needs_input" ? ["waiting", "Your next message answers the question."] : [];
+    return status === "needs_input" ? ["waiting", labels.answerNext] : [];
   }
 
   function draw() {
     const [kind, text] = state();
     const symbol = kind === "working" ? h("span.pulse") : icon("clock");
-    const action = () => kind === "stopped" && button("Carry on", () => carryOn(live));
+    const action = () => kind === "stopped" && button(labels.carryOn, () => carryOn(live));
     redraw(element, [kind, text], () => kind && h(`div.state.${kind}`, {}, symbol, h("span", {}, text), action()));
   }
 

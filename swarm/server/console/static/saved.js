@@ -3,11 +3,13 @@
 import { h } from "./dom.js";
 
 const memory = new Map();
+/** The widget has a prefix of its own, since it may share an origin with the console. */
+export const storage = { prefix: "swarm:" };
 
 export function load(name, otherwise = null) {
   if (memory.has(name)) return memory.get(name) ?? otherwise;
   try {
-    return JSON.parse(sessionStorage.getItem(`swarm:${name}`)) ?? otherwise;
+    return JSON.parse(sessionStorage.getItem(storage.prefix + name)) ?? otherwise;
   } catch {
     return otherwise;
   }
@@ -17,8 +19,8 @@ export function load(name, otherwise = null) {
 export function save(name, value) {
   memory.set(name, value);
   try {
-    if (value == null) sessionStorage.removeItem(`swarm:${name}`);
-    else sessionStorage.setItem(`swarm:${name}`, JSON.stringify(value));
+    if (value == null) sessionStorage.removeItem(storage.prefix + name);
+    else sessionStorage.setItem(storage.prefix + name, JSON.stringify(value));
   } catch {
     // Storage is full or forbidden, so the value lasts only until a reload.
   }
@@ -26,7 +28,11 @@ export function save(name, value) {
 
 export function forgetAll() {
   memory.clear();
-  for (const name of Object.keys(sessionStorage)) if (name.startsWith("swarm:")) sessionStorage.removeItem(name);
+  try {
+    for (const name of Object.keys(sessionStorage)) if (name.startsWith(storage.prefix)) sessionStorage.removeItem(name);
+  } catch {
+    // Storage is forbidden, so it holds nothing.
+  }
 }
 
 /** An input, textarea or select whose value is kept under a name. */

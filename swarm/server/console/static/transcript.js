@@ -2,6 +2,8 @@
 
 import { session } from "./api.js";
 import { attached } from "./attachments.js";
+import { labels } from "./chat/labels.js";
+import { sources } from "./chat/sources.js";
 import { announce, fill, h, icon } from "./dom.js";
 import { badge, callText, clock, duration, REASONS } from "./format.js";
 import { markdown } from "./markdown.js";
@@ -11,14 +13,14 @@ function bubble(kind, who, event, body, ...marks) {
   return h(`article.message.${kind}`, {}, head, body);
 }
 
-const prose = (text) => h("div.body.prose", {}, markdown(text));
-const verbatim = (text) => h("div.body.verbatim", {}, text);
+const prose = (text) => h("div.body.prose", { dir: "auto" }, markdown(text));
+const verbatim = (text) => h("div.body.verbatim", { dir: "auto" }, text);
 
 /** `footer` scrolls with the messages, after the last of them. */
 export function transcript(live, ...footer) {
   const log = h("div.log", { role: "log", "aria-live": "off" });
   const column = h("div.column", {}, log, footer);
-  const scroller = h("div.transcript", { tabindex: 0, role: "region", "aria-label": "Conversation" }, column);
+  const scroller = h("div.transcript", { tabindex: 0, role: "region", "aria-label": labels.conversation }, column);
   const [calls, asked] = [new Map(), new Set()];
   let writing = null;
   let following = true;
@@ -34,6 +36,10 @@ export function transcript(live, ...footer) {
   live.signal.addEventListener("abort", () => resized.disconnect());
 
   const add = (node) => log.insertBefore(node, writing?.node ?? null);
+
+  // To a customer the team is one assistant, since its agents' names are the shop's own business.
+  const author = (event) =>
+    live.customer ? (event.human ? labels.staff : labels.assistant) : event.by || event.agent || session.team.name;
 
   function withdraw() {
     writing?.node.remove();
@@ -57,8 +63,8 @@ export function transcript(live, ...footer) {
     },
     interrupted: withdraw,
     user(event, fresh) {
-      const blocked = (event.blocked || event.blocked_by) && badge("Blocked", "bad");
-      const [kind, who] = live.staff ? ["customer", "Customer"] : ["own", "You"];
+      const blocked = (event.blocked || event.blocked_by) && badge(labels.blocked, "bad");
+      const [kind, who] = live.staff ? ["customer", "Customer"] : ["own", labels.you];
       const text = event.withheld || event.text;
       add(bubble(kind, who, event, [attached(live, event.attachments), text && verbatim(text)], blocked));
       if (fresh && live.staff) announce(`Customer: ${event.text}`);
@@ -70,7 +76,7 @@ export function transcript(live, ...footer) {
       if (event.branch) return;
       if (!writing) {
         const body = prose("");
-        const node = log.appendChild(bubble("writing", event.agent, {}, body, h("small", {}, "is writing…")));
+        const node = log.appendChild(bubble("writing", author(event), {}, body, h("small", {}, labels.writing)));
         writing = { text: "", body, node };
       }
       const reply = writing;
@@ -87,11 +93,17 @@ export function transcript(live, ...footer) {
         return add(h("details.step", {}, summary, prose(event.text)));
       }
       withdraw();
-      const marks = [event.human && badge("Person", "good"), event.blocked_by && badge("Blocked", "bad")];
+      const marks = [event.human && !live.customer && badge("Person", "good"), event.blocked_by && badge(labels.blocked, "bad")];
       const kind = event.human && live.staff ? "own" : "agent";
-      add(bubble(kind, event.by || event.agent || session.team.name, event, prose(event.text), marks));
+      const body = prose(event.text);
+      add(bubble(kind, author(event), event, [body, sources(event.sources)], marks));
       if (event.withheld) add(bubble("note", `Withheld by ${event.blocked_by}`, {}, verbatim(event.withheld)));
-      if (fresh) announce(`${event.agent}: ${event.text}`);
+      if (fresh) announce(`${author(event)}: ${body.innerText}`);
+    },
+    shown(event, fresh) {
+      const body = event.text ? prose(event.text) : null;
+      add(bubble("agent.shown", author(event), event, [attached(live, event.attachments), body]));
+      if (fresh) announce(`${author(event)}: ${body?.innerText ?? labels.attachments}`);
     },
     handoff(event, fresh) {
       const why = [REASONS[event.reason], event.by && `by ${event.by}`, event.task].filter(Boolean).join(" · ");
@@ -124,8 +136,13 @@ export function transcript(live, ...footer) {
       withdraw();
       for (const call of event.pending.filter((one) => one.question && !asked.has(one.id))) {
         asked.add(call.id);
-        add(bubble("agent", call.agent, event, prose(call.question), badge("Question", "accent")));
-        if (fresh) announce(`${call.agent} asks: ${call.question}`);
+        add(bubble("agent", author(call), event, prose(call.question), badge(labels.question, "accent")));
+        if (fresh) announce(`${author(call)}, ${labels.question}: ${call.question}`);
+      }
+      // A customer sees no calls, so the request stays in the conversation once its card has gone.
+      for (const call of event.pending.filter((one) => live.customer && one.description && !asked.has(one.id))) {
+        asked.add(call.id);
+        add(bubble("agent.request", author(call), event, verbatim(call.description)));
       }
     },
   };

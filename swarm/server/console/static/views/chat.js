@@ -1,25 +1,15 @@
 // The conversation as its end user sees it.
 
-import { api, insist, newId, session, threadPath } from "../api.js";
-import { approvals } from "../approvals.js";
-import { picker } from "../attachments.js";
-import { composer } from "../composer.js";
-import { ask, button, empty, field, fill, h, icon, redraw, report, toast } from "../dom.js";
+import { insist, newId, session } from "../api.js";
+import { conversationParts } from "../chat/conversation.js";
+import { ask, button, empty, field, fill, h, icon, redraw, report } from "../dom.js";
 import { since, titleOf } from "../format.js";
 import { LiveThread } from "../live.js";
-import { mailbox } from "../mailbox.js";
-import { progress } from "../progress.js";
 import { ringPanel } from "../ring.js";
 import { go, href } from "../routes.js";
 import { load, save } from "../saved.js";
-import { transcript } from "../transcript.js";
 
 const PAGE = 50;
-
-async function stop(live) {
-  const { reason } = await api(threadPath(live.id, "/cancel"), { body: {} });
-  if (reason && live.running) toast(reason, "error");
-}
 
 async function chooseUser() {
   const input = h("input", { value: load("user", ""), maxlength: 200 });
@@ -37,32 +27,13 @@ function conversation(live, toggles) {
     welcome.append(h("p", {}, "Nothing is remembered between conversations until you say who you are."),
       button("Say who you are", chooseUser));
   }
-  const files = picker(live);
-  const log = transcript(live, welcome, approvals(live), progress(live), mailbox(live));
-  const stopper = button("Stop", () => stop(live).then(() => box.input.focus()));
-  const box = composer(live, {
-    name: "chat",
-    label: "Message",
-    verb: "Send",
-    above: files.list,
-    beside: [files.controls, stopper],
-    prepare(text) {
-      const body = { text, attachments: files.files(), user: load("user"), after: live.seq };
-      return (text || body.attachments.length > 0) && { action: "messages", body };
-    },
-    sent(request) {
-      files.sent(request.body.attachments ?? []);
-      log.follow();
-      live.refresh().catch(report); // A message that waits in the mailbox sends no event.
-    },
-  });
-  welcome.hidden = stopper.hidden = true;
+  const { log, box, accept } = conversationParts(live, { before: welcome, fields: () => ({ user: load("user") }) });
+  welcome.hidden = true;
   live.listen((event) => {
     if (event.type === "state") title.textContent = live.thread ? titleOf(live.thread) : "New conversation";
     welcome.hidden = !live.loaded || live.seq > 0;
-    stopper.hidden = !live.running;
   });
-  return files.accept(h("section.pane", {}, h("header.bar", {}, toggles[0], title, toggles[1]), log, box));
+  return accept(h("section.pane", {}, h("header.bar", {}, toggles[0], title, toggles[1]), log, box));
 }
 
 function create(signal) {
