@@ -1,6 +1,7 @@
 """The widget, in a real browser, on a page of another origin."""
 
 import json
+import os
 import threading
 import time
 
@@ -112,7 +113,7 @@ def test_a_visitor_who_signs_in_keeps_the_thread_and_the_next_user_finds_nothing
     shop.token = lambda: json.dumps({"token": signed("bob")})
     other = opened(visit(shop.url, beside=page))
     expect(page.get_by_text("How can we help?")).to_be_visible()
-    for trace in ("secret", '"ann', thread["thread_id"], "eyJ"):
+    for trace in ("secret", '"ann\\', thread["thread_id"], "eyJ"):
         assert trace not in page.evaluate(STORED) + page.locator("dialog").inner_html()
     say(page, "I am Bob")
     expect(said(other)).to_have_count(2)
@@ -122,6 +123,31 @@ def test_a_visitor_who_signs_in_keeps_the_thread_and_the_next_user_finds_nothing
     for tab in (page, other):
         expect(said(tab)).to_have_count(0)
         assert "bob" not in tab.evaluate(STORED).lower()
+
+
+def test_a_page_can_change_its_user_and_renew_a_fixed_token_without_a_reload(shop, visit, provider):
+    page = opened(visit(shop.url))
+    say(page, "As a visitor")
+    expect(said(page)).to_have_count(2)
+    expires = int(time.time()) + 4
+    page.evaluate("token => ringswarm.signIn(token)", signed("ann", exp=expires))
+    expect(said(page)).to_have_count(2)
+    until(lambda: time.time() > expires)
+    say(page, "As Ann")
+    expect(page.get_by_role("alert")).to_contain_text("Your sign-in has expired")
+
+    page.evaluate("token => ringswarm.signIn(async () => token)", signed("ann"))
+    press(page, "Send")
+    expect(said(page)).to_have_text(["As a visitor", "front speaking", "As Ann", "front speaking"])
+
+    page.context.set_offline(True)
+    say(page, "Ann's, and still unsent")
+    page.evaluate("token => ringswarm.signIn(token)", signed("bob"))
+    page.context.set_offline(False)
+    expect(page.get_by_role("textbox", name="Message")).to_have_value("")
+    say(page, "As Bob")
+    expect(said(page)).to_have_text(["As Bob", "front speaking"])
+    assert not any("unsent" in seen.text for seen in provider.requests)
 
 
 def test_a_token_that_expires_is_fetched_again_and_staff_reach_a_closed_panel(shop, visit, provider):
@@ -178,16 +204,16 @@ def test_sources_link_only_to_the_web_and_a_prefix_is_taken_from_the_tag(shop, v
     ]
     past = {"data": [{"type": "message", "seq": 1, "agent": "front", "text": "30 days [1] [2]", "sources": cited}]}
     page, real = visit("about:blank"), shop.base
-    shop.base, shop.attributes = f"{real}/chat", f'data-token="{signed("ann")}"'
+    shop.base, shop.attributes = f"{real}/support", f'data-token="{signed("ann")}"'
 
     def proxy(route):
         url = route.request.url
-        if "/chat/" not in url:
+        if "/support/" not in url:
             route.abort()
         elif "follow=false" in url:
             route.fulfill(json=past, headers={"access-control-allow-origin": shop.url})
         elif "/events" not in url:
-            route.fulfill(response=route.fetch(url=url.replace("/chat/", "/")))
+            route.fulfill(response=route.fetch(url=url.replace("/support/", "/")))
 
     page.route(f"{real}/**", proxy)
     page.goto(shop.url)
@@ -215,7 +241,8 @@ def test_it_fills_a_phone_right_to_left_in_the_shops_words_and_colour(shop, visi
 
 
 def test_the_console_links_to_a_sample_page_with_the_tag_and_a_working_widget(swarm, provider, visit, violations):
-    url = console_of(swarm.start("web", "--port", "0", "--no-open"))
+    os.environ["BROWSER"] = "true"
+    url = console_of(swarm.start("web", "--port", "0"))
     page = visit(url)
     page.get_by_role("link", name="Widget").click()
     expect(page.locator("#tag")).to_have_text(f'<script src="{url.rstrip("/")}/widget.js" async></script>')

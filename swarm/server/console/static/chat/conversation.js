@@ -69,7 +69,7 @@ export function conversationParts(live, { before, after, fields }) {
     label: labels.message,
     verb: labels.send,
     above: files.list,
-    beside: [files.controls, stopper],
+    beside: [stopper, files.controls],
     refused: undefined,
     /** @param {string} text */
     prepare(text) {

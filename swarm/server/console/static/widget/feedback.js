@@ -13,7 +13,7 @@ import { load, save } from "../saved.js";
 function form(live, seq) {
   const name = `feedback:${live.id}:${seq}`;
   const more = h("div.comment");
-  const comment = h("input", { dir: "auto", maxlength: 1000, "aria-label": labels.comment, placeholder: labels.comment });
+  const comment = h("input", { dir: "auto", maxlength: 2000, "aria-label": labels.comment, placeholder: labels.comment });
   const send = button(labels.sendComment, async () => {
     if (!comment.value.trim()) return;
     await live.post("feedback", { good: load(name), comment: comment.value.trim() }, newId());

@@ -65,6 +65,10 @@ export class Identity extends EventTarget {
     this.#source = source;
     addEventListener("storage", (event) => (event.key ?? key()) === key() && this.#followOtherTab());
     addEventListener("pageshow", (event) => event.persisted && this.#followOtherTab());
+    // The user may have signed in or out on a page that has no widget.
+    document.addEventListener("visibilitychange", () => {
+      if (!document.hidden && typeof this.#source === "function") this.#ask(true).catch(() => {}); // `known` asks again.
+    });
   }
 
   get token() {
@@ -89,12 +93,14 @@ export class Identity extends EventTarget {
     return this.signIn(null);
   }
 
-  /** Makes a visitor of someone who has no token. */
-  async enrol() {
+  /**
+   * Makes a visitor of someone who has no token. The thread is stored with it, or another tab would choose its own.
+   * @param {string} thread
+   */
+  async enrol(thread) {
     if (this.token) return;
-    const version = this.#version;
     await (this.#enrolling ??= api("visitors", { method: "POST" })
-      .then(({ token }) => void (version === this.#version && !this.token && this.remember({ visitor: token })))
+      .then(({ token }) => void (this.token || this.remember({ visitor: token, thread })))
       .finally(() => (this.#enrolling = undefined)));
   }
 

@@ -1,7 +1,7 @@
 // @ts-check
 // Puts the widget on a page, and keeps it on the conversation of whoever is there.
 
-import { api, connection, newId, session } from "../api.js";
+import { connection, insist, newId, session } from "../api.js";
 import { conversationParts } from "../chat/conversation.js";
 import { labels } from "../chat/labels.js";
 import { button, empty, fill, h, page, report } from "../dom.js";
@@ -60,7 +60,7 @@ function createWidget(identity) {
   /** On a new device, a customer goes on with their latest thread. */
   async function chooseThread() {
     const { thread, user } = identity.chatter;
-    const latest = !thread && user && (await api("threads", { query: { limit: 1 } })).data[0]?.thread_id;
+    const latest = !thread && user && (await insist("threads", { query: { limit: 1 } })).data[0]?.thread_id;
     return thread || latest || load("thread") || newId();
   }
 

@@ -34,7 +34,7 @@ export class CustomerThread extends LiveThread {
   async begin() {
     await this.#identity.known();
     this.signal.throwIfAborted();
-    await this.#identity.enrol();
+    await this.#identity.enrol(this.id);
     this.signal.throwIfAborted();
     if (!this.#identity.chatter.thread) this.#identity.remember({ ...this.#identity.chatter, thread: this.id });
     about.team ??= await insist("team", { signal: this.signal });
