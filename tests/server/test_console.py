@@ -283,6 +283,7 @@ def test_the_keyboard_does_it_all_a_reload_loses_nothing_and_text_stays_text(tea
         page.keyboard.press("Enter")
     page.reload()
     expect(box).to_have_value("")
+    expect(page.get_by_role("button", name="Approve", exact=True)).to_be_enabled()
     tab_to(page, "Approve")
     expect(said(page).last).to_have_text("Which day suits you?")
     expect(box).to_be_focused()
