@@ -10,7 +10,7 @@ from contextlib import suppress
 try:
     import typer
 
-    from swarm.cli import chatting, comparing, learning, serving, staff, stats, teams, threads, users
+    from swarm.cli import backups, chatting, comparing, learning, owners, serving, staff, stats, teams, threads, users
     from swarm.cli.options import ANY_TEXT
     from swarm.support.errors import SwarmError, UsageError
     from swarm.terminal import WARMING
@@ -38,6 +38,9 @@ app.command()(serving.serve)
 app.command("web", help=serving.WEB_HELP)(serving.serve)
 app.command()(stats.stats)
 app.command()(users.erase)
+app.command()(backups.backup)
+app.command()(backups.restore)
+app.add_typer(owners.app, name="owners")
 app.add_typer(threads.app, name="threads")
 app.add_typer(users.app, name="memory")
 

@@ -1,5 +1,6 @@
 """The commands for writing a team."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -17,10 +18,11 @@ if TYPE_CHECKING:
 
 Named = Annotated[str | None, Argument(metavar="[TEAM]", help="The same as --team.")]
 STARTER = ("team.toml", "tools.py", "cases.jsonl")
+CONTAINER = ("Dockerfile", ".dockerignore", "compose.yaml")
 
 
 def init(folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to write it.")] = Path()) -> None:
-    """Write a small working team: its file, its tools and its cases."""
+    """Write a small working team: its file, its tools, its cases, and what runs it in a container."""
 
     folder = path_named(folder)
     if taken := [name for name in STARTER if (folder / name).exists()]:
@@ -29,10 +31,16 @@ def init(folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to wri
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UsageError(f"The folder {folder} cannot be made: {error.strerror}.") from error
-    for name in STARTER:
-        write_new(folder / name, (Path(__file__).parent / "starter" / name).read_text("utf-8"), private=False)
+    own = [name for name in (*CONTAINER, "compose.yml", "docker-compose.yml") if (folder / name).exists()]
+    names = STARTER if own else STARTER + CONTAINER
+    in_quotes = re.sub(r'["$\\]', r"\\\g<0>", " ".join(folder.resolve().name.splitlines()))
+    for name in names:
+        text = (Path(__file__).parent / "starter" / name.lstrip(".")).read_text("utf-8")
+        write_new(folder / name, text.replace("FOLDER_NAME", in_quotes), private=False)
+    if own:
+        output().note(f"{folder / own[0]} exists, so no files for a container were written.")
     team = shlex.quote(str(folder / "team.toml"))
-    output().write(f"Wrote {', '.join(str(folder / name) for name in STARTER)}. Next:\n")
+    output().write(f"Wrote {', '.join(str(folder / name) for name in names)}. Next:\n")
     output().write(f"  swarm check --team {team}\n  swarm --team {team}\n  swarm compare --team {team}")
 
 

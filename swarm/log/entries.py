@@ -74,9 +74,11 @@ class UserMessage(Entry):
     `barred` has the refusal for each agent whose guardrails blocked it. It is `rewritten` if one changed its text.
     A `marker` has no words: it only starts a turn for the events or messages that follow it.
     With `told`, it waited in the mailbox, and in place of an answer its sender got the thread up to that position.
+    `version` is that of the team that began the turn.
     """
 
     kind = "user"
+    version: str = ""
     marker: bool = False
     told: int = 0
     barred: dict[str, str] = field(default_factory=dict)
@@ -473,10 +475,11 @@ class End(Entry):
     """How a turn stood when it stopped running. `pending` is what the caller was shown of its pauses.
 
     `wait` is its row in the inbox, if it waits for staff. It is `unattended` if the mailbox or staff set it going,
-    so that no request of the user's was waiting for what it said.
+    so that no request of the user's was waiting for what it said. `version` is that of the team that ran it.
     """
 
     kind = "end"
+    version: str = ""
     unattended: bool = False
     status: str = "cancelled"
     error: str | None = None
@@ -495,6 +498,11 @@ KINDS: tuple[type[Entry], ...] = (
     *(Resumed, Stop, Failure, Spent, Notice, Summary, SetValues, End, Undo, Changed, Suspended),
     *(Wait, HeldMessage, PersonMessage, StaffNote, AgentNote, HandOn, Label, AppEvent, Apology, ShownResult),
 )
+
+
+def versions_in(turn: Iterable[Entry]) -> list[str]:
+    """The versions of the team that served a turn, in order. A turn that paused may have several."""
+    return list(dict.fromkeys(e.version for e in turn if isinstance(e, UserMessage | End) and e.version))
 
 
 def holder_of(entry: Entry) -> str | None:

@@ -23,6 +23,7 @@ from swarm.support.errors import ModelError
 from swarm.team.load import reference_to
 from swarm.team.settings import Routing
 from swarm.team.spec import Team
+from swarm.team.version import version_of
 from swarm.tools.mcp.servers import McpServers
 
 if TYPE_CHECKING:
@@ -81,6 +82,7 @@ class Engine(ForkAware):
         self, team: Team, store: Store, routing: Routing, model: Any, fast_routing: bool | None, owns_store: bool
     ) -> None:
         self.team, self.store, self.routing, self.model, self.fast_routing = team, store, routing, model, fast_routing
+        self.version = version_of(team)  # now, before its files can be edited
         self.dependencies: Any = None  # the caller's, in place of the team's own
         self.items_in = store.database  # where tools' items are kept, also for a scratch copy
         self.states: dict[str, tuple[str, ThreadState]] = {}

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from swarm import events
 from swarm.graph.journal import Journal
-from swarm.log.entries import Entry
+from swarm.log.entries import End, Entry, UserMessage
 from swarm.log.state import ThreadState
 from swarm.log.stored import Stored, load
 from swarm.storage import deliveries
@@ -20,6 +21,8 @@ WATCH_SECONDS = 1
 
 class StoredJournal(Journal):
     """The one journal of a run. Its state goes into the graph's channels only at the end, for the checkpoint."""
+
+    version = ""  # the team's
 
     def __init__(self, writer: Writer, state: ThreadState, listener: Callable[[events.Event], None]) -> None:
         super().__init__(writer.row.thread_id, state, writer.row.last_seq)
@@ -33,11 +36,17 @@ class StoredJournal(Journal):
 
     def add(self, *entries: Entry, announce: bool = True) -> None:
         start, unsaved = self.seq + 1, len(self._unsaved)
-        super().add(*entries, announce=announce)
+        super().add(*map(self._with_version, entries), announce=announce)
         if announce and self._writer.outlets and not self.rehearsal:
             added = enumerate(map(load, self._unsaved[unsaved:]), start)
             self._news += [(seq, entry) for seq, entry in added if deliveries.is_news(entry)]
             self._operator = next((entry.by for entry in entries if entry.by), self._operator)
+
+    def _with_version(self, entry: Entry) -> Entry:
+        """A message without a holder is from a caller's history, which no team served."""
+        if isinstance(entry, End) or (isinstance(entry, UserMessage) and entry.holder):
+            return replace(entry, version=self.version)
+        return entry
 
     def emit(self, event: events.Event) -> None:
         self._listener(event)

@@ -72,6 +72,7 @@ class Run:
         if state is None or known_as != row.checkpoint:
             state = await writer.load()
         self.journal = journal = StoredJournal(writer, state, self.listener)
+        journal.version = "" if self.rehearsal else self.engine.version
         journal.rehearsal, journal.cancellation = self.rehearsal, self.running.cancellation
         journal.dependencies, journal.checks_output = self.dependencies, self.roster.checks_output
         journal.store = ItemStore(items_in, scope_of(row.owner, row.user), writer.origin)

@@ -1,10 +1,18 @@
 """Giving threads, with their facts and tools' items, to another owner or another user."""
 
 import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
 
+from swarm.log.stored import timestamp
 from swarm.storage.database import Sql
-from swarm.storage.memory.item_rows import scope_of
+from swarm.storage.mail import team_name
+from swarm.storage.memory.item_rows import owner_in, scope_of
 from swarm.storage.store import Store
+
+LONGEST_NAME = 100
 
 
 def owner_named(name: str) -> str:
@@ -16,13 +24,36 @@ def owner_of_token(token: str) -> str:
     return hashlib.sha256(f"ringswarm {token}".encode()).hexdigest()[:32]
 
 
+def owners_in(store: Store) -> list[dict[str, Any]]:
+    """Each owner with the numbers of its threads, users and items, the last active first."""
+    found: dict[str, dict[str, Any]] = defaultdict(lambda: {"threads": 0, "users": 0, "items": 0, "updated": 0})
+    with store.database.transaction() as sql:
+        counts = "count(*), count(DISTINCT nullif(user_id, '')), max(updated)"
+        for owner, threads, users, updated in sql(f"SELECT owner, {counts} FROM swarm_threads GROUP BY owner"):
+            found[owner].update(threads=threads, users=users, updated=updated)
+        for scope, items, updated in sql("SELECT owner, count(*), max(updated) FROM swarm_items GROUP BY owner"):
+            one = found[owner_in(scope)]
+            one.update(items=one["items"] + items, updated=max(one["updated"], updated))
+    ordered = sorted(found.items(), key=lambda pair: -pair[1]["updated"])
+    return [{"owner": owner, **one, "updated": timestamp(one["updated"])} for owner, one in ordered]
+
+
+def has_orphans(store: Store, team: str | None, known: Collection[str], user: str | None) -> bool:
+    """Whether this user, or any, has threads of this team whose owner is an unnamed token that is not `known`."""
+    whose = "user_id <> ?" if user is None else "user_id = ?"
+    query = f"SELECT DISTINCT coalesce(user_owner, owner), team FROM swarm_threads WHERE {whose}"
+    return any(
+        owner not in known and re.fullmatch("[0-9a-f]{32}", owner) and team_name(its_team) == team_name(team)
+        for owner, its_team in store.database.read(query, user or "")
+    )
+
+
 def give_to_owner(store: Store, old: str, new: str) -> int:
     """Returns how many threads moved."""
     with store.database.transaction(write=True) as sql:
         for (scope,) in sql("SELECT DISTINCT owner FROM swarm_items"):
-            user = scope[1 : -len(old) - 1]
-            if scope in (old, scope_of(old, user)):
-                _move_items(sql, scope, new if scope == old else scope_of(new, user))
+            if owner_in(scope) == old:
+                _move_items(sql, scope, scope.removesuffix(old) + new)
         for table in ("swarm_items", "swarm_threads"):
             sql(f"UPDATE {table} SET user_owner = ? WHERE user_owner = ?", new, old)
         return len(sql("UPDATE swarm_threads SET owner = ? WHERE owner = ? RETURNING 1", new, old))

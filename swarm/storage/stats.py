@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from swarm.log.entries import End, Pause, Task, Transfer, UserMessage, Wait, total_usage
+from swarm.log.entries import End, Pause, Task, Transfer, UserMessage, Wait, total_usage, versions_in
 from swarm.log.stored import EntryRow, timestamp
 from swarm.storage.database import Database
 from swarm.storage.rows import marks, portions, read_entry
@@ -73,13 +73,18 @@ class _Totals:
     known_tokens: dict[str, int] = field(default_factory=lambda: {"input": 0, "output": 0, "cached": 0})
     unpriced_turns: int = 0
     to_people: int = 0
+    versions: dict[str, Counter[str]] = field(default_factory=dict)
     feedback: dict[str, int] = field(default_factory=lambda: {"good": 0, "bad": 0})
 
     def add(self, thread_id: str, rows: list[EntryRow], feedback: str | None) -> None:
         entries = [row.entry for row in rows]
         usage, ends = total_usage(entries), [entry for entry in entries if isinstance(entry, End)]
         self.threads.add(thread_id)
-        self.statuses[ends[-1].status if ends else "running"] += 1
+        self.statuses[status := ends[-1].status if ends else "running"] += 1
+        for version in versions_in(entries)[-1:]:
+            self.versions.setdefault(version, Counter()).update(
+                turns=1, failures=int(status == "failed"), good=int(feedback == "good"), bad=int(feedback == "bad")
+            )
         if feedback:
             self.feedback[feedback] += 1
         self.usage += usage
@@ -111,6 +116,7 @@ class _Totals:
             "to_people": self.to_people,
             "share_to_people": round(self.to_people / turns, 4) if turns else None,
             "feedback": self.feedback,
+            "versions": [{"version": version, **counts} for version, counts in sorted(self.versions.items())],
             "seconds": {"median": percentile(0.5), "p95": percentile(0.95), "max": percentile(1)},
             "model_calls": self.usage.calls,
             "input_tokens": self.usage.input,

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Annotated, Any, cast
+
+from pydantic import Field
 
 from swarm.support.errors import UsageError, nearest
 from swarm.team.agent import Agent, check_model
@@ -30,6 +32,7 @@ class Team:
     fast_routing  Route by embedding similarity, without a model call, where that is clear.
     guardrails, around_model, around_tool  As on an agent, for all of them.
     dependencies  An object for `Thread.dependencies`, or a function that makes it once.
+    version       Recorded with each turn. By default, a digest of the team.
     source        The file that the team came from. References are relative to its folder.
     """
 
@@ -51,6 +54,7 @@ class Team:
     around_model: Sequence[Any] = ()
     around_tool: Sequence[Any] = ()
     dependencies: Any = None
+    version: Annotated[str, Field(max_length=100)] = ""
 
     def __post_init__(self) -> None:
         if not isinstance(self.agents, list | tuple) or not all(isinstance(a, Agent) for a in self.agents):

@@ -156,6 +156,15 @@ def test_init_writes_a_team_that_checks_and_overwrites_nothing(swarm):
     assert not Path("my desk/team.toml").exists()
 
 
+def test_init_writes_a_container_that_keeps_the_teams_name_and_leaves_ones_own_alone(swarm):
+    swarm("init", "my $desk")
+    assert 'WORKDIR "/srv/my \\$desk"' in Path("my $desk/Dockerfile").read_text()
+    assert "**/.env" in Path("my $desk/.dockerignore").read_text().split()
+    Path("Dockerfile").write_text("Mine")
+    assert "no files for a container" in swarm("init").stderr
+    assert Path("Dockerfile").read_text() == "Mine" and Path("team.toml").exists() and not Path("compose.yaml").exists()
+
+
 def test_check_finds_unreachable_agents_and_dead_ends_without_a_model(swarm, provider):
     Path("t.toml").write_text(
         '[agents.a]\nhandoffs = ["b"]\n[agents.b]\ndescription = "B"\n[agents.c]\nhandoffs = ["a"]'

@@ -28,6 +28,7 @@ from swarm.log.entries import (
     UserMessage,
     calls_in,
     opening_messages,
+    versions_in,
 )
 from swarm.log.stored import EntryRow
 from swarm.log.views.reading import attachments_of, by_turn, outcome_of
@@ -77,6 +78,8 @@ def _trace(thread_id: str, rows: list[EntryRow], labels: dict[str, dict[str, Any
     outcome = outcome_of(thread_id, entries).as_dict() | attachments_of(entries[0])
     if entries[0].id in labels:
         outcome["label"] = labels[entries[0].id]
+    if versions := versions_in(entries):
+        outcome["versions"] = versions
     user = "\n".join(entry.text for entry in opening) if opening else None
     return {**outcome, "user": user, "seconds": round(ended.at - rows[0].at, 3), "steps": steps[MAIN]}
 

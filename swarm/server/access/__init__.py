@@ -14,7 +14,7 @@ from swarm.server.access.caller import LONGEST_NAME, UNNAMED, Caller
 from swarm.server.access.openid import OpenId
 from swarm.server.access.signed import Claims, CustomerTokens, OwnTokens, ip_address, is_loopback
 from swarm.server.errors import HttpError
-from swarm.storage.owners import owner_named, owner_of_token
+from swarm.storage.owners import LONGEST_NAME, owner_named, owner_of_token
 from swarm.storage.rows import VISITOR, check_user
 from swarm.support.background import in_thread
 from swarm.support.errors import UsageError
@@ -75,6 +75,11 @@ class Access:
     @property
     def needs_token(self) -> bool:
         return bool(self.tokens or self.operators or self.customers or self.openid or self.public)
+
+    @property
+    def back_ends(self) -> set[str]:
+        """The owners that have a token here."""
+        return {_owner(token, name) for token, name in self.tokens.items()}
 
     def check_source(self, request: Request) -> None:
         """Refuse a request from a page on another site. Checking the Host also stops DNS rebinding."""

@@ -7,10 +7,11 @@ from fastapi import APIRouter, Depends, Query, Response
 
 from swarm.server.bodies import json_response
 from swarm.server.dependencies import CurrentCaller, CurrentService, View
-from swarm.server.errors import HttpError
+from swarm.server.errors import NO_RETRY, HttpError
 from swarm.server.openapi import answers, shapes
 from swarm.server.route_class import GuardedRoute
 from swarm.storage.erasing import erase_user, threads_of
+from swarm.storage.owners import has_orphans, owner_of_token
 from swarm.storage.rows import check_user
 from swarm.support.background import in_thread
 from swarm.support.errors import NotFound, UsageError
@@ -61,7 +62,19 @@ async def erase(service: CurrentService, caller: CurrentCaller, owner: Owner, us
     caller.user_named(user)
     threads = await in_thread(partial(threads_of, service.store, check_user(user), owner))
     try:
-        return json_response(await in_thread(partial(erase_user, service.store, user, owner, bool(caller.operator))))
+        gone = await in_thread(partial(erase_user, service.store, user, owner, bool(caller.operator)))
     finally:
         for thread_id in threads:
             service.deleted(thread_id)
+    back_ends = service.access.back_ends
+    known, alone = back_ends | set(map(owner_of_token, service.access.operators)), len(back_ends) < 2
+    # Among several back ends, an orphan may be another's, so the answer must not depend on the user.
+    orphans = partial(has_orphans, service.store, service.runtime.reference, known, user if alone else None)
+    if owner is None or not await in_thread(orphans):
+        return json_response(gone)
+    if not alone:
+        return json_response(gone | {"may_be_incomplete": True})
+    message = "Some older threads of this user could not be erased, and need a member of staff."
+    if not caller.customer:
+        message += " They belong to a token that was replaced. See `swarm owners list` and `swarm owners give`."
+    raise HttpError(409, "orphaned_threads", message, NO_RETRY)

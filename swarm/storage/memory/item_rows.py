@@ -57,6 +57,10 @@ def scope_of(owner: str, user: str) -> str:
     return f"{_MARK}{user}{_MARK}{owner}" if user else owner
 
 
+def owner_in(scope: str) -> str:
+    return scope.rpartition(_MARK)[2]
+
+
 def of_user(user: str, owner: str | None) -> tuple[str, tuple[str, ...]]:
     """The condition for a user's items, under one owner or under all, and its values."""
     if owner is not None:

@@ -164,6 +164,7 @@ def print_traces(console: Console, traces: Iterable[dict[str, Any]]) -> None:
             f"{trace['status']} · {' → '.join(trace['path'])} · {plural(trace['model_calls'], 'model call')} · "
             f"{tokens_in(trace)} tokens{cost} · {trace['seconds']:.2f} s"
         )
+        summary += f" · version {one_line(' → '.join(trace['versions']))}" if "versions" in trace else ""
         console.print(safe(summary), style="dim")
         if label := trace.get("label"):
             said = [] if label["good"] is None else ["good" if label["good"] else "bad"]

@@ -24,6 +24,9 @@ def print_stats(console: Console, stats: dict[str, Any]) -> None:
     ]
     console.print(f"Since {stats['since']}", style="bold")
     console.print(table(["", ""], rows))
+    if versions := stats["versions"]:
+        console.print()
+        console.print(table(list(versions[0]), (list(one.values()) for one in versions), list(versions[0])[1:]))
     if stats["handoffs"]:
         edges = ((f"{edge['source']} → {edge['target']}", count(edge["count"])) for edge in stats["handoffs"])
         console.print()

@@ -1,4 +1,5 @@
 """Random messages, events, timers, background calls, kills, undos, forks and copies never lose or double any mail.
+Nor do they move feedback to another turn.
 
 RANDOM_TURNS sets the number of examples for each routing and database.
 """
@@ -6,6 +7,7 @@ RANDOM_TURNS sets the number of examples for each routing and database.
 import os
 import random
 import re
+import threading
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -22,6 +24,7 @@ from swarm.log.entries import Answer, AppEvent, HeldMessage, UserMessage
 from swarm.log.state import ThreadState
 from swarm.runtime.mailbox import jobs, recovery
 from swarm.runtime.open_thread import stream_of
+from swarm.storage.backup import copy_whole
 from swarm.storage.rows import CLOSED
 from swarm.storage.store import Store
 from swarm.storage.writer import Writer
@@ -30,6 +33,7 @@ from tests.helpers.a2a_peer import Peer
 from tests.helpers.random_world import Chaos, World, random_team
 
 ACTS = [*["post", "serve"] * 3, "event", "timer", "kill", "kill", "decide", "decide", "undo", "fork", "copy"]
+ACTS += ["rate", "rate", "restore"]
 
 
 @dataclass
@@ -41,6 +45,8 @@ class Shop:
     posted: dict = field(default_factory=dict)  # each message, with the pauses that its sender had been shown
     events: list = field(default_factory=list)
     shown: set = field(default_factory=set)
+    rated: dict = field(default_factory=dict)  # the latest comment, by the id of its turn's first entry
+    rating: object = field(default_factory=threading.Lock)  # Parallel workers may rate at once.
     writes_left: int | None = None
 
     def open(self, db):
@@ -57,6 +63,7 @@ class Shop:
     def reply_of_model(self, seen):
         if not self.chaos.calm and self.dice.random() < 0.15:
             self.post()  # while a turn runs
+            self.rate()
         return self.chaos(seen)
 
     def post(self):
@@ -64,6 +71,21 @@ class Shop:
         for _ in range(self.dice.choice([1, 1, 2])):
             self.chat.post(text, key=text)
         self.posted[text] = set(self.shown)
+
+    def turns(self, thread="t"):
+        return [row.entry.id for row in self.runtime.store.entries(thread) if row.stored["kind"] == "user"]
+
+    def rate(self):
+        with self.rating:
+            if turns := self.turns():
+                turn, comment = self.dice.randint(1, len(turns)), f"Verdict {self.dice.getrandbits(60)}."
+                self.chat.feedback(self.dice.random() < 0.5, comment, turn=turn)
+                self.rated[turns[turn - 1]] = comment
+
+    def check_feedback(self, thread="t"):
+        with self.rating:
+            found = [trace.get("feedback", {}).get("comment") for trace in self.runtime.store.traces(thread)]
+            assert found == [self.rated.get(turn) for turn in self.turns(thread)]
 
     def event(self, after=0):
         self.events.append(f"Event {len(self.events)}.")
@@ -112,7 +134,9 @@ class Shop:
 
     def fork(self):
         if self.runtime.store.get("t").turns:
-            assert ((fork := self.chat.fork()).mailbox(), fork.serve_mail()) == ([], [])
+            fork = self.chat.fork()
+            assert (fork.mailbox(), fork.serve_mail()) == ([], [])
+            self.check_feedback(fork.thread_id)
 
     def copy(self):
         self.runtime.close()
@@ -120,8 +144,15 @@ class Shop:
             assert source.copy_to(target, "t")
         self.open(db)
 
+    def restore(self):
+        self.runtime.close()
+        with Store(self.db) as source, Store(db := self.new_database()) as target:
+            copy_whole(source.database, target.database)
+        self.open(db)
+
     def do(self, act):
         getattr(self, act)()
+        self.check_feedback()
         self.shown |= set(self.chat.pauses.ids)
 
     def drain(self):
@@ -211,6 +242,7 @@ def test_all_that_was_accepted_is_served_once(provider, peer, routing, new_datab
             shop.do(act)
         shop.drain()
         assert not provider.complaints
+        assert not any("Verdict " in seen.text for seen in provider.requests)
         assert "t" not in [row["thread_id"] for row in shop.runtime.inbox()]
         check_mail(shop, world)
     finally:
