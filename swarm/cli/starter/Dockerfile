@@ -6,10 +6,10 @@ COPY wheels/ringswarm-*.whl /tmp/wheels/
 # Add other extras, and the packages that your tools need, to this line.
 RUN pip install --no-cache-dir "$(ls -t /tmp/wheels/*.whl | head -n 1)[server,postgres]"
 
-RUN useradd --create-home swarm
-USER swarm
 # Stored threads know their team by its folder's name, so keep this the same.
 WORKDIR "/srv/FOLDER_NAME"
+RUN useradd --create-home swarm && chown swarm .
+USER swarm
 COPY --chown=swarm . .
 ENV SWARM_TEAM=team.toml
 
