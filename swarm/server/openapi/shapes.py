@@ -154,7 +154,7 @@ Labelled = _shape("Labelled", turn=int)
 Rated = _shape("Rated", thread_id=str, turn=int)
 Taken = _shape("Taken", taken=bool)
 Forgotten = _shape("Forgotten", facts=int)
-Erased = _shape("Erased", threads=int, facts=int, items=int)
+Erased = _shape("Erased", threads=int, facts=int, items=int, may_be_incomplete=(bool, False))
 Health = _shape("Health", status=Literal["ok"])
 _COUNTS = "threads turns failures to_people model_calls unpriced_turns"
 Stats = _shape(
@@ -166,6 +166,7 @@ Stats = _shape(
     statuses=dict[str, int],
     share_to_people=float | None,
     feedback=Object,
+    versions=list[Object],
     seconds=dict[str, float | None],
     cost=float | None,
     known_cost=float,
