@@ -86,6 +86,8 @@ class OpenId:
                 raise jwt.InvalidTokenError("It was begun in another window")
             tokens = self._redeem(code, begun)
             claims = self._verified(tokens.get("id_token", ""), begun["nonce"])
+        except jwt.PyJWKClientConnectionError:
+            raise _unavailable() from None
         except jwt.PyJWTError as error:
             raise HttpError(400, "sign_in_failed", f"Signing in failed. {error}. Please try again.") from None
         if not self._rules_met(claims) and (url := self._provider.get("userinfo_endpoint")):
@@ -167,4 +169,4 @@ def _fetch(method: str, url: str, **options: Any) -> dict[str, Any]:
 
 def _unavailable() -> HttpError:
     log_failure("The OpenID provider could not be used")
-    return HttpError(503, "provider_unavailable", "The sign-in provider cannot be used. The server's log says why.")
+    return HttpError(503, "provider_unavailable", "The sign-in provider cannot be used just now.")

@@ -4,7 +4,7 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from swarm.server.access.openid import SESSION_SECONDS, OpenId
 from swarm.server.bodies import json_response
@@ -23,13 +23,13 @@ router = APIRouter(prefix="/v1/sign-in", route_class=OpenRoute)
 
 
 class SignInStart(BaseModel, extra="forbid"):
-    redirect_uri: str
+    redirect_uri: str = Field(max_length=2000)
 
 
 class SignInFinish(BaseModel, extra="forbid"):
     attempt: str
     state: str
-    code: str
+    code: str = Field(max_length=10_000)
 
 
 @router.get("", responses=answers(shapes.SignInWays))

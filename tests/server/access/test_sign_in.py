@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 
 from swarm import SwarmError
 from swarm.server.access import Access, openid
+from swarm.server.errors import APOLOGY
 from tests.helpers.common import NO_AUTHORITIES
 from tests.server.test_console import browser  # noqa: F401
 from tests.server.test_mounting import mounted  # noqa: F401
@@ -99,6 +100,21 @@ def test_the_code_is_redeemed_with_the_verifier_of_the_challenge(serve, settings
     server.post("sign-in/finish", None, attempt=begun["attempt"], **query_of(back))
     challenge = base64.urlsafe_b64encode(hashlib.sha256(sent["code_verifier"].encode()).digest()).decode()
     assert query_of(begun["url"])["code_challenge"] == challenge.rstrip("=")
+
+
+def test_claims_that_the_id_token_lacks_are_asked_for(serve, settings, monkeypatch):
+    verified = openid.OpenId._verified
+    monkeypatch.setattr(openid.OpenId, "_verified", lambda *given: {"sub": verified(*given)["sub"]})
+    server = serve(tokens=settings)
+    server.get("inbox", server.post("sign-in/finish", None, **authorised(server, "kim"))["token"])
+
+
+def test_a_provider_that_cannot_be_used_gives_an_apology_and_a_line_in_the_log(serve, settings, issuer, monkeypatch):
+    logged = []
+    monkeypatch.setattr(openid, "log_failure", logged.append)
+    server = serve(tokens=settings | {"SWARM_OIDC_ISSUER": f"{issuer}/mistyped"})
+    reply = server.post("sign-in/start", None, 503, redirect_uri=str(server.client.base_url))
+    assert (reply["error"]["message"], len(logged)) == (APOLOGY, 1)
 
 
 def test_the_providers_own_token_is_a_customers_even_for_a_member_of_staff(serve, settings, issuer):
