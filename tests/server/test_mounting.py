@@ -75,7 +75,8 @@ def test_timers_fire_and_addresses_hold_mounted_or_alone(mounted, app_with, pref
     until(lambda: client.get(f"{prefix}/v1/threads/t").json()["turns"] == 2)
     card = client.get(f"{prefix}/.well-known/agent-card.json").json()
     assert card["supportedInterfaces"][0]["url"] == f"{client.base_url}{prefix}/v1/a2a"
-    assert [client.get(f"{prefix}/{path}").status_code for path in ("", "console/main.js", "openapi.json")] == [200] * 3
+    assert [client.get(f"{prefix}/{path}").status_code for path in ("", "console/main.js", "widget.js")] == [200] * 3
+    assert client.get(f"{prefix}/openapi.json").json()["servers"] == [{"url": prefix or "/"}]
 
 
 def test_the_outer_app_keeps_its_own_lifespan(mounted):

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
+from swarm.server.openapi import answers
+
 STATIC = Path(__file__).with_name("static")
 # Not from `mimetypes`, which on Windows may call a script plain text.
 MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -25,20 +27,20 @@ HEADERS = {
 # Read once, so that no request names a path on the disk.
 FILES = {path.relative_to(STATIC).as_posix(): path.read_bytes() for path in STATIC.rglob("*") if path.is_file()}
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 
 
-@router.get("/")
+@router.get("/", include_in_schema=False)
 async def page(request: Request) -> Response:
     return _file(request, FILES["index.html"], "text/html")
 
 
-@router.get("/widget")
+@router.get("/widget", include_in_schema=False)
 async def sample_page(request: Request) -> Response:
     return _file(request, FILES["widget/sample.html"], "text/html")
 
 
-@router.get("/widget.js")
+@router.get("/widget.js", responses=answers(None, media=("text/javascript",)) | {304: {}})
 async def widget(request: Request) -> Response:
     """Any site can load this. The modules that it imports need CORS, so only allowed origins get a widget."""
     response = _file(request, FILES["widget/loader.js"], MEDIA_TYPES[".js"])
@@ -46,7 +48,7 @@ async def widget(request: Request) -> Response:
     return response
 
 
-@router.get("/console/{name:path}")
+@router.get("/console/{name:path}", include_in_schema=False)
 async def asset(request: Request, name: str) -> Response:
     if name not in FILES or not (media_type := MEDIA_TYPES.get(Path(name).suffix)):
         raise HTTPException(404)

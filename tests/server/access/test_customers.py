@@ -19,7 +19,15 @@ from tests.helpers.serving import KIM
 
 ADA, BO = signed("ada"), signed("bo")
 CARD = "4111 1111 1111 1111"
-NEEDS_NO_TOKEN = ("/health", "/.well-known/", "/v1/.well-known/", "/v1/visitors", "/openapi.json", "/v1/sign-in")
+NEEDS_NO_TOKEN = (
+    "/health",
+    "/.well-known/",
+    "/v1/.well-known/",
+    "/v1/visitors",
+    "/openapi.json",
+    "/widget.js",
+    "/v1/sign-in",
+)
 
 
 def chat_body(*texts, **more):
