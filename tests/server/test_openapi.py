@@ -87,3 +87,16 @@ def test_generated_requests_get_the_answers_that_are_described(server, caller, t
         run = subprocess.run([*command, methods, "DELETE"], cwd=tmp_path, capture_output=True, text=True, timeout=900)
         print(run.stdout)
         assert run.returncode == 0, run.stderr
+
+
+def test_extreme_values_in_a_thread_that_exists_are_no_error_of_the_servers(server):
+    tries = [("fork", "at", {}), ("labels", "turn", {"good": True}), ("feedback", "turn", {"good": True})]
+    tries += [(action, "after", {"text": "Hi"}) for action in ("notify", "reply", "messages")]
+    bodies = [(action, body | {name: number}) for action, name, body in tries for number in (10**400, -(10**400))]
+    bodies += [("notify", {"text": "Hi", "after": 1e308}), ("cancel-timer", {"id": "\0"}), ("notes", {"text": "\0"})]
+    replies = [
+        (action, server.ask("POST", f"threads/waiting/{action}", token, body).status_code)
+        for action, body in bodies
+        for token in (SHOP, KIM)
+    ]
+    assert [reply for reply in replies if reply[1] >= 500] == []
