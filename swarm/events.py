@@ -51,6 +51,7 @@ class Message(_Saved):
     text: str
     answer: bool
     branch: str = ""
+    sources: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +138,7 @@ class Turn(_Saved):
     `cached_tokens` are the part of `input_tokens` that came from a prompt cache. `output_tokens` include thinking.
     Each of `pending` has the `id`, `agent`, `tool` and `arguments` of a call that waits for a decision, or
     that waits for the answer to its `question`. It may have a `description`, and `"approver": "operator"`.
+    Each of `sources` is a passage that was shown and is cited: its `number`, `title`, `url`, `file` and `passage`.
     `output` is the validated answer of an agent that declares its type.
     """
 
@@ -155,6 +157,7 @@ class Turn(_Saved):
     error: str | None = None
     notices: list[str] = field(default_factory=list)
     output: Any = None
+    sources: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def pauses(self) -> Pauses:

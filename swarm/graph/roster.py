@@ -15,6 +15,7 @@ from swarm.team.dependencies import Dependencies
 from swarm.team.edges import Guard
 from swarm.team.hooks import Function, Guardrail, Hooks, unique
 from swarm.team.kind import Kind
+from swarm.team.knowledge import Source
 from swarm.team.settings import Limits, Routing, Supervision
 from swarm.team.spec import Team
 from swarm.team.typed_answer import TypedAnswer
@@ -75,6 +76,7 @@ class Member:
     judges       The models for each of the team's rules.
     holds        Whether a turn may start here.
     supervision  Set on a member that delegates.
+    knowledge    Each source, with the guard that single routing puts on the way to it.
     learnt       Asks the team's learnt router which agent a message is for.
     """
 
@@ -101,6 +103,8 @@ class Member:
     tool_hooks: dict[str, tuple[Function, ...]] = field(default_factory=dict)
     judges: dict[Rule, list[Model]] = field(default_factory=dict)
     output: TypedAnswer | None = None
+    knowledge: list[tuple[Source, Guard]] = field(default_factory=list)
+    cites: bool = False  # Its numbers in brackets are citations, since it or a colleague has knowledge.
     learnt: Callable[[str], str | None] | None = None
 
     def has(self, tool: str) -> bool:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from langchain_core.messages import ToolMessage
@@ -13,6 +14,7 @@ from langgraph.errors import GraphInterrupt
 from swarm import telemetry
 from swarm.graph.calls.returned import Returned, read_result
 from swarm.graph.checks.guardrails import checked_entries
+from swarm.graph.context import knowledge
 from swarm.graph.context.attached import as_part
 from swarm.graph.journal import Journal, Work
 from swarm.graph.langgraph_internals import RUNTIME, interrupt_answers
@@ -60,7 +62,7 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
 
     async def live() -> list[Entry]:
         began = time.monotonic()
-        outcome, given = await _traced(member, branch, call, thread, journal)
+        outcome, given = await _traced(roster, member, branch, call, thread, journal)
         if isinstance(given, Question):
             return [Pause(text=given.text, arguments=call.arguments, needs="input", on_message="answer", **about)]
         entry = result_of(member, branch, call, outcome, given)
@@ -139,18 +141,18 @@ def _note_changes(
 
 
 async def _traced(
-    member: Member, branch: Branch, call: Call, thread: Thread, journal: Journal
+    roster: Roster, member: Member, branch: Branch, call: Call, thread: Thread, journal: Journal
 ) -> tuple[Outcome, Returned | Question]:
     if not (trace := telemetry.current()):
-        return await _run(member, branch, call, thread, journal)
+        return await _run(roster, member, branch, call, thread, journal)
     with trace.agent(member.name, branch.id), trace.tool_call(call) as span:
-        outcome, given = await _run(member, branch, call, thread, journal)
+        outcome, given = await _run(roster, member, branch, call, thread, journal)
         trace.tool_returned(span, outcome, clip(redact(str(given.text)), member.limits["result_characters"]))
     return outcome, given
 
 
 async def _run(
-    member: Member, branch: Branch, call: Call, thread: Thread, journal: Journal
+    roster: Roster, member: Member, branch: Branch, call: Call, thread: Thread, journal: Journal
 ) -> tuple[Outcome, Returned | Question]:
     async def proceed(given: Mapping[str, Any]) -> Any:
         tool = member.tools[call.name]
@@ -160,9 +162,9 @@ async def _run(
 
     async def guarded() -> tuple[Outcome, Returned | Question]:
         try:
-            current_call.set(
-                CallScope(call.id, lambda: graph_state(journal, entries, member.agent.name), journal.memory)
-            )
+            state = partial(graph_state, journal, entries, member.agent.name)
+            search = partial(knowledge.search, roster, member, branch, journal)
+            current_call.set(CallScope(call.id, state, journal.memory, search))
             shown = {
                 "agent": member.name,
                 "tool": call.name,

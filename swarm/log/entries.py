@@ -100,6 +100,7 @@ class AssistantMessage(Entry):
     implied     Its call stands for the handoff that a tool returned.
     inner       A compiled agent made its calls, and ran them itself.
     output      The answer as JSON data, if its agent declares a type.
+    sources     The passages that it cites, as the output guardrails left them.
     holder      Set in a history that a caller gave, whose last agent holds the thread.
     """
 
@@ -115,6 +116,7 @@ class AssistantMessage(Entry):
     implied: bool = False
     inner: bool = False
     output: Any = None
+    sources: list[dict[str, Any]] = field(default_factory=list)
     holder: str | None = None
 
     @property
@@ -194,6 +196,19 @@ class ShownResult(Entry):
     kind = "shown"
     tool: str = ""
     parts: list[Part] = field(default_factory=list)
+
+
+@dataclass(slots=True, kw_only=True)
+class Passages(Entry):
+    """What an agent was shown of its knowledge: for the entry `request`, or else for a search of its own.
+
+    The text is the query. Each of `passages` has a `number`, `title`, `url`, `file` and `passage`.
+    """
+
+    kind = "passages"
+    request: str = ""
+    passages: list[dict[str, Any]] = field(default_factory=list)
+    failed: bool = False
 
 
 @dataclass(slots=True, kw_only=True)
@@ -496,7 +511,7 @@ class Undo(Entry):
 KINDS: tuple[type[Entry], ...] = (
     *(Entry, UserMessage, AssistantMessage, Partial, Started, ToolResult, Transfer, Task, Pause, Answer),
     *(Resumed, Stop, Failure, Spent, Notice, Summary, SetValues, End, Undo, Changed, Suspended),
-    *(Wait, HeldMessage, PersonMessage, StaffNote, AgentNote, HandOn, Label, AppEvent, Apology, ShownResult),
+    *(Wait, HeldMessage, PersonMessage, StaffNote, AgentNote, HandOn, Label, AppEvent, Apology, ShownResult, Passages),
 )
 
 

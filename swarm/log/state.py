@@ -23,6 +23,7 @@ from swarm.log.entries import (
     Label,
     Notice,
     Partial,
+    Passages,
     Pause,
     PersonMessage,
     Resumed,
@@ -123,6 +124,7 @@ class ThreadState:
             self.holder = holder_of(entry) or self.holder
         match entry:
             case UserMessage():
+                self._drop_passages()
                 self.turns += [TurnLog(barred=self.turns[-1].barred)] if self.entries else []
                 self._turn = None
             case SetValues():
@@ -162,8 +164,8 @@ class ThreadState:
         agent, branch = entry.agent or "", entry.branch
         match entry:
             case AssistantMessage() | Stop() if entry.text:
-                speaker = entry.speaker or ""
-                yield events.Message(agent=speaker, text=entry.text, answer=entry.answers, branch=branch, seq=seq)
+                said: dict[str, Any] = {"text": entry.text, "sources": deepcopy(getattr(entry, "sources", []))}
+                yield events.Message(agent=entry.speaker or "", answer=entry.answers, branch=branch, seq=seq, **said)
             case PersonMessage() | Apology():
                 yield events.Message(agent=agent, text=entry.text, answer=True, seq=seq)
             case Transfer(reason="user") | ToolResult(outcome="handoff") | Started(member=True):
@@ -251,6 +253,13 @@ class ThreadState:
         for branch in self._turn.branches.values() if self._turn else ():  # Running steps hold these branches.
             branch.entries = [entry for entry in self.entries if entry.branch == branch.id]
 
+    def _drop_passages(self) -> None:
+        """No later turn is shown a turn's passages, so the state need not hold them."""
+        turn = self.turns[-1]
+        if gone := [entry for entry in turn.entries if isinstance(entry, Passages)]:
+            turn.entries = [entry for entry in turn.entries if not isinstance(entry, Passages)]
+            turn.tokens -= sum(map(tokens_of, gone))
+
     def _withdraw_request(self) -> None:
         """No agent reads the turn's message any more. If none can have repeated it, nobody need be kept from them."""
         turn, self._turn = self.turns[-1], None
@@ -277,6 +286,8 @@ def tokens_of(entry: Entry) -> int:
     """Never less than the entry takes in a view, or views would drop turns that no summary has."""
     if isinstance(entry, Summary | Started | Pause):
         return 0
+    if isinstance(entry, Passages):  # Those for a request come before the turn, and are counted there.
+        return 0 if entry.request else 64 + estimate_tokens(to_json(entry.passages))
     if isinstance(entry, Suspended):  # No view has it, but the state must not hold it without end.
         return len(entry.checkpoint) // 64
     tokens = estimate_tokens(entry.text) + 16 * (1 + isinstance(entry, UserMessage | Partial))

@@ -47,6 +47,7 @@ class Agent:
     around_model, around_tool  Hooks f(request, thread, proceed) around each of its model calls and tool calls.
     output       The type of its answer.
     memory       It can `remember` and `forget` facts about the thread's user, and is shown those that matter.
+    knowledge    A folder of documents, or a retriever f(query, thread). It is shown the passages that matter.
     """
 
     name: str
@@ -84,6 +85,7 @@ class Agent:
     a2a_token_env: str | None = None
     background: Sequence[str] = ()
     show: Sequence[str] = ()
+    knowledge: Any = None
 
     def __post_init__(self) -> None:
         if not is_agent_name(self.name):

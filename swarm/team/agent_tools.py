@@ -91,6 +91,8 @@ def _with_tools(member: ResolvedAgent, served: dict[str, ServerTool], instructio
         approve=[*(name for name in agent.approve if name not in theirs), *gated],
         timeouts={new(name): seconds for name, seconds in agent.timeouts.items()},
         examples=examples,
+        background=[*map(new, agent.background)],
+        show=[*map(new, agent.show)],
     )
     tools = member.tools | {one.name: one.renamed() for one in served.values()}
     code = replace(member.code, approve_if={new(name): gate for name, gate in member.code.approve_if.items()})
@@ -124,7 +126,8 @@ def _check_names(team: Team, member: ResolvedAgent, served: list[ServerTool]) ->
     tools = [*member.tools, *(one.name for one in served)]
     clashing = {one.tool.name for one in served} - set(tools)
     examples = [example.get("tool") for example in agent.examples if not isinstance(example, str)]
-    for key, named in (("timeouts", agent.timeouts), ("approve_if", agent.approve_if), ("examples", examples)):
+    keys = {key: getattr(agent, key) for key in ("timeouts", "approve_if", "background", "show")}
+    for key, named in (keys | {"examples": examples}).items():
         for name in sorted(clashing.intersection(named)):
             choices = " or ".join(f'"{one.name}"' for one in served if one.tool.name == name)
             raise UsageError(f'{where}.{key} names "{name}", which several of its servers have. Write {choices}.')

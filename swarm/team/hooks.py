@@ -65,7 +65,7 @@ def hooks_of(owner: Any, folder: Path, prefix: str) -> Hooks:
 def own_code_of(agent: Any, folder: Path, where: str) -> OwnCode:
     gates = agent.approve_if.items()
     return OwnCode(
-        _prompt(agent.prompt, folder, f"{where}.prompt"),
+        prompt_at(agent.prompt, folder, f"{where}.prompt"),
         None if agent.on_enter is None else function_at(agent.on_enter, folder, f"{where}.on_enter", "thread"),
         _output(agent.output, folder, f"{where}.output"),
         {tool: function_at(one, folder, f"{where}.approve_if.{tool}", "arguments", "thread") for tool, one in gates},
@@ -101,7 +101,7 @@ def _guardrail(item: Any, folder: Path, where: str) -> Guardrail:
     return function_at(item, folder, where, "text", "thread")
 
 
-def _prompt(given: Any, folder: Path, where: str) -> str | Function:
+def prompt_at(given: Any, folder: Path, where: str) -> str | Function:
     if isinstance(given, str):
         return given
     if isinstance(given, Mapping) and set(given) == {"file"} and isinstance(given["file"], str | Path):

@@ -25,6 +25,7 @@ MODEL_KEYS = (
     "reads",
     "sends",
     "memory",
+    "knowledge",
 )
 HOOK_KEYS = ("around_model", "around_tool")
 

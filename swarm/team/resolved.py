@@ -9,6 +9,7 @@ from swarm.support.errors import UsageError, nearest
 from swarm.team.agent import Agent, Condition
 from swarm.team.hooks import Hooks, OwnCode, hooks_of, own_code_of
 from swarm.team.kind import Kind, kind_of
+from swarm.team.knowledge import Source, sources_in
 from swarm.team.loading.references import resolve
 from swarm.team.names import transfer_name
 from swarm.tools.adapt.functions import as_tool
@@ -37,6 +38,7 @@ class ResolvedAgent:
     code: OwnCode = field(default_factory=OwnCode)
     server_instructions: tuple[str, ...] = ()
     team: Any = None
+    knowledge: tuple[Source, ...] = ()
 
     def way_to(self, target: str) -> str:
         """The name of the tool that its model calls to hand off."""
@@ -104,6 +106,7 @@ def resolve_agent(agent: Agent, team: ResolvedTeam, folder: Path, where: str) ->
         own_handoffs=own,
         hooks=hooks_of(agent, folder, f"{where}."),
         code=own_code_of(agent, folder, where),
+        knowledge=sources_in(agent.knowledge, folder, f"{where}.knowledge"),
     )
 
 

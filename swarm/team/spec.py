@@ -11,13 +11,16 @@ from pydantic import Field
 
 from swarm.support.errors import UsageError, nearest
 from swarm.team.agent import Agent, check_model
-from swarm.team.hooks import function_at, hooks_of
+from swarm.team.hooks import function_at, hooks_of, prompt_at
+from swarm.team.kind import kind_of
+from swarm.team.knowledge import sources_in
 from swarm.team.loading.mcp_file import servers_from
 from swarm.team.loading.references import resolve
 from swarm.team.loading.team_file import find_team_file, read_team_file
-from swarm.team.resolved import ResolvedAgent, resolve_agent
+from swarm.team.resolved import ResolvedAgent, require, resolve_agent
 from swarm.team.settings import Guardrails, Limits, ModelSettings, Routing, Supervision, check_fields
 from swarm.team.validate import validate
+from swarm.tools.adapt.functions import as_tool
 from swarm.tools.mcp.declaration import McpServer
 
 
@@ -31,6 +34,7 @@ class Team:
     mcp           MCP servers by name.
     fast_routing  Route by embedding similarity, without a model call, where that is clear.
     guardrails, around_model, around_tool  As on an agent, for all of them.
+    prompt, tools, approve, knowledge      What all its agents with a model share. The prompt comes before their own.
     dependencies  An object for `Thread.dependencies`, or a function that makes it once.
     version       Recorded with each turn. By default, a digest of the team.
     source        The file that the team came from. References are relative to its folder.
@@ -55,6 +59,10 @@ class Team:
     around_tool: Sequence[Any] = ()
     dependencies: Any = None
     version: Annotated[str, Field(max_length=100)] = ""
+    prompt: Any = ""
+    tools: Sequence[Any] = ()
+    approve: Sequence[str] = ()
+    knowledge: Any = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.agents, list | tuple) or not all(isinstance(a, Agent) for a in self.agents):
@@ -68,9 +76,17 @@ class Team:
         self.entry = self.entry or self.agents[0].name
         self._hooks = hooks_of(self, self._folder, "")
         self._dependencies = resolve(self.dependencies, self._folder, "dependencies")
+        self._prompt = prompt_at(self.prompt, self._folder, "prompt")
+        self._knowledge = sources_in(self.knowledge, self._folder, "knowledge")
+        self._tools = [resolve(tool, self._folder, "tools") for tool in self.tools]
+        for name in self.approve:
+            require(name, [as_tool(tool, "tools").name for tool in self._tools], "approve", "one of the team's tools")
         if callable(self._dependencies):
             function_at(self._dependencies, self._folder, "dependencies")
         validate(self)
+        if not any(member.team or member.kind.uses_model for member in self._members.values()):
+            for key in (key for key in ("prompt", "tools", "knowledge") if getattr(self, key)):
+                raise UsageError(f"{key} has no effect, since no agent of the team has a model. Remove it.")
 
     @property
     def _folder(self) -> Path:
@@ -113,6 +129,13 @@ def _known_keys(table: dict[str, Any], kind: type, prefix: str, hidden: str) -> 
 def _member(team: Team, agent: Agent) -> ResolvedAgent:
     where = f"agents.{agent.name}"
     nested = None if agent.team is None else _nested_team(agent.team, team._folder, f"{where}.team")
+    if team._tools and nested:
+        tools = [*(tool for tool in team._tools if tool not in nested._tools), *nested._tools]
+        nested = replace(nested, tools=tools, approve=[*team.approve, *nested.approve])
+    elif team._tools and kind_of(agent, team._folder, where).uses_model and not agent.route_only:
+        own = [resolve(tool, team._folder, f"{where}.tools") for tool in agent.tools]
+        tools = [*(tool for tool in team._tools if tool not in own), *own]
+        agent = replace(agent, tools=tools, approve=list(dict.fromkeys([*team.approve, *agent.approve])))
     return replace(resolve_agent(agent, team, team._folder, where), team=nested)
 
 

@@ -90,6 +90,7 @@ class CallScope:
     id: str = "call"
     state: Callable[[], dict[str, Any]] = lambda: {"messages": []}
     memory: Memory | None = None
+    search_knowledge: Callable[[str], Awaitable[str]] | None = None
 
 
 current_call: ContextVar[CallScope] = ContextVar("current_call", default=CallScope())  # noqa: B039 - it is frozen

@@ -1,15 +1,18 @@
 """Checking what the user sends before any agent reads it, and what agents write before the user does."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from swarm.documents.attachments import Attachment
 from swarm.graph.checks.check import REFUSAL, Check, functions_and_rules
 from swarm.graph.checks.files import checked_files
 from swarm.graph.journal import Journal
 from swarm.graph.roster import Member, Roster
+from swarm.log import citations
 from swarm.log.entries import (
     BLOCKED_MESSAGE,
+    MAIN,
     AssistantMessage,
     Entry,
     Pause,
@@ -57,6 +60,44 @@ async def checked_message(
 
 async def checked_entries(member: Member, journal: Journal, entries: Sequence[Entry]) -> list[Entry]:
     """Entries as the user may see them. A blocked reply becomes the refusal, and its calls are not made."""
+    if not member.cites:
+        return await _past_guardrails(member, journal, entries)
+    shown = citations.shown_in(journal.state.entries)
+    # A tool's result or a note that is passed on has no citations of ours.
+    own = [e for e in entries if isinstance(e, AssistantMessage) and e.text and (e.author or not e.relayed)]
+    for reply in (reply for reply in own if reply.output is None):
+        reply.text = citations.citing_only(reply.text, shown)
+    kept = await _past_guardrails(member, journal, entries)
+    for reply in (reply for reply in own if not reply.blocked_by and any(reply is entry for entry in kept)):
+        text = reply.text if reply.output is None else "\n".join(_strings_in(reply.output))
+        reply.sources = [shown[number] for number in citations.cited_in(text) if number in shown]
+        if reply.sources and member.hooks.output and reply.branch == MAIN:
+            kept[:0] = await _check_sources(member, journal, reply)
+    return kept
+
+
+async def _check_sources(member: Member, journal: Journal, reply: AssistantMessage) -> list[Entry]:
+    """The user is shown the sources too. If a guardrail blocks them, the reply goes without its citations."""
+    guardrails, check = unique(member.hooks.output), Check(journal, "output", "")
+    fields = ("title", "url", "file", "passage")
+    texts = await check.run_on_data(
+        member, guardrails, guardrails, [[one[key] for key in fields] for one in reply.sources]
+    )
+    reply.sources = [one | dict(zip(fields, new, strict=True)) for one, new in zip(reply.sources, texts, strict=True)]
+    if check.blocks:
+        reply.text, reply.sources = citations.citing_only(reply.text, ()) if reply.output is None else reply.text, []
+    return [Spent(usage=check.usage, agent=reply.agent)] if check.usage.calls else []
+
+
+def _strings_in(data: Any) -> Iterator[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from _strings_in(item)
+
+
+async def _past_guardrails(member: Member, journal: Journal, entries: Sequence[Entry]) -> list[Entry]:
     if not (guardrails := member.hooks.output):
         return list(entries)
     kept: list[Entry] = []

@@ -7,7 +7,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from swarm.graph.context.attached import messages_for
+from swarm.graph.context.knowledge import as_read
 from swarm.graph.roster import Member
+from swarm.log.citations import citing_only
 from swarm.log.entries import (
     MAIN,
     Answer,
@@ -17,6 +19,7 @@ from swarm.log.entries import (
     HeldMessage,
     Part,
     Partial,
+    Passages,
     PersonMessage,
     StaffNote,
     Stop,
@@ -36,7 +39,7 @@ from swarm.tools.tool import NOTE_PLACEHOLDER, TRANSFER, WRITE_NOTE
 SHORTEST_CLIP = 200
 _LIKE_A_NOTE = re.compile(
     r"^\W{0,8}?[\[［【][^\W\d][^\n\]］】]{0,120}[\]］】](?!\()"
-    r"|[\[［【]\W{0,8}((task|event)\s+from|from\s|summary\s+of|the\s+note|\S{1,60}\s+(hands\s+the|could\s+not\s+go))",
+    r"|[\[［【]\W{0,8}((task|event)\s+from|from\s|summary\s+of|the\s+note|passages\s+from|\S{1,60}\s+(hands\s+the|could\s+not\s+go))",
     re.IGNORECASE | re.MULTILINE,
 )
 # What a view puts in the assistant's mouth. A model may copy these, and the user must not be given one.
@@ -133,7 +136,11 @@ def render(turn: list[Entry], me: str, origin: str, past: bool) -> Rendered:
             attached.setdefault(entry.call, []).extend(entry.parts)
     messages: list[Wire] = []
     for entry in turn:
+        if past and isinstance(entry, AssistantMessage) and entry.sources:  # The numbers now mean other passages.
+            entry = replace(entry, text=citing_only(entry.text, ()))
         match entry:
+            case Passages(request="", passages=[_, *_]) if entry.agent == me:
+                messages.append({"role": "note", "content": as_read(entry)})
             case UserMessage(marker=False):
                 messages += _from_user(entry.text, entry.parts)
             case AppEvent():

@@ -13,6 +13,7 @@ from swarm.graph.checks.guardrails import checked_entries
 from swarm.graph.context import attached
 from swarm.graph.journal import Journal, Work
 from swarm.graph.roster import Member, Roster
+from swarm.log import citations
 from swarm.log.entries import MAIN, AssistantMessage, Entry, Failure, Partial, Spent
 from swarm.log.turn_state import Branch
 from swarm.models.retry import OverBudget, Retrier, Unusable
@@ -35,6 +36,7 @@ class Step(ABC):
     retrier: Retrier = field(default_factory=Retrier)
     screen: Screen = field(default_factory=Screen)
     shown: list[str] = field(default_factory=list)
+    written: str = ""  # all that it has streamed, with any citations of nothing
     began: float = field(default_factory=time.monotonic)
 
     @abstractmethod
@@ -122,7 +124,12 @@ class Step(ABC):
         """What to drop from the start of the streamed text."""
         return ""
 
-    def _announce(self, text: str) -> None:
+    def _announce(self, text: str, last: bool = False) -> None:
+        if self.member.cites and not self._held_back:
+            self.written += text
+            whole = self.written if last else citations.settled(self.written)
+            text = citations.citing_only(whole, citations.shown_in(self.journal.state.entries))
+            text = text[sum(map(len, self.shown)) :]
         if text and not self._held_back:
             self.shown.append(text)
             self.journal.emit(events.Text(agent=self.member.name, text=clean(text), branch=self.branch.id))
@@ -132,4 +139,4 @@ class Step(ABC):
         self.journal.emit(events.Retry(agent=self.member.name, reason=reason, wait=wait, branch=self.branch.id))
 
     def _forget_shown(self) -> None:
-        self.screen, self.shown = Screen(self._label), []
+        self.screen, self.shown, self.written = Screen(self._label), [], ""

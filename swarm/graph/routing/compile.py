@@ -14,7 +14,7 @@ from swarm.models.choose import build, choose, require_prices
 from swarm.support.errors import UsageError
 from swarm.team.agent_tools import tools_of, with_server_tools
 from swarm.team.dependencies import Dependencies
-from swarm.team.edges import edge_guard, first_steps, paths_from
+from swarm.team.edges import Guard, edge_guard, first_steps, paths_from
 from swarm.team.hooks import Hooks
 from swarm.team.kind import kind_of
 from swarm.team.names import transfer_name
@@ -22,6 +22,7 @@ from swarm.team.resolved import ResolvedAgent
 from swarm.team.settings import DEFAULT_LIMITS, Limits, Routing, routing_named
 from swarm.team.spec import Team, members
 from swarm.team.typed_answer import TypedAnswer
+from swarm.tools.knowledge import SEARCH_KNOWLEDGE
 from swarm.tools.mcp.servers import McpServers
 from swarm.tools.tool import TRANSFER
 
@@ -42,7 +43,15 @@ def compile_team(
     roster = Roster(team, chosen, entry, compiler.members, RouterFile(team), fast, Dependencies(_dependencies_of(team)))
     for name in roster.members.keys() & members(team).keys():
         roster.members[name].learnt = roster.router.target
+    has_knowledge = any(member.knowledge for member in roster.members.values())
     for member in roster.members.values():
+        member.cites = has_knowledge and member.kind.uses_model
+        if member.knowledge and not member.agent.route_only:
+            if SEARCH_KNOWLEDGE.name in member.tools:
+                raise UsageError(
+                    f'{member.name} has knowledge, which needs the name "{SEARCH_KNOWLEDGE.name}" for a tool.'
+                )
+            member.tools[SEARCH_KNOWLEDGE.name] = SEARCH_KNOWLEDGE
         member.kind.require_setup(with_keys=with_models)
         if "user_cost" in roster.daily_limits or any("cost" in limits for limits in member.budgets):
             require_prices(member.models)
@@ -126,6 +135,10 @@ class _Compiler:
             raise UsageError(
                 f"{member.name} makes its own calls, so the team's hooks cannot wrap them. Put them on the agents."
             )
+        if resolved.kind.uses_model:
+            member.roles[:0] = [Role("the team", team._prompt) for team in reversed(teams) if team._prompt]
+            shared = [source for team in teams for source in team._knowledge if not agent.route_only]
+            member.knowledge = [(source, Guard()) for source in (*resolved.knowledge, *shared)]
         self.teams.append(teams)
         self.members[member.name] = member
         return member

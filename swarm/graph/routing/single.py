@@ -71,7 +71,12 @@ def merged_agent(team: Team, parts: list[Part]) -> Agent:
 
 def equip(member: Member, parts: list[Part]) -> None:
     parts = [part for part in parts if part.resolved.kind.under_single == "merged"]
-    member.prompt, member.roles = _ALONE, [_role(part) for part in parts]
+    member.prompt, member.roles = _ALONE, [*member.roles[:-1], *map(_role, parts)]  # The teams' prompts stay.
+    for part in parts:
+        sources = part.resolved.team._knowledge if part.resolved.team else part.resolved.knowledge
+        if sources and part.way_in.approve:
+            raise _refused("single", f"{part.name} has knowledge behind a handoff that needs a yes")
+        member.knowledge += [(source, part.way_in) for source in sources]
     agents, outer = [part for part in parts if not part.resolved.team], member.hooks
     member.hooks = replace(reduce(or_, (part.hooks for part in agents), outer), around_tool=outer.around_tool)
     member.server_instructions = [text for part in agents for text in part.resolved.server_instructions]
@@ -86,8 +91,9 @@ def _role(part: Part) -> Role:
     agent, code = part.resolved.agent, part.resolved.code
     if code.on_enter and part.way_in.approve:
         raise _refused("single", f"{agent.name} has on_enter behind a handoff that needs a yes")
-    heading = "" if part.resolved.team else f"# {agent.name}: {agent.description}\n"
-    return Role(part.name, code.prompt, code.on_enter, heading, part.way_in)
+    if nested := part.resolved.team:
+        return Role(part.name, nested._prompt, code.on_enter, "", part.way_in)
+    return Role(part.name, code.prompt, code.on_enter, f"# {agent.name}: {agent.description}\n", part.way_in)
 
 
 def _give_tools(member: Member, agents: list[Part]) -> None:

@@ -43,7 +43,7 @@ _ENTRIES: dict[type, dict[str, Level]] = {
     log.Resumed: _fields("text"),
     log.Apology: _fields("text"),
     log.AppEvent: _fields("", "call tool outcome", "text arguments parts"),
-    log.AssistantMessage: _fields("text author holder output cut inner calls", "seconds implied relayed"),
+    log.AssistantMessage: _fields("text author holder output sources cut inner calls", "seconds implied relayed"),
     log.Partial: _fields("text"),
     log.Stop: _fields("text"),
     log.Notice: _fields("text dropped carried for_customer"),
@@ -64,12 +64,12 @@ _ENTRIES: dict[type, dict[str, Level]] = {
 }
 _EVENTS: dict[type, dict[str, Level]] = {
     events.Text: _fields("agent text branch"),
-    events.Message: _fields("seq agent text answer branch"),
+    events.Message: _fields("seq agent text answer branch sources"),
     events.Shown: _fields("seq agent tool text"),
     events.Notice: _fields("", "seq text"),
     events.Retry: _fields("agent wait branch", "", "reason"),
     events.Turn: _fields(
-        "seq thread_id status agent reply text output pending",
+        "seq thread_id status agent reply text output sources pending",
         "notices path model_calls input_tokens output_tokens cached_tokens cost error",
     ),
     events.Handoff: _fields("", "seq source target reason branch", "task"),
@@ -207,7 +207,7 @@ class Audience:
         if isinstance(shown, log.AssistantMessage | log.Stop) and shown.branch and self.level < Level.WORKERS:
             shown.text = ""
             if isinstance(shown, log.AssistantMessage):
-                shown.output = None
+                shown.output, shown.sources = None, []
         return shown
 
     def _call(self, call: Call, hidden: bool) -> Call:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-from swarm.events import Event, Status, Turn
+from swarm.events import Event, Message, Status, Turn
 from swarm.log.entries import (
     BLOCKED_MESSAGE,
     MAIN,
@@ -125,8 +125,14 @@ def outcome_of(thread_id: str, turn: list[Entry], seq: int = 0) -> Turn:
         error=end.error,
         notices=[entry.text for entry in _since_staff(turn) if isinstance(entry, Notice)],
         output=typed.output if end.status == "done" and (typed := typed_answer(turn)) else None,
+        sources=sources_of(said),
         seq=seq,
     )
+
+
+def sources_of(said: Iterable[Entry | Message]) -> list[dict[str, Any]]:
+    cited = {one["number"]: dict(one) for entry in said for one in getattr(entry, "sources", ())}
+    return [cited[number] for number in sorted(cited)]
 
 
 def typed_answer(turn: list[Entry]) -> AssistantMessage | None:
@@ -175,6 +181,7 @@ def messages_in(rows: Sequence[EntryRow], audience: Audience = STAFF) -> list[di
             branch = {"branch": entry.branch} if entry.branch != MAIN else {}
             head = {"role": "assistant", "content": entry.text, "agent": entry.speaker, "turn": number}
             message = head | message | branch | {"time": timestamp(row.at)} | attachments_of(entry)
+            message |= {"sources": sources} if (sources := sources_of([entry])) else {}
             if audience.is_staff:
                 messages += _for_staff(message, entry)
             elif message["content"] or message.keys() & {"attachments", "tool_calls", "tool_call_id"}:

@@ -17,6 +17,7 @@ from swarm.log.entries import (
     Label,
     Notice,
     Partial,
+    Passages,
     Pause,
     PersonMessage,
     StaffNote,
@@ -33,7 +34,7 @@ from swarm.log.entries import (
 from swarm.log.stored import EntryRow
 from swarm.log.views.reading import attachments_of, by_turn, outcome_of
 from swarm.support.calls import Call
-from swarm.support.text import to_json
+from swarm.support.text import plural, to_json
 
 _REASONS = {
     "handoff": "",
@@ -128,6 +129,8 @@ def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:
             return step | {"kind": "blocked"}
         case AppEvent():
             return step | ({"tool": entry.tool, "outcome": entry.outcome} if entry.call else {})
+        case Passages():
+            return step | {"passages": entry.passages}
         case Apology():
             return step
         case Stop() | Failure() | Summary() | Partial() | Pause(needs="input") | HeldMessage() | PersonMessage():
@@ -151,6 +154,9 @@ def _describe(step: dict[str, Any]) -> tuple[str, str]:
     if kind == "tool":
         outcome = "" if step["outcome"] == "ok" else f" {step['outcome']}"
         return f"{step['tool']}({show_arguments(step['arguments'])}){outcome}", step["text"]
+    if kind == "passages":
+        shown = ", ".join(f"[{one['number']}] {one['file'] or one['title']}" for one in step["passages"])
+        return f"{agent} is shown {plural(len(step['passages']), 'passage')}", shown
     if kind == "approval":
         return f"{step['tool']} approved", f"with {show_arguments(step['arguments'])}" if "arguments" in step else ""
     if kind == "model":

@@ -6,7 +6,7 @@ from functools import partial
 
 from swarm.graph.calls.allowed import refusals, spent_budget, stop
 from swarm.graph.checks.guardrails import may_read
-from swarm.graph.context import attached, prompt, view
+from swarm.graph.context import attached, knowledge, prompt, view
 from swarm.graph.context.briefing import briefing
 from swarm.graph.context.summary import compact, has_long_talk
 from swarm.graph.members.model.hooks import through_hooks
@@ -17,7 +17,7 @@ from swarm.log.entries import MAIN, AssistantMessage, Entry, Notice, parts_in
 from swarm.models.base import Model, ModelReply, Request
 from swarm.models.retry import Rejected, Unusable
 from swarm.support.errors import ContextOverflow, ModelError
-from swarm.support.text import clean, estimate_tokens, to_json
+from swarm.support.text import clean, clip, estimate_tokens, to_json
 
 SMALLEST_WINDOW = 400
 _CUT = {"length": "at the model's length limit", "filter": "by the provider's content filter"}
@@ -34,12 +34,13 @@ class ModelStep(Step):
         self.retrier.on_retry = self._announce_retry
         self.retrier.over_budget = lambda used: bool(spent_budget(member, branch, self.journal.state.turn.usage + used))
         model, reply, entry = await self._ask_any_model()
-        self._announce(self.screen.rest())
+        self._announce(self.screen.rest(), last=True)
         for call in reply.calls:
             call.name = member.edges[call.name].tool.name if call.name in member.edges else call.name
         entry.text, entry.calls = self._words(reply), reply.calls
         entry.usage, entry.seconds = self.retrier.take_usage(), self.seconds
-        if self.shown and self.member.hooks.around_model and "".join(self.shown).strip() != clean(entry.text).strip():
+        streamed = self.written or "".join(self.shown)
+        if self.shown and self.member.hooks.around_model and streamed.strip() != clean(entry.text).strip():
             self._announce_retry("a hook changed its reply", 0)
         if member.output and not reply.calls:
             entry.output, _ = member.output.read(entry.text)
@@ -123,12 +124,14 @@ class ModelStep(Step):
         tools = decision.tools if decision else list(allowed.tools.values())
         notes = await prompt.readable_notes(member, self.journal)
         facts = await prompt.recalled_facts(member, self.branch, self.journal, window)
+        passages = await knowledge.preface(self.roster, member, self.branch, self.journal)
         notes = {name: text for name, text in notes.items() if await may_read(member, self.journal, text)}
         facts = [fact for fact in facts if await may_read(member, self.journal, fact)]
         newest = attached.newest(state.entries, model.sight, window // 2) if state.has_parts else {}
 
         def room() -> tuple[list[tuple[int, str]], int]:
             prefaces = prompt.prefaces(member, state, notes, facts, window)
+            prefaces += [(0, clip(passages, window * 2))] if passages else []
             fixed = "".join([system, *(text for _, text in prefaces), to_json(tools)])
             return prefaces, max(window - estimate_tokens(fixed) - sum(newest.values()), window // 4)
 
