@@ -18,6 +18,7 @@ from langgraph.types import interrupt
 
 from swarm import Agent, Runtime, Team, open_chat
 from swarm.server.a2a.tasks import StoredTask
+from swarm.server.access.caller import Caller
 from swarm.support.calls import new_id
 from swarm.testing import ScriptedModel, call, transfer
 from tests.helpers.common import until
@@ -213,7 +214,7 @@ def test_a_task_is_working_while_it_waits_for_another_server_to_take_it_up(serve
     until(lambda: provider.requests)
     first.stop()
     with Runtime(shop(), db="served.db") as runtime:
-        stored = StoredTask.at(runtime, task.context_id, 1, runtime.store.get(task.context_id).owner)
+        stored = StoredTask.at(runtime, task.context_id, 1, Caller(runtime.store.get(task.context_id).owner))
         assert (stored.thread.status, stored.state) == ("cancelled", TaskState.TASK_STATE_WORKING)
     second = serve(shop())
     until(lambda: get(second, task.id).status.state == TaskState.TASK_STATE_COMPLETED)
