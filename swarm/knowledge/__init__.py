@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+WORDS_ALONE = "The knowledge is searched by its words alone, since the encoder cannot be loaded."
+
 
 class Passage(NamedTuple):
     """`file` is its document's path within the folder, and `url` where a customer can read that."""

@@ -46,6 +46,7 @@ def test_each_turn_prints_one_json_line_and_its_status_sets_the_exit_code(swarm,
         "error": None,
         "notices": [],
         "output": None,
+        "sources": [],
     }
     assert "no interrupted or paused turn" in swarm("finish", "t", code=2).stderr
 

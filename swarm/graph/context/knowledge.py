@@ -11,7 +11,7 @@ from swarm.graph.journal import Journal
 from swarm.graph.roster import Member, Roster
 from swarm.graph.user_code.conditions import why_closed
 from swarm.graph.user_code.hooks import HookFailed, consult, name_of
-from swarm.knowledge import Passage
+from swarm.knowledge import WORDS_ALONE, Passage
 from swarm.log.citations import shown_in
 from swarm.log.entries import AppEvent, Entry, Notice, Passages, Task, Transfer, is_users_message
 from swarm.log.turn_state import Branch
@@ -113,13 +113,21 @@ async def _retrieve(
     roster: Roster, member: Member, journal: Journal, source: Source, query: str, earlier: list[str]
 ) -> list[Passage]:
     if isinstance(source, Path):
-        from swarm.knowledge.folder import search_folder
+        from swarm.knowledge.folder import folder_at
 
-        return await in_thread(partial(search_folder, source, roster.team.embedding_model, query, earlier))
+        folder = folder_at(source, roster.team.embedding_model)
+        passages = await in_thread(partial(folder.search, query, earlier))
+        if folder.no_encoder and not any(entry.text == WORDS_ALONE for entry in _notices(journal)):
+            journal.add(Notice(text=WORDS_ALONE, detail=folder.no_encoder))
+        return passages
     given = await consult(journal, source, member.limits["tool_seconds"], query, reader=member.name)
     if not isinstance(given, list | tuple):
         raise HookFailed(f"{name_of(source)} gave {given!r:.80}, not a list of passages")
     return [_passage(one, source) for one in given]
+
+
+def _notices(journal: Journal) -> list[Notice]:
+    return [entry for turn in journal.state.turns for entry in turn.entries if isinstance(entry, Notice)]
 
 
 def _passage(given: Any, source: Source) -> Passage:

@@ -5,13 +5,14 @@ import stat
 import threading
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain, count, repeat
 from pathlib import Path
 from typing import Annotated
 
 from swarm.documents.readers import Unreadable, read_document
 from swarm.support.errors import ToolError
 from swarm.support.files import path_in, setting
-from swarm.support.passage_index import Passage, PassageIndex
+from swarm.support.passage_index import PassageIndex
 from swarm.support.terms import words_in
 from swarm.support.text import shorten
 
@@ -34,7 +35,7 @@ def search_files(query: Annotated[str, "A few keywords."]) -> str:
     rows = _index(folder).search(query[:1000])
     if not rows:
         return f'Nothing in the files matches "{shorten(query, 100)}". Try other keywords.'
-    return "\n\n".join(f"Source: {path}, line {line}\n{' '.join(text.split())}" for (path, line, text), _ in rows)
+    return "\n\n".join(f"Source: {path}, line {line}\n{' '.join(text.split())}" for path, line, text in rows)
 
 
 class _Index:
@@ -43,19 +44,26 @@ class _Index:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._lock = threading.Lock()
-        self._passages = PassageIndex()
+        self._words = PassageIndex()
+        self._passages: dict[int, tuple[str, int, str]] = {}  # each one's file, line and text
+        self._numbers: dict[Path, list[int]] = {}
+        self._unused = count()
         self._known: dict[Path, tuple[tuple[int, ...], int]] = {}  # each file's stat, and its size if it has text
 
-    def search(self, query: str) -> list[tuple[Passage, float]]:
+    def search(self, query: str) -> list[tuple[str, int, str]]:
         with self._lock:
             self._refresh()
-            return self._passages.search(query, _RESULTS)
+            scores = self._words.scores(query)
+            best = sorted(scores, key=lambda number: (-scores[number], self._passages[number]))
+            return [self._passages[number] for number in best[:_RESULTS]]
 
     def _refresh(self) -> None:
         present = dict(_files(self._folder))
         for path, (stamp, _) in list(self._known.items()):
             if present.get(path) != stamp:
-                self._passages.put(path, "", [])
+                self._words.remove(self._numbers[path])
+                for number in self._numbers.pop(path):
+                    del self._passages[number]
                 del self._known[path]
         total = sum(size for _, size in self._known.values())
         for path in sorted(present.keys() - self._known.keys()):
@@ -64,7 +72,11 @@ class _Index:
             if (total := total + size) > _MAX_FOLDER_BYTES:
                 raise ToolError("The folder in SWARM_FILES has over 200 MB of text. The user can name a smaller one.")
             name = path.relative_to(self._folder).as_posix().encode(errors="replace").decode()
-            self._passages.put(path, name.removesuffix(path.suffix), [Passage(name, *one) for one in _passages(text)])
+            new = {next(self._unused): (name, *one) for one in _passages(text)}
+            titles = chain([name.removesuffix(path.suffix)], repeat(""))  # The file's name finds its first passage.
+            self._words.add((number, f"{next(titles)} {one[2]}") for number, one in new.items())
+            self._passages |= new
+            self._numbers[path] = list(new)
             self._known[path] = present[path], size
 
 
@@ -78,11 +90,11 @@ def _files(folder: Path) -> Iterator[tuple[Path, tuple[int, ...]]]:
 
     Symbolic links are skipped: they could lead outside the folder, and a target inside it is listed anyway.
     """
-    count = 0
+    seen = 0
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
         for path in (Path(parent, name) for name in names if not name.startswith(".")):
-            if (count := count + 1) > MAX_FILES:
+            if (seen := seen + 1) > MAX_FILES:
                 raise ToolError(f"The folder in SWARM_FILES has over {MAX_FILES:,} files. Name a smaller one.")
             try:
                 status = path.lstat()
