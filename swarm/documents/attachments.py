@@ -7,12 +7,13 @@ import re
 import stat
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from swarm.documents.asides import Asides, pages_only
+from swarm.documents.pictures import MAX_PICTURE_BYTES, picture_type, read_pictures
 from swarm.documents.readers import PDF, TEXT, WORD, Unreadable, read_document
 from swarm.support.errors import UsageError
 from swarm.support.secrets import redact
@@ -21,13 +22,6 @@ from swarm.support.text import clean
 MAX_BYTES = 10_000_000
 MAX_FILES = 10
 MAX_MESSAGE_BYTES = 20_000_000
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a.{0,7}[\x00-\x08]",  # its sizes follow, which tells it from a text about GIFs
-    "image/webp": rb"RIFF....WEBPVP8",
-}
-PICTURES = tuple(_SIGNATURES)
 FILE_BLOCKS = ("image", "image_url", "audio", "video", "file", "document", "text-plain")
 _UNNAMED = {PDF: "document.pdf", WORD: "document.docx", TEXT: "text.txt"}
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://|data:", re.IGNORECASE)
@@ -38,6 +32,7 @@ class Attachment:
     """A file that `read` has accepted. A document has `text`, and a PDF `pages`.
 
     `aside` and `hidden` are the other text in its bytes, as `Asides` finds it. With `partly_read` there is more.
+    `following` are the further pages or pieces of a picture, which `read_all` makes into files of their own.
     """
 
     data: bytes = field(repr=False)
@@ -48,6 +43,7 @@ class Attachment:
     aside: str = field(default="", repr=False)
     hidden: str = field(default="", repr=False)
     partly_read: bool = False
+    following: tuple["Attachment", ...] = ()
 
     @property
     def shown_text(self) -> str:
@@ -106,7 +102,10 @@ def read_all(items: Iterable[Attachable]) -> tuple[Attachment, ...]:
     for item in items:
         if len(files) == MAX_FILES:
             raise UsageError(f"A message takes {MAX_FILES} files at most.")
-        files.append(read(item))
+        file = read(item)
+        files += [replace(file, following=()), *file.following]
+        if len(files) > MAX_FILES:
+            raise UsageError(f"A message takes {MAX_FILES} files at most, and each page of a picture counts as one.")
         if sum(len(file.data) for file in files) > MAX_MESSAGE_BYTES:
             raise UsageError(f"The files of one message may take {MAX_MESSAGE_BYTES // 10**6} MB at most.")
     return tuple(files)
@@ -114,10 +113,6 @@ def read_all(items: Iterable[Attachable]) -> tuple[Attachment, ...]:
 
 def stock_name(media_type: str) -> str:
     return _UNNAMED.get(media_type) or f"picture.{media_type.removeprefix('image/')}"
-
-
-def picture_type(data: bytes) -> str | None:
-    return next((kind for kind, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), None)
 
 
 def content_of(block: Mapping[str, Any]) -> tuple[str, bytes] | None:
@@ -146,25 +141,36 @@ def _read_file(path: str) -> bytes:
         if not stat.S_ISREG(status.st_mode):
             what = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
             raise UsageError(f'"{path}" is {what}, so it cannot be attached.')
-        _check_size(path, status.st_size)
         with file.open("rb") as stream:
-            return stream.read(MAX_BYTES + 1)
+            _check_size(path, stream.peek(), status.st_size)
+            return stream.read(MAX_PICTURE_BYTES + 1)
     except (OSError, ValueError, RuntimeError) as error:
         raise UsageError(f'"{path:.200}" cannot be attached: {getattr(error, "strerror", None) or error}.') from None
 
 
-def _check_size(name: str, size: int) -> None:
-    if size > MAX_BYTES:
-        raise UsageError(f'"{name}" is larger than the limit of {MAX_BYTES // 10**6} MB for a file.')
+def _check_size(name: str, start: bytes, size: int) -> None:
+    most, kind = (MAX_PICTURE_BYTES, "picture") if picture_type(start) else (MAX_BYTES, "file")
+    if size > most:
+        raise UsageError(f'"{name}" is larger than the limit of {most // 10**6} MB for a {kind}.')
+
+
+def _from_picture(name: str, data: bytes) -> Attachment:
+    pictures, files = read_pictures(data), []
+    for number, (fitted, kind) in enumerate(pictures, 1):
+        path = Path(name or stock_name(kind))
+        place = f" ({number} of {len(pictures)})" if len(pictures) > 1 else ""
+        ending = path.suffix if kind == picture_type(data) else Path(stock_name(kind)).suffix
+        files.append(Attachment(fitted, kind, f"{path.stem}{place}{ending}"))
+    return replace(files[0], following=tuple(files[1:]))
 
 
 def _from_bytes(name: str, data: bytes) -> Attachment:
     name = "".join(filter(str.isprintable, re.split(r"[/\\]", clean(name))[-1])).strip()[-100:]
     called = name or "attachment"
-    _check_size(called, len(data))
-    if kind := picture_type(data):
-        return Attachment(data, kind, name or stock_name(kind))
+    _check_size(called, data, len(data))
     try:
+        if picture_type(data):
+            return _from_picture(name, data)
         kind, text, pages, _ = document = read_document(data)
     except Unreadable as reason:
         raise UsageError(f'"{called}" {reason}.') from None

@@ -26,6 +26,7 @@ from swarm.log.closing import TAKEN_OVER
 from swarm.log.entries import AppEvent, Changed, Entry, Outcome, Pause, ShownResult, Started, ToolResult
 from swarm.log.state import thread_changes
 from swarm.log.turn_state import Branch
+from swarm.support.background import in_thread
 from swarm.support.calls import Call
 from swarm.support.errors import ToolError, UsageError
 from swarm.support.secrets import redact, redact_error, remember_keys
@@ -67,7 +68,9 @@ async def run_tool(roster: Roster, job: dict[str, Any], journal: Journal) -> dic
             return [Pause(text=given.text, arguments=call.arguments, needs="input", on_message="answer", **about)]
         entry = result_of(member, branch, call, outcome, given)
         if isinstance(given.text, Illustrated):
-            entry.parts = [as_part(journal, picture) for picture in given.text.pictures]
+            pictures, left_out = await in_thread(given.text.read)
+            entry.parts = [as_part(journal, picture) for picture in pictures]
+            entry.text = "\n".join([entry.text, *left_out])
         entry.seconds = round(time.monotonic() - began, 3)
         # A tool that timed out may still be changing its copy of the thread.
         if outcome != "unknown" and (member.tools[call.name].access == "write" or given.values or given.notes):

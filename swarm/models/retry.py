@@ -11,7 +11,7 @@ from functools import partial
 from swarm import telemetry
 from swarm.models.base import Listener, Model, ModelReply, Request, Tokens
 from swarm.models.faults import Fault
-from swarm.models.media import File, Showing
+from swarm.models.media import MOST_GUESSES, File, Showing
 from swarm.models.reasoning import STAMP, stamp_of
 from swarm.models.reply_text.draft import Draft, has_unread_call
 from swarm.support.calls import Usage
@@ -79,7 +79,7 @@ class Retrier:
                 attempt = partial(self._attempt, model, asked, showing, deadline if failures else None, bad > 0)
                 reply = await _traced(model, asked, attempt)
             except Fault as fault:
-                if fault.sort == "adapted" and (adapted := adapted + 1) < 10:
+                if fault.sort == "adapted" and (adapted := adapted + 1) < 10 + (2 * MOST_GUESSES if showing else 0):
                     self.on_retry(str(fault), 0)
                     continue
                 wait = max(FIRST_WAIT * 2**failures * random.uniform(0.8, 1), fault.wait or 0)
@@ -134,7 +134,7 @@ class Retrier:
                 reply = await _send(model, sent, on_text)
         except Fault as fault:
             if showing and showing.blames(fault):
-                raise Fault("adapted", f"the request is sent again without its pictures or PDFs ({fault})") from None
+                raise Fault("adapted", f"the request is sent again without some of its files ({fault})") from None
             raise
         except TimeoutError:
             message = f"no reply came in {patience:g} seconds (for a slow model, raise SWARM_MODEL_TIMEOUT)"

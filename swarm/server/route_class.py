@@ -25,6 +25,7 @@ from swarm.support.errors import UsageError
 MAX_BODY_BYTES = 8_000_000
 # Room for the files of two full messages as base64, since most clients send earlier ones again.
 MAX_BODY_BYTES_WITH_FILES = 64_000_000
+MAX_UPLOAD_BYTES = 45_000_000  # of files that fit in such a body, before pictures are scaled
 MAX_OPEN_BODY_BYTES = 1_000_000
 BODY_SECONDS = 30
 _BASE64 = re.compile(rb'(?:;base64,|"(?:data|file_data|value|raw|bytes)": ?")([A-Za-z0-9+/=\\]{100,})')

@@ -15,7 +15,9 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from swarm.documents.attachments import MAX_BYTES, MAX_FILES, Attachment, content_of, picture_type, read
+from swarm.documents.attachments import MAX_FILES, Attachment, content_of, read_all
+from swarm.documents.pictures import picture_type
+from swarm.support.errors import UsageError
 from swarm.support.text import to_json
 
 MOST_ITEMS = 100_000  # of one generator
@@ -27,7 +29,18 @@ _TEXT_BLOCK = {"type", "text", "id", "index", "annotations", "extras", "cache_co
 class Illustrated(str):
     """The text of a result that has pictures too. It is a `str`, so that hooks and adapters pass it on as it is."""
 
-    pictures: tuple[Attachment, ...] = ()
+    pictures: tuple[bytes, ...] = ()
+
+    def read(self) -> tuple[list[Attachment], list[str]]:
+        """The pictures as a model takes them, and a line for each that is left out. This is slow, so use a thread."""
+        files: tuple[Attachment, ...] = ()
+        left_out = []
+        for data in self.pictures:
+            try:
+                files = read_all([*files, data])
+            except UsageError as reason:
+                left_out.append(f"[picture left out: {reason}]")
+        return list(files), left_out
 
 
 def joined(texts: list[str], separator: str = "\n") -> str:
@@ -45,10 +58,8 @@ def as_picture(data: bytes) -> str | None:
     """None if the bytes are not a picture."""
     if not picture_type(data):
         return None
-    if len(data) > MAX_BYTES:
-        return f"[picture left out: it is larger than {MAX_BYTES // 10**6} MB]"
     text = Illustrated("[picture]")
-    text.pictures = (read(data),)
+    text.pictures = (data,)
     return text
 
 
@@ -101,7 +112,7 @@ class _JsonConverter:
         if value is None or isinstance(value, str | int | float):
             return value
         if isinstance(value, bytes | bytearray):
-            return "[picture: not shown]" if picture_type(bytes(value[:16])) else value.decode(errors="replace")
+            return "[picture: not shown]" if picture_type(bytes(value[:64])) else value.decode(errors="replace")
         if id(value) in self._open:
             return _label(value)
         self._open.add(id(value))

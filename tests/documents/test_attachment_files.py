@@ -19,14 +19,11 @@ from tests.helpers.sample_files import pdf, png, word, zipped
     ("data", "media_type", "text"),
     [
         (png(), "image/png", ""),
-        (b"\xff\xd8\xff\xe0\0\x10JFIF", "image/jpeg", ""),
-        (b"GIF89a\x01\0\x01\0\0", "image/gif", ""),
-        (b"RIFF\x1a\0\0\0WEBPVP8L", "image/webp", ""),
         (pdf("One", "Two"), readers.PDF, "One\n\nTwo"),
         (word("One", "Two &amp; three"), readers.WORD, "One\nTwo & three"),
         (b"<svg onload='x()'/>", "text/plain", "<svg onload='x()'/>"),
     ],
-    ids=range(7),
+    ids=range(4),
 )
 def test_the_type_comes_from_the_content(data, media_type, text):
     file = read(("../a\x1b.jpg", data))
@@ -82,7 +79,7 @@ def test_limits_are_checked_before_anything_is_read_or_unpacked(tmp_path, monkey
         ([tmp_path / "huge"], "10 MB"),
         ([word("a" * 2000)], "unpacks to more"),
         ([png()] * 11, "10 files"),
-        ([png().ljust(attachments.MAX_BYTES)] * 3, "20 MB"),
+        ([b"a" * attachments.MAX_BYTES] * 3, "20 MB"),
         ("photo.png", "is a list"),
     ]:
         with pytest.raises(UsageError, match=reason):

@@ -12,8 +12,10 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import interrupt
 from mcp import types
+from PIL import Image
 
 from swarm import Agent, Team, build_graph
+from swarm.documents.attachments import Attachment, read
 from swarm.guardrails import redact
 from swarm.storage.store import Store
 from swarm.support.errors import NotFound, UsageError
@@ -21,7 +23,7 @@ from swarm.tools.mcp.offers import text_of
 from tests.helpers.common import KEY
 from tests.helpers.provider import files_of, hand, refuse, tool
 from tests.helpers.rig import agent, desk_team, solo, watch
-from tests.helpers.sample_files import b64, pdf, png, word
+from tests.helpers.sample_files import b64, pdf, picture_file, png, word
 
 DENT = ("dent.png", png())
 
@@ -184,6 +186,48 @@ def test_a_refusal_is_learnt_but_one_bad_picture_blinds_no_model(provider, opene
     assert (len(provider.requests), shows(provider.requests[-1], png(1))) == (3, tries_the_next)
 
 
+@pytest.mark.parametrize("bad", [{0}, {1}, {2}, {0, 2}], ids=str)
+def test_a_refused_picture_takes_no_other_with_it_and_is_looked_for_once(provider, opened, bad):
+    def shown():
+        return {shade for shade in range(3) if shows(provider.requests[-1], png(shade))}
+
+    provider.rule = lambda seen: any(shows(seen, png(one)) for one in bad) and refuse(400, "Could not process image")
+    chat = opened(solo())
+    assert len(chat.send("Look", attach=map(png, range(3))).notices) == len(bad)
+    requests = len(provider.requests)
+    chat.send("Again")
+    assert (shown(), len(provider.requests)) == ({0, 1, 2} - bad, requests + 1)
+
+
+def test_pictures_that_are_too_much_together_are_still_shown_alone(provider, opened):
+    provider.rule = lambda seen: len(seen.files) > 1 and refuse(413, "Request too large")
+    chat = opened(solo())
+    chat.send("Look", attach=[png(0), png(1)])
+    chat.undo()
+    assert chat.send("Look", attach=[png(1)]).notices == [] and shows(provider.requests[-1], png(1))
+
+
+def test_a_picture_that_was_stored_as_it_came_is_sent_as_providers_take_it(provider, opened):
+    tall = picture_file(Image.new("L", (20, 9000)), "PNG")
+    stored_before = [Attachment(tall, "image/png", "tall.png"), Attachment(png()[:40], "image/png", "cut.png")]
+    turn = opened(solo()).send("Look", attach=stored_before)
+    assert turn.notices == ['test-model cannot see "cut.png", and was given only its name.']
+    assert shows(provider.requests[0], read(tall).data) and not shows(provider.requests[0], tall)
+
+
+def test_a_tools_pictures_are_converted_and_a_damaged_one_is_named(provider, opened):
+    scan = picture_file(Image.new("L", (9, 9)), "TIFF", description="Secret place")
+
+    def chart():
+        """Draw."""
+        return [png()[:40], scan]
+
+    provider.script(clerk=[tool("chart")])
+    opened(solo(chart)).send("Draw")
+    assert shows(provider.requests[-1], read(scan).data) and "is a damaged picture" in provider.requests[-1].text
+    assert b"Secret place" not in stored()
+
+
 def test_a_refused_pdf_becomes_its_text_and_pictures_stay(provider, opened):
     complaint = "Invalid value: 'file'. Supported values are: 'text' and 'image_url'."
     provider.rule = lambda seen: any("file" in part for part in seen.files) and refuse(400, complaint)
@@ -228,7 +272,7 @@ def compiled(answer):
 
 
 def test_a_compiled_agent_sees_pictures_and_its_pauses_do_not_store_them_again(provider, opened):
-    picture = png() + os.urandom(50_000)
+    picture = picture_file(Image.frombytes("L", (250, 200), os.urandom(50_000)), "PNG")
 
     def asks(seen):
         if "Again" in seen:

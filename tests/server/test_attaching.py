@@ -12,6 +12,7 @@ from swarm.terminal.output import Output
 from swarm.terminal.repl.commands import handle
 from swarm.terminal.session import Flags, Session
 from tests.helpers.front_desk import desk
+from tests.helpers.sample_files import png
 from tests.helpers.serving import ANN, BOB, KIM, Replica
 
 PNG = base64.b64decode(
@@ -81,7 +82,7 @@ def test_a_history_keeps_its_pictures_and_another_picture_is_another_message(ser
     later = [{"role": "assistant", "content": "A dot."}, {"role": "user", "content": "Its colour?"}]
     server.post("chat/completions", messages=[user(picture()), *later])
     assert encoded(PNG) in str(provider.requests[0].files)
-    for data in (PNG + b"1", PNG + b"1", PNG + b"2"):
+    for data in (png(1), png(1), png(2)):
         server.post("chat/completions", headers={"x-openwebui-chat-id": "c"}, messages=[user(picture(data))])
     assert names(server.runtime.chat("c")) == [["picture.png"]] * 2
 

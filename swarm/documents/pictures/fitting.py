@@ -5,7 +5,7 @@ import math
 from contextlib import suppress
 from typing import cast
 
-from pi_heif import register_heif_opener
+from pi_heif import register_heif_opener  # type: ignore[import-untyped]
 from PIL import ExifTags, Image, ImageCms, ImageOps, ImageStat
 
 from swarm.documents.pictures import Picture, picture_type
@@ -20,7 +20,7 @@ _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "AVIF", "HEIF", "TIFF", "BMP")
 _SCREEN_WIDTH, _OVERLAP = 320, 60
 
 register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
-Image.MAX_IMAGE_PIXELS = 260_000_000  # Pillow's own limit would refuse a phone's photo of 200 megapixels.
+Image.MAX_IMAGE_PIXELS = 250_000_000  # Pillow's own limit would refuse a phone's photo of 200 megapixels.
 
 
 def fitted(data: bytes) -> list[Picture]:
@@ -84,7 +84,7 @@ def _needs_no_change(image: Image.Image) -> bool:
 
 def _orientation(image: Image.Image) -> int:
     with suppress(Exception):  # Damaged metadata does not spoil the pixels.
-        if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in range(2, 9):
+        if (orientation := image.getexif().get(ExifTags.Base.Orientation, 1)) in range(2, 9):
             return int(orientation)
     return 1
 
@@ -95,7 +95,7 @@ def _is_long(image: Image.Image) -> bool:
 
 
 def _pieces(image: Image.Image) -> list[Image.Image]:
-    if not _is_long(image):
+    if not _is_long(image) or _orientation(image) != 1:
         return [image]
     count = min(math.ceil(image.height / max(2 * image.width, 2000)), MOST_PIECES)
     step = math.ceil(image.height / count)
@@ -111,9 +111,9 @@ def _scaled_size(image: Image.Image) -> tuple[int, int]:
 def _scaled(image: Image.Image) -> Image.Image:
     """A copy that is small enough and upright, with 8 bits for each colour."""
     orientation, size = _orientation(image), _scaled_size(image)
-    across, down = image.info.get("dpi", (0, 0))
+    across, down = map(float, image.info.get("dpi", (0, 0)))
     if image.mode == "1" and down and 1.5 < across / down < 2.5:  # A fax's dots are twice as tall as they are wide.
-        size = (max(round(size[0] * down / across), 1), size[1])
+        size = (size[0], min(round(size[1] * across / down), LONGEST_SIDE))
     if image.mode.startswith(("I", "F")):  # Pillow would make every shade above 255 white.
         image = image.convert("F")
         brightest = cast(float, image.getextrema()[1])

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from swarm.documents.attachments import PICTURES, Attachment
+from swarm.documents.attachments import Attachment
+from swarm.documents.pictures import PICTURES
 from swarm.documents.readers import PDF
 from swarm.graph.journal import Journal
 from swarm.log.entries import Entry, Notice, Part, parts_in

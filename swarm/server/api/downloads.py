@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Response
 
-from swarm.documents.attachments import picture_type
+from swarm.documents.pictures import picture_type
 from swarm.server.access.caller import Role
 from swarm.server.access.ownership import messages_for
 from swarm.server.dependencies import CurrentCaller, CurrentService, View

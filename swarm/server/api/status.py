@@ -6,13 +6,14 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from swarm.documents.attachments import MAX_BYTES, MAX_FILES, MAX_MESSAGE_BYTES, PICTURES
+from swarm.documents.attachments import MAX_BYTES, MAX_FILES, MAX_MESSAGE_BYTES
+from swarm.documents.pictures import MAX_PICTURE_BYTES, PICTURES
 from swarm.server.access.ownership import audience_of
 from swarm.server.bodies import json_response
 from swarm.server.dependencies import CurrentCaller, CurrentService, current_operator
 from swarm.server.errors import HttpError
 from swarm.server.openapi import answers, shapes
-from swarm.server.route_class import GuardedRoute
+from swarm.server.route_class import MAX_UPLOAD_BYTES, GuardedRoute
 from swarm.storage.stats import stats_of
 from swarm.support.background import in_thread
 from swarm.support.errors import SwarmError
@@ -43,6 +44,7 @@ async def openapi(request: Request) -> Response:
 async def describe_team(service: CurrentService, caller: CurrentCaller) -> Response:
     runtime, team = service.runtime, service.runtime.team
     limits = {"bytes": MAX_BYTES, "files": MAX_FILES, "message_bytes": MAX_MESSAGE_BYTES, "pictures": PICTURES}
+    limits |= {"picture_bytes": MAX_PICTURE_BYTES, "upload_bytes": MAX_UPLOAD_BYTES}
     takes = {"memory": has_memory(team), "attachments": limits}
     if caller.customer:
         return json_response({"name": team.name, "user": caller.customer} | takes)

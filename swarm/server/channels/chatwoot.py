@@ -10,7 +10,7 @@ from typing import Any, Self
 import httpx2
 from pydantic import BaseModel, ValidationError
 
-from swarm.documents.attachments import MAX_BYTES
+from swarm.documents.pictures import MAX_PICTURE_BYTES
 from swarm.server.channels.channel import Channel, Holder, Incoming
 from swarm.server.channels.courier import Undeliverable
 from swarm.storage.deliveries import TO_AGENTS, TO_STAFF
@@ -114,8 +114,8 @@ class Chatwoot(Channel):
         async with client.stream("GET", address) as reply:
             async for block in reply.raise_for_status().aiter_bytes():
                 data += block
-                if len(data) > MAX_BYTES:
-                    raise UsageError(f"A file may take {MAX_BYTES // 10**6} MB at most.")
+                if len(data) > MAX_PICTURE_BYTES:
+                    raise UsageError(f"A file may take {MAX_PICTURE_BYTES // 10**6} MB at most.")
         return address.path.rpartition("/")[2], bytes(data)
 
     async def send(self, client: httpx2.AsyncClient, conversation: str, data: Mapping[str, Any]) -> int | None:

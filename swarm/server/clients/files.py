@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from swarm.documents.attachments import PICTURES, Attachment, content_of, read, read_all
+from swarm.documents.attachments import Attachment, content_of, read, read_all
+from swarm.documents.pictures import PICTURES
 from swarm.support.errors import UsageError
 
 Block = Mapping[str, Any]

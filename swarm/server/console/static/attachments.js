@@ -6,6 +6,7 @@ import { button, fill, h, icon, report } from "./dom.js";
 import { load, save } from "./saved.js";
 
 const megabytes = (bytes) => `${Math.round(bytes / 1e6)} MB`;
+const isPicture = (file) => /\.(png|jpe?g|jfif|gif|webp|avif|hei[cf]|tiff?|bmp)$/i.test(file.name);
 
 function encoded(file) {
   return new Promise((resolve, reject) => {
@@ -19,10 +20,12 @@ function encoded(file) {
 function check(file, chosen) {
   const limits = session.team.attachments;
   if (!file.size) throw new Error(filled(labels.fileEmpty, file));
-  if (file.size > limits.bytes) throw new Error(filled(labels.fileTooLarge, { name: file.name, limit: megabytes(limits.bytes) }));
+  const most = isPicture(file) ? limits.picture_bytes : limits.bytes;
+  if (file.size > most) throw new Error(filled(labels.fileTooLarge, { name: file.name, limit: megabytes(most) }));
   if (chosen.length >= limits.files) throw new Error(filled(labels.tooManyFiles, { limit: limits.files }));
-  if (chosen.reduce((sum, one) => sum + one.size, file.size) > limits.message_bytes) {
-    throw new Error(filled(labels.filesTooLarge, { limit: megabytes(limits.message_bytes) }));
+  const room = [...chosen, file].some(isPicture) ? limits.upload_bytes : limits.message_bytes; // The server scales pictures.
+  if (chosen.reduce((sum, one) => sum + one.size, file.size) > room) {
+    throw new Error(filled(labels.filesTooLarge, { limit: megabytes(room) }));
   }
 }
 
