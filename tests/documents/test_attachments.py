@@ -193,7 +193,7 @@ def test_a_refused_picture_takes_no_other_with_it_and_is_looked_for_once(provide
 
     provider.rule = lambda seen: any(shows(seen, png(one)) for one in bad) and refuse(400, "Could not process image")
     chat = opened(solo())
-    assert len(chat.send("Look", attach=map(png, range(3))).notices) == len(bad)
+    assert len(chat.send("Look", attach=[(f"{n}.png", png(n)) for n in range(3)]).notices) == len(bad)
     requests = len(provider.requests)
     chat.send("Again")
     assert (shown(), len(provider.requests)) == ({0, 1, 2} - bad, requests + 1)
