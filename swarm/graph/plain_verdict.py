@@ -8,7 +8,7 @@ import unicodedata
 
 _YES = (
     "yes|y|yeah|yep|yup|sure|ok|okay|approve|approved|i approve|confirm|confirmed|i confirm|go ahead|do it|proceed|"
-    "please do|of course|👍|✅|sí|si|claro|vale|sim|oui|d'accord|ja|sì|tak|ano|da|evet|kyllä|ναι|да|так|نعم|أجل|כן|"
+    "please do|of course|👍|✅|sí|si|claro|vale|sim|oui|d'accord|ja|sì|da|evet|kyllä|ναι|да|так|نعم|أجل|כן|"
     "हाँ|हां|はい|是|是的|好|好的|确认|確認|네|예"
 )
 _NO = (

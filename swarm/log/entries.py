@@ -312,6 +312,14 @@ class Wait(Entry):
 
 
 @dataclass(slots=True, kw_only=True)
+class Joined(Entry):
+    """An operator took over a paused turn at the time `since`, and has it until its last call is decided."""
+
+    kind = "joined"
+    since: float = 0
+
+
+@dataclass(slots=True, kw_only=True)
 class HeldMessage(Entry):
     """A message of the user's that starts no turn. The fields are a UserMessage's.
 
@@ -511,7 +519,20 @@ class Undo(Entry):
 KINDS: tuple[type[Entry], ...] = (
     *(Entry, UserMessage, AssistantMessage, Partial, Started, ToolResult, Transfer, Task, Pause, Answer),
     *(Resumed, Stop, Failure, Spent, Notice, Summary, SetValues, End, Undo, Changed, Suspended),
-    *(Wait, HeldMessage, PersonMessage, StaffNote, AgentNote, HandOn, Label, AppEvent, Apology, ShownResult, Passages),
+    *(
+        Joined,
+        Wait,
+        HeldMessage,
+        PersonMessage,
+        StaffNote,
+        AgentNote,
+        HandOn,
+        Label,
+        AppEvent,
+        Apology,
+        ShownResult,
+        Passages,
+    ),
 )
 
 

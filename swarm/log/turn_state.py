@@ -15,6 +15,7 @@ from swarm.log.entries import (
     Failure,
     HandOn,
     HeldMessage,
+    Joined,
     Notice,
     Outcome,
     Pause,
@@ -192,6 +193,7 @@ class TurnState:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.branches: dict[str, Branch] = {}
         self.usage = Usage()
+        self.joined = False  # an operator is talking with the user while calls wait
         self.unanswered_since: float | None = None  # how long staff have been waited for
         for entry in entries:
             self.add(entry)
@@ -213,7 +215,8 @@ class TurnState:
 
     @property
     def waits_for_staff(self) -> bool:
-        return bool(self.with_person) or any(pause.answerer == "operator" for pause in self.pauses.values())
+        for_operator = any(pause.answerer == "operator" for pause in self.pauses.values())
+        return bool(self.with_person) or self.joined or for_operator
 
     @property
     def has_open_work(self) -> bool:
@@ -227,7 +230,7 @@ class TurnState:
 
     def add(self, entry: Entry) -> None:
         decides = isinstance(entry, Answer | ToolResult)  # which is not the reply that a person owes
-        if isinstance(entry, Wait | HeldMessage | AppEvent | Pause) and entry.since and not entry.blocked_by:
+        if isinstance(entry, Wait | Joined | HeldMessage | AppEvent | Pause) and entry.since and not entry.blocked_by:
             self.unanswered_since = entry.since if entry.by else self.unanswered_since or entry.since
         elif entry.by and not (isinstance(entry, StaffNote) or (decides and self.with_person)):
             self.unanswered_since = getattr(entry, "unread_since", 0) or None
@@ -245,5 +248,9 @@ class TurnState:
             if waited and not branch.wait:  # the next wait has its own time
                 other = self.with_person
                 self.unanswered_since = other.wait.since if other and other.wait else None
+        if isinstance(entry, Joined):
+            self.joined = True
+        elif self.joined and not self.pauses:
+            self.joined, self.unanswered_since = False, None
         if entry.by and not self.unanswered_since:  # other calls may still wait
             self.unanswered_since = min((pause.since for pause in self.pauses.values() if pause.since), default=None)

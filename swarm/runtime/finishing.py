@@ -1,7 +1,7 @@
 """Carrying on a turn that is paused or was interrupted."""
 
 from swarm import events
-from swarm.graph.checks.answers import answers_in, past_guardrails, require_one_meaning
+from swarm.graph.checks.answers import answers_in, past_guardrails, require_one_meaning, require_undecided
 from swarm.graph.plain_verdict import plain_verdict
 from swarm.graph.requests import Finish, Send, digest_of
 from swarm.log import closing
@@ -14,6 +14,8 @@ from swarm.support.errors import UsageError
 async def finish(run: Run, request: Finish, asked_as: Send | None = None) -> events.Turn:
     """`asked_as` is the message that answers a question, if that is what this is."""
     journal, roster, status = run.journal, run.roster, run.status
+    if request.decisions.keys() - (journal.state.turn.pauses.keys() if status not in CLOSED else set()):
+        require_undecided(request, [row.entry for row in await run.writer.entries()], may_repeat=status == "running")
     if status in CLOSED:
         raise UsageError(f'The thread "{journal.thread_id}" has no interrupted or paused turn to finish.')
     if (request.approve or request.answer) and request.blind and status in PAUSED:
@@ -31,9 +33,14 @@ async def finish(run: Run, request: Finish, asked_as: Send | None = None) -> eve
     return await run.run_graph()
 
 
+def open_to_messages(run: Run) -> list[Pause]:
+    """The pauses that a message can act on. While an operator talks with the user, their words are for that person."""
+    turn = run.journal.state.turn
+    return list(turn.pauses.values()) if run.status in PAUSED and not turn.joined else []
+
+
 def own_approvals(run: Run) -> list[Pause]:
-    pauses = run.journal.state.turn.pauses.values() if run.status in PAUSED else ()
-    return [pause for pause in pauses if pause.on_message == "deny"]
+    return [pause for pause in open_to_messages(run) if pause.on_message == "deny"]
 
 
 def may_be_a_repeat(run: Run, text: str) -> bool:

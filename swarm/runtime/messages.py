@@ -28,7 +28,7 @@ from swarm.log.entries import (
     is_users_message,
 )
 from swarm.models.retry import Rejected
-from swarm.runtime.finishing import decide_in_words, finish, may_be_a_repeat, own_approvals
+from swarm.runtime.finishing import decide_in_words, finish, may_be_a_repeat, open_to_messages, own_approvals
 from swarm.runtime.mailbox import recovery
 from swarm.runtime.mailbox.posting import entries_of
 from swarm.runtime.turn import Run
@@ -160,7 +160,7 @@ async def _hold(run: Run, waiting: list[Mail], request: Send | None, denies: boo
     arrived += await _messages_of(run, request, turn.main.holder)
     run.journal.add(*_joined(run, arrived, time.time()))
     run.journal.add(*_not_approved(run, waiting, request) if denies else ())
-    own = [pause for pause in turn.pauses.values() if pause.on_message == "deny" and denies]
+    own = [pause for pause in turn.pauses.values() if pause.on_message == "deny" and denies and not turn.joined]
     run.journal.add(*closing.unknown_outcomes(turn), *(closing.answer(pause, False) for pause in own))
     return await run.run_graph()
 
@@ -245,8 +245,7 @@ def _waits_for_staff(run: Run) -> bool:
 
 
 def _question(run: Run) -> Pause | None:
-    pauses = run.journal.state.turn.pauses.values() if run.status in PAUSED else ()
-    return next((pause for pause in pauses if pause.on_message == "answer"), None)
+    return next((pause for pause in open_to_messages(run) if pause.on_message == "answer"), None)
 
 
 async def _informed(run: Run, waiting: list[Mail]) -> list[Mail]:
@@ -259,7 +258,7 @@ async def _informed(run: Run, waiting: list[Mail]) -> list[Mail]:
 async def _shown_at(run: Run, earliest: int) -> int:
     """The position by which the user had been shown all that waits for them, or 0 if that is not after `earliest`."""
     unshown = {pause.id for pause in run.journal.state.turn.pauses.values() if pause.answerer == "user"}
-    if run.status not in PAUSED or not unshown or earliest >= run.writer.row.last_seq:
+    if not open_to_messages(run) or not unshown or earliest >= run.writer.row.last_seq:
         return 0
     for row in await run.writer.entries(run.writer.row.last_seq):
         unshown.discard(row.stored.get("id"))

@@ -111,6 +111,11 @@ class OpenThread:
         except ThreadBusy:
             if isinstance(request, ServeMail | StopRetrying):
                 return None
+            if isinstance(request, Finish) and request.decisions:  # A colleague's decision may be what is running.
+                from swarm.graph.checks.answers import require_undecided
+
+                rows = await background.in_thread(lambda: self._rows(last_turns=1))
+                require_undecided(request, [row.entry for row in rows], may_repeat=True)
             raise
         if writer.mail_waits:
             engine.wake(self.thread_id)

@@ -68,7 +68,7 @@ async def _serve(run: Run, request: Request) -> Any:
         case requests.Note():
             return await _note(run, request)
         case requests.TakeOver():
-            staff.take_over(run.roster, run.journal, request.operator)
+            staff.take_over(run.roster, run.journal, request.operator, run.status in PAUSED)
             return await run.run_graph()
         case requests.ServeMail():
             run.unattended = True

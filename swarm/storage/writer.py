@@ -220,7 +220,7 @@ class Writer:
             mail.remove(sql, row.thread_id, "resume", "")
         if wait or (self._maybe_in_inbox and not row.is_unfinished):
             inbox.set_wait(sql, row, wait)
-        if self.wanted_by and wait.get("kind") == "human":
+        if self.wanted_by and (wait.get("kind") == "human" or wait.get("joined")):
             sql("UPDATE swarm_threads SET wanted_by = NULL WHERE thread_id = ?", self.row.thread_id)
 
     async def undo(self, turn: int, others: list[int], kept: list[Stored]) -> None:

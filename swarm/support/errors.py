@@ -36,6 +36,10 @@ class UnseenPause(Conflict):
     """A message would answer or deny a pause that its sender had not been shown."""
 
 
+class AlreadyDecided(Conflict):
+    """Somebody else was first to decide a call."""
+
+
 class AmbiguousYes(Conflict):
     """An approval or an answer named no call, and could have been meant for an earlier pause."""
 

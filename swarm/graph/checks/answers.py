@@ -16,7 +16,7 @@ from swarm.log import closing
 from swarm.log.entries import Answer, End, Entry, Notice, Pause, Spent, ToolResult, UserMessage
 from swarm.log.state import ThreadState, changes
 from swarm.support.calls import Call
-from swarm.support.errors import AmbiguousYes, Conflict, Forbidden, UsageError
+from swarm.support.errors import AlreadyDecided, AmbiguousYes, Conflict, Forbidden, UsageError
 from swarm.support.text import to_json
 from swarm.team.resolved import require
 
@@ -46,6 +46,29 @@ def answers_in(request: Finish, roster: Roster, state: ThreadState, paused: bool
             require(call, allowed, "The decision", "a call that waits for one")
             given[call] = _checked(roster, waiting[call], unmasked(state, waiting[call], verdict))
     return [closing.answer(waiting[call], value, request.operator) for call, value in given.items()]
+
+
+def require_undecided(request: Finish, transcript: Sequence[Entry], may_repeat: bool) -> None:
+    """Tell the second to decide a call what the first decided. With `may_repeat`, they can send their own again."""
+    asked = {e.call: e for e in transcript if isinstance(e, Pause) and e.needs == "approval"}
+    decided: dict[str, Answer | ToolResult] = {}
+    for entry in transcript:
+        if isinstance(entry, Answer | ToolResult) and entry.call in asked.keys() & request.decisions.keys():
+            decided.setdefault(entry.call, entry)
+    for call, first in decided.items():
+        verdict = request.decisions[call]
+        edit = dict(verdict) if isinstance(verdict, Mapping) and verdict != asked[call].arguments else None
+        approved, approves = isinstance(first, Answer), verdict is True or isinstance(verdict, Mapping)
+        same = approved == approves and (edit is None) == (getattr(first, "arguments", None) is None)
+        if not (request.operator or asked[call].answerer == "user") or (
+            may_repeat and same and first.by == request.operator
+        ):
+            continue
+        who = (first.by if request.operator else "a member of staff") if first.by else "the customer"
+        if not (approved or first.by or first.text.startswith(closing.said_no(""))):
+            raise AlreadyDecided("Nothing was decided: that call has been given up, and did not run.")
+        how = "approved it with other arguments" if getattr(first, "arguments", None) else "approved it"
+        raise AlreadyDecided(f"Nothing was decided: {who} has already {how if approved else 'denied it'}.")
 
 
 def calls_for(request: Finish, state: ThreadState, needs: str) -> list[str]:

@@ -59,7 +59,7 @@ class Incoming:
         )
         if (row := self.runtime.store.get(thread_id)) and not self.caller.owns(row):
             raise NotFound(f'There is no context "{thread_id}" of yours.')
-        return chat_for(self.runtime, thread_id, self.caller)
+        return chat_for(self.runtime, thread_id, self.caller, row=row)
 
     @property
     def key(self) -> str:

@@ -104,7 +104,7 @@ class Access:
         for token, name in (*self.tokens.items(), *self.operators.items()):
             if hmac.compare_digest(given.encode("latin-1"), token.encode()):
                 if token in self.tokens:
-                    return Caller(_owner(token, name))
+                    return Caller(owner := _owner(token, name), has_customers=owner == self.customers_owner)
                 operator = name or _decoded_name(operator_name) or UNNAMED
                 return Caller(owner_of_token(token), operator, may_operate=True)
         try:

@@ -18,7 +18,7 @@ class Caller:
     """`owner` marks the caller's threads. `operator` is their name, if they act as one in this request.
 
     A customer shares the owner of the back end that signed them. `customer` is their user id, `values` are those
-    that their token sets, and it `expires` at a time.
+    that their token sets, and it `expires` at a time. A back end that `has_customers` shares its thread ids with them.
     """
 
     owner: str
@@ -27,6 +27,7 @@ class Caller:
     customer: str | None = None
     values: Mapping[str, Any] = field(default_factory=dict)
     expires: float = math.inf
+    has_customers: bool = False
 
     @property
     def role(self) -> Role:

@@ -32,6 +32,9 @@ def chat_for(
         return as_customer(runtime.chat(thread, values=caller.values, owner=caller.owner, user=user))
     if user and row and caller.owns(row) and row.user not in ("", user):
         raise OtherUser(f'The thread "{row.thread_id}" belongs to another user.')
+    if caller.has_customers and row and caller.owns(row) and row.user and not user:
+        # A customer may have guessed the id, and taken it before the back end came to use it.
+        raise OtherUser(f'The thread "{row.thread_id}" belongs to a user. To write in it, name them in "user".')
     return runtime.chat(thread, values=values, owner=caller.owner, user=user)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from pydantic import BaseModel, StrictInt
 
-from swarm.graph.members.person.staff import ways_on
+from swarm.graph.members.person.staff import hand_on_choices
 from swarm.log.state import ThreadState
 from swarm.log.views.reading import last_end
 from swarm.pauses import Pauses
@@ -161,8 +161,8 @@ def _with_messages(runtime: Runtime, row: ThreadRow, view: Role) -> dict[str, An
     shown["mailbox"] = waiting_in(runtime.store, row.thread_id, audience_of(runtime, view, row))
     if view != "staff":
         return shown | {"pending": audience_of(runtime, view, row).pauses(pending).as_dicts()}
-    branch = state.turn.with_person if runtime.owns(row) and row.status not in CLOSED else None
-    ways = list(ways_on(runtime.compile().roster, branch)) if branch else []
+    is_open = runtime.owns(row) and row.status not in CLOSED
+    ways = hand_on_choices(runtime.compile().roster, state.turn) if is_open else []
     return shown | {"pending": pending.as_dicts(), "hand_to": ways}
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from swarm import Agent, Runtime, Team, build_graph, open_chat
+from swarm import Agent, Runtime, SwarmError, Team, build_graph, open_chat
 from swarm.graph.journal import Journal
 from swarm.log.entries import HeldMessage, UserMessage
 from swarm.log.turn_state import TurnState
@@ -127,8 +127,9 @@ def test_an_operator_takes_a_thread_of_a_team_with_no_person_and_gives_it_back(d
     desk.plan(tool("send_abroad", euros=9))
     desk.send("Send 9")
     assert desk.chat.take_over(operator="kim")
-    assert (outcomes(desk.chat)[0], desk.open().send("Well?").status) == ("denied", "needs_human")
+    assert (outcomes(desk.chat), desk.open().send("Well?").status) == ([], "needs_approval")
     assert desk.chat.reply("Sent by hand.", operator="kim", hand_to="money").reply == "Sent by hand."
+    assert outcomes(desk.chat)[0] == "denied"
     desk.still_works()
 
 
@@ -309,3 +310,25 @@ def test_keys_that_a_person_cannot_obey_are_refused(keys, words):
 def test_a_person_needs_no_model_so_none_is_downloaded(provider):
     team = Team([Agent("front", model="gpt-5-mini", handoffs=["staff"]), Agent("staff", human=True)])
     assert [choice.name for choice in choices_in(team)] == ["gpt-5-mini"]
+
+
+@pytest.mark.parametrize("approver", ["operator", "user"])
+def test_staff_can_ask_about_a_waiting_call_first_and_decide_it_afterwards(desk, effects, approver):
+    desk.open(money={"approver": approver})
+    desk.plan(tool("send_abroad", euros=9), "Sent.")
+    [call] = desk.send().pending
+    assert desk.chat.take_over(operator="kim")
+    desk.chat.reply("Is this your own account?", operator="kim")
+    assert desk.open(money={"approver": approver}).send("Yes, it is").pending == [call]
+    assert "Sent." in desk.chat.finish(decisions={call["id"]: True}, operator="kim").reply
+    assert effects() == ["send_abroad 9"] and "Yes, it is" in desk.seen[-1].text
+    desk.still_works()
+
+
+def test_the_second_operator_to_decide_is_told_what_was_decided_and_by_whom(desk):
+    desk.open(money={"approver": "operator"})
+    desk.plan(tool("send_abroad", euros=9))
+    [call] = desk.send().pending
+    desk.chat.finish(decisions={call["id"]: True}, operator="kim")
+    with pytest.raises(SwarmError, match="kim has already approved it"):
+        desk.chat.finish(decisions={call["id"]: False}, operator="lee")

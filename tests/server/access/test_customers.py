@@ -124,6 +124,13 @@ def test_the_back_end_reaches_its_customers_threads_and_they_reach_those_it_open
     assert server.ask("DELETE", "users/ada", SHOP).json()["threads"] == 2
 
 
+def test_a_customer_who_takes_an_id_first_does_not_get_the_back_ends_conversation(serve, provider):
+    server = serve()
+    server.act("messages", ADA, text="Mine now")
+    replies = [*in_each_protocol(server, SHOP), server.ask("POST", "threads/t/messages", SHOP, {"text": "For bo"})]
+    assert all("belongs to a user" in reply.text for reply in replies) and len(provider.requests) == 1
+
+
 def test_a_customer_cannot_do_what_a_back_end_does(serve, provider):
     server = serve()
     provider.script(front=[hand("money")], money=[tool("send_abroad", euros=9)])
@@ -192,7 +199,7 @@ def test_a_customer_gets_an_apology_where_the_back_end_gets_the_error(serve, pro
     for reply in in_each_protocol(server, ADA):
         assert APOLOGY in reply.text and "STAFF-ONLY" not in reply.text
     assert "STAFF-ONLY" not in everything(server, ADA)
-    assert "STAFF-ONLY" in complete(server, SHOP, "Hello").text
+    assert "STAFF-ONLY" in complete(server, SHOP, "Hello", "own").text
 
 
 @pytest.mark.parametrize(

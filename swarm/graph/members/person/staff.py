@@ -10,7 +10,7 @@ from swarm.graph.requests import StaffReply
 from swarm.graph.roster import Member, Roster
 from swarm.graph.user_code.conditions import why_closed
 from swarm.log import closing
-from swarm.log.entries import MAIN, AssistantMessage, Entry, Failure, HandOn, PersonMessage, Stop, Wait
+from swarm.log.entries import MAIN, AssistantMessage, Entry, Failure, HandOn, Joined, PersonMessage, Stop, Wait
 from swarm.log.turn_state import Branch, TurnState
 from swarm.support.calls import new_id
 from swarm.support.errors import Conflict, UsageError
@@ -18,13 +18,26 @@ from swarm.team.edges import Guard, guards_into
 from swarm.team.resolved import require
 
 
-def take_over(roster: Roster, journal: Journal, operator: str) -> None:
-    """What the agents had not started is given up. A person who has the thread to themselves keeps it."""
+def take_over(roster: Roster, journal: Journal, operator: str, paused: bool = False) -> None:
+    """What the agents had not started is given up, unless the turn is `paused` for a decision or an answer.
+
+    A person who has the thread to themselves keeps it.
+    """
     turn = journal.state.turn
+    if turn.joined:
+        return
+    if paused and turn.pauses and not turn.with_person:
+        journal.add(Joined(agent=roster.person, since=time.time(), by=operator))
+        return
     if (held := turn.with_person) and all(len(branch.open) <= 1 for branch in turn.branches.values()):
         if held.wait and give_up_waiting(roster, turn, held):  # Restart the wait, so that no fallback takes the thread.
             journal.add(replace(held.wait, id=new_id(), since=time.time(), by=operator))
         return
+    _give_to_person(roster, journal, operator)
+
+
+def _give_to_person(roster: Roster, journal: Journal, operator: str) -> None:
+    turn = journal.state.turn
     journal.add(*closing.unknown_outcomes(turn), announce=False)
     for branch in reversed(turn.branches.values()):
         journal.add(*closing.abandon(turn, branch, closing.TAKEN_OVER))
@@ -39,11 +52,13 @@ def wait_of(roster: Roster, turn: TurnState) -> dict[str, Any]:
         return {}
     since, branch = turn.unanswered_since, turn.with_person
     # A decision on one call does not answer the others.
-    undecided = (pause.since for pause in turn.pauses.values() if pause.answerer == "operator")
-    since = since if branch else min(undecided)
+    undecided = [] if branch else [pause.since for pause in turn.pauses.values() if pause.answerer == "operator"]
+    since = min(undecided, default=since)
     seconds = roster.members[branch.holder].agent.timeout if branch and branch.holder in roster.members else None
     due = since + seconds if since and seconds else None
-    return {"kind": "human" if branch else "approval", "since": since, "due": due}
+    return {"kind": "approval" if undecided else "human", "since": since, "due": due} | (
+        {"joined": True} if turn.joined else {}
+    )
 
 
 def give_up_waiting(roster: Roster, turn: TurnState, branch: Branch) -> Entry | None:
@@ -62,16 +77,14 @@ async def reply(roster: Roster, journal: Journal, request: StaffReply, unread_si
     `unread_since` is when the first message came that the person had not read, or 0. This does not answer that one.
     """
     turn = journal.state.turn
+    if turn.joined:
+        if not (request.hand_to or request.hands_back):
+            return await _said(roster, journal, roster.person, request, unread_since)
+        # Staff may have done by hand what the call would do, so it must not stay open to a later yes.
+        _give_to_person(roster, journal, request.operator)
     if not (branch := turn.with_person):
         raise Conflict("No person has this thread. Somebody may have handed it on; to answer, take it over first.")
-    member, entries = roster.member(branch.holder), list[Entry]()
-    if request.text:
-        *entries, said = await checked_entries(member, journal, [Stop(text=request.text, agent=branch.holder)])
-        if said.blocked_by:
-            raise UsageError(f"The reply was not sent, since {said.blocked_by} blocked it: {said.text}")
-        entries.append(
-            PersonMessage(text=said.text, agent=branch.holder, by=request.operator, unread_since=unread_since)
-        )
+    member, entries = roster.member(branch.holder), await _said(roster, journal, branch.holder, request, unread_since)
     name, answered = request.hand_to, not unread_since and (bool(request.text) or _is_answered(turn, branch))
     answered, ways = answered or request.settles, ways_on(roster, branch)
     if request.hands_back:
@@ -86,6 +99,21 @@ async def reply(roster: Roster, journal: Journal, request: StaffReply, unread_si
     if reason := await why_closed(guard, member, journal.thread()):
         raise UsageError(f"The way to {name} is closed. {reason}")
     return [*entries, *_hand_on(turn, branch, target, name, request, answered)]
+
+
+async def _said(roster: Roster, journal: Journal, person: str, request: StaffReply, unread_since: float) -> list[Entry]:
+    if not request.text:
+        return []
+    *spent, said = await checked_entries(roster.member(person), journal, [Stop(text=request.text, agent=person)])
+    if said.blocked_by:
+        raise UsageError(f"The reply was not sent, since {said.blocked_by} blocked it: {said.text}")
+    return [*spent, PersonMessage(text=said.text, agent=person, by=request.operator, unread_since=unread_since)]
+
+
+def hand_on_choices(roster: Roster, turn: TurnState) -> list[str]:
+    if turn.joined:
+        return [agent.name for agent in roster.team.agents if agent.name != roster.person]
+    return list(ways_on(roster, branch)) if (branch := turn.with_person) else []
 
 
 def ways_on(roster: Roster, branch: Branch) -> dict[str, tuple[Member, Guard]]:
