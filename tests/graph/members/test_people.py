@@ -320,7 +320,7 @@ def test_staff_can_ask_about_a_waiting_call_first_and_decide_it_afterwards(desk,
     assert desk.chat.take_over(operator="kim")
     desk.chat.reply("Is this your own account?", operator="kim")
     assert desk.open(money={"approver": approver}).send("Yes, it is").pending == [call]
-    assert "Sent." in desk.chat.finish(decisions={call["id"]: True}, operator="kim").reply
+    assert desk.chat.finish(decisions={call["id"]: True}, operator="kim").status == "done"
     assert effects() == ["send_abroad 9"] and "Yes, it is" in desk.seen[-1].text
     desk.still_works()
 
