@@ -23,6 +23,12 @@ def cited_in(text: str) -> list[int]:
     return list(dict.fromkeys(number for found in _CODE_OR_CITATION.finditer(text) for number in _numbers(found)))
 
 
+def places_in(text: str) -> list[tuple[int, int, int]]:
+    """The number, start and end of each citation."""
+    found = _CODE_OR_CITATION.finditer(text)
+    return [(number, one.end("gap"), one.end()) for one in found for number in _numbers(one)]
+
+
 def citing_only(text: str, numbers: Container[int]) -> str:
     """The text without its citations of other numbers. A list or a range becomes one pair of brackets for each."""
 

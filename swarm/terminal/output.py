@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TextIO
@@ -29,6 +29,13 @@ def safe(text: str) -> str:
 def one_line(text: str, width: int = 100) -> str:
     line = " ".join(safe(redact(text)[: width * 4]).split())
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def source_lines(sources: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    """Each line of a passage is marked, so that none can pass for a source or for the answer."""
+    for one in sources:
+        yield " ".join(safe(f"[{one['number']}] {one['title']} {one['url'] or ''}").split())
+        yield from (f"    > {line}" for line in safe(one["passage"]).splitlines() if line.strip())
 
 
 def exact_json(value: Any, indent: int | None = None, ascii_only: bool = False) -> str:

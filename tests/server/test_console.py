@@ -16,6 +16,7 @@ from playwright.sync_api import expect
 from tests.helpers.browser import PATIENCE_MS, chromium
 from tests.helpers.common import DESK, until
 from tests.helpers.provider import TOKENS_IN, Answer, hand, refuse, tool
+from tests.helpers.sources import ANSWER, SOURCE, write_team
 from tests.server.test_attaching import PNG
 
 CUSTOMER, ANN = "token-of-the-shop-front", "token-of-ann-the-operator"
@@ -393,3 +394,18 @@ def test_messages_wait_while_a_turn_runs_and_staff_see_events_timers_and_failure
     say(staff, "Order 8 is on its way.", "Reply to the customer")
     expect(customer.get_by_role("log")).to_contain_text("Order 8 is on its way.")
     expect(staff.get_by_role("navigation", name="Waiting threads")).not_to_contain_text("Failure")
+
+
+@pytest.mark.slow
+def test_an_answer_and_its_trace_show_their_sources(swarm, provider, visit):
+    write_team(title=HOSTILE)
+    provider.script(clerk=[ANSWER])
+    url = console_of(swarm.start("serve", "--port", "0", quick=True))
+    page = visit(url)
+    page.goto(f"{url}#/chat/t")
+    say(page, "May I return it?")
+    link = page.get_by_role("list", name="Sources").get_by_role("link", name=HOSTILE)
+    expect(link).to_have_attribute("href", SOURCE["url"])
+    page.goto(f"{url}#/threads/t")
+    expect(page.locator("[data-kind=passages]")).to_contain_text("clerk is shown 1 passage")
+    expect(page.locator(".steps blockquote")).to_have_text([SOURCE["passage"]] * 2)

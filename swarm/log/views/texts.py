@@ -14,7 +14,7 @@ from swarm.log.entries import (
     Wait,
 )
 from swarm.log.views.audience import CUSTOMER
-from swarm.log.views.reading import WAITING, attachments_of
+from swarm.log.views.reading import WAITING, attachments_of, sources_of
 
 _KINDS: dict[type, str] = {
     AssistantMessage: "answer",
@@ -33,7 +33,8 @@ def texts_of(entry: Entry) -> list[dict[str, Any]]:
             return [_text("waiting", WAITING["human"], wait.agent)]
         case Entry() as shown if type(shown) in _KINDS and (shown.text.strip() or attachments_of(shown)):
             kind = "refusal" if shown.blocked_by else "aside" if getattr(shown, "calls", ()) else _KINDS[type(shown)]
-            return [_text(kind, shown.text, shown.speaker, isinstance(shown, PersonMessage)) | attachments_of(shown)]
+            text = _text(kind, shown.text, shown.speaker, isinstance(shown, PersonMessage)) | attachments_of(shown)
+            return [text | {"sources": sources} if (sources := sources_of([shown])) else text]
     return []
 
 

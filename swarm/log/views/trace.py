@@ -105,6 +105,7 @@ def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:
     match entry:
         case AssistantMessage():
             names = [call.name for call in entry.calls if call.name]
+            step |= {"sources": entry.sources} if entry.sources else {}
             return step | {"kind": "answer" if entry.answers else "model", "calls": names}
         case StaffNote():
             return step | {"kind": "staff_note", "for_agents": isinstance(entry, AgentNote)}

@@ -18,6 +18,7 @@ from fastapi import Request, Response
 from swarm import events
 from swarm.graph.calls.callers import called_by, read_callers
 from swarm.log.views.audience import CUSTOMER
+from swarm.log.views.sources import Sources, with_sources
 from swarm.server import cancelling
 from swarm.server.a2a.requests import Incoming
 from swarm.server.a2a.tasks import StoredTask
@@ -206,7 +207,7 @@ class _Writer:
             case events.Text(branch=""):
                 return self._piece(event.agent, self._streamed + event.text, last=False)
             case events.Message(branch=""):
-                return self._piece(event.agent, event.text, last=True)
+                return self._piece(event.agent, with_sources(event.text, event.sources), True, event.sources)
             case events.Retry(branch="") if self._streamed:
                 return self._piece(event.agent, "", last=False)
         # It carries no text, and shows a caller with a time-out that the work goes on.
@@ -219,9 +220,10 @@ class _Writer:
         self._place = max(self._place, len(task.artifacts))
         yield types.TaskStatusUpdateEvent(status=task.status, metadata=task.metadata, **self._about)
 
-    def _piece(self, agent: str, whole: str, last: bool) -> Update:
+    def _piece(self, agent: str, whole: str, last: bool, sources: Sources = ()) -> Update:
         """Only what is new is sent, unless the text has changed. Then the artifact is replaced."""
         append = bool(self._streamed) and whole.startswith(self._streamed)
-        artifact = self._task.artifact(self._place, agent, whole.removeprefix(self._streamed) if append else whole)
+        text = whole.removeprefix(self._streamed) if append else whole
+        artifact = self._task.artifact(self._place, agent, text, sources)
         self._place, self._streamed = self._place + last, "" if last else whole
         return types.TaskArtifactUpdateEvent(artifact=artifact, append=append, last_chunk=last, **self._about)

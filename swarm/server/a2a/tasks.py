@@ -20,6 +20,7 @@ from swarm.log.entries import End, Entry, HeldMessage, Notice, Resumed, ToolResu
 from swarm.log.stored import EntryRow
 from swarm.log.views.audience import Audience, Level
 from swarm.log.views.reading import WAITING, by_turn, last_end, outcome_of, rows_for
+from swarm.log.views.sources import Sources, with_sources
 from swarm.pauses import Pauses
 from swarm.runtime.runtime import Runtime
 from swarm.server.access.caller import Caller, Role
@@ -128,7 +129,10 @@ class StoredTask:
     def artifacts(self, before: int | None = None) -> list[types.Artifact]:
         """One for each thing that the user was told, up to a position."""
         said = [one for one in (*self._missed, *said_in(self.shown)) if before is None or (one.seq or 0) < before]
-        return [self.artifact(place, message.agent, message.text) for place, message in enumerate(said)]
+        return [
+            self.artifact(place, one.agent, with_sources(one.text, one.sources), one.sources)
+            for place, one in enumerate(said)
+        ]
 
     @cached_property
     def _missed(self) -> list[Message]:
@@ -141,8 +145,9 @@ class StoredTask:
         told = max(at for row in (*rows, *self.rows) if (at := getattr(row.entry, "told", 0)) < start)
         return [message for message in said_in(rows_for(self.audience, rows)) if (message.seq or 0) > told]
 
-    def artifact(self, place: int, agent: str, text: str) -> types.Artifact:
-        return types.Artifact(artifact_id=f"{self.entries[0].id}-{place}", name=agent, parts=[types.Part(text=text)])
+    def artifact(self, place: int, agent: str, text: str, sources: Sources) -> types.Artifact:
+        name, metadata = f"{self.entries[0].id}-{place}", {EXTENSION: {"sources": sources}} if sources else None
+        return types.Artifact(artifact_id=name, name=agent, parts=[types.Part(text=text)], metadata=metadata)
 
     def as_task(self) -> types.Task:
         task = types.Task(id=self.id, context_id=self.thread.thread_id, artifacts=self.artifacts())

@@ -8,6 +8,7 @@ from ag_ui import core
 from ag_ui.encoder import EventEncoder
 
 from swarm import events
+from swarm.log.views.sources import with_sources
 from swarm.pauses import PausedCall, Question
 from swarm.server.clients.streaming import BROKE_OFF
 from swarm.server.errors import HttpError
@@ -48,8 +49,7 @@ class RunWriter:
             case events.Text(branch="") if event.text:
                 return self._say(new_id(), event.agent, event.text)
             case events.Message(branch=""):
-                rest = event.text.removeprefix(self._streamed)
-                return self._say(self.message_id(self.thread_id, event), event.agent, rest) + self._close()
+                return self._conclude(event)
             case events.Retry(branch="") if self._open:
                 return self._say(self._open, event.agent, BROKE_OFF) + self._close()
             case events.ToolCall():
@@ -79,6 +79,12 @@ class RunWriter:
 
     def failed(self, error: HttpError) -> str:
         return self._close() + _encoded(core.RunErrorEvent(message=str(error), code=error.code))
+
+    def _conclude(self, message: events.Message) -> str:
+        rest = with_sources(message.text, message.sources).removeprefix(self._streamed)
+        text = self._say(self.message_id(self.thread_id, message), message.agent, rest)
+        cited = core.CustomEvent(name="sources", value={"messageId": self._open, "sources": message.sources})
+        return text + self._close() + (_encoded(cited) if message.sources else "")
 
     def _say(self, message_id: str, agent: str, text: str) -> str:
         start = ""

@@ -11,6 +11,7 @@ import httpx2
 from pydantic import BaseModel, ValidationError
 
 from swarm.documents.pictures import MAX_PICTURE_BYTES
+from swarm.log.views.sources import with_sources
 from swarm.server.channels.channel import Channel, Holder, Incoming
 from swarm.server.channels.courier import Undeliverable
 from swarm.storage.deliveries import TO_AGENTS, TO_STAFF
@@ -124,7 +125,7 @@ class Chatwoot(Channel):
             return None
         files = [f"[{file['name']}]" for file in data.get("attachments", ())]
         prompt = "Please answer yes or no." if data["kind"] == "approval" else ""
-        text = "\n\n".join(filter(None, [data["text"], *files, prompt]))
+        text = "\n\n".join(filter(None, [with_sources(data["text"], data.get("sources", ())), *files, prompt]))
         # Chatwoot renders a message as a Liquid template. An invisible word joiner keeps its tags from being read.
         message = {"content": re.sub(r"\{(?=[{%])", "{\u2060", text), "message_type": "outgoing", "private": False}
         return int((await self._post(client, conversation, "messages", message)).json()["id"])

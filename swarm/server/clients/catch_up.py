@@ -119,7 +119,8 @@ async def with_final_message(stream: Stream) -> Stream:
             if isinstance(event, Turn) and event.status in (*CLOSED, *PAUSED):
                 rest = _wait_in(event) if said else event.text
                 if rest:
-                    yield events.Message(agent=event.agent or "", text=rest, answer=True)
+                    sources = [] if said else event.sources
+                    yield events.Message(agent=event.agent or "", text=rest, answer=True, sources=sources)
             yield event
 
 

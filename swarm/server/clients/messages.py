@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from swarm.documents.attachments import Attachment
+from swarm.log.views.sources import without_sources
 from swarm.server.clients.files import files_in
 from swarm.support.errors import UsageError
 
@@ -45,10 +46,17 @@ def last_message(messages: Sequence[ClientMessage]) -> tuple[str, tuple[Attachme
 
 
 def history_in(messages: Sequence[ClientMessage]) -> list[dict[str, Any]]:
-    """Files are left undecoded under "blocks", because a thread that is already saved does not need them."""
+    """Files are left undecoded under "blocks", because a thread that is already saved does not need them.
+
+    A reply loses the sources that the server put in it, since their numbers held only in its own turn.
+    """
     said = (message for message in messages if message.role in ("user", "assistant"))
-    history = ({"role": m.role, "content": m.text, "agent": m.name, "blocks": m.blocks} for m in said)
+    history = ({"role": m.role, "content": _words(m), "agent": m.name, "blocks": m.blocks} for m in said)
     return [message for message in history if message["blocks"] or str(message["content"]).strip()]
+
+
+def _words(message: ClientMessage) -> str:
+    return without_sources(message.text) if message.role == "assistant" else message.text
 
 
 def paragraphs(*texts: str) -> str:

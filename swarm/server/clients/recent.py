@@ -22,7 +22,7 @@ from swarm.log.entries import (
     is_users_message,
 )
 from swarm.log.stored import EntryRow, load
-from swarm.log.views.reading import last_end, turns_in
+from swarm.log.views.reading import last_end, sources_of, turns_in
 from swarm.pauses import Pauses
 from swarm.server.access.caller import Caller
 from swarm.storage.rows import CLOSED, PAUSED, ThreadRow, check_id, read_thread_end
@@ -151,6 +151,7 @@ def said_in(rows: Sequence[EntryRow]) -> list[events.Message]:
             agent=entry.speaker or "",
             text=entry.text,
             answer=entry.answers or isinstance(entry, PersonMessage | Apology),
+            sources=sources_of([entry]),
             seq=row.seq,
         )
         for row in rows

@@ -9,13 +9,14 @@ from fastapi import APIRouter, Depends, Response
 from pydantic import BaseModel
 
 from swarm.events import Turn
+from swarm.log.views.sources import with_sources
 from swarm.server.bodies import data_line, event_stream, json_response
 from swarm.server.clients.messages import ClientMessage, paragraphs
 from swarm.server.clients.streaming import KEEP_ALIVE
 from swarm.server.dependencies import CurrentService, current_caller
 from swarm.server.errors import HttpError
 from swarm.server.openai.conversations import Ask, ChatRequest, CurrentConversation, check_model
-from swarm.server.openai.reply import ClientReply, finish_reason, waiting_text
+from swarm.server.openai.reply import ClientReply, finish_reason, url_citations, waiting_text
 from swarm.server.openai.response_format import Format
 from swarm.server.openapi import TURN_ERRORS, answers, object_with, shapes
 from swarm.server.route_class import MessageRoute
@@ -67,7 +68,7 @@ async def complete(conversation: CurrentConversation, body: CompletionRequest) -
         with_usage = bool(body.stream_options and body.stream_options.include_usage)
         return event_stream(writer.chunks(reply, with_usage), reply.headers)
     await reply.read()
-    return json_response(writer.whole(reply.turn, reply.text, reply.refused), headers=reply.headers)
+    return json_response(writer.whole(reply.turn, reply), headers=reply.headers)
 
 
 @dataclass
@@ -78,10 +79,11 @@ class CompletionWriter:
     id: str = field(default_factory=lambda: f"chatcmpl-{new_id()}")
     created: int = field(default_factory=lambda: int(time.time()))
 
-    def whole(self, turn: Turn, text: str | None = None, refused: bool = False) -> dict[str, Any]:
-        if text is None:
-            text = paragraphs(turn.text, waiting_text(turn))
-        said = {"content": None, "refusal": text} if refused else {"content": text}
+    def whole(self, turn: Turn, reply: ClientReply | None = None) -> dict[str, Any]:
+        text = reply.text if reply else paragraphs(with_sources(turn.text, turn.sources), waiting_text(turn))
+        said: dict[str, Any] = {"content": None, "refusal": text}
+        if not (reply and reply.refused):
+            said = {"content": text} | _annotations(reply.citations if reply else url_citations(text, [turn.sources]))
         message = {"role": "assistant", **said, "name": turn.agent}
         choice = {"index": 0, "message": message, "finish_reason": finish_reason(turn), "logprobs": None}
         return self._head("chat.completion") | {"choices": [choice], "usage": _usage(turn), "swarm": turn.as_dict()}
@@ -91,7 +93,8 @@ class CompletionWriter:
         try:
             async for piece in reply.pieces():
                 yield self._chunk({"refusal" if reply.refused else "content": piece}) if piece else KEEP_ALIVE
-            yield self._chunk({"name": reply.turn.agent}, finish_reason(reply.turn), swarm=reply.turn.as_dict())
+            last = {"name": reply.turn.agent} | _annotations([] if reply.refused else reply.citations)
+            yield self._chunk(last, finish_reason(reply.turn), swarm=reply.turn.as_dict())
             if with_usage:
                 yield data_line(self._head("chat.completion.chunk") | {"choices": [], "usage": _usage(reply.turn)})
         except HttpError as error:
@@ -104,6 +107,10 @@ class CompletionWriter:
 
     def _head(self, kind: str) -> dict[str, Any]:
         return {"id": self.id, "object": kind, "created": self.created, "model": self.model}
+
+
+def _annotations(citations: list[dict[str, Any]]) -> dict[str, Any]:
+    return {"annotations": [{"type": "url_citation", "url_citation": one} for one in citations]} if citations else {}
 
 
 def _model(service: Service) -> dict[str, Any]:

@@ -1,11 +1,14 @@
 """A turn as the one text that a chat client shows."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import quote
 
 from swarm import events
 from swarm.events import Event, Turn
+from swarm.log.citations import places_in
+from swarm.log.views.sources import Sources, listed, to_list, with_sources, without_sources
 from swarm.server.clients.history import reference_to, thread_named_by
 from swarm.server.clients.messages import paragraphs
 from swarm.server.clients.streaming import BROKE_OFF, Reader
@@ -35,6 +38,7 @@ class ClientReply:
     text: str = ""
     refused: bool = False
     turn: Turn = field(init=False)
+    cited: list[events.Message] = field(default_factory=list)  # the messages whose sources are in the text
     _streamed_so_far: str = ""
 
     @property
@@ -49,6 +53,8 @@ class ClientReply:
         """The text as it comes. None says that it is time for a keep-alive."""
         live = self.streamed and not self.typed
         async for event in self.reader.events():
+            if isinstance(event, events.Message) and not event.branch and to_list(event.text, event.sources):
+                self.cited.append(event)
             if event is None:
                 yield None
             elif isinstance(event, Turn):
@@ -61,7 +67,7 @@ class ClientReply:
                 self.text += piece
                 yield piece
         if on_end := self.on_end:
-            await in_thread(lambda: on_end(self.text, self.turn))
+            await in_thread(lambda: on_end(without_sources(self.text), self.turn))
 
     def _piece(self, event: Event) -> str:
         said = self._streamed_so_far
@@ -72,7 +78,7 @@ class ClientReply:
                 return gap + event.text
             case events.Message(branch=""):
                 self._streamed_so_far = ""
-                return gap + event.text.removeprefix(said)
+                return gap + with_sources(event.text, event.sources).removeprefix(said)
             case events.Retry(branch="") if said:  # Text that has been sent cannot be taken back.
                 self._streamed_so_far = ""
                 return BROKE_OFF
@@ -83,10 +89,38 @@ class ClientReply:
             return to_json(turn.as_dict()["output"])
         self.refused = self.typed
         reference = reference_to(turn.thread_id) if self.unnamed and turn.status in PAUSED else ""
-        rest = paragraphs("" if live else turn.text, waiting_text(turn, self.by_message), reference)
+        rest = paragraphs("" if live else self._whole(turn), waiting_text(turn, self.by_message), reference)
         rest = f"\n\n{rest}" if rest and self.text else rest
         # A model may end its own text with a thread reference. The full stop keeps it from being read as one.
-        return f"{rest}." if not reference and thread_named_by(self.text + rest) else rest
+        return f"{rest}." if not reference and thread_named_by(without_sources(self.text + rest)) else rest
+
+    def _whole(self, turn: Turn) -> str:
+        """Sources follow their own message, because missed replies come from turns that use the same numbers."""
+        text, at = turn.text, 0
+        for message in self.cited:
+            if (start := text.find(message.text, at)) >= 0:
+                end, sources = start + len(message.text), listed(message.sources)
+                text, at = text[:end] + sources + text[end:], end + len(sources)
+        # A turn that is carried on repeats what it said before its pause, and no event brings that again.
+        if earlier := [one for one in turn.sources if listed([one]) not in text]:
+            self.cited.append(events.Message(agent="", text=turn.text, answer=True, sources=earlier))
+        return with_sources(text, earlier)
+
+    @property
+    def citations(self) -> list[dict[str, Any]]:
+        return url_citations(self.text, [message.sources for message in self.cited])
+
+
+def url_citations(text: str, lists: Sequence[Sources]) -> list[dict[str, Any]]:
+    """OpenAI's fields for each citation of a source with a link. A number is explained by the list that follows it."""
+    found, at = list[dict[str, Any]](), 0
+    for sources in lists:
+        if (end := text.find(listed(sources), at)) >= 0:
+            links = {one["number"]: {"url": one["url"], "title": one["title"]} for one in sources if one["url"]}
+            places = (place for place in places_in(text[at:end]) if place[0] in links)
+            found += [links[n] | {"start_index": at + start, "end_index": at + stop} for n, start, stop in places]
+            at = end + len(listed(sources))
+    return found
 
 
 def waiting_text(turn: Turn, by_message: bool = False) -> str:

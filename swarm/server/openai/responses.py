@@ -124,6 +124,8 @@ class _Writer:
         response, text = self.finished(), self._reply.text
         if not begun:
             yield self._part_added()
+        for index, one in enumerate(self._part(text).get("annotations", ())):
+            yield self._event("output_text.annotation.added", **self._place, annotation_index=index, annotation=one)
         yield self._text_event("done", **{"refusal" if self._reply.refused else "text": text})
         yield self._event("content_part.done", **self._place, part=self._part(text))
         yield self._event("output_item.done", output_index=0, item=response["output"][0])
@@ -136,7 +138,8 @@ class _Writer:
     def _part(self, text: str) -> dict[str, Any]:
         if self._reply.refused:
             return {"type": "refusal", "refusal": text}
-        return {"type": "output_text", "text": text, "annotations": []}
+        annotations = [{"type": "url_citation", **one} for one in self._reply.citations] if text else []
+        return {"type": "output_text", "text": text, "annotations": annotations}
 
     def _part_added(self) -> str:
         return self._event("content_part.added", **self._place, part=self._part(""))

@@ -28,6 +28,16 @@ class Attachment(TypedDict):
     name: str
 
 
+class Source(TypedDict):
+    """A passage that the text cites as [number]."""
+
+    number: int
+    title: str
+    url: str | None
+    file: str
+    passage: str
+
+
 class PendingCall(TypedDict, total=False):
     """A call that waits for a decision or, if it has a `question`, for an answer."""
 
@@ -47,6 +57,7 @@ class ThreadMessage(TypedDict):
     turn: int
     time: str
     attachments: NotRequired[list[Attachment]]
+    sources: NotRequired[list[Source]]
     tool_calls: NotRequired[list[Object]]
     tool_call_id: NotRequired[str]
     human: NotRequired[bool]
@@ -119,7 +130,8 @@ def type_of(kind: type) -> str:
 
 def _fields_of(kind: Any) -> dict[str, Any]:
     found = {one.name: one.type for one in fields(kind) if one.name not in NOT_SENT}
-    return found | ({"pending": list[PendingCall]} if kind is events.Turn else {})
+    exact = {"pending": list[PendingCall], "sources": list[Source]}
+    return {name: exact.get(name, hint) for name, hint in found.items()}
 
 
 def _event(name: str, /, **required: Any) -> Any:
@@ -182,7 +194,14 @@ Session = _shape("Session", token=str, expires_in=int)
 # Other protocols have specifications of their own, so only their outline is here.
 Model = _shape("Model", id=str, object=Literal["model"], created=int, owned_by=str)
 Models = _list_of("Models", Model)
-_Reply = _shape("Reply", role=Literal["assistant"], content=str | None, name=str | None, refusal=(str, None))
+_Reply = _shape(
+    "Reply",
+    role=Literal["assistant"],
+    content=str | None,
+    name=str | None,
+    refusal=(str, None),
+    annotations=(list[Object], None),
+)
 _Choice = _shape("Choice", index=int, message=_Reply, finish_reason=str)
 Completion = _shape(
     "Completion",

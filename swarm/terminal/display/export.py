@@ -52,6 +52,11 @@ def as_markdown(
                 parts += ["Private reason (staff only):", code_block(safe(message["private_reason"]))]
             continue
         parts += [f"## {_speaker(message)} {marks}".rstrip(), _body(content), *_attached(message)]
+        for one in message.get("sources", ()):
+            parts += [
+                _heading(f"[{one['number']}] {one['title']} {one['url'] or ''}"),
+                code_block(safe(one["passage"])),
+            ]
         if message.get("partial"):
             parts.append(f"*{CUT_SHORT}*")
         for call in message.get("tool_calls", ()):

@@ -4,9 +4,10 @@ from typing import Self
 
 from swarm import events
 from swarm.log.views.reading import WAITING
+from swarm.log.views.sources import to_list
 from swarm.log.views.trace import describe, show_arguments
 from swarm.storage.rows import PAUSED
-from swarm.terminal.output import Output, one_line
+from swarm.terminal.output import Output, one_line, source_lines
 from swarm.tools.tool import TRANSFER
 
 
@@ -28,9 +29,10 @@ class Display:
         match event:
             case events.Message(branch="", answer=True):
                 if not self._as_json:
-                    self._output.write(event.text)
+                    sources = "\n".join(source_lines(to_list(event.text, event.sources)))
+                    self._output.write(f"{event.text}\n\n{sources}" if sources else event.text)
             case events.Message(branch=""):
-                self._output.note(f"{event.agent}: {event.text}")
+                self._output.note("\n".join([f"{event.agent}: {event.text}", *source_lines(event.sources)]))
             case events.Handoff():
                 if event.reason == "delegation":  # workers are numbered, so that their lines can be told apart
                     self._branches[event.branch] = f"[{len(self._branches) + 1}] "

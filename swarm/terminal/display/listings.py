@@ -17,7 +17,7 @@ from swarm.storage.rows import ThreadRow
 from swarm.support.calls import Usage
 from swarm.support.terms import fold
 from swarm.support.text import plural
-from swarm.terminal.output import exact_json, one_line, safe
+from swarm.terminal.output import exact_json, one_line, safe, source_lines
 
 CUT_SHORT = "This answer was cut short."
 
@@ -139,6 +139,7 @@ def _message_parts(message: dict[str, Any], tools: bool) -> Iterator[RenderableT
         yield Text.assemble((f"\nevent{marks} › ", "bold"), safe(message["content"]), style="cyan")
     elif message["role"] == "assistant" and message["content"] and "branch" not in message:
         yield answer(one_line(message["agent"] or "") or "assistant", message["content"], marks)
+        yield from (Text(line, "dim") for line in source_lines(message.get("sources", ())))
         if message.get("partial"):
             yield Text(CUT_SHORT, "dim")
     elif tools and message["role"] == "tool" and message["outcome"] != "handoff":

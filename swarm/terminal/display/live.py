@@ -12,7 +12,7 @@ from rich.text import Text
 from swarm import events
 from swarm.terminal.display.lines import Display
 from swarm.terminal.display.markdown import Prose, answer, settled, speaker
-from swarm.terminal.output import Output, one_line
+from swarm.terminal.output import Output, one_line, source_lines
 
 REDRAW_SECONDS = 0.08
 
@@ -61,6 +61,8 @@ class LiveDisplay(Display):
                 self._add_text(event.agent, event.text)
             case events.Message(branch=""):
                 self._conclude(event.agent, event.text)
+                for line in source_lines(event.sources):
+                    self._console.print(line, style="dim", soft_wrap=True)
             case _:
                 if isinstance(event, events.Retry | events.Turn) and not getattr(event, "branch", ""):
                     self._withdraw()

@@ -17,6 +17,7 @@ from swarm.support.errors import UsageError
 from tests.helpers.common import until
 from tests.helpers.provider import hand, refuse, tool
 from tests.helpers.serving import Replica
+from tests.helpers.sources import ANSWER, CITED, returns
 from tests.server.channels.chatwoot import BOT, KIM, Chatwoot
 
 BLOBS = "/rails/active_storage/blobs"
@@ -68,6 +69,14 @@ def settled(woot, status):
         return not busy and woot.store.get(woot.thread).status == status
 
     until(lambda: is_quiet() and is_quiet(), 20)
+
+
+def test_an_answer_is_followed_by_its_sources(woot, provider):
+    woot.bot.stop()
+    woot.bot = Replica(Team([Agent("front", prompt="<front>", knowledge=returns)]))
+    provider.script(front=[ANSWER])
+    woot.write("May I return it?")
+    assert until(lambda: woot.said, 20) == [CITED]
 
 
 @both_databases

@@ -22,6 +22,7 @@ from swarm.support.errors import UsageError
 from tests.helpers.common import until
 from tests.helpers.provider import Answer, hand, refuse, tool
 from tests.helpers.serving import Replica
+from tests.helpers.sources import ANSWER, SOURCE, returns
 
 SECRET = f"whsec_{base64.b64encode(b'twenty-four-bytes-of-key').decode()}"
 
@@ -109,6 +110,12 @@ def serve(receiver):
 def undelivered(thread="t"):
     with Store() as store:
         return [one.body["data"]["text"] for one in store.mail(thread) if one.kind == "delivery"]
+
+
+def test_an_answer_is_posted_with_its_sources(serve, receiver, provider):
+    provider.script(front=[ANSWER])
+    serve(Team([Agent("front", prompt="<front>", knowledge=returns)])).runtime.chat("t").send("May I return it?")
+    assert (receiver.texts(1), receiver.taken[0]["sources"]) == ([ANSWER], [SOURCE])
 
 
 def test_each_text_for_the_customer_is_posted_at_once_and_nothing_else(serve, receiver, provider, monkeypatch):

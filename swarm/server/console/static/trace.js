@@ -1,6 +1,7 @@
 // A turn's steps, with the time and tokens of each.
 
 import { TURN_ACTIONS } from "./actions.js";
+import { sources } from "./chat/sources.js";
 import { button, h } from "./dom.js";
 import { badge, callText, count, duration, money, REASONS, statusBadge } from "./format.js";
 import { markdown } from "./markdown.js";
@@ -34,6 +35,8 @@ function headline(step) {
       return [h("code", {}, callText(step.tool, step.arguments)), step.outcome !== "ok" && badge(step.outcome, "bad")];
     case "approval":
       return [h("code", {}, step.arguments ? callText(step.tool, step.arguments) : step.tool), badge("approved", "good")];
+    case "passages":
+      return [agent, `is shown ${step.passages.length} ${step.passages.length === 1 ? "passage" : "passages"}`];
     case "model":
       return [agent, `calls ${[...new Set(step.calls)].join(", ")}`];
     default:
@@ -59,6 +62,7 @@ function stepItem(step) {
     { "data-kind": step.kind },
     h("div.line", {}, h("span.what", {}, headline(step), marks), figures),
     ["answer", "person"].includes(step.kind) ? h("div.detail.prose", {}, markdown(step.text)) : detail(step.text),
+    sources(step.passages ?? step.sources),
     detail(step.withheld, "Withheld: "),
     detail(step.private_reason, "Private reason: "),
     step.steps && h("ol.steps", {}, step.steps.map(stepItem)),
