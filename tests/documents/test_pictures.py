@@ -1,5 +1,6 @@
 """What becomes of a picture before it is stored or sent."""
 
+import base64
 import io
 import random
 import struct
@@ -15,6 +16,17 @@ from tests.helpers.sample_files import picture_file as saved
 from tests.helpers.sample_files import png
 
 RED, WHITE = (255, 0, 0), (255, 255, 255)
+# `flag` with the orientation 8 and a camera's name, as pillow-heif encoded it. Our decoder cannot encode.
+HEIC = base64.b64decode(
+    "AAAAHGZ0eXBoZWljAAAAAG1pZjFoZWljbWlhZgAAAchtZXRhAAAAAAAAACFoZGxyAAAAAAAAAABwaWN0AAAAAAAAAAAAAAAAAAAAADRpbG9jAAAA"
+    "AERAAAIAAQAAAAAB7AABAAAAAAAAAEQAAgAAAAACMAABAAAAAAAAAD4AAAA4aWluZgAAAAAAAgAAABVpbmZlAgAAAAABAABodmMxAAAAABVpbmZl"
+    "AgAAAQACAABFeGlmAAAAAA5waXRtAAAAAAABAAABB2lwcnAAAADmaXBjbwAAAHZodmNDAQNwAAAAkAAAAAAAHvAA/P34+AAADwNgAAEAGEABDAH/"
+    "/wNwAAADAJAAAAMAAAMAHroCQGEAAQAqQgEBA3AAAAMAkAAAAwAAAwAeoCiBBZbq5Ka5uAhoMCAAAAMDIAAAAwAhYgABAAZEAcFzwYkAAAATY29s"
+    "cm5jbHgAAQANAAaAAAAAFGlzcGUAAAAAAAAAUAAAAEAAAAAoY2xhcAAAAFAAAAABAAAAKAAAAAEAAAAAAAAAAv///+gAAAACAAAAEHBpeGkAAAAA"
+    "AwgICAAAAAlpcm90AQAAABlpcG1hAAAAAAAAAAEAAQaBAgMFhIYAAAAaaXJlZgAAAAAAAAAOY2RzYwACAAEAAQAAAIptZGF0AAAAQCgBrwnRsYA9"
+    "8yL///I/N//8sM7L+8WrEvV7UqVC/iH4rkFj+vEd6hxjEPthGbcjqUrPT3MPCVR4oOQxngptzsMAAAAGRXhpZgAATU0AKgAAAAgAAgEPAAIAAAAO"
+    "AAAAJgESAAMAAAABAAgAAAAAAABTZWNyZXQgY2FtZXJhAA=="
+)
 
 
 def opened(data):
@@ -144,3 +156,9 @@ def test_a_picture_that_is_cut_off_is_refused(kind):
     data = saved(flag(), kind)
     with pytest.raises(UsageError, match='"a" is a damaged picture'):
         read(("a", data[: len(data) // 2]))
+
+
+def test_a_heic_photo_becomes_an_upright_jpeg():
+    file = read(("IMG_1.HEIC", HEIC))
+    assert (file.name, opened(HEIC).size, opened(HEIC).getpixel((9, 70))) == ("IMG_1.jpeg", (40, 80), near(RED))
+    assert b"Secret" in HEIC and b"Secret" not in file.data

@@ -1,5 +1,7 @@
 """Each protocol shows what an answer cites."""
 
+# ruff: noqa: F811
+
 import json
 
 import httpx2
