@@ -5,7 +5,8 @@ from swarm.graph.checks.answers import answers_in, past_guardrails, require_one_
 from swarm.graph.plain_verdict import plain_verdict
 from swarm.graph.requests import Finish, Send, digest_of
 from swarm.log import closing
-from swarm.log.entries import Pause, Resumed
+from swarm.log.entries import Resumed
+from swarm.runtime.open_pauses import own_approvals
 from swarm.runtime.turn import Run
 from swarm.storage.rows import CLOSED, PAUSED
 from swarm.support.errors import UsageError
@@ -31,22 +32,6 @@ async def finish(run: Run, request: Finish, asked_as: Send | None = None) -> eve
     if request.operator or request.detached:
         run.promise_to_finish(for_staff=bool(request.operator), retries=not request.waits)
     return await run.run_graph()
-
-
-def open_to_messages(run: Run) -> list[Pause]:
-    """The pauses that a message can act on. While an operator talks with the user, their words are for that person."""
-    turn = run.journal.state.turn
-    return list(turn.pauses.values()) if run.status in PAUSED and not turn.joined else []
-
-
-def own_approvals(run: Run) -> list[Pause]:
-    return [pause for pause in open_to_messages(run) if pause.on_message == "deny"]
-
-
-def may_be_a_repeat(run: Run, text: str) -> bool:
-    """Whether this is a yes that could have been meant for an approval which the turn asked for earlier."""
-    asked = (entry for entry in run.journal.state.entries if isinstance(entry, Pause) and entry.on_message == "deny")
-    return plain_verdict(text) is True and any(pause.call not in run.journal.state.turn.pauses for pause in asked)
 
 
 async def decide_in_words(run: Run, text: str, key: str | None) -> events.Turn:

@@ -116,3 +116,13 @@ def test_format_2_keeps_its_files_facts_inbox_and_search_index(swarm):
     assert all(text in model.requests[0].text for text in ("Allergic to peanuts.", "A regular.", "Is anyone there?"))
     assert [hit["thread_id"] for hit in swarm.json("threads", "search", "cafe", "--db", "two.db")] == ["filed"]
     assert swarm.json("threads", "trace", "filed", "--db", "two.db")[0]["label"]["good"] is True
+
+
+def test_format_2_keeps_a_due_fallback_and_an_unannounced_wait():
+    shutil.copyfile(FIXTURES / "format-2-staff.db", "two.db")
+    query("two.db", "UPDATE swarm_waits SET due = since + 1")
+    desk, staff = staffed_shop().agents
+    team, model = Team([desk, replace(staff, timeout=1, fallback="desk")]), ScriptedModel(desk=["Back with you."])
+    with Runtime(team, db="two.db", model=model) as runtime:
+        assert sorted(one.kind for one in runtime.store.mail("waiting")) == ["resume", "webhook"]
+        assert [turn.reply for turn in runtime.chat("waiting").serve_mail()] == ["Back with you."]
