@@ -10,7 +10,20 @@ from contextlib import suppress
 try:
     import typer
 
-    from swarm.cli import backups, chatting, comparing, learning, owners, serving, staff, stats, teams, threads, users
+    from swarm.cli import (
+        backups,
+        chatting,
+        comparing,
+        knowledge,
+        learning,
+        owners,
+        serving,
+        staff,
+        stats,
+        teams,
+        threads,
+        users,
+    )
     from swarm.cli.options import ANY_TEXT
     from swarm.support.errors import SwarmError, UsageError
     from swarm.terminal import WARMING
@@ -31,6 +44,7 @@ app.command()(staff.takeover)
 app.command()(teams.init)
 app.command()(teams.check)
 app.command()(teams.graph)
+app.command(context_settings=ANY_TEXT)(knowledge.knowledge)
 app.command()(comparing.compare)
 app.command()(learning.learn)
 threads.app.command()(learning.label)

@@ -55,6 +55,7 @@ def serve(
         if workers > 1 and service.store.database.label == ":memory:":
             raise UsageError("Workers cannot share a :memory: database. Give --db a file or a postgresql:// URL.")
         service.runtime.prepare_models()
+        service.runtime.prepare_knowledge()  # here, so that workers find the index made
         with main.listen(host, port) as listener:
             url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/v1"
             announce = partial(_announce, service.runtime.team.name, url, context.info_name == "web")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
+from swarm.cli.knowledge import report_on_folders
 from swarm.cli.options import Model, Routing, Team
 from swarm.support.errors import UsageError
 from swarm.support.files import path_named, write_new
@@ -17,18 +18,18 @@ if TYPE_CHECKING:
     from swarm.team import spec
 
 Named = Annotated[str | None, Argument(metavar="[TEAM]", help="The same as --team.")]
-STARTER = ("team.toml", "tools.py", "cases.jsonl")
+STARTER = ("team.toml", "tools.py", "cases.jsonl", "help/delivery.md", "help/returns.md")
 CONTAINER = ("Dockerfile", ".dockerignore", "compose.yaml")
 
 
 def init(folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where to write it.")] = Path()) -> None:
-    """Write a small working team: its file, its tools, its cases, and what runs it in a container."""
+    """Write a small working team: its file, its tools, its cases, its help pages, and what runs it in a container."""
 
     folder = path_named(folder)
     if taken := [name for name in STARTER if (folder / name).exists()]:
         raise UsageError(f"{folder / taken[0]} exists, so nothing was written. Name a new folder: swarm init my-team")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "help").mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UsageError(f"The folder {folder} cannot be made: {error.strerror}.") from error
     own = [name for name in (*CONTAINER, "compose.yml", "docker-compose.yml") if (folder / name).exists()]
@@ -61,6 +62,7 @@ def check(
         out.write(f"{level}: {text}")
     if any(level == "error" for level, _ in findings):
         raise Exit(2)
+    report_on_folders(loaded)
     if live and not _try_models(loaded, model):
         raise Exit(1)
     out.write(f"{loaded.source}: {plural(len(loaded.agents), 'agent')}, ready to run.")

@@ -24,6 +24,7 @@ from swarm.comparison.report.summary import report_of
 from swarm.comparison.run.job import Job, Runs
 from swarm.graph.roster import Roster
 from swarm.graph.routing.compile import compile_team
+from swarm.knowledge.files import files_in
 from swarm.models.base import Model
 from swarm.models.choose import build, choose
 from swarm.models.providers.pricing import UNMETERED
@@ -102,6 +103,8 @@ class Plan:
         for runtime in variants.values():  # Load models now, so that the first case's time leaves that out.
             runtime.prepare_models()
             runtime.warm_models()
+            if not replayed:
+                runtime.prepare_knowledge()
         if self.record:
             job.recording = self._new_recording(job)
         return job
@@ -270,8 +273,15 @@ def names_in(roster: Roster) -> Names:
             *(tool for member in members for tool in member.edges),
             *(transfer_name(member.agent.name) for member in members),
         },
+        files=_files_of(roster),
         typed=any(member.output or member.kind.runs_itself for member in members),
     )
+
+
+def _files_of(roster: Roster) -> list[str] | None:
+    sources = {source for member in roster.members.values() for source, _ in member.knowledge}
+    folders = [source for source in sources if isinstance(source, Path)]
+    return sorted(name for folder in folders for name in files_in(folder)[0]) if len(folders) == len(sources) else None
 
 
 def _placeholder() -> Any:

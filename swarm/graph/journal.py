@@ -28,10 +28,11 @@ from swarm.tools.tool import Memory, Thread, Timer
 class Work(NamedTuple):
     """What a turn does that may reach outside the process, other than asking a model. `call` is a tool's."""
 
-    kind: Literal["tool", "on_enter", "graph", "fast routing"]
+    kind: Literal["tool", "on_enter", "graph", "fast routing", "knowledge"]
     agent: str
     branch: str = MAIN
     call: Call | None = None
+    asked: tuple[str, ...] = ()  # what is looked up in the knowledge, after the messages before it
 
 
 Perform = Callable[[], Awaitable[list[Entry]]]

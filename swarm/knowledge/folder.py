@@ -1,15 +1,17 @@
 """A folder of documents, brought up to date before each lookup."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from swarm.knowledge import Passage
+from swarm.knowledge import WORDS_ALONE, Passage
 from swarm.knowledge.cache import Cache, Page
-from swarm.knowledge.files import Stamp, files_in
+from swarm.knowledge.files import NO_STAMP, Stamp, files_in, path_of
 from swarm.knowledge.pages import passages_in, searched_text
 from swarm.knowledge.ranking import Ranking
 from swarm.models.embedded.inference.embedding import DEFAULT, Embedder, embedder
@@ -26,74 +28,88 @@ Progress = Callable[[int, int], None]  # is told how many of the changed files a
 class Folder:
     """`no_encoder` says why only words are compared, if so."""
 
-    def __init__(self, root: Path, encoder: str) -> None:
+    def __init__(self, root: Path, encoder: str | None) -> None:
         self.root, self.no_encoder = root, ""
         self.pages: dict[str, Page] = {}
-        self.cache = Cache(root, encoder)
-        self._encoder_name, self._next_try = encoder, 0.0
+        self._cache = Cache(root, encoder)
+        self._encoder_name, self._mark = encoder, ""
+        self._next_try = self._listed = 0.0
         self._encoder: Embedder | None = None
         self._stamps: dict[str, Stamp] = {}
         self._left_out: dict[str, str] = {}
         self._ranking, self._lock = Ranking(), threading.Lock()
 
     @property
-    def problems(self) -> list[str]:
-        """A sentence for each file that could not be read."""
-        unread = {name: page.problem for name, page in self.pages.items() if page.problem}
-        return [clean(problem) for _, problem in sorted((self._left_out | unread).items())]
+    def warnings(self) -> list[str]:
+        """A sentence for each file that could not be read, and for whatever else is amiss."""
+        unread = self._left_out | {name: page.problem for name, page in self.pages.items() if page.problem}
+        empty = not self.pages and f"{self.root} holds no documents."
+        others = (empty, self.no_encoder and f"{WORDS_ALONE} {self.no_encoder}", self._cache.problem)
+        return [clean(text) for text in (*map(unread.get, sorted(unread)), *others) if text]
 
     def search(self, query: str, earlier: Sequence[str] = ()) -> list[Passage]:
         """The passages that bear on the query, best first. `earlier` has the messages before it, the latest last."""
+        asked = time.monotonic()
         with self._lock:
-            self._refresh(lambda done, total: None)
+            if self._listed <= asked:  # Lookups that wait together share one check for edits.
+                self._refresh(lambda done, total: None)
             return self._ranking.best(query, earlier, self._encoder)
 
-    def refresh(self, progress: Progress) -> None:
+    def refresh(self, progress: Progress, retry: bool = False) -> None:
         with self._lock:
-            self._refresh(progress)
+            self._refresh(progress, retry)
 
-    def _refresh(self, progress: Progress) -> None:
+    def _refresh(self, progress: Progress, retry: bool = False) -> None:
+        began = time.monotonic()
         stamps, self._left_out = files_in(self.root)
         self._load_encoder()
-        if stamps == self._stamps:
-            return
-        with self.cache.held():
-            self.cache.keep_only(set(stamps))
-            for name in self.pages.keys() - stamps.keys():
-                self._ranking.put(name, [], [])
-                del self.pages[name]
-                self._stamps.pop(name, None)
-            changed = sorted(name for name, stamp in stamps.items() if self._stamps.get(name) != stamp)
-            for done, name in enumerate(changed):
-                progress(done, len(changed))
-                page = self.pages[name] = self._page(name, stamps[name])
-                self._ranking.put(name, page.passages, page.vectors)
-                self._stamps[name], page.vectors = page.stamp, []
+        if stamps != self._stamps:
+            with self._cache.held():
+                self._cache.keep_only(set(stamps))
+                self._update(stamps, progress, retry)
+        self._listed = began
+
+    def _update(self, stamps: dict[str, Stamp], progress: Progress, retry: bool) -> None:
+        for name in self.pages.keys() - stamps.keys():
+            self._ranking.put(name, [], [])
+            del self.pages[name], self._stamps[name]
+        changed = sorted(name for name, stamp in stamps.items() if self._stamps.get(name) != stamp)
+        for done, name in enumerate(changed):
+            progress(done, len(changed))
+            page = self._page(name, stamps[name], retry)
+            self._ranking.put(name, page.passages, page.vectors if self._encoder else [])
+            self.pages[name], self._stamps[name] = replace(page, vectors=[]), page.stamp
 
     def _load_encoder(self) -> None:
         if self._encoder or time.monotonic() < self._next_try:
             return
         try:
-            self._encoder, self.no_encoder, self._stamps = embedder(self._encoder_name), "", {}
+            encoder = embedder(self._encoder_name or DEFAULT)
         except SwarmError as error:
             self.no_encoder, self._next_try = str(error), time.monotonic() + RETRY_SECONDS
+            return
+        # A name may come to mean another model, so a model is known by what it makes of one text.
+        self._mark = np.packbits(encoder.embed(["help"])[0] > 0).tobytes().hex()[:16]
+        self._encoder, self.no_encoder, self._stamps = encoder, "", dict.fromkeys(self._stamps, NO_STAMP)
 
-    def _page(self, name: str, stamp: Stamp) -> Page:
+    def _page(self, name: str, stamp: Stamp, retry: bool) -> Page:
         """Only a file that has changed is read, and only its passages that have changed are encoded."""
-        saved = self.cache.get(name) or Page((-1, 0, 0))
-        try:
-            page = saved if saved.stamp == stamp else self._read(name, stamp)
-        except OSError as error:  # This is not saved, since another process may be allowed to read it.
-            return Page(stamp, problem=f"{name} cannot be read: {error.strerror}.")
-        if self._encoder and len(page.vectors) < len(page.passages):
-            known = dict(zip(map(searched_text, saved.passages), saved.vectors, strict=False))
-            page.vectors = [
+        page = saved = self._cache.get(name) or Page(NO_STAMP)
+        if saved.stamp != stamp or (retry and saved.problem):
+            try:
+                page = self._read(name, stamp)
+            except OSError as error:  # This is not saved, since another process may be allowed to read it.
+                return Page(stamp, problem=f"{name} cannot be read: {error.strerror}.")
+        if self._encoder and page.encoder != self._mark:
+            usable = saved.vectors if saved.encoder == self._mark else []
+            known = dict(zip(map(searched_text, saved.passages), usable, strict=False))
+            vectors = [
                 known.get(text) or self._encoder.embed([text]).astype(np.float16).tobytes()
                 for text in map(searched_text, page.passages)
             ]
-        elif page is saved:
-            return page
-        self.cache.put(name, page)
+            page = replace(page, vectors=vectors, encoder=self._mark)
+        if page is not saved:
+            self._cache.put(name, page)
         return page
 
     def _read(self, name: str, stamp: Stamp) -> Page:
@@ -103,16 +119,18 @@ class Folder:
         if abs(time.time() - modified / 1e9) < CLOCK_TICK:
             time.sleep(CLOCK_TICK)
         try:
-            passages = passages_in(clean(name), (self.root / name if self.root.is_dir() else self.root).read_bytes())
+            passages = passages_in(clean(name), path_of(self.root, name).read_bytes())
         except UsageError as error:
             return Page(stamp, problem=str(error))
         return Page(stamp, passages, problem="" if passages else f"{name} has no text.")
 
 
-_folders: dict[tuple[Path, str], Folder] = {}
+_folders: dict[tuple[Path, str | None], Folder] = {}
+if hasattr(os, "register_at_fork"):  # A child must not inherit a lock that another thread holds.
+    os.register_at_fork(after_in_child=_folders.clear)
 
 
 def folder_at(root: Path, encoder: str | None) -> Folder:
     """The process has one index of a folder, however many agents and teams name it."""
-    key = root, encoder or DEFAULT
+    key = root, encoder
     return _folders.get(key) or _folders.setdefault(key, Folder(*key))

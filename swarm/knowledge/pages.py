@@ -49,7 +49,7 @@ def _front_matter(text: str) -> tuple[dict[str, str], str]:
         return {}, text
     try:
         fields = yaml.load(found[1], yaml.BaseLoader)
-    except yaml.YAMLError:  # People write `title: Returns: a guide`, which is not YAML.
+    except (yaml.YAMLError, RecursionError):  # People write `title: Returns: a guide`, which is not YAML.
         fields = dict(re.findall(r"^(\w+): +(.*)", found[1], re.MULTILINE))
     if not fields or not isinstance(fields, dict):  # It was text between two rules.
         return {}, text

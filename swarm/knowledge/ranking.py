@@ -1,18 +1,24 @@
 """Scoring passages by their meaning and their words. The weights' method is in docs/guides/build/knowledge.md."""
 
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from swarm.knowledge import Passage
 from swarm.knowledge.pages import searched_name, searched_text
 from swarm.models.embedded.inference.embedding import Embedder, Vectors
 from swarm.support.passage_index import PassageIndex
+from swarm.support.terms import words_in
 
-WORDS = 0.3
-EARLIER = 0.4
-LEAST_LIKENESS = 0.25
-LEAST_SHARE = 0.3
+WORDS = 0.3  # of the BM25, as a share of the best one, is added to the cosine
+EARLIER = (0.4, 0.2)  # of the scores for the last message, and for the one before it
+NEAR_THE_BEST = 0.6  # A passage with less of the best score is left out.
+# The cosine from which a passage bears on a text. Among 1,000 passages, even "Hi" has a higher one than among 10.
+LIKE_ONE_OF_FEW, LIKE_ONE_OF_MANY = 0.25, 0.35
+FEW = 10
+LEAST_SHARE = 0.15  # of a text's words in a passage, where words must decide
 MOST = 20
 
 
@@ -24,7 +30,7 @@ class Ranking:
         self._vectors: Vectors = np.zeros((0, 0), np.float32)
         self._words = PassageIndex()
         self._numbers: dict[str, list[int]] = {}
-        self._free: list[int] = []
+        self._free: deque[int] = deque()
 
     def put(self, file: str, passages: Sequence[Passage], vectors: Sequence[bytes]) -> None:
         """Set a file's passages, in place of any that it had."""
@@ -35,7 +41,7 @@ class Ranking:
         lacking = max(len(passages) - len(self._free) - len(old), 0)
         self._free += [*old, *range(len(self._passages), len(self._passages) + lacking)]
         self._passages += [None] * lacking
-        numbered = {self._free.pop(): passage for passage in passages}
+        numbered = {self._free.popleft(): passage for passage in passages}
         self._numbers[file] = list(numbered)
         self._words.add((number, f"{searched_name(one)} {searched_text(one)}") for number, one in numbered.items())
         for number, passage in numbered.items():
@@ -48,22 +54,38 @@ class Ranking:
             self._vectors[list(numbered)] = rows
 
     def best(self, query: str, earlier: Sequence[str], encoder: Embedder | None) -> list[Passage]:
-        scores, bears = self._scores(query, encoder)
-        if not bears:
+        """Nothing, if the query itself bears on no passage. Earlier messages only choose among the passages."""
+        if not (count := len(self._passages) - len(self._free)):
             return []
-        if earlier:
-            scores += EARLIER * self._scores(earlier[-1], encoder)[0]
-        ranked = np.argsort(-scores, kind="stable")[:MOST]
-        return [passage for at in ranked if scores[at] > 0 and (passage := self._passages[at])]
+        likeness, words = self._likeness(query, encoder), self._shared_words(query)
+        before = [self._likeness(text, encoder) + WORDS * self._shared_words(text) for text in earlier[::-1][:2]]
+        by_chance = np.interp(np.log10(count), (1, 3), (LIKE_ONE_OF_FEW, LIKE_ONE_OF_MANY))
+        # The encoder cannot judge a code such as E4021, or a word of another language.
+        words_decide = not (encoder and likeness.any() and encoder.knows(words_in(query)))
+        if not (
+            likeness.max() >= by_chance
+            or any(likeness[_highest(scores, FEW)].max() >= LIKE_ONE_OF_FEW for scores in before[:1])
+            or (words_decide and self._words.share(query, int(words.argmax())) >= LEAST_SHARE)
+        ):
+            return []
+        scores = likeness + WORDS * words + sum(weight * one for weight, one in zip(EARLIER, before, strict=False))
+        kept = (at for at in _highest(scores, MOST) if scores[at] >= NEAR_THE_BEST * scores.max())
+        return [passage for at in kept if (passage := self._passages[at])]
 
-    def _scores(self, text: str, encoder: Embedder | None) -> tuple[Vectors, bool]:
-        scores, bears = np.zeros(len(self._passages), np.float32), False
-        if encoder and len(self._vectors):
-            likeness = (self._vectors @ encoder.embed([text])[0])[: len(scores)]
-            scores[: len(likeness)] = likeness
-            bears = scores.max() >= LEAST_LIKENESS
-        if words := self._words.scores(text):
-            best = max(words, key=words.__getitem__)
-            scores[list(words)] += WORDS * np.array(list(words.values())) / words[best]
-            bears = bears or self._words.share(text, best) >= (LEAST_SHARE if encoder else 0)
-        return scores, bears
+    def _likeness(self, text: str, encoder: Embedder | None) -> Vectors:
+        scores = np.zeros(len(self._passages), np.float32)
+        if encoder and len(self._vectors) and encoder.reads(text):
+            # Unlike `@`, einsum starts no threads, which would spin against other turns.
+            found = np.einsum("ij,j->i", self._vectors[: len(scores)], encoder.embed([text])[0])
+            scores[: len(found)] = found
+        return scores
+
+    def _shared_words(self, text: str) -> Vectors:
+        scores, found = np.zeros(len(self._passages), np.float32), self._words.scores(text)
+        scores[list(found)] = list(found.values())
+        return scores / np.float32(scores.max() or 1)
+
+
+def _highest(scores: NDArray[np.floating], count: int) -> list[int]:
+    some = np.argpartition(-scores, min(count, len(scores) - 1))[:count]
+    return sorted(some.tolist(), key=lambda at: (-scores[at], at))

@@ -22,7 +22,7 @@ from swarm.support.background import ForkAware
 from swarm.support.errors import ModelError
 from swarm.team.load import reference_to
 from swarm.team.settings import Routing
-from swarm.team.spec import Team
+from swarm.team.spec import Team, folders_of
 from swarm.team.version import version_of
 from swarm.tools.mcp.servers import McpServers
 
@@ -131,6 +131,14 @@ class Engine(ForkAware):
                     raise
                 self._unavailable.add(weights)
                 print(f"The fallback model {weights.name} is not set up. {error}", file=sys.stderr)
+
+    def prepare_knowledge(self, quietly: bool = False) -> list[str]:
+        """Index the team's folders now, with progress on standard error. Gives a sentence for each thing amiss."""
+        if not folders_of(self.team):
+            return []
+        from swarm.knowledge.indexing import index_folders
+
+        return [warning for folder in index_folders(self.team, quietly) for warning in folder.warnings]
 
     def warm_models(self) -> None:
         """Load the embedded weights that are in the cache, ahead of the first request."""

@@ -25,6 +25,8 @@ _log = logging.getLogger("uvicorn.error")
 def prepare(service: Service) -> None:
     """Raises for a mistake in the team or the settings, so that it stops the start."""
     service.runtime.compile()
+    for warning in service.runtime.prepare_knowledge():
+        _log.warning("%s", " ".join(warning.split()))
     service.adopt_named_tokens()
     service.turns.live.most_streams = room_for_streams(service.turns.limit)
 

@@ -9,7 +9,7 @@ from swarm.support.terms import phrases_in, words_in
 
 _FILLER = re.compile(r"an?|and|are|about|do|does|for|how|i[nst]|o[fnr]|the|to|was|wh(at|en|ere|ich|o|y)|with")
 MOST_PHRASES = 64
-MOST_MATCHES = 3000  # Scoring takes time for each match, so in a large index the commonest words are left out.
+MOST_MATCHES = 2000  # Scoring takes time for each match, so in a large index the commonest words are left out.
 
 
 class PassageIndex:

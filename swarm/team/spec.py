@@ -106,6 +106,14 @@ def has_memory(team: Team) -> bool:
     return any(one.agent.memory or (one.team and has_memory(one.team)) for one in members(team).values())
 
 
+def folders_of(team: Team) -> list[Path]:
+    """The folders of knowledge that the team names, with those of the teams nested in it."""
+    sources = list(team._knowledge)
+    for one in members(team).values():
+        sources += folders_of(one.team) if one.team else one.knowledge
+    return list(dict.fromkeys(source for source in sources if isinstance(source, Path)))
+
+
 def team_from_tables(data: dict[str, Any], source: Path) -> Team:
     _known_keys(data, Team, "", "source")
     tables = data.pop("agents", {})

@@ -29,6 +29,7 @@ def version_of(team: Team) -> str:
         given.pop("dependencies", None)
     declared = _as_data(given, folder)
     prompts = [one.code.prompt for one in members(team).values() if isinstance(one.code.prompt, str)]
+    prompts += [team._prompt] if team._prompt and isinstance(team._prompt, str) else []
     nested = [version_of(one.team) for one in members(team).values() if one.team]
     whole = json.dumps([declared, [one.splitlines() for one in prompts], nested, _own_code(declared, folder)])
     return hashlib.sha256(whole.encode()).hexdigest()[:DIGITS]

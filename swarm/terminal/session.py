@@ -197,6 +197,8 @@ class Session:
 
     def prepare_models(self) -> None:
         self.runtime.prepare_models()
+        with suppress(UsageError):  # The turn goes on without a folder that has gone, and says so.
+            self.runtime.prepare_knowledge()
 
     def announce_waits(self) -> None:
         """Tell the webhook. The turn is already saved, so a failure here is only a warning."""

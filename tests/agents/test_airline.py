@@ -13,6 +13,7 @@ PLAN = {
     "How heavy may my checked bag be?": ("faq", call("get_policy", topic="baggage")),
     "Do your planes have wifi?": ("faq", call("get_policy", topic="wifi")),
     "And can I bring my cat?": ("faq", call("get_policy", topic="pets")),
+    "From what age may a child fly alone?": ("faq", "From 12 [1]."),
     "Is SA101 delayed?": ("flights", call("flight_status", flight="SA101")),
     "Which gate does SA310 leave from?": ("flights", call("flight_status", flight="sa 310")),
     "What later flights go to Edinburgh?": ("flights", call("find_flights", destination="Edinburgh")),
@@ -66,7 +67,7 @@ def seats(chat):
 @pytest.mark.parametrize("routing", ROUTINGS)
 def test_the_cases_pass(routing):
     figures = compare(team="airline", routings=[routing], models=[scripted(routing)])["routings"][routing]
-    assert (figures["turns"], figures["passed"]) == (19, 19)
+    assert (figures["turns"], figures["passed"]) == (20, 20)
 
 
 @pytest.mark.parametrize("routing", ROUTINGS)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.helpers import word_encoder
 from tests.helpers.common import DESK
 from tests.helpers.provider import hand, refuse, tool
 
@@ -177,7 +178,8 @@ def test_check_finds_unreachable_agents_and_dead_ends_without_a_model(swarm, pro
 
 @pytest.mark.parametrize("team", ["assistant", "support", "travel", "newsroom", "studio", "airline"])
 def test_every_bundled_team_checks_clean(swarm, team):
-    assert len(swarm("check", team).stdout.splitlines()) == 1
+    word_encoder.install("help")
+    assert len([line for line in swarm("check", team).stdout.splitlines() if ": indexed " not in line]) == 1
 
 
 def test_graph_draws_the_edges(swarm):

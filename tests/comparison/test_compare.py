@@ -228,7 +228,7 @@ def test_a_bad_csv_row_is_named(saved, cause):
 def test_with_no_argument_the_team_s_own_cases_are_run(provider, swarm):
     provider.rule = lambda seen: None
     swarm("init")
-    assert "5 cases · model-labelled" in swarm("compare", "--team", "team.toml").stdout
+    assert "6 cases · model-labelled" in swarm("compare", "--team", "team.toml").stdout
 
 
 @pytest.mark.parametrize("second", [[ask("shop"), {"user": "shop please", "agent": "money"}], [ask("shop")]])

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 
 from langgraph.types import Command, interrupt
 
@@ -31,6 +32,7 @@ class World:
     people: set = field(default_factory=set)
     picky: set = field(default_factory=set)
     checked: bool = False
+    knowledge: Path | None = None
     has_mail: bool = False  # tools set timers, and some run in the background
 
     def tool(self, name):
@@ -63,6 +65,11 @@ def sometimes(thread):
 
 def no_secrets(text, thread):
     return "secret" not in text or "Blocked."
+
+
+def flaky_pages(query, thread):
+    assert thread.values.get("last", 0) % 3 < 2, "It broke."
+    return ["A page.", f"A page for {len(query)} characters."]
 
 
 def count_visit(thread):
@@ -119,6 +126,8 @@ def random_team(dice, world, routing, prefix="", letter="a"):
             "memory": dice.random() < 0.4,
             "on_enter": count_visit if dice.random() < 0.2 else None,
         }
+        if world.knowledge and not keys["route_only"]:
+            keys["knowledge"] = dice.choice([None, world.knowledge, flaky_pages])
         if world.has_mail:
             keys["background"] = dice.sample([f"free_{name}", f"gated_{name}"], dice.randint(0, 2))
         if dice.random() < 0.2:
@@ -162,7 +171,7 @@ class Chaos:
                 calls,
                 dice.choice([*["stop"] * 12, "length", None]),
             )
-        return hand(transfers[0]) if "tool_choice" in seen.body else f"Answer {next(self.numbers)}."
+        return hand(transfers[0]) if "tool_choice" in seen.body else f"Answer {next(self.numbers)} [1] [2] [99]."
 
     def call(self, dice, offered, transfers):
         someone = dice.choice("ab") + str(dice.randrange(4))
@@ -174,5 +183,6 @@ class Chaos:
             return tool(name, task=dice.choice(["", f"Task {next(self.numbers)}"]))
         fixed = {"write_note": {"name": "memo", "text": "A memo."}, "send_note": {"name": "memo"}}
         fixed |= {"remember": {"fact": f"Fact {next(self.numbers)}."}, "forget": {"fact": "Nothing of the kind."}}
+        fixed["search_knowledge"] = {"query": "message"}
         fixed["forward_message"] = {"agent": dice.choice(transfers or [someone])}
         return tool(name, **fixed.get(name, {"n": next(self.numbers)}))

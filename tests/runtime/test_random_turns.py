@@ -1,4 +1,4 @@
-"""Random teams, replies, failures, files, facts, people, peers, cancellations, undos and forks never break a promise.
+"""Random teams, replies, failures, files, facts, knowledge, people, peers, cancels, undos and forks break no promise.
 
 RANDOM_TURNS sets the number of examples for each routing.
 """
@@ -10,6 +10,7 @@ from collections import Counter
 from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, assume, event, given, settings
@@ -17,7 +18,10 @@ from hypothesis import strategies as st
 
 from swarm import Runtime, events
 from swarm.graph.members.person.staff import ways_on
+from swarm.log.citations import cited_in, shown_in
+from swarm.log.entries import AssistantMessage
 from swarm.log.state import ThreadState
+from swarm.log.views.reading import by_turn
 from swarm.runtime.stored_journal import StoredJournal
 from swarm.support.errors import UsageError
 from tests.helpers.a2a_peer import Peer, asks, says
@@ -170,6 +174,18 @@ def check_files_and_facts(user):
     assert all(said.get(fact) in ("ok", "unknown") for fact in own)
 
 
+def check_sources(user):
+    """Where a team has knowledge, an answer's numbers are its sources, and each was shown in that very turn."""
+    if not any(member.knowledge for member in user.runtime.compile().roster.members.values()):
+        return
+    for turn in by_turn(user.runtime.store.entries(user.chat.thread_id)):
+        entries = [row.entry for row in turn]
+        shown = shown_in(entries)
+        for answer in (one for one in entries if isinstance(one, AssistantMessage) and one.text.startswith("Answer")):
+            assert answer.blocked_by or answer.sources == [shown[number] for number in cited_in(answer.text)]
+    assert not [one for one in user.heard if isinstance(one, events.Message) and "[99]" in one.text]
+
+
 @pytest.fixture
 def peer():
     yield (started := Peer())
@@ -216,7 +232,9 @@ def live_equals_replayed(monkeypatch):
     ),
 )
 def test_no_run_of_luck_breaks_a_promise(provider, peer, routing, live_equals_replayed, seed, acts):
-    dice, world = random.Random(seed), World(peer.url)
+    dice, world = random.Random(seed), World(peer.url, knowledge=Path("help") if seed % 2 else None)
+    Path("help").mkdir(exist_ok=True)
+    Path("help/messages.md").write_text(f"# Message\n\nA message is a word. This is page {seed}.")
     peer.script.clear()
     peer.script.extend(dice.sample(["Peer here.", says("Peer ", "streams."), asks("Which one?")], 3))
     provider.rule = chaos = Chaos(seed)
@@ -247,6 +265,7 @@ def test_no_run_of_luck_breaks_a_promise(provider, peer, routing, live_equals_re
         check_transfers(world, user)
         check_transcript(world, user)
         check_files_and_facts(user)
+        check_sources(user)
     for seen in user.heard:  # for --hypothesis-show-statistics
         event(getattr(seen, "status", None) or getattr(seen, "outcome", None) or type(seen).__name__)
     provider.requests.clear()

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from swarm.graph.requests import check_message
 from swarm.log.state import changes
 from swarm.support.errors import UsageError, nearest
 from swarm.support.files import read_text
+from swarm.support.network import is_web_address
 from swarm.team.resolved import require
 
 MAX_FILE_BYTES = 50_000_000
@@ -26,12 +28,14 @@ class Names:
     """The agents and tools that cases may name.
 
     `handoffs` can be approved too. `typed` is false if no agent gives a typed answer.
+    `files` are those of the knowledge, or None if a retriever may give any.
     """
 
     agents: Collection[str]
     tools: Collection[str]
     handoffs: Collection[str] = ()
     typed: bool = True
+    files: Collection[str] | None = None
 
     def check(self, case: Case, warn: Warn = lambda text: None) -> None:
         changes({}, case.values)  # refuses what a thread cannot hold
@@ -58,6 +62,10 @@ class Names:
         for key, tools in named.items():
             for tool in tools:
                 require(tool, self.tools, key, "a tool of this team")
+        for source in listed(checks.sources):
+            if self.files is not None and source not in self.files and not is_web_address(source):
+                advice = nearest(source, get_close_matches(source[:200], self.files, 5, 0))
+                raise UsageError(f'sources names "{source}", which is not a file of the team\'s knowledge. {advice}')
         # Not refused, since the tools of a compiled graph are not known.
         for tool in checks.approve if isinstance(checks.approve, dict) else ():
             if tool not in self.tools and tool not in self.handoffs:

@@ -76,6 +76,7 @@ class Checks(_Shape):
     never_tools: Texts = None
     contains: Texts = None
     never_contains: Texts = None
+    sources: Texts = None
     status: _Status | None = None
     output: Any = None
     final_values: dict[str, Any] = {}

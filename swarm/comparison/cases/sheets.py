@@ -22,6 +22,7 @@ _COLUMNS = {
     "contains": "contains expectedtext",
     "never_tools": "nevertools nevertool",
     "never_contains": "nevercontains",
+    "sources": "sources expectedsource expectedsources",
     "status": "status expectedstatus",
     "rubric": "rubric",
     "id": "id case",
@@ -89,5 +90,6 @@ def _case(cells: list[str], columns: list[str], agents: Collection[str]) -> dict
     turn["agent"] = _agents(row["agent"], agents) if "agent" in row else None
     turn["tools"] = _listed(row["tools"]) if "tools" in row else None
     turn["never_tools"] = _listed(row["never_tools"]) if "never_tools" in row else None
+    turn["sources"] = _listed(row["sources"]) if "sources" in row else None
     turn |= {key: row[key] for key in ("never_contains", "status", "rubric") if key in row}
     return {"id": row.get("id", ""), "turns": [turn]}

@@ -4,11 +4,13 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
 from swarm.comparison.replay.recording import secrets_in
 from swarm.graph.roster import Roster
+from swarm.knowledge.files import digest_of
 from swarm.models.base import Listener, Model, ModelReply, Request
 from swarm.support.errors import UsageError
 from swarm.support.text import to_json
@@ -62,12 +64,15 @@ def _users_of_models(roster: Roster) -> dict[str, list[Model]]:
 def settings_of(roster: Roster) -> dict[str, list[str]]:
     """By agent, tool or router: the settings that would change its answer but are not part of its request."""
     team, settings = roster.team, dict[str, list[str]]()
+    digest = cache(digest_of)
     for member in roster.members.values():
         named = member.agent.model or team.model
         table = {**team.models.get(named, {}), "name": named} if isinstance(named, str) else named
         if isinstance(table, Mapping):
             settings[member.name] = [f"model: {to_json({key: table[key] for key in _SENT_SETTINGS if key in table})}"]
         settings |= {f"the tool {name}": ["direct: true"] for name, tool in member.tools.items() if tool.direct}
+        folders = [f"pages: {digest(source)}" for source, _ in member.knowledge if isinstance(source, Path)]
+        settings[f"knowledge of {member.name}"] = [*folders, f"embedding_model: {team.embedding_model}"]
     examples = [(member.profile, member.colleagues) for member in roster.members.values()]
     parts = [f"examples and edges: {_digest(repr((examples, team.embedding_model)).encode())}"]
     if path := roster.router.path:

@@ -190,6 +190,8 @@ def _given_to(work: Work, journal: Journal) -> list[str]:
     if work.call:
         answers = [f"answer: {to_json(answer)}" for answer in branch.answers.get(work.call.id, ())]
         return [f"agent: {work.agent}", *answers, f"arguments: {to_json(work.call.arguments)}"]
+    if work.kind == "knowledge":
+        return [f"asked: {text}" for text in work.asked]
     if work.kind == "on_enter":
         return []
     parts = [f"values: {to_json(dict(sorted(journal.state.values.items())))}"]

@@ -20,6 +20,7 @@ MEASURES = {
     "routed_right": "reaches the right agent more often",
     "tools_right": "calls the right tools more often",
     "contains_right": "gives the expected text more often",
+    "sources_right": "cites the expected sources more often",
     "status_right": "ends with the expected status more often",
     "output_right": "gives the expected output more often",
     "values_right": "leaves the expected values more often",

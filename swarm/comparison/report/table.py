@@ -48,6 +48,7 @@ def table_rows(report: dict[str, Any]) -> list[list[str]]:
         "right agent": lambda f: _rate(f, "routed_right"),
         "right tools": lambda f: _rate(f, "tools_right"),
         "expected text": lambda f: _rate(f, "contains_right"),
+        "expected sources": lambda f: _rate(f, "sources_right"),
         "expected status": lambda f: _rate(f, "status_right"),
         "expected output": lambda f: _rate(f, "output_right"),
         "expected values": lambda f: _rate(f, "values_right"),

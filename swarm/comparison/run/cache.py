@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from swarm.comparison.cases.schema import Case
+from swarm.knowledge.files import digest_of
 from swarm.runtime.runtime import Runtime
 from swarm.storage.local_copies import comparisons_folder
-from swarm.team.spec import Team, members
+from swarm.team.spec import Team, folders_of, members
 
 
 class ResultCache:
@@ -57,7 +58,7 @@ def cache_path(team: Team, variants: dict[str, Runtime], options: object) -> Pat
     choices = [(name, runtime.choices()) for name, runtime in variants.items()]
     if team.source is None or any(choice.chat_model for _, chosen in choices for choice in chosen):
         return None
-    digest = hashlib.sha256(repr((choices, options)).encode(errors="replace"))
+    digest = hashlib.sha256(repr((choices, options, [*map(digest_of, folders_of(team))])).encode(errors="replace"))
     for path in _files(team):
         with suppress(OSError):
             digest.update(path.read_bytes())

@@ -166,6 +166,7 @@ class CaseRun:
             text="\n\n".join(one.all_shown for one in turns),
             output=next((one.trace["output"] for one in reversed(turns) if one.trace["output"] is not None), None),
             values=chat.values if checks.final_values else {},
+            sources=[source for one in turns for source in one.trace["sources"]],
         )
 
     async def _result(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from swarm.comparison.cases.attribution import calls_made, served_by
 from swarm.comparison.cases.schema import Checks, listed
 from swarm.graph.roster import Roster
+from swarm.log.citations import shown_in
 from swarm.log.entries import Entry
 from swarm.support.text import clip, to_json
 
@@ -15,6 +16,7 @@ CHECKS = {
     "routed_right": "agent",
     "tools_right": "tools",
     "contains_right": "text",
+    "sources_right": "sources",
     "status_right": "status",
     "output_right": "output",
     "values_right": "values",
@@ -41,6 +43,7 @@ class Seen:
     text: str
     output: Any
     values: dict[str, Any]
+    sources: list[dict[str, Any]]
     unmet: dict[str, str] = field(default_factory=dict)
 
 
@@ -49,6 +52,7 @@ def checks_of(expected: Checks, routing: str, route_only: bool) -> dict[str, boo
     asked = {
         "tools_right": expected.tools is not None or expected.arguments or expected.never_tools,
         "contains_right": expected.texts or expected.never_contains,
+        "sources_right": expected.sources is not None,
         "status_right": expected.status,
         "output_right": expected.output is not None,
         "values_right": expected.final_values,
@@ -67,7 +71,7 @@ def judge(expected: Checks, seen: Seen, roster: Roster, route_only: bool, simula
     for agent, call in (made for turn in seen.turns for made in calls_made(turn)):
         tool = roster.member(agent).tools.get(call.name)
         calls.append((call.name, tool.mended(call.arguments) if tool else call.arguments))
-    misses = [*_tool_misses(expected, calls), *_other_misses(expected, seen)]
+    misses = [*_tool_misses(expected, calls), *_source_misses(expected, seen), *_other_misses(expected, seen)]
     # A simulated user may greet or thank as it likes, so other agents may serve too.
     if set(expected.agents) - set(served) if simulated else set(expected.agents) != set(served):
         misses.insert(0, Miss("routed_right", ", ".join(expected.agents), ", ".join(served) or "nobody"))
@@ -115,6 +119,19 @@ def _unmatched(wanted: list[dict[str, Any]], calls: list[dict[str, Any]]) -> lis
         return False
 
     return [arguments for arguments in wanted if not match(arguments, set())]
+
+
+def _source_misses(expected: Checks, seen: Seen) -> Iterator[Miss]:
+    """The miss says whether the lookup or the model is at fault."""
+    cited = seen.sources
+    shown = [one for turn in seen.turns for one in shown_in(turn).values()]
+    got = ", ".join(dict.fromkeys(one["file"] or one["title"] for one in cited)) or "no source"
+    if expected.sources == [] and cited:
+        yield Miss("sources_right", "no source", got)
+    for name in listed(expected.sources):
+        if not any(name in (one["file"], one["url"]) for one in cited):
+            found = any(name in (one["file"], one["url"]) for one in shown)
+            yield Miss("sources_right", name, f"{got} ({name} was {'shown, but not cited' if found else 'not found'})")
 
 
 def _other_misses(expected: Checks, seen: Seen) -> Iterator[Miss]:

@@ -18,6 +18,7 @@ from swarm.log.entries import AssistantMessage, Changed, Entry, Pause
 from swarm.pauses import Pauses
 from swarm.support.calls import Call
 from swarm.tools.builtin import BUILT_IN
+from swarm.tools.knowledge import SEARCH_KNOWLEDGE
 from swarm.tools.tool import WRITE_NOTE
 
 OPERATOR = "case"
@@ -72,6 +73,8 @@ class Script(Rehearsal):
     async def perform(self, journal: Journal, work: Work, live: Perform) -> list[Entry]:
         if work.call and work.call.name in self._left:
             return [self._stand_in(journal, work, work.call)]
+        if work.call and self.roster.members[work.agent].tools.get(work.call.name) is SEARCH_KNOWLEDGE:
+            return await live()  # It has no effects, and its lookup is taped.
         if self.skipped is not None and (instead := self._without_effects(journal, work)):
             self.skipped.add(work.call.name if work.call else work.agent)
             return [instead]

@@ -12,6 +12,7 @@ from prompt_toolkit.output import create_output
 from rich.text import Text
 
 from swarm.events import Turn
+from swarm.knowledge.indexing import never_indexed
 from swarm.log.views.audience import CUSTOMER
 from swarm.log.views.reading import WAITING, last_end, messages_in
 from swarm.models.providers.keys import unused_keys
@@ -57,6 +58,9 @@ class Repl(Session):
     def loop(self) -> None:
         self._greet()
         self.runtime.prepare_models()
+        if never_indexed(self.runtime.team):  # Later starts catch up while the user types.
+            for warning in self.runtime.prepare_knowledge():
+                self.output.note(warning)
         with suppress(KeyboardInterrupt, EOFError):
             self.enter(self.chat)
         while not (self.ended and self._may_leave()):
@@ -216,6 +220,7 @@ class Repl(Session):
             with suppress(SwarmError):  # the first turn meets the same error, and shows it
                 runtime.compile()
                 runtime.warm_models()
+                runtime.prepare_knowledge(quietly=True)
 
         if self._warmed is not runtime:
             self._warmed = runtime

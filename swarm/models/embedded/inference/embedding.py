@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ DEFAULT = "Xenova/all-MiniLM-L6-v2"
 DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 SAFETENSORS = "model.safetensors"
 MAX_TOKENS = 128
+_NOT_LATIN = re.compile(r"[^\W\d_\0-\u024f\u1e00-\u1eff]")
 
 Vectors = NDArray[np.float32]
 
@@ -38,6 +39,23 @@ class Embedder:
         if not texts:
             return np.empty((0, len(self._vector(""))), np.float32)
         return np.stack([self._vector(text[: MAX_TOKENS * 16]) for text in texts])
+
+    def knows(self, words: Sequence[str]) -> bool:
+        """Whether it has a token for each of the words, and so need spell none out."""
+        return self._tokens_in(" ".join(words)) <= self._tokens_in("") + len(words)
+
+    def reads(self, text: str) -> bool:
+        """Whether it knows the text's script. To an English encoder, all Russian texts look alike."""
+        foreign = _NOT_LATIN.findall(text)
+        return len(foreign) * 2 <= sum(map(str.isalpha, text)) or self._is_multilingual
+
+    @cached_property
+    def _is_multilingual(self) -> bool:
+        """An English encoder has a token for each letter of a Russian word, if any."""
+        return self._tokens_in("человек") - self._tokens_in("") < 4
+
+    def _tokens_in(self, text: str) -> int:
+        return len(self._tokenizer.encode(text, padding=None, truncation=self._truncation).ids)
 
     def _encode(self, text: str) -> Vectors:
         text = text.encode(errors="replace").decode()
