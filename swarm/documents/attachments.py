@@ -5,16 +5,16 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from swarm.documents.asides import Asides, pages_only
-from swarm.documents.pictures import MAX_PICTURE_BYTES, picture_type, read_pictures
-from swarm.documents.readers import PDF, TEXT, WORD, Unreadable, read_document
+from swarm.documents.pictures import MAX_PICTURE_BYTES, Picture, picture_type, read_pictures
+from swarm.documents.readers import MEDIA_TYPES, PDF, TEXT, read_whole
+from swarm.documents.workers import Unreadable, in_worker
 from swarm.support.errors import UsageError
 from swarm.support.secrets import redact
 from swarm.support.text import clean
@@ -23,7 +23,8 @@ MAX_BYTES = 10_000_000
 MAX_FILES = 10
 MAX_MESSAGE_BYTES = 20_000_000
 FILE_BLOCKS = ("image", "image_url", "audio", "video", "file", "document", "text-plain")
-_UNNAMED = {PDF: "document.pdf", WORD: "document.docx", TEXT: "text.txt"}
+_UNNAMED = {kind: f"document.{ending}" for ending, kind in MEDIA_TYPES.items()} | {TEXT: "text.txt"}
+_NAME_LENGTH = 100
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://|data:", re.IGNORECASE)
 
 
@@ -31,7 +32,7 @@ _URL = re.compile(r"[a-z][a-z0-9+.-]+://|data:", re.IGNORECASE)
 class Attachment:
     """A file that `read` has accepted. A document has `text`, and a PDF `pages`.
 
-    `aside` and `hidden` are the other text in its bytes, as `Asides` finds it. With `partly_read` there is more.
+    `hidden`, `partly_read` and `pictures` are as in a `Document`.
     `following` are the further pages or pieces of a picture, which `read_all` makes into files of their own.
     """
 
@@ -40,19 +41,14 @@ class Attachment:
     name: str
     text: str = field(default="", repr=False)
     pages: int = 0
-    aside: str = field(default="", repr=False)
+    pictures: tuple[Picture, ...] = field(default=(), repr=False)
     hidden: str = field(default="", repr=False)
     partly_read: bool = False
     following: tuple["Attachment", ...] = ()
 
     @property
-    def shown_text(self) -> str:
-        """All that a reader of the file sees."""
-        return "\n\n".join(filter(None, [self.text, self.aside]))
-
-    @property
     def all_text(self) -> str:
-        return "\n\n".join(filter(None, [self.text, self.aside, self.hidden]))
+        return "\n\n".join(filter(None, [self.text, self.hidden]))
 
     @cached_property
     def digest(self) -> str:
@@ -60,20 +56,21 @@ class Attachment:
 
     def rewritten(self, text: str) -> "Attachment":
         """A text file in this one's place, so that what was taken out of its text is not stored in its bytes."""
-        return Attachment(text.encode(errors="replace"), TEXT, self.name, text)
+        return Attachment(text.encode(errors="replace"), TEXT, self.name, text, pictures=self.pictures)
 
     def without_keys(self) -> "Attachment":
         if redact(self.all_text) == self.all_text:
             return self
-        bare = self.without_hidden()
-        return bare if redact(bare.all_text) == bare.all_text else self.rewritten(redact(self.shown_text))
+        bare = self.without_hidden
+        return bare if redact(bare.all_text) == bare.all_text else self.rewritten(redact(self.text))
 
+    @cached_property
     def without_hidden(self) -> "Attachment":
         """A PDF with only its pages, which keeps its pictures when only the metadata must go."""
         if self.media_type == PDF:
-            with suppress(Exception):  # what cannot be copied is kept as text
-                return _from_bytes(self.name, pages_only(self.data))
-        return self.rewritten(self.shown_text)
+            with suppress(Unreadable, UsageError):  # what cannot be copied is kept as text
+                return _from_bytes(self.name, in_worker("swarm.documents.formats.pdf:pages_only", self.data))
+        return self.rewritten(self.text)
 
 
 Attachable = str | os.PathLike[str] | bytes | tuple[str, bytes] | Attachment
@@ -109,6 +106,17 @@ def read_all(items: Iterable[Attachable]) -> tuple[Attachment, ...]:
         if sum(len(file.data) for file in files) > MAX_MESSAGE_BYTES:
             raise UsageError(f"The files of one message may take {MAX_MESSAGE_BYTES // 10**6} MB at most.")
     return tuple(files)
+
+
+def with_pictures(files: Sequence[Attachment]) -> list[Attachment]:
+    """A message's files, and after them as many of the pictures inside them as the message has room for."""
+    inside = (
+        Attachment(data, kind, f"Picture {number} of {file.name}"[:_NAME_LENGTH])
+        for file in files
+        for number, (data, kind) in enumerate(file.pictures, 1)
+    )
+    names = {file.name for file in files}  # A message that is sent again has its pictures already.
+    return [*files, *(picture for picture in inside if picture.name not in names)][: max(MAX_FILES, len(files))]
 
 
 def stock_name(media_type: str) -> str:
@@ -165,16 +173,18 @@ def _from_picture(name: str, data: bytes) -> Attachment:
 
 
 def _from_bytes(name: str, data: bytes) -> Attachment:
-    name = "".join(filter(str.isprintable, re.split(r"[/\\]", clean(name))[-1])).strip()[-100:]
+    name = "".join(filter(str.isprintable, re.split(r"[/\\]", clean(name))[-1])).strip()[-_NAME_LENGTH:]
     called = name or "attachment"
     _check_size(called, data, len(data))
-    try:
-        if picture_type(data):
+    if picture_type(data):
+        try:
             return _from_picture(name, data)
-        kind, text, pages, _ = document = read_document(data)
-    except Unreadable as reason:
-        raise UsageError(f'"{called}" {reason}.') from None
-    if not text.strip() and kind != PDF:
+        except Unreadable as reason:
+            raise UsageError(f'"{called}" {reason}.') from None
+    found = read_whole(called, data)
+    if not found.text.strip() and found.media_type != PDF:
         raise UsageError(f'"{called}" {"has no text" if data else "is empty"}.')
-    rest = Asides(data, document)
-    return Attachment(data, kind, name or stock_name(kind), text, pages, rest.shown, rest.hidden, rest.partly_read)
+    kind, pictures = found.media_type, tuple(found.pictures)
+    return Attachment(
+        data, kind, name or stock_name(kind), found.text, found.pages, pictures, found.hidden, found.partly_read
+    )

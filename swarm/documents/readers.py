@@ -1,112 +1,66 @@
-"""The text of a PDF, a Word document or a text file. The type is found from the content."""
+"""A file as a model reads it."""
 
-import io
-import time
-from typing import NamedTuple, NoReturn
+from dataclasses import dataclass, field
 
-from swarm.support.files import decode
-from swarm.support.install import extra_command
+from swarm.documents.pictures import Picture
+from swarm.documents.workers import Unreadable, in_worker
+from swarm.support.errors import UsageError
 
-PDF = "application/pdf"
-WORD = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
-TEXT = "text/plain"
-MAX_UNPACKED_BYTES = 30_000_000
-PDF_SECONDS = 20
-_WORD_BREAKS = {"p": "\n", "br": "\n", "cr": "\n", "tr": "\n", "tab": "\t", "noBreakHyphen": "-"}
-WORD_PARTS = ("word/document.xml", "word/footnotes.xml", "word/endnotes.xml")
-_UNKNOWN = "is not a picture (PNG, JPEG, GIF, WebP), a PDF, a Word document (.docx) or text"
+_OFFICE, _OPEN = "application/vnd.openxmlformats-officedocument", "application/vnd.oasis.opendocument"
+MEDIA_TYPES = {
+    "txt": "text/plain",
+    "pdf": "application/pdf",
+    "html": "text/html",
+    "eml": "message/rfc822",
+    "docx": f"{_OFFICE}.wordprocessingml.document",
+    "xlsx": f"{_OFFICE}.spreadsheetml.sheet",
+    "pptx": f"{_OFFICE}.presentationml.presentation",
+    "odt": f"{_OPEN}.text",
+    "ods": f"{_OPEN}.spreadsheet",
+    "odp": f"{_OPEN}.presentation",
+    "doc": "application/msword",
+    "xls": "application/vnd.ms-excel",
+    "ppt": "application/vnd.ms-powerpoint",
+    "rtf": "application/rtf",
+    "epub": "application/epub+zip",
+}
+PDF, TEXT = MEDIA_TYPES["pdf"], MEDIA_TYPES["txt"]
 
 
-class Unreadable(Exception):
-    """Its message is written to follow the file's name, as in "is encrypted"."""
+@dataclass
+class Document:
+    """`text` is Markdown. `title` and `url` are what the file says of itself, if anything.
 
+    `pictures` are those that the text marks as [Picture 1] and so on. `hidden` is the other text in the file's bytes,
+    such as metadata. With `partly_read` there is more, which could not be read. Pictures do not count for that.
+    """
 
-class Document(NamedTuple):
-    media_type: str
-    text: str
+    text: str = ""
+    title: str = ""
+    url: str = ""
+    media_type: str = TEXT
     pages: int = 0
+    is_scan: bool = False
+    pictures: list[Picture] = field(default_factory=list, repr=False)
+    hidden: str = field(default="", repr=False)
     partly_read: bool = False
 
 
-def read_document(data: bytes) -> Document:
-    if data[:1024].lstrip().startswith(b"%PDF-"):
-        return _read_pdf(data)
-    if data.startswith(b"PK\x03\x04"):
-        return Document(WORD, _read_word(data))
-    if (text := decode(data)) is None:
-        raise Unreadable(_UNKNOWN)
-    return Document(TEXT, text)
+def read_document(name: str, data: bytes) -> Document:
+    """The words of a file, without its pictures or hidden text. Raises UsageError, with the cause, if it cannot."""
+    if (document := _read(name, data, whole=False)).is_scan:
+        raise UsageError(f'"{name}" has no text. Scans are not turned into text.')
+    return document
 
 
-def _read_pdf(data: bytes) -> Document:
-    import logging
+def read_whole(name: str, data: bytes) -> Document:
+    """A file that is to be stored, with its pictures and its hidden text."""
+    return _read(name, data, whole=True)
 
-    from pypdf import PdfReader
-    from pypdf.errors import DependencyError
 
-    if not (logger := logging.getLogger("pypdf")).handlers:  # Otherwise pypdf prints every flaw that it repairs.
-        logger.addHandler(logging.NullHandler())
-    texts, deadline = list[str](), time.monotonic() + PDF_SECONDS
+def _read(name: str, data: bytes, whole: bool) -> Document:
     try:
-        reader = PdfReader(io.BytesIO(data))
-        if reader.is_encrypted and not reader.decrypt(""):
-            raise Unreadable("is encrypted. Save a copy without the password")
-        for page in reader.pages:
-            if time.monotonic() > deadline:
-                texts.append(f"[The pages after page {len(texts)} took too long to read, and are left out.]")
-                return Document(PDF, "\n\n".join(filter(None, texts)), len(reader.pages), partly_read=True)
-            texts.append(page.extract_text().strip())
-        if not texts:
-            raise Unreadable("is a PDF with no pages")
-        return Document(PDF, "\n\n".join(filter(None, texts)), len(reader.pages))
-    except Unreadable:
-        raise
-    except Exception as error:  # a damaged file can raise almost anything
-        if isinstance(error, DependencyError) and "AES" in str(error):
-            raise Unreadable(f"is encrypted. To read such PDFs, run `{extra_command('crypto')}`") from None
-        raise Unreadable(f"is a PDF that cannot be read ({error!s:.100})") from None
-
-
-def _read_word(data: bytes) -> str:
-    import zipfile
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if WORD_PARTS[0] not in (names := archive.namelist()):
-                raise Unreadable(_UNKNOWN)
-            parts = [archive.getinfo(name) for name in WORD_PARTS if name in names]
-            if any(part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for part in parts):
-                raise Unreadable("is packed in a way that Word does not use")
-            if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
-                raise Unreadable(f"unpacks to more than {MAX_UNPACKED_BYTES // 10**6} MB")
-            # Without a count, all of a part that understates its size would be unpacked.
-            return "".join(word_text(archive.open(part).read(part.file_size + 1)) for part in parts).strip()
-    except Unreadable:
-        raise
-    except Exception as error:
-        raise Unreadable(f"is damaged ({error!s:.100})") from None
-
-
-def word_text(xml: bytes) -> str:
-    """A line for each paragraph and for each row of a table, whose cells are separated by tabs."""
-    from xml.parsers import expat
-
-    pieces, inside = list[str](), list[str]()
-
-    def end(_: str) -> None:
-        tag = inside.pop()
-        if tag == "tc" and pieces[-1:] == ["\n"]:
-            pieces[-1] = "\t"
-        elif tag in _WORD_BREAKS and inside[-1:] != ["tabs"]:  # "tabs" holds a paragraph's tab stops
-            pieces.append(_WORD_BREAKS[tag])
-
-    def refuse(*_: object) -> NoReturn:
-        raise ValueError("it declares a document type, whose entities could expand without limit")
-
-    parser = expat.ParserCreate()
-    parser.StartDoctypeDeclHandler = refuse
-    parser.StartElementHandler = lambda tag, attributes: inside.append(tag.rpartition(":")[2])
-    parser.EndElementHandler = end
-    parser.CharacterDataHandler = lambda text: pieces.append(text) if inside[-1] == "t" else None
-    parser.Parse(xml, True)
-    return "".join(pieces)
+        document: Document = in_worker("swarm.documents.formats.detect:read_file", name, data, whole)
+    except Unreadable as reason:
+        raise UsageError(f'"{name}" {reason}.') from None
+    return document

@@ -13,7 +13,8 @@ from itertools import combinations, islice
 from typing import Any
 
 from swarm.documents.pictures import read_pictures
-from swarm.documents.readers import PDF, Unreadable
+from swarm.documents.readers import PDF
+from swarm.documents.workers import Unreadable
 from swarm.models.faults import Fault
 from swarm.support.background import in_thread
 from swarm.support.text import to_json

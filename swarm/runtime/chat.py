@@ -1,7 +1,7 @@
 """A conversation with a team: where every turn starts."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Coroutine, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing
 from datetime import timedelta
 from functools import partial
@@ -94,7 +94,14 @@ class Chat(OpenThread):
         A request with a `key` takes effect once, however often it is made. `history` is put before the message.
         With `resend`, the text of an unfinished last turn carries that turn on.
         """
-        return self._stream(Send.of(text, attach, key, history=history, resend=resend))
+        request = partial(Send.of, text, attach, key, history=history, resend=resend)
+        return self._stream_once_read(request) if attach else self._stream(request())
+
+    async def _stream_once_read(self, request: Callable[[], Send]) -> AsyncGenerator[Event, None]:
+        """Files are read off the event loop, which other turns share."""
+        async with aclosing(self._stream(await in_thread(request))) as events:
+            async for event in events:
+                yield event
 
     def stream_finish(
         self,
@@ -149,10 +156,8 @@ class Chat(OpenThread):
         """Save a message in the mailbox, even while a turn runs. A server or `serve_mail` answers it."""
         self._wait(self.apost(text, attach=attach, key=key))
 
-    def apost(
-        self, text: str, *, attach: Sequence[Attachable] = (), key: str | None = None
-    ) -> Coroutine[Any, Any, None]:
-        return self._post(Send.of(text, attach, key))
+    async def apost(self, text: str, *, attach: Sequence[Attachable] = (), key: str | None = None) -> None:
+        await self._post(await in_thread(partial(Send.of, text, attach, key)))
 
     def post_event(self, text: str, *, after: float | timedelta = 0, key: str | None = None) -> str:
         """Save an event in the mailbox, for now or for `after` so many seconds. Returns its id."""

@@ -1,12 +1,8 @@
 """What can be attached, and what is refused."""
 
-import io
 import os
-import subprocess
-import sys
 
 import pytest
-from pypdf import PdfWriter
 
 from swarm.documents import attachments, readers
 from swarm.documents.attachments import read, read_all
@@ -20,7 +16,7 @@ from tests.helpers.sample_files import pdf, png, word, zipped
     [
         (png(), "image/png", ""),
         (pdf("One", "Two"), readers.PDF, "One\n\nTwo"),
-        (word("One", "Two &amp; three"), readers.WORD, "One\nTwo & three"),
+        (word("One", "Two &amp; three"), readers.MEDIA_TYPES["docx"], "One\n\nTwo & three"),
         (b"<svg onload='x()'/>", "text/plain", "<svg onload='x()'/>"),
     ],
     ids=range(4),
@@ -51,9 +47,9 @@ def test_text_is_read_in_its_own_encoding(text, encodings):
     [
         (b"", "is empty"),
         (b"\x7fELF\0\0", "is not a picture"),
-        (zipped("xl/workbook.xml", "x"), "is not a picture"),
+        (zipped("a.txt", "x"), "is not a picture"),
         (word("Cut")[:60], "is damaged"),
-        (zipped("word/document.xml", '<!DOCTYPE d [<!ENTITY a "b">]><d/>'), "document type"),
+        (zipped("word/document.xml", "<a>" * 1000), "nested"),
         (pdf("Secret", password="x"), "is encrypted"),
         (b"%PDF-1.7\nnothing", "cannot be read"),
         ("http://127.0.0.1:1/a.png", "never fetched"),
@@ -69,15 +65,14 @@ def test_what_cannot_be_attached_is_refused_with_the_reason(item, reason):
         read(item)
 
 
-def test_limits_are_checked_before_anything_is_read_or_unpacked(tmp_path, monkeypatch):
+def test_limits_are_checked_before_anything_is_read_or_unpacked(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with (tmp_path / "huge").open("wb") as file:
         file.truncate(10**10)
-    monkeypatch.setattr(readers, "MAX_UNPACKED_BYTES", 1000)
     for items, reason in [
         ([tmp_path / "pipe"], "not a regular file"),
         ([tmp_path / "huge"], "10 MB"),
-        ([word("a" * 2000)], "unpacks to more"),
+        ([word("a" * 50_000_001)], "unpacks to more"),
         ([png()] * 11, "10 files"),
         ([b"a" * attachments.MAX_BYTES] * 3, "20 MB"),
         ("photo.png", "is a list"),
@@ -92,17 +87,3 @@ def test_search_files_reads_pdf_and_word(tmp_path, monkeypatch):
     monkeypatch.setenv("SWARM_FILES", str(tmp_path))
     assert search_files("walrus") == "Source: a.pdf, line 1\nA walrus"
     assert search_files("narwhal") == "Source: b.docx, line 1\nNo A narwhal"
-
-
-def test_a_pdf_that_needs_the_crypto_extra_names_it(tmp_path):
-    writer = PdfWriter(clone_from=io.BytesIO(pdf("Statement")))
-    writer.encrypt("", "owner", algorithm="AES-128")
-    writer.write(path := tmp_path / "statement.pdf")
-    assert read(path).text == "Statement"
-    code = (
-        "import sys; sys.modules['cryptography'] = None; import swarm.documents.attachments as a; a.read(sys.argv[1])"
-    )
-    assert (
-        "To read such PDFs, run"
-        in subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True).stderr
-    )

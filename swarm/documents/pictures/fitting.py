@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, ImageStat
 
 from swarm.documents.pictures import Picture, picture_type
 from swarm.documents.pictures.metadata import BARE
-from swarm.documents.readers import Unreadable
+from swarm.documents.workers import Unreadable
 
 MOST_BYTES, LONGEST_SIDE = 3_750_000, 8000  # Bedrock's limits, which are the lowest
 SCALED_PIXELS = 5_000_000

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from swarm.documents.attachments import Attachment, stock_name
+from swarm.documents.attachments import Attachment, stock_name, with_pictures
 from swarm.documents.readers import PDF
 from swarm.graph.checks.check import Check, functions_and_rules
 from swarm.graph.context.attached import as_part, texts_within
@@ -26,7 +26,8 @@ async def checked_files(
     # Documents that took all of the context would be summarised away by the next message.
     room = max(member.limits["context_tokens"] for member in roster.members.values()) * 2 // 3
     parts = []
-    for file, text in zip(kept, texts_within(kept, room), strict=True):
+    sent = with_pictures(kept)
+    for file, text in zip(sent, texts_within(sent, room), strict=True):
         parts.append(part := as_part(whole.journal, file, text))
         if rules and (file.partly_read or len(file.all_text) - len(file.text) > room) and file.media_type == PDF:
             part.tokens = 0  # no model gets a PDF that the judge cannot read whole
@@ -51,11 +52,11 @@ async def _past(functions: list[Guardrail], holder: Member, whole: Check, file: 
     if (check := await read(file.all_text, whole.blocks)).failed:
         return None
     if check.text != file.all_text or file.partly_read:
-        shown = await read(file.shown_text, []) if file.hidden else check
+        shown = await read(file.text, []) if file.hidden else check
         if shown.failed:
             whole.blocks += shown.blocks
             return None
-        bare = await in_thread(file.without_hidden) if shown.text == file.shown_text else None
+        bare = await in_thread(lambda: file.without_hidden) if shown.text == file.text else None
         if bare and not bare.partly_read and (again := await read(bare.all_text, [])).text == bare.all_text:
             file = file.rewritten(shown.text) if again.failed else bare
         else:

@@ -6,11 +6,13 @@ from typing import Any
 from a2a import types
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 
+from swarm.documents.pictures import PICTURES
+from swarm.documents.readers import MEDIA_TYPES
 from swarm.graph.members.remote import EXTENSION
 from swarm.server.service import Service
 from swarm.support.install import PROJECT
 
-INPUT_MODES = ("text/plain", "application/json", "application/pdf", "image/png", "image/jpeg")
+INPUT_MODES = (*MEDIA_TYPES.values(), "text/csv", "application/json", *PICTURES)
 
 
 def card_of(service: Service, url: str, detailed: bool) -> dict[str, Any]:

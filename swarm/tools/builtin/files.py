@@ -9,8 +9,8 @@ from itertools import chain, count, repeat
 from pathlib import Path
 from typing import Annotated
 
-from swarm.documents.readers import Unreadable, read_document
-from swarm.support.errors import ToolError
+from swarm.documents import read_document
+from swarm.support.errors import ToolError, UsageError
 from swarm.support.files import path_in, setting
 from swarm.support.passage_index import PassageIndex
 from swarm.support.terms import words_in
@@ -108,8 +108,8 @@ def _read(path: Path) -> str:
     """A file's text, or nothing if it has none or cannot be read."""
     try:
         # Checked again, since the file may have become a link since it was listed.
-        return read_document(path.read_bytes()).text if Path(os.path.realpath(path)) == path else ""
-    except (OSError, Unreadable):
+        return read_document(path.name, path.read_bytes()).text if Path(os.path.realpath(path)) == path else ""
+    except (OSError, UsageError):
         return ""
 
 

@@ -10,11 +10,10 @@ from pypdf import PdfReader, PdfWriter
 from pypdf.annotations import Link, Text
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject, RectangleObject, TextStringObject
 
-from swarm.documents import readers
 from swarm.guardrails import Rewrite, Rule
 from tests.helpers.common import KEY
 from tests.helpers.rig import solo
-from tests.helpers.sample_files import pdf, png, word
+from tests.helpers.sample_files import SPACES, mail, pdf, png, word, workbook
 
 BOX = (0, 0, 9, 9)
 
@@ -66,9 +65,15 @@ SHOWN = {
     "field": form,
     "annotation": lambda value: edited(lambda writer: writer.add_annotation(0, Text(rect=BOX, text=value))),
     **{
-        part: lambda value, part=part: word_with(f"word/{part}.xml", paragraph(value))
-        for part in ("header1", "footer2", "comments", "footnotes")
+        part: lambda value, part=part, form=form: word_with(f"word/{part}.xml", form.format(SPACES, paragraph(value)))
+        for part, form in {
+            "header1": "<w:hdr {}>{}</w:hdr>",
+            "footer2": "<w:ftr {}>{}</w:ftr>",
+            "comments": "<w:comments {}><w:comment>{}</w:comment></w:comments>",
+            "footnotes": '<w:footnotes {}><w:footnote w:id="2">{}</w:footnote></w:footnotes>',
+        }.items()
     },
+    "mail's attachment": lambda value: mail("The body", {"a.docx": word(value)}),
 }
 HIDDEN = {
     "metadata": lambda value: edited(lambda writer: writer.add_metadata({"/Author": value})),
@@ -77,7 +82,15 @@ HIDDEN = {
     "embedded": lambda value: edited(lambda writer: writer.add_attachment("a.txt", value.encode())),
     "drawn": drawn,
     "earlier version": revised,
-    "deleted": lambda value: word_with("word/endnotes.xml", paragraph(value).replace("w:t>", "w:delText>")),
+    "deleted": lambda value: word_with("word/old.xml", paragraph(value).replace("w:t>", "w:delText>")),
+    "hidden row": lambda value: workbook(
+        f'<row r="1"><c r="A1" t="str"><v>The body</v></c></row>'
+        f'<row r="2" hidden="1"><c r="A2" t="str"><v>{value}</v></c></row>'
+    ),
+    "mail header": lambda value: mail("The body", Received=value),
+    "mail's metadata": lambda value: mail("The body", {"a.pdf": HIDDEN["metadata"](value)}),
+    "page's script": lambda value: f"<html><script>{value}</script>The body".encode(),
+    "rtf properties": lambda value: rb"{\rtf1{\info{\author %b}}The body}" % value.encode(),
     "properties": lambda value: word_with("docProps/core.xml", f"<a><creator>{value}</creator></a>"),
     "target": lambda value: word_with("word/_rels/document.xml.rels", f'<a Target="mailto:{value}"/>'),
     "embedded word": lambda value: word_with("word/embeddings/a.docx", word(value)),
@@ -113,7 +126,7 @@ def test_what_is_removed_is_nowhere_in_the_file_and_the_rest_is_kept(provider, o
     assert place in HIDDEN or "Thirty days" in left
 
 
-@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("place", [place for place in PLACES if "rtf" not in place])
 def test_a_file_with_nothing_to_remove_keeps_its_bytes(provider, opened, place):
     chat = opened(solo(guardrails={"input": ["redact"]}))
     chat.send("Read", attach=[data := PLACES[place]("Thirty days")])
@@ -133,13 +146,12 @@ def test_a_forms_field_can_block_the_message(provider, opened, guardrail):
     assert opened(solo(guardrails={"input": [guardrail]})).send("Read", attach=[form("A walrus")]).status == "blocked"
 
 
-def test_what_could_not_be_read_is_not_kept(provider, opened, monkeypatch):
+def test_what_could_not_be_read_is_not_kept(provider, opened):
     chat = opened(solo(guardrails={"input": ["redact"]}))
     chat.send("Read", attach=[word_with("word/embeddings/a.bin", b"\0ann@example.com")])
     assert kept(chat) == b"The body"
-    monkeypatch.setattr(readers, "PDF_SECONDS", -1)
-    chat.send("Read", attach=[pdf("ann@example.com")])
-    assert provider.requests[-1].files == []
+    chat.send("Read", attach=[edited(lambda writer: writer.add_attachment("a.bin", b"\0ann@example.com"))])
+    assert "ann@example.com" not in unpacked(chat.attachment(chat.history()[2]["attachments"][0]["digest"]))
 
 
 def test_a_file_that_a_guardrail_fails_on_is_not_kept(provider, opened):
