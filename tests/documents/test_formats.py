@@ -138,7 +138,8 @@ def test_a_pdf_shows_struck_text_links_and_ticks():
 
 
 def test_a_page_without_text_is_marked_and_is_no_knowledge():
-    assert read(data := drawn(more="0 0 99 99 re f")).text == "[Page 1 has no text. It may be a scan.]"
+    data = drawn(more="0 0 99 99 re f")
+    assert read(data).text == "[Page 1 has no text. It may be a scan.]"
     with pytest.raises(UsageError, match="has no text"):
         text_of(data)
 
