@@ -67,6 +67,7 @@ class Layout:
             turns[round(math.atan2(matrix.b, matrix.a) / (math.pi / 2))] += 1
         self._upright = 1j ** -max(turns, key=turns.__getitem__, default=0)  # undoes the turn of most of the text
         self._chars = list(self._read(text))
+        self._body_size = median([char.size for char in self._chars] or [10])
         self._rules = list[tuple[float, float, float, float]]()  # upright lines, which part cells
         for path in page.get_objects([raw.FPDF_PAGEOBJ_PATH], max_depth=1):
             left, bottom, right, top = self._box(path.get_bounds())
@@ -77,8 +78,8 @@ class Layout:
 
     def add(self, box: Sequence[float], text: str) -> None:
         left, bottom, right, top = self._box(box)
-        y = max(bottom + (top - bottom) * 0.3, top - 16)
-        self._added.append(_Cell(left, min(right, left + 5 * len(text)), y, 10, [_Char(text, left, right, y, 10)]))
+        y, size = max(bottom + (top - bottom) * 0.3, top - 16), self._body_size
+        self._added.append(_Cell(left, min(right, left + 5 * len(text)), y, size, [_Char(text, left, right, y, size)]))
 
     def link(self, box: Sequence[float], address: str) -> None:
         left, bottom, right, top = self._box(box)
@@ -94,8 +95,7 @@ class Layout:
             char.struck |= left <= (char.left + char.right) / 2 <= right and bottom <= char.y + char.size / 4 <= top
 
     def text(self) -> str:
-        sizes = [char.size for char in self._chars]
-        blocks = _blocks(_rows([*self._cells(), *self._added]), median(sizes or [10]))
+        blocks = _blocks(_rows([*self._cells(), *self._added]), self._body_size)
         return re.sub(r"\n{3,}", "\n\n", paragraphs(blocks)).strip()
 
     def _box(self, box: Sequence[float]) -> tuple[float, float, float, float]:

@@ -42,7 +42,12 @@ def read_html(reading: Reading, source: str, navigation: bool = True) -> Documen
         element.extract()
     if not navigation:
         _drop_navigation(page)
-    options = {"escape_asterisks": False, "escape_underscores": False, "heading_style": "atx", "bullets": "-"}
+    options: dict[str, Any] = {
+        "escape_asterisks": False,
+        "escape_underscores": False,
+        "heading_style": "atx",
+        "bullets": "-",
+    }
     writer = _Writer(
         sup_symbol="<sup>", sub_symbol="<sub>", wrap=True, wrap_width=None, strip=["b", "strong", "i", "em"], **options
     )
@@ -60,15 +65,15 @@ def _address(page: BeautifulSoup, source: str) -> str:
 
 def _mark_struck(page: BeautifulSoup) -> None:
     """Shops strike an old price out with a style."""
-    rules = (rule.rpartition("{") for style in page.select("style") for rule in style.get_text().split("}"))
+    rules = (rule.rpartition("{") for style in page.select("style") for rule in style.decode_contents().split("}"))
     selectors = [selector.rpartition("{")[2] for selector, _, settings in rules if "line-through" in settings]
     for selector in ["strike, [style*=line-through]", *selectors]:
         with suppress(Exception):  # A selector may be of a kind that only browsers know.
             for element in page.select(selector):
                 if element.name in ("span", "strike", "font", "b", "i", "em", "strong", "small"):
                     element.name = "s"
-                elif element.name not in ("s", "del") and element.string:
-                    element.string.wrap(page.new_tag("s"))
+                elif element.name not in ("s", "del") and len(element.contents) == 1:
+                    element.contents[0].wrap(page.new_tag("s"))
 
 
 def _drop_navigation(page: BeautifulSoup) -> None:
@@ -145,7 +150,9 @@ class _Writer(MarkdownConverter):
     convert_address = convert_details = convert_legend = convert_form = convert_center = convert_summary
 
     def process_tag(self, node: Tag, parent_tags: Any = None) -> str:
-        return self._table(node) if node.name == "table" else str(super().process_tag(node, parent_tags))
+        if node.name == "table":
+            return self._table(node)
+        return str(super().process_tag(node, parent_tags))  # type: ignore[misc]  # Its type stubs leave this out.
 
     def _table(self, element: Tag) -> str:
         """markdownify moves cells that follow a merged one. A table that holds tables only lays the page out."""
