@@ -18,7 +18,7 @@ from tests.helpers.serving import ANN, BOB, KIM, Replica
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 )
-PAGE = b"<html><script>alert(1)</script> page</html>"
+PAGE = b"<html><script>steal()</script>alert(1) page</html>"
 
 
 def encoded(data):
