@@ -1,9 +1,11 @@
 """Attachments on the server and in the REPL."""
 
 import base64
+import os
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from swarm import open_chat
 from swarm.storage.store import Store
@@ -12,7 +14,7 @@ from swarm.terminal.output import Output
 from swarm.terminal.repl.commands import handle
 from swarm.terminal.session import Flags, Session
 from tests.helpers.front_desk import desk
-from tests.helpers.sample_files import png
+from tests.helpers.sample_files import picture_file, png
 from tests.helpers.serving import ANN, BOB, KIM, Replica
 
 PNG = base64.b64decode(
@@ -143,3 +145,19 @@ def test_a_file_is_checked_before_the_team_is_loaded_and_may_be_the_whole_messag
     assert "dot.png, so it was not sent" in swarm("resume", "t", "--attach", "dot.png", stdin="/usage", code=2).stderr
     with open_chat(thread="t") as chat:
         assert names(chat) == [["dot.png"] * 2]
+
+
+@pytest.mark.slow
+def test_each_route_takes_a_photo_of_over_12_mb(server, provider):
+    photo = picture_file(Image.frombytes("RGB", (4032, 3024), os.urandom(4032 * 3024 * 3)), "JPEG", quality=95)
+    assert 12e6 < len(photo) < server.get("team")["attachments"]["picture_bytes"]
+    server.post("chat/completions", messages=[user(picture(photo))])
+    server.post("responses", input=[user({"type": "input_image", "image_url": url(photo)})])
+    part = {"type": "image", "source": {"type": "data", "value": encoded(photo), "mimeType": "image/jpeg"}}
+    server.ask("POST", "agui", ANN, {"threadId": "agui", "runId": "r", "messages": [{"id": "m", **user(part)}]})
+    message = {"role": "ROLE_USER", "messageId": "m", "parts": [{"raw": encoded(photo)}]}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
+    server.post("a2a", headers={"a2a-version": "1.0"}, **call)
+    server.act("messages", attachments=[{"data": encoded(photo)}])
+    assert [seen.files for seen in provider.requests] == [provider.requests[0].files] * 5
+    assert 1e6 < len(str(provider.requests[0].files)) < 5e6

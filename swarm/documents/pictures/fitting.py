@@ -123,7 +123,9 @@ def _scaled(image: Image.Image) -> Image.Image:
         mode = "LA" if image.mode in ("1", "L", "LA") else "RGBA"
     else:
         mode = {"1": "L", "L": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
-    image = (image if image.mode == mode else image.convert(mode)).resize(size, Image.Resampling.LANCZOS)
+    image = image if image.mode == mode else image.convert(mode)
+    # One colour at a time, because Pillow would first copy the whole of a transparent picture.
+    image = Image.merge(mode, [image.getchannel(band).resize(size, Image.Resampling.LANCZOS) for band in mode])
     image.info = {}
     image.getexif()[ExifTags.Base.Orientation] = orientation
     return ImageOps.exif_transpose(image)
