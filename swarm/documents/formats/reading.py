@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
-from swarm.documents.pictures import Picture, read_pictures
+from swarm.documents.pictures import Picture
+from swarm.documents.pictures.fitting import fitted
 from swarm.documents.readers import Document
 from swarm.documents.workers import Unreadable
 
@@ -35,7 +36,7 @@ class Reading:
         if self.whole and data and data not in self._numbers:
             self._numbers[data], room = "", _MAX_PICTURES - len(self.pictures)
             with suppress(Exception):  # A picture that cannot be used keeps its mark.
-                if room and (found := read_pictures(data)[:room]):
+                if room and (found := fitted(data)[:room]):
                     self._numbers[data] = ",".join(f" {len(self.pictures) + at + 1}" for at in range(len(found)))
                     self.pictures += found
         label = f"Picture{self._numbers.get(data) or ', not shown'}"

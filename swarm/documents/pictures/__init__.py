@@ -5,6 +5,8 @@ import re
 from collections import deque
 from typing import NamedTuple
 
+from swarm.documents.workers import in_worker
+
 MAX_PICTURE_BYTES = 30_000_000  # before it is scaled
 _BOX = rb"\0\0\0.ftyp"
 _SIGNATURES = {
@@ -36,14 +38,12 @@ def picture_type(data: bytes) -> str | None:
 
 def read_pictures(data: bytes) -> list[Picture]:
     """One picture, or the pages of a TIFF, or the pieces of a long screenshot. Raises Unreadable with the cause."""
-    from swarm.documents.pictures.fitting import fitted
-
     digest = hashlib.sha256(data).digest()
     if digest in _fitting_already.copy():
         return [Picture(data, picture_type(data) or "")]
     if known := dict(_converted.copy()).get(digest):
         return known
-    pictures = fitted(data)
+    pictures: list[Picture] = in_worker("swarm.documents.pictures.fitting:fitted", data)
     _fitting_already.extend(hashlib.sha256(picture.data).digest() for picture in pictures)
     if pictures[0].data != data:
         _converted.append((digest, pictures))

@@ -1,4 +1,4 @@
-"""Decoding a picture, and encoding it again where a provider would refuse or misread it."""
+"""Decoding a picture, and encoding it again where a provider would refuse or misread it. This runs in a worker."""
 
 import io
 import math
@@ -29,7 +29,7 @@ def fitted(data: bytes) -> list[Picture]:
             if image.format == "TIFF":
                 return _pages(image)
             return _fitted(image, data)
-    except (Unreadable, MemoryError):
+    except Unreadable:
         raise
     except Image.DecompressionBombError:
         raise _too_many_pixels() from None
