@@ -13,6 +13,7 @@ import pytest
 
 from swarm import open_chat
 from swarm.models import retry
+from tests.helpers.browser import browser, violations, visit  # noqa: F401
 from tests.helpers.common import DESK, KEY, SWARM
 from tests.helpers.forking import quick_command
 from tests.helpers.provider import Provider

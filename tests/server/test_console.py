@@ -13,7 +13,7 @@ import httpx2
 import pytest
 from playwright.sync_api import expect
 
-from tests.helpers.browser import PATIENCE_MS, chromium
+from tests.helpers.browser import chromium_only
 from tests.helpers.common import DESK, until
 from tests.helpers.provider import TOKENS_IN, Answer, hand, refuse, tool
 from tests.helpers.sources import ANSWER, SOURCE, write_team
@@ -54,37 +54,6 @@ def choose_day() -> str:
     """Ask for a day."""
     return f"booked for {interrupt('Which day suits you?')}"
 '''
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page in a context of its own. No page may raise, break its policy, or put a token in an address."""
-    contexts, faults = [], []
-
-    def opened(url, token=None):
-        contexts.append(browser.new_context(reduced_motion="reduce"))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(PATIENCE_MS)
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("console", lambda said: re.search("Security Policy|Trusted", said.text) and faults.append(said.text))
-        own = (url, f"blob:{url}")
-        page.on("request", lambda r: ("token-of" in r.url or not r.url.startswith(own)) and faults.append(r.url))
-        page.goto(url)
-        if token:
-            page.get_by_label("Token").fill(token)
-            page.keyboard.press("Enter")
-        return page
-
-    yield opened
-    for context in contexts:
-        context.close()
-    assert faults == []
 
 
 @pytest.fixture
@@ -148,6 +117,7 @@ def holder(page):
 
 
 @pytest.mark.slow
+@chromium_only
 def test_a_customer_and_an_operator_meet_on_two_replicas_of_which_one_is_killed(
     cluster, team, swarm, provider, effects, visit
 ):
@@ -330,6 +300,7 @@ def test_the_keyboard_does_it_all_a_reload_loses_nothing_and_text_stays_text(tea
 
 
 @pytest.mark.slow
+@chromium_only
 def test_a_user_attaches_files_is_remembered_and_is_erased(team, swarm, provider, visit):
     Path("team.toml").write_text(TEAM.replace('approve = ["pay"]', "memory = true"))
     Path("dot.png").write_bytes(PNG)

@@ -14,7 +14,6 @@ from swarm import SwarmError
 from swarm.server.access import Access, openid
 from swarm.server.errors import APOLOGY
 from tests.helpers.common import NO_AUTHORITIES
-from tests.server.test_console import browser  # noqa: F401
 from tests.server.test_mounting import mounted  # noqa: F401
 
 ACCOUNTS = {

@@ -1,6 +1,5 @@
 """A shop on an origin of its own, with a strict policy and styles that reach for everything."""
 
-import os
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -8,12 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers.browser import PATIENCE_MS, chromium
+from tests.helpers.browser import PATIENCE_MS
 from tests.helpers.common import DESK
 from tests.helpers.customers import SETTINGS
 from tests.helpers.serving import Replica
 
-AXE = Path(__file__).parents[3] / ".ci/node_modules/axe-core/axe.min.js"
 STYLES = """
 html { font-size: 10px; --text: red; --surface: red; }
 * { color: #400 !important; font-family: serif !important; letter-spacing: 3px !important; line-height: 3 !important; }
@@ -85,12 +83,6 @@ class Page(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
 @pytest.fixture
 def shop(provider):
     Path("team.toml").write_text(TEAM)
@@ -119,18 +111,3 @@ def visit(browser):
     for context in contexts:
         context.close()
     assert faults == []
-
-
-@pytest.fixture
-def violations():
-    """What axe-core finds wrong with a page."""
-    if not AXE.exists():
-        assert not os.environ.get("CI"), "CI must install axe-core"
-        pytest.skip("axe-core is not installed. Run .ci/javascript.")
-
-    def found(page):
-        page.evaluate(AXE.read_text() + ";0")
-        results = page.evaluate("axe.run({ preload: false })")["violations"]
-        return [(one["id"], node["target"]) for one in results for node in one["nodes"]]
-
-    return found

@@ -64,6 +64,7 @@ def test_a_visitor_chats_and_has_the_same_thread_after_a_reload_and_in_another_t
     expect(said(other).last).to_have_text("Booked.")
     press(page, "New conversation")
     expect(said(other)).to_have_count(0)
+    page.bring_to_front()
     page.keyboard.press("Escape")
     expect(page.get_by_role("button", name="Open the chat")).to_be_focused()
 
