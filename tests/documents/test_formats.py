@@ -5,7 +5,15 @@ import io
 import pytest
 from pypdf import PdfWriter
 from pypdf.annotations import Link
-from pypdf.generic import DecodedStreamObject, NameObject, RectangleObject, TextStringObject
+from pypdf.generic import (
+    ArrayObject,
+    DecodedStreamObject,
+    DictionaryObject,
+    NameObject,
+    NumberObject,
+    RectangleObject,
+    TextStringObject,
+)
 
 from swarm.documents import read_document
 from swarm.documents.attachments import read
@@ -124,6 +132,17 @@ def test_a_pdf_table_keeps_its_empty_cells_whatever_the_order_of_drawing():
 def test_columns_of_running_text_are_read_in_turn():
     lines = [(x, 90 - 7 * at, f"and so it goes {x} {at}") for x in (10, 110) for at in range(6)]
     assert [line for line in text_of(drawn(*lines)).splitlines() if line] == [text for _, _, text in lines]
+
+
+def test_a_hebrew_line_is_read_from_the_right():
+    def edit(writer):
+        names = [NumberObject(65), *(NameObject(f"/uni05D{at}") for at in range(4))]
+        encoding = DictionaryObject({NameObject("/Differences"): ArrayObject(names)})
+        widths = {"/FirstChar": NumberObject(32), "/Widths": ArrayObject([NumberObject(500)] * 40)}
+        font = writer.pages[0]["/Resources"]["/Font"]["/F1"]
+        font.update({NameObject(key): one for key, one in (widths | {"/Encoding": encoding}).items()})
+
+    assert text_of(drawn((10, 90, "DC 204 BA"), edit=edit)) == "אב 204 גד"
 
 
 def test_a_pdf_shows_struck_text_links_and_ticks():

@@ -12,7 +12,7 @@ from swarm.support.files import decode
 _COMPOUND = b"\xd0\xcf\x11\xe0"  # the container of Office's older formats, and of its encrypted files
 _PAGE = re.compile(r"(\s|<\?xml[^>]*>|<!--.*?-->)*+<(!doctype\s+html|html|head|body|meta|title)[\s>]", re.I | re.S)
 _HEADERS = re.compile(rb"(\xef\xbb\xbf)?(From .*\n)?([!-9;-~]+:.*\n([ \t].*\n)*+)++\r?\n")
-_MAIL = re.compile(rb"^(mime-version|message-id|received|content-transfer-encoding):|^subject:.*=\?", re.I | re.M)
+_MAIL = re.compile(rb"^(mime-version|message-id|received|content-t[\w-]+):|^subject:.*=\?", re.I | re.M)
 _UNKNOWN = "is not a picture, a PDF, an Office or OpenDocument file, an email, a web page or text"
 
 

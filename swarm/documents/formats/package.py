@@ -13,7 +13,7 @@ from swarm.documents.formats.reading import Reading, one_line
 from swarm.documents.workers import Unreadable
 
 MAX_UNPACKED_BYTES = 50_000_000
-_MAX_NESTING = 256
+_MAX_TAGS, _MAX_NESTING = 1_000_000, 256
 _NO_TEXT = re.compile(r"\.(png|jpe?g|gif|webp|bmp|tiff?|[ew]mf|wdp|odttf)$|/printerSettings/|/$", re.IGNORECASE)
 _RUNS = {"t", "delText", "instrText", "r", "ins", "del", "span", "a"}  # One word may be split over several of these.
 _MARKUP = re.compile(r"[\w-]{0,10}|https?://(schemas\.|purl\.org/|www\.w3\.org/|ns\.adobe\.com/)\S*", re.ASCII)
@@ -30,6 +30,8 @@ class Package:
             self._entries = [(part.filename, archive.read(part)) for part in archive.infolist()]
             self._comment = archive.comment.decode(errors="replace")
         self.parts, self._trees = dict(self._entries), dict[str, Element]()
+        if any(name.endswith(".xml") and content.count(b"<") > _MAX_TAGS for name, content in self._entries):
+            raise Unreadable("is too large to read. Send a part of it, or save a sheet as CSV")
         if b"encryption-data" in self.parts.get("META-INF/manifest.xml", b""):
             raise Unreadable("is encrypted. Save a copy without the password")
 
@@ -103,7 +105,8 @@ def is_on(element: Element | None) -> bool:
 
 def every(root: Element, *tags: str) -> Iterator[Element]:
     """The tree may be changed meanwhile."""
-    return iter([element for element in root.iter() if tag(element) in tags])
+    endings = tuple(f"}}{name}" for name in tags)
+    return iter([element for element in root.iter() if element.tag.endswith(endings) or element.tag in tags])
 
 
 def words(root: Element) -> str:

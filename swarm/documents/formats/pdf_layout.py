@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from ctypes import c_double
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from statistics import median
 
@@ -21,6 +21,8 @@ _CELL_GAP, _ROW_GAP, _PARAGRAPH_GAP, _HEADING_SIZE = 0.9, 4, 1.7, 1.2
 _THIN = 2.5  # points
 _PROSE_WORDS = 5  # in a line of a column that is text, and not part of a table
 _BULLET = re.compile(r"[^\w\s]|\(?(\d{1,2}|[a-z])[.)]")
+_LEFTWARD = re.compile("[\u0590-\u065f\u0670-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+_RIGHTWARD_RUN = re.compile(r"[\dA-Za-zÀ-ž]+(?:(?:[-.,:/@_]+|(?<=[A-Za-z]) )[\dA-Za-zÀ-ž]+)*%?")
 Span = tuple[float, float]
 
 
@@ -45,11 +47,25 @@ class _Cell:
     chars: list[_Char] = field(default_factory=list)
 
     def text(self) -> str:
-        runs = ((marks, "".join(char.text for char in run)) for marks, run in groupby(self.chars, self._marks))
+        letters = "".join(char.text for char in self.chars)
+        is_leftward = 2 * len(_LEFTWARD.findall(letters)) > sum(map(str.isalpha, letters))
+        chars = self._leftward() if is_leftward else self.chars
+        runs = ((marks, "".join(char.text for char in run)) for marks, run in groupby(chars, self._marks))
         text = "".join(
             text.replace(text.strip(), text.strip().join(marks)) if text.strip() else text for marks, text in runs
         )
         return one_line(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+
+    def _leftward(self) -> list[_Char]:
+        """Hebrew or Arabic in the order of reading, in which numbers and Latin words still run to the right."""
+        placed = list[_Char]()
+        for char in sorted(self.chars, key=lambda char: char.left + char.right):
+            if placed and char.left - placed[-1].right > 0.15 * self.size:
+                placed.append(replace(char, text=" "))
+            placed.append(replace(char, text=char.text.strip()))
+        for run in _RIGHTWARD_RUN.finditer("".join(char.text[0] for char in placed)):
+            placed[run.start() : run.end()] = reversed(placed[run.start() : run.end()])
+        return placed[::-1]
 
     def _marks(self, char: _Char) -> tuple[str, str]:
         shift = (char.y - self.y) / self.size if char.size < 0.9 * self.size else 0
@@ -162,7 +178,19 @@ def _rows(cells: list[_Cell]) -> list[list[_Cell]]:
         if not rows or rows[-1][0].y - cell.y > 0.6 * min(cell.size, rows[-1][0].size):
             rows.append([])
         rows[-1].append(cell)
-    return [sorted(row, key=lambda cell: cell.left) for row in rows]
+    return [_mended(row) for row in rows]
+
+
+def _mended(row: list[_Cell]) -> list[_Cell]:
+    """From left to right, with the pieces joined in which Hebrew and Arabic lines are drawn."""
+    cells = list[_Cell]()
+    for cell in sorted(row, key=lambda cell: cell.left):
+        last = cells[-1] if cells else None
+        if last and cell.left - last.right < _CELL_GAP * cell.size and _LEFTWARD.search(last.text() + cell.text()):
+            cells[-1] = replace(last, right=max(last.right, cell.right), chars=last.chars + cell.chars)
+        else:
+            cells.append(cell)
+    return cells
 
 
 def _blocks(rows: list[list[_Cell]], body_size: float) -> Iterator[str]:
