@@ -73,7 +73,7 @@ def test_limits_are_checked_before_anything_is_read_or_unpacked(tmp_path):
         ([tmp_path / "pipe"], "not a regular file"),
         ([tmp_path / "huge"], "10 MB"),
         ([word("a" * 50_000_001)], "unpacks to more"),
-        ([zipped("word/document.xml", "<a/>" * 1_000_001)], "too large to read"),
+        ([zipped("word/document.xml", "<a/>" * 650_001)], "too large to read"),
         ([png()] * 11, "10 files"),
         ([b"a" * attachments.MAX_BYTES] * 3, "20 MB"),
         ("photo.png", "is a list"),

@@ -13,7 +13,7 @@ from swarm.documents.formats.reading import Reading, one_line
 from swarm.documents.workers import Unreadable
 
 MAX_UNPACKED_BYTES = 50_000_000
-_MAX_TAGS, _MAX_NESTING = 1_000_000, 256
+_MAX_TAGS, _MAX_NESTING = 650_000, 256
 _NO_TEXT = re.compile(r"\.(png|jpe?g|gif|webp|bmp|tiff?|[ew]mf|wdp|odttf)$|/printerSettings/|/$", re.IGNORECASE)
 _RUNS = {"t", "delText", "instrText", "r", "ins", "del", "span", "a"}  # One word may be split over several of these.
 _MARKUP = re.compile(r"[\w-]{0,10}|https?://(schemas\.|purl\.org/|www\.w3\.org/|ns\.adobe\.com/)\S*", re.ASCII)
