@@ -1,6 +1,6 @@
-"""The commands for staff: the inbox, replies and takeover."""
+"""The commands for staff: the inbox, claims, replies, takeover and closing."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
@@ -9,15 +9,24 @@ from swarm.support.errors import UsageError
 from swarm.terminal.output import output
 
 
-def inbox(limit: Limit = 100, db: Db = None, as_json: Json = False) -> None:
+def inbox(
+    show: Annotated[
+        Literal["all", "mine", "unclaimed", "failure", "feedback"],
+        Option(metavar="WHICH", help="all, mine, unclaimed, failure, or feedback for the threads that were rated bad."),
+    ] = "all",
+    operator: Operator = None,
+    limit: Limit = 100,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
     """List the threads that wait for staff, the oldest first."""
     from swarm.terminal.session import command_for
-    from swarm.terminal.staff.inbox import inbox_table, with_details
+    from swarm.terminal.staff.inbox import inbox_table, with_commands
 
     with open_store(db) as store:
-        found = store.inbox(limit and limit + 1)
+        found = store.inbox(limit and limit + 1, 0, show, operator_name(operator) if show == "mine" else "")
         options = ["--db", store.database.label] if db else []
-        rows = [with_details(store, row, options) for row in found[: limit or None]]
+        rows = [with_commands(row, options) for row in found[: limit or None]]
     if as_json:
         output().json(rows)
     elif rows:
@@ -30,7 +39,7 @@ def inbox(limit: Limit = 100, db: Db = None, as_json: Json = False) -> None:
         if any(row["fallback_due"] for row in rows):
             output().note("`swarm finish ID` starts a fallback that is due.")
     else:
-        output().note("Nothing waits for staff.")
+        output().note("Nothing waits for staff." if show == "all" else f"Nothing waits under --show {show}.")
     if len(found) > len(rows):
         output().note(f"These are the first {limit}. --limit 0 shows all.")
 
@@ -106,3 +115,48 @@ def takeover(
         else:
             done = "A tool is still running, and you get the thread when it ends."
         output().note(f"{done} Answer with `{session.command('reply')} TEXT`.")
+
+
+def claim(
+    thread: Id,
+    take: Annotated[bool, Option("--take", help="Claim it even if a colleague has.")] = False,
+    release: Annotated[bool, Option("--release", help="Give your claim up.")] = False,
+    operator: Operator = None,
+    db: Db = None,
+) -> None:
+    """Tell colleagues that you have a thread of the inbox."""
+    from swarm.storage import queue
+
+    if take and release:
+        raise UsageError("Give --take or --release, not both.")
+    with open_store(db) as store:
+        name, thread = operator_name(operator), store.find(thread).thread_id
+        with store.database.transaction(write=True) as sql:
+            if release:
+                queue.release(sql, thread, name)
+            else:
+                queue.claim(sql, thread, name, take)
+    output().note("Released." if release else "The thread is yours.")
+
+
+def close(
+    thread: Id,
+    feedback: Annotated[bool, Option("--feedback", help="Only mark its bad feedback as dealt with.")] = False,
+    operator: Operator = None,
+    team: Team = None,
+    model: Model = None,
+    db: Db = None,
+    routing: Routing = None,
+) -> None:
+    """Take an answered thread out of the inbox."""
+    with open_store(db) as store:
+        from swarm.terminal.session import Flags
+        from swarm.terminal.staff.session import StaffSession
+
+        name, thread = operator_name(operator), store.find(thread).thread_id
+        chat = StaffSession(output(), Flags(team, model, db, routing), store, thread).chat
+        if feedback:
+            chat.deal_with_feedback(operator=name)
+        else:
+            chat.close_thread(operator=name)
+    output().note("The feedback is dealt with." if feedback else "Closed. The agents answer the next message.")

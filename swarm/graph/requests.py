@@ -120,7 +120,8 @@ class StaffReply:
     """A person answers, hands the thread on, or both. `after` is the position up to which they had read it.
 
     One who `hands_back` names no agent: the thread goes to the one that it came from, if it may.
-    If that `settles` the matter, the customer's last message needs no answer.
+    If that `settles` the matter, the customer's last message needs no answer. One who `closes` the thread does both,
+    and is refused while a call waits or a message is unread.
     """
 
     operator: str
@@ -131,6 +132,7 @@ class StaffReply:
     key: str | None = None
     hands_back: bool = False
     settles: bool = False
+    closes: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Any, Self
@@ -19,6 +20,7 @@ from swarm.pauses import Pauses
 from swarm.runtime.engine import Engine
 from swarm.runtime.mailbox import listing
 from swarm.runtime.open_thread import OpenThread, runs_of
+from swarm.storage import feedback, queue
 from swarm.storage.labels import label_for
 from swarm.storage.rows import ThreadRow, indexed_key
 from swarm.support.background import in_thread
@@ -239,6 +241,37 @@ class Chat(OpenThread):
         except ThreadBusy:
             return False
         return True
+
+    def claim(self, *, operator: str, take: bool = False) -> None:
+        """Tell colleagues that this operator has the thread. Refused if one of them has, unless `take` is set."""
+        self._require_turns()
+        with self._store.database.transaction(write=True) as sql:
+            queue.claim(sql, self.thread_id, named(operator), take)
+
+    def release(self, *, operator: str) -> None:
+        """Give up this operator's claim."""
+        self._require_turns()
+        with self._store.database.transaction(write=True) as sql:
+            queue.release(sql, self.thread_id, named(operator))
+
+    def stream_close_thread(
+        self, *, operator: str, after: int | None = None, key: str | None = None
+    ) -> AsyncGenerator[Event, None]:
+        """Take the thread out of the inbox. The agents answer the customer's next message.
+
+        Refused while a call waits, or if a message has come since the position `after`, or without it is unanswered.
+        """
+        request = StaffReply(named(operator), after=after, key=checked_key(key))
+        return self._stream(replace(request, hands_back=True, settles=True, closes=True))
+
+    def close_thread(self, *, operator: str, **options: Any) -> Turn:
+        return self._wait(_last(self.stream_close_thread(operator=operator, **options)))
+
+    def deal_with_feedback(self, turn: int | None = None, *, operator: str) -> None:
+        """Mark the bad feedback on a turn, by default on all, as dealt with."""
+        self._require_turns()
+        with self._store.database.transaction(write=True) as sql:
+            feedback.deal_with(sql, self.thread_id, turn, named(operator))
 
     def cancel(self) -> None:
         """End the running turn as "cancelled". Safe from any thread."""

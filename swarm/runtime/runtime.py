@@ -14,6 +14,7 @@ from swarm.runtime.open_thread import stream_of
 from swarm.storage.backends.sqlite import MEMORY
 from swarm.storage.erasing import erase_user
 from swarm.storage.memory.facts import facts_of, forget_facts
+from swarm.storage.queue import Show
 from swarm.storage.rows import check_id
 from swarm.storage.store import Store, new_thread_id
 from swarm.support.errors import UsageError
@@ -66,9 +67,11 @@ class Runtime(Engine):
         """The latest threads, of one owner or of all, as `swarm threads list --json` gives them."""
         return [row.as_dict() for row in self.store.recent(limit, owner, offset)]
 
-    def inbox(self, *, limit: int = 100, offset: int = 0) -> list[dict[str, Any]]:
-        """The threads that wait for staff, the oldest first."""
-        return self.store.inbox(limit, offset)
+    def inbox(
+        self, *, show: Show = "all", operator: str = "", limit: int = 100, offset: int = 0
+    ) -> list[dict[str, Any]]:
+        """The threads that wait for staff, the oldest first. `show="mine"` needs the name of an `operator`."""
+        return self.store.inbox(limit, offset, show, operator)
 
     async def serve_mail(self, *, max_turns: int = 16) -> AsyncGenerator[Turn, None]:
         """Serve the mail of all this team's threads as a server does, and yield each turn, until reading stops."""

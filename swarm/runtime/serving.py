@@ -23,15 +23,18 @@ from swarm.log.entries import (
     SetValues,
     StaffNote,
     Transfer,
+    UserMessage,
 )
 from swarm.log.state import changes
+from swarm.log.stored import EntryRow
 from swarm.runtime import messages
 from swarm.runtime.finishing import finish
 from swarm.runtime.mailbox.recovery import after_cancel
 from swarm.runtime.turn import Run
 from swarm.runtime.undo import undo_last_turn
+from swarm.storage import queue
 from swarm.storage.rows import CLOSED, PAUSED
-from swarm.support.errors import Conflict, Forbidden, ModelError, SwarmError, UsageError
+from swarm.support.errors import Claimed, Conflict, Forbidden, ModelError, SwarmError, UsageError
 from swarm.support.text import clean
 from swarm.team.resolved import require
 
@@ -105,19 +108,52 @@ async def _repeat(run: Run, request: TurnRequest, first: Entry, turn: list[Entry
 
 
 async def _reply(run: Run, request: StaffReply) -> events.Turn:
-    if run.status in CLOSED:
+    if request.closes:
+        await _prepare_to_close(run, request)
+    elif run.status in CLOSED:
         raise Conflict("No person has this thread. Somebody may have handed it on; to answer, take it over first.")
-    since: list[Entry] = []
-    if request.after is not None and request.after < run.writer.row.last_seq:
-        since = [row.entry for row in await run.writer.entries(request.after) if row.seq > request.after]
-        if other := next((entry.by for entry in since if isinstance(entry, PersonMessage)), None):
-            raise Conflict(f"{other} has answered since you read the thread, so your reply was not sent.")
-    unread = (entry.since for entry in since if isinstance(entry, HeldMessage | AppEvent) and not entry.blocked_by)
+    since = await _since(run, request.after)
+    replied = (row.entry.by for row in since if isinstance(row.entry, PersonMessage))
+    if (other := next(replied, None)) and not request.closes:
+        raise Conflict(f"{other} has answered since you read the thread, so your reply was not sent.")
     run.journal.add(*closing.unknown_outcomes(run.journal.state.turn))
-    entries = await staff.reply(run.roster, run.journal, request, next(filter(None, unread), 0))
+    entries = await staff.reply(run.roster, run.journal, request, _unread_since(since))
     run.journal.add(*([Resumed(key=request.key, digest=digest_of(request))] if request.key else []), *entries)
     run.promise_to_finish(for_staff=True)
+    run.writer.with_next_write(lambda sql, thread, turn: queue.try_to_claim(sql, thread.thread_id, request.operator))
     return await run.run_graph()
+
+
+async def _since(run: Run, after: int | None) -> list[EntryRow]:
+    if after is None or after >= run.writer.row.last_seq:
+        return []
+    return [row for row in await run.writer.entries(after) if row.seq > after]
+
+
+def _unread_since(unread: list[EntryRow]) -> float:
+    """When the first message or event among these came, or 0."""
+    for row in unread:
+        if isinstance(entry := row.entry, UserMessage | HeldMessage | AppEvent) and not entry.blocked_by:
+            return getattr(entry, "since", 0) or row.at
+    return 0
+
+
+async def _prepare_to_close(run: Run, request: StaffReply) -> None:
+    """Refuse to close over anything that waits. A failed turn is first taken over, since only a person can close."""
+    writer, turn = run.writer, run.journal.state.turn
+    holder = await writer.do(lambda: queue.claimed_by(writer.database.read, writer.row.thread_id))
+    if holder is None:
+        raise Conflict(queue.NOT_WAITING)
+    if holder not in ("", clean(request.operator)):
+        raise Claimed(f"{holder} has claimed this thread, so it was not closed.")
+    if pause := next(iter(turn.pauses.values()), None):
+        raise Conflict(f"A call of {pause.tool} waits, so the thread was not closed. Decide it first.")
+    unanswered = turn.unanswered_since or not turn.with_person
+    unread = unanswered if request.after is None else _unread_since(await _since(run, request.after))
+    if unread or any(one.kind in ("message", "event") and one.is_ripe for one in writer.mail):
+        raise Conflict("The thread has a message that you have not read or answered, so it was not closed.")
+    if not turn.with_person:
+        staff.take_over(run.roster, run.journal, request.operator)
 
 
 async def _note(run: Run, request: requests.Note) -> None:

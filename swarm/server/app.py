@@ -11,7 +11,19 @@ from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from swarm.server.a2a import routes as a2a
 from swarm.server.agui import run as agui
-from swarm.server.api import actions, channels, downloads, feedback, mailbox, sign_in, status, threads, users, visitors
+from swarm.server.api import (
+    actions,
+    channels,
+    downloads,
+    feedback,
+    inbox,
+    mailbox,
+    sign_in,
+    status,
+    threads,
+    users,
+    visitors,
+)
 from swarm.server.console import routes as console
 from swarm.server.dependencies import current_service
 from swarm.server.errors import HttpError
@@ -44,6 +56,7 @@ def create_app(service: Service) -> FastAPI:
         actions,
         mailbox,
         feedback,
+        inbox,
         threads,
         users,
         visitors,

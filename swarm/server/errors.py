@@ -20,6 +20,7 @@ _STATUSES: list[tuple[type[Exception], int, str, dict[str, str]]] = [
     (errors.OtherUser, 403, "other_user", {}),
     (errors.Forbidden, 403, "operator_only", {}),
     (errors.AlreadyDecided, 409, "already_decided", NO_RETRY),
+    (errors.Claimed, 409, "claimed", NO_RETRY),
     (errors.AmbiguousYes, 409, "name_the_call", NO_RETRY),
     (errors.Conflict, 409, "thread_moved_on", NO_RETRY),
     (errors.NotReady, 503, "not_ready", {"retry-after": "2"}),

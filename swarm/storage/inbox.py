@@ -8,11 +8,11 @@ from typing import Any
 from swarm.log.stored import timestamp
 from swarm.storage import mail
 from swarm.storage.database import Sql
-from swarm.storage.rows import THREAD_COLUMNS, ThreadRow
+from swarm.storage.rows import ThreadRow
 
 # The `answered` of a wait whose turn has not ended yet. If the process dies first, then after SETTLE_SECONDS the wait
 # appears in the inbox and a server ends the turn.
-_UNSETTLED = 2
+UNSETTLED = 2
 SETTLE_SECONDS = 2
 _ANNOUNCEMENT = "waiting"
 _INSERT = (
@@ -34,7 +34,7 @@ def expect_wait(sql: Sql, thread: ThreadRow, entry: dict[str, Any]) -> None:
     """A wait gets its row as it begins, in case the process dies before its turn ends."""
     kind, settled = "human" if entry["kind"] == "wait" else "approval", time.time() + SETTLE_SECONDS
     since = entry.get("data", {}).get("since") or time.time()
-    sql(f"{_INSERT} DO NOTHING", thread.thread_id, kind, _UNSETTLED, since, settled)
+    sql(f"{_INSERT} DO NOTHING", thread.thread_id, kind, UNSETTLED, since, settled)
     mail.put(sql, thread, mail.Mail(thread.thread_id, "resume", "", not_before=settled))
 
 
@@ -58,20 +58,6 @@ def announce(sql: Sql, thread: ThreadRow, kind: str, since: float) -> None:
     body = {"id": f"msg_{hashlib.sha256(name.encode()).hexdigest()[:32]}"}
     payload = {"type": "thread.waiting", "timestamp": data["since"], "data": data}
     mail.put(sql, thread, mail.Mail(thread.thread_id, "webhook", _ANNOUNCEMENT, body | {"payload": payload}))
-
-
-def waiting(sql: Sql, limit: int, offset: int) -> list[dict[str, Any]]:
-    """The oldest first. Threads that a person holds and has answered come after those that need something."""
-    rows = sql(
-        f"SELECT kind, answered, since, {THREAD_COLUMNS} FROM"
-        " (SELECT * FROM swarm_waits WHERE answered <> ? OR due <= ? ORDER BY answered, since LIMIT ? OFFSET ?) w"
-        " JOIN swarm_threads USING (thread_id) ORDER BY answered, since",
-        *(_UNSETTLED, time.time(), limit, offset),
-    )
-    return [
-        ThreadRow(*thread).as_dict() | {"waits_for": kind, "answered": answered == 1, "since": timestamp(since)}
-        for kind, answered, since, *thread in rows
-    ]
 
 
 def waits_since(sql: Sql, thread_id: str) -> float | None:

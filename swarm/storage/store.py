@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from swarm.log.stored import EntryRow, digests_in
 from swarm.log.views.audience import STAFF, Audience
-from swarm.storage import blobs, feedback, inbox, local_copies, mail
+from swarm.storage import blobs, feedback, inbox, local_copies, mail, queue
 from swarm.storage.backends.sqlite import Sqlite
 from swarm.storage.database import Database, Sql
 from swarm.storage.memory import fact_sources, item_rows
@@ -140,9 +140,11 @@ class Store:
         with self.database.transaction() as sql:
             return Search(self.database, sql, words, only or Filter(), audience).hits(limit, offset)
 
-    def inbox(self, limit: int | None, offset: int = 0) -> list[dict[str, Any]]:
+    def inbox(
+        self, limit: int | None, offset: int = 0, show: queue.Show = "all", operator: str = ""
+    ) -> list[dict[str, Any]]:
         with self.database.transaction() as sql:
-            return inbox.waiting(sql, limit or LAST, offset)
+            return queue.rows(sql, limit or LAST, offset, show, operator)
 
     def mail(self, thread_id: str) -> list[mail.Mail]:
         return mail.of_thread(self.database.read, thread_id)
@@ -226,6 +228,7 @@ class Store:
             unserved = digests_in(entry for one in promised for entry in one.body.get("entries", ()))
             attachments = [blobs.get(sql, thread_id, digest) for digest in blobs.named_in(rows) | unserved]
             facts, rated = item_rows.read_for_copy(sql, thread_id), feedback.of_thread(sql, thread_id)
+            claimed_by = queue.claimed_by(sql, thread_id) or ""
         if target.get(thread_id) and target.entries(thread_id, undone=True) == rows:
             return False
         with target._locked(thread_id) as sql:
@@ -234,6 +237,7 @@ class Store:
             feedback.put(sql, thread_id, rated)
             if row.status not in CLOSED or row.status == "blocked":
                 inbox.set_wait(sql, row, inbox.wait_in(one.stored for one in rows if not one.undone))
+                queue.try_to_claim(sql, thread_id, claimed_by)
             for one in promised:
                 mail.put(sql, row, one)
             for data in attachments:

@@ -14,7 +14,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint, Checkpoin
 from swarm.log.entries import Entry, Undo
 from swarm.log.state import ThreadState
 from swarm.log.stored import EntryRow, Stored, dump
-from swarm.storage import blobs, deliveries, inbox, mail
+from swarm.storage import blobs, deliveries, inbox, mail, queue
 from swarm.storage.database import Sql
 from swarm.storage.memory import fact_sources, item_rows
 from swarm.storage.rows import (
@@ -222,6 +222,7 @@ class Writer:
             inbox.set_wait(sql, row, wait)
         if self.wanted_by and (wait.get("kind") == "human" or wait.get("joined")):
             sql("UPDATE swarm_threads SET wanted_by = NULL WHERE thread_id = ?", self.row.thread_id)
+            queue.try_to_claim(sql, row.thread_id, self.wanted_by, take=True)
 
     async def undo(self, turn: int, others: list[int], kept: list[Stored]) -> None:
         """Mark a turn as withdrawn, and the entries at the positions `others`. `kept` is all that remains."""

@@ -40,6 +40,10 @@ class AlreadyDecided(Conflict):
     """Somebody else was first to decide a call."""
 
 
+class Claimed(Conflict):
+    """A colleague has claimed the thread."""
+
+
 class AmbiguousYes(Conflict):
     """An approval or an answer named no call, and could have been meant for an earlier pause."""
 

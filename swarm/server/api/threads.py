@@ -19,7 +19,7 @@ from swarm.server.access.caller import Role
 from swarm.server.access.ownership import audience_of, messages_for
 from swarm.server.api.feed import Feed
 from swarm.server.bodies import data_line, event_stream, json_response
-from swarm.server.dependencies import THREAD, CurrentBackEnd, CurrentCaller, CurrentService, View, current_operator
+from swarm.server.dependencies import THREAD, CurrentBackEnd, CurrentCaller, CurrentService, View
 from swarm.server.openapi import answers, shapes
 from swarm.server.route_class import GuardedRoute
 from swarm.storage.rows import CLOSED, PAUSED, STATUSES, ThreadRow, check_id
@@ -40,11 +40,6 @@ router = APIRouter(route_class=GuardedRoute)
 
 class Fork(BaseModel, extra="forbid"):
     at: StrictInt | None = None
-
-
-@router.get("/v1/inbox", dependencies=[Depends(current_operator)], responses=answers(shapes.Inbox))
-async def inbox(service: CurrentService, limit: Limit = 100, offset: Offset = 0) -> Response:
-    return _page(await in_thread(partial(service.store.inbox, limit + 1, offset)), limit)
 
 
 @router.get("/v1/threads", responses=answers(shapes.Threads))
@@ -133,7 +128,7 @@ async def read_thread(service: CurrentService, caller: CurrentCaller, view: View
 async def fork(service: CurrentService, caller: CurrentBackEnd, thread: str, body: Fork) -> Response:
     await service.saved(thread, caller)
     copy = await in_thread(partial(service.store.fork, thread, body.at, owner=caller.owner))
-    return json_response(_without_team_path(copy.as_dict()))
+    return json_response(without_team_path(copy.as_dict()))
 
 
 @router.delete(THREAD, responses=answers(shapes.Deleted, 404, 409))
@@ -154,7 +149,7 @@ def _with_messages(runtime: Runtime, row: ThreadRow, view: Role) -> dict[str, An
     rows = [one for one in runtime.store.entries(row.thread_id) if one.seq <= row.last_seq]
     entries, state = [one.entry for one in rows], ThreadState.replay(one.stored for one in rows)
     pending = last_end(entries).pending if row.status in PAUSED else Pauses()
-    shown = _without_team_path(row.as_dict()) | {"seq": row.last_seq}
+    shown = without_team_path(row.as_dict()) | {"seq": row.last_seq}
     shown |= {} if view == "customer" else {"values": state.values}
     shown["messages"] = messages_for(runtime, row, rows, view)
     shown["feedback"] = runtime.store.feedback_on(row.thread_id, rows)
@@ -171,11 +166,11 @@ def _frame(event: dict[str, Any]) -> str:
 
 
 def _page(rows: list[dict[str, Any]], limit: int) -> Response:
-    shown = [_without_team_path(row) for row in rows[:limit]]
+    shown = [without_team_path(row) for row in rows[:limit]]
     return json_response({"object": "list", "data": shown, "has_more": len(rows) > limit})
 
 
-def _without_team_path(row: dict[str, Any]) -> dict[str, Any]:
+def without_team_path(row: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in row.items() if key != "team"}
 
 

@@ -96,9 +96,16 @@ class Thread(ThreadSummary):
 
 
 class WaitingThread(ThreadSummary):
-    waits_for: Literal["human", "approval", "failure"]
+    waits_for: Literal["human", "approval", "failure", "feedback"]
     since: str
     answered: bool
+    claimed_by: str | None
+    last_message: str
+    bad_feedback: str | None
+    pending: list[PendingCall]
+    fallback_at: str | None
+    fallback_due: bool
+    error: str | None
 
 
 class TeamAgent(TypedDict):
@@ -153,7 +160,16 @@ else:
 Turn = _shape("Turn", **_fields_of(events.Turn))
 
 Threads = _list_of("Threads", ThreadSummary, has_more=bool)
-Inbox = _list_of("Inbox", WaitingThread, has_more=bool)
+Inbox = _list_of("Inbox", WaitingThread, has_more=bool, operator=str, counts=dict[str, int], newest=str | None)
+ThreadContext = _shape(
+    "ThreadContext",
+    in_inbox=bool,
+    claimed_by=str | None,
+    feedback=list[Object],
+    facts=list[Object],
+    threads=list[ThreadSummary],
+)
+Claim = _shape("ThreadClaim", thread_id=str, claimed_by=str | None)
 Events = _list_of("Events", ThreadEvent)
 Traces = _list_of("Traces", _shape("Trace", turn=int, steps=list[Object]))
 Facts = _list_of("Facts", _shape("Fact", id=str, fact=str, thread_id=str | None, turn=int | None, time=str))

@@ -182,6 +182,17 @@ STEPS = (
                 PRIMARY KEY (team, outlet))""",
         ),
     ),
+    # The operator who has claimed a thread in the inbox, and the one who has dealt with a piece of bad feedback.
+    Step(
+        "swarm_waits_claimed",
+        (
+            "ALTER TABLE swarm_waits ADD COLUMN claimed_by TEXT NOT NULL DEFAULT ''",
+            "CREATE INDEX swarm_waits_claimed ON swarm_waits (claimed_by, answered, since)",
+            "CREATE INDEX swarm_waits_failed ON swarm_waits (answered, since) WHERE kind = 'failure'",
+            "ALTER TABLE swarm_feedback ADD COLUMN dealt_by TEXT NOT NULL DEFAULT ''",
+            "CREATE INDEX swarm_feedback_open ON swarm_feedback (thread_id) WHERE good = 0 AND dealt_by = ''",
+        ),
+    ),
 )
 
 

@@ -1,45 +1,40 @@
 """The inbox, for staff at a terminal."""
 
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from rich.table import Table
 
-from swarm.log.stored import timestamp
-from swarm.log.views.reading import last_end
 from swarm.pauses import Pauses
-from swarm.storage.store import Store
 from swarm.terminal.display.listings import call_in_words, duration, seconds_to, table
 from swarm.terminal.output import one_line
 from swarm.terminal.session import command_for
 
 
-def with_details(store: Store, row: dict[str, Any], options: Sequence[str]) -> dict[str, Any]:
-    """A row of the inbox, with the calls that an operator is to decide and the time of its fallback.
-
-    Each call has the `command` that approves it, with `options`. A turn that has failed has its `error`.
-    """
-    end = last_end([one.entry for one in store.entries(row["thread_id"], last_turns=1)])
-    due = end.wait.get("due")
-    return row | {
-        "pending": [
-            call.as_dict()
-            | {"command": command_for(row["thread_id"], ["finish", "--approve", "--call", call.id], options)}
-            for call in end.pending.for_operator
-        ],
-        "fallback_at": timestamp(due) if due else None,
-        "fallback_due": due is not None and due <= time.time(),
-        "error": end.error,
-    }
+def with_commands(row: dict[str, Any], options: Sequence[str]) -> dict[str, Any]:
+    """A row of the inbox in which each call has the `command` that approves it, with `options`."""
+    pending = [
+        call | {"command": command_for(row["thread_id"], ["finish", "--approve", "--call", call["id"]], options)}
+        for call in row["pending"]
+    ]
+    return row | {"pending": pending}
 
 
-def inbox_table(rows: Iterable[dict[str, Any]]) -> Table:
+def inbox_table(rows: Sequence[dict[str, Any]]) -> Table:
+    """The columns for the customer and the claim are left out where no row has one."""
+    optional = {"customer": "user", "claimed by": "claimed_by"}
+    keys = {name: key for name, key in optional.items() if any(row.get(key) for row in rows)}
     cells = (
-        (row["thread_id"], "" if row["answered"] else duration(-seconds_to(row["since"])), _need(row), row["title"])
+        (
+            row["thread_id"],
+            "" if row["answered"] else duration(-seconds_to(row["since"])),
+            _need(row),
+            *(row.get(key) or "" for key in keys.values()),
+            row["title"],
+        )
         for row in rows
     )
-    return table(["thread", "waited", "waits for", "title"], cells)
+    return table(["thread", "waited", "waits for", *keys, "title"], cells)
 
 
 def _need(row: dict[str, Any]) -> str:
@@ -55,4 +50,6 @@ def _need(row: dict[str, Any]) -> str:
         needs.append(reply)
     if row["waits_for"] == "failure":
         needs.append(f"help after a failure: {one_line(row['error'] or 'the turn was interrupted', 300)}")
+    if row["bad_feedback"] is not None:
+        needs.append(f"a look at bad feedback: {one_line(row['bad_feedback'] or 'no comment', 300)}")
     return "\n".join(needs)

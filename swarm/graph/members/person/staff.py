@@ -88,7 +88,12 @@ async def reply(roster: Roster, journal: Journal, request: StaffReply, unread_si
     name, answered = request.hand_to, not unread_since and (bool(request.text) or _is_answered(turn, branch))
     answered, ways = answered or request.settles, ways_on(roster, branch)
     if request.hands_back:
-        name = next(one for one in (branch.came_from, roster.team.entry, *ways) if one in ways)
+        names = [one for one in (branch.came_from, roster.team.entry, *ways) if one in ways]
+        agents = [one for one in names if not ways[one][0].kind.is_staff]
+        open_ways = [one for one in agents if not await why_closed(ways[one][1], member, journal.thread())]
+        if request.closes and not agents:
+            raise UsageError(f"{branch.holder} can hand only to other staff, so the thread cannot be closed here.")
+        name = (open_ways or agents or names)[0]
     if not name and member.kind.is_staff and member.agent.hand_back and branch.wait and not branch.wait.unasked:
         name = (branch.came_from if member.agent.hand_back == "sender" else None) or roster.entry
         return [*entries, *_hand_on(turn, branch, roster.member(name), name, request, answered)]
