@@ -88,7 +88,7 @@ def test_a_reply_claims_a_free_thread_and_a_takeover_claims_any(runtime, provide
 @pytest.mark.parametrize("routing", ["swarm", "supervisor", "single"])
 def test_a_thread_closes_only_once_it_is_read_and_the_next_message_is_served(provider, routing):
     with Runtime(Team([Agent("money", prompt="<money>")]), routing=routing) as runtime:
-        provider.script("Hello", "Welcome back")
+        provider.rule = lambda seen: "Welcome back"
         (chat := runtime.chat("t")).send("Hi")
         chat.take_over(operator="kim")
         read = runtime.store.get("t").last_seq
@@ -133,7 +133,7 @@ def test_bad_feedback_is_listed_until_it_is_dealt_with_and_not_for_a_fork(runtim
 
 @pytest.mark.slow
 def test_a_failure_is_listed_and_can_be_closed(server, provider):
-    provider.script(money=[refuse(400)] * 2)
+    provider.script(money=[refuse(400, "No")] * 2)
     server.post("threads/t/messages", status=202, text="Help")
     until(lambda: ids(server.get("inbox?show=failure", KIM)) == ["t"])
     server.act("close", KIM, after=server.get("threads/t", KIM)["seq"])

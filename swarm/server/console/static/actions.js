@@ -3,12 +3,13 @@
 import { api, session, threadPath } from "./api.js";
 import { ask, h, toast } from "./dom.js";
 import { titleOf } from "./format.js";
-import { go } from "./routes.js";
+import { currentRoute, go } from "./routes.js";
 
 export async function takeOver(id) {
   const { taken } = await api(threadPath(id, "/takeover"), { body: {}, staff: true });
   if (!taken) toast("A tool is still running. The thread is yours when it ends.");
-  go("inbox", id);
+  const { view, query } = currentRoute();
+  go("inbox", id, view === "inbox" ? query : {});
 }
 
 async function fork(id, at) {

@@ -1,4 +1,4 @@
-// What waits in a thread's mailbox. A customer sees only their own messages.
+// What waits in a thread's mailbox. A customer sees only their own messages, and staff see the timers apart from the rest.
 
 import { api, threadPath } from "./api.js";
 import { labels } from "./chat/labels.js";
@@ -7,8 +7,8 @@ import { badge } from "./format.js";
 
 const KINDS = { event: "Event", timer: "Timer", background: "In the background" };
 
-export function mailbox(live) {
-  const element = h("div", { role: "group", "aria-label": labels.mailbox });
+export function mailbox(live, timers = false) {
+  const element = h("div", { role: "group", "aria-label": timers ? "Timers" : labels.mailbox });
 
   async function cancel(id) {
     await api(threadPath(live.id, "/cancel-timer"), { body: { id }, staff: true });
@@ -24,7 +24,7 @@ export function mailbox(live) {
 
   live.listen((event) => {
     if (event.type !== "state") return;
-    const shown = (live.thread?.mailbox ?? []).filter((one) => live.staff || one.kind === "message");
+    const shown = (live.thread?.mailbox ?? []).filter((one) => (live.staff ? timers === (one.kind === "timer") : one.kind === "message"));
     redraw(element, shown, () => shown.map(item));
   });
   return element;

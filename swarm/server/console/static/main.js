@@ -48,7 +48,7 @@ function shell(signal) {
   let [shown, inView, atAddress] = [null, new AbortController(), new AbortController()];
 
   function entitle() {
-    const open = team.operator ? (waiting.rows?.filter((row) => !row.answered).length ?? 0) : 0;
+    const open = team.operator ? (waiting.counts ? waiting.counts.all + waiting.counts.feedback : 0) : 0;
     tally.textContent = open > 99 ? "99+" : open || "";
     document.title = `${open ? `(${tally.textContent}) ` : ""}${shown.view.title} · ${team.name}`;
   }

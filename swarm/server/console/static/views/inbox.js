@@ -1,70 +1,67 @@
 // What waits for staff, and the thread that is being dealt with.
 
-import { answering } from "../answering.js";
-import { approvals } from "../approvals.js";
-import { button, empty, fill, h, icon, redraw } from "../dom.js";
-import { badge, since, statusBadge, titleOf } from "../format.js";
+import { takeOver } from "../actions.js";
+import { button, empty, fill, h, redraw, report, toast } from "../dom.js";
 import { LiveThread } from "../live.js";
-import { mailbox } from "../mailbox.js";
-import { progress } from "../progress.js";
-import { ringPanel } from "../ring.js";
-import { href } from "../routes.js";
-import { transcript } from "../transcript.js";
-import { canShowMore, readInbox, showMore, waiting } from "../waiting.js";
-
-function need(row) {
-  if (row.answered) return badge("Answered");
-  if (row.waits_for === "failure") return badge("Failure", "bad");
-  return row.waits_for === "approval" ? badge("Approval", "warn") : badge("Reply", "accent");
-}
-
-function conversation(live) {
-  const [title, status] = [h("h2", { tabindex: -1 }, live.id), h("span")];
-  const missing = Object.assign(empty("inbox", "There is no such thread"), { hidden: true });
-  const log = transcript(live, missing, approvals(live), progress(live), mailbox(live));
-  live.listen((event) => {
-    if (event.type !== "state") return;
-    missing.hidden = Boolean(live.thread);
-    if (!live.thread) return;
-    title.textContent = titleOf(live.thread);
-    fill(status, statusBadge(live.thread.status));
-    readInbox(live.signal).catch(() => {});
-  });
-  const back = h("a.button.quiet.toggle", { href: href("inbox"), "aria-label": "Back to the inbox" }, icon("back"));
-  const trace = h("a.button.quiet", { href: href("threads", live.id) }, "Trace");
-  return h("section.pane", {}, h("header.bar", {}, back, title, status, trace), log, answering(live, log.follow));
-}
+import { dealWithFeedback } from "../queue/customer.js";
+import { desk, keyedButton } from "../queue/desk.js";
+import { listenForKeys, showKeys } from "../queue/keys.js";
+import { notifyButton } from "../queue/notify.js";
+import { filterLinks, filterNamed, rowItem } from "../queue/rows.js";
+import { claimNext, move } from "../queue/work.js";
+import { currentRoute } from "../routes.js";
+import { canShowMore, showMore, showOnly, waiting } from "../waiting.js";
 
 function create(signal) {
-  const [list, stage] = [h("ul.rows"), h("div.stage")];
+  const [list, stage, filters] = [h("ul.rows"), h("div.stage"), h("div.shows", { role: "group", "aria-label": "Show" })];
   const more = button("Show more", showMore, "quiet");
-  const head = h("div.bar", {}, h("h1", { tabindex: -1 }, "Inbox"), h("small", {}, "Longest wait first"));
-  const element = h("div.view.inbox", {}, h("nav.side", { "aria-label": "Waiting threads" }, head, list, more), stage);
   let current = "";
+  let opened = null;
 
-  const item = (row) =>
-    h("li", {}, h("a", { href: href("inbox", row.thread_id), "aria-current": row.thread_id === current && "true" },
-      h("span.title", {}, titleOf(row)),
-      h("small", {}, need(row), h("span.who", {}, row.agent), !row.answered && h("span.wait", {}, icon("clock"), since(row.since)))));
+  const press = (name) => () => opened && !opened[name].hidden && opened[name].click();
+  const focusOn = (selector, otherwise) => () => {
+    const found = [...stage.querySelectorAll(selector)].find((node) => node.checkVisibility());
+    return found ? found.focus() : current && toast(otherwise);
+  };
+  const shortcuts = [
+    { key: "n", does: "Claim and open the next thread that needs you", run: () => claimNext(current).catch(report) },
+    { key: "j", does: "Open the thread below", run: () => move(current, 1) },
+    { key: "k", does: "Open the thread above", run: () => move(current, -1) },
+    { key: "c", does: "Claim, release or take the thread", run: press("claim") },
+    { key: "r", does: "Write a reply", run: focusOn(".answering textarea", "To reply, take the thread over with t."), atOnce: true },
+    { key: "a", does: "Go to the call that waits", run: focusOn(".approval", "No call waits.") },
+    { key: "t", does: "Take the thread over from the agents", run: () => current && takeOver(current).catch(report) },
+    { key: "x", does: "Close the thread", run: press("close") },
+    { key: "d", does: "Mark its bad feedback as dealt with", run: () => current && dealWithFeedback(current).catch(report) },
+    { key: "?", does: "Show these keys", run: () => showKeys(shortcuts) },
+  ];
+  const help = keyedButton("Keys", "?", () => showKeys(shortcuts), "quiet");
+  const head = h("div.bar", {}, h("h1", { tabindex: -1 }, "Inbox"), notifyButton(), help);
+  const element = h("div.view.inbox", {}, h("nav.side", { "aria-label": "Waiting threads" }, head, filters, list, more), stage);
 
   function draw() {
-    const { rows } = waiting;
+    const { rows, show, counts, operator } = waiting;
     more.hidden = !canShowMore();
-    const clear = () => h("li", {}, empty("check", "Nothing waits", "Approvals, requests for a person and failures appear here."));
-    if (rows) redraw(list, [rows, current], () => (rows.length ? rows.map(item) : clear()));
+    const hint = show === "all" ? "Approvals, requests for a person and failures appear here." : "Other threads may wait under All.";
+    const clear = () => h("li", {}, empty("check", "Nothing waits", hint));
+    redraw(filters, [show, counts, current], () => filterLinks(current));
+    redraw(list, [rows, current, show, operator], () => rows && (rows.length ? rows.map((row) => rowItem(row, current)) : clear()));
   }
 
   function open(id, signal) {
-    current = id;
+    [current, opened] = [id, null];
     element.dataset.open = id ? "" : "list";
+    showOnly(filterNamed(currentRoute().query.show));
     draw();
-    if (!id) return fill(stage, empty("inbox", "Choose a thread", "Approve, reply or hand on from here."));
-    const live = new LiveThread(id, { staff: true, signal });
-    fill(stage, conversation(live), ringPanel(live));
-    stage.querySelector("h2").focus();
+    if (!id) return fill(stage, empty("inbox", "Choose a thread", "The longest wait is first. Press n to claim it, or ? for all the keys."));
+    opened = desk(new LiveThread(id, { staff: true, signal }));
+    fill(stage, opened.parts);
+    opened.title.focus();
+    list.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
   }
 
   waiting.addEventListener("change", draw, { signal });
+  listenForKeys(shortcuts, () => opened?.title.focus(), signal);
   return { element, open };
 }
 
