@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from swarm.storage import mail
+from swarm.storage import mail, queue
 from swarm.storage.store import Store
 
 FEW, MANY, REPEATS = 1000, 100_000, 100
@@ -42,6 +42,7 @@ def fill(store: Store, threads: int) -> None:
 
 def first_page(store: Store) -> None:
     assert len(store.inbox(100)) == 100
+    assert queue.summary(store.database.read, "kim")["counts"]["unclaimed"] == queue.MOST_COUNTED
 
 
 def look_for_work(store: Store) -> None:

@@ -88,8 +88,9 @@ class OpenThread:
             # Read before the wait for the lock: whatever pauses in the meantime is something that nobody has seen.
             waiting = frozenset((await background.in_thread(self._pauses)).ids)
             request = replace(request, shown=waiting & self._shown if self._shown else waiting, blind=not self._shown)
-        if isinstance(request, StaffReply) and request.after is None and (row := await background.in_thread(self._row)):
-            request = replace(request, after=row.last_seq)
+        if isinstance(request, StaffReply) and request.after is None and not request.closes:
+            row = await background.in_thread(self._row)
+            request = replace(request, after=row.last_seq if row else None)
         engine, running = self._engine, running or Running()
         compiled = engine.compiled or await background.in_thread(engine.compile)
         from swarm.runtime.serving import serve

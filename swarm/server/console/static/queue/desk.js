@@ -73,7 +73,8 @@ export function desk(live) {
 
   const back = h("a.button.quiet.toggle", { href: inboxHref(""), "aria-label": "Back to the inbox" }, icon("back"));
   const trace = h("a.button.quiet", { href: href("threads", live.id) }, "Trace");
-  const pane = h("section.pane", {}, h("header.bar", {}, back, title, status, trace),
+  // On a phone the list, which has the page's heading, gives way to the thread.
+  const pane = h("section.pane", {}, h("h1.unseen", {}, "Inbox"), h("header.bar", {}, back, title, status, trace),
     h("div.work", {}, who, about, claim, close, next), log, answering(live, log.follow));
   return { parts: [pane, beside], title, claim, close };
 }
