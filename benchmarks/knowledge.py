@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 
 from swarm import Agent, Runtime, Team
+from swarm.knowledge.files import files_in
 from swarm.knowledge.folder import Folder, folder_at
 from swarm.models.embedded.inference.embedding import embedder
 from swarm.testing import ScriptedModel
@@ -76,6 +77,8 @@ def measure(root: Path, count: int) -> None:
     sys.addaudithook(lambda event, given: event == "open" and str(given[0]).endswith(".md") and opened.append(given))
     again = timed(partial(Folder(root, None).refresh, lambda *_: None))[1] / 1000
     print(f"A start with nothing changed: {again:.1f} s of processor, and {len(opened)} files opened")
+    listing = statistics.median(timed(partial(files_in, root))[1] for _ in range(20))
+    print(f"Checking each file, where the folder cannot be watched: {listing:.1f} ms of processor")
     model = ScriptedModel(desk=lambda request: "Noted.")
     times: dict[str, list[tuple[float, float]]] = {"with knowledge": [], "without": [], "os.walk and stat": []}
     with (

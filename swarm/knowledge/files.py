@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -16,8 +16,11 @@ Stamp = tuple[int, int, int]  # A file's size, and when its content and its entr
 NO_STAMP = (-1, 0, 0)
 
 
-def files_in(root: Path) -> tuple[dict[str, Stamp], dict[str, str]]:
-    """Each file's stamp by its path from the root, and why each other path cannot be read. The root may be a file."""
+def files_in(root: Path, watch: Callable[[Path], None] = lambda path: None) -> tuple[dict[str, Stamp], dict[str, str]]:
+    """Each file's stamp by its path from the root, and why each other path cannot be read. The root may be a file.
+
+    `watch` is given each folder, and each file that could also be edited through another folder.
+    """
     stamps: dict[str, Stamp] = {}
     problems: dict[str, str] = {}
     if root.is_file():
@@ -26,12 +29,16 @@ def files_in(root: Path) -> tuple[dict[str, Stamp], dict[str, str]]:
     folders = [""]
     for folder in folders:
         try:
+            watch(root / folder)
             with _listing(root / folder) as entries:
                 for entry in entries:
                     if (name := entry.name).startswith(_HIDDEN_STARTS) or name.endswith(_HIDDEN_ENDS):
                         continue
                     try:
                         status = entry.stat()
+                        if entry.is_symlink() or (status.st_nlink > 1 and entry.is_file()):
+                            watch(root / folder / name)
+                            status = (root / folder / name).stat()
                     except OSError as error:
                         problems[folder + name] = f"{folder}{name} cannot be read: {error.strerror}."
                         continue

@@ -14,12 +14,14 @@ from swarm.knowledge.cache import Cache, Page
 from swarm.knowledge.files import NO_STAMP, Stamp, files_in, path_of
 from swarm.knowledge.pages import passages_in, searched_text
 from swarm.knowledge.ranking import Ranking
+from swarm.knowledge.watch import Watch
 from swarm.models.embedded.inference.embedding import DEFAULT, Embedder, embedder
 from swarm.support.errors import SwarmError, UsageError
 from swarm.support.text import clean
 
 MAX_FILE_BYTES = 50_000_000
 RETRY_SECONDS = 600  # between attempts to load an encoder that could not be had
+WATCHED_FROM = 1000  # Fewer files are quick to check one by one.
 CLOCK_TICK = 0.02  # Two writes within this many seconds may leave a file the same stamp.
 
 Progress = Callable[[int, int], None]  # is told how many of the changed files are done, and of how many
@@ -35,6 +37,7 @@ class Folder:
         self._encoder_name, self._mark = encoder, ""
         self._next_try = self._listed = 0.0
         self._encoder: Embedder | None = None
+        self._watch: Watch | None = None
         self._stamps: dict[str, Stamp] = {}
         self._left_out: dict[str, str] = {}
         self._ranking, self._lock = Ranking(), threading.Lock()
@@ -61,13 +64,16 @@ class Folder:
 
     def _refresh(self, progress: Progress, retry: bool = False) -> None:
         began = time.monotonic()
-        stamps, self._left_out = files_in(self.root)
         self._load_encoder()
+        if self._watch and self._watch.unchanged():
+            return
+        self._watch, watch = None, Watch(self.root) if len(self.pages) >= WATCHED_FROM else None
+        stamps, self._left_out = files_in(self.root, watch.add) if watch else files_in(self.root)
         if stamps != self._stamps:
             with self._cache.held():
                 self._cache.keep_only(set(stamps))
                 self._update(stamps, progress, retry)
-        self._listed = began
+        self._listed, self._watch = began, watch
 
     def _update(self, stamps: dict[str, Stamp], progress: Progress, retry: bool) -> None:
         for name in self.pages.keys() - stamps.keys():
@@ -91,6 +97,7 @@ class Folder:
         # A name may come to mean another model, so a model is known by what it makes of one text.
         self._mark = np.packbits(encoder.embed(["help"])[0] > 0).tobytes().hex()[:16]
         self._encoder, self.no_encoder, self._stamps = encoder, "", dict.fromkeys(self._stamps, NO_STAMP)
+        self._watch = None
 
     def _page(self, name: str, stamp: Stamp, retry: bool) -> Page:
         """Only a file that has changed is read, and only its passages that have changed are encoded."""

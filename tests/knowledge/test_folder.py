@@ -132,6 +132,31 @@ def test_edits_hold_from_the_next_lookup_and_only_what_changed_is_read_and_encod
     assert sorted(path.name for path in root.iterdir()) == ["delivery.md", "gifts.md", "new.md"]
 
 
+def test_a_watched_folder_follows_every_kind_of_edit(root, encoder, monkeypatch):
+    def replace_the_folder():
+        shutil.copytree(root.rename("old"), root)
+        (root / "more/returns.md").write_text("Hello 5")
+
+    monkeypatch.setattr(folders, "WATCHED_FROM", 0)
+    Path("elsewhere.md").write_text("Thanks")
+    (root / "linked.md").hardlink_to("elsewhere.md")
+    folder = Folder(root, encoder)
+    edits = [
+        lambda: (root / "more/returns.md").write_text("Hello 0"),
+        lambda: (root / "more/new").mkdir() or (root / "more/new/page.md").write_text("Hello 1"),
+        lambda: (root / "more/new/page.md").write_text("Hello 2"),
+        lambda: Path("draft").write_text("Hello 3") and Path("draft").replace(root / "gifts.md"),
+        lambda: Path("elsewhere.md").write_text("Hello 4"),
+        replace_the_folder,
+    ]
+    for number, edit in enumerate(edits):
+        folder.search("hello")
+        edit()
+        assert f"Hello {number}" in [one.text for one in folder.search("hello")]
+    (root / "gifts.md").unlink()
+    assert "Hello 3" not in [one.text for one in folder.search("hello")]
+
+
 @pytest.mark.parametrize("damage", [lambda data: b"junk" * 99, lambda data: data[:5000], lambda data: data[:4096] * 3])
 def test_a_damaged_index_is_made_again(root, encoder, read, damage):
     found, path = Folder(root, encoder).search("gift cards"), index_path(root, encoder)
