@@ -75,7 +75,7 @@ class User:
         turn = seen[-1]
         self.unfinished = self.status not in ("done", "limited", "blocked")
         assert {"failed": turn.error, "cancelled": True}.get(turn.status, turn.pending or turn.reply)
-        saved = [one for one in seen[:-1] if not isinstance(one, events.Text | events.Retry)]
+        saved = [one for one in seen[:-1] if not isinstance(one, events.Text | events.Retry | events.Progress)]
         positions = {one.seq for one in saved}
         assert saved == [one for one in self.chat.events(min(positions, default=1) - 1) if one.seq in positions]
         return turn
