@@ -15,7 +15,9 @@ from swarm.knowledge.pages import passages_in
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.testing import ScriptedModel, call
 from tests.helpers import word_encoder
+from tests.helpers.common import SWARM
 from tests.helpers.rig import solo
+from tests.helpers.terminal import Terminal
 
 PAGES = {
     "delivery.md": "# Delivery\n\n## At home\n\nDelivery takes three days.\n\n## Abroad\n\nDelivery abroad takes ten.",
@@ -193,6 +195,19 @@ def test_check_says_what_was_indexed_and_what_was_left_out(root, encoder, swarm)
     found = swarm("knowledge", "and abroad", "--earlier", "gift cards", "--team", "team.toml").stdout
     assert found.startswith("[1] gifts.md · Gift cards › Abroad\n    Gift cards work abroad.") and "staff" not in found
     assert swarm.json("knowledge", "hello", "--team", "team.toml") == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("front", ["server", "repl"])
+def test_the_folder_is_indexed_before_anyone_asks(root, encoder, swarm, provider, read, front):
+    Path("team.toml").write_text(f'knowledge = "help"\nembedding_model = "{encoder}"\n[agents.desk]')
+    if front == "server":
+        server = swarm.start("serve", "--team", "team.toml", "--port", 0)
+        assert any("Serving" in line for line in server.stderr)
+    else:
+        (terminal := Terminal(SWARM, "--team", "team.toml")).see("you → desk ›")
+        assert terminal.leave() == 0
+    assert titles(Folder(root, encoder), "return goods") == ["Returns"] and not read
 
 
 def test_without_an_encoder_words_decide_and_the_thread_is_told_once(root):
