@@ -26,4 +26,4 @@ def stats(
     elif found["turns"]:
         print_stats(output().out, found)
     else:
-        output().note(f"No turn began in the last {since}. --since sets a longer period.")
+        output().note(f"No turn ran in the last {since}. --since sets a longer period.")

@@ -32,7 +32,7 @@ def list_threads(
         rows = store.matching(only, limit and limit + 1)
     shown = rows[: limit or None]
     if as_json:
-        output().json([row.as_dict() for row in shown])
+        output().json([row.as_dict(staff=True) for row in shown])
     elif rows:
         from swarm.terminal.display.listings import thread_table
 
@@ -57,6 +57,7 @@ def show(thread: Id, db: Db = None, as_json: Json = False) -> None:
         output().json([{"thread_id": row.thread_id, **message} for message in messages])
     else:
         output().out.print(one_line(f"{row.thread_id}: {row.title}", 800), style="bold")
+        _say_source(row.forked_from)
         print_messages(output().out, messages)
 
 
@@ -64,15 +65,16 @@ def show(thread: Id, db: Db = None, as_json: Json = False) -> None:
 def search(
     words: Annotated[list[str], Argument(metavar="TEXT")], limit: Limit = 100, db: Db = None, as_json: Json = False
 ) -> None:
-    """Find the threads that hold all these words, whatever their case and accents."""
-    from swarm.terminal.display.listings import ago, snippet, table
+    """Find the threads that hold all these words, whatever their case and accents, or have this id or user."""
+    from swarm.storage.search.excerpt import excerpt
+    from swarm.terminal.display.listings import ago, table
 
     text = " ".join(words)
     with open_store(db) as store:
         found = store.search(text, limit and limit + 1)
-    hits = [(row, snippet(said, text)) for row, said in found[: limit or None]]
+    hits = [(row, excerpt(" ".join(said.split()), text, 30, 100)[0]) for row, said in found[: limit or None]]
     if as_json:
-        output().json([row.as_dict() | {"match": match} for row, match in hits])
+        output().json([row.as_dict(staff=True) | {"match": match} for row, match in hits])
     elif hits:
         rows = ((row.thread_id, ago(row.updated), row.title, match) for row, match in hits)
         output().out.print(table(["thread", "updated", "title", "match"], rows))
@@ -87,10 +89,11 @@ def trace(thread: Id, db: Db = None, as_json: Json = False) -> None:
     from swarm.terminal.display.listings import print_traces
 
     with open_store(db) as store:
-        traces = store.traces(store.find(thread).thread_id)
+        traces = store.traces((row := store.find(thread)).thread_id)
     if as_json:
         output().json(traces)
     else:
+        _say_source(row.forked_from)
         print_traces(output().out, traces)
 
 
@@ -170,7 +173,8 @@ def export(
             )
         files = encoded_files(store, row.thread_id, messages) if form == "json" and attachments is None else {}
     if form == "json":
-        output().json(row.as_dict() | {"values": values, "messages": messages, "feedback": rated} | files, indent=2)
+        whole = row.as_dict(staff=True) | {"values": values, "messages": messages, "feedback": rated}
+        output().json(whole | files, indent=2)
     else:
         output().write(as_markdown(row, messages, values, rated))
 
@@ -187,7 +191,7 @@ def fork(
     with open_store(db) as store:
         row = store.fork(store.find(thread).thread_id, at, to)
     if as_json:
-        output().json([row.as_dict()])
+        output().json([row.as_dict(staff=True)])
     else:
         output().write(row.thread_id)
 
@@ -196,13 +200,17 @@ def fork(
 def delete(
     thread: Annotated[str, Argument(metavar="ID", help="The whole id.")], yes: Yes = False, db: Db = None
 ) -> None:
-    """Delete a thread for good."""
+    """Delete a thread for good, with the facts that only it told."""
+    from swarm.storage.memory.facts import facts_lost_with
+
     with open_store(db) as store:
         row = store.find(thread)
         if row.thread_id != thread:
             raise UsageError(f'Deleting takes the whole id. Did you mean "{row.thread_id}"?')
         if not yes and not sys.stdin.isatty():
             raise UsageError("Add --yes to delete without being asked.")
+        for fact in () if yes else facts_lost_with(store.database, row):
+            output().note(f"This fact goes with it: {one_line(fact, 500)}")
         if yes or confirm(one_line(f'Delete {thread}, "{row.title}"?', 800), err=True):
             store.delete(thread)
             output().note(f"Deleted {thread}.")
@@ -264,6 +272,11 @@ def copy(
             output().note(f"Copied {items} of {total} items that tools stored; {total - items} were there already.")
     if clashes:
         raise UsageError("\n".join(dict.fromkeys(clashes)))
+
+
+def _say_source(thread_id: str | None) -> None:
+    if thread_id:
+        output().out.print(one_line(f"Forked from {thread_id}", 800), style="dim")
 
 
 def _say_kept(thread_ids: list[str], reason: str) -> None:

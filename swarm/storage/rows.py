@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 from swarm.log.stored import EntryRow, timestamp
+from swarm.log.views import progress
 from swarm.storage.database import Sql
 from swarm.support.errors import StorageError, UsageError
 from swarm.support.secrets import redact
@@ -20,7 +21,7 @@ TITLE_CHARACTERS = 60
 VISITOR = "visitor:"  # starts the id of a user who has not signed in
 # A thread in one of these has nothing to finish. "abandoned" is a fork's last turn, when the original's was still open.
 CLOSED = ("done", "limited", "blocked", "abandoned")
-PAUSED = ("needs_approval", "needs_input", "needs_human")
+PAUSED = progress.PAUSED
 STATUSES = ("running", "failed", "cancelled", *CLOSED, *PAUSED)
 T = TypeVar("T")
 
@@ -56,11 +57,13 @@ class ThreadRow:
         """Whether the last turn is running, or stopped without an answer or a pause."""
         return self.status not in (*CLOSED, *PAUSED)
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self, staff: bool = False) -> dict[str, Any]:
+        """Only `staff` are told a fork's source, which may be another owner's."""
         shown = {
             key: getattr(self, key) for key in ("thread_id", "title", "agent", "turns", "status", "team", "routing")
         }
         shown |= {"user": self.user} if self.user else {}
+        shown |= {"forked_from": self.forked_from} if staff and self.forked_from else {}
         return shown | {"created": timestamp(self.created), "updated": timestamp(self.updated)}
 
 

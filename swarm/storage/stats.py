@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from swarm.log.entries import End, Pause, Task, Transfer, UserMessage, Wait, total_usage, versions_in
+from swarm.log.entries import End, Entry, Joined, Pause, Task, Transfer, UserMessage, Wait, total_usage, versions_in
 from swarm.log.stored import EntryRow, timestamp
+from swarm.log.views.progress import status_now, working_and_waiting
 from swarm.storage.database import Database
 from swarm.storage.rows import marks, portions, read_entry
 from swarm.support.calls import Usage
@@ -20,46 +21,36 @@ NO_EDGE = ("hand_back", "user")
 
 
 def stats_of(database: Database, seconds: float) -> dict[str, Any]:
-    """The turns that began in the last `seconds`. Undone turns count too: they were run and paid for."""
+    """What ran in the last `seconds`. Undone turns count too: they were run and paid for."""
     now, totals = time.time(), _Totals()
     since = max(now - seconds, 0)
     rated = database.read("SELECT thread_id, seq, good FROM swarm_feedback WHERE at >= ?", since)
     feedback = {(thread_id, seq): "good" if good else "bad" for thread_id, seq, good in rated}
-    for thread_id, rows in _turns_since(database, since):
-        totals.add(thread_id, rows, feedback.get((thread_id, rows[0].seq)))
+    for thread_id, rows, status in _turns_since(database, since):
+        totals.add(thread_id, rows, status, feedback.get((thread_id, rows[0].seq)))
     return {"since": timestamp(since), "until": timestamp(now)} | totals.as_dict()
 
 
-def _turns_since(database: Database, since: float) -> Iterator[tuple[str, list[EntryRow]]]:
-    """No text is read. A few threads go in each transaction, so that running turns are not held up."""
-    with database.transaction() as sql:
-        created = dict(sql("SELECT thread_id, created FROM swarm_threads WHERE updated >= ?", since))
-    for batch in portions(list(created), THREADS_AT_ONCE):
+def _turns_since(database: Database, since: float) -> Iterator[tuple[str, list[EntryRow], str | None]]:
+    """Each turn's entries of the period, without those that a fork copied, and the thread's status if it is the last.
+
+    No text is read. A few threads go in each transaction, so that running turns are not held up.
+    """
+    names = [name for (name,) in database.read("SELECT thread_id FROM swarm_threads WHERE updated >= ?", since)]
+    last = "SELECT turn FROM swarm_entries WHERE thread_id = t.thread_id AND undone = 0 AND turn > 0 ORDER BY seq DESC"
+    for batch in portions(names, THREADS_AT_ONCE):
+        among = f"thread_id IN ({marks(batch)})"
         query = (
             "SELECT thread_id, seq, turn, undone, at, kind, '', body FROM swarm_entries"
-            f" WHERE thread_id IN ({marks(batch)}) AND at >= ? AND turn > 0"
-            " AND kind NOT IN ('started', 'staff_note') ORDER BY thread_id, turn, seq"
+            f" JOIN swarm_threads USING (thread_id) WHERE {among} AND at >= ? AND at >= created AND turn > 0"
+            " ORDER BY thread_id, turn, seq"
         )
         with database.transaction() as sql:
             found = sql(query, *batch, since)
-        for (thread_id, _), group in groupby(found, lambda columns: (columns[0], columns[2])):
-            rows = [read_entry(columns[1:]) for columns in group]
-            first = rows[0].entry
-            # A message of a client's history has no holder, and a fork's copied turns are older than the fork.
-            if isinstance(first, UserMessage) and first.holder and rows[0].at >= created[thread_id]:
-                yield thread_id, rows
-
-
-def _working_seconds(rows: list[EntryRow]) -> float | None:
-    """A turn that waits for anyone has an end, and starts again with the answer. The time between is left out."""
-    runs, began = [], None
-    for row in rows:
-        if began is None:
-            began = row.at - (row.stored.get("seconds") or 0)
-        if row.stored["kind"] == End.kind:
-            runs.append(max(row.at - began, 0))
-            began = None
-    return sum(runs) if runs else None
+            threads = sql(f"SELECT thread_id, ({last} LIMIT 1), status FROM swarm_threads t WHERE {among}", *batch)
+        statuses = {(thread_id, turn): status for thread_id, turn, status in threads}
+        for key, group in groupby(found, lambda columns: (columns[0], columns[2])):
+            yield key[0], [read_entry(columns[1:]) for columns in group], statuses.get(key)
 
 
 @dataclass
@@ -76,30 +67,37 @@ class _Totals:
     versions: dict[str, Counter[str]] = field(default_factory=dict)
     feedback: dict[str, int] = field(default_factory=lambda: {"good": 0, "bad": 0})
 
-    def add(self, thread_id: str, rows: list[EntryRow], feedback: str | None) -> None:
+    def add(self, thread_id: str, rows: list[EntryRow], of_thread: str | None, feedback: str | None) -> None:
         entries = [row.entry for row in rows]
-        usage, ends = total_usage(entries), [entry for entry in entries if isinstance(entry, End)]
+        ends = [entry for entry in entries if isinstance(entry, End)]
+        self._add_usage(entries)
+        # Neither a client's history, whose messages have no holder, nor the closing of an abandoned turn is a run.
+        if not (ends or (isinstance(entries[0], UserMessage) and entries[0].holder)):
+            return
         self.threads.add(thread_id)
-        self.statuses[status := ends[-1].status if ends else "running"] += 1
+        self.statuses[status := status_now(ends[-1].status, of_thread) if ends else "running"] += 1
         for version in versions_in(entries)[-1:]:
             self.versions.setdefault(version, Counter()).update(
                 turns=1, failures=int(status == "failed"), good=int(feedback == "good"), bad=int(feedback == "bad")
             )
         if feedback:
             self.feedback[feedback] += 1
-        self.usage += usage
-        self.unpriced_turns += usage.cost is None
-        self.known_cost += sum(entry.usage.cost or 0 for entry in entries if entry.usage)
-        for kind in self.known_tokens:
-            self.known_tokens[kind] += sum(getattr(entry.usage, kind) or 0 for entry in entries if entry.usage)
         self.to_people += any(
-            isinstance(entry, Wait) or (isinstance(entry, Pause) and entry.answerer == "operator") for entry in entries
+            isinstance(entry, Wait | Joined) or (isinstance(entry, Pause) and entry.answerer == "operator")
+            for entry in entries
         )
         for entry in entries:
             if isinstance(entry, Task) or (isinstance(entry, Transfer) and entry.reason not in NO_EDGE):
                 self.edges[entry.agent or "", entry.holder] += 1
-        if (seconds := _working_seconds(rows)) is not None:
-            self.seconds.append(seconds)
+        if ends:
+            self.seconds.append(working_and_waiting(rows)[0])
+
+    def _add_usage(self, entries: list[Entry]) -> None:
+        self.usage += (usage := total_usage(entries))
+        self.unpriced_turns += usage.cost is None
+        self.known_cost += sum(entry.usage.cost or 0 for entry in entries if entry.usage)
+        for kind in self.known_tokens:
+            self.known_tokens[kind] += sum(getattr(entry.usage, kind) or 0 for entry in entries if entry.usage)
 
     def as_dict(self) -> dict[str, Any]:
         turns, ordered = self.statuses.total(), sorted(self.seconds)

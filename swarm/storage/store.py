@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
+from swarm.log.entries import Label
 from swarm.log.stored import EntryRow, digests_in
 from swarm.log.views.audience import STAFF, Audience
 from swarm.storage import blobs, feedback, inbox, local_copies, mail, queue
@@ -31,7 +32,8 @@ from swarm.storage.rows import (
     select_threads,
 )
 from swarm.storage.search import index as search_index
-from swarm.storage.search.threads import Filter, Search, words_of
+from swarm.storage.search.order import Cursor
+from swarm.storage.search.threads import Filter, Page, Search
 from swarm.support.errors import Forbidden, ThreadBusy, UsageError, nearest
 from swarm.support.files import data_folder, setting
 from swarm.support.text import clean, plural
@@ -120,8 +122,9 @@ class Store:
     def traces(self, thread_id: str) -> list[dict[str, Any]]:
         from swarm.log.views.trace import traces_in
 
-        rows = self.entries(thread_id)
-        return traces_in(thread_id, rows, feedback=self.feedback_on(thread_id, rows))
+        thread, rows = self.get(thread_id) or ThreadRow(thread_id), self.entries(thread_id)
+        rows = [row for row in rows if row.seq <= thread.last_seq]
+        return traces_in(thread_id, rows, 1, self.feedback_on(thread_id, rows), thread.status, thread.created)
 
     def blob(self, thread_id: str, digest: str) -> bytes | None:
         """The bytes of an attachment, if this thread uses them."""
@@ -131,14 +134,26 @@ class Store:
     def search(
         self, text: str, limit: int | None, only: Filter | None = None, offset: int = 0, audience: Audience = STAFF
     ) -> list[tuple[ThreadRow, str]]:
-        """The newest threads that hold every word somewhere, each with a message that holds the first.
+        """The newest threads that hold every word somewhere, or have that id or user, each with a text that matches.
 
         Staff search everything. Other audiences search only what the user said and was told.
         """
-        words = words_of(text)
-        search_index.catch_up(self.database)
+        return self.page(text, limit, only or Filter(), offset, audience).hits
+
+    def page(
+        self,
+        text: str | None,
+        limit: int | None,
+        only: Filter,
+        offset: int = 0,
+        audience: Audience = STAFF,
+        cursor: Cursor | None = None,
+    ) -> Page:
+        """A part of a search, or without a `text` of the list of threads."""
+        if text is not None:
+            search_index.catch_up(self.database)
         with self.database.transaction() as sql:
-            return Search(self.database, sql, words, only or Filter(), audience).hits(limit, offset)
+            return Search(self.database, sql, text, only, audience, cursor).page(limit, offset)
 
     def inbox(
         self, limit: int | None, offset: int = 0, show: queue.Show = "all", operator: str = ""
@@ -203,7 +218,10 @@ class Store:
                 has = plural(len(turns), "turn")
                 raise UsageError(f'The thread "{thread_id}" has {has}, so it cannot be forked at {at}.')
             end = max((row.seq for row in rows if row.turn in turns[at - 1 : at]), default=0)
-            rows, turns = [row for row in rows if row.seq <= end], turns[:at]
+            kept = {row.stored.get("id") for row in rows if row.seq <= end}
+            # A label is stored when it is given, which may be long after its turn.
+            rows = [row for row in rows if row.seq <= end or (isinstance(one := row.entry, Label) and one.turn in kept)]
+            turns = turns[:at]
         # An open turn stays the original's to finish, or one approval could be acted on twice.
         still_open = len(turns) == source.turns and (source.status == "abandoned" or source.status not in CLOSED)
         fork = replace(source, thread_id=check_id(new_thread_id() if to is None else to), turns=len(turns))

@@ -248,7 +248,9 @@ class Writer:
 
     def _place(self, row: ThreadRow, entries: list[Stored]) -> tuple[list[EntryRow], int | None]:
         """Bring `row` up to date. Returns the entries' rows, and the turn that later ones belong to, if it is known."""
-        row.updated, row.agent = time.time(), holder_after(entries, row.agent)
+        now, row.agent = time.time(), holder_after(entries, row.agent)
+        if [entry["kind"] for entry in entries] != ["label"]:  # To judge a thread is no activity in it.
+            row.updated = now
         rows, turn = [], self._turn
         for entry in entries:
             if entry["kind"] == "user":
@@ -263,7 +265,7 @@ class Writer:
             if turn is None and not between:
                 turn = self._last_turn()
             row.last_seq += 1
-            rows.append(EntryRow(row.last_seq, 0 if between else turn or 0, 0, row.updated, entry))
+            rows.append(EntryRow(row.last_seq, 0 if between else turn or 0, 0, now, entry))
         return rows, turn
 
     def _write(self, sql: Sql, row: ThreadRow, rows: list[EntryRow]) -> None:

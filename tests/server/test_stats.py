@@ -70,7 +70,7 @@ def test_the_totals_count_each_turn_of_the_period_once(kind, provider, request):
         assert stats_of(database, 60 * DAY)["cost"] == pytest.approx(0.42)
         unpriced.chat().send("Hello")
         stats = stats_of(database, DAY)
-        assert (stats["cost"], stats["known_cost"], stats["unpriced_turns"]) == (None, pytest.approx(0.12), 1)
+        assert (stats["cost"], stats["known_cost"], stats["unpriced_turns"]) == (None, pytest.approx(0.18), 1)
 
 
 def test_a_call_that_reports_no_tokens_leaves_the_others_known(provider, swarm):

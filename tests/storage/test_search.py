@@ -13,7 +13,7 @@ from swarm.storage.erasing import erase_user
 from swarm.storage.rows import ThreadRow, insert_entries, insert_thread
 from swarm.storage.search import index as search_index
 from swarm.storage.search import threads as search
-from swarm.storage.search.threads import Filter, Search, words_of
+from swarm.storage.search.threads import Filter, Search
 from swarm.storage.store import Store
 from swarm.support.errors import StorageError
 from swarm.support.terms import substring_terms
@@ -66,7 +66,7 @@ def scanned(store, text, only, audience):
     """With so many read at once, the index is never asked."""
     with pytest.MonkeyPatch.context() as patch, store.database.transaction() as sql:
         patch.setattr(search, "READ_AT_ONCE", 1000)
-        return [row.thread_id for row, _ in Search(store.database, sql, words_of(text), only, audience).hits(None, 0)]
+        return [row.thread_id for row, _ in Search(store.database, sql, text, only, audience, None).page(None, 0).hits]
 
 
 def stale(db):

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -50,10 +51,24 @@ def page_of(report: dict[str, Any], team: Team) -> str:
         rings={name: _ring(team, report, name) for name in routed},
         matrices={name: matrix for name in routed if (matrix := _matrix(team, report, name))},
         cases=sorted(cases, key=lambda case: ("disagree", "all miss", "agree").index(case["standing"])),
+        failures=[failure | {"anchor": _run_that_had(failure, report)} for failure in report["failures"]],
+        anchor=_anchor,
         describe=describe,
         clip=clip,
     )
     return str(clean(page))
+
+
+def _anchor(case: str, turn: int, routing: str, repeat: int) -> str:
+    return quote(clean(f"{case}/{turn}/{routing}/{repeat}"))
+
+
+def _run_that_had(failure: dict[str, Any], report: dict[str, Any]) -> str:
+    """The anchor of the first repeat that failed in this way."""
+    case = next(case for case in report["results"] if case["id"] == failure["case"])
+    runs = enumerate(case["turns"][failure["turn"] - 1]["runs"][failure["routing"]], 1)
+    repeat = next(at for at, run in runs if any(miss.items() <= failure.items() for miss in run["misses"]))
+    return _anchor(failure["case"], failure["turn"], failure["routing"], repeat)
 
 
 def _expectations(turn: dict[str, Any]) -> str:

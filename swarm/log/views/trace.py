@@ -14,6 +14,7 @@ from swarm.log.entries import (
     Entry,
     Failure,
     HeldMessage,
+    Joined,
     Label,
     Notice,
     Partial,
@@ -31,7 +32,8 @@ from swarm.log.entries import (
     opening_messages,
     versions_in,
 )
-from swarm.log.stored import EntryRow
+from swarm.log.stored import EntryRow, timestamp
+from swarm.log.views.progress import PAUSED, status_now, working_and_waiting
 from swarm.log.views.reading import attachments_of, by_turn, outcome_of
 from swarm.support.calls import Call
 from swarm.support.text import plural, to_json
@@ -47,15 +49,32 @@ _REASONS = {
 
 
 def traces_in(
-    thread_id: str, rows: Sequence[EntryRow], first: int = 1, feedback: Sequence[dict[str, Any]] = ()
+    thread_id: str,
+    rows: Sequence[EntryRow],
+    first: int = 1,
+    feedback: Sequence[dict[str, Any]] = (),
+    status: str | None = None,
+    created: float = 0,
 ) -> list[dict[str, Any]]:
+    """`status` and `created` are the thread's. Without a status, the last turn stands as it ended."""
     rated = {one["turn"]: {"feedback": {key: one[key] for key in one if key != "turn"}} for one in feedback}
     between = (row.entry for row in rows if not row.turn)
     labels = {one.turn: {"good": one.good, "agent": one.should} for one in between if isinstance(one, Label)}
-    return [
-        {"turn": number, **_trace(thread_id, turn, labels), **rated.get(number, {})}
-        for number, turn in enumerate(by_turn(rows), first)
-    ]
+    traces, turns = [], by_turn(rows)
+    for number, turn in enumerate(turns, first):
+        trace = {"turn": number, **_trace(thread_id, turn, labels), **rated.get(number, {})}
+        trace |= _progress(turn, trace["status"], (status or trace["status"]) if turn is turns[-1] else None)
+        traces.append(trace | ({"copied": True} if turn[0].at < created else {}))
+    return traces
+
+
+def _progress(rows: list[EntryRow], ended_as: str, of_thread: str | None) -> dict[str, Any]:
+    working, waiting = working_and_waiting(rows)
+    times = {"working_seconds": round(working, 3), "waiting_seconds": round(waiting, 3)}
+    if (status := status_now(ended_as, of_thread)) != ended_as:
+        return times | {"status": status, "pending": []}
+    ends = [row.at for row in rows if row.stored["kind"] == "end"]
+    return times | ({"waiting_since": timestamp(ends[-1])} if status in PAUSED else {})
 
 
 def _trace(thread_id: str, rows: list[EntryRow], labels: dict[str, dict[str, Any]]) -> dict[str, Any]:
@@ -132,7 +151,7 @@ def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:
             return step | ({"tool": entry.tool, "outcome": entry.outcome} if entry.call else {})
         case Passages():
             return step | {"passages": entry.passages}
-        case Apology():
+        case Apology() | Joined():
             return step
         case Stop() | Failure() | Summary() | Partial() | Pause(needs="input") | HeldMessage() | PersonMessage():
             return step
@@ -164,7 +183,7 @@ def _describe(step: dict[str, Any]) -> tuple[str, str]:
         return f"{agent} calls {', '.join(dict.fromkeys(step['calls'])) or 'a tool'}", step["text"]
     verbs = {"answer": "answers", "stop": "is stopped", "failure": "fails"}
     verbs |= {"partial": "breaks off", "pause": "asks", "input": "is told"}
-    verbs |= {"held": "the user adds", "person": "answers", "staff_note": "a note"}
+    verbs |= {"held": "the user adds", "person": "answers", "staff_note": "a note", "joined": "takes over"}
     verbs |= {"event": f"gets the result of {step['tool']}" if "tool" in step else "an event", "apology": "an apology"}
     return f"{agent} {verbs.get(kind, kind)}".strip(), step["text"]
 

@@ -22,7 +22,10 @@ from swarm.server.bodies import data_line, event_stream, json_response
 from swarm.server.dependencies import THREAD, CurrentBackEnd, CurrentCaller, CurrentService, View
 from swarm.server.openapi import answers, shapes
 from swarm.server.route_class import GuardedRoute
+from swarm.storage.memory.facts import facts_lost_with
 from swarm.storage.rows import CLOSED, PAUSED, STATUSES, ThreadRow, check_id
+from swarm.storage.search.excerpt import excerpt
+from swarm.storage.search.order import Cursor
 from swarm.storage.search.threads import Filter
 from swarm.storage.store import LAST
 from swarm.support.background import in_thread
@@ -54,17 +57,21 @@ async def list_threads(
     feedback: Annotated[Literal["good", "bad"] | None, Query(description="feedback is good or bad.")] = None,
     limit: Limit = 100,
     offset: Offset = 0,
+    cursor: Annotated[str, Query(description="cursor is the next_cursor of the page before.")] = "",
 ) -> Response:
     if status:
         require(status, STATUSES, "status", "a thread's status")
     owner = None if view == "staff" else caller.owner
     only = Filter(owner, status or None, agent or None, caller.user_named(user), feedback)
-    if words := q.strip():
-        audience = audience_of(service.runtime, view)
-        hits = await in_thread(partial(service.store.search, words, limit + 1, only, offset, audience))
-        return _page([row.as_dict() | {"match": _excerpt(said, words)} for row, said in hits], limit)
-    rows = await in_thread(partial(service.store.matching, only, limit + 1, offset))
-    return _page([row.as_dict() for row in rows], limit)
+    words, start = q.strip() or None, Cursor.from_text(cursor) if cursor else None
+
+    def read() -> dict[str, Any]:
+        page = service.store.page(words, limit, only, offset, audience_of(service.runtime, view), start)
+        rows = [without_team_path(row.as_dict(view == "staff")) | _match(text, words) for row, text in page.hits]
+        following = page.next.as_text() if page.next else None
+        return {"object": "list", "data": rows, "has_more": bool(following), "next_cursor": following}
+
+    return json_response(await in_thread(read))
 
 
 async def _until_sent() -> AsyncIterator[ExitStack]:
@@ -128,7 +135,7 @@ async def read_thread(service: CurrentService, caller: CurrentCaller, view: View
 async def fork(service: CurrentService, caller: CurrentBackEnd, thread: str, body: Fork) -> Response:
     await service.saved(thread, caller)
     copy = await in_thread(partial(service.store.fork, thread, body.at, owner=caller.owner))
-    return json_response(without_team_path(copy.as_dict()))
+    return json_response(without_team_path(copy.as_dict(caller.role == "staff")))
 
 
 @router.delete(THREAD, responses=answers(shapes.Deleted, 404, 409))
@@ -149,7 +156,7 @@ def _with_messages(runtime: Runtime, row: ThreadRow, view: Role) -> dict[str, An
     rows = [one for one in runtime.store.entries(row.thread_id) if one.seq <= row.last_seq]
     entries, state = [one.entry for one in rows], ThreadState.replay(one.stored for one in rows)
     pending = last_end(entries).pending if row.status in PAUSED else Pauses()
-    shown = without_team_path(row.as_dict()) | {"seq": row.last_seq}
+    shown = without_team_path(row.as_dict(view == "staff")) | {"seq": row.last_seq}
     shown |= {} if view == "customer" else {"values": state.values}
     shown["messages"] = messages_for(runtime, row, rows, view)
     shown["feedback"] = runtime.store.feedback_on(row.thread_id, rows)
@@ -158,6 +165,7 @@ def _with_messages(runtime: Runtime, row: ThreadRow, view: Role) -> dict[str, An
         return shown | {"pending": audience_of(runtime, view, row).pauses(pending).as_dicts()}
     is_open = runtime.owns(row) and row.status not in CLOSED
     ways = hand_on_choices(runtime.compile().roster, state.turn) if is_open else []
+    shown["facts_lost_on_delete"] = facts_lost_with(runtime.store.database, row)
     return shown | {"pending": pending.as_dicts(), "hand_to": ways}
 
 
@@ -174,9 +182,8 @@ def without_team_path(row: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in row.items() if key != "team"}
 
 
-def _excerpt(text: str, words: str) -> str:
-    if len(text) <= MATCH_CHARACTERS:
-        return text
-    start = max(text.lower().find(words.lower().split()[0]) - MATCH_CHARACTERS // 4, 0)
-    end = start + MATCH_CHARACTERS
-    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
+def _match(text: str, words: str | None) -> dict[str, str]:
+    if not words:
+        return {}
+    around, matched = excerpt(text, words, MATCH_CHARACTERS // 4, MATCH_CHARACTERS)
+    return {"match": around, "matched": matched}

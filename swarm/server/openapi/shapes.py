@@ -84,6 +84,8 @@ class ThreadSummary(TypedDict):
     updated: str
     user: NotRequired[str]
     match: NotRequired[str]
+    matched: NotRequired[str]
+    forked_from: NotRequired[str]
 
 
 class Thread(ThreadSummary):
@@ -93,6 +95,7 @@ class Thread(ThreadSummary):
     mailbox: list[Mail]
     values: NotRequired[Object]
     hand_to: NotRequired[list[str]]
+    facts_lost_on_delete: NotRequired[list[str]]
 
 
 class WaitingThread(ThreadSummary):
@@ -159,7 +162,7 @@ else:
     ThreadEvent = TypeAliasType("ThreadEvent", Union[_EVENTS])  # noqa: UP007
 Turn = _shape("Turn", **_fields_of(events.Turn))
 
-Threads = _list_of("Threads", ThreadSummary, has_more=bool)
+Threads = _list_of("Threads", ThreadSummary, has_more=bool, next_cursor=str | None)
 Inbox = _list_of("Inbox", WaitingThread, has_more=bool, operator=str, counts=dict[str, int], newest=str | None)
 ThreadContext = _shape(
     "ThreadContext",
@@ -171,7 +174,21 @@ ThreadContext = _shape(
 )
 Claim = _shape("ThreadClaim", thread_id=str, claimed_by=str | None)
 Events = _list_of("Events", ThreadEvent)
-Traces = _list_of("Traces", _shape("Trace", turn=int, steps=list[Object]))
+_Trace = _shape(
+    "Trace",
+    turn=int,
+    status=Status,
+    steps=list[Object],
+    pending=list[PendingCall],
+    **dict.fromkeys(("seconds", "working_seconds", "waiting_seconds"), float),
+    waiting_since=(str, None),
+    copied=(bool, False),
+    label=(Object, None),
+    feedback=(Object, None),
+    versions=(list[str], None),
+    attachments=(list[Attachment], None),
+)
+Traces = _list_of("Traces", _Trace)
 Facts = _list_of("Facts", _shape("Fact", id=str, fact=str, thread_id=str | None, turn=int | None, time=str))
 Accepted = _shape("Accepted", thread_id=str, queued=(bool, False))
 EventAccepted = _shape("EventAccepted", thread_id=str, id=str)

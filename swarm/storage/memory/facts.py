@@ -9,8 +9,8 @@ from typing import Any
 from swarm.log.stored import timestamp
 from swarm.storage.database import Database
 from swarm.storage.memory import item_rows
-from swarm.storage.memory.item_rows import FACTS, MINE, ONE, NewItem, Origin, of_user, path_of, scope_of
-from swarm.storage.rows import check_user
+from swarm.storage.memory.item_rows import FACTS, MINE, ONE, NewItem, Origin, Version, of_user, path_of, scope_of
+from swarm.storage.rows import ThreadRow, check_user
 from swarm.support.calls import new_id
 from swarm.support.errors import NotFound, ToolError
 from swarm.support.terms import words_in
@@ -90,6 +90,21 @@ def facts_of(database: Database, user: str, owner: str | None) -> list[dict[str,
         {"id": json.loads(name), "fact": _text(value), "thread_id": thread, "turn": at or None, "time": timestamp(made)}
         for name, value, thread, at, made in rows
     ]
+
+
+def facts_lost_with(database: Database, thread: ThreadRow) -> list[str]:
+    """The facts that deleting a thread would erase. One that was also stated elsewhere stays."""
+    with database.transaction() as sql:
+        mine = "SELECT owner FROM swarm_items WHERE thread_id = ?"
+        query = f"SELECT value, thread_id, earlier FROM swarm_items WHERE owner IN ({mine}) AND path = ?"
+        rows = sql(f"{query} ORDER BY created", thread.thread_id, path_of(FACTS))
+    lost, kept = {}, set()
+    for value, source, earlier in rows:
+        versions = [(one.value, one.thread_id) for one in map(Version._make, json.loads(earlier or "[]"))]
+        left = [text for text, origin in (*versions, (value, source)) if origin != thread.thread_id]
+        kept |= {_wording(_text(text)) for text in left[-1:]}
+        lost[_wording(_text(value))] = _text(value)
+    return [fact for wording, fact in lost.items() if wording not in kept]
 
 
 def forget_facts(database: Database, user: str, owner: str | None, fact_id: str | None = None) -> int:

@@ -1,23 +1,23 @@
-"""Narrowing the list of threads, by their columns or by what was said in them."""
+"""Narrowing the list of threads, by their columns, their ids or what was said in them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from swarm.log.views.audience import Audience, Level
 from swarm.storage.database import Database, Sql
 from swarm.storage.feedback import THREADS_WITH
 from swarm.storage.rows import ENTRY_COLUMNS, ThreadRow, marks, portions, read_entry, select_threads
 from swarm.storage.search.index import FOLDED, SEARCHED, STALE
+from swarm.storage.search.order import Candidate, Cursor, Order
 from swarm.support.errors import UsageError
 from swarm.support.terms import fold, substring_terms
 from swarm.support.text import clean
 
 MAX_SEARCH_WORDS = 32
 READ_AT_ONCE = 200
+SHORTEST_ID_START = 6  # A shorter word would be the start of some random id by chance.
 _MOST_TERMS = 100  # More would hardly narrow the candidates further.
-
-Candidate = tuple[float, str, str]  # Its negated time of update, so that the newest sorts first; its id; its title.
 
 
 @dataclass(frozen=True)
@@ -44,43 +44,66 @@ def words_of(text: str) -> list[str]:
     return words
 
 
-class Search:
-    """One search, within one transaction. The index only proposes threads: their text decides whether they match."""
+@dataclass(frozen=True)
+class Page:
+    """Threads, each with the text that matched if there was a search. With `next`, there are more."""
 
-    def __init__(self, database: Database, sql: Sql, words: list[str], only: Filter, audience: Audience) -> None:
-        self._database, self._sql, self._words = database, sql, words
-        self._filter, self._values = only.condition()
+    hits: list[tuple[ThreadRow, str]]
+    next: Cursor | None
+
+
+class Search:
+    """One list, within one transaction. The index only proposes threads: their text decides whether they match."""
+
+    def __init__(
+        self, database: Database, sql: Sql, text: str | None, only: Filter, audience: Audience, cursor: Cursor | None
+    ) -> None:
+        self._database, self._sql, self._order = database, sql, Order(sql, *only.condition(), cursor)
+        self._words = [] if text is None else words_of(text)
+        self._named = [] if text is None else self._with_id(clean(text).strip())
         # Entries are judged one by one here, and a single entry does not show whether its call is private.
         self._audience = audience.at_most(Level.SAID)
 
-    def hits(self, limit: int | None, offset: int) -> list[tuple[ThreadRow, str]]:
-        hits = []
-        for name in islice(islice(self._matches(), offset, None), limit or None):
-            [row] = select_threads(self._sql, "WHERE thread_id = ?", name)
-            hits.append((row, next((text for _, text in self._messages_with(self._words[0], [name])), "")))
-        return hits
+    def page(self, limit: int | None, offset: int) -> Page:
+        end = offset + (limit or 2**31)
+        matches = self._matches() if self._words else (name for _, name, _ in self._order.first(end + 1))
+        names, rows = list(islice(matches, offset, end + 1)), dict[str, ThreadRow]()
+        shown = names[: limit or None]
+        for some in portions(shown):
+            rows |= {
+                row.thread_id: row for row in select_threads(self._sql, f"WHERE thread_id IN ({marks(some)})", *some)
+            }
+        hits = [(rows[name], self._matched(rows[name])) for name in shown if name in rows]
+        return Page(hits, self._order.after(shown[-1]) if names != shown else None)
+
+    def _matched(self, row: ThreadRow) -> str:
+        said = (text for word in self._words for _, text in self._messages_with(word, [row.thread_id]))
+        names = (text for word in self._words for text in (row.title, row.thread_id, row.user) if word in fold(text))
+        return next(chain(said, names), "")
+
+    def _with_id(self, text: str) -> list[Candidate]:
+        """The threads that have this id or this user, or whose id starts so."""
+        found, rest = self._order.among("user_id = ?", text), "\U0010ffff" * (len(text) >= SHORTEST_ID_START)
+        for start in {text, text.lower()}:
+            found += self._order.among("thread_id BETWEEN ? AND ?", start, start + rest)
+        return found
 
     def _matches(self) -> Iterator[str]:
         """The newest threads are read without the index. For common words or a narrow filter, no more are needed."""
-        newest = self._candidates(f"{self._filter} ORDER BY updated DESC, thread_id LIMIT {READ_AT_ONCE}")
+        newest = self._order.first(READ_AT_ONCE)
         yield from self._matching(newest)
         if len(newest) == READ_AT_ONCE:
-            for some in portions(sorted(set(self._proposed()).difference(newest)), READ_AT_ONCE):
+            for some in portions(sorted({*self._named, *self._proposed()}.difference(newest)), READ_AT_ONCE):
                 yield from self._matching(some)
 
     def _proposed(self) -> Iterator[Candidate]:
         terms = sorted(substring_terms(" ".join(self._words)))[:_MOST_TERMS]
         if not terms:  # Every word is too short for the index.
-            yield from self._candidates(self._filter)
+            yield from self._order.first(2**31)
             return
-        # CASE keeps the database from using the filter's index, which would walk all of an owner's threads each time.
-        allowed = f"CASE WHEN {self._filter} THEN 1 END = 1"
-        yield from self._candidates(f"{allowed} AND {STALE}")
+        yield from self._order.among(STALE)
         for numbers in portions(self._database.terms.having(self._sql, terms)):
-            yield from self._candidates(f"{allowed} AND terms_id > 0 AND terms_id IN ({marks(numbers)})", *numbers)
-
-    def _candidates(self, where: str, *values: int) -> list[Candidate]:
-        return self._sql(f"SELECT -updated, thread_id, title FROM swarm_threads WHERE {where}", *self._values, *values)
+            yield from self._order.among(f"terms_id > 0 AND terms_id IN ({marks(numbers)})", *numbers)
 
     def _matching(self, candidates: Sequence[Candidate]) -> Iterator[str]:
         titles = {name: fold(title) for _, name, title in candidates}
@@ -88,7 +111,8 @@ class Search:
             if titles:
                 said = self._threads_with(word, list(titles))
                 titles = {name: title for name, title in titles.items() if name in said or word in title}
-        return iter(titles)
+        found = {*titles, *(name for _, name, _ in self._named)}
+        return (name for _, name, _ in candidates if name in found)
 
     def _threads_with(self, word: str, names: list[str]) -> set[str]:
         if self._audience.is_staff:

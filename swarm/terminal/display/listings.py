@@ -12,10 +12,9 @@ from rich.text import Text
 
 from swarm.log.entries import Entry
 from swarm.log.views.trace import describe, show_arguments
-from swarm.pauses import Approval
+from swarm.pauses import Approval, Pauses
 from swarm.storage.rows import ThreadRow
 from swarm.support.calls import Usage
-from swarm.support.terms import fold
 from swarm.support.text import plural
 from swarm.terminal.output import exact_json, one_line, safe, source_lines
 
@@ -90,12 +89,6 @@ def mailbox_table(waiting: Iterable[dict[str, Any]]) -> Table:
     return drawn
 
 
-def snippet(text: str, words: str) -> str:
-    """The part of a message around the first of the words."""
-    at = max(fold(text).find(next(iter(fold(words).split()), "")) - 30, 0)
-    return ("…" if at else "") + one_line(text[at:], 100)
-
-
 def call_in_words(call: Approval) -> str:
     """A pending call, exactly, and then its description."""
     exact = f"{call.tool} {exact_json(call.arguments)}"
@@ -156,15 +149,20 @@ def _message_parts(message: dict[str, Any], tools: bool) -> Iterator[RenderableT
 def print_traces(console: Console, traces: Iterable[dict[str, Any]]) -> None:
     for trace in traces:
         asked = "(for an event)" if trace["user"] is None else one_line(trace["user"])
-        console.print(f"\nTurn {trace['turn']}: {asked}", style="bold")
+        console.print(f"\nTurn {trace['turn']}{' (copied)' * ('copied' in trace)}: {asked}", style="bold")
         for attachment in trace.get("attachments", ()):
             console.print(f"attached: {attachment_in_words(attachment)}", style="dim")
         console.print(table(["step", "tokens", "time"], _step_rows(trace["steps"], 0), ["tokens", "time"]))
+        for call in Pauses.from_dicts(trace["pending"]):
+            if isinstance(call, Approval) and call.tool:
+                console.print(Text(f"waits for approval: {one_line(call_in_words(call), 2000)}", "yellow"))
         cost = f" · cost {money(trace['cost'])}" if trace["cost"] else ""
         summary = (
             f"{trace['status']} · {' → '.join(trace['path'])} · {plural(trace['model_calls'], 'model call')} · "
-            f"{tokens_in(trace)} tokens{cost} · {trace['seconds']:.2f} s"
+            f"{tokens_in(trace)} tokens{cost} · {trace['working_seconds']:.2f} s"
         )
+        waited = trace["waiting_seconds"] - (seconds_to(trace["waiting_since"]) if "waiting_since" in trace else 0)
+        summary += f" working, {duration(waited)} waiting" if waited >= 1 else ""
         summary += f" · version {one_line(' → '.join(trace['versions']))}" if "versions" in trace else ""
         console.print(safe(summary), style="dim")
         if label := trace.get("label"):

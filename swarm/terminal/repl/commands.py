@@ -139,9 +139,8 @@ def _trace(session: Session, number: str) -> None:
     row, last = _saved(session), _number(number, 1)
     first = max(row.turns - (last or row.turns), 0) + 1
     rows = rows_for(session.audience(), session.store.entries(row.thread_id, last))
-    print_traces(
-        session.console, traces_in(row.thread_id, rows, first, session.store.feedback_on(row.thread_id, rows, first))
-    )
+    feedback = session.store.feedback_on(row.thread_id, rows, first)
+    print_traces(session.console, traces_in(row.thread_id, rows, first, feedback, row.status, row.created))
 
 
 @_command("/undo")
