@@ -3,6 +3,7 @@
 import { api, session, threadPath } from "./api.js";
 import { ask, h, toast } from "./dom.js";
 import { titleOf } from "./format.js";
+import { listAddress } from "./review/place.js";
 import { currentRoute, go } from "./routes.js";
 
 export async function takeOver(id) {
@@ -19,16 +20,22 @@ async function fork(id, at) {
 }
 
 async function remove(thread) {
-  const warning = h("p", {}, `“${titleOf(thread)}” and all its messages will be gone for good.`);
+  const { facts_lost_on_delete: facts } = await api(threadPath(thread.thread_id), { staff: true });
+  const warning = [h("p", {}, `“${titleOf(thread)}” and all its messages will be gone for good.`)];
+  if (facts.length) {
+    const list = h("ul.lost", { tabindex: 0, "aria-label": "Facts that go too" }, facts.map((fact) => h("li", { dir: "auto" }, fact)));
+    warning.push(h("p", {}, "So will what was remembered from it:"), list);
+  }
   if (!(await ask("Delete this thread?", warning, "Delete thread", "danger"))) return;
   await api(threadPath(thread.thread_id), { method: "DELETE", staff: true });
   toast("Deleted.");
-  go("threads");
+  location.hash = listAddress();
 }
 
 async function label(trace, verdict) {
   await api(threadPath(trace.thread_id, "/labels"), { body: { turn: trace.turn, ...verdict }, staff: true });
   toast(`Turn ${trace.turn} is marked ${verdict.good ? "good" : "bad"}.`);
+  await trace.reread();
 }
 
 async function markWrong(trace) {
@@ -48,7 +55,7 @@ export const THREAD_ACTIONS = [
   { label: "Delete", kind: "caution", run: remove },
 ];
 
-/** `when` and `run` get the turn's trace, which has `thread_id` and the turn's number as `turn`. */
+/** `when` and `run` get the turn's trace, which has `thread_id` the turn's number as `turn`, and `reread()`. */
 export const TURN_ACTIONS = [
   { label: "Good", run: (trace) => label(trace, { good: true }) },
   { label: "Wrong", run: markWrong },

@@ -3,7 +3,7 @@
 import { insist } from "../api.js";
 import { empty, fill, h, report } from "../dom.js";
 import { count, duration, money, plural, statusBadge } from "../format.js";
-import { kept } from "../saved.js";
+import { amend, currentRoute } from "../routes.js";
 
 const PERIODS = { "1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days", "90d": "Last 90 days" };
 const percent = (share) => `${(share * 100).toFixed(1)}%`;
@@ -40,20 +40,33 @@ function bars(title, rows) {
     rows.length ? h("table.bars", {}, h("tbody", {}, rows.map(bar))) : h("small", {}, "There were none."));
 }
 
+function versions(stats) {
+  const columns = { turns: "Turns", failures: "Failures", good: "Good", bad: "Bad" };
+  const row = (one) =>
+    h("tr", {}, h("th", { scope: "row" }, one.version), Object.keys(columns).map((key) => h("td.number", {}, count(one[key]))));
+  const head = h("tr", {}, h("th", { scope: "col" }, "Version"), Object.values(columns).map((text) => h("th.number", { scope: "col" }, text)));
+  return h("section.card.values.versions", {}, h("h2", {}, "Feedback and versions"),
+    h("p", {}, `Customers rated ${plural(stats.feedback.good, "turn")} good and ${count(stats.feedback.bad)} bad.`),
+    stats.versions.length > 0 && h("table", {}, h("thead", {}, head), h("tbody", {}, stats.versions.map(row))));
+}
+
 function figures(stats) {
-  if (!stats.turns) return h("div.card", {}, empty("chart", "No turn began in this period"));
+  if (!stats.turns) return h("div.card", {}, empty("chart", "No turn ran in this period"));
   const edges = stats.handoffs.map((edge) => [`${edge.source} → ${edge.target}`, edge.count]);
   const ends = Object.entries(stats.statuses).map(([status, turns]) => [statusBadge(status), turns]);
-  return [totals(stats), h("div.split", {}, bars("Handoffs", edges), bars("Turns by status", ends))];
+  return [totals(stats), h("div.split", {}, bars("Handoffs", edges), bars("Turns by status", ends)), versions(stats)];
 }
 
 function page(signal) {
-  const options = Object.entries(PERIODS).map(([value, text]) => h("option", { value, selected: value === "7d" }, text));
-  const period = kept("period", "select", { "aria-label": "Period", onchange: () => read().catch(report) }, options);
+  const { since: asked } = currentRoute().query;
+  const first = Object.hasOwn(PERIODS, asked) ? asked : "7d";
+  const options = Object.entries(PERIODS).map(([value, text]) => h("option", { value, selected: value === first }, text));
+  const period = h("select", { "aria-label": "Period", onchange: () => read().catch(report) }, options);
   const content = h("div");
 
   async function read() {
     const since = period.value;
+    amend({ since });
     const stats = await insist("stats", { query: { since }, staff: true, signal });
     if (since === period.value) fill(content, figures(stats));
   }

@@ -5,6 +5,8 @@ import { insist, threadPath } from "../api.js";
 import { empty, fill, h, icon, redraw, report } from "../dom.js";
 import { count, duration, money, pairs, statusBadge, titleOf } from "../format.js";
 import { LiveThread } from "../live.js";
+import { listAddress } from "../review/place.js";
+import { origin } from "../review/standing.js";
 import { ringPanel } from "../ring.js";
 import { href } from "../routes.js";
 import { actionButtons, turnCard } from "../trace.js";
@@ -15,9 +17,10 @@ function totals(traces) {
   // A total is unknown if any turn that called a model has no figure.
   const sum = (key) =>
     traces.some((turn) => turn[key] == null && turn.model_calls) ? null : traces.reduce((all, turn) => all + turn[key], 0);
+  const waited = sum("waiting_seconds");
   const figures = {
     Turns: count(traces.length),
-    Time: duration(sum("seconds")),
+    "Working time": [duration(sum("working_seconds")), waited > 0 && h("small", {}, `${duration(waited)} waiting`)],
     "Model calls": count(sum("model_calls")),
     "Tokens in": count(sum("input_tokens")),
     "Tokens out": count(sum("output_tokens")),
@@ -40,7 +43,7 @@ export function threadPage(id, signal) {
     fill(figures, totals(data));
     while (turns.children.length > data.length) turns.lastChild.remove();
     data.forEach((trace, index) =>
-      redraw(turns.children[index] ?? turns.appendChild(h("div")), trace, () => turnCard(trace)));
+      redraw(turns.children[index] ?? turns.appendChild(h("div")), trace, () => turnCard(trace, live, readTrace)));
     content.hidden = false;
   }
 
@@ -50,7 +53,7 @@ export function threadPage(id, signal) {
     title.textContent = titleOf(thread);
     const started = h("span", {}, `Started ${new Date(thread.created).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}`);
     const user = thread.user && h("a", { href: href("memory", thread.user) }, `User ${thread.user}`);
-    fill(about, statusBadge(thread.status), h("code", {}, id), user, started);
+    fill(about, statusBadge(thread.status), h("code", {}, id), user, started, origin(thread));
     redraw(actions, [thread.status, thread.title], () => actionButtons(THREAD_ACTIONS, thread));
     fill(values, Object.keys(thread.values).length ? pairs(thread.values) : h("small", {}, "None are set."));
   }
@@ -61,6 +64,6 @@ export function threadPage(id, signal) {
     clearTimeout(timer);
     timer = setTimeout(() => readTrace().catch(report), content.hidden ? 0 : SETTLE_MS);
   });
-  const back = h("a.back", { href: href("threads") }, icon("back"), "All threads");
+  const back = h("a.back", { href: listAddress() }, icon("back"), "All threads");
   return h("div.page", {}, back, h("header.heading", {}, h("div", {}, title, about), actions), missing, content);
 }
