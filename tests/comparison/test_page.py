@@ -60,7 +60,7 @@ def test_the_page_stands_alone_shows_disagreements_first_and_keeps_text_as_text(
 
 def test_a_failed_check_leads_to_its_trace_in_a_case_that_is_folded(provider, swarm, page):
     provider.rule = sensible
-    cases = [ask("parcels", tools=["pay"]) | {"id": f"#{number} 100% é"} for number in range(2)]
+    cases = [{"id": f"#{number} 100% é", "turns": [ask("parcels", tools=["pay"])]} for number in range(2)]
     swarm("compare", write(*cases), "--html", "report.html")
     page.goto(Path("report.html").resolve().as_uri())
     expect(page.locator(".case").last).not_to_have_attribute("open", "")

@@ -60,9 +60,8 @@ def test_the_search_and_the_place_outlast_back_and_a_reload_while_threads_move(s
 
     links.nth(35).click()
     expect(page.get_by_role("link", name="Forked from t")).to_be_visible()
-    for leave in ("history.back()", "location.reload()"):
-        rows.evaluate_all("rows => rows.forEach((row) => row.remove())")
-        page.evaluate(f"setTimeout(() => {leave})")
+    for leave in (lambda: page.evaluate("history.back()"), page.reload):
+        leave()
         expect(links.nth(35)).to_be_focused()
         expect(links.nth(35)).to_be_in_viewport()
         expect(page.get_by_label("Search")).to_have_value("strasse")
