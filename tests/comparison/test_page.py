@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import sync_playwright
 
 from tests.comparison.test_compare import ask, sensible, write
 
@@ -56,14 +56,3 @@ def test_the_page_stands_alone_shows_disagreements_first_and_keeps_text_as_text(
     assert "pay(euros=1)" in second.inner_text()
     page.set_viewport_size({"width": 380, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
-
-
-def test_a_failed_check_leads_to_its_trace_in_a_case_that_is_folded(provider, swarm, page):
-    provider.rule = sensible
-    cases = [{"id": f"#{number} 100% é", "turns": [ask("parcels", tools=["pay"])]} for number in range(2)]
-    swarm("compare", write(*cases), "--html", "report.html")
-    page.goto(Path("report.html").resolve().as_uri())
-    expect(page.locator(".case").last).not_to_have_attribute("open", "")
-    page.locator("#failures a").last.click()
-    expect(run := page.locator(".case").last.locator(".run:target")).to_be_in_viewport()
-    expect(run).to_contain_text("tools: expected")

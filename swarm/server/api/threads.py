@@ -173,11 +173,6 @@ def _frame(event: dict[str, Any]) -> str:
     return (f"id: {event['seq']}\n" if "seq" in event else "") + data_line(event)
 
 
-def _page(rows: list[dict[str, Any]], limit: int) -> Response:
-    shown = [without_team_path(row) for row in rows[:limit]]
-    return json_response({"object": "list", "data": shown, "has_more": len(rows) > limit})
-
-
 def without_team_path(row: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in row.items() if key != "team"}
 

@@ -1,11 +1,13 @@
-"""The Threads and Stats views, in a real browser."""
+"""The Threads and Stats views, and the way from a failed check to its trace, in a real browser."""
 
 import re
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from swarm import Agent, Team
+from tests.comparison.test_compare import ask, sensible, write
 from tests.helpers.provider import tool
 from tests.helpers.serving import KIM, Replica
 
@@ -108,3 +110,14 @@ def test_a_trace_shows_all_that_bore_on_a_turn_and_a_fork_keeps_its_label(server
     expect(page.get_by_label("Period")).to_have_value("1h")
     expect(page.get_by_text("Customers rated 0 turns good and 1 bad.")).to_be_visible()
     check(page)
+
+
+def test_a_failed_check_in_a_report_leads_to_its_trace_in_a_folded_case(provider, swarm, visit):
+    provider.rule = sensible
+    cases = [{"id": f"#{number} 100% é", "turns": [ask("parcels", tools=["pay"])]} for number in range(2)]
+    swarm("compare", write(*cases), "--html", "report.html")
+    page = visit(Path("report.html").resolve().as_uri())
+    expect(page.locator(".case").last).to_have_js_property("open", False)
+    page.locator("#failures a").last.click()
+    expect(run := page.locator(".case").last.locator(".run:target")).to_be_in_viewport()
+    expect(run).to_contain_text("tools: expected")
