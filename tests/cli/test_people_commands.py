@@ -225,3 +225,22 @@ def test_a_drawing_marks_a_person(routing):
     team = load_team("support")
     assert "staff (person)" in as_text(team, routing)
     assert '  n3["staff (person)"]' in as_mermaid(team, routing).splitlines()
+
+
+def test_staff_claim_filter_and_close_with_no_key(chat, swarm, provider):
+    provider.script(money=[hand("staff")])
+    chat.send("A person, please")
+    chat.feedback(False, "Too slow")
+    del os.environ["OPENAI_BASE_URL"], os.environ["OPENAI_API_KEY"]
+    os.environ["SWARM_OPERATOR"] = "ann"
+    swarm("claim", "t", "--operator", "bo")
+    assert "bo has claimed" in swarm("claim", "t", code=2).stderr
+    assert swarm.json("inbox", "--show", "mine") == []
+    swarm("claim", "t", "--take")
+    assert "ann" in swarm("inbox", "--show", "mine").stdout
+    assert "not read or answered" in swarm("close", "t", code=2).stderr
+    swarm("reply", "t", "Here I am.")
+    swarm("close", "t")
+    assert (swarm.json("inbox"), swarm.json("inbox", "--show", "feedback")[0]["bad_feedback"]) == ([], "Too slow")
+    swarm("close", "t", "--feedback")
+    assert swarm.json("inbox", "--show", "feedback") == []

@@ -11,6 +11,7 @@ from tests.helpers.common import until
 from tests.helpers.provider import hand, refuse, tool
 from tests.helpers.serving import ANN, BOB, KIM, Replica
 from tests.server.test_people import bank, ids
+from tests.server.test_users import keeps_what_it_is_told
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -156,3 +157,14 @@ def test_the_routes_count_each_filter_and_show_only_the_same_back_ends_customer(
     server.get("inbox/t", ANN, 403)
     for action in ("claim", "release", "close", "dealt-with"):
         server.post(f"threads/t/{action}", ANN, 403)
+
+
+def test_the_facts_beside_a_thread_are_those_of_its_own_back_end(provider):
+    provider.rule = keeps_what_it_is_told
+    server = Replica(Team([Agent("desk", prompt="<desk>", memory=True)]))
+    try:
+        server.act("messages", ANN, "ours", text="Keep: Likes tea", user="u1")
+        server.act("messages", BOB, "theirs", text="Keep: Owes money", user="u1")
+        assert [one["fact"] for one in server.get("inbox/ours", KIM)["facts"]] == ["Likes tea"]
+    finally:
+        server.stop()

@@ -65,6 +65,7 @@ def test_two_operators_claim_reply_close_and_move_on_by_keyboard(visit, server):
     expect(kim.get_by_text("Choose a thread")).to_be_visible()
     assert claims(server) == {"two": "lee"}
 
+    kim.bring_to_front()  # Firefox lets Enter press a button only in the window that has the focus.
     kim.keyboard.press("j")
     expect(kim.locator(".work")).to_contain_text("lee has it")
     kim.keyboard.press("c")
@@ -97,6 +98,22 @@ def test_words_typed_outside_a_box_do_nothing_and_no_key_decides_a_call(visit, s
         [],
     )
     assert len(server.get("threads/one", KIM)["pending"]) == 1
+
+
+def test_a_thread_is_not_closed_over_a_message_that_came_out_of_sight(visit, server):
+    write(server, "t", "A long story\n" * 80)
+    page = inbox_of(visit, server, KIM)
+    page.keyboard.press("n")
+    expect(page.locator(".message.customer")).to_be_visible()
+    expect(page.locator(".work")).to_contain_text("Yours")
+    page.locator(".transcript").evaluate("log => log.scrollTo(0, 0)")
+    write(server, "t", "And one more thing")
+    expect(page.locator(".message.customer")).to_have_count(2)
+    page.wait_for_timeout(1000)
+    page.keyboard.press("x")
+    expect(page.locator(".toast.error")).to_contain_text("Read the last message first")
+    expect(page.locator(".message.customer").last).to_be_in_viewport()
+    assert claims(server) == {"t": "kim"}
 
 
 def test_filters_survive_a_reload_and_the_customer_stands_beside_the_thread(visit, server, violations):
