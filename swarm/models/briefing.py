@@ -73,4 +73,5 @@ class Briefing:
     notes: dict[str, str] = field(default_factory=dict)
     summary: str = ""
     facts: tuple[str, ...] = ()  # what is remembered of the user
+    passages: tuple[tuple[int, str], ...] = ()  # its knowledge for this request, numbered, the best first
     learnt: Callable[[str], str | None] | None = None  # the agent that the team's learnt router is sure of

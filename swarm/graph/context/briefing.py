@@ -13,6 +13,7 @@ from swarm.log.entries import (
     AssistantMessage,
     Entry,
     HeldMessage,
+    Passages,
     PersonMessage,
     Task,
     ToolResult,
@@ -45,6 +46,7 @@ def briefing(
     handed = [move for move in moves if move.holder == member.name]
     task = next((move.text for move in (*handed[-1:], *(m for m in moves if isinstance(m, Task))) if move.text), None)
     *history, turn = (exchange for turn in turns for exchange in _exchanges(turn, member))
+    found = [entry for entry in turns[-1] if isinstance(entry, Passages) and entry.agent == member.name]
     return Briefing(
         me=member.profile,
         prompt=prompt,
@@ -57,6 +59,7 @@ def briefing(
         supervises=member.supervision is not None,
         notes=notes,
         facts=tuple(facts),
+        passages=tuple((one["number"], one["passage"]) for entry in found[-1:] for one in entry.passages),
         learnt=member.learnt,
         summary=state.summary_for(member.name) if member.agent.context != "task" else "",
     )

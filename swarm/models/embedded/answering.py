@@ -27,6 +27,17 @@ class Answerer:
         """A reply in the model's own words."""
         return self._language.write(self._conversation.prompt(steps, self._turns), ANSWER_TOKENS)
 
+    def cite(self, passages: Sequence[tuple[int, str]]) -> Iterator[str]:
+        """A reply from numbered passages. The model cannot be trusted to cite, so the words that it used decide."""
+        known, written = "\n".join([self._conversation.request, *(text for _, text in passages)]), ""
+        for piece in faithful(self.talk(), known, passages[0][1]):
+            written += piece
+            yield piece
+        used = quoting.words(written)
+        number, text = max(passages, key=lambda passage: len(used & quoting.words(passage[1])))
+        if 2 * len(used & quoting.words(text)) >= len(used):
+            yield f" [{number}]"
+
     def tell(self, steps: Sequence[Step]) -> Iterator[Iterable[str]]:
         """The outcome of some calls, as paragraphs."""
         for step in steps:

@@ -16,7 +16,7 @@ from swarm.models.embedded.inference.language import CALL, Language, Prompt
 from swarm.models.embedded.tool import Call, Tool
 
 # In tokens. When the recent turns outgrow their room, the older two thirds shrink to what the user said in them.
-RECENT, OLDER, PROMPT, NOTES, RESULT, REPLY = 700, 240, 700, 400, 260, 450
+RECENT, OLDER, PROMPT, NOTES, RESULT, PASSAGES, REPLY = 700, 240, 700, 400, 260, 320, 450
 EXAMPLES_PER_TOOL = 3
 URL = re.compile(r"https?://[^\s\"<>]+")
 _DATE_FORMAT = re.compile(r'yyyy|iso.?8601|"format": "date', re.IGNORECASE)
@@ -41,6 +41,7 @@ _TALKING = (
     "Help with whatever the user asks, briefly. The whole chat is before you: when asked about it, or about the user, "
     "answer from what was said in it. You are taking no action now, so claim none."
 )
+_FROM_PASSAGES = "Answer the user briefly from these help pages. If they do not say, answer that you do not know."
 _TELL_OF_EVENT = "Write to the user now. In a sentence or two, tell them what this means for them."
 
 
@@ -51,8 +52,15 @@ class Conversation:
     """
 
     def __init__(
-        self, embedder: Embedder, language: Language, briefing: Briefing, tools: Sequence[Tool], request: str
+        self,
+        embedder: Embedder,
+        language: Language,
+        briefing: Briefing,
+        tools: Sequence[Tool],
+        request: str,
+        passages: str = "",
     ) -> None:
+        self._passages = passages
         self._embedder, self._language, self._briefing, self.request = embedder, language, briefing, request
         self._tools = {tool.name for tool in tools}
         # It works dates out badly, so it is given today's only for talk and for a tool that demands a format.
@@ -68,7 +76,12 @@ class Conversation:
             asked = f"{language.clip(self._briefing.turn.user, 200)}\n\n{asked}"
         if events := self._briefing.turn.events:
             asked = f"{language.clip(events[:20_000], 300)}\n\n{asked or _TELL_OF_EVENT}"
-        now = language.message("user", language.clip(asked[:20_000], min(600, room // 3)))
+        asked = language.clip(asked[:20_000], min(600, room // 3))
+        if self._passages:
+            asked = (
+                f"{_FROM_PASSAGES}\n\n{language.clip(self._passages, min(PASSAGES, room // 3))}\n\nThe user: {asked}"
+            )
+        now = language.message("user", asked)
         each = max(min(RESULT, room // 3 // max(len(steps), 1)), 20)
         now += [token for step in steps for token in self._call(step, self.excerpt(step, each)[0])]
         now += language.message("assistant")

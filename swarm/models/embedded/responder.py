@@ -16,7 +16,10 @@ from swarm.models.embedded.judging import Judge
 from swarm.models.embedded.needs import Need, Needs
 from swarm.models.embedded.routing import Parts, Router, author
 from swarm.models.embedded.tool import Call, Tool
+from swarm.tools.knowledge import SEARCH_KNOWLEDGE
 from swarm.tools.tool import FORWARD, TRANSFER
+
+PASSAGES = 2  # Each takes it seconds to read.
 
 
 class Responder:
@@ -44,7 +47,8 @@ class Responder:
                 tuple(sample for sample in briefing.me.examples if sample.tool == name),
             )
             for name, function in self._offered.items()
-            if name != FORWARD and all(name != one.via for one in briefing.colleagues)
+            # It could word no better a query than the request, whose passages are in the briefing.
+            if name not in (FORWARD, SEARCH_KNOWLEDGE.name) and all(name != one.via for one in briefing.colleagues)
         ]
         self._ways = {one.name: one.via for one in briefing.colleagues if one.via and one.via in self._offered}
 
@@ -90,8 +94,12 @@ class Responder:
             elif refused := [step for step in told if step.kind == "closed"]:
                 said.append(answerer.talk(refused))  # a guard's reason is written for the agent, not for the user
             elif not own or not (said or others):
-                plain = Conversation(self._embedder, self._language, briefing, (), request)
-                said.append(Answerer(self._language, plain).talk())
+                passages = briefing.passages[:PASSAGES]
+                known = "\n\n".join(text for _, text in passages)
+                plain = Answerer(
+                    self._language, Conversation(self._embedder, self._language, briefing, (), request, known)
+                )
+                said.append(plain.cite(passages) if passages else plain.talk())
             yield from _paragraphs(said)
         yield from self._transfers(others)
 

@@ -186,3 +186,10 @@ def test_embeddings_have_unit_length_and_follow_meaning():
     rain, wet, sums, odd = embedder().embed(["Will it rain?", "Is it wet outside?", "Add 2 and 3", "\ud800" * 9999])
     assert rain @ wet > rain @ sums + 0.2
     assert odd @ odd == pytest.approx(1, abs=1e-4)
+
+
+def test_it_answers_from_a_help_page_and_cites_it(tmp_path):
+    (tmp_path / "gifts.md").write_text("# Gift cards\n\nA gift card is valid for 26 months.")
+    with talk(Team([Agent("desk", knowledge=tmp_path / "gifts.md")])) as chat:
+        turn = chat.send("How long is a gift card valid?")
+    assert "26" in turn.reply and [source["file"] for source in turn.sources] == ["gifts.md"]
