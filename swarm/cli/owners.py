@@ -10,14 +10,13 @@ from swarm.support.errors import UsageError
 from swarm.support.text import plural
 from swarm.terminal.output import one_line, output
 
-NONE = "none"  # stands for the empty owner: the command line, the library, and a server without tokens
 app = Typer(help="List the owners of threads, and give one to a name.", no_args_is_help=True, rich_markup_mode=None)
 
 
 @app.command("list")
 def list_owners(db: Db = None, as_json: Json = False) -> None:
     """List the back ends that own threads or items, the last active first."""
-    from swarm.storage.owners import owners_in
+    from swarm.storage.owners import NONE, owners_in
     from swarm.terminal.display.listings import table
 
     with open_store(db) as store:
@@ -39,7 +38,7 @@ def give(
     db: Db = None,
 ) -> None:
     """Give an owner's threads, facts and items to a named back end. The old token is not needed."""
-    from swarm.storage.owners import LONGEST_NAME, give_to_owner, owner_named, owners_in
+    from swarm.storage.owners import LONGEST_NAME, NONE, give_to_owner, owner_named, owners_in
 
     name = name.removeprefix(owner_named(""))
     if not 0 < len(name) <= LONGEST_NAME or not name.isprintable() or set(name) & set(" ,:"):

@@ -49,7 +49,10 @@ class HttpError(Exception):
         return cls(500, "internal_error", "The server met an error of its own, which is in its log.", NO_RETRY)
 
     @classmethod
-    def of_turn(cls, turn: Turn) -> "HttpError | None":
+    def of_turn(cls, turn: Turn, stopped: bool) -> "HttpError | None":
+        """`stopped` says that a caller cancelled it. A client must not repeat such a request by itself."""
+        if turn.status == "cancelled" and stopped:
+            return cls(409, "turn_cancelled", "The turn was stopped before it ended.", NO_RETRY)
         if turn.status == "cancelled":
             return cls(503, "turn_cancelled", "The server is stopping. Send the same message again to carry on.")
         return cls(502, "turn_failed", turn.error or "", NO_RETRY) if turn.status == "failed" else None

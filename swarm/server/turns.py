@@ -39,6 +39,7 @@ class RunningTurn:
         self._queue: asyncio.Queue[Event | HttpError] = asyncio.Queue()
         self._seq, self._saved = 0, asyncio.get_running_loop().create_future()
         self.accepted_at: int | None = None  # the position at which its request was saved
+        self.stopped = False  # by a caller, and not because the server is stopping
         self._admit, self._monitor, self._seen = admit, monitor, Observed()
         observe(chat, self._locked, self._accept)
         self.task = asyncio.create_task(self._run(stream, request))
@@ -49,6 +50,7 @@ class RunningTurn:
         return self._staff or any(running.for_staff for running in runs_of(self.chat))
 
     def cancel(self, tool_seconds: float) -> None:
+        self.stopped = True
         for running in runs_of(self.chat):
             running.cancel(tool_seconds)
 
@@ -60,7 +62,7 @@ class RunningTurn:
     async def accepted(self) -> None:
         """Wait until the request is saved, or is found to have been served before. Raises whatever refused it."""
         await asyncio.wait([self._saved, self.task], return_when=asyncio.FIRST_COMPLETED)
-        if not self._saved.done() and (error := HttpError.of_turn(await self.result())):
+        if not self._saved.done() and (error := HttpError.of_turn(await self.result(), self.stopped)):
             raise error
 
     async def next_event(self, seconds: float | None = None) -> Event | None:

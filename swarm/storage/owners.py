@@ -9,10 +9,11 @@ from typing import Any
 from swarm.log.stored import timestamp
 from swarm.storage.database import Sql
 from swarm.storage.mail import team_name
-from swarm.storage.memory.item_rows import owner_in, scope_of
+from swarm.storage.memory.item_rows import of_user, owner_in, scope_of
 from swarm.storage.store import Store
 
 LONGEST_NAME = 100
+NONE = "none"  # stands for the empty owner: the command line, the library, and a server without tokens
 
 
 def owner_named(name: str) -> str:
@@ -36,6 +37,15 @@ def owners_in(store: Store) -> list[dict[str, Any]]:
             one.update(items=one["items"] + items, updated=max(one["updated"], updated))
     ordered = sorted(found.items(), key=lambda pair: -pair[1]["updated"])
     return [{"owner": owner, **one, "updated": timestamp(one["updated"])} for owner, one in ordered]
+
+
+def owners_of_user(store: Store, user: str) -> list[str]:
+    """The owners that have a thread, a fact or an item under this user id. Under each, it is another user."""
+    where, values = of_user(user, None)
+    with store.database.transaction() as sql:
+        scopes = sql(f"SELECT DISTINCT owner FROM swarm_items WHERE {where}", *values)
+        holders = sql("SELECT DISTINCT coalesce(user_owner, owner) FROM swarm_threads WHERE user_id = ?", user)
+    return sorted({owner_in(scope) for (scope,) in scopes} | {owner for (owner,) in holders})
 
 
 def has_orphans(store: Store, team: str | None, known: Collection[str], user: str | None) -> bool:

@@ -170,7 +170,7 @@ def _named(variable: str) -> dict[str, str]:
 def _decoded_name(given: str | None) -> str | None:
     if given is None:
         return None
-    name = unquote(given.encode("latin-1")).strip()
+    name = re.sub(r"[^\S\x00-\x1f]", " ", unquote(given.encode("latin-1"))).strip()  # such as a no-break space
     if len(name) > LONGEST_NAME or not name.isprintable():
         raise UsageError(f"X-Operator is a percent-encoded name of up to {LONGEST_NAME} printable characters.")
     return name or UNNAMED

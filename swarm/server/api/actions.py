@@ -97,7 +97,7 @@ async def finish(
     if body.detach:
         return await _accepted(running)
     turn = await running.result()
-    if error := HttpError.of_turn(turn):
+    if error := HttpError.of_turn(turn, running.stopped):
         raise error
     shown = audience_of(service.runtime, caller.role).turn(turn)
     completion = CompletionWriter(service.runtime.team.name).whole(shown)

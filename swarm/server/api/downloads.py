@@ -8,8 +8,9 @@ from urllib.parse import quote
 from fastapi import APIRouter, Query, Response
 
 from swarm.documents.pictures import picture_type
-from swarm.server.access.caller import Role
+from swarm.server.access.caller import Caller, Role
 from swarm.server.access.ownership import messages_for
+from swarm.server.api.feed import Feed
 from swarm.server.dependencies import CurrentCaller, CurrentService, View
 from swarm.server.errors import HttpError
 from swarm.server.openapi import answers
@@ -34,7 +35,7 @@ Thread = Annotated[str, Query(description="Name the attachment's thread, with ?t
 @router.get("/v1/attachments/{digest}", responses=answers(None, 404, media=("image/*", "application/octet-stream")))
 async def download(service: CurrentService, caller: CurrentCaller, view: View, digest: str, thread: Thread) -> Response:
     row = await service.saved(thread, caller)
-    found = await in_thread(partial(_visible, service, row, digest, view))
+    found = await in_thread(partial(_visible, service, row, digest, view, caller))
     if not found:
         raise HttpError(404, "attachment_not_found", f'The thread "{row.thread_id}" has no such attachment.')
     name, data = found
@@ -44,8 +45,10 @@ async def download(service: CurrentService, caller: CurrentCaller, view: View, d
     return Response(data, headers=headers, media_type=picture or "application/octet-stream")
 
 
-def _visible(service: Service, row: ThreadRow, digest: str, view: Role) -> tuple[str, bytes] | None:
+def _visible(service: Service, row: ThreadRow, digest: str, view: Role, caller: Caller) -> tuple[str, bytes] | None:
     messages = messages_for(service.runtime, row, service.store.entries(row.thread_id), view)
+    if view == "back_end":  # Its events show tools' results where its messages do not.
+        messages += Feed(service.runtime, row.thread_id, 0, view, caller).read()
     files: list[dict[str, Any]] = [file for message in messages for file in message.get("attachments", ())]
     file = next((file for file in files if file["digest"] == digest), None)
     data = service.store.blob(row.thread_id, digest) if file else None

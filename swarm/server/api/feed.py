@@ -16,6 +16,7 @@ from swarm.log.views.reading import attachments_of, outcome_of, rows_for
 from swarm.runtime.runtime import Runtime
 from swarm.server.access.caller import Caller, Role
 from swarm.server.access.ownership import audience_of
+from swarm.server.api.prose import Prose
 from swarm.server.live import Live, News
 from swarm.server.openapi.shapes import NOT_SENT, type_of
 from swarm.support.background import in_thread
@@ -35,6 +36,7 @@ class Feed:
     after: int
     view: Role
     caller: Caller
+    prose: Prose | None = None
     _audience: Audience = CUSTOMER
     _created: float | None = None
     _told: dict[str, int] = field(default_factory=dict)  # the position of each branch's latest event
@@ -56,7 +58,7 @@ class Feed:
         found = list(self._events_in(rows_for(self._audience, [one for one in rows if one.seq <= last])))
         self.after = last
         self._told |= {shown.get("branch", ""): shown["seq"] for shown in found if shown["type"] != "note"}
-        return found
+        return self._parsed(found)
 
     async def follow(self, live: Live) -> AsyncGenerator[Shown | None, None]:
         """Every event from here on, until the server stops. None says that it is time for a keep-alive."""
@@ -66,7 +68,10 @@ class Feed:
             while not live.closed:
                 behind = not news.unsaved or (news.seq or 0) > self.after
                 saved = await in_thread(partial(self.read, news.seq)) if behind else []
-                for shown in (*saved, *self.unsaved(news)):
+                unsaved = self.unsaved(news)
+                if unsaved and self.prose:
+                    unsaved = await in_thread(partial(self._parsed, unsaved))
+                for shown in (*saved, *unsaved):
                     yield shown
                     quiet_until = clock() + KEEP_ALIVE_SECONDS
                 while True:
@@ -85,7 +90,10 @@ class Feed:
             return []
         return [as_dict(event)]
 
-    def _events_in(self, rows: Iterable[EntryRow]) -> Iterator[Shown]:
+    def _parsed(self, found: list[Shown]) -> list[Shown]:
+        return list(map(self.prose.add_to, found)) if self.prose else found
+
+    def _events_in(self, rows: list[EntryRow]) -> Iterator[Shown]:
         state = ThreadState()
         for row in rows:
             state.apply(entry := row.entry)
@@ -99,6 +107,7 @@ class Feed:
                 yield (
                     shown
                     | _extra_fields(entry, shown, self._audience.is_staff)
+                    | (_from_earlier(entry, shown, rows) if self._audience.is_staff else {})
                     | {"seq": row.seq, "time": timestamp(row.at)}
                 )
 
@@ -111,7 +120,7 @@ def as_dict(event: Event) -> Shown:
 
 
 def _input_events(entry: Entry) -> list[Shown]:
-    """What users and staff did. `Chat.stream` has no events for this, because its caller already knows."""
+    """What users and staff did, and a reply that was cut off. The caller of `Chat.stream` already knows these."""
     match entry:
         case entries.AppEvent():
             return [{"type": "event", "text": entry.text} | ({"tool": entry.tool} if entry.call else {})]
@@ -125,14 +134,27 @@ def _input_events(entry: Entry) -> list[Shown]:
             return [{"type": "user", "text": entry.value if isinstance(entry.value, str) else to_json(entry.value)}]
         case entries.StaffNote():
             return [{"type": "note", "text": entry.text, "for_agents": isinstance(entry, entries.AgentNote)}]
+        case entries.Partial() if not entry.branch:
+            return [{"type": "partial", "agent": entry.agent, "text": entry.text}]
         case entries.Undo():
             return [{"type": "undo"}]
     return []
 
 
+def _from_earlier(entry: Entry, shown: Shown, rows: list[EntryRow]) -> Shown:
+    """Who approved a call, and where the messages begin that a person's reply does not answer."""
+    if shown["type"] == "tool_call":
+        answers = (row.entry for row in rows if isinstance(row.entry, entries.Answer) and row.entry.value is None)
+        return next(({"approved_by": one.by} for one in answers if one.call == shown["id"]), {})
+    if isinstance(entry, entries.PersonMessage) and entry.unread_since:
+        unread = (row.seq for row in rows if getattr(row.entry, "since", 0) == entry.unread_since)
+        return next(({"unread_from": seq} for seq in unread), {})
+    return {}
+
+
 def _extra_fields(entry: Entry, shown: Shown, staff: bool) -> Shown:
     marks: Shown = {"human": True} if isinstance(entry, entries.PersonMessage) else {}
-    if shown["type"] in ("user", "shown") or (staff and shown["type"] == "tool_result"):
+    if shown["type"] in ("user", "shown") or (shown["type"] == "tool_result" and (staff or shown["outcome"] == "ok")):
         marks |= attachments_of(entry)
     if not staff:
         return marks

@@ -64,7 +64,7 @@ async def send_message(
                 await service.turns.start(chat, stream_of(chat, message)).accepted()
                 return json_response({"thread_id": thread}, 202)
             except HttpError as error:
-                if error.code != "thread_busy":
+                if error.code not in ("thread_busy", "turn_cancelled"):  # Stop ends a turn, and drops no message.
                     raise
         await post(chat, message)
     return json_response({"thread_id": thread, "queued": True}, 202)

@@ -18,6 +18,7 @@ from swarm.runtime.runtime import Runtime
 from swarm.server.access.caller import Role
 from swarm.server.access.ownership import audience_of, messages_for
 from swarm.server.api.feed import Feed
+from swarm.server.api.prose import Prose
 from swarm.server.bodies import data_line, event_stream, json_response
 from swarm.server.dependencies import THREAD, CurrentBackEnd, CurrentCaller, CurrentService, View
 from swarm.server.openapi import answers, shapes
@@ -29,7 +30,7 @@ from swarm.storage.search.order import Cursor
 from swarm.storage.search.threads import Filter
 from swarm.storage.store import LAST
 from swarm.support.background import in_thread
-from swarm.support.errors import SwarmError
+from swarm.support.errors import SwarmError, UsageError
 from swarm.team.resolved import require
 
 MATCH_CHARACTERS = 300
@@ -54,6 +55,7 @@ async def list_threads(
     status: str = "",
     agent: str = "",
     user: str = "",
+    anonymous: Annotated[Literal["true", "false"], Query(description="anonymous is true or false.")] = "false",
     feedback: Annotated[Literal["good", "bad"] | None, Query(description="feedback is good or bad.")] = None,
     limit: Limit = 100,
     offset: Offset = 0,
@@ -62,7 +64,9 @@ async def list_threads(
     if status:
         require(status, STATUSES, "status", "a thread's status")
     owner = None if view == "staff" else caller.owner
-    only = Filter(owner, status or None, agent or None, caller.user_named(user), feedback)
+    if (whose := caller.user_named(user)) and anonymous == "true":
+        raise UsageError("anonymous=true lists the threads that have no user, so it cannot go with a user.")
+    only = Filter(owner, status or None, agent or None, "" if anonymous == "true" else whose, feedback)
     words, start = q.strip() or None, Cursor.from_text(cursor) if cursor else None
 
     def read() -> dict[str, Any]:
@@ -92,6 +96,7 @@ async def events(
     after: Annotated[int, Query(ge=0, le=LAST, description=_AFTER)] = 0,
     last_event_id: Annotated[int | None, Header(alias="last-event-id", ge=0, le=LAST, description=_AFTER)] = None,
     follow: Annotated[Literal["true", "false"], Query(description="follow is true or false.")] = "true",
+    markdown: Annotated[Literal["true", "false"], Query(description="markdown is true or false.")] = "false",
 ) -> Response:
     if _slash_is_encoded(request, "/events"):
         return await read_thread(service, caller, view, f"{thread}/events")
@@ -99,7 +104,7 @@ async def events(
         await service.saved(thread, caller)
     # A browser that reconnects repeats its first URL, so the header has the newer position.
     position = after if last_event_id is None else last_event_id
-    feed = Feed(service.runtime, thread, position, view, caller)
+    feed = Feed(service.runtime, thread, position, view, caller, Prose() if markdown == "true" else None)
     if follow == "false":
         return json_response({"object": "list", "data": await in_thread(feed.read)})
     until_sent.enter_context(service.turns.live.stream(caller.customer))

@@ -1,7 +1,7 @@
 """The routes that list and erase what is kept of a user."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Response
 
@@ -11,17 +11,25 @@ from swarm.server.errors import NO_RETRY, HttpError
 from swarm.server.openapi import answers, shapes
 from swarm.server.route_class import GuardedRoute
 from swarm.storage.erasing import erase_user, threads_of
-from swarm.storage.owners import has_orphans, owner_of_token
+from swarm.storage.owners import NONE, has_orphans, owner_of_token, owners_of_user
 from swarm.storage.rows import check_user
 from swarm.support.background import in_thread
-from swarm.support.errors import NotFound, UsageError
+from swarm.support.errors import Forbidden, NotFound, UsageError
 
 router = APIRouter(route_class=GuardedRoute)
 
 
-async def _owner(caller: CurrentCaller, view: View) -> str | None:
+async def _owner(
+    caller: CurrentCaller,
+    view: View,
+    owner: Annotated[str, Query(description="For staff: whose user it is, as `owners` names them.")] = "",
+) -> str | None:
     """None stands for every token."""
-    return None if view == "staff" else caller.owner
+    if view == "staff":
+        return "" if owner == NONE else owner or None
+    if owner:
+        raise Forbidden("Only an operator can name an owner.")
+    return caller.owner
 
 
 async def _user(
@@ -40,6 +48,13 @@ User = Annotated[str, Depends(_user)]
 
 @router.get("/v1/memories", responses=answers(shapes.Facts))
 async def list_facts(service: CurrentService, owner: Owner, user: User) -> Response:
+    def under_each_owner() -> dict[str, Any]:
+        owners = owners_of_user(service.store, check_user(user))
+        facts = [fact | {"owner": one or NONE} for one in owners for fact in service.runtime.memories(user, owner=one)]
+        return {"data": facts, "owners": [one or NONE for one in owners]}
+
+    if owner is None:
+        return json_response({"object": "list", **await in_thread(under_each_owner)})
     facts = await in_thread(partial(service.runtime.memories, user, owner=owner))
     return json_response({"object": "list", "data": facts})
 
@@ -58,7 +73,7 @@ async def forget(service: CurrentService, owner: Owner, user: User, fact: str) -
 
 
 @router.delete("/v1/users/{user:path}", responses=answers(shapes.Erased, 409))
-async def erase(service: CurrentService, caller: CurrentCaller, owner: Owner, user: str) -> Response:
+async def erase(service: CurrentService, caller: CurrentCaller, view: View, owner: Owner, user: str) -> Response:
     caller.user_named(user)
     threads = await in_thread(partial(threads_of, service.store, check_user(user), owner))
     try:
@@ -70,7 +85,7 @@ async def erase(service: CurrentService, caller: CurrentCaller, owner: Owner, us
     known, alone = back_ends | set(map(owner_of_token, service.access.operators)), len(back_ends) < 2
     # Among several back ends, an orphan may be another's, so the answer must not depend on the user.
     orphans = partial(has_orphans, service.store, service.runtime.reference, known, user if alone else None)
-    if owner is None or not await in_thread(orphans):
+    if view == "staff" or not await in_thread(orphans):
         return json_response(gone)
     if not alone:
         return json_response(gone | {"may_be_incomplete": True})

@@ -43,6 +43,6 @@ class Reader:
 
     async def _next(self, seconds: float) -> Event | None:
         event = await self._running.next_event(seconds)
-        if isinstance(event, Turn) and (error := HttpError.of_turn(event)):
+        if isinstance(event, Turn) and (error := HttpError.of_turn(event, self._running.stopped)):
             raise error
         return event

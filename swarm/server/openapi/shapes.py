@@ -38,6 +38,16 @@ class Source(TypedDict):
     passage: str
 
 
+class Element(TypedDict):
+    """A part of parsed Markdown. `tag` is HTML's, and a string is text."""
+
+    tag: str
+    children: "list[Element | str]"
+    href: NotRequired[str]
+    start: NotRequired[int]
+    align: NotRequired[str]
+
+
 class PendingCall(TypedDict, total=False):
     """A call that waits for a decision or, if it has a `question`, for an answer."""
 
@@ -48,6 +58,7 @@ class PendingCall(TypedDict, total=False):
     description: str
     question: str
     approver: Literal["operator"]
+    markdown: list[Element]
 
 
 class ThreadMessage(TypedDict):
@@ -146,6 +157,9 @@ def _fields_of(kind: Any) -> dict[str, Any]:
 
 def _event(name: str, /, **required: Any) -> Any:
     saved = {"seq": (int, None), "time": (str, None), "attachments": (list[Attachment], None)}
+    if name in ("text", "message", "partial", "shown"):
+        required["markdown"] = (list[Element], None)
+    required |= {"message": {"unread_from": (int, None)}, "tool_call": {"approved_by": (str, None)}}.get(name, {})
     return _shape(f"{name.title().replace('_', '')}Event", type=Literal[name], **required, **saved)
 
 
@@ -154,6 +168,7 @@ _EVENTS = (
     _event("user", text=str, blocked=(bool, False)),
     _event("event", text=str, tool=(str, None)),
     _event("note", text=str, for_agents=bool),
+    _event("partial", agent=str | None, text=str),
     _event("undo"),
 )
 if TYPE_CHECKING:
@@ -189,7 +204,8 @@ _Trace = _shape(
     attachments=(list[Attachment], None),
 )
 Traces = _list_of("Traces", _Trace)
-Facts = _list_of("Facts", _shape("Fact", id=str, fact=str, thread_id=str | None, turn=int | None, time=str))
+_Fact = _shape("Fact", id=str, fact=str, thread_id=str | None, turn=int | None, time=str, owner=(str, None))
+Facts = _list_of("Facts", _Fact, owners=(list[str], None))
 Accepted = _shape("Accepted", thread_id=str, queued=(bool, False))
 EventAccepted = _shape("EventAccepted", thread_id=str, id=str)
 Deleted = _shape("Deleted", thread_id=str, deleted=Literal[True])

@@ -1,13 +1,14 @@
 // Addresses are relative, so that the console also works under a proxy's prefix.
 
+import { parseExactly } from "./chat/exact.js";
 import { labels } from "./chat/labels.js";
 import { load, save } from "./saved.js";
 
 const SILENCE_MS = 45_000; // three missed keep-alives
 const PASSING = ["thread_busy", "too_many_turns", "too_many_streams", "storage_unavailable", "unreachable"];
 
-/** `team` is the answer of /v1/team. It emits "unauthorized", "offline" and "online". */
-export const session = Object.assign(new EventTarget(), { team: null });
+/** `team` is the answer of /v1/team, and `signal` ends with the sign-in. It emits "unauthorized", "offline" and "online". */
+export const session = Object.assign(new EventTarget(), { team: null, signal: undefined });
 
 /** The widget replaces these. `renew` gets a token that was refused, and says whether there is now another. */
 export const connection = { base: "", token: () => load("token"), renew: async (_refused) => false };
@@ -36,7 +37,7 @@ function unreachable() {
 async function request(path, { method, body, query = {}, key, staff, signal, renew = true } = {}) {
   const [headers, token] = [new Headers(), connection.token()];
   if (token) headers.set("authorization", `Bearer ${token}`);
-  if (staff) headers.set("x-operator", encodeURIComponent(load("name", "operator")));
+  if (staff) headers.set("x-operator", encodeURIComponent(load("name", "operator").toWellFormed()));
   if (key) headers.set("idempotency-key", key);
   if (body) headers.set("content-type", "application/json");
   const given = Object.entries({ ...query, as: staff || body ? "" : "user" }).filter(([, value]) => value !== "");
@@ -60,7 +61,7 @@ export async function api(path, options = {}) {
   const text = await (await request(path, options)).text().catch((error) => {
     throw options.signal?.aborted ? error : unreachable();
   });
-  return text ? JSON.parse(text) : null;
+  return text ? parseExactly(text) : null;
 }
 
 /** Opens the OpenID provider's page, which comes back to this one. */
@@ -110,7 +111,7 @@ export async function* stream(path, options) {
       timer = watch();
       const lines = (rest + part.value).split("\n");
       rest = lines.pop();
-      for (const line of lines) if (line.startsWith("data:")) yield JSON.parse(line.slice(5));
+      for (const line of lines) if (line.startsWith("data:")) yield parseExactly(line.slice(5));
     }
   } finally {
     clearTimeout(timer);

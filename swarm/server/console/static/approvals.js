@@ -2,15 +2,17 @@
 
 import { newId } from "./api.js";
 import { guardChoices } from "./chat/choices.js";
+import { parseExactly } from "./chat/exact.js";
 import { labels } from "./chat/labels.js";
-import { announce, button, field, h, page, report, rescueFocus } from "./dom.js";
+import { tellUndelivered } from "./chat/undelivered.js";
+import { announce, button, field, fill, h, page, report, rescueFocus } from "./dom.js";
 import { badge, pairs } from "./format.js";
 import { kept, load, save } from "./saved.js";
 
 function parseArguments(text) {
   let given;
   try {
-    given = JSON.parse(text);
+    given = parseExactly(text);
   } catch (error) {
     throw new Error(`The arguments are not valid JSON. ${error.message}`);
   }
@@ -18,7 +20,7 @@ function parseArguments(text) {
   return given;
 }
 
-function card(live, call, decided) {
+function card(live, call, { decided, tell, own }) {
   const name = (part) => `${part}:${live.id}:${call.id}`;
   const problem = h("p.problem", { role: "alert" });
   const written = JSON.stringify(call.arguments, null, 2);
@@ -31,13 +33,18 @@ function card(live, call, decided) {
   const decide = (verdict) => async () => {
     if (deciding) return;
     deciding = true;
+    own.add(call.id);
     problem.textContent = "";
     try {
       await live.post("finish", { decisions: { [call.id]: verdict() }, detach: true }, newId());
       for (const part of ["arguments", "reason", "mode"]) save(name(part), null);
       decided();
     } catch (error) {
-      problem.textContent = error.message;
+      own.delete(call.id);
+      if (live.signal.aborted && !live.customer && error.status && error.status !== 401) tellUndelivered(live, error.message);
+      // The card of a call that is decided is about to go, and its message would go with it.
+      if (error.code === "already_decided" || !problem.isConnected) tell(error.message);
+      else problem.textContent = error.message;
       if (error.status) live.refresh().catch(report);
     }
     deciding = false;
@@ -76,9 +83,18 @@ function card(live, call, decided) {
   );
 }
 
+/** What became of a call that somebody else decided. */
+function outcomeOf({ type, tool, outcome, by, approved_by: approver }) {
+  if (type === "tool_call") return `${tool} was approved by ${approver || "the customer"}.`;
+  if (outcome !== "denied") return `${tool} no longer waits for a decision.`;
+  return by ? `${tool} was denied by ${by}.` : `${tool} was not approved, and did not run.`;
+}
+
 export function approvals(live) {
   const element = h("div.approvals");
   const [cards, settled] = [new Map(), new Set()];
+  const [told, own] = [h("p.problem", { role: "alert" }), new Set()];
+  const tell = (text) => fill(told, text);
   const moved = guardChoices(element);
 
   function draw() {
@@ -96,7 +112,7 @@ export function approvals(live) {
       if (focused) rescueFocus();
     }
     for (const call of waiting.filter(({ id }) => !cards.has(id))) {
-      cards.set(call.id, element.appendChild(card(live, call, () => settle(call.id))));
+      cards.set(call.id, element.appendChild(card(live, call, { decided: () => settle(call.id), tell, own })));
       moved();
       announce(live.customer ? call.description : `${call.tool} needs approval. ${call.description ?? ""}`);
     }
@@ -112,7 +128,11 @@ export function approvals(live) {
     if (event.type === "state") draw();
     // A customer is not told of calls. Their own words may have decided one, and the turn's end says what still waits.
     if (event.type === "user" && live.customer) for (const id of cards.keys()) settle(id);
-    if ((event.type === "tool_call" || event.type === "tool_result") && cards.has(event.id)) settle(event.id);
+    if ((event.type === "tool_call" || event.type === "tool_result") && cards.has(event.id)) {
+      if (live.staff && !own.has(event.id)) tell(outcomeOf(event));
+      settle(event.id);
+    }
+    if (event.type === "user" || event.human) tell("");
   });
-  return element;
+  return h("div", {}, element, told);
 }

@@ -1,5 +1,6 @@
 import { newId } from "./api.js";
 import { labels } from "./chat/labels.js";
+import { tellUndelivered } from "./chat/undelivered.js";
 import { h } from "./dom.js";
 import { kept, load, save } from "./saved.js";
 
@@ -11,7 +12,7 @@ export function composer(live, { name, label, verb, prepare, sent, refused, abov
   const [draft, outbox] = [`draft:${name}:${live.id}`, `outbox:${name}:${live.id}`];
   const input = kept(draft, "textarea", { rows: 1, dir: "auto", "aria-label": label, placeholder: label });
   const submit = h("button.button.primary", {}, verb);
-  const problem = h("p.problem", { role: "alert" });
+  const problem = h("p.problem", { role: "alert" }, load(`${draft}:refused`));
   const form = h("form.composer", {}, problem, above, h("div.box", {}, input, h("div.actions", {}, beside, submit)));
 
   function write(text) {
@@ -26,6 +27,7 @@ export function composer(live, { name, label, verb, prepare, sent, refused, abov
 
   async function deliver(request) {
     save(outbox, request);
+    save(`${draft}:refused`, null);
     problem.textContent = "";
     submit.ariaDisabled = "true";
     submit.textContent = labels.sending;
@@ -38,6 +40,10 @@ export function composer(live, { name, label, verb, prepare, sent, refused, abov
     } catch (error) {
       problem.textContent = error.message;
       refused?.(error);
+      if (live.signal.aborted && !live.customer && error.status && error.status !== 401) {
+        save(`${draft}:refused`, error.message);
+        tellUndelivered(live, `${error.message} Your text is kept there.`);
+      }
     }
     save(outbox, null);
     submit.ariaDisabled = null;

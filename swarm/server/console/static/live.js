@@ -12,6 +12,7 @@ export class LiveThread {
   loaded = false;
   running = false;
   seq = 0;
+  address = ""; // of the view in which something was last sent
   #listeners = [];
   #reads = 0;
 
@@ -25,9 +26,10 @@ export class LiveThread {
     this.#listeners.push(listener);
   }
 
-  /** Takes effect once, however often the connection makes it try. Leaving the view does not stop it. */
+  /** Takes effect once, however often the connection makes it try. Leaving the view does not stop it, but signing out does. */
   post(action, body, key) {
-    return insist(threadPath(this.id, `/${action}`), { body, key, staff: this.staff });
+    this.address = location.hash;
+    return insist(threadPath(this.id, `/${action}`), { body, key, staff: this.staff, signal: session.signal });
   }
 
   async refresh() {
@@ -49,7 +51,7 @@ export class LiveThread {
   }
 
   async #replay() {
-    const past = await this.#get("/events", { follow: "false" });
+    const past = await this.#get("/events", { follow: "false", markdown: "true" });
     this.seq = 0;
     this.#tell({ type: "reset" }, false);
     for (const event of past?.data ?? []) this.#take(event, false);
@@ -64,7 +66,7 @@ export class LiveThread {
       const hidden = new AbortController();
       document.addEventListener("visibilitychange", () => hidden.abort(), { signal: hidden.signal });
       const signal = AbortSignal.any([this.signal, hidden.signal]);
-      const options = { query: { after: this.seq }, staff: this.staff, signal };
+      const options = { query: { after: this.seq, markdown: "true" }, staff: this.staff, signal };
       try {
         for await (const event of stream(threadPath(this.id, "/events"), options)) {
           if (event.type === "undo") {

@@ -1,6 +1,7 @@
 // Signing in, the menu, and the view that the address names.
 
-import { insist, session } from "./api.js";
+import { api, insist, session } from "./api.js";
+import { undelivered } from "./chat/undelivered.js";
 import { ask, button, empty, field, fill, h, icon, rescueFocus } from "./dom.js";
 import { startClocks } from "./format.js";
 import { currentRoute, href } from "./routes.js";
@@ -26,12 +27,26 @@ async function rename(label) {
   const input = h("input", { value: load("name", ""), maxlength: 100, autocomplete: "name" });
   const hint = h("p", {}, "It is recorded with your replies and decisions, unless your token has a name of its own.");
   if (!(await ask("Your name", [hint, field("Name", input)], "Save"))) return;
-  save("name", input.value.trim() || null);
+  const before = load("name");
+  save("name", input.value.replace(/\s+/g, " ").trim() || null);
+  await api("team", { staff: true }).catch((error) => {
+    if (error.status !== 400) return;
+    save("name", before); // Every later request would be refused too.
+    throw new Error("That name has a character that cannot be printed, so it was not saved.");
+  });
   label.textContent = load("name", "Your name");
 }
 
-function signOut() {
+/** Leaves nothing for the next person who signs in. */
+function forgetSession() {
+  signedIn.abort();
   forgetAll();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  for (const notes of [undelivered, ...document.querySelectorAll("#toasts, #announcer")]) fill(notes);
+}
+
+function signOut() {
+  forgetSession();
   history.replaceState(null, "", location.pathname);
   start();
 }
@@ -77,7 +92,7 @@ function shell(signal) {
   ];
   const brand = h("div.brand", {}, h("img", { src: "console/logo.svg", alt: "" }), h("strong", {}, team.name));
   const menu = views.length > 1 && h("nav", { "aria-label": "Views" }, links);
-  fill(app, h("header.top", {}, skip, brand, menu, h("div.account", {}, account)), banner, main);
+  fill(app, h("header.top", {}, skip, brand, menu, h("div.account", {}, account)), banner, undelivered, main);
   route();
   addEventListener("hashchange", () => {
     route();
@@ -94,13 +109,14 @@ function shell(signal) {
 async function start() {
   signedIn.abort();
   const { signal } = (signedIn = new AbortController());
+  session.signal = signal;
   try {
     session.team = await insist("team", { signal });
   } catch (error) {
     if (signal.aborted) return;
     if (error.status !== 401) return fill(app, empty("clock", "The console cannot start", error.message));
     const refused = Boolean(load("token"));
-    save("token", null);
+    if (refused) forgetSession();
     return signIn(app, refused, start);
   }
   shell(signal);

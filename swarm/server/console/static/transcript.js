@@ -3,17 +3,16 @@
 import { session } from "./api.js";
 import { attached } from "./attachments.js";
 import { labels } from "./chat/labels.js";
+import { growingProse, prose } from "./chat/prose.js";
 import { sources } from "./chat/sources.js";
 import { announce, fill, h, icon } from "./dom.js";
 import { badge, callText, clock, duration, REASONS } from "./format.js";
-import { markdown } from "./markdown.js";
 
 function bubble(kind, who, event, body, ...marks) {
   const head = h("header", {}, h("strong", {}, who), marks, clock(event.time));
   return h(`article.message.${kind}`, {}, head, body);
 }
 
-const prose = (text) => h("div.body.prose", { dir: "auto" }, markdown(text));
 const verbatim = (text) => h("div.body.verbatim", { dir: "auto" }, text);
 
 /** `footer` scrolls with the messages, after the last of them. */
@@ -66,7 +65,10 @@ export function transcript(live, ...footer) {
       const blocked = (event.blocked || event.blocked_by) && badge(labels.blocked, "bad");
       const [kind, who] = live.staff ? ["customer", "Customer"] : ["own", labels.you];
       const text = event.withheld || event.text;
-      add(bubble(kind, who, event, [attached(live, event.attachments), text && verbatim(text)], blocked));
+      const mark = live.staff && h("span.badge.accent.new", {}, "New");
+      const node = add(bubble(kind, who, event, [attached(live, event.attachments), text && verbatim(text)], blocked, mark));
+      node.dataset.seq = event.seq;
+      node.classList.toggle("unread", live.staff && fresh);
       if (fresh && live.staff) announce(`Customer: ${event.text}`);
     },
     event(event) {
@@ -75,33 +77,32 @@ export function transcript(live, ...footer) {
     text(event) {
       if (event.branch) return;
       if (!writing) {
-        const body = prose("");
-        const node = log.appendChild(bubble("writing", author(event), {}, body, h("small", {}, labels.writing)));
-        writing = { text: "", body, node };
+        const { body, add } = growingProse();
+        writing = { add, node: log.appendChild(bubble("writing", author(event), {}, body, h("small", {}, labels.writing))) };
       }
-      const reply = writing;
-      reply.text += event.text;
-      reply.frame ??= requestAnimationFrame(() => {
-        reply.frame = null;
-        fill(reply.body, markdown(reply.text));
-      });
+      writing.add(event);
+    },
+    partial(event) {
+      withdraw();
+      add(bubble("agent", author(event), event, prose(event.markdown), badge(labels.unfinished)));
     },
     retry: (event) => event.branch || withdraw(),
     message(event, fresh) {
       if (event.branch && !event.human) {
         const summary = h("summary", {}, icon("chat"), h("span", {}, `${event.agent} reports`));
-        return add(h("details.step", {}, summary, prose(event.text)));
+        return add(h("details.step", {}, summary, prose(event.markdown)));
       }
       withdraw();
       const marks = [event.human && !live.customer && badge("Person", "good"), event.blocked_by && badge(labels.blocked, "bad")];
       const kind = event.human && live.staff ? "own" : "agent";
-      const body = prose(event.text);
+      const body = event.human ? verbatim(event.text) : prose(event.markdown);
+      for (const node of log.querySelectorAll(".customer")) node.classList.toggle("unread", node.dataset.seq >= event.unread_from);
       add(bubble(kind, author(event), event, [body, sources(event.sources)], marks));
       if (event.withheld) add(bubble("note", `Withheld by ${event.blocked_by}`, {}, verbatim(event.withheld)));
       if (fresh) announce(`${author(event)}: ${body.innerText}`);
     },
     shown(event, fresh) {
-      const body = event.text ? prose(event.text) : null;
+      const body = event.text ? prose(event.markdown) : null;
       add(bubble("agent.shown", author(event), event, [attached(live, event.attachments), body]));
       if (fresh) announce(`${author(event)}: ${body?.innerText ?? labels.attachments}`);
     },
@@ -136,7 +137,7 @@ export function transcript(live, ...footer) {
       withdraw();
       for (const call of event.pending.filter((one) => one.question && !asked.has(one.id))) {
         asked.add(call.id);
-        add(bubble("agent", author(call), event, prose(call.question), badge(labels.question, "accent")));
+        add(bubble("agent", author(call), event, prose(call.markdown), badge(labels.question, "accent")));
         if (fresh) announce(`${author(call)}, ${labels.question}: ${call.question}`);
       }
       // A customer sees no calls, so the request stays in the conversation once its card has gone.

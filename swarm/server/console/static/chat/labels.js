@@ -9,6 +9,7 @@ export const labels = {
   staff: "Staff",
   writing: "is writing…",
   question: "Question",
+  unfinished: "Unfinished",
   blocked: "Blocked",
   sources: "Sources",
   passage: "Passage",
