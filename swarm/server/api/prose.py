@@ -53,7 +53,9 @@ def _parts(node: SyntaxTreeNode) -> Tree:
             label = f"Image: {node.content or address}"
             return [Element(tag="a", href=address, children=[label]) if address else label]
     element = Element(tag=node.tag, children=_children(node))
-    if "href" in node.attrs:
+    if node.type == "link":
+        if not node.attrs["href"]:
+            return element["children"]
         element["href"] = str(node.attrs["href"])
     if "start" in node.attrs:
         element["start"] = int(node.attrs["start"])
@@ -83,6 +85,14 @@ class Prose:
         if kind == "turn":
             return event | {"pending": [_with_question(call) for call in event["pending"]]}
         return event
+
+
+def add_to_answers(steps: list[dict[str, Any]]) -> None:
+    """Adds `markdown` to the agents' answers in traces, or in their steps."""
+    for step in steps:
+        if step.get("kind") == "answer":
+            step["markdown"] = tree_of(step.get("text", ""))
+        add_to_answers(step.get("steps", []))
 
 
 def _with_question(call: dict[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from swarm.runtime.runtime import Runtime
 from swarm.server.access.caller import Role
 from swarm.server.access.ownership import audience_of, messages_for
 from swarm.server.api.feed import Feed
-from swarm.server.api.prose import Prose
+from swarm.server.api.prose import Prose, add_to_answers
 from swarm.server.bodies import data_line, event_stream, json_response
 from swarm.server.dependencies import THREAD, CurrentBackEnd, CurrentCaller, CurrentService, View
 from swarm.server.openapi import answers, shapes
@@ -38,6 +38,7 @@ KEEP_ALIVE = ": following\n\n"
 _AFTER = f"after is a whole number from 0 to {LAST:,}."
 Limit = Annotated[int, Query(ge=1, le=1000, description="limit is a whole number from 1 to 1,000.")]
 Offset = Annotated[int, Query(ge=0, le=10**9, description="offset is a whole number from 0 to 1,000,000,000.")]
+Markdown = Annotated[Literal["true", "false"], Query(description="markdown is true or false.")]
 
 router = APIRouter(route_class=GuardedRoute)
 
@@ -96,7 +97,7 @@ async def events(
     after: Annotated[int, Query(ge=0, le=LAST, description=_AFTER)] = 0,
     last_event_id: Annotated[int | None, Header(alias="last-event-id", ge=0, le=LAST, description=_AFTER)] = None,
     follow: Annotated[Literal["true", "false"], Query(description="follow is true or false.")] = "true",
-    markdown: Annotated[Literal["true", "false"], Query(description="markdown is true or false.")] = "false",
+    markdown: Markdown = "false",
 ) -> Response:
     if _slash_is_encoded(request, "/events"):
         return await read_thread(service, caller, view, f"{thread}/events")
@@ -122,11 +123,20 @@ async def events(
 
 
 @router.get(f"{THREAD}/trace", responses=answers(shapes.Traces, 404))
-async def trace(request: Request, service: CurrentService, caller: CurrentCaller, view: View, thread: str) -> Response:
+async def trace(
+    request: Request,
+    service: CurrentService,
+    caller: CurrentCaller,
+    view: View,
+    thread: str,
+    markdown: Markdown = "false",
+) -> Response:
     if _slash_is_encoded(request, "/trace"):
         return await read_thread(service, caller, view, f"{thread}/trace")
     await service.saved(thread, caller.as_operator())
     traces = await in_thread(partial(service.store.traces, thread))
+    if markdown == "true":
+        await in_thread(partial(add_to_answers, traces))
     return json_response({"object": "list", "data": traces})
 
 

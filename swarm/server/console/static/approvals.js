@@ -72,7 +72,7 @@ function card(live, call, { decided, tell, own }) {
   };
   const show = (mode) => Object.entries(panes).forEach(([key, pane]) => (pane.hidden = key !== mode));
   show(load(name("mode"), "choose"));
-  const title = h("h3", {}, `${call.agent} wants to run `, h("code", {}, call.tool));
+  const title = h("h2", {}, `${call.agent} wants to run `, h("code", {}, call.tool));
   return h(
     "section.approval",
     { "aria-label": `Approval of ${call.tool}`, tabindex: -1 },

@@ -2,10 +2,10 @@
 
 import { TURN_ACTIONS } from "./actions.js";
 import { attached } from "./attachments.js";
+import { blocks } from "./chat/prose.js";
 import { sources } from "./chat/sources.js";
 import { button, h } from "./dom.js";
 import { badge, callText, count, duration, money, REASONS, statusBadge } from "./format.js";
-import { markdown } from "./markdown.js";
 import { times, verdicts, waits } from "./review/standing.js";
 
 const LONG = 280;
@@ -67,7 +67,7 @@ function stepItem(step, live) {
     "li",
     { "data-kind": step.kind },
     h("div.line", {}, h("span.what", {}, headline(step), marks), figures),
-    ["answer", "person"].includes(step.kind) ? h("div.detail.prose", {}, markdown(step.text)) : detail(step.text),
+    step.markdown ? h("div.detail.prose", {}, blocks(step.markdown)) : detail(step.text),
     attached(live, step.attachments),
     sources(step.passages ?? step.sources),
     detail(step.withheld, "Withheld: "),

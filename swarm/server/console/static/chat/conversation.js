@@ -73,7 +73,7 @@ export function conversationParts(live, { before, after, fields }) {
     refused: undefined,
     /** @param {string} text */
     prepare(text) {
-      const body = { text, attachments: files.files(), after: read(), ...fields?.() };
+      const body = { text, attachments: files.files(), after: read(), decides: true, ...fields?.() };
       return (text || body.attachments.length > 0) && { action: "messages", body };
     },
     /** @param {{body: {attachments?: object[]}}} request */

@@ -22,7 +22,7 @@ function build(part, dir) {
 }
 
 /** @param {Part[]} tree */
-const blocks = (tree) => tree.map((part) => build(part, "auto"));
+export const blocks = (tree) => tree.map((part) => build(part, "auto"));
 
 /** @param {Part[]} tree */
 export const prose = (tree) => h("div.body.prose", {}, blocks(tree));

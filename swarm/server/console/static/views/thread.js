@@ -39,7 +39,7 @@ export function threadPage(id, signal) {
   let timer;
 
   async function readTrace() {
-    const { data } = await insist(threadPath(id, "/trace"), { staff: true, signal });
+    const { data } = await insist(threadPath(id, "/trace"), { query: { markdown: "true" }, staff: true, signal });
     fill(figures, totals(data));
     while (turns.children.length > data.length) turns.lastChild.remove();
     data.forEach((trace, index) =>
