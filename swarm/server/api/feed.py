@@ -1,7 +1,7 @@
 """A thread's events, for a client that follows it."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any
@@ -93,7 +93,7 @@ class Feed:
     def _parsed(self, found: list[Shown]) -> list[Shown]:
         return list(map(self.prose.add_to, found)) if self.prose else found
 
-    def _events_in(self, rows: list[EntryRow]) -> Iterator[Shown]:
+    def _events_in(self, rows: Sequence[EntryRow]) -> Iterator[Shown]:
         state = ThreadState()
         for row in rows:
             state.apply(entry := row.entry)
@@ -141,7 +141,7 @@ def _input_events(entry: Entry) -> list[Shown]:
     return []
 
 
-def _from_earlier(entry: Entry, shown: Shown, rows: list[EntryRow]) -> Shown:
+def _from_earlier(entry: Entry, shown: Shown, rows: Sequence[EntryRow]) -> Shown:
     """Who approved a call, and where the messages begin that a person's reply does not answer."""
     if shown["type"] == "tool_call":
         answers = (row.entry for row in rows if isinstance(row.entry, entries.Answer) and row.entry.value is None)

@@ -155,12 +155,19 @@ def _fields_of(kind: Any) -> dict[str, Any]:
     return {name: exact.get(name, hint) for name, hint in found.items()}
 
 
+_PARSED = {"markdown": (list[Element], None)}
+_ADDED: dict[str, dict[str, Any]] = {
+    **dict.fromkeys(("text", "partial", "shown"), _PARSED),
+    "message": {**_PARSED, "unread_from": (int, None)},
+    "tool_call": {"approved_by": (str, None)},
+}
+
+
 def _event(name: str, /, **required: Any) -> Any:
     saved = {"seq": (int, None), "time": (str, None), "attachments": (list[Attachment], None)}
-    if name in ("text", "message", "partial", "shown"):
-        required["markdown"] = (list[Element], None)
-    required |= {"message": {"unread_from": (int, None)}, "tool_call": {"approved_by": (str, None)}}.get(name, {})
-    return _shape(f"{name.title().replace('_', '')}Event", type=Literal[name], **required, **saved)
+    return _shape(
+        f"{name.title().replace('_', '')}Event", type=Literal[name], **required, **saved, **_ADDED.get(name, {})
+    )
 
 
 _EVENTS = (

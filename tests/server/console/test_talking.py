@@ -274,7 +274,7 @@ def test_yes_please_approves_and_a_tools_picture_is_shown(server, provider, cons
     expect(page.get_by_role("button", name="Approve", exact=True)).to_be_enabled()
     say(page, "yes, but only half")
     expect(said(page).last).to_have_text("Shall I?")
-    expect(page.locator(".step.notice")).to_contain_text("pay")
+    expect(page.locator(".step.notice")).to_contain_text("has not been approved")
     assert effects() == ["pay 5"]
     for seen in (page, console("inbox/t", ANN)):
         expect(seen.get_by_role("log").get_by_role("img")).to_have_js_property("naturalWidth", 1)

@@ -64,7 +64,7 @@ function conversation(live, toggles) {
 function create(signal) {
   const [list, stage] = [h("ul.rows"), h("div.stage")];
   const [element, who] = [h("div.view.chat"), h("span.title")];
-  let [rows, limit, current] = [[], PAGE, null];
+  let [rows, limit, current, listed] = [[], PAGE, null, currentUser()];
 
   const more = button("Show more", () => read((limit = Math.min(limit + PAGE, 1000))), "quiet");
   const row = (thread) =>
@@ -73,7 +73,9 @@ function create(signal) {
   const draw = () => redraw(list, [rows, current], () => rows.map(row));
 
   async function read() {
-    const page = await insist("threads", { query: { limit, user: currentUser(), anonymous: !currentUser() }, signal });
+    const user = currentUser();
+    const page = await insist("threads", { query: { limit, user, anonymous: !user }, signal });
+    if (user !== currentUser()) return;
     [rows, more.hidden] = [page.data, !page.has_more];
     draw();
   }
@@ -94,6 +96,7 @@ function create(signal) {
       save(`user:${id}`, await userOf(id, signal));
     }
     if (signal.aborted) return;
+    if (listed !== currentUser()) [rows, listed] = [[], currentUser()];
     current = load(`user:${id}`) === currentUser() ? id : newConversation();
     if (current !== id) toast("That conversation is another user's, so here is a new one.");
     save("chat", current);
