@@ -203,7 +203,8 @@ def test_sources_link_only_to_the_web_and_a_prefix_is_taken_from_the_tag(shop, v
         {"number": 1, "title": "Returns", "url": "https://shop.example/returns", "passage": HOSTILE},
         {"number": 2, "title": HOSTILE, "url": "javascript:alert(1)", "passage": ""},
     ]
-    past = {"data": [{"type": "message", "seq": 1, "agent": "front", "text": "30 days [1] [2]", "sources": cited}]}
+    words = {"text": "30 days [1] [2]", "markdown": ["30 days [1] [2]"]}
+    past = {"data": [{"type": "message", "seq": 1, "agent": "front", **words, "sources": cited}]}
     page, real = visit("about:blank"), shop.base
     shop.base, shop.attributes = f"{real}/support", f'data-token="{signed("ann")}"'
 
