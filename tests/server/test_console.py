@@ -137,7 +137,7 @@ def test_a_customer_and_an_operator_meet_on_two_replicas_of_which_one_is_killed(
         expect(customer.get_by_text("waits for a decision by a member of staff")).to_be_visible()
         expect(holder(customer)).to_have_text("money")
         expect(customer.get_by_role("navigation", name="Views")).to_have_count(0)
-        operator.get_by_role("link", name=re.compile(r"Send 900 and 7 Approval money \d+ s")).click()
+        operator.get_by_role("link", name=re.compile(r"\d+ s Send 900 and 7 .*euros=900.* Approval")).click()
         large, small = (operator.locator(".approval", has_text=euros) for euros in ("900", "euros7"))
         large.get_by_role("button", name="Deny").click()
         large.get_by_label("Private reason").fill("smells of fraud")
@@ -357,14 +357,14 @@ def test_messages_wait_while_a_turn_runs_and_staff_see_events_timers_and_failure
     expect(customer.get_by_role("log")).to_contain_text("passed to a member of staff")
     expect(customer.locator("body")).not_to_contain_text(re.compile("R-31|the parcel"))
     staff.goto(f"{url}#/inbox/t")
-    expect(staff.get_by_role("navigation", name="Waiting threads")).to_contain_text("Failure")
+    expect(staff.locator(".rows")).to_contain_text("Failure")
     expect(staff.get_by_role("log")).to_contain_text("The bank has paid R-31")
     press(staff, "Cancel timer")
-    expect(staff.get_by_role("group", name="Mailbox")).to_be_empty()
+    expect(staff.locator(".beside")).not_to_contain_text("Ask about the parcel")
     press(staff, "Take over")
     say(staff, "Order 8 is on its way.", "Reply to the customer")
     expect(customer.get_by_role("log")).to_contain_text("Order 8 is on its way.")
-    expect(staff.get_by_role("navigation", name="Waiting threads")).not_to_contain_text("Failure")
+    expect(staff.locator(".rows")).not_to_contain_text("Failure")
 
 
 @pytest.mark.slow
