@@ -27,6 +27,6 @@ async def feedback(service: CurrentService, caller: CurrentCaller, thread: str, 
     if not caller.owns(row):
         raise Forbidden("Feedback comes from the thread's customer or back end. An operator uses /labels.")
     require_ours(service.runtime, row)
-    chat = chat_for(service.runtime, thread, caller, row=row)
+    chat = chat_for(service.runtime, thread, caller)
     turn = await chat.afeedback(body.good, body.comment or "", turn=body.turn)
     return json_response({"thread_id": thread, "turn": turn})
