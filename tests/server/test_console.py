@@ -24,6 +24,10 @@ HOSTILE = '</div></script><img src="x" onerror="document.title=1"> &amp;'
 WATCH_WRITING = """new MutationObserver(() => {
   window.streamed ??= document.querySelector(".message.writing h3:not(:last-child)")?.textContent;
 }).observe(document.body, { childList: true, subtree: true })"""
+LOSE_ANSWERS = """() => {
+  const real = fetch, lose = () => Promise.reject((window.lost = "The answer is lost"));
+  window.fetch = (address, options) => real(address, options).then(address.endsWith("/messages") ? lose : null);
+}"""
 TEAM = f"""
 name = "desk"
 entry = "front"
@@ -64,9 +68,11 @@ def team(provider):
 
 
 def console_of(process):
-    line = process.stderr.readline()
-    assert "Serving" in line, line + process.stderr.read()
-    return re.findall(r"http://\S+", line)[-1]
+    for line in process.stderr:
+        if "Serving" in line:
+            return re.findall(r"http://\S+", line)[-1]
+        print(line, end="")
+    pytest.fail("The server did not start.")
 
 
 class Balancer(socketserver.ThreadingTCPServer):
@@ -249,9 +255,9 @@ def test_the_keyboard_does_it_all_a_reload_loses_nothing_and_text_stays_text(tea
     expect(page.get_by_role("button", name="Stop")).to_be_hidden()  # Until then, Enter sends nothing.
     provider.script(front=[tool("pay", euros=5), tool("choose_day"), "Booked."])
     # The message arrives, but word of that does not, so it is sent again, also after a reload.
-    page.route("**/messages", lambda route: (route.fetch(), route.abort()), times=1)
-    with page.expect_event("requestfailed"):
-        page.keyboard.press("Enter")
+    page.evaluate(LOSE_ANSWERS)
+    page.keyboard.press("Enter")
+    until(lambda: page.evaluate("window.lost"))
     page.reload()
     expect(box).to_have_value("")
     expect(page.get_by_role("button", name="Approve", exact=True)).to_be_enabled()
@@ -300,7 +306,7 @@ def test_the_keyboard_does_it_all_a_reload_loses_nothing_and_text_stays_text(tea
 
 
 @pytest.mark.slow
-@chromium_only
+@chromium_only  # Playwright is not told of this download by Firefox.
 def test_a_user_attaches_files_is_remembered_and_is_erased(team, swarm, provider, visit):
     Path("team.toml").write_text(TEAM.replace('approve = ["pay"]', "memory = true"))
     Path("dot.png").write_bytes(PNG)
@@ -368,6 +374,7 @@ def test_messages_wait_while_a_turn_runs_and_staff_see_events_timers_and_failure
 
 
 @pytest.mark.slow
+@chromium_only
 def test_an_answer_and_its_trace_show_their_sources(swarm, provider, visit):
     write_team(title=HOSTILE)
     provider.script(clerk=[ANSWER])

@@ -93,8 +93,8 @@ function outcomeOf({ type, tool, outcome, by, approved_by: approver }) {
 export function approvals(live) {
   const element = h("div.approvals");
   const [cards, settled] = [new Map(), new Set()];
-  const [told, own] = [h("p.problem", { role: "alert" }), new Set()];
-  const tell = (text) => fill(told, text);
+  const [told, own] = [h("div"), new Set()];
+  const tell = (text) => fill(told, text && h("p.problem", { role: "alert" }, text));
   const moved = guardChoices(element);
 
   function draw() {
