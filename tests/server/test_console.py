@@ -193,13 +193,15 @@ def test_a_customer_and_an_operator_meet_on_two_replicas_of_which_one_is_killed(
 
 
 def tab_to(page, name):
-    """Reaches a control by Tab alone, and presses Enter on it."""
+    """Reaches a control by Tab and Shift-Tab alone, and presses Enter on it."""
     target = page.get_by_role("button", name=name, exact=True).or_(page.get_by_role("link", name=name)).first
     control = target.element_handle()
     for _ in range(60):
         if control.evaluate("node => node === document.activeElement"):
             return page.keyboard.press("Enter")
-        page.keyboard.press("Tab")
+        # Firefox leaves the page after its last control.
+        behind = control.evaluate("node => node.compareDocumentPosition(document.activeElement) & 4")
+        page.keyboard.press("Shift+Tab" if behind else "Tab")
     pytest.fail(f"Tab does not reach {name}")
 
 

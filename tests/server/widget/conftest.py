@@ -102,7 +102,8 @@ def visit(browser):
         contexts.append(beside.context if beside else browser.new_context(reduced_motion="reduce", **device))
         page = contexts[-1].new_page()
         page.set_default_timeout(PATIENCE_MS)
-        page.on("pageerror", lambda error: faults.append(error.stack))
+        # Firefox reports each request to another origin that is cut off, also one whose failure is handled.
+        page.on("pageerror", lambda error: "CORS request did not succeed" in error.stack or faults.append(error.stack))
         page.on("console", lambda said: re.search("Security Policy|Trusted", said.text) and faults.append(said.text))
         page.goto(url)
         return page
