@@ -192,9 +192,10 @@ def test_a_customer_and_an_operator_meet_on_two_replicas_of_which_one_is_killed(
         assert effects() == ["send_abroad 8"]
 
 
-def tab_to(page, name):
+def tab_to(page, name, within="body"):
     """Reaches a control by Tab and Shift-Tab alone, and presses Enter on it."""
-    target = page.get_by_role("button", name=name, exact=True).or_(page.get_by_role("link", name=name)).first
+    part = page.locator(within)
+    target = part.get_by_role("button", name=name, exact=True).or_(part.get_by_role("link", name=name)).first
     control = target.element_handle()
     for _ in range(60):
         if control.evaluate("node => node === document.activeElement"):
@@ -287,7 +288,8 @@ def test_the_keyboard_does_it_all_a_reload_loses_nothing_and_text_stays_text(tea
     tab_to(page, "Take over")
     expect(holder(page)).to_have_text("staff")
     expect(page.get_by_role("textbox", name="Reply")).to_be_visible()
-    tab_to(page, "Reply")
+    tab_to(page, "Reply", within=".answering")
+    expect(page.get_by_role("textbox", name="Reply")).to_be_focused()
     type_in(page, "Hello from a person")
     expect(said(page).last).to_have_text("Hello from a person")
 
