@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from swarm.models.briefing import Briefing
+from swarm.models.briefing import Briefing, Judged
 from swarm.models.media import KINDS, Loader, Sight
 from swarm.models.reasoning import Binding
 from swarm.support.calls import Call
@@ -34,7 +34,7 @@ class Request:
     max_tokens: int | None = None
     briefing: Callable[[], Briefing] | None = None
     unstreamed: bool = False
-    judged: tuple[str, str] | None = None
+    judged: Judged | None = None
     load: Loader | None = None
 
 

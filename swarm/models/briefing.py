@@ -75,3 +75,13 @@ class Briefing:
     facts: tuple[str, ...] = ()  # what is remembered of the user
     passages: tuple[tuple[int, str], ...] = ()  # its knowledge for this request, numbered, the best first
     learnt: Callable[[str], str | None] | None = None  # the agent that the team's learnt router is sure of
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A text that a rule is to judge. `purpose` says what the team is for, and `before` is the last exchange."""
+
+    rule: str
+    text: str
+    purpose: str = ""
+    before: tuple[tuple[str, str], ...] = ()  # a role, "user" or "assistant", and its words

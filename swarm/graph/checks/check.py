@@ -13,6 +13,7 @@ from swarm.graph.roster import Member
 from swarm.graph.user_code.hooks import HookFailed, consult, name_of
 from swarm.guardrails import Rewrite, Rule
 from swarm.models.base import Model, ModelReply, Request
+from swarm.models.briefing import Judged
 from swarm.models.retry import Retrier
 from swarm.support.calls import Usage
 from swarm.support.errors import ModelError
@@ -148,7 +149,9 @@ class Check:
             retrier = Retrier()
             try:
                 reply = await retrier.ask(
-                    model, Request("guardrail", messages, unstreamed=True, judged=(rule.rule, self.text)), _is_verdict
+                    model,
+                    Request("guardrail", messages, unstreamed=True, judged=Judged(rule.rule, self.text)),
+                    _is_verdict,
                 )
                 known[key] = _says(reply) == "PASS"
                 break

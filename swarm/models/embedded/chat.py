@@ -92,7 +92,7 @@ class EmbeddedChat(BaseChatModel):
         tools = options.get("tools") or ()
         items: Iterator[str | Call]
         if judged := options.get("judged"):
-            items = iter(["BLOCK" if self._judge.breaks(*judged) > SURELY_BROKEN else "PASS"])
+            items = iter(["BLOCK" if self._judge.breaks(judged.rule, judged.text) > SURELY_BROKEN else "PASS"])
         elif briefing := options.get("briefing"):
             must_call = options.get("tool_choice") == "required"
             responder = Responder(embedder(), language, self._router, self._judge, briefing, tools, must_call)
