@@ -76,6 +76,13 @@ class StopRetrying:
 
 
 @dataclass(frozen=True)
+class GiveUp:
+    """Cancel the turn that began with the entry `turn`, if it is paused. What waits in it is never run."""
+
+    turn: str
+
+
+@dataclass(frozen=True)
 class Finish:
     """`approve` and `answer` hold only for `shown`: the calls that were waiting when the caller asked.
 
@@ -185,7 +192,7 @@ class Cancellation:
 
 
 TurnRequest = Send | Finish | StaffReply
-Request = TurnRequest | Switch | Assign | UndoTurn | Note | TakeOver | ServeMail | StopRetrying
+Request = TurnRequest | Switch | Assign | UndoTurn | Note | TakeOver | ServeMail | StopRetrying | GiveUp
 
 
 def digest_of(request: TurnRequest) -> str:

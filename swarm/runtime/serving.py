@@ -78,6 +78,8 @@ async def _serve(run: Run, request: Request) -> Any:
             return await messages.serve_mail(run)
         case requests.StopRetrying():
             return await _stop_retrying(run, request.operator)
+        case requests.GiveUp():
+            return await _give_up(run, request.turn)
     if earlier := run.writer.earlier:
         return await _repeat(run, request, earlier.entry, await run.writer.turn_of(earlier))
     if isinstance(request, Send):
@@ -173,6 +175,15 @@ async def _stop_retrying(run: Run, operator: bool) -> bool:
     run.journal.add(end)
     await run.journal.commit(end.status)
     return True
+
+
+async def _give_up(run: Run, turn: str) -> None:
+    if run.status not in PAUSED or run.journal.state.entries[0].id != turn:
+        return
+    if run.journal.state.turn.waits_for_staff:
+        raise Forbidden("It waits for a member of staff, so only an operator can end it.")
+    run.journal.add(*run.close_turn("the turn was cancelled."), End(status="cancelled"))
+    await run.journal.commit("abandoned")  # Unlike "cancelled", this leaves nothing for `finish` to carry on.
 
 
 async def _switch(run: Run, name: str) -> list[str]:

@@ -19,7 +19,7 @@ MAX_ID_CHARACTERS = 200
 MAX_KEY_CHARACTERS = 200
 TITLE_CHARACTERS = 60
 VISITOR = "visitor:"  # starts the id of a user who has not signed in
-# A thread in one of these has nothing to finish. "abandoned" is a fork's last turn, when the original's was still open.
+# A thread in one of these has nothing to finish. "abandoned" is a pause that was given up, or a fork of an open turn.
 CLOSED = ("done", "limited", "blocked", "abandoned")
 PAUSED = progress.PAUSED
 STATUSES = ("running", "failed", "cancelled", *CLOSED, *PAUSED)

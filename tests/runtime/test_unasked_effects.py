@@ -8,11 +8,11 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
 from swarm import SwarmError, Team, Thread, build_graph, open_chat
+from tests.helpers.a2a_client import send
 from tests.helpers.common import DESK
 from tests.helpers.provider import hand, refuse, tool
 from tests.helpers.rig import ROUTINGS, agent, desk_team, solo
 from tests.helpers.serving import ANN, KIM, Replica
-from tests.server.test_a2a import send
 
 TOOLS = DESK.with_name("tools.py")
 

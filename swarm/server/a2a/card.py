@@ -12,6 +12,7 @@ from swarm.graph.members.remote import EXTENSION
 from swarm.server.service import Service
 from swarm.support.install import PROJECT
 
+VERSIONS = ("1.0", "0.3")
 INPUT_MODES = (*MEDIA_TYPES.values(), "text/csv", "application/json", *PICTURES)
 
 
@@ -24,7 +25,7 @@ def card_of(service: Service, url: str, detailed: bool) -> dict[str, Any]:
         description=" ".join(filter(None, [general, *described.values()])),
         version=version(PROJECT),
         supported_interfaces=[
-            types.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version=one) for one in ("1.0", "0.3")
+            types.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version=one) for one in VERSIONS
         ],
         capabilities=types.AgentCapabilities(streaming=True, push_notifications=False),
         default_input_modes=INPUT_MODES,

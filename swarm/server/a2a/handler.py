@@ -1,9 +1,12 @@
 """The A2A methods, behind the SDK's JSON-RPC dispatcher. A task outlives the connection that started it."""
 
 import asyncio
+import logging
+import time
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager
 from typing import Any, NoReturn
+from urllib.parse import quote
 
 from a2a import types
 from a2a.server.context import ServerCallContext
@@ -12,16 +15,24 @@ from a2a.server.request_handlers.request_handler import RequestHandler
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.types import TaskState
 from a2a.utils import errors
+from a2a.utils.constants import VERSION_HEADER
 from a2a.utils.proto_utils import validate_proto_required_fields
+from a2a.utils.task import validate_history_length
 from fastapi import Request, Response
+from google.protobuf.message import Message
+from starlette.datastructures import MutableHeaders
 
 from swarm import events
 from swarm.graph.calls.callers import called_by, read_callers
+from swarm.graph.requests import GiveUp
 from swarm.log.views.audience import CUSTOMER
-from swarm.log.views.sources import Sources, with_sources
+from swarm.runtime.open_thread import serve_request
 from swarm.server import cancelling
+from swarm.server.a2a.card import VERSIONS
+from swarm.server.a2a.listing import list_tasks
 from swarm.server.a2a.requests import Incoming
 from swarm.server.a2a.tasks import StoredTask
+from swarm.server.a2a.updates import UpdateWriter
 from swarm.server.access.caller import Caller
 from swarm.server.errors import HttpError
 from swarm.server.log_lines import log_failure
@@ -30,7 +41,7 @@ from swarm.server.service import Service
 from swarm.server.turns import RunningTurn
 from swarm.storage.rows import PAUSED
 from swarm.support.background import in_thread
-from swarm.support.errors import Forbidden
+from swarm.support.errors import Forbidden, ThreadBusy, UsageError
 
 LOOK_AGAIN_SECONDS = 5
 # The server itself cancels the turns that outlast its --grace, and their streams then end.
@@ -38,28 +49,42 @@ STREAM_GRACE_SECONDS = 86_400
 Updates = AsyncGenerator[Update, None]
 
 
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """The SDK logs a caller's mistakes too, with tracebacks and parts of the request. The caller is told of those."""
+    mistakes = ("Failed to validate", "Failed to parse", "Request Error", "Version mismatch")
+    return not str(record.msg).startswith(mistakes)
+
+
+for _name in ("server.routes.jsonrpc_dispatcher", "compat.v0_3.jsonrpc_adapter", "utils.version_validator"):
+    logging.getLogger(f"a2a.{_name}").addFilter(_is_our_fault)
+
+
 async def dispatch(service: Service, request: Request, caller: Caller) -> Response:
-    body, handler = await read_body(request, files=True), _Handler(service, caller)
+    body = await read_body(request, files=True)
 
     async def receive() -> dict[str, Any]:
         return {"type": "http.request", "body": body}
 
+    if version := request.query_params.get(VERSION_HEADER):
+        MutableHeaders(scope=request.scope).setdefault(VERSION_HEADER, quote(version))
+    handler = _Handler(service, caller, request := Request(request.scope, receive))
     dispatcher = JsonRpcDispatcher(handler, enable_v0_3_compat=True, shutdown_grace_period=STREAM_GRACE_SECONDS)
-    response = await dispatcher.handle_requests(Request(request.scope, receive))
-    if handler.overload:  # JSON-RPC has no error that asks for another try, so answer with HTTP's 429.
-        raise handler.overload
+    response = await dispatcher.handle_requests(request)
+    if handler.http_error:
+        raise handler.http_error
     return response
 
 
 class _Handler(RequestHandler):
     """One request. Whatever its token, the caller is an end user here."""
 
-    def __init__(self, service: Service, caller: Caller) -> None:
+    def __init__(self, service: Service, caller: Caller, request: Request) -> None:
         self.service, self.runtime, self.turns, self.caller = service, service.runtime, service.turns, caller
-        self.overload: HttpError | None = None
+        self.request = request
+        self.http_error: HttpError | None = None
 
     async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
-        with self._as_a2a_errors():
+        with self._as_a2a_errors(params):
             task, running, _ = await self._start(params)
             if not params.configuration.return_immediately:
                 if running:
@@ -69,49 +94,73 @@ class _Handler(RequestHandler):
             return task.as_task()
 
     async def on_message_send_stream(self, params: types.SendMessageRequest, context: ServerCallContext) -> Updates:
-        with self._as_a2a_errors():
+        with self._as_a2a_errors(params):
             task, running, seq = await self._start(params)
-            writer = _Writer(task, seq if running else None)
+            writer = UpdateWriter(task, seq if running else None)
             yield writer.opening()
             while running and not isinstance(event := await running.next_event(), events.Turn):
                 if event:
                     yield writer.of(CUSTOMER.event(event))
-            async with aclosing(self._updates(task, writer)) as updates:
-                async for update in updates:
-                    yield update
+            async with aclosing(self._states_of(task)) as states:
+                async for state in states:
+                    for update in writer.catch_up(state):
+                        yield update
+                    if state.status == "running":
+                        yield writer.working()
 
     async def on_subscribe_to_task(self, params: types.SubscribeToTaskRequest, context: ServerCallContext) -> Updates:
-        with self._as_a2a_errors():
+        """The updates follow from the transcript, and not from when it is read, so every subscriber gets the same."""
+        with self._as_a2a_errors(params), self.turns.live.stream(self.caller.customer):
             task = await self._find(params.id)
             if task.status not in ("running", *PAUSED):
                 raise errors.UnsupportedOperationError("That task has ended. Read it with GetTask.")
-            writer = _Writer(task, None)
+            writer, waits = UpdateWriter(task, None), task.status in PAUSED
             yield task.as_task()
-            async with aclosing(self._updates(task, writer)) as updates:
-                async for update in updates:
-                    yield update
+            async with aclosing(self._states_of(task, past_pause=True)) as states:
+                async for state in states:
+                    if time.time() > self.caller.expires:
+                        return
+                    if waits and state.waits_like(task):
+                        continue
+                    if waits and state.status != "cancelled":
+                        yield writer.working()
+                    waits = False
+                    for update in writer.catch_up(state):
+                        yield update
 
     async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> types.Task:
-        with self._as_a2a_errors():
+        with self._as_a2a_errors(params):
+            validate_history_length(params)
             return (await self._find(params.id)).as_task()
 
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> types.Task:
-        with self._as_a2a_errors():
+        with self._as_a2a_errors(params):
             task = await self._find(params.id)
-            if task.status == "running":
-                try:
+            try:
+                if task.status == "running":
                     await cancelling.cancel(self.service, task.thread, by_staff=False)
-                except Forbidden as error:
-                    raise errors.TaskNotCancelableError(str(error)) from None
-                task = await self._find(params.id)
+                    task = await self._find(params.id)
+                if task.status in PAUSED and self.runtime.owns(task.thread):
+                    await serve_request(self.runtime.chat(task.thread.thread_id), GiveUp(task.entries[0].id))
+                    task = await self._find(params.id)
+            except (Forbidden, ThreadBusy) as error:
+                raise errors.TaskNotCancelableError(str(error)) from None
             if task.status != "cancelled":
-                reasons = dict.fromkeys(PAUSED, "Nothing runs while it waits. Answer it, or leave it.")
+                reasons = dict.fromkeys(PAUSED, "It is another team's. Cancel it at that team's server.")
                 reasons["running"] = cancelling.NOT_STOPPED
                 raise errors.TaskNotCancelableError(reasons.get(task.status, "It has ended."))
             return task.as_task()
 
-    async def on_list_tasks(self, params: Any, context: ServerCallContext) -> NoReturn:
-        raise errors.UnsupportedOperationError("Tasks are not listed here. GET /v1/threads lists their contexts.")
+    async def on_list_tasks(
+        self, params: types.ListTasksRequest, context: ServerCallContext
+    ) -> types.ListTasksResponse:
+        with self._as_a2a_errors(params):
+            validate_history_length(params)
+            # The SDK reads a state that it does not know as no filter.
+            given = dict((await self.request.json()).get("params") or {}).get("status")
+            if given not in (None, *TaskState.keys(), *TaskState.values()):
+                raise UsageError(f"status is one of {', '.join(TaskState.keys())}.")
+            return await in_thread(lambda: list_tasks(self.runtime, self.caller, params))
 
     async def on_get_extended_agent_card(self, params: Any, context: ServerCallContext) -> NoReturn:
         raise errors.UnsupportedOperationError("Ask for the usual card with your token.")
@@ -124,7 +173,7 @@ class _Handler(RequestHandler):
 
     async def _start(self, params: types.SendMessageRequest) -> tuple[StoredTask, RunningTurn | None, int]:
         """The task, once the message is saved; its turn, if that now runs; and the position from which it runs."""
-        validate_proto_required_fields(params)
+        validate_history_length(params.configuration)
         if params.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
         incoming = Incoming(self.runtime, self.caller, params.message)
@@ -150,13 +199,13 @@ class _Handler(RequestHandler):
     async def _find(self, task_id: str) -> StoredTask:
         return await in_thread(lambda: StoredTask.find(self.runtime, task_id, self.caller))
 
-    async def _states_of(self, task: StoredTask) -> AsyncGenerator[StoredTask, None]:
-        """The task whenever it may have changed, until it no longer runs in any process."""
-        task_id, live = task.id, self.turns.live
+    async def _states_of(self, task: StoredTask, past_pause: bool = False) -> AsyncGenerator[StoredTask, None]:
+        """The task whenever it may have changed, until it stops. With `past_pause`, its present pause is no stop."""
+        live = self.turns.live
         with live.following(self.runtime.store, task.thread.thread_id) as news:
             while True:
-                yield (task := await self._find(task_id))
-                if task.status != "running" or live.closed:
+                yield (now := await self._find(task.id))
+                if live.closed or not (now.status == "running" or (past_pause and now.waits_like(task))):
                     return
                 try:
                     async with asyncio.timeout(LOOK_AGAIN_SECONDS):
@@ -165,16 +214,14 @@ class _Handler(RequestHandler):
                 except TimeoutError:  # The process that ran the task may have died, which sends no news.
                     continue
 
-    async def _updates(self, task: StoredTask, writer: "_Writer") -> Updates:
-        async with aclosing(self._states_of(task)) as states:
-            async for state in states:
-                for update in writer.catch_up(state):
-                    yield update
-
     @contextmanager
-    def _as_a2a_errors(self) -> Iterator[None]:
-        """Raise every error as an A2A error. The dispatcher would show the caller the text of any other kind."""
+    def _as_a2a_errors(self, params: Message) -> Iterator[None]:
+        """Check the request, and raise every error as an A2A error. The SDK would show the text of any other kind."""
         try:
+            version = self.request.headers.get(VERSION_HEADER) or "0.3"
+            if ".".join(version.split(".")[:2]) not in VERSIONS:  # The SDK compares only the major version.
+                raise errors.VersionNotSupportedError(f"This server speaks A2A {' and '.join(VERSIONS)}.")
+            validate_proto_required_fields(params)
             yield
         except errors.A2AError:
             raise
@@ -182,48 +229,10 @@ class _Handler(RequestHandler):
             refusal = HttpError.of(error)
             if refusal.status == 500:
                 log_failure("An A2A request failed unexpectedly")
-            self.overload = refusal if refusal.status == 429 else None
+            if refusal.status in (403, 429):  # JSON-RPC has no error for these, so HTTP's status is the answer.
+                self.http_error = refusal
             kinds = {409: errors.InvalidRequestError, 429: errors.InvalidRequestError}
             kind = (
                 errors.InternalError if refusal.status >= 500 else kinds.get(refusal.status, errors.InvalidParamsError)
             )
             raise kind(str(refusal)) from error
-
-
-class _Writer:
-    """A task's updates for one stream. With `seq`, the turn's live events follow from that position."""
-
-    def __init__(self, task: StoredTask, seq: int | None) -> None:
-        self._task, self._known = task, task.artifacts(seq)
-        self._about: dict[str, Any] = {"task_id": task.id, "context_id": task.thread.thread_id}
-        self._place, self._streamed = len(self._known), ""
-
-    def opening(self) -> types.Task:
-        working = types.TaskStatus(state=TaskState.TASK_STATE_WORKING)
-        return types.Task(id=self._task.id, context_id=self._about["context_id"], status=working, artifacts=self._known)
-
-    def of(self, event: events.Event | None) -> Update:
-        match event:
-            case events.Text(branch=""):
-                return self._piece(event.agent, self._streamed + event.text, last=False)
-            case events.Message(branch=""):
-                return self._piece(event.agent, with_sources(event.text, event.sources), True, event.sources)
-            case events.Retry(branch="") if self._streamed:
-                return self._piece(event.agent, "", last=False)
-        # It carries no text, and shows a caller with a time-out that the work goes on.
-        return types.TaskStatusUpdateEvent(status=types.TaskStatus(state=TaskState.TASK_STATE_WORKING), **self._about)
-
-    def catch_up(self, stored: StoredTask) -> Iterator[Update]:
-        task = stored.as_task()
-        for artifact in task.artifacts[self._place :]:
-            yield types.TaskArtifactUpdateEvent(artifact=artifact, last_chunk=True, **self._about)
-        self._place = max(self._place, len(task.artifacts))
-        yield types.TaskStatusUpdateEvent(status=task.status, metadata=task.metadata, **self._about)
-
-    def _piece(self, agent: str, whole: str, last: bool, sources: Sources = ()) -> Update:
-        """Only what is new is sent, unless the text has changed. Then the artifact is replaced."""
-        append = bool(self._streamed) and whole.startswith(self._streamed)
-        text = whole.removeprefix(self._streamed) if append else whole
-        artifact = self._task.artifact(self._place, agent, text, sources)
-        self._place, self._streamed = self._place + last, "" if last else whole
-        return types.TaskArtifactUpdateEvent(artifact=artifact, append=append, last_chunk=last, **self._about)

@@ -8,6 +8,7 @@ from a2a import types
 from a2a.utils.errors import ContentTypeNotSupportedError, InternalError, UnsupportedOperationError
 from google.protobuf.json_format import MessageToDict
 
+from swarm.documents.attachments import Attachment, read_all
 from swarm.graph.members.remote import EXTENSION
 from swarm.graph.plain_verdict import plain_verdict
 from swarm.graph.requests import Finish, Send
@@ -16,6 +17,7 @@ from swarm.log.stored import EntryRow
 from swarm.runtime.chat import Chat
 from swarm.runtime.open_thread import stream_of
 from swarm.runtime.runtime import Runtime
+from swarm.server.a2a.card import INPUT_MODES
 from swarm.server.a2a.tasks import StoredTask
 from swarm.server.access.caller import Caller
 from swarm.server.access.ownership import chat_for
@@ -26,6 +28,8 @@ from swarm.server.clients.recent import KEY_PREFIX, Recent, key_of
 from swarm.storage.rows import PAUSED, find_request
 from swarm.support.errors import Conflict, NotFound, UsageError
 from swarm.support.text import to_json
+
+MESSAGE_KEY = f"{KEY_PREFIX}a2a-"
 
 
 @dataclass
@@ -63,7 +67,7 @@ class Incoming:
 
     @property
     def key(self) -> str:
-        return f"{KEY_PREFIX}a2a-{digest(self.message.message_id)}"
+        return MESSAGE_KEY + digest(self.message.message_id)
 
     def saved(self) -> EntryRow | None:
         """The entry that this message became."""
@@ -90,7 +94,7 @@ class Incoming:
             raise ContentTypeNotSupportedError("This server fetches no URL. Send the file's bytes in the message.")
         if saved := self.saved():
             task = self.task_at(saved)
-            if task.status == "running":
+            if task.status in ("running", "cancelled"):
                 return task
             if not isinstance(saved.entry, Resumed):
                 return self._send()
@@ -106,9 +110,18 @@ class Incoming:
         return self._send()
 
     def _send(self) -> Stream:
-        files = [(part.filename, part.raw) for part in self.message.parts if part.HasField("raw")]
-        request = Send.of(self._text, files, self.key, detached=True, waits=True, seen=self._seen)
+        request = Send.of(self._text, self._files(), self.key, detached=True, waits=True, seen=self._seen)
         return CatchUp(self.chat, self.runtime.store, self.caller).or_posted(stream_of(self.chat, request), request)
+
+    def _files(self) -> tuple[Attachment, ...]:
+        """A file's bytes decide whether it is taken. Its declared type only chooses the error."""
+        parts = [part for part in self.message.parts if part.HasField("raw")]
+        try:
+            return read_all([(part.filename, part.raw) for part in parts])
+        except UsageError as error:
+            if any(part.media_type not in INPUT_MODES for part in parts):
+                raise ContentTypeNotSupportedError(str(error)) from None
+            raise
 
     def _finish(self, decisions: dict[str, Any] | None = None, key: str | None = None) -> Stream:
         return stream_of(self.chat, replace(Finish.of(None, decisions, None, key, None), detached=True, waits=True))

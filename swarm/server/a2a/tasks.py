@@ -40,6 +40,19 @@ _STATES = {
 }
 
 
+def state_of(status: str) -> TaskState:
+    return _STATES.get(status, TaskState.TASK_STATE_FAILED)
+
+
+def settled_status(ended_as: str, of_thread: str | None) -> str:
+    """That of a turn which does not run. `of_thread` is the thread's status, or None for an earlier turn."""
+    return "cancelled" if ended_as in PAUSED and of_thread not in PAUSED else ended_as
+
+
+def milliseconds(seconds: float) -> int:
+    return int(seconds * 1000)
+
+
 @dataclass
 class StoredTask:
     """`status` is a turn's, or "running" or "interrupted". A turn that a server will take up again is running."""
@@ -80,11 +93,10 @@ class StoredTask:
         turns = by_turn(row for row in store.entries(thread_id, after=seq) if row.seq <= thread.last_seq)
         if not turns:
             return None
-        status = last_end([row.entry for row in turns[0]]).status
+        ended_as = last_end([row.entry for row in turns[0]]).status
+        status = settled_status(ended_as, thread.status if len(turns) == 1 else None)
         if len(turns) == 1 and (promised or thread.status == "running"):
             status = "running" if promised or alive else "interrupted"
-        elif status in PAUSED and (len(turns) > 1 or thread.status not in PAUSED):
-            status = "cancelled"
         return cls(runtime, thread, turns[0], status, "customer" if caller.customer else "back_end")
 
     @property
@@ -94,7 +106,11 @@ class StoredTask:
 
     @property
     def state(self) -> TaskState:
-        return _STATES.get(self.status, TaskState.TASK_STATE_FAILED)
+        return state_of(self.status)
+
+    @property
+    def updated(self) -> float:
+        return max(row.at for row in self.rows)
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -126,6 +142,10 @@ class StoredTask:
     def status_id(self) -> str:
         return last_end(self.entries).id if any(isinstance(one, End) for one in self.entries) else self.entries[0].id
 
+    def waits_like(self, earlier: "StoredTask") -> bool:
+        """Whether it is still in the pause in which it was read before."""
+        return self.status in PAUSED and self.status_id == earlier.status_id
+
     def artifacts(self, before: int | None = None) -> list[types.Artifact]:
         """One for each thing that the user was told, up to a position."""
         said = [one for one in (*self._missed, *said_in(self.shown)) if before is None or (one.seq or 0) < before]
@@ -149,10 +169,11 @@ class StoredTask:
         name, metadata = f"{self.entries[0].id}-{place}", {EXTENSION: {"sources": sources}} if sources else None
         return types.Artifact(artifact_id=name, name=agent, parts=[types.Part(text=text)], metadata=metadata)
 
-    def as_task(self) -> types.Task:
-        task = types.Task(id=self.id, context_id=self.thread.thread_id, artifacts=self.artifacts())
+    def as_task(self, with_artifacts: bool = True) -> types.Task:
+        artifacts = self.artifacts() if with_artifacts else []
+        task = types.Task(id=self.id, context_id=self.thread.thread_id, artifacts=artifacts)
         task.status.state = self.state
-        task.status.timestamp.FromMilliseconds(int(self.rows[-1].at * 1000))
+        task.status.timestamp.FromMilliseconds(milliseconds(self.updated))
         if self.status == "running":
             return task
         if parts := self._status_parts():
@@ -160,7 +181,7 @@ class StoredTask:
             task.status.message.CopyFrom(types.Message(role=types.Role.ROLE_AGENT, parts=parts, **about))
         own = {"status": self.status, "agent": self.turn.agent, **self._handoff()}
         task.metadata.update({EXTENSION: own})
-        if self.turn.output is not None:
+        if with_artifacts and self.turn.output is not None:
             output = types.Part(data=ParseDict(self.turn.output, Value()), metadata={EXTENSION: "output"})
             task.artifacts.add(artifact_id=f"{self.entries[0].id}-output", name="output", parts=[output])
         return task
