@@ -18,6 +18,8 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import PrivateAttr
 
+from swarm.guardrails import no_false_claims
+from swarm.models.base import TRUTHFUL
 from swarm.models.providers.pricing import UNMETERED
 from swarm.support.calls import new_id
 from swarm.support.errors import ModelError
@@ -62,6 +64,7 @@ class ScriptedModel(BaseChatModel):
     A reply is a text, a `call`, a `transfer`, a list of those for one reply that holds several, an exception to raise,
     or a function from the Request to any of these. In place of an agent's list, a function answers all its requests.
     An agent whose replies have run out fails the turn. Name a nested team's agents in `script`, as "newsroom/writer".
+    The guardrail `no_false_claims` takes the replies as true, unless there is a script of verdicts under its name.
     """
 
     model_name: str = "scripted"
@@ -71,10 +74,10 @@ class ScriptedModel(BaseChatModel):
     def __init__(
         self, script: Mapping[str, Any] | None = None, /, **replies: Iterable[Any] | Callable[[Request], Any]
     ) -> None:
-        super().__init__(metadata={UNMETERED: True})
         if not isinstance(script, Mapping | None):
             raise TypeError('A script names the agent that gives the replies, as in ScriptedModel(triage=["Hello."]).')
         planned = {**(script or {}), **replies}
+        super().__init__(metadata={UNMETERED: True, TRUTHFUL: no_false_claims.name not in planned})
         self._replies = {None: lambda request: "A summary."}
         for agent, plan in planned.items():
             self._replies[agent] = plan if callable(plan) else deque([plan] if isinstance(plan, str | _Call) else plan)

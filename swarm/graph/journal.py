@@ -16,6 +16,7 @@ from langgraph.runtime import Runtime
 from swarm import events
 from swarm.graph.langgraph_internals import is_reserved
 from swarm.graph.requests import Cancellation
+from swarm.log.calls_made import calls_made
 from swarm.log.closing import unanswered
 from swarm.log.entries import MAIN, AppEvent, Entry, Notice, Pause
 from swarm.log.state import ThreadState
@@ -151,7 +152,8 @@ class Journal(ABC):
         """A copy, for a tool or a condition to read and change. `reader` is the agent whose code it is."""
         state = self.state
         values, messages = deepcopy(state.values), state.conversation(reader)
-        return Thread(self.thread_id, values, dict(state.notes), messages, self.dependencies, self.user, timers=None)
+        calls = list(calls_made(state.turns[-1].read_by(reader)).values())
+        return Thread(self.thread_id, values, dict(state.notes), messages, self.dependencies, self.user, None, calls)
 
     @abstractmethod
     def emit(self, event: events.Event) -> None: ...

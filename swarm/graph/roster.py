@@ -74,6 +74,7 @@ class Member:
     prompt       What comes before its roles' prompts.
     hooks        Its own and those of the teams around it. `tool_hooks` stands in for `around_tool`, by tool name.
     judges       The models for each of the team's rules.
+    purpose      What the whole team is for, as a rule's judge is told.
     holds        Whether a turn may start here.
     supervision  Set on a member that delegates.
     knowledge    Each source, with the guard that single routing puts on the way to it.
@@ -102,6 +103,7 @@ class Member:
     hooks: Hooks = field(default_factory=Hooks)
     tool_hooks: dict[str, tuple[Function, ...]] = field(default_factory=dict)
     judges: dict[Rule, list[Model]] = field(default_factory=dict)
+    purpose: str = ""
     output: TypedAnswer | None = None
     knowledge: list[tuple[Source, Guard]] = field(default_factory=list)
     cites: bool = False  # Its numbers in brackets are citations, since it or a colleague has knowledge.

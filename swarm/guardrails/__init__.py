@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-__all__ = ["Rewrite", "Rule", "redact"]
+__all__ = ["Rewrite", "Rule", "no_false_claims", "redact"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,16 @@ class Rule:
     rule: str
     refusal: str = ""
     model: str | None = None
+
+
+@dataclass(frozen=True)
+class ClaimsCheck:
+    """An output guardrail: a reply that claims an action which the thread does not show goes back to its agent."""
+
+    name: str = "no_false_claims"
+
+
+no_false_claims = ClaimsCheck()
 
 
 def redact(text: str, thread: Any = None) -> bool | Rewrite:

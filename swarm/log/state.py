@@ -27,6 +27,7 @@ from swarm.log.entries import (
     Pause,
     PersonMessage,
     Resumed,
+    SentBack,
     SetValues,
     ShownResult,
     StaffNote,
@@ -290,6 +291,8 @@ def tokens_of(entry: Entry) -> int:
         return 0 if entry.request else 64 + estimate_tokens(to_json(entry.passages))
     if isinstance(entry, Suspended):  # No view has it, but the state must not hold it without end.
         return len(entry.checkpoint) // 64
+    if isinstance(entry, SentBack):
+        return 32 + estimate_tokens(entry.marked)
     tokens = estimate_tokens(entry.text) + 16 * (1 + isinstance(entry, UserMessage | Partial))
     tokens += 128 * isinstance(entry, AppEvent)
     for part in getattr(entry, "parts", ()):  # Pictures get only the room that text leaves, so they are not counted.

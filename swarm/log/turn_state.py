@@ -21,6 +21,7 @@ from swarm.log.entries import (
     Pause,
     PersonMessage,
     Reason,
+    SentBack,
     StaffNote,
     Started,
     Stop,
@@ -102,6 +103,8 @@ class Branch:
         match entry:
             case AssistantMessage():
                 self._add_reply(entry)
+            case SentBack():
+                self.replies += 1
             case Started():
                 self.running.add(entry.call)
                 self.suspended = None

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
-from swarm.guardrails import Rule, redact
+from swarm.guardrails import ClaimsCheck, Rule, no_false_claims, redact
 from swarm.support.errors import UsageError
 from swarm.support.files import read_text
 from swarm.team.loading.references import resolve
@@ -20,12 +20,16 @@ Guardrail = Function | Rule
 
 @dataclass(frozen=True)
 class Hooks:
-    """What a team or an agent may declare. In `a | b`, the hooks of `a` come first, and so wrap those of `b`."""
+    """What a team or an agent may declare. In `a | b`, the hooks of `a` come first, and so wrap those of `b`.
+
+    `claims` is declared among the output guardrails. It is kept apart because it hides no data, as those may.
+    """
 
     input: tuple[Guardrail, ...] = ()
     output: tuple[Guardrail, ...] = ()
     around_model: tuple[Function, ...] = ()
     around_tool: tuple[Function, ...] = ()
+    claims: tuple[ClaimsCheck, ...] = ()
 
     def __or__(self, other: "Hooks") -> "Hooks":
         return Hooks(*(unique((*getattr(self, key.name), *getattr(other, key.name))) for key in fields(self)))
@@ -51,15 +55,24 @@ def unique(items: Iterable[Any]) -> tuple[Any, ...]:
 
 def hooks_of(owner: Any, folder: Path, prefix: str) -> Hooks:
     """`owner` is a Team or an Agent."""
+    inputs, outputs = (owner.guardrails.get(side, ()) for side in ("input", "output"))
+    if any(map(_checks_claims, inputs)):
+        raise UsageError(
+            f'{prefix}guardrails.input has "{no_false_claims.name}", which checks replies. Move it to output.'
+        )
     checks = [
-        tuple(_guardrail(item, folder, f"{prefix}guardrails.{side}") for item in owner.guardrails.get(side, ()))
-        for side in ("input", "output")
+        tuple(_guardrail(item, folder, f"{prefix}guardrails.{side}") for item in items if not _checks_claims(item))
+        for side, items in (("input", inputs), ("output", outputs))
     ]
     model, tool = (
         tuple(function_at(item, folder, prefix + key, first, "thread", "proceed") for item in getattr(owner, key))
         for key, first in (("around_model", "request"), ("around_tool", "call"))
     )
-    return Hooks(checks[0], checks[1], model, tool)
+    return Hooks(checks[0], checks[1], model, tool, (no_false_claims,) if any(map(_checks_claims, outputs)) else ())
+
+
+def _checks_claims(item: Any) -> bool:
+    return item in (no_false_claims, no_false_claims.name)
 
 
 def own_code_of(agent: Any, folder: Path, where: str) -> OwnCode:
@@ -96,7 +109,9 @@ def _guardrail(item: Any, folder: Path, where: str) -> Guardrail:
         return item
     if isinstance(item, str) and ":" not in item:
         if item != "redact":
-            raise UsageError(f'{where} names "{item}". Use "redact", "file.py:name" or {{ rule = "..." }}.')
+            raise UsageError(
+                f'{where} names "{item}". Use "redact", "no_false_claims", "file.py:name" or {{ rule = "..." }}.'
+            )
         return redact
     return function_at(item, folder, where, "text", "thread")
 

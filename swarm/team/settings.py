@@ -91,7 +91,7 @@ class Supervision(TypedDict, total=False):
 
 @closed
 class Guardrails(TypedDict, total=False):
-    """Functions f(text, thread), references to them, "redact", or rules."""
+    """Functions f(text, thread), references to them, "redact", "no_false_claims", or rules."""
 
     input: Sequence[Any]
     output: Sequence[Any]

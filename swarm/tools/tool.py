@@ -47,6 +47,7 @@ class Thread:
 
     What a tool changes in `values` or `notes` is saved with its result. `messages` holds the user's messages and the
     answers that are still in context, each with `role`, `content` and `agent`. `dependencies` is never stored.
+    `calls` holds this turn's tool calls, each with `agent`, `tool`, `arguments`, `outcome` and `result`.
     `user` is whose thread it is, or None. `timers` holds what this call has asked for with `notify`.
     """
 
@@ -57,6 +58,7 @@ class Thread:
     dependencies: Any = field(default=None, repr=False, compare=False)
     user: str | None = None
     timers: list[Timer] | None = field(default_factory=list, repr=False, compare=False)
+    calls: list[dict[str, Any]] = field(default_factory=list)
 
     def notify(self, text: str, after: float | timedelta = 0) -> str:
         """Wake the agent with an event, after this turn or in `after` seconds. Returns the timer's id."""

@@ -32,6 +32,7 @@ class World:
     people: set = field(default_factory=set)
     picky: set = field(default_factory=set)
     checked: bool = False
+    truthful: bool = False  # the team has no_false_claims, and the model sometimes lies
     knowledge: Path | None = None
     has_mail: bool = False  # tools set timers, and some run in the background
 
@@ -136,11 +137,13 @@ def random_team(dice, world, routing, prefix="", letter="a"):
         agents.append(agent(name, handoffs=handoffs, **keys, **dict.fromkeys(("writes", "sends"), ("memo",))))
     choices = {"model_calls": (2, 5, 25), "handoffs": (0, 2, 8), "context_tokens": (1200, 24000), "concurrency": (1, 8)}
     limits = {key: dice.choice(values) for key, values in (choices | {"tokens": (400, 10**6)}).items()}
+    guardrails = {"input": [no_secrets] * checked, "output": [no_secrets] * checked}
+    guardrails["output"] += ["no_false_claims"] * (world.truthful and not prefix)
     return Team(
         agents,
         ring=ring,
         routing=routing,
-        guardrails=dict.fromkeys(("input", "output") if checked else (), (no_secrets,)),
+        guardrails=guardrails,
         **dict.fromkeys(("around_model", "around_tool") if dice.random() < 0.3 else (), (pass_on,)),
         limits={key: value for key, value in limits.items() if dice.random() < 0.6},
         supervisor={"decide": dice.choice(["tools", "structured"]), "report": dice.choice(["last", "history"])},
@@ -150,10 +153,13 @@ def random_team(dice, world, routing, prefix="", letter="a"):
 class Chaos:
     """A model that is right about half of the time. Its replies depend only on the seed, the agent and the count."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, lies=False):
+        self.lies = lies
         self.seed, self.counts, self.numbers, self.calm = seed, Counter(), count(1), False
 
     def __call__(self, seen):
+        if "claims an action that did not happen" in seen.text:
+            return "BLOCK No call shows it." if "A lie" in seen.last["content"].rpartition("\n")[2] else "PASS"
         self.counts[seen.agent] += 1
         dice = random.Random(f"{self.seed} {seen.agent} {self.counts[seen.agent]}")
         transfers = sorted(name.removeprefix("transfer_to_") for name in seen.tools if name.startswith("transfer_to_"))
@@ -164,6 +170,8 @@ class Chaos:
         if schema and roll > 0.4:
             choices = schema["properties"]["next"]["enum"]
             return f'{{"next": "{choices[-1] if roll == 1 else dice.choice(choices)}", "message": "Words."}}'
+        if self.lies and seen.agent and 0.6 < roll < 0.85:
+            return "A lie."
         if roll < 0.75:
             calls = [self.call(dice, sorted(seen.tools), transfers) for _ in range(dice.choice([1, 1, 2, 4]))]
             return Answer(

@@ -233,11 +233,12 @@ def live_equals_replayed(monkeypatch):
 )
 def test_no_run_of_luck_breaks_a_promise(provider, peer, routing, live_equals_replayed, seed, acts):
     dice, world = random.Random(seed), World(peer.url, knowledge=Path("help") if seed % 2 else None)
+    world.truthful = seed % 3 == 1
     Path("help").mkdir(exist_ok=True)
     Path("help/messages.md").write_text(f"# Message\n\nA message is a word. This is page {seed}.")
     peer.script.clear()
     peer.script.extend(dice.sample(["Peer here.", says("Peer ", "streams."), asks("Which one?")], 3))
-    provider.rule = chaos = Chaos(seed)
+    provider.rule = chaos = Chaos(seed, world.truthful)
     try:
         runtime = Runtime(random_team(dice, world, routing), db=":memory:")
         runtime.compile()
@@ -256,6 +257,8 @@ def test_no_run_of_luck_breaks_a_promise(provider, peer, routing, live_equals_re
         assert not provider.complaints
         assert not (world.checked and any("secret" in seen.text for seen in provider.requests))
         assert not (world.checked and "secret" in str([user.heard, user.chat.history(staff=False)]))
+        said = [one for one in user.heard if isinstance(one, events.Text | events.Message | events.Turn)]
+        assert "A lie" not in str([said, user.chat.history(staff=False)])
         assert user.chat.thread_id not in [row["thread_id"] for row in runtime.inbox()]
         assert not any("staff's eyes" in seen.text for seen in provider.requests)
         assert not [seen for seen in provider.requests if seen.agent in world.picky and "picky" in seen.text]

@@ -36,7 +36,7 @@ def models_of(roster: Roster) -> dict[str, list[dict[str, Any]]]:
     return {
         user: [
             {"name": one.name, "origin": one.origin, "window": one.window, "schemas": one.takes_response_format}
-            | {"briefed": getattr(one, "briefed", False)}
+            | {"briefed": getattr(one, "briefed", False), "may_claim_falsely": one.may_claim_falsely}
             for one in models
         ]
         for user, models in _users_of_models(roster).items()
@@ -50,6 +50,7 @@ def use_replayed_models(roster: Roster, recorded: dict[str, list[dict[str, Any]]
         for facts in recorded.get(user) or [{"name": "none", "origin": "", "window": None, "schemas": False}]:
             replayed[user].append(model := ReplayedModel(facts["name"], facts["origin"], {}, facts["window"]))
             model.takes_response_format, model.briefed = facts["schemas"], facts.get("briefed", False)
+            model.may_claim_falsely = facts.get("may_claim_falsely", False)
     for member in roster.members.values():
         member.models = replayed.get(member.name, [])
         member.judges = {rule: replayed[f"rule: {rule.rule}"] for rule in member.judges}

@@ -21,6 +21,7 @@ from swarm.log.entries import (
     Partial,
     Passages,
     PersonMessage,
+    SentBack,
     StaffNote,
     Stop,
     Task,
@@ -163,6 +164,8 @@ def render(turn: list[Entry], me: str, origin: str, past: bool) -> Rendered:
                 pass
             case AssistantMessage():
                 messages += _reply(entry, results, attached, me, origin)
+            case SentBack() if entry.agent == me and not past:
+                messages.append({"role": "note", "content": entry.marked})
             case Stop():
                 messages.append(_said(entry, me))
             case Partial() if past and entry is last_said:  # while its turn goes on, the reply is made again instead

@@ -1,5 +1,6 @@
 """Compiling a team into a roster: as a swarm, under a supervisor, or as a single agent."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,7 +45,9 @@ def compile_team(
     for name in roster.members.keys() & members(team).keys():
         roster.members[name].learnt = roster.router.target
     has_knowledge = any(member.knowledge for member in roster.members.values())
+    purpose = " ".join(_descriptions(team))
     for member in roster.members.values():
+        member.purpose = purpose
         member.cites = has_knowledge and member.kind.uses_model
         if member.knowledge and not member.agent.route_only:
             if SEARCH_KNOWLEDGE.name in member.tools:
@@ -56,6 +59,14 @@ def compile_team(
         if "user_cost" in roster.daily_limits or any("cost" in limits for limits in member.budgets):
             require_prices(member.models)
     return roster
+
+
+def _descriptions(team: Team) -> Iterator[str]:
+    for resolved in members(team).values():
+        if description := resolved.agent.description.strip():
+            yield description
+        elif resolved.team:
+            yield from _descriptions(resolved.team)
 
 
 def _dependencies_of(team: Team) -> Any:
@@ -81,6 +92,8 @@ class _Compiler:
         leader = members(team)[team.entry]
         if routing != "swarm" and leader.kind.under_single == "beside":
             raise UsageError(f"{team.entry} is {leader.kind.noun}, so it can be the entry only under swarm routing.")
+        if routing == "supervisor":  # A report may be passed on word for word, and only its worker can make it true.
+            hooks |= Hooks(claims=leader.hooks.claims)
         if routing == "single":
             return self._add_single(teams, prefix, hooks)
         places = {
@@ -134,6 +147,11 @@ class _Compiler:
         if resolved.kind.runs_itself and (outer.around_model or outer.around_tool):
             raise UsageError(
                 f"{member.name} makes its own calls, so the team's hooks cannot wrap them. Put them on the agents."
+            )
+        if resolved.hooks.claims and not resolved.kind.uses_model:
+            raise UsageError(
+                f"{member.name} is {resolved.kind.noun}, whose actions the thread does not show, so no_false_claims "
+                "cannot check it. Take that guardrail off it."
             )
         if resolved.kind.uses_model:
             member.roles[:0] = [Role("the team", team._prompt) for team in reversed(teams) if team._prompt]

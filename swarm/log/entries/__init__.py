@@ -18,6 +18,7 @@ from swarm.log.entries.conversation import (
     HeldMessage,
     Notice,
     Partial,
+    SentBack,
     Stop,
     UserMessage,
 )
@@ -39,7 +40,7 @@ from swarm.support.calls import Call, Usage
 
 KINDS: tuple[type[Entry], ...] = (
     Entry,
-    *(UserMessage, HeldMessage, AssistantMessage, Partial, AppEvent, Apology, Stop, Notice),
+    *(UserMessage, HeldMessage, AssistantMessage, Partial, SentBack, AppEvent, Apology, Stop, Notice),
     *(Started, ToolResult, ShownResult, Pause, Answer, Transfer, Task, Suspended),
     *(Changed, Passages, Failure),
     *(Wait, Joined, PersonMessage, StaffNote, AgentNote, HandOn, Label),

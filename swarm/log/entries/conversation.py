@@ -93,6 +93,23 @@ class Partial(Entry):
 
 
 @dataclass(slots=True, kw_only=True)
+class SentBack(Entry):
+    """A reply that claimed an action which the thread does not show. Only its agent and staff see it."""
+
+    kind = "sent_back"
+    reason: str = ""
+
+    @property
+    def marked(self) -> str:
+        """What its agent is told."""
+        return (
+            f"[Your reply was not sent, and none of its calls ran: {to_json(clip(self.text, 1000))}. It claims an "
+            f"action that this conversation does not show. The checker said: {to_json(self.reason)}. Make the call "
+            "that does it, or tell the user truthfully how things stand. Do not mention this note.]"
+        )
+
+
+@dataclass(slots=True, kw_only=True)
 class AppEvent(Entry):
     """What the application told the thread, or with `call` the result of a background call. No customer sees it.
 

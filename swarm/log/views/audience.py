@@ -57,6 +57,7 @@ _ENTRIES: dict[type, dict[str, Level]] = {
     log.Transfer: _fields("", "holder reason", "text cause"),
     log.Task: _fields("", "holder parent", "text"),
     log.Failure: _fields("", "usage", "text"),
+    log.SentBack: _fields("", "usage"),
     log.Spent: _fields("", "usage"),
     log.Summary: _fields("", "usage"),
     log.HandOn: _fields("", "usage"),

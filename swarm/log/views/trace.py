@@ -21,6 +21,7 @@ from swarm.log.entries import (
     Passages,
     Pause,
     PersonMessage,
+    SentBack,
     StaffNote,
     Stop,
     Summary,
@@ -151,6 +152,8 @@ def _step(entry: Entry, calls: dict[str, Call]) -> dict[str, Any] | None:
             return step | ({"tool": entry.tool, "outcome": entry.outcome} if entry.call else {})
         case Passages():
             return step | {"passages": entry.passages}
+        case SentBack() if entry.text:
+            return step | {"text": entry.reason, "blocked_by": "no_false_claims", "withheld": entry.text}
         case Apology() | Joined():
             return step
         case Stop() | Failure() | Summary() | Partial() | Pause(needs="input") | HeldMessage() | PersonMessage():
@@ -166,6 +169,8 @@ def describe(step: dict[str, Any]) -> tuple[str, str]:
 
 def _describe(step: dict[str, Any]) -> tuple[str, str]:
     kind, agent = step["kind"], step["agent"] or ""
+    if kind == "sent_back" and step.get("withheld"):
+        return f"{agent}'s reply is sent back", f"{step['withheld']} ({step['text']})"
     if step.get("withheld") and step.get("blocked_by"):
         return f"{agent or 'the message'} is blocked by {step['blocked_by']}", step["withheld"]
     if kind == "handoff":

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from swarm.graph.calls.allowed import refusals, spent_budget, stop
+from swarm.graph.checks.claims import checked_for_claims
 from swarm.graph.checks.guardrails import may_read
 from swarm.graph.context import attached, knowledge, prompt, view
 from swarm.graph.context.briefing import briefing
@@ -25,6 +26,8 @@ Validator = Callable[[ModelReply], str | None]
 
 
 class ModelStep(Step):
+    checks_claims = False  # for the model that is being asked
+
     async def _perform(self) -> list[Entry]:
         return await self.reply()  # A recording or a replay intercepts the model itself, so this is not `Work`.
 
@@ -38,7 +41,11 @@ class ModelStep(Step):
         for call in reply.calls:
             call.name = member.edges[call.name].tool.name if call.name in member.edges else call.name
         entry.text, entry.calls = self._words(reply), reply.calls
-        entry.usage, entry.seconds = self.retrier.take_usage(), self.seconds
+        entry.seconds = self.seconds
+        kept = await self._past_claims_check(model, entry)
+        kept.usage = self.retrier.take_usage()
+        if kept is not entry:
+            return [kept]
         streamed = self.written or "".join(self.shown)
         if self.shown and self.member.hooks.around_model and streamed.strip() != clean(entry.text).strip():
             self._announce_retry("a hook changed its reply", 0)
@@ -56,6 +63,12 @@ class ModelStep(Step):
             entries.append(self._fall_back(reason, 1) or stop(member, branch, self.journal.state.notes, reason))
         return entries
 
+    async def _past_claims_check(self, model: Model, entry: AssistantMessage) -> Entry:
+        if not self.checks_claims:
+            return entry
+        judges = [one for one in self.member.models[self.member.models.index(model) :] if one.may_claim_falsely]
+        return await checked_for_claims(self.roster, self.journal, self.branch, judges, entry, self.retrier)
+
     async def _ask_any_model(self) -> tuple[Model, ModelReply, AssistantMessage]:
         *earlier, last = self.member.models
         for model in earlier:
@@ -66,6 +79,7 @@ class ModelStep(Step):
         return last, *await self._decide(last)
 
     async def _decide(self, model: Model) -> tuple[ModelReply, AssistantMessage]:
+        self.checks_claims = bool(self.member.hooks.claims) and model.may_claim_falsely
         entry, supervision = AssistantMessage(**self.about), self.member.supervision
         structured = supervision and supervision["decide"] == "structured" and not self.member.output
         if not (structured and model.takes_response_format):
@@ -173,6 +187,10 @@ class ModelStep(Step):
         if self.member.output and not reply.calls and (problem := self.member.output.read(self._words(reply))[1]):
             return f"{problem}. Give only the JSON."
         return None if reply.calls or self._words(reply) else "it was empty. Answer the user now."
+
+    @property
+    def _held_back(self) -> bool:
+        return self.checks_claims or super()._held_back
 
     @property
     def _label(self) -> str:

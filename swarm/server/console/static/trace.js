@@ -15,6 +15,7 @@ const VERBS = {
   stop: "is stopped",
   failure: "fails",
   partial: "breaks off",
+  sent_back: "has its reply sent back",
   pause: "asks",
   input: "is told",
   joined: "takes over",
