@@ -5,10 +5,15 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Literal, get_args
 
+from swarm.graph.calls.allowed import allowed_calls
+from swarm.graph.roster import Roster
 from swarm.graph.routing.compile import compile_team
 from swarm.graph.routing.learnt import RouterFile
+from swarm.log.entries import MAIN
+from swarm.log.turn_state import Branch
 from swarm.models.choose import LOCAL, Choice, choices_in
 from swarm.models.langchain.known import CLIENTS
+from swarm.models.providers.tool_schema import MOST_TOOLS
 from swarm.support.errors import UsageError
 from swarm.support.files import setting
 from swarm.team.agent_tools import server_tools
@@ -20,6 +25,7 @@ from swarm.tools.mcp.servers import McpServers
 
 Finding = tuple[Literal["error", "warning", "note"], str]
 _REFERENCE = re.compile(r"[\w./\\~-]+(\.(md|txt|j2|jinja2?|prompt)|:[\w.]+)")
+_LIMIT_TOOLS = ("openai", "azure.ai.openai", "deepseek", "groq")
 _BLANK = re.compile(r"\{\{? ?[^\W\d][\w.]* ?\}\}?")
 
 
@@ -35,9 +41,10 @@ def _audit(team: Team, chosen: Routing, model: str | None, servers: McpServers) 
         RouterFile(team).read()
     except UsageError as error:
         findings.append(("warning", RouterFile(team).describe(error)))
+    rosters = {}
     for name in get_args(Routing):
         try:
-            compile_team(team, name, with_models=False, servers=servers)
+            rosters[name] = compile_team(team, name, with_models=False, servers=servers)
         except UsageError as error:
             if name == chosen:
                 raise
@@ -47,11 +54,23 @@ def _audit(team: Team, chosen: Routing, model: str | None, servers: McpServers) 
         for member in members(team).values():
             member.kind.require_setup(with_keys=True)
         if any(choice.provider != LOCAL for choice in choices_in(team, model, fallbacks=False)):
-            compile_team(team, chosen, model, servers=servers)
+            rosters[chosen] = compile_team(team, chosen, model, servers=servers)
         findings += [("warning", text) for text in _claude_without_key(choices_in(team, model))]
     except UsageError as error:
         findings.append(("warning", str(error)))
-    return findings
+    return findings + [("warning", text) for text in _too_many_tools(rosters[chosen])]
+
+
+def _too_many_tools(roster: Roster) -> Iterator[str]:
+    """A member has no models here if their keys are missing, and is then warned of too."""
+    for member in roster.members.values():
+        count = len(allowed_calls(member, Branch(MAIN, member.name)).tools)
+        limited = not member.models or any(model.provider in _LIMIT_TOOLS for model in member.models)
+        if count > MOST_TOOLS and limited:
+            yield (
+                f"{member.name} is offered {count} tools and handoffs, and OpenAI's chat completions refuse more than "
+                f"{MOST_TOOLS}. Share them among more agents, or name those that it needs in an MCP server's tools."
+            )
 
 
 def _claude_without_key(choices: list[Choice]) -> Iterator[str]:

@@ -24,7 +24,7 @@ TRUTHFUL = "swarm_truthful"  # in the metadata of a chat model whose replies nee
 class Request:
     """`unstreamed` keeps the reply out of LangGraph's stream of messages. `judged` is a rule and a text, as data.
 
-    `load` gives the bytes of the files that the messages name.
+    `load` gives the bytes of the files that the messages name. Requests with one `cache_key` are likely to start alike.
     """
 
     agent: str | None
@@ -37,6 +37,7 @@ class Request:
     unstreamed: bool = False
     judged: Judged | None = None
     load: Loader | None = None
+    cache_key: str | None = None
 
 
 class Tokens(NamedTuple):

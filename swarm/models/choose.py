@@ -8,9 +8,12 @@ from urllib.parse import urlsplit
 
 from swarm.models import embedded
 from swarm.models.base import Model
+from swarm.models.langchain.known import provider_of
 from swarm.models.providers import keys
 from swarm.models.providers.accounts import OPENAI, OPENAI_URL
+from swarm.models.providers.answer_schema import is_chat_openai
 from swarm.models.providers.pricing import UNMETERED, look_up, prices_of
+from swarm.models.providers.trace_names import trace_name
 from swarm.models.reasoning import Binding
 from swarm.support.errors import UsageError
 from swarm.support.files import setting
@@ -98,8 +101,15 @@ def _priced(model: Model, choice: Choice) -> Model:
     listing = None if choice.provider == LOCAL else look_up(choice.provider, choice.name, settings.get("base_url"))
     model.window = settings.get("window") or model.window or (listing.window if listing else None)
     model.prices, model.binding = prices_of(settings, listing), Binding.of(choice.name)
-    model.provider = type(choice.chat_model).__name__ if choice.provider == "object" else choice.provider
+    model.provider = trace_name(*_provider_and_url(choice))
     return model
+
+
+def _provider_and_url(choice: Choice) -> tuple[str, str | None]:
+    if choice.provider != "object":
+        return choice.provider, choice.settings.get("base_url")
+    unknown = "openai" if is_chat_openai(choice.chat_model) else type(choice.chat_model).__name__
+    return provider_of(choice.chat_model) or unknown, getattr(choice.chat_model, "openai_api_base", None)
 
 
 def _is_object(model: Any) -> bool:

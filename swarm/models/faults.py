@@ -125,5 +125,6 @@ def _wait(headers: Mapping[str, str], said: str) -> float | None:
     try:
         return max(0, parsedate_to_datetime(after).timestamp() - time.time())
     except (ValueError, OverflowError):
-        delay = re.search(rf"retryDelay\W+({number})s", said)
+        # An error inside a stream has no headers, and gives its wait in words.
+        delay = re.search(rf"(?:retryDelay\W+|[Tt]ry again in |[Rr]etry after )({number})(s| seconds?)\b", said)
         return float(delay[1]) if delay else None

@@ -21,6 +21,7 @@ from swarm.support.text import estimate_tokens, to_json
 SILENCE_SECONDS = 55
 REPLY_SECONDS = 1800
 RETRY_SECONDS = 55
+ASKED_WAIT_SECONDS = 120  # Limits are mostly per minute, so providers ask for waits of up to about 60 seconds.
 ATTEMPTS = 6
 BAD_REPLIES = 3
 FIRST_WAIT = 0.5
@@ -70,6 +71,8 @@ class Retrier:
         if taped := taped_ask.get():
             return await taped(self, model, request, validate, patient)
         deadline = time.monotonic() + model.settings.get("retry_seconds", RETRY_SECONDS)
+        # Waits that the provider asks for put the deadline off, unless the user set it or another model can answer.
+        spare = 0.0 if {"retry_seconds", "fallback"} & model.settings.keys() else ASKED_WAIT_SECONDS
         asked, failures, bad, adapted = request, 0, 0, 0
         showing = Showing(model.sight, request.load) if request.load else None
         while True:
@@ -84,6 +87,8 @@ class Retrier:
                     continue
                 wait = max(FIRST_WAIT * 2**failures * random.uniform(0.8, 1), fault.wait or 0)
                 failures += 1
+                if fault.wait and fault.wait <= spare:
+                    spare, deadline = spare - fault.wait, deadline + fault.wait
                 if (
                     fault.sort != "transient"
                     or not patient

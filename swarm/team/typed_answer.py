@@ -11,6 +11,9 @@ from pydantic import TypeAdapter, ValidationError
 from swarm.support.text import to_json
 
 _FENCE = re.compile(r"\A\s*```(?:json)?\s*(.*?)\s*```\s*\Z", re.DOTALL)
+_FENCED = re.compile(r"```\w*[ \t]*\r?\n(.*?)```", re.DOTALL)
+# A bracket in the middle of a sentence, as in "see [1]", starts JSON only if a string or another bracket follows it.
+_OPENING = re.compile(r"""[\[{](?=\s*["'\[{])|(?:^|(?<=[:`]))[ \t]*[\[{]""", re.MULTILINE)
 # OpenAI's strict mode refuses a schema that has one of these.
 _NOT_STRICT = {"oneOf", "allOf", "not", "prefixItems", "uniqueItems", "patternProperties", "default", "format"}
 
@@ -32,6 +35,16 @@ class TypedAnswer:
         closed = _closed(self.schema)
         wanted = {"name": "answer", "strict": closed is not None, "schema": closed or self.schema}
         return {"type": "json_schema", "json_schema": wanted}
+
+    def unwrapped(self, text: str) -> str:
+        """A model's answer without the words or the fence around it. A text with two valid answers is left whole."""
+        if _is_json(text):
+            return text
+        fenced = [block.strip() for block in _FENCED.findall(text) if _is_json(block)]
+        found = list(dict.fromkeys(fenced + _objects_and_arrays(text)))
+        # One that does not fit is unwrapped too, so that the model is told what is wrong inside it.
+        answers = found if len(found) == 1 else [one for one in found if not self.read(one)[1]]
+        return answers[0] if len(answers) == 1 else text
 
     def read(self, text: str) -> tuple[Any, str | None]:
         """The answer as JSON data, or else what is wrong with it."""
@@ -74,6 +87,27 @@ def data_in(text: str) -> tuple[Any, bool]:
         return found
 
     return json.loads(_FENCE.sub(r"\1", text), object_pairs_hook=as_dict), complete
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _objects_and_arrays(text: str) -> list[str]:
+    """The outermost ones in a text. None at all if one is broken, since a part of it could pass for the whole."""
+    found, end = [], 0
+    while opening := _OPENING.search(text, end):
+        start = opening.end() - 1
+        try:
+            end = json.JSONDecoder().raw_decode(text, start)[1]
+        except (ValueError, RecursionError):
+            return []
+        found.append(text[start:end])
+    return found
 
 
 def _changes(old: Any, new: Any) -> Iterator[tuple[Any, Any, Any, Any]]:

@@ -67,7 +67,7 @@ class Mender:
         groups = [schema[key] for key in ("anyOf", "oneOf") if key in schema]
         groups += [[part] for part in schema.get("allOf", ())]
         if isinstance(reference := schema.get("$ref"), str) and reference not in followed:
-            groups.append([self._follow(reference)])
+            groups.append([follow(self._root, reference)])
             followed = (*followed, reference)
         options = [schema]
         for group in groups:
@@ -75,15 +75,17 @@ class Mender:
             options = [_both(option, choice) for option in options for choice in choices]
         yield from options
 
-    def _follow(self, reference: str) -> Any:
-        start, *steps = unquote(reference).split("/")
-        node: Any = self._root if start == "#" else {}
-        try:
-            for step in steps:
-                node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
-        except (LookupError, TypeError, ValueError):
-            return {}
-        return node
+
+def follow(root: Schema, reference: str) -> Any:
+    """The schema that a `$ref` names. One that is not within `root` allows anything."""
+    start, *steps = unquote(reference).split("/")
+    node: Any = root if start == "#" else {}
+    try:
+        for step in steps:
+            node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
+    except (LookupError, TypeError, ValueError):
+        return {}
+    return node
 
 
 def validate(arguments: dict[str, Any], schema: Schema) -> None:
@@ -91,7 +93,7 @@ def validate(arguments: dict[str, Any], schema: Schema) -> None:
     from referencing import Registry
 
     # An empty registry, so that a schema's $ref is never fetched from the network.
-    validator = validators.validator_for(schema)(_without_unsupported_patterns(schema), registry=Registry())
+    validator = validators.validator_for(schema)(without_unsupported_patterns(schema), registry=Registry())
     for problem in validator.iter_errors(arguments):
         raise ToolError(": ".join([*map(str, problem.path), problem.message[:300]]))
 
@@ -177,13 +179,13 @@ def _compiles(pattern: str) -> bool:
     return True
 
 
-def _without_unsupported_patterns(node: Any) -> Any:
+def without_unsupported_patterns(node: Any) -> Any:
     """A schema without the rules that need a pattern which Python cannot read. Those are left to the tool."""
     if isinstance(node, list):
-        return [_without_unsupported_patterns(item) for item in node]
+        return [without_unsupported_patterns(item) for item in node]
     if not isinstance(node, dict):
         return node
-    kept = {key: _without_unsupported_patterns(value) for key, value in node.items()}
+    kept = {key: without_unsupported_patterns(value) for key, value in node.items()}
     if isinstance(node.get("pattern"), str) and not _compiles(node["pattern"]):
         del kept["pattern"]
     if not all(map(_compiles, node.get("patternProperties", ()))):

@@ -7,6 +7,7 @@ from itertools import count
 import pytest
 
 from swarm import Team, events
+from swarm.models.choose import build, choose
 from swarm.support.errors import UsageError
 from tests.helpers.provider import TOKENS_IN, TOKENS_OUT, Answer, hand, refuse, tool
 from tests.helpers.rig import agent, desk_team, watch
@@ -104,3 +105,16 @@ def test_a_limit_holds_by_estimate_when_usage_is_unknown(desk):
 def test_a_cost_limit_without_prices_is_refused(opened):
     with pytest.raises(UsageError, match="input_price"):
         opened(desk_team(limits={"cost": 1}))
+
+
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [
+        ({"base_url": "https://api.deepseek.com"}, "deepseek"),
+        ({"base_url": "https://shop.openai.azure.com/openai/v1"}, "azure.ai.openai"),
+        ({"base_url": "http://127.0.0.1:8080/v1"}, "openai"),
+        ({"provider": "mistralai", "api_key_env": "OPENAI_API_KEY"}, "mistral_ai"),
+    ],
+)
+def test_a_provider_has_the_name_that_the_tracing_conventions_give_it(provider, settings, name):
+    assert [model.provider for model in build(choose({"name": "m", **settings}, ()), ())] == [name]

@@ -7,6 +7,7 @@ import os
 import socket
 import time
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 
@@ -59,6 +60,10 @@ def test_an_outage_is_given_up_on_within_a_minute_and_can_be_finished_later(desk
         (refuse(429, "Slow", retry_after=7), 7),
         (refuse(503, "Slow", retry_after=7, retry_after_ms=2500), 2.5),
         (gemini(429, "You exceeded your current quota", {"retryDelay": "12.5s"}), 12.5),
+        (refuse(429, "Slow", retry_after=60), 60),
+        (refuse(429, "Slow", retry_after=120), 120),
+        (refuse(429, "Rate limit exceeded. Please retry after 45 seconds."), 45),
+        (Answer(chunks=[{"error": {"code": "rate_limit_exceeded", "message": "Please try again in 11.5s."}}]), 11.5),
     ],
 )
 def test_the_wait_that_a_provider_asks_for_is_obeyed(chat, provider, waits, refusal, wait):
@@ -71,6 +76,18 @@ def test_a_wait_beyond_the_deadline_is_reported_and_not_taken(chat, provider, wa
     provider.script(front=[refuse(429, "Slow", retry_after=after)])
     assert "asks for a wait of" in chat.send("Hi").error
     assert not waits
+
+
+def test_waits_that_are_asked_for_end_after_two_minutes(chat, provider, waits, monkeypatch):
+    monkeypatch.setattr(retry, "time", SimpleNamespace(monotonic=lambda: sum(waits)))
+    provider.rule = lambda seen: refuse(429, "Slow", retry_after=60)
+    assert (chat.send("Hi").status, waits) == ("failed", [60, 60])
+
+
+@pytest.mark.parametrize(("settings", "status"), [({"retry_seconds": 30}, "failed"), ({"fallback": "spare"}, "done")])
+def test_a_long_wait_is_not_taken_past_a_set_deadline_or_beside_a_fallback(opened, provider, waits, settings, status):
+    provider.script(front=[refuse(429, "Slow", retry_after=60)])
+    assert (opened(desk_team(models={"test-model": settings})).send("Hi").status, waits) == (status, [])
 
 
 @pytest.mark.parametrize("after", ["soon", "-5", "nan", "Mon, 99 Jan 99999 00:00:00 GMT"])

@@ -15,10 +15,18 @@ from swarm.models.faults import Fault
 from swarm.models.langchain.errors import as_fault
 from swarm.models.langchain.known import CLIENTS, provider_of
 from swarm.models.langchain.reply import read_reply, restored
-from swarm.models.langchain.request import call_options, can_force_call, shaped, takes_cache_marks, takes_pdfs
+from swarm.models.langchain.request import (
+    call_options,
+    can_force_call,
+    shaped,
+    takes_cache_key,
+    takes_cache_marks,
+    takes_pdfs,
+)
 from swarm.models.media import FILES, KINDS, without
 from swarm.models.providers.answer_schema import RefusedSchemas, answer_schema, takes_schema, with_schema
 from swarm.models.providers.openai_address import wants_other_api
+from swarm.models.providers.tool_schema import portable
 from swarm.support.errors import UsageError
 from swarm.support.files import setting
 from swarm.support.secrets import remember_keys
@@ -29,6 +37,7 @@ RESPONSES = {"use_responses_api": True, "store": False, "include": ["reasoning.e
 _REFUSALS = {
     "tool_choice": re.compile(r"(?<![\w-])(tool[_ ]?choice|function_?calling_?config)(?![\w-])", re.IGNORECASE),
     "cache marks": re.compile(r"(?<![\w-])(cache_control|cachePoint|prompt caching)(?![\w-])", re.IGNORECASE),
+    "prompt_cache_key": re.compile(r"(?<![\w-])prompt_cache_key(?![\w-])"),
 }
 
 
@@ -51,6 +60,8 @@ class LangChainModel(Model):
             self.optional.add("tool_choice")
         if takes_cache_marks(self._provider, self.chat_model):
             self.optional.add("cache marks")
+        if takes_cache_key(self._provider, self.chat_model):
+            self.optional.add("prompt_cache_key")
         if self.briefed:
             if self.settings.get("vision"):
                 raise UsageError("The embedded model cannot see. Remove vision = true from its settings.")
@@ -89,7 +100,11 @@ class LangChainModel(Model):
 
     def _optional_parts(self, request: Request) -> list[str]:
         # A summary's request is never repeated, and writing to a cache costs more than plain input.
-        wanted = {"tool_choice": request.must_call and request.tools, "cache marks": request.agent}
+        wanted = {
+            "tool_choice": request.must_call and request.tools,
+            "cache marks": request.agent,
+            "prompt_cache_key": request.cache_key,
+        }
         return [part for part in wanted if wanted[part] and part in self.optional]
 
     def _adapt(self, fault: Fault, parts: list[str], client: Any) -> Fault | None:
@@ -128,8 +143,10 @@ class LangChainModel(Model):
         bound: Any = self.chat_model
         if request.tools:
             forced = "tool_choice" in self._optional_parts(request)
-            bound = bound.bind_tools(request.tools, tool_choice="any" if forced else None)
+            bound = bound.bind_tools(portable(request.tools), tool_choice="any" if forced else None)
         options = with_schema(self._provider, self.chat_model, request, self._call_options(request))
+        if "prompt_cache_key" in self._optional_parts(request):
+            options["prompt_cache_key"] = request.cache_key
         return bound.bind(**options) if options else bound
 
 

@@ -20,6 +20,10 @@ def takes_cache_marks(provider: str | None, chat_model: Any) -> bool:
     )
 
 
+def takes_cache_key(provider: str | None, chat_model: Any) -> bool:
+    return provider == "mistralai" and "prompt_cache_key" not in chat_model.model_kwargs
+
+
 def takes_pdfs(provider: str | None) -> bool:
     return provider not in ("bedrock", "deepseek", "groq", "mistralai", "ollama")
 

@@ -27,6 +27,7 @@ class ChatDialect(Dialect):
     optional: ClassVar[dict[str, str]] = {
         "stream_options": "stream_options|include_usage",
         "tool_choice": "tool[_ ]choice",
+        "prompt_cache_key": "prompt_cache_key",
         "response_format": "response_format|json_schema|structured outputs?",
     }
 
@@ -40,6 +41,8 @@ class ChatDialect(Dialect):
                 body["tool_choice"] = "required"
         if request.response_format:
             body["response_format"] = request.response_format
+        if request.cache_key:
+            body["prompt_cache_key"] = request.cache_key
         body = {key: value for key, value in body.items() if key not in self.dropped} | self._chosen()
         if self.renames_limit:
             body.setdefault("max_completion_tokens", body.pop("max_tokens"))

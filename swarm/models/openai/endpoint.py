@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
 from socksio import SOCKSError
@@ -16,9 +17,11 @@ from swarm.models.openai.wire import Dialect
 from swarm.models.providers.accounts import OPENAI, openai_ids
 from swarm.models.providers.answer_schema import RefusedSchemas, is_openai_model
 from swarm.models.providers.openai_address import Address, Api, is_azure, is_pro, usual_api, wants_other_api
+from swarm.models.providers.tool_schema import portable
 from swarm.support.network import connection_advice
 
 PRO_SILENCE_SECONDS = 600
+_CACHE_BY_KEY = ("api.openai.com", "api.mistral.ai")
 _TITLES: dict[Api, str] = {"chat": "chat completions", "responses": "the Responses API"}
 _PATHS: dict[Api, str] = {"chat": "/chat/completions", "responses": "/responses"}
 
@@ -46,9 +49,12 @@ class Endpoint(Model):
         self._urls: dict[Api, httpx2.URL] = {}
         self._schemas = RefusedSchemas()
         self._schema_with_tools = is_openai_model(self.name) or is_azure(self.base_url) or bool(self.key_header)
+        self._takes_cache_key = is_openai_model(self.name) or urlsplit(self.base_url).hostname in _CACHE_BY_KEY
 
     async def attempt(self, request: Request, on_text: Listener) -> ModelReply:
         api = self.api
+        cache_key = request.cache_key if self._takes_cache_key else None
+        request = replace(request, tools=portable(request.tools), cache_key=cache_key)
         request = self._schemas.sendable(request, self._schema_with_tools or not request.tools)
         dialect = self._dialects[api]
         body = dialect.body(request)

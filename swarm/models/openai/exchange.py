@@ -5,7 +5,9 @@ It does not go through the `openai` package, which is slow to import and checks 
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from codecs import BOM_UTF8
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +17,12 @@ from swarm.models.base import Listener
 from swarm.models.faults import classify
 from swarm.models.openai.wire import Assembly
 from swarm.support.network import client_options
+
+LINGER_SECONDS = 0.1
+MAX_EVENT_BYTES = 32_000_000  # The last event of the Responses API holds the whole reply, its prompt and its tools.
+# The standard fixes the encoding, and allows a byte order mark.
+_EVENT_STREAM = {"content-type": "text/event-stream; charset=utf-8-sig"}
+_FIELDS = (b":", b"data:", b"event:", b"id:", b"retry:")
 
 
 class Connections:
@@ -68,39 +76,36 @@ class Exchange:
             if not response.is_success:
                 await response.aread()
                 raise classify(response.status_code, response.text, response.headers)
-            events = _Events()
-            async for block in response.aiter_bytes():
-                for text in self._take(events.add(block)):
+            payloads = _payloads(response)
+            async for data in payloads:
+                if data != "[DONE]" and (text := self.assembly.add(data)) is not None:
+                    self.on_text(text)
                     yield text
-            for text in self._take(events.end()):
-                yield text
+                if data == "[DONE]" or self.assembly.ended:
+                    break
+            # Only a connection that was read to its end can be used again, which saves a TLS handshake.
+            with suppress(TimeoutError, httpx2.HTTPError, OSError):
+                async with asyncio.timeout(LINGER_SECONDS):
+                    async for _ in payloads:
+                        pass
 
-    def _take(self, payloads: Iterator[str]) -> Iterator[str]:
-        for data in payloads:
-            if (text := self.assembly.add(data)) is not None:
-                self.on_text(text)
-                yield text
 
-
-class _Events:
+async def _payloads(response: httpx2.Response) -> AsyncIterator[str]:
     """The data of each server-sent event, or the whole body if it is not a stream, whatever its content type says."""
+    body, streamed = bytearray(), False
 
-    def __init__(self) -> None:
-        self._rest, self._plain, self._streaming = b"", list[bytes](), False
+    async def blocks() -> AsyncIterator[bytes]:
+        async for block in response.aiter_bytes():
+            body.extend(block)
+            yield block
+        yield b"\n\n"  # Some servers leave out the empty line after their last event.
 
-    def add(self, block: bytes) -> Iterator[str]:
-        # Split as bytes: in text, U+2028 inside a reply would end a line too.
-        *lines, self._rest = (self._rest + block).replace(b"\r", b"\n").split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:"):
-                self._streaming, data = True, line[5:].strip()
-                if data and data != b"[DONE]":
-                    yield data.decode(errors="replace")
-            elif line.strip() and not line.startswith((b":", b"event:", b"id:", b"retry:")):
-                self._plain.append(line)
-
-    def end(self) -> Iterator[str]:
-        yield from self.add(b"\n")
-        text = b"\n".join(self._plain).decode(errors="replace")
-        if text and (not self._streaming or '"error"' in text):
-            yield text
+    stream = httpx2.Response(200, headers=_EVENT_STREAM, content=blocks(), request=response.request)
+    async for event in httpx2.EventSource(stream, max_event_size=MAX_EVENT_BYTES):
+        if data := event.data.strip():
+            streamed = True
+            yield data
+    # A server that fails in the middle of a stream may write its error as plain JSON.
+    plain = b"\n".join(line for line in body.removeprefix(BOM_UTF8).splitlines() if not line.startswith(_FIELDS))
+    if (text := plain.decode(errors="replace").strip()) and (not streamed or '"error"' in text):
+        yield text

@@ -26,6 +26,7 @@ class ResponsesDialect(Dialect):
     optional: ClassVar[dict[str, str]] = {
         "include": r"^include|(?<=['\"`])include|reasoning\.encrypted_content|encrypted content is not supported",
         "tool_choice": "tool[_ ]choice",
+        "prompt_cache_key": "prompt_cache_key",
         "text": r"text\.format|json_schema|structured outputs?",
     }
 
@@ -40,6 +41,8 @@ class ResponsesDialect(Dialect):
                 body["tool_choice"] = "required"
         if wanted := request.response_format:
             body["text"] = {"format": {"type": wanted["type"], **wanted.get("json_schema", {})}}
+        if request.cache_key:
+            body["prompt_cache_key"] = request.cache_key
         body = {key: value for key, value in body.items() if key not in self.dropped}
         self._add_settings(body)
         messages = request.messages
@@ -218,7 +221,7 @@ class ResponsesAssembly(Assembly):
         elif len(items) < self._begun:
             raise Fault("transient", "the reply was cut off before its end")
         reply.text = reply.text or streamed
-        self._reply = reply
+        self._reply, self.ended = reply, True
         unseen = reply.text[len(streamed) :] if reply.text.startswith(streamed) else ""
         self._size += len(unseen)
         return unseen

@@ -20,6 +20,7 @@ class Assembly(ABC):
     """Puts a reply together from the chunks of a stream, or from a whole response as one chunk."""
 
     format: ClassVar[str]
+    ended = False  # A chunk has said that it is the last. Chat completions say so with [DONE] instead.
     _size = 0
 
     def add(self, data: str) -> str | None:

@@ -74,7 +74,7 @@ def takes_schema(provider: str | None, chat_model: Any, request: Request) -> boo
             return alone and not chat_model.format
         case "deepseek" | "groq" | "mistralai":
             return alone
-    return _is_chat_openai(chat_model) and (alone or is_openai_model(chat_model.model_name))
+    return is_chat_openai(chat_model) and (alone or is_openai_model(chat_model.model_name))
 
 
 def with_schema(provider: str | None, chat_model: Any, request: Request, options: dict[str, Any]) -> dict[str, Any]:
@@ -83,7 +83,7 @@ def with_schema(provider: str | None, chat_model: Any, request: Request, options
         return options
     wanted = {"type": "json_object"} if provider == "deepseek" else request.response_format  # DeepSeek takes no schema.
     # No public attribute tells which API the client will choose.
-    if not _is_chat_openai(chat_model) or chat_model._use_responses_api({"tools": request.tools}):
+    if not is_chat_openai(chat_model) or chat_model._use_responses_api({"tools": request.tools}):
         return options | {"response_format": wanted}
     # As an argument it would go through the SDK's parser, which refuses tools that are not strict.
     body = options.get("extra_body") or chat_model.extra_body or chat_model.model_kwargs.get("extra_body", {})
@@ -94,7 +94,7 @@ def _key(request: Request) -> tuple[str, bool]:
     return to_json(request.response_format), bool(request.tools)
 
 
-def _is_chat_openai(chat_model: object) -> bool:
+def is_chat_openai(chat_model: object) -> bool:
     return any(kind.__name__ == "BaseChatOpenAI" for kind in type(chat_model).__mro__)
 
 

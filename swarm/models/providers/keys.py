@@ -45,9 +45,9 @@ PROVIDERS = (
         "gemini-",
     ),
     Provider(AZURE, "Azure OpenAI", (AZURE_KEY, AZURE_ENDPOINT), "azure:YOUR-DEPLOYMENT"),
-    Provider("deepseek", "DeepSeek", ("DEEPSEEK_API_KEY",), "deepseek:deepseek-v4-flash", "langchain-deepseek"),
+    Provider("deepseek", "DeepSeek", ("DEEPSEEK_API_KEY",), "deepseek:deepseek-flash", "langchain-deepseek"),
     Provider("groq", "Groq", ("GROQ_API_KEY",), "groq:openai/gpt-oss-120b", "langchain-groq"),
-    Provider("mistralai", "Mistral", ("MISTRAL_API_KEY",), "mistralai:mistral-large-latest", "langchain-mistralai"),
+    Provider("mistralai", "Mistral", ("MISTRAL_API_KEY",), "mistralai:mistral-large-4", "langchain-mistralai"),
 )
 
 

@@ -71,7 +71,7 @@ class Completions(Service):
 
 
 class DeepSeek(Completions):
-    model, path, reasoning = "deepseek:deepseek-v4-flash", "/chat/completions", "reasoning_content"
+    model, path, reasoning = "deepseek:deepseek-flash", "/chat/completions", "reasoning_content"
     fields = Completions.fields | {"reasoning_content"}
 
     @property
@@ -104,7 +104,7 @@ class Groq(Completions):
 
 
 class Mistral(Completions):
-    model, path = "mistralai:mistral-large-latest", "/chat/completions"
+    model, path = "mistralai:mistral-large-4", "/chat/completions"
 
     @property
     def environment(self):

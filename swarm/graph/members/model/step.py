@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from hashlib import sha256
 
 from swarm.graph.calls.allowed import refusals, spent_budget, stop
 from swarm.graph.checks.claims import checked_for_claims
@@ -177,6 +178,8 @@ class ModelStep(Step):
             briefing=lambda: briefing(member, branch, allowed, state, notes, facts, "\n\n".join(own)),
             unstreamed=self._held_back,
             load=self.journal.blob if state.has_parts else None,
+            # A digest, because a thread's id may name its user, or be longer than providers allow.
+            cache_key=sha256(thread.encode()).hexdigest()[:32] if (thread := self.journal.thread_id) else None,
         )
 
     def _validate(self, reply: ModelReply) -> str | None:
@@ -199,4 +202,6 @@ class ModelStep(Step):
 
     def _words(self, reply: ModelReply) -> str:
         text = reply.text.removeprefix(self._label)
+        if self.member.output and not reply.calls:
+            text = self.member.output.unwrapped(text)
         return text if text.strip() else ""
