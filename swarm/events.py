@@ -138,6 +138,7 @@ class Turn(_Saved):
     `cached_tokens` are the part of `input_tokens` that came from a prompt cache. `output_tokens` include thinking.
     Each of `pending` has the `id`, `agent`, `tool` and `arguments` of a call that waits for a decision, or
     that waits for the answer to its `question`. It may have a `description`, and `"approver": "operator"`.
+    With `"run_by": "client"`, it waits for the result of a tool that the client brought.
     Each of `sources` is a passage that was shown and is cited: its `number`, `title`, `url`, `file` and `passage`.
     `output` is the validated answer of an agent that declares its type.
     """

@@ -58,7 +58,18 @@ class Question(PausedCall):
         return super().as_dict() | {"question": self.question}
 
 
-class Pauses(tuple[Approval | Question, ...]):
+@dataclass(frozen=True, kw_only=True)
+class ClientCall(PausedCall):
+    """The tool is one that the client brought. The client runs it, and the turn goes on with its result."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return super().as_dict() | {"run_by": "client"}
+
+
+AnyPause = Approval | Question | ClientCall
+
+
+class Pauses(tuple[AnyPause, ...]):
     """The calls that one turn waits for, in the order in which they paused."""
 
     @classmethod
@@ -82,8 +93,13 @@ class Pauses(tuple[Approval | Question, ...]):
         return next((call for call in self if isinstance(call, Question)), None)
 
     @property
+    def for_client(self) -> "Pauses":
+        return Pauses(call for call in self if isinstance(call, ClientCall))
+
+    @property
     def for_customer(self) -> "Pauses":
-        return Pauses(call for call in self if not call.for_operator)
+        """Those that the customer is asked about."""
+        return Pauses(call for call in self if not (call.for_operator or isinstance(call, ClientCall)))
 
     @property
     def for_operator(self) -> "Pauses":
@@ -109,9 +125,11 @@ def _in_words(value: Any, nested: bool = False) -> str:
     return "yes" if value is True else "no" if value is False else "none" if value in (None, [], {}) else str(value)
 
 
-def _from_dict(call: Mapping[str, Any]) -> Approval | Question:
+def _from_dict(call: Mapping[str, Any]) -> AnyPause:
     common = {key: call[key] for key in ("id", "agent", "tool", "arguments") if key in call}
     common["for_operator"] = call.get("approver") == "operator"
+    if call.get("run_by") == "client":
+        return ClientCall(**common)
     if "question" in call:
         return Question(question=call["question"], **common)
     return Approval(description=call.get("description", ""), **common)

@@ -17,6 +17,15 @@ MAX_CUSTOMER_CHARACTERS = 20_000
 
 
 @dataclass(frozen=True)
+class FromClient:
+    """The tools that a request brings, as in `ClientTools`, and by call id the results of those that it has run."""
+
+    tools: Sequence[dict[str, Any]] = ()
+    results: Mapping[str, str] = field(default_factory=dict)
+    is_customer: bool = False
+
+
+@dataclass(frozen=True)
 class Send:
     """`history` is put before the message as if it had happened, and its last agent holds the thread.
 
@@ -42,6 +51,7 @@ class Send:
     waits: bool = False
     sure: bool = False
     decides: bool = False
+    client: FromClient | None = None
 
     @classmethod
     def of(cls, text: str, attach: Sequence[Attachable] = (), key: str | None = None, **more: Any) -> "Send":
@@ -98,6 +108,7 @@ class Finish:
     blind: bool = False
     detached: bool = False
     waits: bool = False
+    client: FromClient | None = None
 
     @classmethod
     def of(
@@ -200,6 +211,8 @@ def digest_of(request: TurnRequest) -> str:
     match request:
         case Send():
             return digest_of_message(request.text, [file.without_keys().digest for file in request.attach])
+        case Finish(client=FromClient(results=results)) if results:
+            return _digest([request.approve, request.decisions, request.answer, results])
         case Finish():
             return _digest([request.approve, request.decisions, request.answer])
         case StaffReply():

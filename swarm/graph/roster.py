@@ -78,6 +78,7 @@ class Member:
     holds        Whether a turn may start here.
     supervision  Set on a member that delegates.
     knowledge    Each source, with the guard that single routing puts on the way to it.
+    client_guard The guard on the tools that a client brings, or None if it takes none.
     learnt       Asks the team's learnt router which agent a message is for.
     """
 
@@ -106,6 +107,7 @@ class Member:
     purpose: str = ""
     output: TypedAnswer | None = None
     knowledge: list[tuple[Source, Guard]] = field(default_factory=list)
+    client_guard: Guard | None = None
     cites: bool = False  # Its numbers in brackets are citations, since it or a colleague has knowledge.
     learnt: Callable[[str], str | None] | None = None
 
@@ -117,7 +119,7 @@ class Member:
             return self.edges[call.name].guard
         if call.name in (WRITE_NOTE, SEND_NOTE):
             return self.note_guards.get((call.name, str(call.arguments.get("name"))), _OPEN)
-        return self.guards.get(call.name, _OPEN)
+        return self.guards.get(call.name, _OPEN if self.has(call.name) else self.client_guard or _OPEN)
 
     def handoff_tool(self, agent: str) -> str:
         """The name of the tool that leads to an agent, or would if there were an edge."""
@@ -158,6 +160,10 @@ class Roster:
         declared: list[Any] = [limits for member in self.members.values() for limits in member.budgets]
         keys = {"user_messages", "user_cost", "visitor_messages"}.intersection(set().union(*declared))
         return {key: min(limits[key] for limits in declared if key in limits) for key in keys}
+
+    @cached_property
+    def takes_client_tools(self) -> bool:
+        return any(member.client_guard is not None for member in self.members.values())
 
     @cached_property
     def checks_output(self) -> bool:

@@ -10,7 +10,7 @@ from swarm.graph.members.step import Step
 from swarm.graph.roster import Member, Roster
 from swarm.graph.routing.similarity import fast_path
 from swarm.graph.user_code.entering import due_roles
-from swarm.log.entries import MAIN, AssistantMessage, Notice, UserMessage
+from swarm.log.entries import MAIN, AssistantMessage, ClientTools, Notice, UserMessage
 from swarm.log.turn_state import Branch
 
 
@@ -38,7 +38,7 @@ def _can_wait(member: Member, branch: Branch) -> bool:
 
 async def _takes_first_step(roster: Roster, member: Member, branch: Branch, journal: Journal) -> bool:
     """If the turn is half done, or fast routing moves it, the scheduler knows what comes next."""
-    new = all(isinstance(entry, UserMessage | Notice) for entry in branch.entries)
+    new = all(isinstance(entry, UserMessage | Notice | ClientTools) for entry in branch.entries)
     if (
         not new
         or not roster.starter(branch.holder) == branch.holder == member.name

@@ -9,6 +9,7 @@ from langgraph.types import Command, Send
 
 from swarm.graph.calls import callers, delegation, handoff
 from swarm.graph.calls.allowed import allowed_calls, fault_in, refusals, spent_budget, stop
+from swarm.graph.calls.client import client_tools_of, pause_for_client
 from swarm.graph.checks.guardrails import checked_entries, why_barred
 from swarm.graph.journal import Journal
 from swarm.graph.members.person import staff
@@ -66,9 +67,11 @@ async def schedule(roster: Roster, given: Any, journal: Journal) -> Command[str]
     if journal.rehearsal and journal.rehearsal.route_only and plan.starts_work():
         steps = []
     elif not steps:  # Pause only when nothing else can run, so that one decision does not delay the other calls.
-        for pause in plan.pauses:
+        # A client is given its calls in place of a reply, so a request for approval waits for the next reply.
+        pauses = [pause for pause in plan.pauses if pause.needs == "result"] or plan.pauses
+        for pause in pauses:
             journal.add(*await checked_entries(roster.member(pause.agent), journal, [pause]))
-        if any(pause.call not in journal.state.turn.pauses for pause in plan.pauses):  # A guardrail refused its call.
+        if any(pause.call not in journal.state.turn.pauses for pause in pauses):  # A guardrail refused its call.
             return await schedule(roster, given, journal)
     lone_tool = len(steps) == 1 and isinstance(steps[0], RunTool)
     if journal.in_graph_state or not lone_tool:  # A lone tool starts at once, and its start saves these entries too.
@@ -228,16 +231,21 @@ class _Plan:
             access = member.tools[call.name].access if call.name in member.tools else None
             if self.writing and (access or member.guard(call).conditions or member.guard(call).approve_if):
                 continue
-            if room and await self._cleared(member, branch, call):
+            if not member.has(call.name):
+                if await self._cleared(member, branch, call):
+                    self.pauses.append(pause_for_client(member, branch, call))
+            elif room and await self._cleared(member, branch, call):
                 self.steps.append(RunTool(member, branch, call))
                 self.writing |= access == "write"
                 room -= 1
 
     async def _cleared(self, member: Member, branch: Branch, call: Call) -> bool:
         """Whether a call may run now. If not, it has been refused, or it waits for an answer."""
+        if call.id in branch.pauses and branch.pauses[call.id].needs == "result":  # The client may be running it.
+            return False
         guard = member.guard(call)
         undecided = call.id not in branch.approved and call.id not in branch.pauses and call.id not in branch.answers
-        if not member.has(call.name):
+        if not (member.has(call.name) or call.name in client_tools_of(member, branch)):
             self.journal.add(
                 branch.result(call, "refused", "Not run. The team has changed, and no longer allows this.")
             )

@@ -20,16 +20,24 @@ _UNANSWERED = "Not finished: the user did not answer its question, and moved on.
 _UNKNOWN = (
     "The turn was interrupted while this ran: outcome unknown. It may have taken effect; do not repeat it unasked."
 )
+_NO_RESULT = "The client sent no result: outcome unknown. It may have taken effect; do not repeat it unasked."
 
 TAKEN_OVER = "Not run: a member of staff took the conversation over."
 
 
 def answer(pause: Pause, given: Any, operator: str = "") -> Entry:
-    """`given` is a Verdict for an approval, and any JSON data for a question. An operator's reason is private."""
+    """`given` is a Verdict for an approval, any JSON data for a question, and text or False for a client's call.
+
+    An operator's reason is private.
+    """
     about: dict[str, Any] = {"agent": pause.agent, "branch": pause.branch, "call": pause.call, "tool": pause.tool}
     about["by"] = operator
     if pause.needs == "input":
         return Answer(value=given, **about)
+    if pause.needs == "result":
+        if given is False:
+            return ToolResult(text=_NO_RESULT, outcome="unknown", **about)
+        return ToolResult(text=given, by_client=True, **about)
     if isinstance(given, Mapping):
         return Answer(arguments=None if given == pause.arguments else dict(given), **about)
     if given is True:
@@ -79,6 +87,8 @@ def abandon(turn: TurnState, branch: Branch, because: str = "") -> list[Entry]:
         if worker := turn.branches.get(call.id):
             said = worker.ending.text if worker.ending else "The turn ended before this task was finished."
             entries.append(branch.result(call, "error", f"{said}\n{work_done(worker)}".strip()))
+        elif call.id in branch.pauses and branch.pauses[call.id].needs == "result":
+            entries.append(answer(branch.pauses[call.id], False))
         elif call.id in branch.answers or (call.id in branch.pauses and branch.pauses[call.id].needs == "input"):
             entries.append(branch.result(call, "error", because or _UNANSWERED))
         else:

@@ -17,6 +17,7 @@ from swarm.log.entries import (
     AppEvent,
     AssistantMessage,
     Changed,
+    ClientTools,
     End,
     Entry,
     HeldMessage,
@@ -125,7 +126,7 @@ class ThreadState:
             self.holder = holder_of(entry) or self.holder
         match entry:
             case UserMessage():
-                self._drop_passages()
+                self._drop_what_lasts_a_turn()
                 self.turns += [TurnLog(barred=self.turns[-1].barred)] if self.entries else []
                 self._turn = None
             case SetValues():
@@ -254,11 +255,11 @@ class ThreadState:
         for branch in self._turn.branches.values() if self._turn else ():  # Running steps hold these branches.
             branch.entries = [entry for entry in self.entries if entry.branch == branch.id]
 
-    def _drop_passages(self) -> None:
-        """No later turn is shown a turn's passages, so the state need not hold them."""
+    def _drop_what_lasts_a_turn(self) -> None:
+        """No later turn is shown a turn's passages or its client's tools, so the state need not hold them."""
         turn = self.turns[-1]
-        if gone := [entry for entry in turn.entries if isinstance(entry, Passages)]:
-            turn.entries = [entry for entry in turn.entries if not isinstance(entry, Passages)]
+        if gone := [entry for entry in turn.entries if isinstance(entry, Passages | ClientTools)]:
+            turn.entries = [entry for entry in turn.entries if not isinstance(entry, Passages | ClientTools)]
             turn.tokens -= sum(map(tokens_of, gone))
 
     def _withdraw_request(self) -> None:
@@ -285,7 +286,7 @@ def _digest(value: Any) -> str:
 
 def tokens_of(entry: Entry) -> int:
     """Never less than the entry takes in a view, or views would drop turns that no summary has."""
-    if isinstance(entry, Summary | Started | Pause):
+    if isinstance(entry, Summary | Started | Pause | ClientTools):
         return 0
     if isinstance(entry, Passages):  # Those for a request come before the turn, and are counted there.
         return 0 if entry.request else 64 + estimate_tokens(to_json(entry.passages))

@@ -11,6 +11,7 @@ from swarm.log.entries import (
     AppEvent,
     AssistantMessage,
     Changed,
+    ClientTools,
     Entry,
     Failure,
     HandOn,
@@ -54,10 +55,13 @@ class Branch:
     wait       Set while a person has it.
     unread     A message or an event has come that no agent or person has answered.
     ending     The answer or failure that ended it, unless a queued handoff follows.
+
+    `client_tools` is the turn's own dictionary, which all its branches share.
     """
 
     id: str
     holder: str
+    client_tools: dict[str, dict[str, Any]] = field(default_factory=dict)
     entries: list[Entry] = field(default_factory=list)
     reply: AssistantMessage | None = None
     open: dict[str, Call] = field(default_factory=dict)
@@ -195,6 +199,7 @@ class Branch:
 class TurnState:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.branches: dict[str, Branch] = {}
+        self.client_tools: dict[str, dict[str, Any]] = {}
         self.usage = Usage()
         self.joined = False  # an operator is talking with the user while calls wait
         self.unanswered_since: float | None = None  # how long staff have been waited for
@@ -240,7 +245,10 @@ class TurnState:
         if isinstance(entry, Wait):
             self.usage = Usage()  # what follows a person is a new request, with budgets of its own
         if isinstance(entry, UserMessage | Task):
-            self.branches[entry.branch] = Branch(entry.branch, entry.holder or "")
+            self.branches[entry.branch] = Branch(entry.branch, entry.holder or "", self.client_tools)
+        if isinstance(entry, ClientTools):
+            self.client_tools.clear()
+            self.client_tools.update({tool["name"]: tool for tool in entry.tools})
         if isinstance(entry, Task) and (parent := self.branches.get(entry.parent)):
             parent.handoffs += parent.first_since_reply("round")
         if entry.usage:

@@ -29,7 +29,7 @@ from swarm.runtime.arrivals import (
     waiting_mail,
     within_turn,
 )
-from swarm.runtime.finishing import decide_in_words, finish
+from swarm.runtime.finishing import decide_in_words, finish, save_results
 from swarm.runtime.mailbox import recovery
 from swarm.runtime.mailbox.posting import entries_of
 from swarm.runtime.open_pauses import (
@@ -93,6 +93,7 @@ async def _serve_request(run: Run, request: Send, waiting: list[Mail], counted: 
         run.promise_to_finish(retries=not request.waits)
     for key in filter(None, (one.key for one in (*request.earlier, request))):
         run.writer.take(Mail(run.journal.thread_id, "message", indexed_key(key)))  # A retry may be posted meanwhile.
+    await save_results(run)
     question = open_question(run)
     if request.decides and (approvals := own_approvals(run)) and not question:
         if not request.sure and may_be_a_repeat(run, request.text):
@@ -184,7 +185,8 @@ async def _hold(run: Run, waiting: list[Mail], request: Send | None, denies: boo
     arrived += await messages_of(run, request, turn.main.holder)
     run.journal.add(*within_turn(run, arrived, time.time()))
     run.journal.add(*not_approved(run, waiting, request) if denies else ())
-    own = [pause for pause in turn.pauses.values() if pause.on_message == "deny" and denies and not turn.joined]
+    ended = ("deny", "give_up") if denies and not turn.joined else ()
+    own = [pause for pause in turn.pauses.values() if pause.on_message in ended]
     run.journal.add(*closing.unknown_outcomes(turn), *(closing.answer(pause, False) for pause in own))
     return await run.run_graph()
 

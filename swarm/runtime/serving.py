@@ -80,6 +80,7 @@ async def _serve(run: Run, request: Request) -> Any:
             return await _stop_retrying(run, request.operator)
         case requests.GiveUp():
             return await _give_up(run, request.turn)
+    run.client = None if isinstance(request, StaffReply) else request.client
     if earlier := run.writer.earlier:
         return await _repeat(run, request, earlier.entry, await run.writer.turn_of(earlier))
     if isinstance(request, Send):
@@ -94,6 +95,8 @@ async def _serve(run: Run, request: Request) -> Any:
 async def _repeat(run: Run, request: TurnRequest, first: Entry, turn: list[Entry] | None) -> events.Turn:
     """A request whose key has been seen does nothing new. Its turn is carried on, or its result is given again."""
     if isinstance(first, StaffNote | AppEvent) or digest_of_entry(first) not in ("", digest_of(request)):
+        if isinstance(request, Finish) and request.client and request.client.results:
+            raise Conflict("Those calls already have other results, and a result cannot be changed.")
         raise UsageError("That idempotency key has been used with another message or decision.")
     if turn is None:
         raise Conflict("The turn that had this idempotency key has been undone. Send it with a new key.")

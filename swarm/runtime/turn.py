@@ -11,6 +11,7 @@ from swarm.graph.calls.callers import Callers, called_by, current
 from swarm.graph.checks.guardrails import checked_error
 from swarm.graph.journal import Rehearsal, isolated
 from swarm.graph.members.person import staff
+from swarm.graph.requests import FromClient
 from swarm.graph.roster import Roster
 from swarm.log import closing
 from swarm.log.entries import End, Entry, Notice, SetValues
@@ -18,6 +19,7 @@ from swarm.log.views.reading import finished_as, outcome_of, typed_answer
 from swarm.models.retry import Rejected, Unusable
 from swarm.pauses import Pauses
 from swarm.runtime import limits
+from swarm.runtime.client_tools import tool_entries
 from swarm.runtime.engine import Compiled, Engine, Running
 from swarm.runtime.mailbox import recovery
 from swarm.runtime.mailbox.jobs import TurnMailbox
@@ -55,6 +57,7 @@ class Run:
     obstacle: ModelError | None = None
     unserved_since: float | None = None
     unattended: bool = False
+    client: FromClient | None = None
     journal: StoredJournal = field(init=False)
 
     @property
@@ -120,6 +123,8 @@ class Run:
         journal, saver, end, lasting = self.journal, TurnSaver(self.writer), End(status="failed"), False
         graph = self.compiled.graph.copy({"checkpointer": saver})
         config = {"configurable": {"thread_id": journal.thread_id}, "recursion_limit": STEPS}
+        if self.client:
+            journal.add(*await tool_entries(self.roster, journal, self.client))
         try:
             await self._begin()
             # Every step is in the transcript before it counts, so the checkpoint is needed only at the end.

@@ -33,9 +33,11 @@ _STATUSES: list[tuple[type[Exception], int, str, dict[str, str]]] = [
 
 
 class HttpError(Exception):
-    def __init__(self, status: int, code: str, message: str, headers: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, status: int, code: str, message: str, headers: dict[str, str] | None = None, param: str | None = None
+    ) -> None:
         super().__init__(APOLOGY if status >= 500 and to_customer.get() else message)
-        self.status, self.code, self.headers = status, code, headers
+        self.status, self.code, self.headers, self.param = status, code, headers, param
 
     @classmethod
     def of(cls, error: Exception) -> "HttpError":
@@ -60,7 +62,7 @@ class HttpError(Exception):
     def body(self) -> dict[str, Any]:
         kinds = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
         kind = kinds.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")
-        return {"error": {"message": str(self), "type": kind, "param": None, "code": self.code}}
+        return {"error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}}
 
     def response(self) -> Response:
         return json_response(self.body(), self.status, self.headers)

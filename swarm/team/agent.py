@@ -46,6 +46,7 @@ class Agent:
     guardrails   Checks on the user's messages ("input") and on its own words ("output").
     around_model, around_tool  Hooks f(request, thread, proceed) around each of its model calls and tool calls.
     output       The type of its answer.
+    client_tools It is also offered the tools that a request brings, which the client runs.
     memory       It can `remember` and `forget` facts about the thread's user, and is shown those that matter.
     knowledge    A folder of documents, or a retriever f(query, thread). It is shown the passages that matter.
     """
@@ -86,6 +87,7 @@ class Agent:
     background: Sequence[str] = ()
     show: Sequence[str] = ()
     knowledge: Any = None
+    client_tools: bool = False
 
     def __post_init__(self) -> None:
         if not is_agent_name(self.name):

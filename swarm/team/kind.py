@@ -26,6 +26,7 @@ MODEL_KEYS = (
     "sends",
     "memory",
     "knowledge",
+    "client_tools",
 )
 HOOK_KEYS = ("around_model", "around_tool")
 

@@ -16,7 +16,8 @@ def finish_turn(
     """Without `ids`, the verdict is for the calls that wait for an operator, or else for the customer's."""
     session.shows_operators_calls = True
     # Use a second Chat: reading the session's own would count the calls as shown, and a bare yes would approve them.
-    waiting = {call.id: call for call in session.runtime.chat(session.chat.thread_id).pauses}
+    pauses = session.runtime.chat(session.chat.thread_id).pauses
+    waiting = {call.id: call for call in pauses if isinstance(call, Approval | Question)}
     if unknown := [name for name in ids if name not in waiting]:
         raise UsageError(f'Nothing was decided: the call "{unknown[0]:.80}" does not wait.{_choices(session, waiting)}')
     chosen = [waiting[name] for name in ids or waiting]
@@ -44,7 +45,7 @@ def finish_turn(
     try:
         return session.converse(stream)
     except AmbiguousYes as error:
-        now = {call.id: call for call in session.chat.pauses if call.id in error.calls}
+        now = {c.id: c for c in session.chat.pauses if c.id in error.calls and isinstance(c, Approval | Question)}
         raise UsageError(f"{error.cause}{_choices(session, now)}") from None
 
 

@@ -237,6 +237,8 @@ class Session:
                 whose = "an operator's " * call.for_operator
                 self.output.note(f"{call.agent} waits for {whose}approval of {call_in_words(call)}", "yellow")
                 self.output.note(f"Decide with `{self.command('finish', '--approve', '--call', call.id)}`, or --deny.")
+        for run in turn.pauses.for_client:
+            self.output.note(f"{run.agent} waits for a client to run {run.tool}. The next message gives that up.")
         if question := turn.pauses.question:
             command = self.command("finish", "--answer", "TEXT", "--call", question.id)
             self.output.note(f"The next message answers, and so does `{command}`.")

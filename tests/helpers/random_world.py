@@ -34,6 +34,7 @@ class World:
     checked: bool = False
     truthful: bool = False  # the team has no_false_claims, and the model sometimes lies
     knowledge: Path | None = None
+    has_client: bool = False  # some agents take the tools that a request brings
     has_mail: bool = False  # tools set timers, and some run in the background
 
     def tool(self, name):
@@ -129,6 +130,8 @@ def random_team(dice, world, routing, prefix="", letter="a"):
         }
         if world.knowledge and not keys["route_only"]:
             keys["knowledge"] = dice.choice([None, world.knowledge, flaky_pages])
+        if world.has_client:
+            keys["client_tools"] = dice.random() < 0.7
         if world.has_mail:
             keys["background"] = dice.sample([f"free_{name}", f"gated_{name}"], dice.randint(0, 2))
         if dice.random() < 0.2:

@@ -1,4 +1,5 @@
-"""Random teams, replies, failures, files, facts, knowledge, people, peers, cancels, undos and forks break no promise.
+"""Random teams, replies, failures, files, facts, knowledge, people, peers, clients' tools, cancels, undos and forks
+break no promise.
 
 RANDOM_TURNS sets the number of examples for each routing.
 """
@@ -18,10 +19,12 @@ from hypothesis import strategies as st
 
 from swarm import Runtime, events
 from swarm.graph.members.person.staff import ways_on
+from swarm.graph.requests import Finish, FromClient, Send
 from swarm.log.citations import cited_in, shown_in
 from swarm.log.entries import AssistantMessage
 from swarm.log.state import ThreadState
 from swarm.log.views.reading import by_turn
+from swarm.runtime.open_thread import stream_of
 from swarm.runtime.stored_journal import StoredJournal
 from swarm.support.errors import UsageError
 from tests.helpers.a2a_peer import Peer, asks, says
@@ -31,6 +34,7 @@ from tests.helpers.rig import watch
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 )
+CLIENT_TOOLS = [{"name": name, "description": "", "parameters": {"type": "object"}} for name in ("page", "scroll")]
 
 
 @dataclass
@@ -47,6 +51,7 @@ class User:
     asked: dict = field(default_factory=dict)
     unfinished: bool = False
     withdrawn: list = field(default_factory=list)
+    results: dict = field(default_factory=dict)
 
     def act(self, finish, patience):
         # Each request sends the same values again, and tools change them.
@@ -59,15 +64,20 @@ class User:
         elif finish and self.unfinished:
             self.repeat_a_yes()
             decisions = {call["id"]: self.decide(call) for call in self.chat.pending}
-            stream = self.chat.stream_finish(decisions=decisions, operator="kim")
+            results = {call: decisions.pop(call) for call in self.chat.pauses.for_client.ids}
+            stream = stream_of(self.chat, Finish(decisions=decisions, operator="kim", client=self.client(results)))
         else:
+            is_asked = self.chat.pauses.question is not None
             text = f"Message {len(self.sent)} " + "word " * self.dice.choice([0, 0, 600])
-            text += "secret" * (self.status != "needs_input" and not self.chaos.calm and self.dice.random() < 0.15)
-            text += "picky" * (self.status != "needs_input" and not self.chaos.calm and self.dice.random() < 0.15)
-            self.sent += [] if self.status == "needs_input" else [text]
+            text += "secret" * (not is_asked and not self.chaos.calm and self.dice.random() < 0.15)
+            text += "picky" * (not is_asked and not self.chaos.calm and self.dice.random() < 0.15)
+            self.sent += [] if is_asked else [text]
             name = f"file-{len(self.files)}"
             self.files[name] = self.dice.choice([None, None, PNG, f"The text of {name}.".encode()])
-            stream = self.chat.stream(text, attach=[(name, self.files[name])] if self.files[name] else [])
+            results = {call["id"]: self.decide(call) for call in self.chat.pending if "run_by" in call}
+            client = self.client(results if self.dice.random() < 0.5 else {})
+            attach = [(name, self.files[name])] if self.files[name] else []
+            stream = stream_of(self.chat, Send.of(text, attach, client=client))
         # The first event may be a notice from before the message is saved.
         left = count(patience, -1)
         seen = watch(stream, lambda one: not isinstance(one, events.Notice) and not next(left) and self.chat.cancel())
@@ -80,9 +90,13 @@ class User:
         assert saved == [one for one in self.chat.events(min(positions, default=1) - 1) if one.seq in positions]
         return turn
 
+    def client(self, results):
+        """Its tools change from one request to the next."""
+        return FromClient(CLIENT_TOOLS[: self.dice.choice([0, 1, 2, 2])], results) if self.world.has_client else None
+
     def repeat_a_yes(self):
         """A yes from someone who saw only an earlier request approves nothing."""
-        waiting = {call["id"] for call in self.chat.pending if "question" not in call}
+        waiting = {call["id"] for call in self.chat.pending if not call.keys() & {"question", "run_by"}}
         if waiting and self.asked.setdefault(self.chat.thread_id, waiting).isdisjoint(waiting):
             with pytest.raises(UsageError, match="must name its call"):
                 self.runtime.chat(self.chat.thread_id).finish(approve=True, operator="kim")
@@ -117,6 +131,8 @@ class User:
         self.unfinished = self.status not in (None, "done", "limited", "blocked", "abandoned")
 
     def decide(self, call):
+        if "run_by" in call:
+            return self.results.setdefault(call["id"], f"Shown {len(self.results)}.")
         if "question" in call:
             return "Yes."
         edited = {"n": next(self.chaos.numbers)} if "n" in call["arguments"] else {"task": "Edited"}
@@ -148,6 +164,8 @@ def check_transcript(world, user):
     calls = {call["id"]: call for message in history for call in message.get("tool_calls", ())}
     answers = [message for message in history if message["role"] == "tool"]
     assert sorted(calls) == sorted(message["tool_call_id"] for message in answers)
+    for message in (message for message in answers if message["tool"] in ("page", "scroll")):
+        assert message["outcome"] != "ok" or message["content"] == user.results[message["tool_call_id"]]
     work = Counter(
         m["outcome"]
         for m in answers
@@ -234,6 +252,7 @@ def live_equals_replayed(monkeypatch):
 def test_no_run_of_luck_breaks_a_promise(provider, peer, routing, live_equals_replayed, seed, acts):
     dice, world = random.Random(seed), World(peer.url, knowledge=Path("help") if seed % 2 else None)
     world.truthful = seed % 3 == 1
+    world.has_client = seed % 5 < 3
     Path("help").mkdir(exist_ok=True)
     Path("help/messages.md").write_text(f"# Message\n\nA message is a word. This is page {seed}.")
     peer.script.clear()
@@ -270,5 +289,7 @@ def test_no_run_of_luck_breaks_a_promise(provider, peer, routing, live_equals_re
         check_files_and_facts(user)
         check_sources(user)
     for seen in user.heard:  # for --hypothesis-show-statistics
+        if getattr(seen, "tool", "") in ("page", "scroll"):
+            event(f"a client's call: {seen.outcome}")
         event(getattr(seen, "status", None) or getattr(seen, "outcome", None) or type(seen).__name__)
     provider.requests.clear()

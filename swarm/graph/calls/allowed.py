@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from swarm.graph.calls.callers import RETURN, offers_to, return_tool
+from swarm.graph.calls.client import client_tools_of
 from swarm.graph.roster import Member
 from swarm.log.entries import Stop, ToolResult
 from swarm.log.turn_state import REPEATS, Branch
@@ -48,7 +49,7 @@ def allowed_calls(member: Member, branch: Branch, asking_model: bool = True) -> 
     # A route-only agent may answer after a guard's refusal or a worker's report, since nobody else can pass it on.
     heard = member.supervision and any(isinstance(entry, ToolResult) and entry.worker for entry in branch.entries)
     must_route = member.agent.route_only and bool(edges) and not branch.guard_refused and not heard
-    return AllowedCalls(edges | tools, must_route=must_route)
+    return AllowedCalls(edges | tools | client_tools_of(member, branch), must_route=must_route)
 
 
 def refusals(member: Member, branch: Branch, allowed: AllowedCalls, calls: list[Call]) -> list[ToolResult]:

@@ -17,9 +17,11 @@ from swarm.log.entries import Answer, End, Entry, Notice, Pause, Spent, ToolResu
 from swarm.log.state import ThreadState, changes
 from swarm.support.calls import Call
 from swarm.support.errors import AlreadyDecided, AmbiguousYes, Conflict, Forbidden, UsageError
-from swarm.support.text import to_json
+from swarm.support.secrets import redact
+from swarm.support.text import clip, to_json
 from swarm.team.resolved import require
 
+_RESULT_BLOCKED = "The client ran it, but a guardrail blocked its result."
 _MARK = re.compile(r"\[[^\[\]\"]+\]")
 
 
@@ -121,7 +123,7 @@ def unmasked(state: ThreadState, pause: Pause, verdict: Any) -> Any:
         return edited
 
     real = state.turn.branches[pause.branch].open[pause.call].arguments
-    if not isinstance(verdict, Mapping) or pause.needs == "input" or pause.arguments == real:
+    if not isinstance(verdict, Mapping) or pause.needs != "approval" or pause.arguments == real:
         return verdict
     return True if verdict == pause.arguments else restored(verdict, pause.arguments, real)
 
@@ -129,6 +131,10 @@ def unmasked(state: ThreadState, pause: Pause, verdict: Any) -> Any:
 def _checked(roster: Roster, pause: Pause, verdict: Any) -> Any:
     if pause.needs == "input":
         return changes({}, {"answer": verdict}).get("answer")
+    if pause.needs == "result":
+        if not (isinstance(verdict, str) or verdict is False):
+            raise UsageError(f"The client runs {pause.tool}. Give its result as text, or false if there is none.")
+        return verdict and clip(redact(verdict), roster.member(pause.agent).limits["result_characters"])
     if isinstance(verdict, Mapping):
         verdict = changes({}, verdict) | {name: None for name in verdict if verdict[name] is None}
         if problem := fault_in(roster.member(pause.agent), Call(pause.tool, verdict)):
@@ -141,10 +147,11 @@ def _checked(roster: Roster, pause: Pause, verdict: Any) -> Any:
 async def past_guardrails(
     roster: Roster, journal: Journal, answers: list[Entry], files: Sequence[Attachment] = ()
 ) -> tuple[list[Entry], bool]:
-    """An answer and a reason for saying no are the user's words too. Also says whether any was rewritten."""
+    """An answer, a reason for a no and a client's result are checked as messages. Also says if any was rewritten."""
     kept, rewritten = list[Entry](), False
     for entry in answers:
-        said = entry.value if isinstance(entry, Answer) else closing.reason_in(entry)
+        by_client = isinstance(entry, ToolResult) and entry.by_client
+        said = entry.value if isinstance(entry, Answer) else entry.text if by_client else closing.reason_in(entry)
         if not (said and roster.input_guardrails) and not files:
             kept.append(entry)
             continue
@@ -155,13 +162,18 @@ async def past_guardrails(
         if checked.blocked_by:  # the question goes on waiting, and a no stays a no
             refusal = checked.barred[roster.member(entry.agent).name]
             kept.append(Notice(text=refusal, withheld=checked.withheld, blocked_by=checked.blocked_by))
-        if not isinstance(entry, Answer):
+        if by_client and checked.blocked_by:
+            kept.append(replace(cast(ToolResult, entry), text=_RESULT_BLOCKED, outcome="error"))
+        elif by_client:
+            kept.append(replace(cast(ToolResult, entry), text=checked.text, barred=list(checked.barred)))
+        elif not isinstance(entry, Answer):
             reason, barred = ("", []) if checked.blocked_by else (checked.text, list(checked.barred))
             kept.append(replace(cast(ToolResult, entry), text=closing.said_no(reason), barred=barred))
         elif not checked.blocked_by:
             value = _like(said, checked.text) if checked.rewritten else said
             kept.append(replace(entry, value=value, parts=checked.parts, barred=list(checked.barred)))
-    return kept, rewritten
+    # A client's result starts an exchange, and a notice about it belongs to that one.
+    return sorted(kept, key=lambda entry: not getattr(entry, "by_client", False)), rewritten
 
 
 def _like(said: Any, rewritten: str) -> Any:

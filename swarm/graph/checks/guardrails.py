@@ -25,7 +25,7 @@ from swarm.log.entries import (
 from swarm.support.calls import Call
 from swarm.team.hooks import unique
 
-_CANNOT_BE_SHOWN = "Not run. It needs the user's approval, and a guardrail does not let the user see it."
+_CANNOT_BE_SHOWN = "Not run. The call must first be shown to the user, and a guardrail does not let the user see it."
 
 
 async def checked_message(
@@ -102,7 +102,7 @@ async def _past_guardrails(member: Member, journal: Journal, entries: Sequence[E
         return list(entries)
     kept: list[Entry] = []
     for entry in entries:
-        if isinstance(entry, Pause) and entry.needs == "approval":
+        if isinstance(entry, Pause) and entry.needs != "input":
             kept += await _checked_approval(member, journal, entry) if entry.answerer == "user" else [entry]
             continue
         kept.append(entry)

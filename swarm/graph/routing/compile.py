@@ -139,6 +139,7 @@ class _Compiler:
             models=self._models(agent.model, teams) if resolved.kind.uses_model and self.with_models else [],
             tools=tools_of(resolved),
             guards=single.tool_guards(resolved),
+            client_guard=Guard() if agent.client_tools else None,
             roles=[Role(prefix + agent.name, resolved.code.prompt, resolved.code.on_enter)],
             server_instructions=list(resolved.server_instructions),
             hooks=outer | resolved.hooks,

@@ -121,6 +121,8 @@ def _give_tools(member: Member, agents: list[Part]) -> None:
     # A tool or a note needs no guard if an unguarded agent has it too.
     for name, ways in ways_in.items():
         member.guards[name] = reduce(or_, ways if all(ways) else [], member.guards[name])
+    if ways := [part.way_in for part in agents if part.resolved.agent.client_tools]:
+        member.client_guard = reduce(or_, ways) if all(ways) else Guard()
     member.note_guards = {key: reduce(or_, ways) for key, ways in ways_to_notes.items() if all(ways)}
 
 

@@ -26,6 +26,7 @@ from swarm.log.entries.staff import AgentNote, HandOn, Joined, Label, PersonMess
 from swarm.log.entries.work import (
     Answer,
     Changed,
+    ClientTools,
     Failure,
     Passages,
     Pause,
@@ -42,7 +43,7 @@ KINDS: tuple[type[Entry], ...] = (
     Entry,
     *(UserMessage, HeldMessage, AssistantMessage, Partial, SentBack, AppEvent, Apology, Stop, Notice),
     *(Started, ToolResult, ShownResult, Pause, Answer, Transfer, Task, Suspended),
-    *(Changed, Passages, Failure),
+    *(Changed, ClientTools, Passages, Failure),
     *(Wait, Joined, PersonMessage, StaffNote, AgentNote, HandOn, Label),
     *(Resumed, Spent, Summary, SetValues, End, Undo),
 )

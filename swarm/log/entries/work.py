@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from swarm.log.entries.base import MAIN, Entry, Outcome, Part, Reason
-from swarm.pauses import Approval, Question
+from swarm.pauses import AnyPause, Approval, ClientCall, Question
 
 
 @dataclass(slots=True, kw_only=True)
@@ -34,6 +34,7 @@ class ToolResult(Entry):
     overdrawn      It was a handoff beyond the turn's limit.
     barred         The agents whose guardrails blocked the user's reason for a no.
     background     The call has only begun. Its real result will be an AppEvent.
+    by_client      The client ran the tool, and sent this.
     """
 
     kind = "tool"
@@ -58,6 +59,7 @@ class ToolResult(Entry):
     guarded: bool = False
     overdrawn: bool = False
     background: bool = False
+    by_client: bool = False
     barred: list[str] = field(default_factory=list)
 
 
@@ -71,27 +73,37 @@ class ShownResult(Entry):
 
 
 @dataclass(slots=True, kw_only=True)
+class ClientTools(Entry):
+    """The tools that a client brought, for the rest of the turn. Each has a `name`, `description` and `parameters`."""
+
+    kind = "client_tools"
+    tools: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(slots=True, kw_only=True)
 class Pause(Entry):
     """A call waits, for as long as it takes. The text is its question, or a description for its approver.
 
     `answerer` says who may answer. `on_message` says what the user's next message does: it denies the call and
-    starts a new turn, it is the answer, or it is held until the call has been decided.
-    In the user's approval, `arguments` are the call's as the output guardrails left them.
+    starts a new turn, it is the answer, it is held until the call has been decided, or it gives up a client's call.
+    In the user's approval and in a client's call, `arguments` are as the output guardrails left them.
     """
 
     kind = "pause"
     call: str = ""
     tool: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
-    needs: Literal["approval", "input"] = "approval"
+    needs: Literal["approval", "input", "result"] = "approval"
     answerer: Literal["user", "operator"] = "user"
-    on_message: Literal["deny", "answer", "hold"] = "deny"
+    on_message: Literal["deny", "answer", "hold", "give_up"] = "deny"
     since: float = 0
 
     @property
-    def shown(self) -> Approval | Question:
+    def shown(self) -> AnyPause:
         common: dict[str, Any] = {"id": self.call, "agent": self.agent, "tool": self.tool, "arguments": self.arguments}
         common["for_operator"] = self.answerer == "operator"
+        if self.needs == "result":
+            return ClientCall(**common)
         if self.needs == "input":
             return Question(question=self.text, **common)
         return Approval(description=self.text, **common)

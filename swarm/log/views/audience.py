@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from swarm import events
 from swarm.log import entries as log
 from swarm.log.entries import BLOCKED_MESSAGE, MAIN, Entry
-from swarm.pauses import Approval, PausedCall, Pauses, Question
+from swarm.pauses import AnyPause, Approval, ClientCall, PausedCall, Pauses, Question
 from swarm.support.calls import Call
 
 ANY_TOOL = "*"
@@ -53,7 +53,7 @@ _ENTRIES: dict[type, dict[str, Level]] = {
     log.End: _fields("status pending wait", "error"),
     log.Undo: _fields("turn"),
     log.Started: _fields("", "call tool member"),
-    log.ToolResult: _fields("", "call tool outcome seconds worker target background", "text artifact parts"),
+    log.ToolResult: _fields("", "call tool outcome seconds worker target background by_client", "text artifact parts"),
     log.Transfer: _fields("", "holder reason", "text cause"),
     log.Task: _fields("", "holder parent", "text"),
     log.Failure: _fields("", "usage", "text"),
@@ -78,9 +78,10 @@ _EVENTS: dict[type, dict[str, Level]] = {
     events.ToolResult: _fields("", "seq id agent tool outcome seconds branch", "text artifact"),
     events.Progress: _fields("", "", "agent tool text data branch"),
 }
-# An approval's arguments have passed the output guardrails. Those of a question have not.
+# The arguments of an approval and of a client's call have passed the output guardrails. Those of a question have not.
 _PAUSES: dict[type, dict[str, Level]] = {
     Approval: _fields("id agent tool description arguments"),
+    ClientCall: _fields("id agent tool arguments"),
     Question: _fields("id agent tool question", "", "arguments"),
 }
 _FOR_OPERATOR = _fields("id for_operator")
@@ -154,7 +155,7 @@ class Audience:
         shown = (self._named_part(call, _FOR_OPERATOR if call.for_operator else _PAUSES[type(call)]) for call in calls)
         return Pauses(map(self._worded, filter(None, shown)))
 
-    def _worded(self, call: Approval | Question) -> Approval | Question:
+    def _worded(self, call: AnyPause) -> AnyPause:
         if self.level == Level.SAID and isinstance(call, Approval) and not call.for_operator:
             return replace(call, description=call.sentence)
         return call

@@ -75,7 +75,7 @@ def finished_as(turn: list[Entry], pending: Pauses, with_person: bool) -> Status
         return "needs_human"
     turn = _since_staff(turn)
     if pending:
-        return "needs_input" if pending.question else "needs_approval"
+        return "needs_input" if pending.question or pending.for_client else "needs_approval"
     if any(entry.blocked_by and entry.answers for entry in turn):
         return "blocked"
     for entry in (entry for entry in turn if entry.branch == MAIN):
@@ -86,7 +86,7 @@ def finished_as(turn: list[Entry], pending: Pauses, with_person: bool) -> Status
 
 
 def _since_staff(turn: list[Entry]) -> list[Entry]:
-    """A turn that waits for staff is several exchanges. This is the last of them."""
+    """A turn that waits for staff, or for a client's tools, is several exchanges. This is the last of them."""
     starts = (at for at in range(len(turn) - 1, 0, -1) if _starts_exchange(turn[at]))
     return turn[next(starts, 0) :]
 
@@ -94,6 +94,8 @@ def _since_staff(turn: list[Entry]) -> list[Entry]:
 def _starts_exchange(entry: Entry) -> bool:
     if isinstance(entry, HeldMessage | AppEvent):
         return bool(entry.since)
+    if isinstance(entry, ToolResult):
+        return entry.by_client
     return isinstance(entry, PersonMessage) or (isinstance(entry, Wait) and entry.unasked)
 
 

@@ -1,6 +1,6 @@
 """A turn's events as those of an AG-UI run."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -28,11 +28,12 @@ _APPROVAL = {
 
 @dataclass
 class RunWriter:
-    """`announced` has the ids of the calls that the client knows. It is told of none twice."""
+    """`announced` has the ids of the calls that the client knows. It is told of none twice, nor of its own results."""
 
     thread_id: str
     run_id: str
     announced: set[str]
+    answered: Collection[str]
     _open: str | None = None
     _streamed: str = ""
 
@@ -54,7 +55,7 @@ class RunWriter:
                 return self._say(self._open, event.agent, BROKE_OFF) + self._close()
             case events.ToolCall():
                 return self._announce(event.id, event.tool, event.arguments)
-            case events.ToolResult() if event.id in self.announced:
+            case events.ToolResult() if event.id in self.announced and event.id not in self.answered:
                 name = f"{event.id}:result"
                 return _encoded(
                     core.ToolCallResultEvent(message_id=name, tool_call_id=event.id, content=event.text, role="tool")
@@ -69,10 +70,11 @@ class RunWriter:
     def finished(self, turn: events.Turn, interrupt_ids: Mapping[str, str]) -> str:
         """A wait for staff is no interrupt, since the client cannot answer it and its user may go on writing."""
         text, calls = self._close(), turn.pauses.for_customer
-        for call in calls.approvals:
+        for call in (*calls.approvals, *turn.pauses.for_client):
             text += self._announce(call.id, call.tool or "", call.arguments or {})
         interrupts = [_interrupt(interrupt_ids.get(call.id, call.id), call) for call in calls]
-        outcome = core.RunFinishedInterruptOutcome(interrupts=interrupts) if calls else core.RunFinishedSuccessOutcome()
+        success = core.RunFinishedSuccessOutcome(pending_tool_call_ids=turn.pauses.for_client.ids or None)
+        outcome = core.RunFinishedInterruptOutcome(interrupts=interrupts) if calls else success
         return text + _encoded(
             core.RunFinishedEvent(thread_id=self.thread_id, run_id=self.run_id, result=turn.as_dict(), outcome=outcome)
         )

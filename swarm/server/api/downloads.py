@@ -37,7 +37,7 @@ async def download(service: CurrentService, caller: CurrentCaller, view: View, d
     row = await service.saved(thread, caller)
     found = await in_thread(partial(_visible, service, row, digest, view, caller))
     if not found:
-        raise HttpError(404, "attachment_not_found", f'The thread "{row.thread_id}" has no such attachment.')
+        raise HttpError(404, "attachment_not_found", f'The thread "{row.thread_id}" has no attachment "{digest:.64}".')
     name, data = found
     picture, plain_name = picture_type(data), re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
     names = f"""filename="{plain_name}"; filename*=UTF-8''{quote(name, safe="")}"""

@@ -9,6 +9,7 @@ from swarm import events
 from swarm.events import Event, Turn
 from swarm.graph.requests import Send
 from swarm.log.entries import MAIN
+from swarm.log.stored import EntryRow
 from swarm.log.views.reading import WAITING, last_end, outcome_of, turns_in
 from swarm.runtime.chat import Chat
 from swarm.runtime.open_thread import post
@@ -36,8 +37,10 @@ class CatchUp:
 
     def position_of(self, key: str | None) -> int | None:
         """Where the request with this idempotency key was saved, if it was."""
-        row = find_request(self.store.database.read, self.chat.thread_id, key) if key else None
-        return row.seq if row else None
+        return row.seq if key and (row := self.saved_with(key)) else None
+
+    def saved_with(self, key: str) -> EntryRow | None:
+        return find_request(self.store.database.read, self.chat.thread_id, key)
 
     def replayed(self, recent: Recent) -> Stream:
         """The answer to the client's last request, as it now stands. A turn that was cut short is carried on."""
@@ -69,12 +72,14 @@ class CatchUp:
                     yield event
             return
         except UnseenPause:
-            if not ((recent := await in_thread(self.read)) and recent.pending):
+            if not ((recent := await in_thread(self.read)) and recent.paused_at):
                 raise
         seen = min(request.seen or 0, recent.paused_at)
         for message in (*request.earlier, replace(request, told=recent.row.last_seq)):
             await post(self.chat, replace(message, seen=seen))
         turn = outcome_of(self.chat.thread_id, recent.turn, recent.row.last_seq)
+        if request.client and request.client.tools:
+            turn.notices.append("The message waits in the mailbox, and will be answered without the request's tools.")
         async with aclosing(with_final_message(_told(recent.missed(seen), turn))) as told:
             async for event in told:
                 yield event

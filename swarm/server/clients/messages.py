@@ -19,11 +19,21 @@ class Part(BaseModel, extra="allow"):
     refusal: str = ""
 
 
+class MadeCall(BaseModel):
+    id: str
+
+
 class ClientMessage(BaseModel):
     role: str
     content: str | list[Part] | None = None
     refusal: str | None = None
     name: str | None = None
+    tool_calls: list[MadeCall] | None = None
+    tool_call_id: str | None = None
+
+    @property
+    def call_ids(self) -> list[str]:
+        return [call.id for call in self.tool_calls or ()]
 
     @property
     def text(self) -> str:
@@ -43,6 +53,19 @@ def last_message(messages: Sequence[ClientMessage]) -> tuple[str, tuple[Attachme
     if not messages or messages[-1].role != "user":
         raise UsageError("The last of the messages must be the user's.")
     return messages[-1].text, files_in(messages[-1].blocks)
+
+
+def last_exchange(messages: Sequence[ClientMessage]) -> Sequence[ClientMessage]:
+    """The last reply, and what follows it."""
+    return messages[max((at for at, message in enumerate(messages) if message.role == "assistant"), default=0) :]
+
+
+def results_in(messages: Sequence[ClientMessage]) -> dict[str, str]:
+    """The results that follow the last reply, by call id."""
+    results = [message for message in last_exchange(messages) if message.role == "tool"]
+    if not all(message.tool_call_id for message in results):
+        raise UsageError("A tool's result needs the id of its call.")
+    return {message.tool_call_id or "": message.text for message in results}
 
 
 def history_in(messages: Sequence[ClientMessage]) -> list[dict[str, Any]]:

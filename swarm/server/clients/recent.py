@@ -71,9 +71,13 @@ class Recent:
         return last_end(self.turn).pending.for_customer if self.row.status in PAUSED else Pauses()
 
     @property
+    def client_calls(self) -> Pauses:
+        return last_end(self.turn).pending.for_client if self.row.status in PAUSED else Pauses()
+
+    @property
     def paused_at(self) -> int:
-        """The position of the latest of those calls, or 0."""
-        ids = self.pending.ids
+        """The position of the latest call that waits for the user or the client, or 0."""
+        ids = self.pending.ids + self.client_calls.ids
         return max((row.seq for row in self.rows if isinstance(row.entry, Pause) and row.entry.call in ids), default=0)
 
     @cached_property
@@ -121,7 +125,7 @@ class Recent:
         runs, run, asked = [], _Run([]), False
         for row in self.rows:
             entry = row.entry
-            asked |= from_client(entry)
+            asked |= from_client(entry) or getattr(entry, "by_client", False)
             run.by_staff |= bool(entry.by)
             run.messages += said_in([row])
             if isinstance(entry, End):

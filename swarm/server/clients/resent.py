@@ -2,11 +2,17 @@
 
 from collections.abc import Sequence
 
+from swarm.graph.checks.guardrails import checked_message
 from swarm.graph.plain_verdict import plain_verdict
 from swarm.graph.requests import Finish, Send, digest_of, digest_of_entry
-from swarm.log.entries import Answer, Entry, Resumed
+from swarm.log.entries import Answer, Entry, Resumed, UserMessage, parts_in
 from swarm.log.stored import EntryRow
+from swarm.runtime.chat import Chat
+from swarm.runtime.runtime import Runtime
 from swarm.server.clients.recent import KEY_PREFIX, from_client, key_of, said_in
+from swarm.server.clients.unsaved import UnsavedJournal
+from swarm.support.background import in_thread
+from swarm.support.text import clean
 
 
 def became(message: Send, entry: Entry) -> bool:
@@ -14,6 +20,17 @@ def became(message: Send, entry: Entry) -> bool:
     if not message.key or key_of(entry).split(":")[:2] != message.key.split(":")[:2]:
         return False
     return digest_of_entry(entry) in ("", digest_of(message), digest_of(Finish(plain_verdict(message.text))))
+
+
+async def is_edit_of(entry: Entry, message: Send, runtime: Runtime, chat: Chat) -> bool:
+    """Nothing is kept of a text that a guardrail rewrote, so the message is rewritten too, and then compared."""
+    if saved := digest_of_entry(entry):
+        return saved != digest_of(message)
+    roster = (await in_thread(runtime.compile)).roster
+    journal = await UnsavedJournal.of(runtime, roster, chat)
+    again = UserMessage(text=clean(message.text), holder=getattr(entry, "holder", None))
+    again = await checked_message(roster, journal, again, message.attach)
+    return (again.withheld or again.text, again.parts) != (entry.withheld or entry.text, parts_in([entry]))
 
 
 def new_among(

@@ -1,7 +1,8 @@
 """Reading a running turn for one client, and answering it with server-sent events."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 
 from swarm.events import Event, Turn
 from swarm.log.views.audience import Audience, Level
@@ -14,9 +15,10 @@ BROKE_OFF = "\n\n[That reply broke off. It starts again.]"
 
 
 class Reader:
-    """A failed turn is raised as an HttpError."""
+    """A failed turn is raised as an HttpError. `notices` are about the request itself, so any audience gets them."""
 
-    def __init__(self, running: RunningTurn, audience: Audience) -> None:
+    def __init__(self, running: RunningTurn, audience: Audience, notices: Sequence[str] = ()) -> None:
+        self.notices = notices
         self._running, self._audience = running, audience.at_most(Level.DETAILS)
         self._first: Event | None = None
 
@@ -31,7 +33,7 @@ class Reader:
         try:
             while True:
                 if event and (shown := self._audience.event(event)):
-                    yield shown
+                    yield replace(shown, notices=[*self.notices, *shown.notices]) if isinstance(shown, Turn) else shown
                 if isinstance(event, Turn):
                     return
                 if loop.time() >= due:  # A busy turn needs a keep-alive too, if its events are hidden from the client.

@@ -13,15 +13,17 @@ from swarm.log.views.sources import with_sources
 from swarm.server.bodies import data_line, event_stream, json_response
 from swarm.server.clients.messages import ClientMessage, paragraphs
 from swarm.server.clients.streaming import KEEP_ALIVE
+from swarm.server.clients.unused import undeclared_in
 from swarm.server.dependencies import CurrentService, current_caller
 from swarm.server.errors import HttpError
-from swarm.server.openai.conversations import Ask, ChatRequest, CurrentConversation, check_model
+from swarm.server.openai.conversations import CurrentConversation, check_model
 from swarm.server.openai.reply import ClientReply, finish_reason, url_citations, waiting_text
+from swarm.server.openai.request import Ask, ChatRequest
 from swarm.server.openai.response_format import Format
 from swarm.server.openapi import TURN_ERRORS, answers, object_with, shapes
 from swarm.server.route_class import MessageRoute
 from swarm.server.service import Service
-from swarm.support.calls import new_id
+from swarm.support.calls import Usage, new_id
 
 _CHUNK = {
     "anyOf": [object_with(id={"type": "string"}, choices={"type": "array"}), {"$ref": "#/components/schemas/Error"}]
@@ -34,7 +36,7 @@ class ChatMessage(ClientMessage):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
 
 
-class StreamOptions(BaseModel):
+class StreamOptions(BaseModel, extra="allow"):
     include_usage: bool | None = None
 
 
@@ -43,6 +45,9 @@ class CompletionRequest(ChatRequest):
     stream_options: StreamOptions | None = None
     n: Literal[1] | None = 1
     response_format: dict[str, Any] | None = None
+
+    def unused(self) -> list[str]:
+        return super().unused() + undeclared_in(self.stream_options, "stream_options.")
 
     def ask(self) -> Ask:
         return Ask.of(self, self.messages, Format.read("response_format", self.response_format))
@@ -84,19 +89,28 @@ class CompletionWriter:
         said: dict[str, Any] = {"content": None, "refusal": text}
         if not (reply and reply.refused):
             said = {"content": text} | _annotations(reply.citations if reply else url_citations(text, [turn.sources]))
-        message = {"role": "assistant", **said, "name": turn.agent}
-        choice = {"index": 0, "message": message, "finish_reason": finish_reason(turn), "logprobs": None}
-        return self._head("chat.completion") | {"choices": [choice], "usage": _usage(turn), "swarm": turn.as_dict()}
+        if calls := _tool_calls(reply):
+            said |= {"content": text or None, "tool_calls": calls}
+        message, finish = (
+            {"role": "assistant", **said, "name": turn.agent},
+            "tool_calls" if calls else finish_reason(turn),
+        )
+        choice = {"index": 0, "message": message, "finish_reason": finish, "logprobs": None}
+        usage = _usage(reply.usage if reply else Usage(input=turn.input_tokens, output=turn.output_tokens))
+        return self._head("chat.completion") | {"choices": [choice], "usage": usage, "swarm": turn.as_dict()}
 
     async def chunks(self, reply: ClientReply, with_usage: bool) -> AsyncIterator[str]:
         yield self._chunk({"role": "assistant", "content": None if reply.typed else ""})
         try:
             async for piece in reply.pieces():
                 yield self._chunk({"refusal" if reply.refused else "content": piece}) if piece else KEEP_ALIVE
+            for index, call in enumerate(_tool_calls(reply)):
+                yield self._chunk({"tool_calls": [{"index": index, **call}]})
+            finish = "tool_calls" if reply.calls else finish_reason(reply.turn)
             last = {"name": reply.turn.agent} | _annotations([] if reply.refused else reply.citations)
-            yield self._chunk(last, finish_reason(reply.turn), swarm=reply.turn.as_dict())
+            yield self._chunk(last, finish, swarm=reply.turn.as_dict())
             if with_usage:
-                yield data_line(self._head("chat.completion.chunk") | {"choices": [], "usage": _usage(reply.turn)})
+                yield data_line(self._head("chat.completion.chunk") | {"choices": [], "usage": _usage(reply.usage)})
         except HttpError as error:
             yield data_line(error.body())
         yield "data: [DONE]\n\n"
@@ -117,8 +131,12 @@ def _model(service: Service) -> dict[str, Any]:
     return {"id": service.runtime.team.name, "object": "model", "created": service.started, "owned_by": "ringswarm"}
 
 
-def _usage(turn: Turn) -> dict[str, int] | None:
-    if turn.input_tokens is None or turn.output_tokens is None:
+def _tool_calls(reply: ClientReply | None) -> list[dict[str, Any]]:
+    calls = reply.calls if reply else ()
+    return [{"id": call.pop("id"), "type": "function", "function": call} for call in calls]
+
+
+def _usage(used: Usage) -> dict[str, int] | None:
+    if used.input is None or used.output is None:
         return None
-    total = turn.input_tokens + turn.output_tokens
-    return {"prompt_tokens": turn.input_tokens, "completion_tokens": turn.output_tokens, "total_tokens": total}
+    return {"prompt_tokens": used.input, "completion_tokens": used.output, "total_tokens": used.input + used.output}

@@ -1,38 +1,35 @@
 """From a chat client's request to a turn: which thread it means, and whether it repeats, approves or says more."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
+from itertools import takewhile
 from typing import Annotated, Any
 from urllib.parse import unquote
 
 from fastapi import Depends, Header, Request
-from pydantic import BaseModel
 
-from swarm.documents.attachments import Attachment
 from swarm.events import Turn
-from swarm.graph.plain_verdict import plain_verdict
 from swarm.graph.requests import Finish, Send, check_message, digest_of, digest_of_entry
-from swarm.log.entries import Resumed, UserMessage, is_users_message
+from swarm.log.entries import Answer, Entry, Resumed, UserMessage, is_users_message, total_usage
 from swarm.runtime.chat import Chat
 from swarm.runtime.open_thread import stream_of
 from swarm.runtime.runtime import Runtime
 from swarm.server.access.caller import Caller
 from swarm.server.access.ownership import admit, audience_of, chat_for
 from swarm.server.clients.catch_up import CatchUp, Stream, with_final_message
-from swarm.server.clients.files import fingerprints
-from swarm.server.clients.history import History, digest, replies_in, secret_thread_id, thread_named_by, unanswered_in
-from swarm.server.clients.messages import ClientMessage, history_in, last_message
+from swarm.server.clients.history import replies_in, secret_thread_id, thread_named_by
 from swarm.server.clients.recent import KEY_PREFIX, Recent, key_of
-from swarm.server.clients.resent import became, new_among
+from swarm.server.clients.resent import became, is_edit_of, new_among
 from swarm.server.clients.streaming import Reader
+from swarm.server.clients.tools import NO_TAKER, brought, key_of_results, thread_of_call
+from swarm.server.clients.unused import notice_of
 from swarm.server.dependencies import CurrentCaller, CurrentService, IdempotencyKey
 from swarm.server.errors import HttpError
 from swarm.server.openai import side_tasks
 from swarm.server.openai.reply import ClientReply
-from swarm.server.openai.response_format import Format
+from swarm.server.openai.request import Ask, ChatRequest
 from swarm.server.service import Service
 from swarm.storage.rows import PAUSED, ThreadRow
 from swarm.storage.store import LAST
@@ -45,75 +42,27 @@ EARLY_FAILURE_SECONDS = 1.0
 _NO_CHAT_ID = ("local", "temporary", "channel:", "{{")
 
 
-class ChatRequest(BaseModel):
-    """Undeclared fields, such as temperature, instructions and tools, are ignored: the team file decides those."""
-
-    model: str | None = None
-    stream: bool | None = False
-    values: dict[str, Any] | None = None
-    user: str | None = None
-
-    @abstractmethod
-    def ask(self) -> "Ask":
-        """This decodes the files, so call it in a thread."""
-
-
-@dataclass(frozen=True)
-class Ask:
-    """What a request of either OpenAI protocol asks for."""
-
-    text: str
-    files: tuple[Attachment, ...]
-    history: History
-    values: dict[str, Any] | None
-    user: str | None
-    format: Format | None
-    previous: tuple[str, int] | None = None  # The thread and the position in an earlier response's id.
-    store: bool = False  # Whether a new thread is saved.
-
-    @classmethod
-    def of(cls, body: ChatRequest, messages: Sequence[ClientMessage], wanted: Format | None, **more: Any) -> "Ask":
-        text, files = last_message(messages)
-        return cls(text, files, history_in(messages[:-1]), body.values, body.user, wanted, **more)
-
-    @property
-    def verdict(self) -> bool | None:
-        return None if self.files else plain_verdict(self.text)
-
-    @cached_property
-    def last_reply(self) -> str:
-        return next(reversed(replies_in(self.history)), "")
-
-    def message(self, suffix: str = "") -> Send:
-        return self._keyed(len(self.history), self.text, self.files, suffix)
-
-    def earlier(self, suffix: str) -> list[Send]:
-        """The user's messages between the last reply and this one, with the keys that they would have by themselves."""
-        before = unanswered_in(self.history)
-        places = enumerate(before, len(self.history) - len(before))
-        return [self._keyed(at, one["content"], one.get("attach", ()), suffix) for at, one in places]
-
-    def _keyed(self, at: int, text: str, files: Sequence[Attachment], suffix: str) -> Send:
-        """A regeneration's key differs only in its suffix. A guardrail may redact a text, so only its length counts."""
-        place = digest(at, self.last_reply, self.previous, len(text), *fingerprints(files))
-        check_message(text, bool(files))
-        return Send(text, f"{KEY_PREFIX}{place}:{suffix}", attach=files)
-
-
 @dataclass
 class _Plan:
-    """`locked_at` is the thread's position when its turn got the lock."""
+    """`locked_at` is the thread's position when its turn got the lock.
+
+    `rewritten` is the saved message for which the request's was taken, though a guardrail has left no way to tell.
+    """
 
     chat: Chat
     stream: Stream
     reply: dict[str, Any] = field(default_factory=dict)
     busy: bool = False
     locked_at: int | None = None
+    rewritten: Entry | None = None
+    unused: Sequence[str] = ()
 
 
 def check_model(runtime: Runtime, name: str | None) -> None:
     if name not in (None, runtime.team.name, "swarm"):
-        raise HttpError(404, "model_not_found", f'The model here is "{runtime.team.name}", not "{name:.80}".')
+        raise HttpError(
+            404, "model_not_found", f'The model here is "{runtime.team.name}", not "{name:.80}".', param="model"
+        )
 
 
 @dataclass
@@ -133,12 +82,17 @@ class Conversation:
 
     async def start(self, body: ChatRequest) -> ClientReply:
         check_model(self.runtime, body.model)
-        ask = await in_thread(body.ask)
+        ask, roster, tools = await in_thread(body.ask), self.runtime.compile().roster, body.functions()
+        ask = replace(ask, client=brought(roster, tools, ask.results, bool(self.caller.customer)))
         plan = await in_thread(partial(self._plan, ask))
+        if plan.rewritten and await is_edit_of(plan.rewritten, ask.message(), self.runtime, plan.chat):
+            plan = await in_thread(partial(self._plan, replace(ask, edited=True)))
+        notices = notice_of([*ask.unused, *plan.unused]) + [NO_TAKER] * bool(tools and not roster.takes_client_tools)
         running = self.service.turns.start(plan.chat, plan.stream, self.request, admit=partial(self._admit, plan))
-        reader = Reader(running, audience_of(self.runtime, self.caller.role))
+        reader = Reader(running, audience_of(self.runtime, self.caller.role), notices)
         if body.stream:
             await reader.wait_for_start(EARLY_FAILURE_SECONDS + WAIT_SECONDS * plan.busy)
+        plan.reply["most_calls"] = 1 if body.parallel_tool_calls is False else None
         return ClientReply(reader, bool(body.stream), typed=ask.format is not None, **plan.reply)
 
     async def _admit(self, plan: _Plan, row: ThreadRow) -> None:
@@ -146,7 +100,8 @@ class Conversation:
         await admit(self.runtime, row)
 
     def _plan(self, ask: Ask) -> _Plan:
-        check_message(ask.text, bool(ask.files))
+        if not ask.resumes:
+            check_message(ask.text, bool(ask.files))
         thread_id = self.chat_id if self.named is None else unquote(self.named.encode("latin-1"))
         ask = replace(ask, user=self.user) if ask.user is None else ask
         if side_tasks.is_task(ask.text) and not ask.files and not self.caller.customer:
@@ -157,6 +112,8 @@ class Conversation:
             return self._saved(thread_id, Recent.read(self.store, thread_id, self.caller), ask, self.named is None)
         if recent := self._mentioned(ask):
             plan = self._saved(recent.row.thread_id, recent, ask, by_message=True)
+        elif ask.resumes:
+            raise _no_such_call(ask)
         elif self.key:
             raise UsageError("An Idempotency-Key needs an X-Thread-Id, since a request without a thread is not saved.")
         else:
@@ -168,17 +125,21 @@ class Conversation:
         if ask.format:
             raise UsageError("A title, tag or query request has no typed answer, so leave its response format out.")
         about = chat_for(self.runtime, thread_id, self.caller, ask.values, ask.user, self.store.get(thread_id or ""))
-        return _Plan(self.runtime.chat(owner=self.owner), side_tasks.answer(self.runtime, about, ask.text))
+        unused = ["earlier messages"] * bool(ask.history) + ["tools"] * bool(ask.client.tools)
+        stream = side_tasks.answer(self.runtime, about, ask.text)
+        return _Plan(self.runtime.chat(owner=self.owner), stream, unused=unused)
 
     def _mentioned(self, ask: Ask) -> Recent | None:
-        """The thread that an earlier reply names. Another token's is treated like one that does not exist."""
-        names = [ask.previous[0]] if ask.previous else filter(None, map(thread_named_by, replies_in(ask.history)))
-        for name in list(dict.fromkeys(names))[-3:]:
+        """The thread that an earlier reply or call names. Another token's is treated like one that does not exist."""
+        names = [*map(thread_named_by, replies_in(ask.history)), *map(thread_of_call, ask.calls)]
+        names = [thread_of_call(ask.calls[-1])] if ask.resumes else [ask.previous[0]] if ask.previous else names
+        for name in list(dict.fromkeys(filter(None, names)))[-3:]:
             with suppress(NotFound):
                 if recent := Recent.read(self.store, name, self.caller):
                     return recent
-        if ask.previous:
-            raise HttpError(404, "previous_response_not_found", "That response is not stored here. Send the history.")
+        if ask.previous and not ask.resumes:
+            message = f'The response or item "{ask.previous_id:.80}" was not found here. Send the history instead.'
+            raise HttpError(404, "previous_response_not_found", message, param="previous_response_id")
         return None
 
     def _fresh(self, ask: Ask) -> _Plan:
@@ -188,9 +149,9 @@ class Conversation:
         history = self.service.histories.checked(ask.history, self.owner)
         runtime = self.runtime if ask.store else self.runtime.scratch()
         chat = chat_for(runtime, secret_thread_id(), self.caller, ask.values, ask.user)
-        stream = with_final_message(chat.stream(ask.text, attach=ask.files, history=history, key=ask.message("0").key))
+        stream = with_final_message(stream_of(chat, replace(ask.message("0"), history=history, client=ask.client)))
         reply = {"by_message": True, "on_end": remember, "thread_id": chat.thread_id if ask.store else None}
-        return _Plan(chat, stream if ask.store else self._saved_if_paused(runtime, stream), reply)
+        return _Plan(chat, stream if ask.store else self._saved_if_paused(runtime, stream), reply, unused=_calls(ask))
 
     async def _saved_if_paused(self, scratch: Runtime, stream: Stream) -> Stream:
         """A turn that pauses is saved after all, because its answer may reach another replica."""
@@ -206,21 +167,27 @@ class Conversation:
         catch_up, key = CatchUp(chat, self.store, self.caller), self.key
         reply: dict[str, Any] = {"thread_id": chat.thread_id, "seq": recent.row.last_seq if recent else 0}
         reply["by_message"] = by_message or bool(self.caller.customer)
+        if ask.resumes:
+            return self._results(catch_up, recent, ask, reply)
         request = self._request(recent, ask, by_message)
         if not recent:
             stream = catch_up.or_posted(with_final_message(stream_of(chat, request)), request)
-            return _Plan(chat, stream, reply)
+            unused = _calls(ask) + ["earlier messages"] * bool(ask.last_reply and not by_message)
+            return _Plan(chat, stream, reply, unused=unused)
         busy = recent.row.status == "running"
-        if not key and _repeats(recent, ask):
-            if not (again := self._regeneration(recent, ask, request)):
-                return _Plan(chat, catch_up.replayed(recent), reply | {"seq": _seq_before_request(recent) or 0}, busy)
+        repeats = not key and _repeats(recent, ask)
+        again = self._regeneration(recent, ask, request) if repeats else None
+        if repeats and not (again or request.earlier):
+            reply["seq"] = _seq_before_request(recent) or 0
+            return _Plan(chat, catch_up.replayed(recent), reply, busy, rewritten=_rewritten(recent, ask))
+        if again:
             stream = _regenerated(chat, recent.row.last_seq, stream_of(chat, again))
         elif (
             by_message
             and not request.earlier
             and (_is_decision(chat, recent, ask) or _repeats_decision(recent, ask, key))
         ):
-            stream = chat.stream_finish(approve=ask.verdict, key=request.key)
+            stream = stream_of(chat, Finish(ask.verdict, key=request.key, client=replace(ask.client, results={})))
         else:
             stream = stream_of(chat, request)
 
@@ -229,8 +196,18 @@ class Conversation:
             return None if nothing_missed and key != recent.request_key else plan.locked_at
 
         stream = catch_up.or_posted(catch_up.with_missed(stream, request.key, began_at), request)
-        plan = _Plan(chat, stream, reply, busy)
+        plan = _Plan(chat, stream, reply, busy, rewritten=_rewritten(recent, ask))
         return plan
+
+    def _results(self, catch_up: CatchUp, recent: Recent | None, ask: Ask, reply: dict[str, Any]) -> _Plan:
+        """The client has run its tools. It has been told what the turn used before, and adds its responses up."""
+        if not recent:
+            raise _no_such_call(ask)
+        key = self.key or key_of_results(ask.client)
+        reply["used_before"] = total_usage(takewhile(lambda entry: key_of(entry) != key, recent.turn))
+        stream = stream_of(catch_up.chat, Finish(key=key, client=ask.client))
+        stream = catch_up.with_missed(stream, key, lambda: recent.row.last_seq)
+        return _Plan(catch_up.chat, stream, reply, recent.row.status == "running")
 
     def _request(self, recent: Recent | None, ask: Ask, by_message: bool) -> Send:
         """The request's new messages."""
@@ -238,9 +215,9 @@ class Conversation:
         # Posting does not move the thread on, so its position alone would give an edited message the same key.
         suffix = f"{len(posted)}:" * bool(posted) + str(recent.row.last_seq if recent else 0)
         message = ask.message(suffix)
-        own_key = next((key_of(entry) for entry in posted if became(message, entry)), message.key)
+        own_key = next((key_of(entry) for entry in posted if became(message, entry) and not ask.edited), message.key)
         key = self.key or (own_key if by_message or ask.history else None)
-        request = Send.of(ask.text, ask.files, key, resend=True)
+        request = Send.of(ask.text, ask.files, key, resend=True, client=ask.client)
         if not recent and by_message:
             return replace(request, history=self.service.histories.checked(ask.history, self.owner))
         earlier = ask.earlier(suffix)
@@ -280,8 +257,26 @@ async def _conversation(
 CurrentConversation = Annotated[Conversation, Depends(_conversation)]
 
 
+def _no_such_call(ask: Ask) -> HttpError:
+    return HttpError(404, "call_not_found", f'No call "{ask.calls[-1]:.80}" waits for a result here.')
+
+
+def _calls(ask: Ask) -> list[str]:
+    """A new thread starts from the words of a history."""
+    return ["earlier tool calls and their results"] * bool(ask.calls)
+
+
+def _rewritten(recent: Recent, ask: Ask) -> Entry | None:
+    sent = [*recent.posted, *([recent.request.entry] if recent.request else [])]
+    entry = next((one for one in sent if became(ask.message(), one) and not digest_of_entry(one)), None)
+    if isinstance(entry, Resumed):  # The message answered a question.
+        answer = next((one for one in reversed(recent.turn) if isinstance(one, Answer)), None)
+        return answer and UserMessage(text=str(answer.value), parts=answer.parts, rewritten=True)
+    return entry
+
+
 def _repeats(recent: Recent, ask: Ask) -> bool:
-    if not recent.request:
+    if not recent.request or ask.edited:
         return False
     if became(message := ask.message(), last := recent.request.entry):
         return True

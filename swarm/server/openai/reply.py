@@ -12,8 +12,10 @@ from swarm.log.views.sources import Sources, listed, to_list, with_sources, with
 from swarm.server.clients.history import reference_to, thread_named_by
 from swarm.server.clients.messages import paragraphs
 from swarm.server.clients.streaming import BROKE_OFF, Reader
+from swarm.server.clients.tools import call_id_in
 from swarm.storage.rows import PAUSED
 from swarm.support.background import in_thread
+from swarm.support.calls import Usage
 from swarm.support.text import to_json
 
 
@@ -24,7 +26,9 @@ class ClientReply:
     thread_id   The saved thread, if there is one from the start, and `seq` its position before this request.
     typed       The text must be the typed answer. Anything else is `refused`.
     by_message  The user's next message can approve a call.
-    unnamed     The client names no thread, so a reply that pauses ends with the thread's id.
+    unnamed     The client names no thread, so a reply that pauses ends with the thread's id, or has it in each call's.
+    most_calls  How many of its own calls the client takes at once. Its next request is given the others.
+    used_before What the turn had used by the client's last response.
     """
 
     reader: Reader
@@ -34,6 +38,8 @@ class ClientReply:
     typed: bool = False
     by_message: bool = False
     unnamed: bool = False
+    most_calls: int | None = None
+    used_before: Usage = field(default_factory=Usage)
     on_end: Callable[[str, Turn], None] | None = None
     text: str = ""
     refused: bool = False
@@ -44,6 +50,25 @@ class ClientReply:
     @property
     def headers(self) -> dict[str, str]:
         return {"x-thread-id": quote(self.thread_id)} if self.thread_id else {}
+
+    @property
+    def calls(self) -> list[dict[str, str]]:
+        """Those that the client is to run, with the fields that both protocols give them."""
+        return [
+            {
+                "id": call_id_in(self.turn.thread_id, call.id) if self.unnamed else call.id,
+                "name": call.tool or "",
+                "arguments": to_json(call.arguments or {}),
+            }
+            for call in self.turn.pauses.for_client[: self.most_calls]
+        ]
+
+    @property
+    def usage(self) -> Usage:
+        """The tokens of this response alone."""
+        turn, before = self.turn, self.used_before
+        now = Usage(input=turn.input_tokens, output=turn.output_tokens, cached=turn.cached_tokens)
+        return now + Usage(input=-(before.input or 0), output=-(before.output or 0), cached=-(before.cached or 0))
 
     async def read(self) -> None:
         async for _ in self.pieces():
@@ -58,7 +83,8 @@ class ClientReply:
             if event is None:
                 yield None
             elif isinstance(event, Turn):
-                self.turn, piece = event, self._ending(event, live)
+                self.turn = event
+                piece = self._ending(event, live)
                 self.text += piece
                 self.thread_id = event.thread_id if event.status in PAUSED else self.thread_id
                 if piece:
@@ -87,9 +113,10 @@ class ClientReply:
     def _ending(self, turn: Turn, live: bool) -> str:
         if self.typed and turn.output is not None:
             return to_json(turn.as_dict()["output"])
-        self.refused = self.typed
-        reference = reference_to(turn.thread_id) if self.unnamed and turn.status in PAUSED else ""
-        rest = paragraphs("" if live else self._whole(turn), waiting_text(turn, self.by_message), reference)
+        self.refused = self.typed and not self.calls
+        waits = turn.status in PAUSED and not self.calls  # The user is asked once the client has run its calls.
+        reference = reference_to(turn.thread_id) if self.unnamed and waits else ""
+        rest = paragraphs("" if live else self._whole(turn), waiting_text(turn, self.by_message) * waits, reference)
         rest = f"\n\n{rest}" if rest and self.text else rest
         # A model may end its own text with a thread reference. The full stop keeps it from being read as one.
         return f"{rest}." if not reference and thread_named_by(without_sources(self.text + rest)) else rest

@@ -2,19 +2,16 @@
 
 import re
 from collections.abc import AsyncGenerator
-from typing import Any
 
 from swarm.events import Event, Message, Status, Turn
 from swarm.graph.checks.check import Check
 from swarm.graph.context.prompt import today
-from swarm.graph.journal import Journal
 from swarm.graph.roster import Member
-from swarm.log.state import ThreadState
-from swarm.log.stored import Stored
 from swarm.models.base import Request
 from swarm.models.retry import Retrier
 from swarm.runtime.chat import Chat
 from swarm.runtime.runtime import Runtime
+from swarm.server.clients.unsaved import UnsavedJournal
 from swarm.support.background import in_thread
 from swarm.support.errors import ModelError, UsageError
 from swarm.support.text import clean
@@ -34,19 +31,6 @@ def is_task(text: str) -> bool:
     return "<chat_history>" in text or bool(_KINDS.search(found[1]))
 
 
-class UnsavedJournal(Journal):
-    """Lets guardrails read the thread's values."""
-
-    def emit(self, event: Event) -> None:
-        pass
-
-    async def save(self, entries: list[Stored], status: str | None, checkpoint: str | None) -> None:
-        pass
-
-    def update(self, last: bool = False) -> dict[str, Any]:
-        return {}
-
-
 async def answer(runtime: Runtime, chat: Chat, text: str) -> AsyncGenerator[Event, None]:
     """Every guardrail of the team applies, because a user can type the heading, and it may quote any agent."""
     roster = (await in_thread(runtime.compile)).roster
@@ -54,11 +38,7 @@ async def answer(runtime: Runtime, chat: Chat, text: str) -> AsyncGenerator[Even
     if not member:
         raise UsageError("This team has no model of its own for titles and tags. Give the front end another for those.")
     outputs = unique(guardrail for one in roster.members.values() for guardrail in one.hooks.output)
-    journal, retrier = UnsavedJournal(chat.thread_id, ThreadState()), Retrier()
-    if roster.input_guardrails or outputs:
-        journal.state.values = await in_thread(lambda: chat.values)
-        given = runtime.dependencies
-        journal.dependencies = await roster.dependencies.get() if given is None else given
+    journal, retrier = await UnsavedJournal.of(runtime, roster, chat), Retrier()
 
     def turn(status: Status, reply: str = "", error: str | None = None) -> Turn:
         used = retrier.usage

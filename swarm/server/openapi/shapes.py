@@ -49,7 +49,8 @@ class Element(TypedDict):
 
 
 class PendingCall(TypedDict, total=False):
-    """A call that waits for a decision or, if it has a `question`, for an answer."""
+    """A call that waits for a decision or, if it has a `question`, for an answer. One that is `run_by` the
+    client waits for its result."""
 
     id: str
     agent: str
@@ -58,6 +59,7 @@ class PendingCall(TypedDict, total=False):
     description: str
     question: str
     approver: Literal["operator"]
+    run_by: Literal["client"]
     markdown: list[Element]
 
 

@@ -98,7 +98,7 @@ export function approvals(live) {
   const moved = guardChoices(element);
 
   function draw() {
-    const mine = (call) => !("question" in call) && (live.staff || call.approver !== "operator");
+    const mine = (call) => !("question" in call || "run_by" in call) && (live.staff || call.approver !== "operator");
     const waiting = (live.thread?.pending ?? []).filter((call) => mine(call) && !settled.has(call.id));
     // While a turn runs, the server lists no pending calls, though they may go on waiting after it.
     const gone = (id) => settled.has(id) || (!live.running && !waiting.some((call) => call.id === id));

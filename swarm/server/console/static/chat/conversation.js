@@ -27,7 +27,7 @@ import { labels } from "./labels.js";
  */
 
 /** @param {Pause[] | undefined} pending */
-const asksApproval = (pending) => pending?.some((call) => !("question" in call) && call.approver !== "operator");
+const asksApproval = (pending) => pending?.some((call) => !("question" in call || "run_by" in call) && call.approver !== "operator");
 
 /**
  * Gives the position up to which the user has read. A plain "yes" decides only the approvals before it, so one counts

@@ -10,7 +10,7 @@ import { href } from "../routes.js";
  * @property {number} working_seconds
  * @property {number} waiting_seconds
  * @property {string} [waiting_since]
- * @property {{tool: string, arguments: object, description?: string, question?: string, approver?: string}[]} pending
+ * @property {{tool: string, arguments: object, description?: string, question?: string, approver?: string, run_by?: string}[]} pending
  * @property {{good: boolean | null, agent: string | null}} [label]
  * @property {{good: boolean, comment: string}} [feedback]
  */
@@ -26,7 +26,8 @@ export const times = (trace) =>
 /** The last steps of a turn that waits. A question is a step already. @param {Trace} trace */
 export function waits({ pending, waiting_since: moment }) {
   const calls = pending.filter((call) => call.question === undefined).map((call) => {
-    const state = badge(`waits for ${call.approver ? "an operator's" : "the customer's"} approval`, "warn");
+    const approval = `${call.approver ? "an operator's" : "the customer's"} approval`;
+    const state = badge(`waits for ${call.run_by ? "the client to run it" : approval}`, "warn");
     return h("li", { "data-kind": "approval" }, h("span.what", {}, h("code", {}, callText(call.tool, call.arguments)), state),
       call.description && h("p.detail.verbatim", {}, call.description));
   });
