@@ -6,11 +6,10 @@ from swarm.graph.checks.check import Check
 from swarm.graph.journal import Journal
 from swarm.graph.requests import FromClient
 from swarm.graph.roster import Roster
-from swarm.log.entries import ClientTools, Entry, Notice, Spent
+from swarm.log.entries import ClientTools, Entry, Spent
 from swarm.log.turn_state import TurnState
+from swarm.support.errors import UsageError
 from swarm.team.hooks import unique
-
-_BLOCKED = "A guardrail blocked the descriptions of the request's tools, so no agent was offered them."
 
 
 def awaited_results(client: FromClient | None, turn: TurnState) -> Mapping[str, str]:
@@ -30,6 +29,6 @@ async def tool_entries(roster: Roster, journal: Journal, client: FromClient) -> 
         tools = [{**tool, "description": words, "parameters": shape} for tool, (words, shape) in pairs]
         entries += [Spent(usage=check.usage)] if check.usage.calls else []
         if check.blocks:
-            tools, entries = [], [*entries, Notice(text=_BLOCKED, for_customer=True)]
+            raise check.outage or UsageError("A guardrail blocked the descriptions of the request's tools.")
     changed = tools != list(journal.state.turn.client_tools.values())
     return [*entries, ClientTools(tools=tools)] if changed else entries

@@ -32,6 +32,8 @@ async def finish(run: Run, request: Finish, asked_as: Send | None = None) -> eve
     answers = answers_in(given, roster, journal.state, status in PAUSED, status == "running")
     files = [file for one in (*asked_as.earlier, asked_as) for file in one.attach] if asked_as else []
     answers, rewritten = await past_guardrails(roster, journal, answers, files)
+    # A guardrail may have rewritten the earlier results that came again, and then no digest of them may be kept.
+    rewritten |= bool(roster.input_guardrails and request.client and len(results) < len(request.client.results))
     if key := (asked_as or request).key:
         journal.add(Resumed(key=key, digest="" if rewritten else digest_of(asked_as or request)))
     run.set_values()

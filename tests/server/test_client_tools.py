@@ -120,6 +120,15 @@ def test_results_take_effect_once_and_each_response_counts_its_own_tokens(replic
     assert (client.run(), client.whole.usage.total_tokens) == ("Again.", first // 2)
 
 
+def test_each_call_may_come_back_in_a_message_of_its_own(replica, provider, done):
+    client = Client(replica(shop(done)))
+    plan(provider, "swarm", BOTH, "Open.")
+    client.say("Open them")
+    apart = [{"role": "assistant", "tool_calls": [call]} for call in client.messages.pop()["tool_calls"]]
+    one, two = client.results()
+    assert client.ask(apart[0], one, apart[1], two) == "Open."
+
+
 def test_a_result_needs_a_call_that_waits_for_this_token(replica, provider, done):
     client = Client(replica(shop(done)))
     plan(provider, "swarm", BOTH[:1])
@@ -228,8 +237,8 @@ def test_a_customer_s_tools_are_checked_as_their_words_are(provider, done):
         reply = asked["choices"][0]["message"]
         assert "count" not in json.dumps(asked)
         result = {"role": "tool", "tool_call_id": reply["tool_calls"][0]["id"], "content": "Opened"}
-        assert ask("Tell me a secret.", reply, result)["choices"][0]["message"]["content"] == "Open."
-        assert ["page" in seen.tools for seen in provider.to("desk")] == [True, False]
+        assert "guardrail" in ask("Tell me a secret.", reply, result, status=400)["error"]["message"]
+        assert ask("Opens.", reply, result)["choices"][0]["message"]["content"] == "Open."
         assert "20,000" in ask("x" * 20_000, status=400)["error"]["message"]
     finally:
         server.stop()

@@ -55,14 +55,10 @@ def last_message(messages: Sequence[ClientMessage]) -> tuple[str, tuple[Attachme
     return messages[-1].text, files_in(messages[-1].blocks)
 
 
-def last_exchange(messages: Sequence[ClientMessage]) -> Sequence[ClientMessage]:
-    """The last reply, and what follows it."""
-    return messages[max((at for at, message in enumerate(messages) if message.role == "assistant"), default=0) :]
-
-
 def results_in(messages: Sequence[ClientMessage]) -> dict[str, str]:
-    """The results that follow the last reply, by call id."""
-    results = [message for message in last_exchange(messages) if message.role == "tool"]
+    """The results since the last answer, by call id. Some clients give each call a message of its own."""
+    answers = (at for at, message in enumerate(messages) if message.role == "assistant" and not message.tool_calls)
+    results = [message for message in messages[max(answers, default=0) :] if message.role == "tool"]
     if not all(message.tool_call_id for message in results):
         raise UsageError("A tool's result needs the id of its call.")
     return {message.tool_call_id or "": message.text for message in results}

@@ -13,7 +13,7 @@ from swarm.graph.plain_verdict import plain_verdict
 from swarm.graph.requests import FromClient, Send, check_message
 from swarm.server.clients.files import fingerprints
 from swarm.server.clients.history import History, digest, replies_in, unanswered_in
-from swarm.server.clients.messages import ClientMessage, history_in, last_exchange, last_message, results_in
+from swarm.server.clients.messages import ClientMessage, history_in, last_message, results_in
 from swarm.server.clients.recent import KEY_PREFIX
 from swarm.server.clients.tools import Function
 from swarm.server.clients.unused import undeclared_in, unused_among
@@ -77,8 +77,10 @@ class Ask:
     def of(cls, body: ChatRequest, messages: Sequence[ClientMessage], wanted: Format | None, **more: Any) -> "Ask":
         resumes, results = bool(messages) and messages[-1].role == "tool", results_in(messages)
         calls = [name for one in messages for name in (*one.call_ids, one.tool_call_id) if name]
-        made = (name for one in last_exchange(messages) for name in one.call_ids)
-        if resumes and (missing := next((name for name in made if name not in results), None)):
+        asked_at = max((at for at, one in enumerate(messages) if one.role == "user"), default=0)
+        made = (name for one in messages[asked_at:] for name in one.call_ids)
+        answered = {one.tool_call_id for one in messages}
+        if resumes and (missing := next((name for name in made if name not in answered), None)):
             raise UsageError(f'The request has no result for the call "{missing:.80}".')
         text, files = ("", ()) if resumes else last_message(messages)
         history, unused = history_in(messages[:-1]), unused_among(messages) + body.unused()
