@@ -13,7 +13,7 @@ from typing import Annotated
 
 from platformdirs import user_data_path
 
-from swarm import ToolError
+from swarm import Thread, ToolError
 
 INVENTORY = Path(__file__).with_name("sample-travel.sql")
 UNITS = {"flight": "a seat", "hotel": "a night", "car": "a day", "restaurant": "a head", "sight": "to enter"}
@@ -40,9 +40,9 @@ def find_flights(origin: Annotated[str, "The city to leave from."], destination:
     return _find("flight", origin, destination=destination)
 
 
-def book_flight(code: Code, date: Day, passengers: int = 1) -> str:
+def book_flight(thread: Thread, code: Code, date: Day, passengers: int = 1) -> str:
     """Book seats on a flight."""
-    return _book("flight", code, date, quantity=passengers)
+    return _book(thread, "flight", code, date, quantity=passengers)
 
 
 def find_hotels(city: str, wish: Annotated[str, "Such as pool or 4 stars."] = "") -> str:
@@ -50,9 +50,9 @@ def find_hotels(city: str, wish: Annotated[str, "Such as pool or 4 stars."] = ""
     return _find("hotel", city, wish)
 
 
-def book_hotel(code: Code, check_in: Day, nights: int = 1, rooms: int = 1) -> str:
+def book_hotel(thread: Thread, code: Code, check_in: Day, nights: int = 1, rooms: int = 1) -> str:
     """Book rooms in a hotel."""
-    return _book("hotel", code, check_in, days=nights, quantity=rooms)
+    return _book(thread, "hotel", code, check_in, days=nights, quantity=rooms)
 
 
 def find_cars(city: str, wish: Annotated[str, "Such as compact or SUV."] = "") -> str:
@@ -60,9 +60,9 @@ def find_cars(city: str, wish: Annotated[str, "Such as compact or SUV."] = "") -
     return _find("car", city, wish)
 
 
-def book_car(code: Code, pick_up: Day, days: int = 1) -> str:
+def book_car(thread: Thread, code: Code, pick_up: Day, days: int = 1) -> str:
     """Book a rental car."""
-    return _book("car", code, pick_up, days=days)
+    return _book(thread, "car", code, pick_up, days=days)
 
 
 def find_restaurants(city: str, cuisine: str = "") -> str:
@@ -70,9 +70,11 @@ def find_restaurants(city: str, cuisine: str = "") -> str:
     return _find("restaurant", city, cuisine)
 
 
-def book_table(code: Code, date: Day, time: Annotated[str, "Such as 19:30 or 7 pm."], people: int = 2) -> str:
+def book_table(
+    thread: Thread, code: Code, date: Day, time: Annotated[str, "Such as 19:30 or 7 pm."], people: int = 2
+) -> str:
     """Book a table at a restaurant."""
-    return _book("restaurant", code, date, quantity=people, time=_time(time))
+    return _book(thread, "restaurant", code, date, quantity=people, time=_time(time))
 
 
 def find_sights(city: str, wish: Annotated[str, "Such as museum, park or free."] = "") -> str:
@@ -143,10 +145,10 @@ def _key(text: str) -> str:
     return " ".join(word for word in re.split(r"[-\s_,/()、]+", bare) if word not in ("", "the"))
 
 
-def _book(kind: str, code: str, day: str, days: int = 1, quantity: int = 1, time: str = "") -> str:
+def _book(thread: Thread, kind: str, code: str, day: str, days: int = 1, quantity: int = 1, time: str = "") -> str:
     if not (1 <= days <= 60 and 1 <= quantity <= 100):
         raise ToolError("A booking is for 1 to 60 days, and for 1 to 100 people or rooms.")
-    first = read_day(day, Date.today())
+    first = read_day(day, thread.now().date())
     dates = [str(first + timedelta(days=offset)) for offset in range(days)]
     with _database() as db:
         offer = db.execute("SELECT * FROM offers WHERE kind = ? AND code = ?", (kind, code.strip().upper())).fetchone()

@@ -24,6 +24,7 @@ class Snapshot(SwarmState):
 
     swarm_log: list[Stored]
     swarm_given: dict[str, str]
+    swarm_timezone_hint: str | None
     notes: dict[str, str]
     values: dict[str, Any]
     swarm_line: NotRequired[Annotated[str, EphemeralValue]]

@@ -153,7 +153,17 @@ class Journal(ABC):
         state = self.state
         values, messages = deepcopy(state.values), state.conversation(reader)
         calls = list(calls_made(state.turns[-1].read_by(reader)).values())
-        return Thread(self.thread_id, values, dict(state.notes), messages, self.dependencies, self.user, None, calls)
+        return Thread(
+            self.thread_id,
+            values,
+            dict(state.notes),
+            messages,
+            self.dependencies,
+            self.user,
+            None,
+            calls,
+            state.timezone,
+        )
 
     @abstractmethod
     def emit(self, event: events.Event) -> None: ...

@@ -36,7 +36,7 @@ class Send:
     A detached request that `waits` is like any other while its process lives: it waits for a busy thread, and a
     failure is its answer. Otherwise it is refused at once, to be posted, and its turn is retried.
     With `decides`, a plain yes or no decides the approvals that the sender has been shown. It is `sure` if `seen`
-    is the sender's own word, so that a yes cannot be a repeat.
+    is the sender's own word, so that a yes cannot be a repeat. `timezone_hint` is the zone of the sender's browser.
     """
 
     text: str
@@ -52,6 +52,7 @@ class Send:
     sure: bool = False
     decides: bool = False
     client: FromClient | None = None
+    timezone_hint: str | None = None
 
     @classmethod
     def of(cls, text: str, attach: Sequence[Attachable] = (), key: str | None = None, **more: Any) -> "Send":

@@ -167,7 +167,7 @@ async def _run(
         try:
             state = partial(graph_state, journal, entries, member.agent.name)
             search = partial(knowledge.search, roster, member, branch, journal)
-            current_call.set(CallScope(call.id, state, journal.memory, search))
+            current_call.set(CallScope(call.id, state, journal.memory, search, thread.timezone))
             shown = {
                 "agent": member.name,
                 "tool": call.name,

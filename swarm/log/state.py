@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from datetime import tzinfo
 from itertools import accumulate
 from typing import Any
 
@@ -48,6 +49,7 @@ from swarm.log.stored import Stored, dump, load
 from swarm.log.turn_state import TurnState
 from swarm.support.errors import UsageError
 from swarm.support.text import check_depth, clean, estimate_tokens, to_json
+from swarm.support.timezones import check_timezone, zone_named
 
 MAX_VALUES_CHARACTERS = 1_000_000
 
@@ -79,6 +81,7 @@ class ThreadState:
     values: dict[str, Any] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
     given: dict[str, str] = field(default_factory=dict)
+    timezone_hint: str | None = None
     summary: str = ""
     summary_barred: frozenset[str] = frozenset()
     turns: list[TurnLog] = field(default_factory=lambda: [TurnLog()])
@@ -99,6 +102,7 @@ class ThreadState:
         state.holder = channels.get("active_agent")
         state.values, state.notes = dict(channels.get("values", {})), dict(channels.get("notes", {}))
         state.given = dict(channels.get("swarm_given", {}))
+        state.timezone_hint = channels.get("swarm_timezone_hint")
         return state
 
     def channels(self) -> dict[str, Any]:
@@ -108,7 +112,12 @@ class ThreadState:
                 turn.cache["stored"] = [dump(entry) for entry in turn.entries]
         log = [*(stored for turn in self.turns[:-1] for stored in turn.cache["stored"]), *map(dump, self.entries)]
         held = {"values": self.values, "notes": self.notes, "swarm_given": self.given}
-        return {"swarm_log": log, "active_agent": self.holder, **held}
+        return {"swarm_log": log, "active_agent": self.holder, "swarm_timezone_hint": self.timezone_hint, **held}
+
+    @property
+    def timezone(self) -> tzinfo | None:
+        """The user's zone. None stands for this machine's."""
+        return zone_named(self.values.get("timezone")) or zone_named(self.timezone_hint)
 
     @property
     def entries(self) -> list[Entry]:
@@ -131,6 +140,7 @@ class ThreadState:
                 self._turn = None
             case SetValues():
                 self.values = merge(self.values, entry.values)
+                self.timezone_hint = entry.timezone_hint or self.timezone_hint
                 if not entry.assigned:
                     self.given = self.given | {name: _digest(value) for name, value in entry.values.items()}
             case ToolResult() | Changed() if entry.values or entry.notes:
@@ -340,7 +350,9 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, An
     if len(text) > MAX_VALUES_CHARACTERS:
         raise UsageError(f"A thread's values, like its notes, may take {MAX_VALUES_CHARACTERS:,} characters at most.")
     # As JSON, since in Python True equals 1.
-    return {key: plain.get(key) for key in (*before, *plain) if to_json(before.get(key)) != to_json(plain.get(key))}
+    changed = {key: plain.get(key) for key in (*before, *plain) if to_json(before.get(key)) != to_json(plain.get(key))}
+    check_timezone(changed)
+    return changed
 
 
 def thread_changes(

@@ -34,12 +34,14 @@ def take_mail(run: Run, waiting: Sequence[Mail]) -> list[Entry]:
         run.promise_to_finish()
         with suppress(UsageError):  # The thread's values have grown too large for these. The message is still served.
             run.set_values(one.body.get("values", {}))
+        run.hint_timezone(one.body.get("timezone_hint"))
     return [entry for one in waiting for entry in entries_of(one)]
 
 
 async def messages_of(run: Run, request: Send | None, holder: str | None) -> list[Entry]:
     if not request:
         return []
+    run.hint_timezone(request.timezone_hint)
     sent = [(UserMessage(text=one.text, holder=holder, key=one.key), one.attach) for one in (*request.earlier, request)]
     return [await checked(run, message, files, request.detached) for message, files in sent]
 

@@ -30,6 +30,7 @@ from swarm.storage.memory.items import ItemStore
 from swarm.storage.rows import CLOSED, PAUSED
 from swarm.storage.writer import TurnSaver, Writer
 from swarm.support.errors import ContextOverflow, ModelError, StorageError
+from swarm.support.timezones import zone_named
 
 # The team's own limits end a turn. LangGraph's would end it with an exception.
 STEPS = 10**9
@@ -101,6 +102,11 @@ class Run:
         values = self.values if values is None else values
         if values and (given := self.journal.state.newly_given(values) | (dict(values) if self.rehearsal else {})):
             self.journal.add(SetValues(values=given))
+
+    def hint_timezone(self, name: str | None) -> None:
+        """A browser that does not know its zone must still be able to write, so a name that is none is passed over."""
+        if name != self.journal.state.timezone_hint and zone_named(name):
+            self.journal.add(SetValues(timezone_hint=name))
 
     def close_turn(self, cause: str) -> list[Notice]:
         """Give every open call of the last turn its result, and return what the user should be told."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, Literal, NamedTuple, Protocol
 
 from swarm.support.calls import new_id
@@ -49,6 +49,7 @@ class Thread:
     answers that are still in context, each with `role`, `content` and `agent`. `dependencies` is never stored.
     `calls` holds this turn's tool calls, each with `agent`, `tool`, `arguments`, `outcome` and `result`.
     `user` is whose thread it is, or None. `timers` holds what this call has asked for with `notify`.
+    `timezone` is the user's zone, or None if only this machine's is known.
     """
 
     id: str = ""
@@ -59,6 +60,11 @@ class Thread:
     user: str | None = None
     timers: list[Timer] | None = field(default_factory=list, repr=False, compare=False)
     calls: list[dict[str, Any]] = field(default_factory=list)
+    timezone: tzinfo | None = field(default=None, repr=False, compare=False)
+
+    def now(self) -> datetime:
+        """The date and time where the user is."""
+        return datetime.now(UTC).astimezone(self.timezone)
 
     def notify(self, text: str, after: float | timedelta = 0) -> str:
         """Wake the agent with an event, after this turn or in `after` seconds. Returns the timer's id."""
@@ -82,7 +88,7 @@ class Memory(Protocol):
 
     def forget(self, fact: str) -> str: ...
 
-    def recall(self, request: str, tokens: int) -> tuple[list[str], str]: ...
+    def recall(self, request: str, tokens: int) -> tuple[dict[str, float], str]: ...
 
 
 @dataclass(frozen=True)
@@ -93,6 +99,7 @@ class CallScope:
     state: Callable[[], dict[str, Any]] = lambda: {"messages": []}
     memory: Memory | None = None
     search_knowledge: Callable[[str], Awaitable[str]] | None = None
+    timezone: tzinfo | None = None
 
 
 current_call: ContextVar[CallScope] = ContextVar("current_call", default=CallScope())  # noqa: B039 - it is frozen

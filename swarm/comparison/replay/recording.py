@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict
-from datetime import date
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
@@ -43,7 +43,7 @@ class Run(BaseModel):
     repeat: int
     messages: str
     thread_id: str
-    day: date
+    day: datetime
     exchanges: list[Exchange]
 
 
@@ -86,7 +86,7 @@ class Recording(BaseModel):
         found = (self._found.get((variant, repeat, *key)) for key in _keys(str(case.id), _messages(case)))
         if run := next(filter(None, found), None):
             return Player(run.thread_id, run.day, run.exchanges, settings)
-        tape = Player(new_thread_id(), date.today(), [], settings)
+        tape = Player(new_thread_id(), datetime.now(), [], settings)
         tape.change = "The case is not in the recording."
         return tape
 

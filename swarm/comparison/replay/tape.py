@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
-from datetime import date
+from datetime import date, datetime
 from itertools import count
 from typing import Any, NoReturn
 
 from swarm.comparison.replay.changes import difference, parts_of, same, without_days
-from swarm.graph.context.prompt import recorded_day
+from swarm.graph.context.prompt import recorded_at
 from swarm.graph.journal import Journal, Perform, Work
 from swarm.log.entries import Answer, Entry, Suspended, Task, ToolResult, Transfer
 from swarm.log.stored import Stored, dump, load
@@ -47,19 +47,19 @@ class Tape(ABC):
     """
 
     thread_id: str
-    day: date
+    day: datetime  # with the time, since the date depends on the user's zone
     exchanges: list[Exchange]
     settings: dict[str, list[str]]
     change: str | None = field(default=None, init=False)
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        asking, day = taped_ask.set(self._ask), recorded_day.set(self.day)
+        asking, day = taped_ask.set(self._ask), recorded_at.set(self.day)
         try:
             yield
         finally:
             taped_ask.reset(asking)
-            recorded_day.reset(day)
+            recorded_at.reset(day)
 
     async def perform(self, journal: Journal, work: Work, live: Perform) -> list[Entry]:
         log, ran = journal.state.turn.branches[work.branch].entries, False
@@ -126,7 +126,7 @@ class Tape(ABC):
 
 class Recorder(Tape):
     def __init__(self, thread_id: str, settings: dict[str, list[str]]) -> None:
-        super().__init__(thread_id, date.today(), [], settings)
+        super().__init__(thread_id, datetime.now().astimezone(), [], settings)
         self._clock = count()
 
     async def _exchange(self, who: str, request: list[str], live: Live) -> Outcome:
@@ -165,7 +165,7 @@ class Player(Tape):
 
     def _find(self, who: str, request: list[str]) -> Exchange:
         """A request that is made more often than it was recorded gets the same answer again."""
-        days, own = (self.day, date.today()), [one for one in self._unused if one.who == who]
+        days, own = (self.day.date(), date.today()), [one for one in self._unused if one.who == who]
 
         def undated(parts: list[str]) -> list[str]:
             return [without_days(part, days) for part in parts]

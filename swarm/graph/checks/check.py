@@ -158,7 +158,8 @@ class Check:
         purpose = f"What the assistant's team is for: {judged.purpose}\n\n" if judged.purpose else ""
         task, written = _JUDGE.format(purpose=purpose, rule=judged.rule), json.dumps(case, ensure_ascii=False)
         known, key = (self.journal.rehearsal or models[0]).verdicts, hash((task, written))
-        messages = [{"role": "system", "content": f"{today()} {task}"}, {"role": "user", "content": written}]
+        system = f"{today(self.journal.state.timezone)} {task}"
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": written}]
         for model in models if key not in known else ():
             retrier = Retrier()
             try:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import date
 from typing import Any, Literal
 
 from swarm.graph.calls.allowed import AllowedCalls
 from swarm.graph.context import view
 from swarm.graph.context.attached import with_documents
+from swarm.graph.context.prompt import day_in
 from swarm.graph.roster import Member
 from swarm.log.entries import (
     AppEvent,
@@ -38,7 +40,7 @@ def briefing(
     allowed: AllowedCalls,
     state: ThreadState,
     notes: dict[str, str],
-    facts: list[str],
+    facts: dict[str, date],
     prompt: str,
 ) -> Briefing:
     turns = [view.visible(turn, member, branch) for turn in state.turns]
@@ -47,6 +49,7 @@ def briefing(
     task = next((move.text for move in (*handed[-1:], *(m for m in moves if isinstance(m, Task))) if move.text), None)
     *history, turn = (exchange for turn in turns for exchange in _exchanges(turn, member))
     found = [entry for entry in turns[-1] if isinstance(entry, Passages) and entry.agent == member.name]
+    today = day_in(state.timezone)
     return Briefing(
         me=member.profile,
         prompt=prompt,
@@ -58,7 +61,7 @@ def briefing(
         task=task,
         supervises=member.supervision is not None,
         notes=notes,
-        facts=tuple(facts),
+        facts=tuple(fact if learnt >= today else f"{fact} (learnt on {learnt})" for fact, learnt in facts.items()),
         passages=tuple((one["number"], one["passage"]) for entry in found[-1:] for one in entry.passages),
         learnt=member.learnt,
         summary=state.summary_for(member.name) if member.agent.context != "task" else "",

@@ -58,7 +58,7 @@ async def compact(journal: Journal, step: Retrier, model: Model, budget: int) ->
         if _size(state) <= budget or any(isinstance(entry, Notice) and entry.unsummarised for entry in state.entries):
             return
         retrier = Retrier(over_budget=lambda used: step.over_budget(step.usage + used))
-        writer = _Writer(retrier, model, budget)
+        writer = _Writer(retrier, model, budget, today(state.timezone))
         try:
             # Each batch is saved by itself, so a failure or a kill does not undo the ones before it.
             for turns, summary in _batches(state, budget):
@@ -126,8 +126,8 @@ def _after(state: ThreadState, oldest: list[TurnLog]) -> str:
 class _Writer:
     """Has a model read all of a script, in as many requests as that takes."""
 
-    def __init__(self, retrier: Retrier, model: Model, budget: int) -> None:
-        self._retrier, self._model, self._tokens = retrier, model, budget
+    def __init__(self, retrier: Retrier, model: Model, budget: int, today: str) -> None:
+        self._retrier, self._model, self._tokens, self._today = retrier, model, budget, today
         self._room = max(min(LONGEST_SUMMARY, budget), 400)
         self._words = self._room // 10
 
@@ -147,7 +147,7 @@ class _Writer:
     async def _write(self, text: str) -> str:
         """A summary that is cut off, or too long to keep whole, is asked for once more in fewer words."""
         for _ in range(2):
-            system = {"role": "system", "content": f"{_INSTRUCTIONS.format(words=self._words)} {today()}"}
+            system = {"role": "system", "content": f"{_INSTRUCTIONS.format(words=self._words)} {self._today}"}
             request = Request(None, [system, {"role": "user", "content": text}], max_tokens=self._room // 24)
             reply = await self._retrier.ask(self._model, request, _validate, patient=False)
             if reply.finish != "length" and len(reply.text) <= self._room:

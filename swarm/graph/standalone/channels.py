@@ -23,6 +23,7 @@ from swarm.log.turn_state import TurnState
 from swarm.support.background import in_thread
 from swarm.support.calls import Call, new_id
 from swarm.support.errors import UsageError
+from swarm.support.timezones import check_timezone
 
 
 def extend_log(log: list[Stored], added: list[Stored]) -> list[Stored]:
@@ -91,6 +92,7 @@ class ChannelJournal(Journal):
 
     async def take_in(self, messages: list[AnyMessage], roster: Roster, holder: str) -> None:
         """Add the messages that a caller or an enclosing graph has added since the graph last ran."""
+        check_timezone(self.state.values)
         known = {entry.id for turn in self.state.turns for entry in turn.entries}
         start = next((at + 1 for at in range(len(messages) - 1, -1, -1) if messages[at].id in known), 0)
         if self.state.holder is None:  # An enclosing graph may keep nothing but the messages.

@@ -41,10 +41,14 @@ class Summary(Entry):
 
 @dataclass(slots=True, kw_only=True)
 class SetValues(Entry):
-    """The caller changed the thread's values: with a request, or `assigned` them by themselves."""
+    """The caller changed the thread's values: with a request, or `assigned` them by themselves.
+
+    `timezone_hint` is the zone that the sender's browser named. It is not one of the values.
+    """
 
     kind = "set"
     assigned: bool = False
+    timezone_hint: str | None = None
     values: dict[str, Any] = field(default_factory=dict)
 
 

@@ -65,6 +65,7 @@ async def post_message(
     seen = row.last_seq if request.seen is None else min(request.seen, row.last_seq)
     body: dict[str, Any] = body_of([message]) | {"seen": seen, "values": ThreadState().newly_given(values)}
     body |= {"decides": request.decides, "verdict": request.is_plain_verdict, "sure": request.sure}
+    body |= {"timezone_hint": clean(request.timezone_hint)}
     letter = Mail(row.thread_id, "message", indexed_key(request.key or new_id()), body)
 
     def write() -> None:

@@ -1,6 +1,7 @@
 """The routes that put messages, events and timers in a thread's mailbox."""
 
 import asyncio
+from dataclasses import replace
 from functools import partial
 
 from fastapi import APIRouter, Response
@@ -33,6 +34,7 @@ class Message(BaseModel, extra="forbid"):
     user: str | None = None
     after: StrictInt | None = Field(None, ge=0)
     decides: StrictBool = False
+    timezone_hint: str | None = Field(None, max_length=64)
 
 
 class Notification(BaseModel, extra="forbid"):
@@ -59,6 +61,7 @@ async def send_message(
         last = row.last_seq if row else 0
         seen = last if body.after is None else min(body.after, last)  # Nobody has read what is yet to be written.
         message = Send.of(body.text, files, key, resend=True, detached=True, seen=seen, sure=sure, decides=decides)
+        message = replace(message, timezone_hint=body.timezone_hint)
         if service.turns.room > 0 or not (row and row.status == "running"):
             try:
                 await service.turns.start(chat, stream_of(chat, message)).accepted()

@@ -30,7 +30,7 @@ class Memory:
     user: str
     origin: Callable[[], Origin] = Origin
     encoder: str | None = None
-    _recalled: dict[tuple[str, int], tuple[list[str], str]] = field(default_factory=dict)
+    _recalled: dict[tuple[str, int], tuple[dict[str, float], str]] = field(default_factory=dict)
 
     @property
     def _scope(self) -> tuple[str, str]:
@@ -58,22 +58,25 @@ class Memory:
         self._recalled.clear()
         return facts[found[0]]
 
-    def recall(self, request: str, tokens: int) -> tuple[list[str], str]:
-        """All the facts if they fit in `tokens`, or else those that bear most on the request; and any problem."""
+    def recall(self, request: str, tokens: int) -> tuple[dict[str, float], str]:
+        """All the facts if they fit in `tokens`, or else those that bear most on the request; and any problem.
+
+        Each fact has the time at which it was last stated.
+        """
         if (request, tokens) not in self._recalled:
             self._recalled[request, tokens] = self._recall(request, tokens)
         return self._recalled[request, tokens]
 
-    def _recall(self, request: str, tokens: int) -> tuple[list[str], str]:
+    def _recall(self, request: str, tokens: int) -> tuple[dict[str, float], str]:
         with self.database.transaction() as sql:
-            rows = sql(f"SELECT created, value {MINE} LIMIT ?", *self._scope, CANDIDATES + 1)
-        facts = list(dict.fromkeys(_text(value) for _, value in sorted(rows)))
+            rows = sql(f"SELECT updated, value {MINE} LIMIT ?", *self._scope, CANDIDATES + 1)
+        facts = _last_stated(sorted(rows))
         if len(rows) <= CANDIDATES and _fitting(facts, tokens) == facts:
             return facts, ""
         from swarm.storage.memory.recall import Ranking
 
         ranking = Ranking(self.database, self._scope, self.encoder, _text)
-        return _fitting(list(dict.fromkeys(ranking.best(request, CANDIDATES))), tokens), ranking.problem
+        return _fitting(_last_stated(ranking.best(request, CANDIDATES)), tokens), ranking.problem
 
 
 def facts_of(database: Database, user: str, owner: str | None) -> list[dict[str, Any]]:
@@ -84,8 +87,8 @@ def facts_of(database: Database, user: str, owner: str | None) -> list[dict[str,
         " WHERE e.thread_id = i.thread_id AND e.kind = 'user' AND e.undone = 0 AND e.turn <= i.turn"
     )
     with database.transaction() as sql:
-        query = f"SELECT name, value, thread_id, ({turn}), created FROM swarm_items i WHERE {where} AND path = ?"
-        rows = sql(f"{query} ORDER BY created", *values, path_of(FACTS))
+        query = f"SELECT name, value, thread_id, ({turn}), updated FROM swarm_items i WHERE {where} AND path = ?"
+        rows = sql(f"{query} ORDER BY updated", *values, path_of(FACTS))
     return [
         {"id": json.loads(name), "fact": _text(value), "thread_id": thread, "turn": at or None, "time": timestamp(made)}
         for name, value, thread, at, made in rows
@@ -148,10 +151,18 @@ def _text(stored: str) -> str:
     return str(clean(value["fact"] if isinstance(value.get("fact"), str) else to_json(value)))
 
 
-def _fitting(facts: list[str], tokens: int) -> list[str]:
-    kept = []
-    for fact in facts:
+def _last_stated(rows: list[tuple[float, str]]) -> dict[str, float]:
+    facts: dict[str, float] = {}
+    for stated, value in rows:
+        text = _text(value)
+        facts[text] = max(stated, facts.get(text, 0))
+    return facts
+
+
+def _fitting(facts: dict[str, float], tokens: int) -> dict[str, float]:
+    kept = {}
+    for fact, stated in facts.items():
         if (cost := estimate_tokens(fact) + 1) <= tokens:
-            kept.append(fact)
+            kept[fact] = stated
             tokens -= cost
     return kept

@@ -41,8 +41,8 @@ class Ranking:
     text_of: Callable[[str], str]
     problem: str = ""
 
-    def best(self, request: str, count: int) -> list[str]:
-        """The likeliest first, and the newer of two that are equally likely."""
+    def best(self, request: str, count: int) -> list[tuple[float, str]]:
+        """Times and stored values: the likeliest first, and the newer of two that are equally likely."""
         index = self._index()
         scores = WEIGHT_OF_WORDS * _shared_words(request, index.words)
         try:
@@ -52,13 +52,14 @@ class Ranking:
         else:
             if None in index.vectors:
                 new = [at for at in _best_first(scores) if index.vectors[at] is None][:ENCODED_AT_ONCE]
-                made = self._encode(model, self._values([index.digests[at] for at in new]))
+                rows = self._values([index.digests[at] for at in new])
+                made = self._encode(model, {digest: value for digest, (_, value) in rows.items()})
                 for at in new:
                     index.vectors[at] = made.get(index.digests[at], b"")
             scores += _likeness(model.embed([request])[0], index.vectors)
         chosen = [index.digests[at] for at in _best_first(scores)[:count]]
         values = self._values(chosen)
-        return [self.text_of(values[digest]) for digest in chosen if digest in values]
+        return [values[digest] for digest in chosen if digest in values]
 
     def _index(self) -> _Index:
         """Reading the facts is most of the work, so only new ones are read, unless older ones have changed."""
@@ -82,13 +83,13 @@ class Ranking:
             kept.pop(old, None)
         return index
 
-    def _values(self, digests: list[str]) -> dict[str, str]:
+    def _values(self, digests: list[str]) -> dict[str, tuple[float, str]]:
         with self.database.transaction() as sql:
             return {
-                digest: value
+                digest: (updated, value)
                 for some in portions(digests)
-                for digest, value in sql(
-                    f"SELECT digest, value {MINE} AND digest IN ({marks(some)})", *self.scope, *some
+                for digest, updated, value in sql(
+                    f"SELECT digest, updated, value {MINE} AND digest IN ({marks(some)})", *self.scope, *some
                 )
             }
 

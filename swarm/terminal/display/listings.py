@@ -208,9 +208,14 @@ def usage_table(entries: Iterable[Entry]) -> Table:
 def fact_table(facts: Iterable[dict[str, Any]]) -> Table:
     """A fact from a request that was not saved has no turn."""
     rows = (
-        (one["id"], one["fact"], one["time"][:10], f"{one['thread_id']}, turn {one['turn']}" if one["turn"] else "")
+        (
+            one["id"],
+            one["fact"],
+            str(datetime.fromisoformat(one["time"]).astimezone().date()),
+            f"{one['thread_id']}, turn {one['turn']}" if one["turn"] else "",
+        )
         for one in facts
     )
-    drawn = table(["id", "fact", "since", "from"], rows)
+    drawn = table(["id", "fact", "learnt", "from"], rows)
     drawn.columns[0].no_wrap = True
     return drawn

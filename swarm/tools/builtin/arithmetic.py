@@ -13,7 +13,8 @@ MAX_DIGITS = 10_000
 _MAX_BITS = math.ceil(MAX_DIGITS * math.log2(10))
 _MAX_FACTORIAL = 3248
 
-_ALIASES = {"arcsin": "asin", "arccos": "acos", "arctan": "atan", "average": "mean", "avg": "mean", "fabs": "abs"}
+_ALIASES = {"average": "mean", "avg": "mean", "fabs": "abs"}
+_ALIASES |= {f"arc{name}{unit}": f"a{name}{unit}" for name in ("sin", "cos", "tan") for unit in ("", "d")}
 _ALIASES |= {"ncr": "comb", "choose": "comb", "npr": "perm", "power": "pow"}
 _REAL = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "exp", "ln", "degrees", "radians")
 
@@ -40,6 +41,7 @@ class Arithmetic:
             "root": (2, 2, lambda x, n: self.power(x, 1 / n)),
             "pow": (2, 2, self.power),
             "log": (1, 2, lambda *values: self._real("log", *values)),
+            "lg": (1, 2, lambda x, base=Fraction(10): self._real("log", x, base)),
             "log2": (1, 1, lambda x: self._real("log", x, Fraction(2))),
             "log10": (1, 1, lambda x: self._real("log", x, Fraction(10))),
             "atan2": (2, 2, lambda y, x: self._real("atan2", y, x)),
@@ -59,6 +61,10 @@ class Arithmetic:
             "mean": (1, math.inf, lambda *values: self._sum(*values) / len(values)),
             "median": (1, math.inf, lambda *values: statistics.median(values)),
         }
+        for name in ("sin", "cos", "tan"):  # sind and asind are the same in degrees
+            self.functions[f"{name}d"] = (1, 1, lambda x, name=name: self._real(name, self._real("radians", x)))
+            self.functions[f"a{name}d"] = (1, 1, lambda x, name=name: self._real("degrees", self._real(f"a{name}", x)))
+        self.functions["atan2d"] = (2, 2, lambda y, x: self._real("degrees", self._real("atan2", y, x)))
         self.functions |= {alias: self.functions[name] for alias, name in _ALIASES.items()}
 
     def constant(self, name: str) -> Fraction:

@@ -1,34 +1,17 @@
 """The calculator. It has its own parser, because Python's grammar cannot read 15% of 80, 5!, 2pi or 1,000."""
 
 import re
-import unicodedata
 from decimal import ROUND_HALF_UP, Context, Decimal, Inexact, InvalidOperation
 from fractions import Fraction
 from typing import Annotated
 
 from swarm.support.errors import ToolError
 from swarm.tools.builtin.arithmetic import MAX_DIGITS, Arithmetic, out_of_range
+from swarm.tools.builtin.notation import readings
 
 _MAX_LENGTH = 1000
 _WORKING_DIGITS = 400
 _SHOWN_DIGITS = 12
-_SYMBOLS = {"×": "*", "·": "*", "⋅": "*", "÷": "/", "⁄": "/", "−": "-", "–": "-", "π": " pi ", "√": " sqrt "}
-_SYMBOLS |= {"°": " deg ", "[": "(", "]": ")", "$": "", "€": "", "£": "", "¥": "", "`": ""}
-_WORDS = {
-    r"\b(math|numpy|np)\.": "",
-    r"\*\*|\bto the power of\b": "^",
-    r"\bplus\b": "+",
-    r"\bminus\b": "-",
-    r"\btimes\b|\bmultiplied by\b|(?<=[\d)])\s*x\s*(?=[\d(])": "*",
-    r"\bdivided by\b": "/",
-    r"\s*\bper ?cent\b": "%",
-    r"\bsquared\b": "^2",
-    r"\bcubed\b": "^3",
-    r"\bsquare root of\b": "sqrt ",
-    # With a space before the %, "7 % -2" is a remainder, not 7% minus 2.
-    r"(?<=\s)%\s*(?=-[\d(])|\bmodulo\b": " mod ",
-    r"[\s=?]+$": "",
-}
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _TAIL = r"(?:e[-+]?\d+)?"
 _TOKEN = re.compile(rf"\s*((?:\d+(?:_\d+)*\.?\d*|\.\d+){_TAIL}|[a-z][a-z0-9]*|//|\S)")
@@ -43,6 +26,22 @@ def calculate(expression: Annotated[str, "Such as (2 + 3) * 4^2, 15% of 80 or sq
         raise ToolError("The expression is empty. Write plain arithmetic, as in (2 + 3) * 4.5.")
     if len(expression) > _MAX_LENGTH:
         raise ToolError(f"The expression is too long: the limit is {_MAX_LENGTH:,} characters.")
+    several = [name for name, (_, most, _) in Arithmetic(_WORKING_DIGITS).functions.items() if most > 1]
+    found, results, errors = readings(expression, several), {}, []
+    for assumed, text in found.items():
+        try:
+            results[assumed] = _work_out(text)
+        except ToolError as error:
+            errors.append(error)
+    if not results:
+        raise errors[0]
+    if len(set(results.values())) == 1 and not errors:
+        return next(iter(results.values()))
+    lines = (f"{results.get(assumed, 'No result')} if {' and '.join(filter(None, assumed))}" for assumed in found)
+    return "\n".join(lines)
+
+
+def _work_out(expression: str) -> str:
     try:
         arithmetic = Arithmetic(_WORKING_DIGITS)
         value = Expression(expression, arithmetic).value()
@@ -80,22 +79,11 @@ def _digits(number: Decimal) -> str:
     return f"{number:f}" if few_zeros and whole else f"{number:e}"
 
 
-def _normalise(text: str) -> str:
-    # Superscripts and fractions are set apart first, or NFKC would make 2² into 22 and 1½ into 11/2.
-    text = re.sub("[⁻⁰¹²³⁴-⁹]+", r"^(\g<0>)", text)
-    text = re.sub("(\\d*)([¼-¾⅐-⅞])", lambda match: f"({match[1] or 0}+{match[2]})", text)
-    text = unicodedata.normalize("NFKC", text).translate(str.maketrans(_SYMBOLS)).lower()
-    text = re.sub(r"(?<![\w.])0(x[0-9a-f]+|b[01]+|o[0-7]+)", lambda match: f"({int(match[0], 0)})", text)
-    for pattern, replacement in _WORDS.items():
-        text = re.sub(pattern, replacement, text)
-    return text
-
-
 class Expression:
     """A recursive-descent parser that works the value out as it reads."""
 
     def __init__(self, text: str, arithmetic: Arithmetic) -> None:
-        self._text = _normalise(text)
+        self._text = text
         self._maths = arithmetic
         self._position = 0
         self._depth = 0
@@ -144,6 +132,7 @@ class Expression:
         """The value, and whether it is nothing but a percentage."""
         value = self._signed()
         percentage = self._text[: self._position].endswith("%")
+        divided = False
         while True:
             operator = self._take("*", "/", "//", "%", *_OPERATOR_WORDS)
             # 2pi and 3(4 + 5) are products, but two numbers side by side are a mistake.
@@ -151,6 +140,11 @@ class Expression:
                 return value, percentage
             percentage = False
             other = self._signed()
+            if divided and not operator:
+                raise ToolError(
+                    "That can be read in two ways, as 6/2(1+2) can. Add brackets: (6/2)(1+2) or 6/(2(1+2))."
+                )
+            divided = operator == "/"
             if operator == "/":
                 value /= other
             elif operator == "//":
@@ -178,13 +172,15 @@ class Expression:
         value = self._atom()
         while True:
             start = self._position
-            suffix = self._take("!", "%", "deg", "degrees", *_SCALES)
+            suffix = self._take("!", "%", "deg", "degrees", "rad", "radians", *_SCALES)
             if suffix == "!":
                 if self._peek() in ("!", "="):
                     raise self._unexpected()
                 value = self._maths.call("factorial", [value])
             elif suffix.startswith("deg"):
                 value = self._maths.call("radians", [value])
+            elif suffix.startswith("rad") and self._peek() != "(":
+                continue
             elif suffix in _SCALES:
                 value = self._maths.checked(value * _SCALES[suffix])
             elif suffix == "%" and not self._operand_follows():

@@ -28,6 +28,9 @@ _EVERYDAY = {
     "st": "stone",
     "kilo": "kilogram",
     "gr": "gram",
+    "gm": "gram",
+    "mt": "metric_ton",
+    "ltr": "liter",
     "tbs": "tablespoon",
     "kwh": "kilowatt_hour",
     "kw": "kilowatt",
@@ -43,8 +46,11 @@ _SPELLED_OUT = {
     r"\b([kmgt])bps\b": r"\1bit/second",
     r"\b100 ?(km|kilomet(er|re)s?)\b": "hundred_km",
     r"(\bdeg(ree)?s?[ _]?|[°º] ?)(?=(c|f|k|celsius|centigrade|fahrenheit|kelvin)$)": "",
+    r"^['’′]$": "foot",
+    r"^(\"|”|″|'')$": "inch",
+    r"\b(food|large|dietary) calorie|(?-i:\bCal(orie)?(?=s?\b))": "kilocalorie",
+    r"\bsmall calorie": "calorie",
     r"\b(uk|british)\b": "imperial",
-    r"\bus ": "",
     r"\bfeet\b": "foot",
     r" (per|an?) ": "/",
 }
@@ -56,7 +62,29 @@ _FACTOR = re.compile(
     r" ?(?:\^|\*\*)?(?P<after>[23²³]|squared|cubed)?",
     re.IGNORECASE,
 )
-_US_MEASURES = {"cup", "pint", "quart", "gallon", "fluid_ounce", "tablespoon", "teaspoon", "ton"}
+_TWO_MEANINGS = {
+    r"(?<!small )(?<!food )(?<!large )(?<!dietary )\b(cal|calorie|CAL|CALORIE)[sS]?\b": (
+        "food calorie",
+        "small calorie",
+    ),
+    r"^(nm|NM)$": ("nanometer", "nautical mile"),
+    r"(?i)^(barrels?|bbl)$": ("oil barrel", "US barrel"),
+}
+# Pint's plain names are the US measures. These are the same names' meanings elsewhere.
+_UK = {name: f"imperial_{name}" for name in ("gallon", "quart", "pint", "gill", "fluid_ounce", "bushel")}
+_UK |= {name: f"metric_{name}" for name in ("cup", "tablespoon", "teaspoon")}
+_UK |= {"ton": "long_ton", "hundredweight": "long_hundredweight"}
+_SYSTEMS: dict[str, dict[str, str]] = {
+    "us|usa|american|short": {},
+    "uk|british|imperial|imp": _UK,
+    "metric(?= (cup|t))": _UK | {"ton": "metric_ton"},
+    "australian|au": _UK | {"ton": "metric_ton", "tablespoon": "Australian_tablespoon"},
+}
+_OWN_UNITS = {"hundred_km": "100 * kilometer", "metric_cup": "250 * ml", "metric_tablespoon": "15 * ml"}
+_OWN_UNITS |= {"metric_teaspoon": "5 * ml", "Australian_tablespoon": "20 * ml"}
+_LABELS = {"hundred_km": "100 km", "calorie": "small calorie"} | {name: f"US {name}" for name in (*_UK, "barrel")}
+_CALENDAR = {"month", "year", "decade", "century", "millennium"}
+_AVERAGES = " That is with the average year, of 365.25 days, and a twelfth of it as a month."
 _TEMPERATURES = {"degree_Celsius", "degree_Fahrenheit", "kelvin", "degree_Rankine"}
 
 
@@ -71,10 +99,13 @@ class _Unit(NamedTuple):
             first /= divisor
         return first
 
+    def under(self, system: dict[str, str]) -> "_Unit":
+        return _Unit(tuple((system.get(name, name), power) for name, power in self.factors))
+
     def label(self, plural: bool = True) -> str:
         words: list[str] = []
         for name, power in self.factors:
-            word = f"US {name}" if name in _US_MEASURES else name.replace("hundred_km", "100 km")
+            word = _LABELS.get(name, name)
             word = _plural(word) if plural and not words else word
             words.append({1: "", 2: "square ", 3: "cubic "}[power] + word.replace("_", " "))
         return " per ".join(words)
@@ -88,17 +119,36 @@ def convert_units(
     """Convert a length, weight, volume, temperature, speed or data size to another unit."""
     if not abs(value) < 1e100:
         raise ToolError("The value is too large, or is not a number. Give one below 1e100.")
-    pairs = list(product(_readings(from_unit), _readings(to_unit)))
-    for source, target in pairs:
-        if (result := _convert(value, source, target)) is not None:
-            given, found = f"{value:,.15g}", _rounded(result)
-            about = "" if math.isclose(float(found.replace(",", "")), result, rel_tol=1e-12) else "about "
-            return f"{given} {source.label(given != '1')} is {about}{found} {target.label(found != '1')}."
-    source, target = pairs[0]
-    raise ToolError(
-        f"There is no way to convert {source.label()} to {target.label()}: they measure different things. "
-        "Give two units of one kind, such as two weights or two volumes."
-    )
+    sentences: dict[str, str] = {}
+    for one, other in product(_spellings(from_unit), _spellings(to_unit)):
+        for system in _SYSTEMS.values():
+            pairs = list(product(_readings(one, system), _readings(other, system)))
+            results = ((*pair, result) for pair in pairs if (result := _convert(value, *pair)) is not None)
+            if first := next(results, None):
+                sentences.setdefault(_rounded(first[2]), _sentence(value, *first))
+    if not sentences:
+        source, target = _readings(from_unit, {})[0], _readings(to_unit, {})[0]
+        raise ToolError(
+            f"There is no way to convert {source.label()} to {target.label()}: they measure different things. "
+            "Give two units of one kind, such as two weights or two volumes."
+        )
+    several = ["That depends on which unit is meant. Give the user each, or ask which."] if len(sentences) > 1 else []
+    return "\n".join([*several, *sentences.values()])
+
+
+def _sentence(value: float, source: _Unit, target: _Unit, result: float) -> str:
+    given, found = f"{value:,.15g}", _rounded(result)
+    about = "" if math.isclose(float(found.replace(",", "")), result, rel_tol=1e-12) else "about "
+    sentence = f"{given} {source.label(given != '1')} is {about}{found} {target.label(found != '1')}."
+    calendar = {any(name in _CALENDAR for name, _ in unit.factors) for unit in (source, target)}
+    return sentence + (_AVERAGES if len(calendar) > 1 else "")
+
+
+def _spellings(text: str) -> list[str]:
+    for word, meanings in _TWO_MEANINGS.items():
+        if re.search(word, text.strip()):
+            return [re.sub(word, meaning, text.strip()) for meaning in meanings]
+    return [text]
 
 
 def _convert(value: float, source: _Unit, target: _Unit) -> float | None:
@@ -117,19 +167,29 @@ def _convert(value: float, source: _Unit, target: _Unit) -> float | None:
     return None
 
 
-def _readings(text: str) -> list[_Unit]:
-    """What the text may mean, likeliest first. Pint gets single names only, since it evaluates longer text."""
+def _readings(text: str, system: dict[str, str]) -> list[_Unit]:
+    """What the text may mean, likeliest first. `system` holds unless the text names its own."""
     words = " ".join(text[: _MAX_LENGTH + 1].replace(".", "").replace("℃", "C").replace("℉", "F").split())
-    for short, long in _SPELLED_OUT.items():
-        words = re.sub(short, long, words, flags=re.IGNORECASE)
-    parts = words.split("/")
-    if len(text) <= _MAX_LENGTH and len(parts) <= 3:
-        readings = [_Unit(factors) for factors in product(*(_factors(part.strip()) for part in parts))]
-        if readings:
-            return readings
+    readings = _parse(words)
+    for names, its_own in _SYSTEMS.items():
+        bare = re.sub(rf"(?i)\(?\b({names})\b\)?", "", words)
+        if bare != words and bare:
+            readings, system = (readings, {}) if readings else (_parse(" ".join(bare.split())), its_own)
+    if readings and len(text) <= _MAX_LENGTH:
+        return [unit.under(system) for unit in readings]
     raise ToolError(
         f'"{shorten(text, 40)}" is not a known unit. Give a unit alone, with no number, as in miles, kg or km/h. '
         "Currencies are not converted."
+    )
+
+
+def _parse(words: str) -> list[_Unit]:
+    """Pint gets single names only, since it evaluates longer text."""
+    for short, long in _SPELLED_OUT.items():
+        words = re.sub(short, long, words, flags=re.IGNORECASE)
+    parts = words.split("/")
+    return (
+        [_Unit(factors) for factors in product(*(_factors(part.strip()) for part in parts))] if len(parts) <= 3 else []
     )
 
 
@@ -159,7 +219,8 @@ def _registry() -> "UnitRegistry[Any]":
     from pint import UnitRegistry
 
     registry: UnitRegistry[Any] = UnitRegistry()
-    registry.define("hundred_km = 100 * kilometer")
+    for name, size in _OWN_UNITS.items():
+        registry.define(f"{name} = {size}")
     return registry
 
 

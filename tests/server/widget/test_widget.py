@@ -251,3 +251,10 @@ def test_the_console_links_to_a_sample_page_with_the_tag_and_a_working_widget(sw
     say(opened(page), "Hello")
     expect(said(page)).to_have_count(2)
     assert violations(page) == []
+
+
+def test_the_agents_are_told_the_browsers_time_zone(shop, visit, provider):
+    provider.script(front=["Good morning."])
+    say(page := opened(visit(shop.url, timezone_id="Pacific/Kiritimati")), "Hello")
+    expect(said(page).last).to_have_text("Good morning.")
+    assert "in the user's time zone, Pacific/Kiritimati." in provider.requests[-1].text

@@ -34,6 +34,24 @@ ANSWERS = {
     "sum([1, 2, 3])": "6",
     "mean(1, 2, 6) + median(1, 2, 6)": "5",
     "2² + 1½": "5.5",
+    "2 ½ * 2": "5",
+    "-1 1/2 + 1": "-0.5",
+    "3,5 * 2": "7",
+    "12,5% of 80": "10",
+    "0,125 * 8": "1",
+    "€1.234,50 - €234,50": "1000",
+    "1.500 * 0,5": "750",
+    "1,500 * 0.5": "750",
+    "$1,500 * 3": "4500",
+    "1 000 000 / 4": "250000",
+    "1\u202f234,5 + 1": "1235.5",
+    "1'000 * 2": "2000",
+    "1,23,456 + 1": "123457",
+    "max(100,200,300)": "300",
+    "3bn / 2.5k": "1200000",
+    "log(8) / log(2)": "3",
+    "math.log(1)": "0",
+    "cos(0 rad)": "1",
     "3 x 4": "12",
     "0x10 + 0b11": "19",
     "1.5 million / 3": "500000",
@@ -87,6 +105,22 @@ def test_sums_are_right_as_people_write_them(expression, answer):
     assert calculate(expression) == answer
 
 
+@pytest.mark.parametrize(
+    ("expression", "answers"),
+    [
+        ("1,234 + 1", ["1235 if 1,234 means 1234", "2.234 if 1,234 means 1.234"]),
+        ("round(1.500 * 3)", ["5 if 1.500 has a decimal point", "4500 if 1.500 means 1500"]),
+        ("sum(1,200, 3,400)", ["4600 if commas group thousands", "604 if commas end arguments"]),
+        ("sin 30", ["-0.988031624093 (rounded) if angles are in radians", "0.5 if angles are in degrees"]),
+        ("arcsin(1)", ["1.57079632679 (rounded) if angles are in radians", "90 if angles are in degrees"]),
+        ("tan(90)", ["-1.99520041221 (rounded) if angles are in radians", "No result if angles are in degrees"]),
+        ("log(100)", ["4.60517018599 (rounded) if log is the natural logarithm", "2 if log is to base 10"]),
+    ],
+)
+def test_what_can_be_read_in_two_ways_gets_both_results(expression, answers):
+    assert calculate(expression).splitlines() == answers
+
+
 @pytest.mark.parametrize("expression", RUNAWAYS)
 def test_a_runaway_is_refused(expression):
     with pytest.raises(ToolError, match="too large or too small"):
@@ -112,7 +146,11 @@ def test_a_runaway_is_refused(expression):
         ("sqr(4)", 'Did you mean "sqrt"'),
         ("pow(2)", "cannot take 1 argument"),
         ("2x + 1", '"x" is not a number'),
-        ("1,5 + 2", "out of place"),
+        ("1,5 + 2.5", "do not fit together"),
+        ("6/2(1+2)", "Add brackets"),
+        ("1/2pi", "Add brackets"),
+        ("$5 + €3", "different currencies"),
+        ("1:30 + 0:45", "out of place"),
         ("1 2", "out of place"),
         ("(1 + 2", "ends too soon"),
         ("__import__('os')", "cannot be read"),
@@ -126,7 +164,7 @@ def test_what_has_no_answer_says_why(expression, message):
 @settings(deadline=None)
 @given(*[st.decimals(-(10**6), 10**6, places=3)] * 3)
 def test_decimal_arithmetic_is_exact(a, b, c):
-    assert Fraction(calculate(f"{a} * {b} - {c}")) == Fraction(a) * Fraction(b) - Fraction(c)
+    assert Fraction(calculate(f"{a:.4f} * {b} - {c}")) == Fraction(a) * Fraction(b) - Fraction(c)
 
 
 PIECES = [*"0129.,()+-*/^%!e ²½٣", "pi", "sqrt", "log(", "tan", "comb(", "atan2(", "1e9999", " of ", "0x", "°"]
@@ -137,7 +175,7 @@ PIECES = [*"0129.,()+-*/^%!e ²½٣", "pi", "sqrt", "log(", "tan", "comb(", "ata
 @given(st.text(max_size=20) | st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_any_text_gets_a_number_or_a_tool_error(text):
     try:
-        assert calculate(text).lstrip("-")[0].isdigit()
+        assert re.match(r"-?\d|No result", calculate(text))
     except ToolError as error:
         assert str(error).endswith((".", "?"))
 

@@ -69,9 +69,9 @@ def test_the_answer_has_place_time_day_and_offset():
     ],
 )
 def test_places_are_found_as_people_write_them(place, label, clock):
-    answer = time_in(place, SUMMER)
-    assert label in answer.splitlines()[0]
-    assert f" is {clock} on " in answer
+    likeliest = next(line for line in time_in(place, SUMMER).splitlines() if line.startswith("The time"))
+    assert label in likeliest
+    assert f" is {clock} on " in likeliest
 
 
 def test_a_large_city_is_found_again_by_the_label_that_it_is_given():
@@ -94,10 +94,25 @@ def test_a_wide_country_gets_its_capital_and_the_largest_city_of_each_other_zone
     ]
 
 
-def test_only_comparable_namesakes_are_mentioned():
-    assert "Other places have this name: Valencia, Spain" in get_time("Valencia")
-    assert "Georgia (United States)" in get_time("Georgia")
-    assert "Other places" not in get_time("Paris")
+@pytest.mark.parametrize(
+    ("place", "meanings"),
+    [
+        ("Valencia", ["Venezuela is 08:00", "Spain is 14:00"]),
+        ("Portland", ["Oregon, United States is 05:00", "Maine, United States is 08:00"]),
+        ("Georgia", ["Tbilisi: 16:00", "(United States) is 08:00"]),
+        ("CST", ["Chicago) is 07:00", "Shanghai) is 20:00"]),
+        ("IST", ["Kolkata) is 17:30", "Dublin) is 13:00", "Jerusalem) is 15:00"]),
+        ("MST", ["Denver) is 06:00", "Phoenix) is 05:00"]),
+    ],
+)
+def test_a_name_with_several_meanings_gets_the_time_of_each(place, meanings):
+    answer = time_in(place, SUMMER)
+    assert answer.startswith("That has more than one meaning")
+    assert [meaning for meaning in meanings if meaning not in answer] == []
+
+
+def test_meanings_whose_clocks_agree_are_one():
+    assert time_in("MST", WINTER).startswith("The time in MST (America/Denver) is 05:00")
 
 
 @pytest.mark.parametrize("place", ["", "here", "local time"])

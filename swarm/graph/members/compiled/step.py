@@ -89,7 +89,7 @@ class CompiledStep(Step):
             await compact(self.journal, self.retrier, model, window)
         seen = (view.without_calls(view.visible(t, member, self.branch.id), member.name) for t in state.turns[::-1])
         turns = (view.render_within(entries, member.name, "", back > 0, window) for back, entries in enumerate(seen))
-        conversation = view.assemble("", prompt.prefaces(member, state, {}, (), window), turns, window)[1:]
+        conversation = view.assemble("", prompt.prefaces(member, state, {}, {}, window), turns, window)[1:]
         conversation, self.files = await files.with_files(conversation, member, self.journal)
         messages = [*map(SystemMessage, self.journal.instructions), *as_messages(conversation)]
         for message in messages:

@@ -135,13 +135,13 @@ class ModelStep(Step):
     async def _request(self, model: Model, decision: Decision | None, window: int) -> Request:
         member, branch, allowed, state = self.member, self.branch.id, self.allowed, self.journal.state
         own = [await own_prompt(member, self.journal), *self.journal.instructions]
-        system = prompt.system_prompt(member, branch, allowed, decision is not None, own)
+        system = prompt.system_prompt(member, branch, allowed, decision is not None, own, state.timezone)
         tools = decision.tools if decision else list(allowed.tools.values())
         notes = await prompt.readable_notes(member, self.journal)
         facts = await prompt.recalled_facts(member, self.branch, self.journal, window)
         passages = await knowledge.preface(self.roster, member, self.branch, self.journal)
         notes = {name: text for name, text in notes.items() if await may_read(member, self.journal, text)}
-        facts = [fact for fact in facts if await may_read(member, self.journal, fact)]
+        facts = {fact: learnt for fact, learnt in facts.items() if await may_read(member, self.journal, fact)}
         newest = attached.newest(state.entries, model.sight, window // 2) if state.has_parts else {}
 
         def room() -> tuple[list[tuple[int, str]], int]:

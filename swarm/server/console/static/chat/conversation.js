@@ -73,7 +73,8 @@ export function conversationParts(live, { before, after, fields }) {
     refused: undefined,
     /** @param {string} text */
     prepare(text) {
-      const body = { text, attachments: files.files(), after: read(), decides: true, ...fields?.() };
+      const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
+      const body = { text, attachments: files.files(), after: read(), decides: true, timezone_hint: timeZone, ...fields?.() };
       return (text || body.attachments.length > 0) && { action: "messages", body };
     },
     /** @param {{body: {attachments?: object[]}}} request */

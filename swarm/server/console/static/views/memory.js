@@ -26,7 +26,7 @@ function factsOf(user, owner, signal) {
   const title = owner ? `${user}, ${ownerName(owner)}` : user;
   const staff = session.team.operator;
   const [body, found] = [h("tbody"), h("small", { role: "status" })];
-  const head = h("thead", {}, h("tr", {}, [["th", "Fact"], ["th.optional", "From"], ["th.optional", "Kept"], ["th", h("span.unseen", {}, "Forget")]]
+  const head = h("thead", {}, h("tr", {}, [["th", "Fact"], ["th.optional", "From"], ["th", "Learnt"], ["th", h("span.unseen", {}, "Forget")]]
     .map(([tag, text]) => h(tag, { scope: "col" }, text))));
   const table = h("table.facts", { hidden: true }, head, body);
   const nothing = Object.assign(empty("person", "Nothing is remembered of this user"), { hidden: true });
@@ -39,7 +39,7 @@ function factsOf(user, owner, signal) {
     drop.ariaLabel = `Forget: ${fact.fact}`;
     return h("tr", {}, h("td.verbatim", {}, fact.fact),
       h("td.optional", {}, fact.turn ? h("a", { href: thread }, `Turn ${fact.turn}`) : h("small", {}, "No saved turn")),
-      h("td.optional", {}, since(fact.time, " ago")), h("td.number", {}, drop));
+      h("td", {}, since(fact.time, " ago")), h("td.number", {}, drop));
   }
 
   async function read() {
