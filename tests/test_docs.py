@@ -87,7 +87,8 @@ class Reader:
         for line in text.splitlines():
             if line.startswith("swarm serve"):
                 server = self.swarm.start(*shlex.split(line.replace("8000", "0"))[1:], quick=True)
-                self.replacements["http://127.0.0.1:8000/v1"] = re.search(r"http://\S+", server.stderr.readline())[0]
+                serving = next(line for line in server.stderr if "Serving" in line)
+                self.replacements["http://127.0.0.1:8000/v1"] = re.search(r"http://\S+", serving)[0]
             elif not line.startswith(("python3 -m pip ", "pip ", "uv ", "git ")):
                 done = subprocess.run(line, shell=True, capture_output=True, text=True, stdin=subprocess.DEVNULL)
                 assert done.returncode == int(line.partition("# exits with ")[2] or 0), line + done.stderr

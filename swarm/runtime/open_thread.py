@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping
+from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -216,3 +217,9 @@ def runs_of(chat: OpenThread) -> tuple[Running, ...]:
 def observe(chat: OpenThread, admit: Admit | None, accepted: Callable[[int], None]) -> None:
     """`admit` may refuse a request once the thread is locked. `accepted` gets the position at which it was saved."""
     chat._admit, chat._accepted = admit, accepted
+
+
+async def last_turn(stream: AsyncGenerator[Event, None]) -> Turn:
+    async with aclosing(stream):
+        [turn] = [event async for event in stream if isinstance(event, Turn)]
+    return turn

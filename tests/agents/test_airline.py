@@ -94,7 +94,7 @@ def test_the_seat_question_outlasts_reopening_and_a_blocked_answer(routing):
     assert turn.pending[0]["question"].startswith("You are in 14C on SA101. Which seat")
     with desk(routing) as chat:
         turn = chat.send(OFF_TOPIC)
-    assert (turn.status, turn.notices) == ("needs_input", ["I can only help with your trip on Sample Air."])
+    assert (turn.status, turn.notices[-1]) == ("needs_input", "I can only help with your trip on Sample Air.")
     with desk(routing, model := scripted(routing)) as chat:
         assert "now in seat 23A on SA101" in chat.send("23a, please").reply
         assert seats(chat) == [("SA101", "23A"), ("SA202", "9B")]

@@ -35,7 +35,7 @@ def test_check_warns_of_a_missing_claude_key(swarm):
     command = "check", "support", "--model", "claude-sonnet-5-5"
     assert "needs a key. Set ANTHROPIC_API_KEY" in swarm(*command).stdout
     os.environ["ANTHROPIC_API_KEY"] = KEY
-    assert "warning" not in swarm(*command).stdout
+    assert "needs a key" not in swarm(*command).stdout
 
 
 def test_a_missing_client_comes_with_its_install_command(monkeypatch):

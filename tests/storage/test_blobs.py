@@ -28,7 +28,7 @@ def attach(store, thread_id, *files, status="done"):
         digests = [blobs.put(sql, thread_id, data) for data in files]
         insert_thread(sql, ThreadRow(thread_id, turns=len(files), status=status))
         for turn, digest in enumerate(digests, 1):
-            stored = {"kind": "user", "data": {"parts": [{"digest": digest}]}}
+            stored = {"kind": "user", "data": {"parts": [{"digest": digest, "media_type": "text/plain"}]}}
             insert_entries(sql, thread_id, [EntryRow(turn, turn, 0, 0, stored)])
     return digests
 

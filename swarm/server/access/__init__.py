@@ -10,11 +10,11 @@ from urllib.parse import unquote, urlsplit
 import jwt
 from fastapi import Request
 
-from swarm.server.access.caller import LONGEST_NAME, UNNAMED, Caller
+from swarm.server.access.caller import UNNAMED, Caller
 from swarm.server.access.openid import OpenId
 from swarm.server.access.signed import Claims, CustomerTokens, OwnTokens, ip_address, is_loopback
 from swarm.server.errors import HttpError
-from swarm.storage.owners import owner_named, owner_of_token
+from swarm.storage.owners import LONGEST_NAME, owner_named, owner_of_token
 from swarm.storage.rows import VISITOR, check_user
 from swarm.support.background import in_thread
 from swarm.support.errors import UsageError

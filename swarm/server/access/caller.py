@@ -9,7 +9,6 @@ from swarm.storage.rows import ThreadRow
 from swarm.support.errors import Forbidden
 
 UNNAMED = "operator"
-LONGEST_NAME = 100
 Role = Literal["customer", "back_end", "staff"]
 
 

@@ -16,11 +16,11 @@ import httpx2
 import jwt
 from jwt.utils import base64url_encode
 
-from swarm.server.access.caller import LONGEST_NAME, Caller
+from swarm.server.access.caller import Caller
 from swarm.server.access.signed import CHECKS, PUBLIC_KEY_ALGORITHMS, Claims, OwnTokens, require_secure_url
 from swarm.server.errors import HttpError
 from swarm.server.log_lines import log_failure
-from swarm.storage.owners import owner_of_token
+from swarm.storage.owners import LONGEST_NAME, owner_of_token
 from swarm.support.errors import UsageError
 from swarm.support.files import setting
 from swarm.support.network import client_options
