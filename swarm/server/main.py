@@ -7,6 +7,7 @@ import socket
 from collections.abc import Callable
 
 import uvicorn
+from uvicorn.server import HANDLED_SIGNALS
 
 from swarm.server.app import create_app
 from swarm.server.log_lines import flush_lines
@@ -55,7 +56,7 @@ def serve(service: Service, listener: socket.socket, grace: float, ready: Callab
     prepare(service)
     server = Server(service, grace)
     # Uvicorn raises the signal again once it has stopped. An orderly stop should exit with 0.
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in HANDLED_SIGNALS:  # On Windows these include SIGBREAK, which is how a worker is stopped.
         signal.signal(number, server.handle_exit)
     ready()
     if (streams := service.turns.live.most_streams) < MOST_STREAMS:

@@ -117,7 +117,7 @@ class _Worker(multiprocess.Process):
             parent.join()
             atexit.register(shutil.rmtree, os.environ[SHARED_FOLDER], ignore_errors=True)
             _exit_in(self.config.grace + TIDYING_SECONDS)
-            os.kill(os.getpid(), signal.SIGTERM)
+            signal.raise_signal(signal.SIGTERM)  # On Windows, os.kill would end the process without its handler.
 
 
 def _why_ended(worker: multiprocess.Process) -> SwarmError:

@@ -85,6 +85,21 @@ def test_a_dead_worker_is_replaced_its_figures_stay_and_sigterm_drains(serve, pr
 
 
 @pytest.mark.slow
+def test_a_worker_whose_parent_is_killed_finishes_its_turn(serve, provider):
+    parent, url = serve()
+    hold = threading.Event()
+    provider.rule = lambda seen: Answer("pid 0", hold=hold)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(served_by, url)
+        until(lambda: provider.requests)
+        parent.kill()
+        until(lambda: refuses(url))
+        hold.set()
+        assert running.result() == 0
+    parent.communicate(timeout=120)
+
+
+@pytest.mark.slow
 def test_on_postgresql_no_worker_outlives_a_killed_parent(serve, cluster):
     os.environ["SWARM_DB"] = cluster.new_database()
     parent, url = serve()

@@ -2,11 +2,14 @@
 
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from swarm import open_chat
+from swarm.storage.backends.postgres import Postgres
 from tests.helpers.common import until
 from tests.helpers.postgres import PASSWORD, free_port, query
 from tests.helpers.provider import Answer, hand, tool
@@ -89,3 +92,19 @@ def test_another_program_s_checkpoints_are_left_alone(url, provider):
     with open_chat(thread="t") as chat:
         chat.send("Hello")
     assert query(url, "SELECT * FROM public.checkpoints") == [("t", "theirs")]
+
+
+def test_a_limit_on_the_length_of_transactions_does_not_end_a_lock(url):
+    if not query(url, "SELECT 1 FROM pg_settings WHERE name = 'transaction_timeout'"):
+        pytest.skip("transaction_timeout came with PostgreSQL 17")
+    with closing(Postgres(url)) as other:
+        other.try_lock("first use")()  # The tables are made before the limit applies.
+        query(url, f"ALTER DATABASE {url.rpartition('/')[2]} SET transaction_timeout = '400ms'")
+        with closing(Postgres(url)) as holder:
+            assert holder.try_lock("kept")
+            release = holder.try_lock("released")
+            time.sleep(0.6)
+            assert other.try_lock("kept") is None
+            release()  # This carries the other lock over to a new transaction.
+            time.sleep(0.6)
+            assert other.try_lock("kept") is None

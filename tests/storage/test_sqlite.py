@@ -7,11 +7,12 @@ import stat
 import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
 
 from swarm import SwarmError, open_chat
+from swarm.storage.backends.sqlite import file_uri
 from tests.helpers.provider import hand, tool
 
 
@@ -103,3 +104,24 @@ def test_a_full_disk_fails_the_turn_and_loses_nothing_that_was_saved(chat, provi
     assert process.returncode == 1
     assert (chat.finish().status, effects()) == ("done", ["pay 3"])
     assert "pay 3 went through" in provider.requests[-1].text
+
+
+def test_an_old_sqlite_is_refused_before_a_file_is_made(provider, tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
+    with pytest.raises(SwarmError, match=r"has SQLite 3\.34\.1, and ringswarm needs 3\.35"):
+        open_chat(db=tmp_path / "new.db")
+    assert not list(tmp_path.glob("new.db*"))
+
+
+@pytest.mark.parametrize(
+    ("path", "uri"),
+    [(r"\\files\team\a #1.db", "file:////files/team/a%20%231.db"), (r"C:\50%\a.db", "file:///C:/50%25/a.db")],
+)
+def test_a_windows_path_is_given_to_sqlite_without_a_host(path, uri):
+    assert file_uri(PureWindowsPath(path)) == uri
+
+
+def test_sqlite_opens_a_path_that_starts_with_two_slashes(tmp_path):
+    sqlite3.connect(file_uri(Path(f"/{tmp_path}/é?.db")), uri=True).close()
+    assert (tmp_path / "é?.db").exists()

@@ -24,10 +24,10 @@ from swarm.support.secrets import remember
 
 try:
     import psycopg
-    from psycopg.conninfo import conninfo_to_dict
     from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
     from swarm.storage.backends.postgres_locks import KEEP_ALIVE, Connection, Locks, lock_key
+    from swarm.storage.backends.postgres_url import read_url
 except ImportError as error:
     raise UsageError(f"PostgreSQL needs the postgres extra. Install it with: {extra_command('postgres')}") from error
 
@@ -66,18 +66,8 @@ class Postgres(Database):
     )
 
     def __init__(self, url: str) -> None:
-        try:
-            self._settings: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
-        except psycopg.Error:
-            self._settings = {"host": "@"}
-        place = [str(self._settings.get(key) or "") for key in ("user", "host", "port", "dbname")]
-        user, host, port, name = place
-        # An unescaped @ or / in a password spills its end into the other parts, and so into messages.
-        if "@" in host + port + name or not port.replace(",", "0").zfill(1).isdecimal():
-            raise UsageError(
-                "The database URL is not of the form postgresql://user:password@host:port/name. "
-                "Write the password's special characters as %40 and the like."
-            )
+        self._settings: dict[str, Any] = _DEFAULTS | read_url(url)
+        user, host, port, name = (str(self._settings.get(key) or "") for key in ("user", "host", "port", "dbname"))
         self._password = str(self._settings.get("password") or "")
         remember(self._password)
         host = f"[{host}]" if ":" in host else quote(host, safe=",")

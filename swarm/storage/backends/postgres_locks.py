@@ -15,8 +15,13 @@ Connection = psycopg.Connection[Any]
 KEEP_ALIVE = (
     "SET LOCAL tcp_keepalives_idle = 10; SET LOCAL tcp_keepalives_interval = 5; SET LOCAL tcp_keepalives_count = 3"
 )
+# SET would fail before PostgreSQL 17, which added transaction_timeout.
+_NO_TIMEOUTS = (
+    "SET LOCAL idle_in_transaction_session_timeout = 0;"
+    " SELECT set_config('transaction_timeout', '0', true) WHERE current_setting('transaction_timeout', true) <> '0'"
+)
 # At this isolation level a waiting transaction holds no snapshot, so it does not hold up vacuuming.
-_BEGIN = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 0; {KEEP_ALIVE}"
+_BEGIN = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_NO_TIMEOUTS}; {KEEP_ALIVE}"
 
 
 def lock_key(name: str) -> int:

@@ -4,27 +4,23 @@ import hashlib
 import os
 import secrets
 import sqlite3
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from io import FileIO
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import MappingProxyType, SimpleNamespace
 from typing import Any, cast
+from urllib.parse import quote
 
 from swarm.storage.backends import schema
+from swarm.storage.backends.file_locks import lock_file, remove_lock_file
 from swarm.storage.backends.term_tables import Fts5Terms
 from swarm.storage.database import FORMAT, Database, Sql
 from swarm.support.errors import StorageError, UsageError
 from swarm.support.files import path_named
-
-if sys.platform == "win32":
-    import msvcrt
-else:
-    import fcntl
 
 MEMORY = ":memory:"
 APPLICATION_ID = int.from_bytes(b"ring")
@@ -49,6 +45,11 @@ class Sqlite(Database):
     types = MappingProxyType({"binary": "", "bytes": "BLOB", "serial": "INTEGER PRIMARY KEY AUTOINCREMENT"})
 
     def __init__(self, path: str) -> None:
+        if sqlite3.sqlite_version_info < (3, 35):  # the first with RETURNING
+            raise UsageError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and ringswarm needs 3.35 or later. "
+                "Use a Python that brings its own, such as one from `uv python install`, or PostgreSQL with --db."
+            )
         self._path = None if path == MEMORY else path_named(path).resolve()
         self.label = str(self._path or MEMORY)
         self._connection: sqlite3.Connection | None = None
@@ -230,7 +231,7 @@ class Sqlite(Database):
         assert self._path
         sealed = not os.access(self._path.parent, os.W_OK) and not Path(f"{self._path}-wal").exists()
         # Where no -shm file can be made, SQLite reads a WAL database only if told that nothing will change it.
-        address = f"{self._path.as_uri()}?{'mode=ro&immutable=1' if sealed else f'mode={mode}'}"
+        address = f"{file_uri(self._path)}?{'mode=ro&immutable=1' if sealed else f'mode={mode}'}"
         return sqlite3.connect(address, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
 
     def _is_ours(self, mode: str = "ro") -> bool:
@@ -285,7 +286,7 @@ class Sqlite(Database):
         if name in self._held:
             return None
         file = None
-        if self._path and not (file := _lock_file(Path(f"{self._path}.locks", name))):
+        if self._path and not (file := lock_file(Path(f"{self._path}.locks", name))):
             return None
         self._held[name] = file
         return partial(self._unlock, name, os.getpid())
@@ -293,7 +294,7 @@ class Sqlite(Database):
     def _unlock(self, name: str, owner: int) -> None:
         with self._mutex:
             if owner == os.getpid() and (file := self._held.pop(name, None)):
-                _remove_lock_file(file)
+                remove_lock_file(file)
                 self.finish_scrub()
 
     def _sweep(self) -> None:
@@ -319,33 +320,10 @@ class Sqlite(Database):
         )
 
 
-def _lock_file(path: Path) -> FileIO | None:
-    """The file, open and locked, or None if another holds its lock."""
-    path.parent.mkdir(mode=0o700, exist_ok=True)
-    while True:
-        file = FileIO(path, "a", opener=partial(os.open, mode=0o600))
-        try:
-            if sys.platform == "win32":
-                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-            else:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # The last holder may have removed the file since it was opened, and a lock on that file excludes nobody.
-            if os.path.samestat(os.fstat(file.fileno()), path.stat()):
-                return file
-        except (BlockingIOError, PermissionError):
-            file.close()
-            return None
-        except FileNotFoundError:
-            pass
-        file.close()
-
-
-def _remove_lock_file(file: FileIO) -> None:
-    """Release a lock. The file goes while it is still locked, so that no one can have taken it over."""
-    with file, suppress(OSError):
-        if sys.platform == "win32":
-            file.close()  # Windows removes only a file that nobody has open, which is just as safe.
-        Path(str(file.name)).unlink()
+def file_uri(path: PurePath) -> str:
+    """`Path.as_uri` makes the server of a UNC path the URI's host, which SQLite refuses."""
+    name = quote(os.fsencode(path.as_posix()), safe="/:")
+    return f"file://{name}" if name.startswith("/") else f"file:///{name}"
 
 
 @contextmanager

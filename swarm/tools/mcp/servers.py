@@ -184,7 +184,12 @@ class _Connection(ForkAware):
         """A plain ToolError if the call certainly did not run. Otherwise OutcomeUnknown."""
         from httpx2 import ConnectError, ConnectTimeout
         from mcp.shared.exceptions import ConnectionClosedError, MCPError
-        from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
+        from mcp.types import (
+            INVALID_PARAMS,
+            METHOD_NOT_FOUND,
+            MISSING_REQUIRED_CLIENT_CAPABILITY,
+            URL_ELICITATION_REQUIRED,
+        )
 
         status = statuses[0] if statuses else 0  # any later one answers an attempt to resume the call's stream
         if not status and isinstance(error.__cause__, ConnectError | ConnectTimeout):
@@ -195,7 +200,16 @@ class _Connection(ForkAware):
             return OutcomeUnknown(f"{server} gave an answer that cannot be read: outcome unknown.")
         said = self._quote(error).rstrip(".") + (f" (HTTP {status})" if status >= 400 else "")
         gave_up = status >= 500 or status in _PROXY_TIMEOUTS
-        invalid = isinstance(error, MCPError) and error.code in (INVALID_PARAMS, METHOD_NOT_FOUND)
+        code = error.code if isinstance(error, MCPError) else None
+        invalid = code in (
+            INVALID_PARAMS,
+            METHOD_NOT_FOUND,
+            MISSING_REQUIRED_CLIENT_CAPABILITY,
+            URL_ELICITATION_REQUIRED,
+        )
+        # A question in the middle of a call fails with a general code, so only the message shows what it was.
+        if code == URL_ELICITATION_REQUIRED or (code and "elicitation" in said.lower()):
+            said = f"it needs to ask the user something (MCP elicitation), which is not supported here: {said}"
         if not gave_up and (status >= 400 or invalid):
             return ToolError(f"{server} refused the call: {said}.")
         return OutcomeUnknown(f"{server} gave no result: outcome unknown. The error was: {said}.")

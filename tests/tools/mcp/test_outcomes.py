@@ -79,6 +79,8 @@ ENDINGS = {
     "internal error": (lambda h: h.error(-32603), "unknown"),
     "a gateway's own error": (lambda h: h.error(-32602, 504), "unknown"),
     "invalid arguments": (lambda h: h.error(-32602), "error"),
+    "a capability that we lack": (lambda h: h.error(-32021), "error"),
+    "a page that the user must visit first": (lambda h: h.error(-32042), "error"),
     "the tool's own error": (lambda h: h.rpc(result={"content": [], "isError": True}), "error"),
 }
 
