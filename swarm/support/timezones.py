@@ -4,9 +4,7 @@ import re
 from collections.abc import Mapping
 from datetime import timedelta, timezone, tzinfo
 from functools import cache
-from importlib.resources import files
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from swarm.support.errors import UsageError
 
@@ -18,6 +16,8 @@ _MISLEADING = {"EST", "MST", "Factory"}
 @cache
 def zone_names() -> dict[str, str]:
     """The IANA names, each under its lower case."""
+    from importlib.resources import files
+
     names = files("tzdata").joinpath("zones").read_text(encoding="utf-8").split()
     return {name.lower(): name for name in sorted(names) if name not in _MISLEADING}
 
@@ -32,6 +32,8 @@ def zone_named(name: object) -> tzinfo | None:
         if offset > timedelta(hours=14 if sign == "+" else 12):
             return None
         return timezone(offset if sign == "+" else -offset)
+    from zoneinfo import ZoneInfo
+
     known = zone_names().get(name.strip().lower().replace(" ", "_"))
     return ZoneInfo(known) if known else None
 
