@@ -107,7 +107,8 @@ def create_swarm(url: str, db: str, members: tuple[Member, ...] = DESKS) -> Cont
     return Contender(turn)
 
 
-def agents_sdk(url: str, db: str, members: tuple[Member, ...] = DESKS) -> Contender:
+def agents_sdk(url: str, db: str, members: tuple[Member, ...] = DESKS, rules: tuple[str, ...] = ()) -> Contender:
+    """Each of `rules` is an input guardrail that a model judges before the agent starts."""
     from openai import AsyncOpenAI
 
     import agents as sdk
@@ -120,6 +121,15 @@ def agents_sdk(url: str, db: str, members: tuple[Member, ...] = DESKS) -> Conten
             return sdk.function_tool(tool)
         return sdk.FunctionTool(tool.name, tool.description, tool.args_schema, invoke, strict_json_schema=False)
 
+    def as_guardrail(rule: str) -> Any:
+        judge = sdk.Agent("judge", instructions=f"{rule} Answer PASS or BLOCK.", model=model)
+
+        async def check(context: Any, agent: Any, given: Any) -> Any:
+            verdict = await sdk.Runner.run(judge, given)
+            return sdk.GuardrailFunctionOutput(None, tripwire_triggered=verdict.final_output != "PASS")
+
+        return sdk.InputGuardrail(check, run_in_parallel=False)
+
     sdk.set_tracing_disabled(True)
     model = sdk.OpenAIChatCompletionsModel("bench", AsyncOpenAI(base_url=url, api_key="none"))
     team = {
@@ -128,6 +138,7 @@ def agents_sdk(url: str, db: str, members: tuple[Member, ...] = DESKS) -> Conten
     }
     for one in members:
         team[one.name].handoffs = [team[other] for other in one.edges]
+        team[one.name].input_guardrails = [*map(as_guardrail, rules)]
     session, holders = cache(lambda thread: sdk.SQLiteSession(thread, db)), defaultdict(lambda: team[members[0].name])
 
     async def turn(text: str, thread: str) -> AsyncIterator[str]:

@@ -19,7 +19,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import PrivateAttr
 
 from swarm.guardrails import no_false_claims
-from swarm.models.base import TRUTHFUL
+from swarm.models.base import IN_ORDER, TRUTHFUL
 from swarm.models.providers.pricing import UNMETERED
 from swarm.support.calls import new_id
 from swarm.support.errors import ModelError
@@ -77,7 +77,7 @@ class ScriptedModel(BaseChatModel):
         if not isinstance(script, Mapping | None):
             raise TypeError('A script names the agent that gives the replies, as in ScriptedModel(triage=["Hello."]).')
         planned = {**(script or {}), **replies}
-        super().__init__(metadata={UNMETERED: True, TRUTHFUL: no_false_claims.name not in planned})
+        super().__init__(metadata={UNMETERED: True, IN_ORDER: True, TRUTHFUL: no_false_claims.name not in planned})
         self._replies = {None: lambda request: "A summary."}
         for agent, plan in planned.items():
             self._replies[agent] = plan if callable(plan) else deque([plan] if isinstance(plan, str | _Call) else plan)

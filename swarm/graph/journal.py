@@ -3,7 +3,8 @@
 import hashlib
 from abc import ABC, abstractmethod
 from asyncio import Lock, Timeout
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from concurrent.futures import Future
 from contextvars import Context, copy_context
 from copy import deepcopy
 from dataclasses import replace
@@ -90,6 +91,7 @@ class Journal(ABC):
         self.thread_id, self.state, self.seq = thread_id, state, seq
         self.model_calls: set[Timeout] = set()  # the deadline of each that is running, by which a takeover ends it
         self.summarising = Lock()  # workers run side by side, and each summary must take in the one before
+        self.ahead: dict[Hashable, Future[Any]] = {}  # lookups that began while the message was being judged
         self._blobs: dict[str, bytes] = {}
         self.unbilled = 0.0  # what the added entries cost, until that is counted against the user's limit
         self._unsaved: list[Stored] = []

@@ -15,7 +15,7 @@ _ANY_GAP = r"(?:[^\w\0]|_){1,12}+"
 _DIGITS = re.compile(r"\d+")
 _UNBROKEN = re.compile(rf"(?<!\d)(?:\d{{13,19}}|\d{{4}}{_GAP}\d{{6}}{_GAP}\d{{4,5}})(?!\d)")
 _FOURS = re.compile(rf"(?<!\d)\d{{4}}(?:{_GAP}\d{{4}}(?!\d)){{2,}}+(?:{_GAP}\d{{1,3}}(?!\d))?")
-_CELLS = re.compile(r"(?<!\d)(?<!\d[,;|\t])\d{4}( ?([,;|\t]) ?)\d{4}\1\d{4}\1\d{4}(?!\1?\d)")
+CELLS = re.compile(r"(?<!\d)(?<!\d[,;|\t])\d{4}( ?([,;|\t]) ?)\d{4}\1\d{4}\1\d{4}(?!\1?\d)")
 _RUN = re.compile(rf"(?<!\d)\d++(?:{_GAP}\d++)++")
 _LOOSE_RUN = re.compile(rf"(?<!\d)\d++(?:{_ANY_GAP}\d++)++")
 _FRACTION = re.compile(r"(?<!\d)\d{1,3}\.$")
@@ -31,7 +31,7 @@ def cards_in(text: str, labels: Labels) -> Iterator[Span]:
                 yield start, end
     for found in _FOURS.finditer(text):
         yield from _in_fours(text, found, labels)
-    for found in _CELLS.finditer(text):
+    for found in CELLS.finditer(text):
         if _is_card(digits_in(found[0])) and not _in_table(text, found):
             yield found.span()
     for found in _RUN.finditer(text):

@@ -41,7 +41,7 @@ _LINE_OF_WORDS = re.compile(r"^(?![^\n]*\d{3})[^\n]{2,2000}$", re.MULTILINE)
 _QUOTED_CELL = re.compile(r'(?<![^,;\t\n])"(?:[^"]|""){0,2000}+"(?![^,;\t\r\n])')
 _NO_LETTERS = re.compile(r"[\W\d]*")
 _LAST_SENTENCE = re.compile(r"[^.!?\n]*\W*\Z")
-_REACH, _LONGEST_ROW = 64, 4000
+REACH, _LONGEST_ROW = 64, 4000
 
 
 class Label(NamedTuple):
@@ -65,13 +65,13 @@ class Labels:
 
     def __init__(self, text: str, question: str = "") -> None:
         self.text = _QUOTED_CELL.sub(lambda cell: cell[0].replace("\n", " "), text)  # so that a row is one line
-        sentence = _LAST_SENTENCE.search(question[-200:]) if len(text) <= _REACH else None
+        sentence = _LAST_SENTENCE.search(question[-200:]) if len(text) <= REACH else None
         asked = _kinds(sentence[0]) if sentence else []
         self._asked = Label(next((kind for kind in _WORDS if kind in asked), None))
 
     def at(self, start: int) -> Label:
         column = self._column(start)
-        before = self.text[max(start - _REACH, 0) : start]
+        before = self.text[max(start - REACH, 0) : start]
         if column is not None:  # other cells say nothing of this one
             before = before.rpartition("\n")[2].rpartition(column[0])[2]
         label = _label_in(before) if any(map(str.isalpha, before)) else Label()

@@ -28,10 +28,7 @@ _OTHER_FIGURES = re.compile(
 
 
 def without_personal_data(text: str, question: str = "") -> str:
-    plain = text if text.isascii() else text.translate({ord(one): _plain(one) for one in set(text)})
-    # For each invisible character, its place in the text that is left without them.
-    gaps = [found.start() - count for count, found in enumerate(re.finditer(_INVISIBLE, plain))]
-    plain = re.sub(r"\r(?!\n)", "\n", plain.replace(_INVISIBLE, ""))
+    plain, gaps = plain_text(text)
     labels, found = Labels(plain, question), list[tuple[int, int, str]]()
 
     def take(spans: Iterable[Span], words: str = "") -> None:
@@ -48,6 +45,13 @@ def without_personal_data(text: str, question: str = "") -> str:
     take(phones_in(plain, labels), "[phone number]")
     places = [(start + bisect_right(gaps, start), end + bisect_right(gaps, end - 1), by) for start, end, by in found]
     return _replaced(text, sorted(places))
+
+
+def plain_text(text: str) -> tuple[str, list[int]]:
+    """The text with plain digits and signs, and without invisible characters; and the place in it of each of those."""
+    plain = text if text.isascii() else text.translate({ord(one): _plain(one) for one in set(text)})
+    gaps = [found.start() - count for count, found in enumerate(re.finditer(_INVISIBLE, plain))]
+    return re.sub(r"\r(?!\n)", "\n", plain.replace(_INVISIBLE, "")), gaps
 
 
 def _plain(character: str) -> str:

@@ -17,6 +17,7 @@ from swarm.team.settings import ModelSettings
 Wire = dict[str, Any]  # a message in the chat-completions format
 Listener = Callable[[str], None]
 REMEMBERED_WINDOWS = 4096
+IN_ORDER = "swarm_in_order"  # in the metadata of a chat model that serves one request at a time
 TRUTHFUL = "swarm_truthful"  # in the metadata of a chat model whose replies need no check of their claims
 
 
@@ -85,6 +86,7 @@ class Model(ABC):
     usual_key: str = "its API key, and api_key_env in the model's settings"
     provider: str = field(default="", init=False)  # the name shown in traces
     takes_response_format = False
+    one_at_a_time = False  # If so, asking it side by side gains nothing, and a rule that blocks saves the later ones.
     may_claim_falsely = True  # If not, `no_false_claims` has nothing to judge in its replies.
     # What its replies have shown so far: reasoning without an opening <think>, and the form of its tool calls.
     thinks_first: bool = field(default=False, init=False)

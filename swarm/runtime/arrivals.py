@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from swarm.documents.attachments import Attachment, read_all
@@ -38,16 +39,18 @@ def take_mail(run: Run, waiting: Sequence[Mail]) -> list[Entry]:
     return [entry for one in waiting for entry in entries_of(one)]
 
 
-async def messages_of(run: Run, request: Send | None, holder: str | None) -> list[Entry]:
+async def messages_of(run: Run, request: Send | None, holder: str | None, alone: bool = False) -> list[Entry]:
+    """`alone` says that the request starts a turn, with no mail beside it."""
     if not request:
         return []
     run.hint_timezone(request.timezone_hint)
     sent = [(UserMessage(text=one.text, holder=holder, key=one.key), one.attach) for one in (*request.earlier, request)]
-    return [await checked(run, message, files, request.detached) for message, files in sent]
+    check = partial(checked_message, needs_verdict=request.detached, starts_turn=alone and not request.earlier)
+    return [await check(run.roster, run.journal, message, files) for message, files in sent]
 
 
-async def checked(run: Run, message: UserMessage, files: Sequence[Attachment], detached: bool = False) -> UserMessage:
-    return await checked_message(run.roster, run.journal, message, files, needs_verdict=detached)
+async def checked(run: Run, message: UserMessage, files: Sequence[Attachment]) -> UserMessage:
+    return await checked_message(run.roster, run.journal, message, files)
 
 
 def history_entry(message: Mapping[str, Any]) -> tuple[Entry, Sequence[Attachment]]:

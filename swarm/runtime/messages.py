@@ -166,7 +166,7 @@ async def _start(run: Run, waiting: list[Mail], request: Send | None) -> events.
         history = [await checked(run, e, files) if isinstance(e, UserMessage) else e for e, files in given]
         await in_thread(lambda: journal.add(*history, announce=False))
     holder, why = await _starter(run)
-    arrived += await messages_of(run, request, holder)
+    arrived += await messages_of(run, request, holder, alone=not arrived)
     # A blocked message would end the turn, so it starts one only if nothing else has come.
     first, others = arrived[0], [entry for entry in arrived[1:] if not entry.blocked_by]
     if isinstance(first, UserMessage) and not (first.barred and others):

@@ -1,6 +1,7 @@
 """Random teams, and a model that is often wrong, for test_random_turns.py and test_random_mail.py."""
 
 import asyncio
+import json
 import random
 from collections import Counter
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from pathlib import Path
 from langgraph.types import Command, interrupt
 
 from swarm import Agent, Team, Thread
+from swarm.guardrails import Rule, streams
 from tests.helpers.provider import Answer, hand, refuse, tool
 from tests.helpers.rig import ROUTINGS, agent
 
@@ -32,6 +34,7 @@ class World:
     people: set = field(default_factory=set)
     picky: set = field(default_factory=set)
     checked: bool = False
+    streaming: bool = False  # its checks are rules on the way in, and judge parts on the way out
     truthful: bool = False  # the team has no_false_claims, and the model sometimes lies
     knowledge: Path | None = None
     has_client: bool = False  # some agents take the tools that a request brings
@@ -141,6 +144,9 @@ def random_team(dice, world, routing, prefix="", letter="a"):
     choices = {"model_calls": (2, 5, 25), "handoffs": (0, 2, 8), "context_tokens": (1200, 24000), "concurrency": (1, 8)}
     limits = {key: dice.choice(values) for key, values in (choices | {"tokens": (400, 10**6)}).items()}
     guardrails = {"input": [no_secrets] * checked, "output": [no_secrets] * checked}
+    if checked and world.streaming:
+        rules = [Rule("It is polite."), Rule("It holds no secret.", "Blocked.")]
+        guardrails = {"input": rules, "output": ["redact", streams()(no_secrets)]}
     guardrails["output"] += ["no_false_claims"] * (world.truthful and not prefix)
     return Team(
         agents,
@@ -161,6 +167,9 @@ class Chaos:
         self.seed, self.counts, self.numbers, self.calm = seed, Counter(), count(1), False
 
     def __call__(self, seen):
+        if "The rule:" in seen.text:
+            has_secret = "secret" in json.loads(seen.last["content"])["text"]
+            return "BLOCK" if has_secret and "no secret." in seen.text else "PASS"
         if "claims an action that did not happen" in seen.text:
             return "BLOCK No call shows it." if "A lie" in seen.last["content"].rpartition("\n")[2] else "PASS"
         self.counts[seen.agent] += 1

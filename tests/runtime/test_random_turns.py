@@ -251,7 +251,7 @@ def live_equals_replayed(monkeypatch):
 )
 def test_no_run_of_luck_breaks_a_promise(provider, peer, routing, live_equals_replayed, seed, acts):
     dice, world = random.Random(seed), World(peer.url, knowledge=Path("help") if seed % 2 else None)
-    world.truthful = seed % 3 == 1
+    world.truthful, world.streaming = seed % 3 == 1, seed % 4 < 2
     world.has_client = seed % 5 < 3
     Path("help").mkdir(exist_ok=True)
     Path("help/messages.md").write_text(f"# Message\n\nA message is a word. This is page {seed}.")
@@ -274,7 +274,8 @@ def test_no_run_of_luck_breaks_a_promise(provider, peer, routing, live_equals_re
             turn = user.act(finish=True, patience=-1) if user.unfinished else turn
         assert turn.status in ("done", "limited"), turn
         assert not provider.complaints
-        assert not (world.checked and any("secret" in seen.text for seen in provider.requests))
+        agents_requests = [seen for seen in provider.requests if "The rule:" not in seen.text]
+        assert not (world.checked and any("secret" in seen.text for seen in agents_requests))
         assert not (world.checked and "secret" in str([user.heard, user.chat.history(staff=False)]))
         said = [one for one in user.heard if isinstance(one, events.Text | events.Message | events.Turn)]
         assert "A lie" not in str([said, user.chat.history(staff=False)])

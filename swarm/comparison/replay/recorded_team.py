@@ -37,6 +37,7 @@ def models_of(roster: Roster) -> dict[str, list[dict[str, Any]]]:
         user: [
             {"name": one.name, "origin": one.origin, "window": one.window, "schemas": one.takes_response_format}
             | {"briefed": getattr(one, "briefed", False), "may_claim_falsely": one.may_claim_falsely}
+            | {"one_at_a_time": one.one_at_a_time}
             for one in models
         ]
         for user, models in _users_of_models(roster).items()
@@ -51,6 +52,7 @@ def use_replayed_models(roster: Roster, recorded: dict[str, list[dict[str, Any]]
             replayed[user].append(model := ReplayedModel(facts["name"], facts["origin"], {}, facts["window"]))
             model.takes_response_format, model.briefed = facts["schemas"], facts.get("briefed", False)
             model.may_claim_falsely = facts.get("may_claim_falsely", False)
+            model.one_at_a_time = facts.get("one_at_a_time", True)
     for member in roster.members.values():
         member.models = replayed.get(member.name, [])
         member.judges = {rule: replayed[f"rule: {rule.rule}"] for rule in member.judges}

@@ -1,8 +1,9 @@
 """Putting one text, or one piece of JSON data, through guardrails."""
 
+import asyncio
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,22 +48,47 @@ class Check:
     failed: bool = False  # a guardrail gave no verdict, so the text may hold what that one removes
     outage: ModelError | None = None  # why a rule could not be judged
 
-    async def run(self, member: Member, guardrails: Iterable[Guardrail], decisive: Sequence[Guardrail]) -> None:
-        """Functions run first, so that no judge is sent what they remove. Rules are skipped once `decisive` blocks."""
-        for guardrail in sorted(guardrails, key=lambda one: isinstance(one, Rule)):
-            if isinstance(guardrail, Rule) and any(one in decisive for one, _, _ in self.blocks):
-                return
-            cause = f'the rule "{clip(guardrail.rule, 80)}"' if isinstance(guardrail, Rule) else name_of(guardrail)
-            try:
-                verdict = await self._traced(member, guardrail)
-            except (HookFailed, ModelError) as error:
-                verdict, cause, self.failed = False, str(error), True
-                self.outage = error if isinstance(error, ModelError) else self.outage
-            if isinstance(verdict, Rewrite) and isinstance(verdict.text, str):
-                self.text, verdict = verdict.text, bool(verdict.text.strip())
-            if verdict is not True:
-                refusal = verdict if isinstance(verdict, str) and verdict.strip() else REFUSAL[self.side]
-                self.blocks.append((guardrail, refusal, cause))
+    async def run(
+        self,
+        member: Member,
+        guardrails: Iterable[Guardrail],
+        decisive: Sequence[Guardrail],
+        meanwhile: Callable[[str], None] | None = None,
+    ) -> None:
+        """Functions run first, so that no judge is sent what they remove. Rules are then judged side by side.
+
+        Verdicts count in the order declared, until `decisive` blocks. `meanwhile` gets the text as the judges do.
+        """
+        functions, rules = functions_and_rules(guardrails)
+        for function in functions:
+            self._count(function, await self._verdict(member, function))
+        if not rules or self.refusal(decisive):
+            return
+        if meanwhile:
+            meanwhile(self.text)
+        together = [rule for rule in rules if not member.judges[rule][0].one_at_a_time]
+        verdicts = await asyncio.gather(*(self._verdict(member, rule) for rule in together))
+        given = dict(zip(together, verdicts, strict=True))
+        for rule in rules:
+            if not self.refusal(decisive):
+                self._count(rule, given[rule] if rule in given else await self._verdict(member, rule))
+
+    async def _verdict(self, member: Member, guardrail: Guardrail) -> Any:
+        try:
+            return await self._traced(member, guardrail)
+        except (HookFailed, ModelError) as error:
+            return error
+
+    def _count(self, guardrail: Guardrail, verdict: Any) -> None:
+        cause = f'the rule "{clip(guardrail.rule, 80)}"' if isinstance(guardrail, Rule) else name_of(guardrail)
+        if isinstance(verdict, HookFailed | ModelError):
+            cause, self.failed = str(verdict), True
+            self.outage = verdict if isinstance(verdict, ModelError) else self.outage
+        if isinstance(verdict, Rewrite) and isinstance(verdict.text, str):
+            self.text, verdict = verdict.text, bool(verdict.text.strip())
+        if verdict is not True:
+            refusal = verdict if isinstance(verdict, str) and verdict.strip() else REFUSAL[self.side]
+            self.blocks.append((guardrail, refusal, cause))
 
     async def run_on_data(
         self, member: Member, guardrails: Iterable[Guardrail], decisive: Sequence[Guardrail], data: Any
@@ -179,7 +205,7 @@ class Check:
         return verdict
 
 
-def functions_and_rules(guardrails: Iterable[Guardrail]) -> tuple[list[Guardrail], list[Guardrail]]:
+def functions_and_rules(guardrails: Iterable[Guardrail]) -> tuple[list[Guardrail], list[Rule]]:
     given = list(guardrails)
     return [one for one in given if not isinstance(one, Rule)], [one for one in given if isinstance(one, Rule)]
 

@@ -59,7 +59,7 @@ async def checked_for_claims(
     """
     member, notes = roster.member(reply.agent), journal.state.notes
     sent = (notes.get(str(call.arguments.get("name")), "") for call in reply.calls if call.name == SEND_NOTE)
-    if not (text := "\n\n".join(filter(None, (reply.text, *sent)))):
+    if reply.blocked_by or not (text := "\n\n".join(filter(None, (reply.text, *sent)))):
         return reply
     case = {"reply": text} | ({"about_to_call": [call.name for call in reply.calls]} if reply.calls else {})
     trace = telemetry.current()

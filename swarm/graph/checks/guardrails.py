@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from swarm.documents.attachments import Attachment
 from swarm.graph.checks.check import REFUSAL, Check, functions_and_rules
 from swarm.graph.checks.files import checked_files
+from swarm.graph.context.ahead import look_ahead
 from swarm.graph.journal import Journal
 from swarm.graph.roster import Member, Roster
 from swarm.log import citations
@@ -34,16 +36,19 @@ async def checked_message(
     message: UserMessage,
     files: Sequence[Attachment] = (),
     needs_verdict: bool = False,
+    starts_turn: bool = False,
 ) -> UserMessage:
     """Run every input guardrail now. A block by another agent's takes effect only if the turn reaches that agent.
 
     A rule that cannot be judged blocks the message, or with `needs_verdict` raises its ModelError.
+    If it `starts_turn` in this journal, its knowledge and memory are looked up meanwhile.
     """
     if not (guardrails := roster.input_guardrails) and not files:
         return message
     holder, check = roster.member(message.holder), Check(journal, "input", message.text)
     if message.text.strip() or not files:
-        await check.run(holder, guardrails, holder.hooks.input)
+        ahead = partial(look_ahead, roster, holder, journal) if starts_turn and not journal.rehearsal else None
+        await check.run(holder, guardrails, holder.hooks.input, ahead)
     parts, rewritten = await checked_files(roster, holder, check, files)
     if check.outage and needs_verdict:
         raise check.outage

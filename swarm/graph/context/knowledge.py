@@ -14,6 +14,7 @@ from swarm.graph.user_code.hooks import HookFailed, consult, name_of
 from swarm.knowledge import WORDS_ALONE, Passage
 from swarm.log.citations import shown_in
 from swarm.log.entries import AppEvent, Entry, Notice, Passages, Task, Transfer, is_users_message
+from swarm.log.state import TurnLog
 from swarm.log.turn_state import Branch
 from swarm.support.background import in_thread
 from swarm.support.errors import SwarmError, ToolError
@@ -81,9 +82,12 @@ def _request(member: Member, branch: Branch, journal: Journal) -> list[Entry]:
 
 def _earlier(member: Member, journal: Journal, asked: Sequence[Entry]) -> list[str]:
     """The user's messages before these, in which a follow-up finds its subject. The latest is last."""
-    turns = journal.state.turns[-EARLIER_MESSAGES - 1 :]
+    return said_in(journal.state.turns[-EARLIER_MESSAGES - 1 :], member, asked)
+
+
+def said_in(turns: Sequence[TurnLog], member: Member, but: Sequence[Entry] = ()) -> list[str]:
     said = [entry for turn in turns for entry in turn.read_by(member.name) if is_users_message(entry)]
-    return [entry.text for entry in said if entry not in asked and not entry.blocked_by][-EARLIER_MESSAGES:]
+    return [entry.text for entry in said if entry not in but and not entry.blocked_by][-EARLIER_MESSAGES:]
 
 
 async def _look_up(
@@ -128,17 +132,24 @@ async def _retrieve(
     notices: list[Entry],
 ) -> list[Passage]:
     if isinstance(source, Path):
-        from swarm.knowledge.folder import folder_at
-
-        folder = folder_at(source, roster.team.embedding_model)
-        passages = await in_thread(partial(folder.search, query, earlier))
-        if folder.no_encoder and not any(entry.text.startswith(WORDS_ALONE) for entry in _notices(journal)):
-            notices.append(Notice(text=WORDS_ALONE, detail=folder.no_encoder))
+        begun = journal.ahead.pop((source, query, *earlier), None)
+        lookup = asyncio.wrap_future(begun) if begun else in_thread(partial(in_folder, roster, source, query, earlier))
+        passages, no_encoder = await lookup
+        if no_encoder and not any(entry.text.startswith(WORDS_ALONE) for entry in _notices(journal)):
+            notices.append(Notice(text=WORDS_ALONE, detail=no_encoder))
         return passages
     given = await consult(journal, source, member.limits["tool_seconds"], query, reader=member.name)
     if not isinstance(given, list | tuple):
         raise HookFailed(f"{name_of(source)} gave {given!r:.80}, not a list of passages")
     return [_passage(one, source) for one in given]
+
+
+def in_folder(roster: Roster, source: Path, query: str, earlier: list[str]) -> tuple[list[Passage], str]:
+    """The passages, and why only words were compared, if so."""
+    from swarm.knowledge.folder import folder_at
+
+    folder = folder_at(source, roster.team.embedding_model)
+    return folder.search(query, earlier), folder.no_encoder
 
 
 def _notices(journal: Journal) -> list[Notice]:

@@ -10,6 +10,7 @@ from typing import Any
 from swarm import events
 from swarm.graph.calls.allowed import AllowedCalls, refusals, stop
 from swarm.graph.checks.guardrails import checked_entries
+from swarm.graph.checks.streamed import CheckedStream
 from swarm.graph.context import attached
 from swarm.graph.journal import Journal, Work
 from swarm.graph.roster import Member, Roster
@@ -37,6 +38,9 @@ class Step(ABC):
     screen: Screen = field(default_factory=Screen)
     shown: list[str] = field(default_factory=list)
     written: str = ""  # all that it has streamed, with any citations of nothing
+    released: int = 0  # how much of that has gone to the user, or to `stream`
+    stream: CheckedStream | None = None
+    past_guardrails: bool = False  # `reply` has checked its own entries
     began: float = field(default_factory=time.monotonic)
 
     @abstractmethod
@@ -78,6 +82,8 @@ class Step(ABC):
                     entries = await self._perform()
                 finally:
                     journal.model_calls.discard(deadline)
+                    if self.stream:
+                        self.stream.stop()
         except (OverBudget, TimeoutError) as error:  # the scheduler stops the branch, or gives it to an operator
             if isinstance(error, TimeoutError) and not journal.wanted_by:
                 raise
@@ -98,7 +104,18 @@ class Step(ABC):
             with suppress(Exception):
                 await journal.record(*self._unfinished())
             raise
-        journal.add(*await checked_entries(member, journal, entries))
+        entries = entries if self.past_guardrails else await checked_entries(member, journal, entries)
+        if self.stream and (reply := next((one for one in entries if isinstance(one, AssistantMessage)), None)):
+            self._show_rest(reply)
+        journal.add(*entries)
+
+    def _show_rest(self, reply: AssistantMessage) -> None:
+        """Stream what the guardrails held back, or withdraw what was shown of a reply that they have now blocked."""
+        shown = "".join(self.shown)
+        if not reply.blocked_by and reply.text.startswith(shown):
+            self._emit(reply.text[len(shown) :])
+        elif shown:
+            self._announce_retry("a guardrail did not let the rest of it through", 0)
 
     async def _perform(self) -> list[Entry]:
         return await self.journal.perform(Work("graph", self.member.name, self.branch.id), self.reply)
@@ -125,12 +142,21 @@ class Step(ABC):
         return ""
 
     def _announce(self, text: str, last: bool = False) -> None:
-        if self.member.cites and not self._held_back:
+        if self._held_back:
+            return
+        if self.member.cites:
             self.written += text
             whole = self.written if last else citations.settled(self.written)
-            text = citations.citing_only(whole, citations.shown_in(self.journal.state.entries))
-            text = text[sum(map(len, self.shown)) :]
-        if text and not self._held_back:
+            text = citations.citing_only(whole, citations.shown_in(self.journal.state.entries))[self.released :]
+            self.released += len(text)
+        if text and self.member.hooks.output:
+            self.stream = self.stream or CheckedStream(self.member, self.journal, self._emit)
+            self.stream.add(text)
+        else:
+            self._emit(text)
+
+    def _emit(self, text: str) -> None:
+        if text:
             self.shown.append(text)
             self.journal.emit(events.Text(agent=self.member.name, text=clean(text), branch=self.branch.id))
 
@@ -139,4 +165,6 @@ class Step(ABC):
         self.journal.emit(events.Retry(agent=self.member.name, reason=reason, wait=wait, branch=self.branch.id))
 
     def _forget_shown(self) -> None:
-        self.screen, self.shown, self.written = Screen(self._label), [], ""
+        if self.stream:
+            self.stream.stop()
+        self.screen, self.shown, self.written, self.released, self.stream = Screen(self._label), [], "", 0, None

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Huma
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.runnables import RunnableConfig, ensure_config
 
-from swarm.models.base import TRUTHFUL, Listener, Model, ModelReply, Request, Tokens, Wire
+from swarm.models.base import IN_ORDER, TRUTHFUL, Listener, Model, ModelReply, Request, Tokens, Wire
 from swarm.models.faults import Fault
 from swarm.models.langchain.errors import as_fault
 from swarm.models.langchain.known import CLIENTS, provider_of
@@ -55,7 +55,9 @@ class LangChainModel(Model):
     def __post_init__(self) -> None:
         self._provider = provider_of(self.chat_model)
         self._schemas = RefusedSchemas()
-        self.may_claim_falsely = not (self.briefed or (self.chat_model.metadata or {}).get(TRUTHFUL))
+        declared = self.chat_model.metadata or {}
+        self.may_claim_falsely = not (self.briefed or declared.get(TRUTHFUL))
+        self.one_at_a_time = bool(self.briefed or declared.get(IN_ORDER))
         if can_force_call(self._provider, self.chat_model):
             self.optional.add("tool_choice")
         if takes_cache_marks(self._provider, self.chat_model):

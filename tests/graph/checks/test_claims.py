@@ -66,6 +66,15 @@ def test_a_second_false_claim_gets_a_refusal(desk, effects, reply):
     assert [m["blocked"] for m in chat.history() if "blocked" in m] == ["no_false_claims"]
 
 
+def test_what_another_guardrail_removes_is_not_kept_in_a_reply_that_is_sent_back(opened, provider):
+    chat = opened(solo(guardrails={"output": ["no_false_claims", "redact", Rule("It is polite.")]}))
+    provider.rule = lambda seen: "PASS" if "It is polite." in seen.text else judge(seen)
+    provider.script(clerk=["I have paid ann@example.org.", "I cannot."])
+    turn = chat.send("Pay her")
+    assert (turn.reply, turn.model_calls, len(provider.requests)) == ("I cannot.", 6, 6)
+    assert "ann@" not in str([chat._rows(), provider.requests])
+
+
 def test_a_supervisors_check_holds_for_the_report_that_it_forwards(opened, provider):
     team = Team([agent("front", handoffs=["money"], guardrails=CHECKED), agent("money")], routing="supervisor")
     provider.rule = judge

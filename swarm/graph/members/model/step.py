@@ -7,7 +7,8 @@ from hashlib import sha256
 
 from swarm.graph.calls.allowed import refusals, spent_budget, stop
 from swarm.graph.checks.claims import checked_for_claims
-from swarm.graph.checks.guardrails import may_read
+from swarm.graph.checks.guardrails import checked_entries, may_read
+from swarm.graph.checks.streamed import judges_parts
 from swarm.graph.context import attached, knowledge, prompt, view
 from swarm.graph.context.briefing import briefing
 from swarm.graph.context.summary import compact, has_long_talk
@@ -15,7 +16,7 @@ from swarm.graph.members.model.hooks import through_hooks
 from swarm.graph.members.step import Step
 from swarm.graph.routing.structured import Decision
 from swarm.graph.user_code.entering import own_prompt
-from swarm.log.entries import MAIN, AssistantMessage, Entry, Notice, parts_in
+from swarm.log.entries import MAIN, AssistantMessage, Entry, Notice, Spent, parts_in
 from swarm.models.base import Model, ModelReply, Request
 from swarm.models.retry import Rejected, Unusable
 from swarm.support.errors import ContextOverflow, ModelError
@@ -43,10 +44,6 @@ class ModelStep(Step):
             call.name = member.edges[call.name].tool.name if call.name in member.edges else call.name
         entry.text, entry.calls = self._words(reply), reply.calls
         entry.seconds = self.seconds
-        kept = await self._past_claims_check(model, entry)
-        kept.usage = self.retrier.take_usage()
-        if kept is not entry:
-            return [kept]
         streamed = self.written or "".join(self.shown)
         if self.shown and self.member.hooks.around_model and streamed.strip() != clean(entry.text).strip():
             self._announce_retry("a hook changed its reply", 0)
@@ -57,18 +54,24 @@ class ModelStep(Step):
         if reply.extra or any(call.extra for call in reply.calls):
             entry.origin, entry.extra = model.origin, reply.extra
         taken = (old.id for turn in self.journal.state.turns for old in turn.entries)
-        if self.journal.in_graph_state and not self._held_back and reply.id and reply.id not in taken:
+        if self.journal.in_graph_state and not self._is_checked and reply.id and reply.id not in taken:
             entry.id = reply.id  # With a new id, LangGraph would stream the message a second time.
         entries: list[Entry] = [entry, *refusals(member, branch, self.allowed, entry.calls)]
         if (reason := self.allowed.withdrawn) and entry.calls:
             entries.append(self._fall_back(reason, 1) or stop(member, branch, self.journal.state.notes, reason))
+        if self.checks_claims:
+            return await self._past_claims_check(model, entry, entries)
+        entry.usage = self.retrier.take_usage()
         return entries
 
-    async def _past_claims_check(self, model: Model, entry: AssistantMessage) -> Entry:
-        if not self.checks_claims:
-            return entry
+    async def _past_claims_check(self, model: Model, reply: AssistantMessage, entries: list[Entry]) -> list[Entry]:
+        """The other guardrails go first, so that what they remove is neither judged nor stored."""
+        entries = await checked_entries(self.member, self.journal, entries)
+        self.journal.add(*(entry for entry in entries if isinstance(entry, Spent)))
         judges = [one for one in self.member.models[self.member.models.index(model) :] if one.may_claim_falsely]
-        return await checked_for_claims(self.roster, self.journal, self.branch, judges, entry, self.retrier)
+        kept = await checked_for_claims(self.roster, self.journal, self.branch, judges, reply, self.retrier)
+        kept.usage, self.past_guardrails = self.retrier.take_usage(), True
+        return [entry for entry in entries if not isinstance(entry, Spent)] if kept is reply else [kept]
 
     async def _ask_any_model(self) -> tuple[Model, ModelReply, AssistantMessage]:
         *earlier, last = self.member.models
@@ -176,7 +179,7 @@ class ModelStep(Step):
             must_call=allowed.must_route and not decision,
             response_format=wanted.response_format if (wanted := decision or member.output) else None,
             briefing=lambda: briefing(member, branch, allowed, state, notes, facts, "\n\n".join(own)),
-            unstreamed=self._held_back,
+            unstreamed=self._is_checked,
             load=self.journal.blob if state.has_parts else None,
             # A digest, because a thread's id may name its user, or be longer than providers allow.
             cache_key=sha256(thread.encode()).hexdigest()[:32] if (thread := self.journal.thread_id) else None,
@@ -192,8 +195,13 @@ class ModelStep(Step):
         return None if reply.calls or self._words(reply) else "it was empty. Answer the user now."
 
     @property
+    def _is_checked(self) -> bool:
+        """If so, LangGraph's own stream of messages must not have the model's text."""
+        return bool(self.checks_claims or self.member.output or self.member.hooks.output)
+
+    @property
     def _held_back(self) -> bool:
-        return self.checks_claims or super()._held_back
+        return bool(self.checks_claims or self.member.output) or (self._is_checked and not judges_parts(self.member))
 
     @property
     def _label(self) -> str:
