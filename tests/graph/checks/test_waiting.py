@@ -1,5 +1,6 @@
 """Guards make nobody wait longer than they must: rules run side by side, and replies stream past guardrails."""
 
+import json
 import asyncio
 import threading
 from itertools import count, pairwise
@@ -193,7 +194,8 @@ def test_a_recording_with_rules_and_a_reply_that_was_sent_back_replays(provider,
         'guardrails.input = [{ rule = "Rule A." }, { rule = "Rule B." }]\n'
         'guardrails.output = ["redact", "no_false_claims"]\n[agents.clerk]\nprompt = "<clerk>"\n'
     )
-    Path("cases.jsonl").write_text('{"user": "Pay me", "agent": "clerk"}\n{"user": "A poem", "agent": "clerk"}\n')
+    cases = [{"turns": [{"user": text, "agent": "clerk"}]} for text in ("Pay me", "A poem")]
+    Path("cases.jsonl").write_text("\n".join(map(json.dumps, cases)))
 
     def model(seen):
         if "The rule:" in seen.text:
