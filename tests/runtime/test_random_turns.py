@@ -67,7 +67,8 @@ class User:
             results = {call: decisions.pop(call) for call in self.chat.pauses.for_client.ids}
             stream = stream_of(self.chat, Finish(decisions=decisions, operator="kim", client=self.client(results)))
         else:
-            is_asked = self.chat.pauses.question is not None
+            state = ThreadState.replay(row.stored for row in self.runtime.store.entries(self.chat.thread_id))
+            is_asked = self.chat.pauses.question is not None and not state.turn.joined  # or else it is for staff
             text = f"Message {len(self.sent)} " + "word " * self.dice.choice([0, 0, 600])
             text += "secret" * (not is_asked and not self.chaos.calm and self.dice.random() < 0.15)
             text += "picky" * (not is_asked and not self.chaos.calm and self.dice.random() < 0.15)

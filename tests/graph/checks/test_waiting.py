@@ -1,7 +1,7 @@
 """Guards make nobody wait longer than they must: rules run side by side, and replies stream past guardrails."""
 
-import json
 import asyncio
+import json
 import threading
 from itertools import count, pairwise
 from pathlib import Path
