@@ -197,6 +197,7 @@ class Chaos:
         someone = dice.choice("ab") + str(dice.randrange(4))
         strays = [f"transfer_to_{someone}", f"gated_{someone}", "no such.tool", "forward_message"]
         name = dice.choice(offered if offered and dice.random() < 0.85 else strays)
+        name = "page" if "page" in offered and dice.random() < 0.3 else name
         if dice.random() < 0.07:
             return tool(name, '{"n": 0')
         if name.startswith("transfer_to_"):
