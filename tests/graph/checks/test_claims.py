@@ -4,6 +4,9 @@ import json
 import threading
 
 import pytest
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.messages import AIMessageChunk
+from langchain_core.outputs import ChatGenerationChunk
 
 from swarm import Agent, Team, events, testing
 from swarm.guardrails import Rule, no_false_claims
@@ -183,3 +186,29 @@ def test_a_rules_judge_knows_the_last_exchange_and_what_the_team_is_for(opened, 
     assert "Does front work. Does money work." in asked.text
     before = [{"from": "the user", "text": "Move me"}, {"from": "the assistant", "text": "Which seat?"}]
     assert json.loads(asked.last["content"]) == {"before": before, "from": "the user", "text": "23A"}
+
+
+def test_the_embedded_model_is_not_asked_about_claims_and_is_told_a_rules_context(opened, monkeypatch):
+    judged = []
+
+    class StandIn(FakeListChatModel):
+        async def _astream(self, messages, stop=None, run_manager=None, **options):
+            judged.extend(filter(None, [options.get("judged")]))
+            for piece in ["PASS"] if "judged" in options else ["Which ", "seat?"]:
+                yield ChatGenerationChunk(message=AIMessageChunk(piece))
+
+        def warm(self):
+            pass
+
+    monkeypatch.setattr("swarm.models.embedded.chat_model", lambda weights: StandIn(responses=[]))
+    chat = opened(solo(guardrails=CHECKED | {"input": [Rule("On topic.")]}), model="local")
+    chat.send("Move me")
+    seen = watch(chat.stream("23A"))
+    assert (seen[-1].model_calls, [one.text for one in seen if isinstance(one, events.Text)]) == (
+        2,
+        ["Which ", "seat?"],
+    )
+    assert (judged[-1].purpose, judged[-1].before) == (
+        "Does clerk work.",
+        (("user", "Move me"), ("assistant", "Which seat?")),
+    )
