@@ -18,6 +18,8 @@ import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 # None of these may read a setting as it is imported.
 PRELOADED = (
     "anyio._backends._asyncio",
@@ -108,7 +110,7 @@ def _run_for(client):
         return job
     try:
         client.sendall(b"%d\n" % fork)
-        threading.Thread(target=_kill_with, args=(client, os.pidfd_open(fork)), daemon=True).start()
+        threading.Thread(target=_kill_with, args=(client, psutil.Process(fork)), daemon=True).start()
         client.sendall(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(fork, 0)[1]))
     finally:
         os._exit(0)
@@ -117,8 +119,8 @@ def _run_for(client):
 def _kill_with(client, fork):
     with suppress(OSError):
         client.recv(1)
-    with suppress(OSError):
-        signal.pidfd_send_signal(fork, signal.SIGKILL)
+    with suppress(psutil.NoSuchProcess):
+        fork.kill()
 
 
 def _skip_teardown(codes):
