@@ -1,12 +1,13 @@
 """The two output streams, and making text harmless before it reaches them."""
 
+import atexit
 import io
 import json
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -96,7 +97,14 @@ def output() -> Output:
     answers = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")
     os.dup2(2, 1)
     sys.stdout = _ToStderr(sys.stderr.buffer, encoding=sys.stderr.encoding, errors="replace", write_through=True)
+    atexit.register(_close, answers)
     return Output(answers)
+
+
+def _close(answers: TextIO) -> None:
+    """If its reader has gone, Python 3.13 and later would print an error when they finalise the file."""
+    with suppress(OSError):
+        answers.close()
 
 
 class _ToStderr(io.TextIOWrapper):
