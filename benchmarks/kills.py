@@ -45,7 +45,6 @@ TEAM = """
 limits = { context_tokens = 4000 }
 guardrails = { input = ["tools.py:no_secrets"], output = ["tools.py:no_secrets"] }
 agents.front = { prompt = "<front>", handoffs = ["left", "right", "staff"] }
-agents.right = { prompt = "<right>", tools = ["tools.py:work", "tools.py:confirm", "tools.py:remind"], hand_back = true }
 agents.staff = { human = true, handoffs = ["front"] }
 
 [agents.left]
@@ -53,6 +52,11 @@ prompt = "<left>"
 tools = ["tools.py:work", "tools.py:slow_work"]
 background = ["slow_work"]
 memory = true
+hand_back = true
+
+[agents.right]
+prompt = "<right>"
+tools = ["tools.py:work", "tools.py:confirm", "tools.py:remind"]
 hand_back = true
 """
 TOOLS = """

@@ -74,7 +74,7 @@ class Store:
         self.database.close()
 
     def get(self, thread_id: str) -> ThreadRow | None:
-        return next(iter(self._threads("WHERE thread_id = ?", clean(thread_id))), None)
+        return read_thread(self.database.read, clean(thread_id))
 
     def recent(self, limit: int | None, owner: str | None = None, offset: int = 0) -> list[ThreadRow]:
         return self.matching(Filter(owner), limit, offset)

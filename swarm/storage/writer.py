@@ -90,7 +90,7 @@ class Writer:
 
     async def do(self, work: Callable[[], T]) -> T:
         self._last_work = future = background.after(self._last_work, work)
-        return await asyncio.shield(asyncio.wrap_future(future))
+        return await asyncio.wrap_future(future)
 
     async def settle(self) -> None:
         """Wait for the writes that have been asked for."""

@@ -24,14 +24,14 @@ async def in_thread(function: Callable[[], T]) -> T:
 
 
 def after(earlier: Future[Any] | None, function: Callable[[], T]) -> Future[T]:
-    """Run on a daemon thread once `earlier` has ended, however it ended."""
+    """Run on a daemon thread once `earlier` has ended, however it ended. The work cannot be cancelled."""
 
     def run() -> T:
         if earlier and not earlier.done():
             wait([earlier])
         return function()
 
-    return _threads.submit(run)
+    return _threads.fulfil(_Uncancellable(), run)
 
 
 async def on_this_loop(function: Callable[..., T], *arguments: Any) -> T:
@@ -88,6 +88,13 @@ def disconnect(descriptor: int) -> None:
         os.dup2(dead.fileno(), descriptor, inheritable=False)
 
 
+class _Uncancellable(Future[T]):
+    """It does what `asyncio.shield` would, without another pass of the event loop."""
+
+    def cancel(self) -> bool:
+        return False
+
+
 class _Forks:
     def __init__(self) -> None:
         self.watchers: WeakSet[ForkAware] = WeakSet()
@@ -121,13 +128,15 @@ class _DaemonThreads(ThreadPoolExecutor, ForkAware):
         self.watch_forks()
 
     def submit(self, function: Callable[..., T], /, *arguments: Any, **options: Any) -> Future[T]:
+        return self.fulfil(Future(), partial(function, *arguments, **options))
+
+    def fulfil(self, future: Future[T], function: Callable[[], T]) -> Future[T]:
         try:
             inbox = self._idle.pop()
         except IndexError:
             inbox = SimpleQueue()
             threading.Thread(target=self._serve, args=(inbox,), name="swarm-worker", daemon=True).start()
-        future: Future[T] = Future()
-        inbox.put(partial(_settle, future, partial(function, *arguments, **options)))
+        inbox.put(partial(_settle, future, function))
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:

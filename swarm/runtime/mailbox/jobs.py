@@ -55,7 +55,7 @@ class TurnMailbox:
         lock = background.after(None, lambda: self.engine.store.database.try_lock(_lock_name(job)))
         try:
             with suppress(StorageError):  # Without its lock it may be reported lost, but its result still arrives.
-                await asyncio.shield(asyncio.wrap_future(lock))
+                await asyncio.wrap_future(lock)
             event, *changes = await work(timers)
             assert isinstance(event, AppEvent)
             event.key = new_id()
