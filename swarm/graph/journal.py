@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextvars import Context, copy_context
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
@@ -26,6 +26,10 @@ from swarm.support.calls import Call
 from swarm.support.text import clean
 from swarm.tools.tool import Memory, Thread, Timer
 
+if TYPE_CHECKING:
+    from swarm.graph.roster import Member
+    from swarm.models.base import Model
+
 
 class Work(NamedTuple):
     """What a turn does that may reach outside the process, other than asking a model. `call` is a tool's."""
@@ -35,6 +39,14 @@ class Work(NamedTuple):
     branch: str = MAIN
     call: Call | None = None
     asked: tuple[str, ...] = ()  # what is looked up in the knowledge, after the messages before it
+
+
+class Room(NamedTuple):
+    """How many tokens of a member's request were left for the conversation."""
+
+    tokens: int
+    member: "Member"
+    model: "Model"
 
 
 Perform = Callable[[], Awaitable[list[Entry]]]
@@ -85,6 +97,7 @@ class Journal(ABC):
     cancellation = Cancellation()
     mailbox: Mailbox | None = None  # None if the thread is not saved, so that nothing could be served later
     checks_output = True  # the team has output guardrails
+    room: Room | None = None  # the least that any request of this run had
     in_graph_state = False  # the log lives in the graph's channels, so a pause must be LangGraph's interrupt
 
     def __init__(self, thread_id: str, state: ThreadState, seq: int = 0) -> None:

@@ -276,6 +276,7 @@ class ThreadState:
         """No agent reads the turn's message any more. If none can have repeated it, nobody need be kept from them."""
         turn, self._turn = self.turns[-1], None
         turn.entries = [without_request(entry) for entry in turn.entries]
+        turn.tokens = sum(map(tokens_of, turn.entries))
         if isinstance(first := turn.entries[0], UserMessage) and not may_retell(turn.entries):
             turn.entries[0] = replace(first, barred={})
             earlier = self.turns[-2].barred if len(self.turns) > 1 else self.summary_barred

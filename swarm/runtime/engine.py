@@ -40,14 +40,17 @@ class Compiled:
 
 @dataclass(eq=False)
 class Running:
-    """The task of one turn, or without a `thread_id` of a background call. Its methods are safe from any thread.
+    """The task of one turn, or without a `thread_id` of a background call or an early summary.
 
     A turn is `promised` if it is to be finished whoever waits for it, and `for_staff` if staff asked for it.
+    A summary `gives_way` if its model serves one request at a time. The methods are safe from any thread.
     """
 
     thread_id: str | None = None
     promised: bool = False
     for_staff: bool = False
+    is_summary: bool = False
+    gives_way: bool = False
     task: "asyncio.Task[Any]" = field(init=False)
     cancellation: Cancellation = field(default_factory=Cancellation)
     ended: threading.Event = field(default_factory=threading.Event)
@@ -89,6 +92,7 @@ class Engine(ForkAware):
         self.running: set[Running] = set()
         self.dispatchers: set[Callable[[str], object]] = set()  # each is told of a thread that has new mail
         self.keeps_threads = True
+        self.in_repl = False
         self.compiled: Compiled | None = None
         self.closed = False
         self._unavailable: set[local.Weights] = set()
@@ -178,6 +182,23 @@ class Engine(ForkAware):
         self.running.add(running)
         running.task.add_done_callback(ended)
         return running.task
+
+    @property
+    def summarises_early(self) -> bool:
+        """Only a process that stays after a turn has the time."""
+        return (self.in_repl or bool(self.dispatchers)) and not self.closed
+
+    def stop_summaries(self) -> list[Running]:
+        stopped = [running for running in tuple(self.running) if running.is_summary]
+        for running in stopped:
+            running.cancel()
+        return stopped
+
+    def make_way(self) -> None:
+        """Free the embedded model for a request that has just come."""
+        for running in tuple(self.running):
+            if running.gives_way:
+                running.cancel()
 
     def busy_threads(self) -> set[str | None]:
         return {running.thread_id for running in tuple(self.running)}

@@ -18,6 +18,7 @@ from swarm.log.entries import (
     UserMessage,
 )
 from swarm.models.retry import Rejected
+from swarm.runtime import early_summary
 from swarm.runtime.arrivals import (
     checked,
     history_entry,
@@ -174,6 +175,7 @@ async def _start(run: Run, waiting: list[Mail], request: Send | None) -> events.
         arrived = arrived[1:]
     else:
         journal.add(UserMessage(marker=True, holder=holder))
+    early_summary.take_up(run.writer, journal)
     journal.add(*within_turn(run, arrived, 0), *map(closing.told_again, told), *why)
     return await run.run_graph()
 

@@ -83,6 +83,7 @@ class OpenThread:
         rehearsal: "Rehearsal | None" = None,
     ) -> Any:
         self._require_open()
+        self._engine.make_way()
         if self._is_customer and isinstance(request, Send | Finish):
             request = request.from_customer()
         if isinstance(request, Finish):
@@ -125,6 +126,7 @@ class OpenThread:
 
     async def _post(self, request: Send) -> None:
         self._require_open()
+        self._engine.make_way()
         request = request.from_customer() if self._is_customer else request
         roster = (self._engine.compiled or await background.in_thread(self._engine.compile)).roster
         from swarm.runtime.mailbox.posting import post_message

@@ -18,7 +18,7 @@ from swarm.log.entries import End, Entry, Notice, SetValues
 from swarm.log.views.reading import finished_as, outcome_of, typed_answer
 from swarm.models.retry import Rejected, Unusable
 from swarm.pauses import Pauses
-from swarm.runtime import limits
+from swarm.runtime import early_summary, limits
 from swarm.runtime.client_tools import tool_entries
 from swarm.runtime.engine import Compiled, Engine, Running
 from swarm.runtime.mailbox import recovery
@@ -195,8 +195,12 @@ class Run:
             await recovery.after_cancel(self.writer, self.promise, end, self.running.cancellation.resume)
         elif end.status == "blocked":
             recovery.keep_in_inbox(end, self.unserved_since)
+        has_time = end.status in CLOSED and self.engine.summarises_early
+        claim = early_summary.claim_if_due(self.writer, self.journal) if has_time else None
         self.journal.add(end)
         await self.journal.commit(end.status, checkpoint)
+        if claim:
+            early_summary.begin(self.engine, self.writer.row, self.journal, claim)
         if checkpoint:
             self.engine.states[self.journal.thread_id] = checkpoint, self.journal.state
             for name in list(self.engine.states)[:-REMEMBERED_THREADS]:

@@ -179,6 +179,7 @@ class RunningTurns:
 
     async def drain(self, engine: Engine, grace: float) -> None:
         """Let turns and background calls end. Those that have not after `grace` seconds are left for another server."""
+        engine.stop_summaries()
         for patience in (grace, 10):
             if tasks := [one.task for one in self._running] + [one.task for one in engine.running]:
                 await asyncio.wait(tasks, timeout=patience)

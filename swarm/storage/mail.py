@@ -24,7 +24,8 @@ from swarm.support.text import to_json
 # webhook  A call to make about a wait for staff.
 # delivery A text on its way to a customer.
 # receipts When a channel took the thread's last approvals and questions. It is never due.
-Kind = Literal["message", "event", "job", "resume", "cancel", "webhook", "delivery", "receipts"]
+# summary  One that is written between turns, for the next turn to take up. It is never due.
+Kind = Literal["message", "event", "job", "resume", "cancel", "webhook", "delivery", "receipts", "summary"]
 CANCELLATIONS, WEBHOOKS = "cancellations", "webhooks"
 _COLUMNS = "thread_id, kind, name, body, not_before, due, tries, turn, id"
 
@@ -89,6 +90,13 @@ def of_thread(sql: Sql, thread_id: str) -> list[Mail]:
 def remove(sql: Sql, thread_id: str, kind: Kind, name: str) -> bool:
     query = "DELETE FROM swarm_mail WHERE thread_id = ? AND kind = ? AND name = ? RETURNING 1"
     return bool(sql(query, thread_id, kind, name))
+
+
+def rewrite(database: Database, mail: Mail) -> None:
+    """Change a row's body. A row that has been deleted, perhaps with its thread, stays so."""
+    with database.transaction(write=True) as sql:
+        query = "UPDATE swarm_mail SET body = ? WHERE thread_id = ? AND kind = ? AND name = ?"
+        sql(query, to_json(mail.body), mail.thread_id, mail.kind, mail.name)
 
 
 def claim(database: Database, queue: str, most: int, seconds: float, in_order: bool = False) -> list[Mail]:

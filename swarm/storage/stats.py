@@ -1,5 +1,6 @@
 """Totals over a period, computed from the transcripts."""
 
+import json
 import math
 import time
 from collections import Counter
@@ -9,7 +10,7 @@ from itertools import groupby
 from typing import Any
 
 from swarm.log.entries import End, Entry, Joined, Pause, Task, Transfer, UserMessage, Wait, total_usage, versions_in
-from swarm.log.stored import EntryRow, timestamp
+from swarm.log.stored import EntryRow, load, timestamp
 from swarm.log.views.progress import status_now, working_and_waiting
 from swarm.storage.database import Database
 from swarm.storage.rows import marks, portions, read_entry
@@ -28,6 +29,9 @@ def stats_of(database: Database, seconds: float) -> dict[str, Any]:
     feedback = {(thread_id, seq): "good" if good else "bad" for thread_id, seq, good in rated}
     for thread_id, rows, status in _turns_since(database, since):
         totals.add(thread_id, rows, status, feedback.get((thread_id, rows[0].seq)))
+    for (body,) in database.read("SELECT body FROM swarm_mail WHERE kind = 'summary'"):  # no turn has them yet
+        if (summary := json.loads(body))["at"] >= since:
+            totals.add_usage([load(stored) for stored in summary.get("entries", ())])
     return {"since": timestamp(since), "until": timestamp(now)} | totals.as_dict()
 
 
@@ -70,7 +74,7 @@ class _Totals:
     def add(self, thread_id: str, rows: list[EntryRow], of_thread: str | None, feedback: str | None) -> None:
         entries = [row.entry for row in rows]
         ends = [entry for entry in entries if isinstance(entry, End)]
-        self._add_usage(entries)
+        self.add_usage(entries)
         # Neither a client's history, whose messages have no holder, nor the closing of an abandoned turn is a run.
         if not (ends or (isinstance(entries[0], UserMessage) and entries[0].holder)):
             return
@@ -92,7 +96,7 @@ class _Totals:
         if ends:
             self.seconds.append(working_and_waiting(rows)[0])
 
-    def _add_usage(self, entries: list[Entry]) -> None:
+    def add_usage(self, entries: list[Entry]) -> None:
         self.usage += (usage := total_usage(entries))
         self.unpriced_turns += usage.cost is None
         self.known_cost += sum(entry.usage.cost or 0 for entry in entries if entry.usage)

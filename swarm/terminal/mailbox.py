@@ -61,7 +61,8 @@ def stop_background_calls(session: Session) -> None:
         session.output.note(f"Stopped {plural(len(calls), 'background call')}. {_IF_STOPPED}", "yellow")
         for call in calls:
             call.cancel()
-        run_on_loop(asyncio.wait([call.task for call in calls], timeout=1))
+    if stopped := calls + session.runtime.stop_summaries():
+        run_on_loop(asyncio.wait([one.task for one in stopped], timeout=1))
 
 
 def notify(session: Session, text: str, after: float, key: str | None) -> None:

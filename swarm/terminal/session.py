@@ -142,6 +142,7 @@ class Session:
 
     def _retire(self, runtime: Runtime) -> None:
         """Closing a runtime would cancel its background calls, so one that has any is released after them."""
+        runtime.stop_summaries()
         if runtime.running:
             self._retired.append(runtime)
             runtime.release()
@@ -150,7 +151,8 @@ class Session:
 
     def background_calls(self) -> list[Running]:
         """Those that run in this process, for whichever thread."""
-        return [one for runtime in (*self._retired, self.runtime) for one in runtime.running if not one.thread_id]
+        running = (one for runtime in (*self._retired, self.runtime) for one in runtime.running)
+        return [one for one in running if not (one.thread_id or one.is_summary)]
 
     def run(self, stream: AsyncGenerator[Event, None]) -> Turn:
         try:

@@ -207,3 +207,10 @@ class Chaos:
         fixed["search_knowledge"] = {"query": "message"}
         fixed["forward_message"] = {"agent": dice.choice(transfers or [someone])}
         return tool(name, **fixed.get(name, {"n": next(self.numbers)}))
+
+
+def check_summaries(rows):
+    """Each folds turns that stand, and no fewer than the one before it."""
+    starts = [row.entry.id for row in rows if row.stored["kind"] == "user"]
+    places = [starts.index(row.entry.upto) for row in rows if row.stored["kind"] == "summary"]
+    assert places == sorted(places)

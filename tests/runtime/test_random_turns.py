@@ -1,9 +1,10 @@
-"""Random teams, replies, failures, files, facts, knowledge, people, peers, clients' tools, cancels, undos and forks
-break no promise.
+"""Random teams, replies, failures, files, facts, knowledge, people, peers, clients' tools, summaries, cancels,
+undos and forks break no promise.
 
 RANDOM_TURNS sets the number of examples for each routing.
 """
 
+import asyncio
 import base64
 import os
 import random
@@ -28,7 +29,7 @@ from swarm.runtime.open_thread import stream_of
 from swarm.runtime.stored_journal import StoredJournal
 from swarm.support.errors import UsageError
 from tests.helpers.a2a_peer import Peer, asks, says
-from tests.helpers.random_world import Chaos, World, random_team
+from tests.helpers.random_world import Chaos, World, check_summaries, random_team
 from tests.helpers.rig import watch
 
 PNG = base64.b64decode(
@@ -81,6 +82,7 @@ class User:
             stream = stream_of(self.chat, Send.of(text, attach, client=client))
         # The first event may be a notice from before the message is saved.
         left = count(patience, -1)
+        stream = self.then_summary(stream) if self.dice.random() < 0.8 else stream  # or else it is cut short
         seen = watch(stream, lambda one: not isinstance(one, events.Notice) and not next(left) and self.chat.cancel())
         self.heard += seen
         turn = seen[-1]
@@ -90,6 +92,13 @@ class User:
         positions = {one.seq for one in saved}
         assert saved == [one for one in self.chat.events(min(positions, default=1) - 1) if one.seq in positions]
         return turn
+
+    async def then_summary(self, stream):
+        async for one in stream:
+            yield one
+        if early := [running.task for running in self.runtime.running if running.is_summary]:
+            await asyncio.gather(*early)
+            event("a summary between turns")
 
     def client(self, results):
         """Its tools change from one request to the next."""
@@ -264,6 +273,7 @@ def test_no_run_of_luck_breaks_a_promise(provider, peer, routing, live_equals_re
         runtime.compile()
     except UsageError:  # a guard that has no clear meaning under this routing
         assume(False)
+    runtime.in_repl = seed % 7 < 5
     with runtime:
         user = User(runtime, runtime.chat(user="ann"), world, chaos, dice)
         for finish, patience, how in acts:
@@ -290,6 +300,7 @@ def test_no_run_of_luck_breaks_a_promise(provider, peer, routing, live_equals_re
         check_transcript(world, user)
         check_files_and_facts(user)
         check_sources(user)
+        check_summaries(runtime.store.entries(user.chat.thread_id))
     for seen in user.heard:  # for --hypothesis-show-statistics
         if getattr(seen, "tool", "") in ("page", "scroll"):
             event(f"a client's call: {seen.outcome}")

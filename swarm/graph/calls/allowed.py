@@ -88,13 +88,19 @@ def fault_in(member: Member, call: Call) -> str | None:
 
 def spent_budget(member: Member, branch: Branch, usage: Usage) -> str | None:
     """Why no model may be called any more, when the turn has used this much."""
+    if reason := spent_money(member, usage):
+        return reason
+    if branch.replies >= member.limits["model_calls"]:
+        return f"the limit of {member.limits['model_calls']} model calls was reached"
+    return None
+
+
+def spent_money(member: Member, usage: Usage) -> str | None:
     for limits in member.budgets:
         if "tokens" in limits and usage.counted >= limits["tokens"]:
             return f"the limit of {limits['tokens']:,} tokens was reached"
         if "cost" in limits and usage.counted_cost >= limits["cost"]:
             return f"the cost limit of {limits['cost']:g} was reached"
-    if branch.replies >= member.limits["model_calls"]:
-        return f"the limit of {member.limits['model_calls']} model calls was reached"
     return None
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import takewhile
+from statistics import median_low
 
 from swarm.graph.context.attached import described
 from swarm.graph.context.prompt import today
@@ -58,18 +59,8 @@ async def compact(journal: Journal, step: Retrier, model: Model, budget: int) ->
         if _size(state) <= budget or any(isinstance(entry, Notice) and entry.unsummarised for entry in state.entries):
             return
         retrier = Retrier(over_budget=lambda used: step.over_budget(step.usage + used))
-        writer = _Writer(retrier, model, budget, today(state.timezone))
         try:
-            # Each batch is saved by itself, so a failure or a kill does not undo the ones before it.
-            for turns, summary in _batches(state, budget):
-                # In a thread, since one turn may be megabytes.
-                summary.text = await writer.fold(state.summary, await in_thread(partial(_script, turns)))
-                summary.usage, barred = retrier.take_usage(), state.summary_barred
-                journal.add(summary)
-                newly_barred = sorted(state.summary_barred - barred)
-                await journal.record(*(Notice(text=_BARRED.format(agent=name)) for name in newly_barred))
-                if model.provider == LOCAL and all(entry.text != _SKIMMED for entry in state.entries):
-                    await journal.record(Notice(text=_SKIMMED))
+            await fold_oldest(journal, retrier, model, budget)
         except ModelError as error:
             loss = "the agents will not see them this time"
             if lost := _oldest(state, sum(turn.tokens for turn in state.turns[:-1]) - budget * MOST_BUDGETS):
@@ -80,6 +71,29 @@ async def compact(journal: Journal, step: Retrier, model: Model, budget: int) ->
             await journal.record(Notice(text=notice, detail=str(error), unsummarised=True, usage=retrier.take_usage()))
         finally:
             step.usage += retrier.usage
+
+
+async def fold_oldest(journal: Journal, retrier: Retrier, model: Model, budget: int) -> None:
+    """Each batch is saved by itself, so a failure or a kill does not undo the ones before it."""
+    state = journal.state
+    writer = _Writer(retrier, model, budget, today(state.timezone))
+    for turns, summary in _batches(state, budget):
+        # In a thread, since one turn may be megabytes.
+        summary.text = await writer.fold(state.summary, await in_thread(partial(_script, turns)))
+        summary.usage, barred = retrier.take_usage(), state.summary_barred
+        journal.add(summary)
+        newly_barred = sorted(state.summary_barred - barred)
+        await journal.record(*(Notice(text=_BARRED.format(agent=name)) for name in newly_barred))
+        if model.provider == LOCAL and all(entry.text != _SKIMMED for entry in state.entries):
+            await journal.record(Notice(text=_SKIMMED))
+
+
+def is_due_soon(state: ThreadState, budget: int) -> bool:
+    """Whether two more turns may not fit. That leaves one for the summary to be written in, if the user is quick."""
+    sizes = [turn.tokens for turn in state.turns]
+    if len(sizes) < 2 or sum(sizes) <= budget // 2:
+        return False
+    return _size(state) > max(budget - max(2 * median_low(sizes), budget // 8), budget // 2)
 
 
 def has_long_talk(state: ThreadState, budget: int) -> bool:

@@ -104,6 +104,7 @@ class Repl(Session):
 
     def _open(self) -> None:
         self._warm()
+        self.runtime.in_repl = True
         self._prompt.app.create_background_task(self._watch())
 
     async def _watch(self) -> None:

@@ -1,5 +1,5 @@
-"""Random messages, events, timers, background calls, kills, undos, forks and copies never lose or double any mail.
-Nor do they move feedback to another turn.
+"""Random messages, events, timers, background calls, summaries, kills, undos, forks and copies never lose or double
+any mail. Nor do they move feedback to another turn.
 
 RANDOM_TURNS sets the number of examples for each routing and database.
 """
@@ -30,7 +30,7 @@ from swarm.storage.store import Store
 from swarm.storage.writer import Writer
 from swarm.support.errors import StorageError, UsageError
 from tests.helpers.a2a_peer import Peer
-from tests.helpers.random_world import Chaos, World, random_team
+from tests.helpers.random_world import Chaos, World, check_summaries, random_team
 
 ACTS = [*["post", "serve"] * 3, "event", "timer", "kill", "kill", "decide", "decide", "undo", "fork", "copy"]
 ACTS += ["rate", "rate", "restore"]
@@ -51,7 +51,7 @@ class Shop:
 
     def open(self, db):
         self.db, self.runtime = db, Runtime(self.team, db=db)
-        self.chat = self.runtime.chat("t", user="ann")
+        self.chat, self.runtime.in_repl = self.runtime.chat("t", user="ann"), True
 
     @property
     def status(self):
@@ -67,9 +67,9 @@ class Shop:
         return self.chaos(seen)
 
     def post(self):
-        text = f"Mail {self.dice.getrandbits(60)}."
+        text = f"Mail {self.dice.getrandbits(60)}." + " word" * self.dice.choice([0, 200])
         for _ in range(self.dice.choice([1, 1, 2])):
-            self.chat.post(text, key=text)
+            self.chat.post(text, key=text[:30])
         self.posted[text] = set(self.shown)
 
     def turns(self, thread="t"):
@@ -245,6 +245,7 @@ def test_all_that_was_accepted_is_served_once(provider, peer, routing, new_datab
         assert not any("Verdict " in seen.text for seen in provider.requests)
         assert "t" not in [row["thread_id"] for row in shop.runtime.inbox()]
         check_mail(shop, world)
+        check_summaries(shop.runtime.store.entries("t"))
     finally:
         shop.runtime.close()
         provider.requests.clear()

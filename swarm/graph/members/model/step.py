@@ -12,6 +12,7 @@ from swarm.graph.checks.streamed import judges_parts
 from swarm.graph.context import attached, knowledge, prompt, view
 from swarm.graph.context.briefing import briefing
 from swarm.graph.context.summary import compact, has_long_talk
+from swarm.graph.journal import Room
 from swarm.graph.members.model.hooks import through_hooks
 from swarm.graph.members.step import Step
 from swarm.graph.routing.structured import Decision
@@ -166,6 +167,8 @@ class ModelStep(Step):
                     "The message is longer than the context (limits.context_tokens), so agents see its start and end."
                 )
                 await self.journal.record(Notice(text=text, clipped=True))
+        if branch == MAIN and (not self.journal.room or budget <= self.journal.room.tokens):
+            self.journal.room = Room(budget, member, model)
         turns = view.newest_first(state, member, branch, model.origin, budget)
         messages = view.assemble(system, prefaces, turns, budget)
         if state.has_parts:
