@@ -61,7 +61,8 @@ class Shop:
         return [row.entry for row in self.runtime.store.entries("t", undone=True)]
 
     def reply_of_model(self, seen):
-        if not self.chaos.calm and self.dice.random() < 0.15:
+        # An early summary runs beside the test, whose own posts would then have no known order.
+        if seen.agent and not self.chaos.calm and self.dice.random() < 0.15:
             self.post()  # while a turn runs
             self.rate()
         return self.chaos(seen)
