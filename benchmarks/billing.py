@@ -12,6 +12,8 @@ import shutil
 import sys
 import tempfile
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -32,34 +34,15 @@ RESULT = "\n".join(f"{n}. Option {n}: 14 March, 09:{n}5 to 12:{n}0, {n}40 USD, r
 
 
 @dataclass
-class Meter:
-    """One contender's provider. Its cache lasts over all the dialogues, as it would at a busy desk."""
+class Bill:
+    """One contender's. Its cache lasts over all the dialogues, as it would at a busy desk."""
 
-    team: Team
-    turn: dict[str, Any] = field(default_factory=dict)
-    called: bool = False
     seen: set[bytes] = field(default_factory=set)
     totals: dict[str, float] = field(default_factory=lambda: dict.fromkeys(("calls", "sent", *CACHES), 0))
 
-    def deltas(self, body: dict[str, Any]) -> list[dict[str, Any]]:
-        self._bill(body)
-        asked = next(agent for agent in self.team.agents if agent.prompt.strip() in body["messages"][0]["content"])
-        tools = {tool["function"]["name"]: tool["function"] for tool in body["tools"]}
-        if asked.name != self.turn["agent"]:
-            way = tools[f"transfer_to_{paths_from(self.team, asked.name)[self.turn['agent']][0]}"]
-            # Where a handoff takes a task, the stand-in gives one, as models do.
-            takes_task = "task" in way["parameters"].get("properties", ())
-            return [call_delta(way["name"], {"task": self.turn["user"]} if takes_task else {})]
-        if self.turn["used_tool"] and not self.called:
-            self.called, schema = True, asked.tools[0].args_schema
-            fillers = {"string": "Lisbon", "integer": 1, "number": 1}
-            given = {name: fillers[schema["properties"][name]["type"]] for name in schema.get("required", ())}
-            return [call_delta(asked.tools[0].name, given)]
-        return [{"content": self.turn["recorded_reply"]}]
-
-    def _bill(self, body: dict[str, Any]) -> None:
+    def add(self, body: dict[str, Any]) -> None:
         """A provider reads the tools and then the messages. It is not billed for ids, or for JSON's punctuation."""
-        parts = [json.dumps(tool["function"], separators=(",", ":")) for tool in body["tools"]]
+        parts = [json.dumps(tool["function"], separators=(",", ":")) for tool in body.get("tools") or ()]
         for message in body["messages"]:
             calls = [call["function"] for call in message.get("tool_calls") or ()]
             content = message.get("content") or ""
@@ -76,6 +59,40 @@ class Meter:
         for name, (shortest, block) in CACHES.items():
             counted = cached // block * block if cached >= shortest else 0
             self.totals[name] += len(prompt) / 4 - counted * (1 - CACHED_PRICE)
+
+
+@contextmanager
+def metered(deltas: Callable[[dict[str, Any]], list[dict[str, Any]]]) -> Iterator[str]:
+    with Server(("127.0.0.1", 0), type("Metered", (Handler,), {"deltas": staticmethod(deltas)})) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/v1"
+        server.shutdown()
+
+
+@dataclass
+class Meter:
+    """One contender's provider."""
+
+    team: Team
+    turn: dict[str, Any] = field(default_factory=dict)
+    called: bool = False
+    bill: Bill = field(default_factory=Bill)
+
+    def deltas(self, body: dict[str, Any]) -> list[dict[str, Any]]:
+        self.bill.add(body)
+        asked = next(agent for agent in self.team.agents if agent.prompt.strip() in body["messages"][0]["content"])
+        tools = {tool["function"]["name"]: tool["function"] for tool in body["tools"]}
+        if asked.name != self.turn["agent"]:
+            way = tools[f"transfer_to_{paths_from(self.team, asked.name)[self.turn['agent']][0]}"]
+            # Where a handoff takes a task, the stand-in gives one, as models do.
+            takes_task = "task" in way["parameters"].get("properties", ())
+            return [call_delta(way["name"], {"task": self.turn["user"]} if takes_task else {})]
+        if self.turn["used_tool"] and not self.called:
+            self.called, schema = True, asked.tools[0].args_schema
+            fillers = {"string": "Lisbon", "integer": 1, "number": 1}
+            given = {name: fillers[schema["properties"][name]["type"]] for name in schema.get("required", ())}
+            return [call_delta(asked.tools[0].name, given)]
+        return [{"content": self.turn["recorded_reply"]}]
 
 
 def measure(path: Path, learn_from: Path | None, folder: Path) -> dict[str, dict[str, float]]:
@@ -100,15 +117,13 @@ def measure(path: Path, learn_from: Path | None, folder: Path) -> dict[str, dict
     totals = {}
     for name, (contender, given) in contenders.items():
         meter = Meter(team)
-        with Server(("127.0.0.1", 0), type("Metered", (Handler,), {"deltas": meter.deltas})) as server:
-            threading.Thread(target=server.serve_forever, daemon=True).start()
-            send = contender(f"http://127.0.0.1:{server.server_port}/v1", ":memory:", given)
+        with metered(meter.deltas) as url:
+            send = contender(url, ":memory:", given)
             for number, dialogue in enumerate(dialogues):
                 for turn in dialogue:
                     meter.turn, meter.called = turn, False
                     assert send(turn["user"], f"t{number}") == turn["recorded_reply"]
-            server.shutdown()
-        totals[name] = meter.totals
+        totals[name] = meter.bill.totals
     return totals
 
 

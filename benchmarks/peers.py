@@ -61,16 +61,31 @@ class Contender:
         return "".join(pieces)
 
 
-def ringswarm(url: str, db: str, team: Any = None, **limits: int) -> Contender:
+def facts_of(thread: str, common: tuple[str, ...]) -> list[str]:
+    """No two customers have the same facts."""
+    return [f"Has the club card {thread}.", *common]
+
+
+def ringswarm(url: str, db: str, team: Any = None, facts: tuple[str, ...] = (), **limits: int) -> Contender:
+    """With `facts`, each thread has a user of its own, of whom they are remembered."""
     from swarm import Agent, Runtime, Team, events
+    from swarm.storage.memory.facts import Memory
 
     agents = [Agent(one.name, description=one.description, prompt=one.prompt, tools=one.tools) for one in DESKS]
     team = team or Team(agents, ring=[one.name for one in DESKS], limits=limits)
-    chat = cache(Runtime(team, db=db, model={"name": "bench", "base_url": url}).chat)
+    runtime = Runtime(team, db=db, model={"name": "bench", "base_url": url})
+
+    @cache
+    def chat(thread: str) -> Any:
+        for fact in facts_of(thread, facts) if facts else ():
+            Memory(runtime.store.database, "", thread, encoder=team.embedding_model).remember(fact)
+        return runtime.chat(thread, user=thread if facts else None)
 
     async def turn(text: str, thread: str) -> AsyncIterator[str]:
+        streamed = False
         async for event in chat(thread).stream(text):
-            if isinstance(event, events.Text):
+            if isinstance(event, events.Text) or (isinstance(event, events.Turn) and not streamed):
+                streamed = True
                 yield event.text
 
     return Contender(turn)

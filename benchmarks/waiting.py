@@ -1,8 +1,10 @@
 """The wait for the first word, with three input rules and `redact` on the output, against one call's start.
+Then the turns in which a summary falls due, against their neighbours.
 
 uv run --group peers benchmarks/waiting.py
 """
 
+import asyncio
 import json
 import re
 import statistics
@@ -14,10 +16,11 @@ from typing import Any
 import peers
 from endpoint import ANSWER, Handler, Server
 
-from swarm import Agent, Team
+from swarm import Agent, Runtime, Team
 from swarm.guardrails import Rule
 
 START, FINISH, TURNS = 0.5, 2.0, 9
+LONG_TURNS, READING = 18, 3.0  # The customer answers after so many seconds.
 RULES = ("The text is polite.", "The text is about a shop.", "The text holds no code.")
 
 
@@ -69,11 +72,38 @@ def measure(url: str, folder: str) -> dict[str, float]:
     return {name: statistics.median(times[1:]) for name, times in waits.items()}  # The first pays for the imports.
 
 
+def measure_summaries(url: str, folder: str, between_turns: bool) -> tuple[float, float]:
+    """The mean seconds of the turns that first have a new summary, and of the turns before and after those."""
+    agent, model = Agent("desk", prompt=peers.PROMPT), {"name": "bench", "base_url": url}
+    team, seconds = Team([agent], limits={"context_tokens": 4000}), []
+
+    async def talk(runtime: Runtime) -> None:
+        mail = asyncio.ensure_future(anext(runtime.serve_mail())) if between_turns else None  # as in a server
+        for number in range(LONG_TURNS):
+            began = time.perf_counter()
+            await runtime.chat("t").asend(f"Note {number}. " + "word " * 300)
+            seconds.append(time.perf_counter() - began)
+            await asyncio.sleep(READING * between_turns)
+        if mail:
+            mail.cancel()
+
+    with Runtime(team, db=f"{folder}/{between_turns}.db", model=model) as runtime:
+        asyncio.run(talk(runtime))
+        due = {row.turn - 1 for row in runtime.store.entries("t") if row.stored["kind"] == "summary"}
+    neighbours = {at + step for at in due for step in (-1, 1) if at + step < LONG_TURNS} - due
+    return statistics.mean(seconds[at] for at in due), statistics.mean(seconds[at] for at in neighbours)
+
+
 if __name__ == "__main__":
     with Server(("127.0.0.1", 0), Slow) as server, tempfile.TemporaryDirectory() as scratch:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        medians = measure(f"http://127.0.0.1:{server.server_port}/v1", scratch)
+        address = f"http://127.0.0.1:{server.server_port}/v1"
+        medians = measure(address, scratch)
+        summaries = {"between turns": measure_summaries(address, scratch, True)}
+        summaries["in the turn"] = measure_summaries(address, scratch, False)
         server.shutdown()
     for contender, seconds in medians.items():
         ratio = seconds / medians["one call's start"]
         print(f"{contender}: {seconds:.3f} s, {ratio:.2f} x")
+    for when, (due, others) in summaries.items():
+        print(f"A turn with a summary written {when}: {due:.2f} s against {others:.2f} s, {due / others:.2f} x")

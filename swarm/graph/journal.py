@@ -115,6 +115,11 @@ class Journal(ABC):
         """An operator who has asked for the thread while this turn ran."""
         return None
 
+    @property
+    def cache_key(self) -> str | None:
+        """For a provider. A digest, because a thread's id may name its user, or be longer than providers allow."""
+        return hashlib.sha256(self.thread_id.encode()).hexdigest()[:32] if self.thread_id else None
+
     def add(self, *entries: Entry, announce: bool = True) -> None:
         for given in entries:
             if isinstance(given, Notice) and given.detail and not self.checks_output:

@@ -84,6 +84,8 @@ class Thread:
 class Memory(Protocol):
     """One user's facts. Every method blocks."""
 
+    ranked: bool  # `recall` has had to choose among them
+
     def remember(self, fact: str) -> None: ...
 
     def forget(self, fact: str) -> str: ...

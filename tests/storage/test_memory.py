@@ -2,6 +2,7 @@
 
 import time
 from datetime import date
+from itertools import pairwise
 
 import pytest
 from langgraph.config import get_store
@@ -206,3 +207,15 @@ def test_what_cannot_hold_is_refused(provider):
         Team([agent("clerk"), Agent("kim", human=True, memory=True)])
     with Runtime(team()) as runtime, pytest.raises(UsageError, match="A user's id"):
         runtime.chat(user=" ")
+
+
+def test_facts_that_all_fit_leave_the_start_of_each_request_as_it_was(runtime, provider):
+    do(provider, runtime.chat(user="ann"), tool("remember", fact=NUTS))
+    chat, first = runtime.chat(user="ann"), len(provider.requests)
+    chat.send("Hello")
+    do(provider, chat, tool("remember", fact="Lives  in Leeds."))
+    chat.send("And now?")
+    last = shown(provider, chat)
+    sent = [seen.body["messages"] for seen in provider.requests[first:]]
+    assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(sent))
+    assert (last.count(NUTS), last.count("Lives in Leeds.")) == (1, 1)

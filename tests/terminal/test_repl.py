@@ -243,3 +243,20 @@ def test_with_no_settings_it_says_what_it_will_download(repl):
     assert terminal.exit_code() == 1  # tests are offline
     shown = " ".join(terminal.text.split())
     assert re.search("model SmolLM3.* is small.* set OPENAI_API_KEY.* GB.* Error: ", shown)
+
+
+@pytest.mark.slow
+def test_a_summary_is_written_at_the_prompt_and_does_not_hold_up_leaving(repl, provider):
+    Path("long.toml").write_text('limits.context_tokens = 1200\n[agents.clerk]\nprompt = "<clerk>"\n')
+    provider.script(clerk=[f"Answer {number}. " + "word " * 250 for number in range(3)])
+    provider.rule = lambda seen: not seen.agent and Answer("A summary.", hold=never)
+    never, terminal = threading.Event(), repl("--team", "long.toml")
+    terminal.prompt()
+    terminal.say("One")
+    terminal.say("Two")
+    terminal.until(lambda: provider.to(None))
+    terminal.say("Three")
+    assert "Answer 2." in terminal.text
+    terminal.leave()
+    never.set()
+    assert (len(provider.to(None)), "background" in terminal.text, "destroyed" in terminal.raw) == (1, False, False)

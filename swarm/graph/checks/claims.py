@@ -1,8 +1,9 @@
 """The guardrail `no_false_claims`: a reply may claim only the actions that the thread shows."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from itertools import accumulate, takewhile
 from typing import Any
 
@@ -90,7 +91,9 @@ async def _judgement(
         messages = [{"role": "system", "content": _JUDGE}, {"role": "user", "content": content}]
         retrier = Retrier()  # The step's own would stream the verdict, and stop at the turn's budget.
         try:
-            return (await retrier.ask(model, Request(NAME, messages, unstreamed=True))).text
+            return (
+                await retrier.ask(model, Request(NAME, messages, unstreamed=True, cache_key=journal.cache_key))
+            ).text
         except Unusable:
             break
         except ModelError:
@@ -111,11 +114,19 @@ def _record(roster: Roster, member: Member, journal: Journal) -> Iterator[dict[s
         calls = calls_made(entries, _CHARACTERS)
         for entry in entries:
             if isinstance(entry, AssistantMessage):
-                yield from (calls[call.id] for call in entry.calls if call.id in calls)
+                yield from (_unquoted(calls[call.id]) for call in entry.calls if call.id in calls)
             if isinstance(entry, Transfer):
                 yield {"handoff": entry.holder}
             elif entry.text and not entry.blocked_by and (source := _source(roster, entry)):
                 yield {source: clip(entry.text, _CHARACTERS)}
+
+
+def _unquoted(call: dict[str, Any]) -> dict[str, Any]:
+    """A result that is JSON goes in as it is. As a string, each of its quotes would cost a backslash."""
+    with suppress(ValueError, RecursionError):
+        if call["result"].startswith(("{", "[")) and to_json(parsed := json.loads(call["result"])) == call["result"]:
+            return call | {"result": parsed}
+    return call
 
 
 def _source(roster: Roster, entry: Entry) -> str | None:

@@ -68,23 +68,44 @@ def today(zone: tzinfo | None = None) -> str:
 
 
 def prefaces(
-    member: Member, state: ThreadState, notes: dict[str, str], facts: Mapping[str, date], budget: int
+    member: Member,
+    state: ThreadState,
+    notes: dict[str, str],
+    facts: Mapping[str, date],
+    budget: int,
+    ranked: bool = False,
 ) -> list[tuple[int, str]]:
     """The summary, the notes and the user's facts, each with how many turns back it goes.
 
     They come from users and tools, so they stay out of the system message. Each goes before the turn in which it last
-    changed, so a change spoils a provider's prompt cache only from there on.
+    changed, so a change spoils a provider's prompt cache only from there on. Facts that were `ranked` against the
+    request change in every turn.
     """
     summary = state.summary_for(member.name) if member.agent.context != "task" else ""
     parts = []
     for name, text in notes.items():
         parts.append((state.turns_since_written(name), f'[The note "{name}", as it stands now]\n{text}'))
-    # A date reads the same in every turn, as "3 hours ago" would not.
-    dated = [f"{learnt} {to_json(fact)}" for fact, learnt in facts.items()]
-    parts += [(0, "\n".join([_REMEMBERED, *dated]))] if facts else []
+    learnt_here, dated = _turns_since_remembered(state) if facts and not ranked else {}, dict[int, list[str]]()
+    for fact, learnt in facts.items():
+        back = 0 if ranked else learnt_here.get(fact, len(state.turns))
+        # A date reads the same in every turn, as "3 hours ago" would not.
+        dated.setdefault(back, [_REMEMBERED]).append(f"{learnt} {to_json(fact)}")
     # The summary was written to fit, and is the only record of its turns, so it is not cut.
     whole = [(len(state.turns), f"[Summary of the earlier conversation]\n{summary}")] if summary else []
-    return whole + [(back, clip(text, budget * 2 // (len(whole) + len(parts)))) for back, text in parts]
+    shares = len(whole) + len(parts) + bool(facts)
+    parts += [(back, "\n".join(lines)) for back, lines in dated.items()]
+    return whole + [(back, clip(text, budget * 2 // shares)) for back, text in parts]
+
+
+def _turns_since_remembered(state: ThreadState) -> dict[str, int]:
+    """0 for a fact of the turn before the last. It goes after that turn, which has been sent without it."""
+    found: dict[str, int] = {}
+    for back, turn in enumerate(reversed(state.turns[:-1])):
+        if "facts" not in turn.cache:
+            calls = (call for call in calls_in(turn.entries).values() if call.name == REMEMBER.name)
+            turn.cache["facts"] = [" ".join(str(call.arguments.get("fact")).split()) for call in calls]
+        found = dict.fromkeys(turn.cache["facts"], back) | found if turn.cache["facts"] else found
+    return found
 
 
 def has_memory(member: Member) -> bool:

@@ -30,6 +30,7 @@ class Memory:
     user: str
     origin: Callable[[], Origin] = Origin
     encoder: str | None = None
+    ranked: bool = False
     _recalled: dict[tuple[str, int], tuple[dict[str, float], str]] = field(default_factory=dict)
 
     @property
@@ -75,6 +76,7 @@ class Memory:
             return facts, ""
         from swarm.storage.memory.recall import Ranking
 
+        self.ranked = True
         ranking = Ranking(self.database, self._scope, self.encoder, _text)
         return _fitting(_last_stated(ranking.best(request, CANDIDATES)), tokens), ranking.problem
 

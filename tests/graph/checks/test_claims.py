@@ -212,3 +212,16 @@ def test_the_embedded_model_is_not_asked_about_claims_and_is_told_a_rules_contex
         "Does clerk work.",
         (("user", "Move me"), ("assistant", "Which seat?")),
     )
+
+
+@pytest.mark.parametrize(
+    ("given", "read"), [({"paid": 4}, {"paid": 4}), ('{"a":1,"a":2}', '{"a":1,"a":2}'), ("[", "[")]
+)
+def test_the_judge_reads_a_result_whole_and_json_without_escapes(opened, provider, given, read):
+    def pay():
+        return given
+
+    provider.rule = lambda seen: "claims an action" in seen.text and "PASS"
+    provider.script(clerk=[tool("pay"), "Paid."])
+    opened(solo(pay, guardrails={"output": ["no_false_claims"]})).send("Pay me")
+    assert json.loads(provider.requests[-1].last["content"].splitlines()[1])["result"] == read

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from hashlib import sha256
 
 from swarm.graph.calls.allowed import refusals, spent_budget, stop
 from swarm.graph.checks.claims import checked_for_claims
@@ -146,10 +145,11 @@ class ModelStep(Step):
         passages = await knowledge.preface(self.roster, member, self.branch, self.journal)
         notes = {name: text for name, text in notes.items() if await may_read(member, self.journal, text)}
         facts = {fact: learnt for fact, learnt in facts.items() if await may_read(member, self.journal, fact)}
+        ranked = bool(self.journal.memory and self.journal.memory.ranked)
         newest = attached.newest(state.entries, model.sight, window // 2) if state.has_parts else {}
 
         def room() -> tuple[list[tuple[int, str]], int]:
-            prefaces = prompt.prefaces(member, state, notes, facts, window)
+            prefaces = prompt.prefaces(member, state, notes, facts, window, ranked)
             prefaces += [(0, clip(passages, window * 2))] if passages else []
             fixed = "".join([system, *(text for _, text in prefaces), to_json(tools)])
             return prefaces, max(window - estimate_tokens(fixed) - sum(newest.values()), window // 4)
@@ -184,8 +184,7 @@ class ModelStep(Step):
             briefing=lambda: briefing(member, branch, allowed, state, notes, facts, "\n\n".join(own)),
             unstreamed=self._is_checked,
             load=self.journal.blob if state.has_parts else None,
-            # A digest, because a thread's id may name its user, or be longer than providers allow.
-            cache_key=sha256(thread.encode()).hexdigest()[:32] if (thread := self.journal.thread_id) else None,
+            cache_key=self.journal.cache_key,
         )
 
     def _validate(self, reply: ModelReply) -> str | None:
