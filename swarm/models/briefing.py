@@ -2,7 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
 from typing import Any, Literal
+
+from swarm.tools.tool import Tool
 
 
 @dataclass(frozen=True)
@@ -16,13 +20,19 @@ class Sample:
 
 @dataclass(frozen=True)
 class Profile:
-    """An agent. `via` is the handoff tool that leads towards it, and `through` an agent on the way."""
+    """An agent. `via` is the handoff tool that leads towards it, and `through` an agent on the way.
+
+    A recording keeps a digest of the repr, so the fields that it follows by other means are left out of that.
+    """
 
     name: str
     description: str
     examples: tuple[Sample, ...] = ()
     via: str | None = None
     through: str = ""
+    tools: tuple[Tool, ...] = field(default=(), repr=False)
+    folders: tuple[Path, ...] = field(default=(), repr=False)  # of its own knowledge
+    is_person: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -74,6 +84,10 @@ class Briefing:
     summary: str = ""
     facts: tuple[str, ...] = ()  # what is remembered of the user
     passages: tuple[tuple[int, str], ...] = ()  # its knowledge for this request, numbered, the best first
+    today: date = field(default_factory=date.today)  # where the user is
+    has_knowledge: bool = False
+    search: Callable[[Profile, str], list[str]] = lambda colleague, text: []  # a colleague's passages, the best first
+    identified: Step | None = None  # the call that found out who the user is, once it is taken out of the turns
     learnt: Callable[[str], str | None] | None = None  # the agent that the team's learnt router is sure of
 
 

@@ -1,15 +1,17 @@
 """The team and the conversation as data, for the embedded model."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from typing import Any, Literal
 
 from swarm.graph.calls.allowed import AllowedCalls
 from swarm.graph.context import view
 from swarm.graph.context.attached import with_documents
 from swarm.graph.context.prompt import day_in
-from swarm.graph.roster import Member
+from swarm.graph.roster import Member, Roster
 from swarm.log.entries import (
     AppEvent,
     AssistantMessage,
@@ -23,7 +25,8 @@ from swarm.log.entries import (
     is_users_message,
 )
 from swarm.log.state import ThreadState
-from swarm.models.briefing import Briefing, Exchange, Step
+from swarm.models.briefing import Briefing, Exchange, Profile, Step
+from swarm.support.errors import SwarmError
 from swarm.tools.tool import TRANSFER
 
 DOCUMENT_CHARACTERS = 3000
@@ -35,6 +38,7 @@ _KINDS: dict[str, Literal["result", "failure", "handoff", "report"]] = {
 
 
 def briefing(
+    roster: Roster,
     member: Member,
     branch: str,
     allowed: AllowedCalls,
@@ -63,9 +67,21 @@ def briefing(
         notes=notes,
         facts=tuple(fact if learnt >= today else f"{fact} (learnt on {learnt})" for fact, learnt in facts.items()),
         passages=tuple((one["number"], one["passage"]) for entry in found[-1:] for one in entry.passages),
+        today=today,
+        has_knowledge=bool(member.knowledge),
+        search=partial(_passages, roster.team.embedding_model),
         learnt=member.learnt,
         summary=state.summary_for(member.name) if member.agent.context != "task" else "",
     )
+
+
+def _passages(encoder: str | None, colleague: Profile, text: str) -> list[str]:
+    """They only decide who gets the request. The colleague looks them up again, and reports a folder that fails."""
+    from swarm.knowledge.folder import folder_at
+
+    with suppress(SwarmError):
+        return [passage.text for folder in colleague.folders for passage in folder_at(folder, encoder).search(text)]
+    return []
 
 
 def _exchanges(turn: list[Entry], member: Member) -> Iterator[Exchange]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from swarm.graph.calls.handoff import handoff_tool
@@ -253,4 +254,6 @@ def _profile(resolved: ResolvedAgent, via: str | None = None, through: str = "")
     if resolved.team:
         inner = (_profile(colleague) for colleague in members(resolved.team).values())
         samples += [Sample(sample.user) for profile in inner for sample in profile.examples]
-    return Profile(agent.name, agent.description, tuple(samples), via, through)
+    tools = tuple(tool for name, tool in resolved.tools.items() if name not in resolved.own_handoffs.values())
+    folders = tuple(source for source in resolved.knowledge if isinstance(source, Path))
+    return Profile(agent.name, agent.description, tuple(samples), via, through, tools, folders, resolved.kind.is_staff)

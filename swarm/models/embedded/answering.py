@@ -3,63 +3,155 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
-from swarm.models.briefing import Step
-from swarm.models.embedded import quoting
+from swarm.models.briefing import Briefing, Step
+from swarm.models.embedded import items, quoting
+from swarm.models.embedded.choosing import FAMILIAR, STANDS_ALONE, nearest
 from swarm.models.embedded.conversation import URL, Conversation
+from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Language
+from swarm.models.embedded.judging import Judge
+from swarm.models.embedded.pages import PASSAGES, likeness
+from swarm.models.embedded.tool import Tool, tools_of
 from swarm.support.text import code_block
 
 # A result in words that is no longer than this is shown unchanged, since rewording can only add mistakes.
 READABLE_CHARS = 900
-ANSWER_TOKENS = 400
+ANSWER_TOKENS, SHORT_TOKENS = 400, 120
+GROUNDED = 0.6  # of an answer's words must be in the pages that it is drawn from
+ITEMS_LEAD = 0.12  # in cosine similarity, for one item of a list to be the whole answer
+OFFER = "How can I help?"
+UNKNOWN = "Sorry, I do not have that information."
+FAILED = "Sorry, I could not do that."
+NO_DEED = "I have not done that, and have changed nothing in this conversation."
+ONLY_DEED = "I have changed nothing just now. The last thing that I did was this:"
+_QUESTION = re.compile(r"Could you give me the [^?]+\?\Z")
+_CITATION = re.compile(r" ?\[\d+\]")
+_THE_NOUN = re.compile(r"\b(?:[Tt]he|[Tt]his) ([a-z]+)")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _SUM = re.compile(r"[^`\n]*(?:[+*/%^(!]| - )[^`\n]*")
 
 
+@dataclass
 class Answerer:
-    """Writes one agent's answers."""
+    """Writes one agent's answers. What was done is told only from results, and never in the model's free words."""
 
-    def __init__(self, language: Language, conversation: Conversation, turns: int | None = None) -> None:
-        self._language, self._conversation, self._turns = language, conversation, turns
+    embedder: Embedder
+    language: Language
+    judge: Judge
+    briefing: Briefing
+    conversation: Conversation
+    tools: Sequence[Tool]
+    turns: int | None = None
 
-    def talk(self, steps: Sequence[Step] = ()) -> Iterator[str]:
+    def talk(self) -> Iterator[str]:
         """A reply in the model's own words."""
-        return self._language.write(self._conversation.prompt(steps, self._turns), ANSWER_TOKENS)
+        pieces = self.language.write(self.conversation.plain().prompt(), ANSWER_TOKENS)
+        if self.briefing.turn.events or not self._can_act:
+            yield from pieces
+        else:
+            yield written if not self._claims(written := "".join(pieces)) else self._deeds()
 
-    def cite(self, passages: Sequence[tuple[int, str]]) -> Iterator[str]:
-        """A reply from numbered passages. The model cannot be trusted to cite, so the words that it used decide."""
-        known, written = "\n".join([self._conversation.request, *(text for _, text in passages)]), ""
-        for piece in faithful(self.talk(), known, passages[0][1]):
-            written += piece
-            yield piece
-        used = quoting.words(written)
-        number, text = max(passages, key=lambda passage: len(used & quoting.words(passage[1])))
-        if 2 * len(used & quoting.words(text)) >= len(used):
-            yield f" [{number}]"
+    def cite(self) -> Iterator[str]:
+        """A reply from the agent's passages or its prompt. The words that it used decide what is cited."""
+        passages, prompt = self.briefing.passages[:PASSAGES], self.briefing.prompt
+        request, texts = self.conversation.request, [text for _, text in passages]
+        follows = bool(self.briefing.history) and self.judge.refers_back(request)
+        if likeness(self.embedder, request, [*texts, prompt]) < FAMILIAR and not follows:
+            yield UNKNOWN
+            return
+        asked = self.conversation.plain("\n\n".join(texts)).prompt(turns=int(follows))
+        written, known = _CITATION.sub("", "".join(self.language.write(asked, SHORT_TOKENS))), "\n".join([*texts, prompt])
+        used = quoting.stems(written)
+        grounded = len(used & quoting.stems(known)) >= GROUNDED * len(used) and _holds(written, f"{known} {request}")
+        if not grounded or (self._can_act and self._claims(written)):
+            bears = likeness(self.embedder, request, texts[:1]) >= STANDS_ALONE
+            yield f"{texts[0]} [{passages[0][0]}]" if bears else UNKNOWN
+            return
+        cited = max(passages, key=lambda passage: len(used & quoting.stems(passage[1])), default=(0, ""))
+        yield f"{written} [{cited[0]}]" if 2 * len(used & quoting.stems(cited[1])) >= len(used) > 0 else written
 
     def tell(self, steps: Sequence[Step]) -> Iterator[Iterable[str]]:
         """The outcome of some calls, as paragraphs."""
         for step in steps:
-            if text := ready_text(step):
-                yield [text]
+            if ready_text(step):
+                yield [self.in_own_voice(step)]
         if rest := [step for step in steps if not ready_text(step)]:
             yield self._read(steps, rest)
 
+    def in_own_voice(self, step: Step) -> str:
+        """An error, and a result that speaks of the user, are written for a model and must be reworded."""
+        if step.kind in ("failure", "closed"):
+            return self.refusal(step)
+        text = self._item(step) or ready_text(step) or step.text
+        if step.kind != "result" or len(text) > READABLE_CHARS // 3:
+            return text
+        # Asked to reword a result, the model only copies it. It does mend the grammar after this swap.
+        addressed = _THE_NOUN.sub(lambda found: "you" if self._is_user(found[1]) else found[0], text)
+        told = self.judge.in_own_words(addressed[0].upper() + addressed[1:]) if addressed != text else ""
+        return told if told and _holds(told, text) and _holds(text, told) else text
+
+    def refusal(self, step: Step) -> str:
+        told = self.judge.in_own_words(step.text)
+        return told if told and _holds(told, step.text) and not self._claims(told) else FAILED
+
+    def welcome(self, proof: Step) -> str:
+        """The answer to a user who has only said who they are."""
+        told = self.judge.in_own_words(proof.text)
+        return f"{told if told and _holds(told, proof.text) else 'Thank you.'} {OFFER}"
+
+    def _is_user(self, noun: str) -> bool:
+        """Whether a noun is the agent's word for whoever it serves."""
+        own = [self.briefing.prompt, self.briefing.me.description, *(one.description for one in self.tools), "the user"]
+        return noun in _THE_NOUN.findall(" ".join(own)) and self.judge.is_user(noun)
+
+    def _item(self, step: Step) -> str | None:
+        """The one line of a list that the request is plainly about."""
+        request, lines = self.conversation.request, step.text.strip().splitlines()
+        if step.kind != "result" or len(lines) < 2 or ready_text(step) != "  \n".join(lines):
+            return None
+        best, *tied = items.best_described(lines, request)
+        rival = nearest(self.embedder, request, [line for line in lines if line != best] or [best])
+        listing = all(line.split()[:1] == best.split()[:1] for line in lines)
+        return best if listing and not tied and nearest(self.embedder, request, [best]) >= rival + ITEMS_LEAD else None
+
+    @property
+    def _actions(self) -> set[str]:
+        tools = (*self.tools, *(tool for one in self.briefing.colleagues for tool in tools_of(one)))
+        return {tool.name for tool in tools if self.judge.changes_something(tool)}
+
+    @property
+    def _can_act(self) -> bool:
+        return bool(self._actions) or any(one.is_person for one in self.briefing.colleagues)
+
+    def _claims(self, text: str) -> bool:
+        return any(map(self.judge.claims, quoting.sentences(text)))
+
+    def _deeds(self) -> str:
+        """What the thread shows to have been done, in place of the model's word for it."""
+        steps = (step for one in (*self.briefing.history, self.briefing.turn) for step in one.steps)
+        done = [step for step in steps if step.kind == "result" and step.tool in self._actions]
+        if done:
+            return f"{ONLY_DEED} {self.in_own_voice(done[-1])}"
+        return ONLY_DEED.partition(" The")[0] if self.briefing.summary else NO_DEED
+
     def _read(self, steps: Sequence[Step], untold: Sequence[Step]) -> Iterator[str]:
         """An answer drawn from results, with their sources."""
-        conversation, last = self._conversation, untold[-1]
+        conversation, last = self.conversation, untold[-1]
         excerpts = [conversation.excerpt(step) for step in untold]
         known = "\n".join([conversation.request, *(f"{step.arguments} {step.text}" for step in steps)])
         excerpt, written = excerpts[-1][0], ""
-        for piece in faithful(
-            self._language.write(conversation.prompt(steps, self._turns), 120), known, f"`{last.tool}` gave: {excerpt}"
-        ):
+        plain = f"`{last.tool}` gave: {excerpt}"
+        pieces = faithful(self.language.write(conversation.prompt(steps, self.turns), SHORT_TOKENS), known, plain)
+        if self._actions and not any(step.tool in self._actions for step in steps):
+            pieces = iter([plain if self._claims(whole := "".join(pieces)) else whole])
+        for piece in pieces:
             written += piece
             yield piece
         figure = _NUMBER.match(excerpt.lstrip("-")) and len(excerpt.split()) <= 2
         if figure and not _roundings(excerpt) & _numbers(written):
-            yield f"\n\n`{last.tool}` gave: {excerpt}"
+            yield f"\n\n{plain}"
         if links := list(dict.fromkeys(link for _, found in excerpts for link in found)):
             yield "\n\n" + "  \n".join(f"Source: {link}" for link in links[:3])
 
@@ -70,13 +162,16 @@ def ask_for(missing: Sequence[str]) -> str:
     return f"Could you give me {' and '.join(filter(None, [', '.join(names[:-1]), names[-1]]))}?"
 
 
+def question_in(answer: str) -> str:
+    """The question of `ask_for` that an answer ends with, if any."""
+    return found[0] if (found := _QUESTION.search(answer)) else ""
+
+
 def ready_text(step: Step) -> str | None:
     """The text to show for a result, or None if the model must put it into words."""
     text = step.text.strip()
-    if step.kind == "failure":
-        return f"I could not get a result from `{step.tool}`. {text}"
-    if step.kind == "report":
-        return text
+    if step.kind != "result":
+        return text or FAILED
     if not text:
         return f"`{step.tool}` ran and gave no result."
     worked_out = " ".join(map(str, step.arguments.values()))
@@ -101,6 +196,11 @@ def faithful(pieces: Iterable[str], source: str, otherwise: str) -> Iterator[str
         yield word
     if not said:
         yield otherwise
+
+
+def _holds(text: str, source: str) -> bool:
+    """Whether a text has no number that its source lacks."""
+    return all(_numbers(word) <= _roundings(source) for word in text.split())
 
 
 def _words(pieces: Iterable[str]) -> Iterator[str]:

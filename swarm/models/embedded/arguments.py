@@ -8,7 +8,7 @@ from swarm.models.embedded import quoting
 from swarm.models.embedded.choosing import nearest
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Filled, Language, Prompt
-from swarm.models.embedded.tool import Tool
+from swarm.models.embedded.tool import JSON_LAYOUT, Tool
 
 # A value that nobody said is kept if the model wrote it with less doubt than this, in nats. One that it works out,
 # such as a sum said in words or a translated name, has little doubt. One that it makes up has much.
@@ -19,7 +19,6 @@ REMEMBERED = 6
 LONGEST = 400
 # Pasted material is recognised by how it starts, and is copied from the message and not by the model.
 OPENING_CHARS = 400
-JSON_LAYOUT = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False, "lenient": True}
 
 Arguments = dict[str, Any]
 
@@ -40,12 +39,7 @@ class Filler:
         if name and tool.takes_pasted_text and not self._failed_this_turn:
             material = self._material(name, request)
             return {name: material} if material else {}, {name: (material or "")[:80]}
-        optional = {
-            name: {"anyOf": [kind, {"type": "null"}]}
-            for name, kind in tool.parameters.items()
-            if name not in tool.required
-        }
-        filled = self._write(tool.schema | {"properties": tool.parameters | optional, "additionalProperties": False})
+        filled = self._write(tool.schema_with_nulls(tool.parameters.keys() - tool.required))
         written: Arguments = json.loads(filled.text)
         said = self._said()
         checked = {
@@ -63,6 +57,11 @@ class Filler:
         if value is None or value == "":
             return None
         required = name in tool.required
+        proof = self._briefing.identified.arguments if self._briefing.identified else {}
+        if any(
+            str(value) == str(given) and not quoting.words(name) & quoting.words(key) for key, given in proof.items()
+        ):
+            return None  # such as a postcode for an order's number
         if isinstance(value, bool | list | dict) or (required and "enum" in tool.parameters[name]):
             return value
         if isinstance(value, str) and tool.quotes(name) and (found := quoting.verbatim(value, request[:2000])):
@@ -85,6 +84,7 @@ class Filler:
         texts = [turn.user for turn in turns]
         texts += [step.text for turn in turns for step in turn.steps if step.kind != "failure"]
         earlier = [past.user for past in briefing.history[:-REMEMBERED]]
+        texts += [f"{step.arguments} {step.text}" for step in [briefing.identified] if step]
         known = (*earlier, *texts, briefing.task or "", briefing.summary, *briefing.facts, *briefing.notes.values())
         return "\n".join(text[:4000] for text in known)
 

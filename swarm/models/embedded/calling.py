@@ -1,11 +1,12 @@
 """One ReAct step: which calls to make now, if any."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from swarm.models.briefing import Briefing, Step
+from swarm.models.embedded import items, quoting
 from swarm.models.embedded.answering import ready_text
-from swarm.models.embedded.arguments import Filler
+from swarm.models.embedded.arguments import Arguments, Filler
 from swarm.models.embedded.choosing import nearest
 from swarm.models.embedded.conversation import Conversation, opened, written
 from swarm.models.embedded.inference.embedding import Embedder
@@ -20,7 +21,7 @@ SAME_AS_AN_EXAMPLE, EXAMPLES_WORTH = 0.75, 2
 
 
 @dataclass(frozen=True)
-class Plan:
+class Move:
     """The calls to make now, or else the required arguments that must first be asked for."""
 
     calls: list[Call] = field(default_factory=list)
@@ -29,7 +30,7 @@ class Plan:
 
 @dataclass
 class Caller:
-    """`conversation` shows the tools of `need`."""
+    """`tools` are all the agent's, and `conversation` shows those of `need`."""
 
     embedder: Embedder
     language: Language
@@ -37,19 +38,65 @@ class Caller:
     briefing: Briefing
     conversation: Conversation
     need: Need
+    tools: Sequence[Tool]
 
-    def plan(self, steps: Sequence[Step], must_call: bool) -> Plan:
+    def move(self, steps: Sequence[Step], must_call: bool) -> Move:
         """What to do after the calls in `steps`."""
-        if not self.need.tools or len(steps) >= MOST_CALLS or not self._wants_a_tool(steps):
-            return Plan()
+        if not self.need.tools or len(steps) >= MOST_CALLS:
+            return Move()
+        if action := self._action_after(steps):
+            return self._act(action, steps)
+        if not self._wants_a_tool(steps):
+            return Move()
         turns = self.need.turns
         tool, calls, missing = self._write_calls(self.conversation.prompt(steps, turns), steps)
         earlier = len(self.briefing.history) > (turns or 0) or self.briefing.summary
+        finder = next(filter(None, (self._finder(tool, name) for name in missing)), None)
+        if finder and not steps:
+            arguments, _, lacking = self._fill(finder, self.conversation.showing(finder).prompt((), turns))
+            if not lacking:
+                return Move([Call(finder.name, arguments)])
         if missing and turns is not None and earlier:  # it may have been said longer ago
             tool, calls, missing = self._write_calls(self.conversation.prompt(steps), steps)
         if missing:
-            return Plan(missing=missing if not (steps or self.need.doubtful) and self._is_wanted(tool) else [])
-        return Plan([call for tool, call in calls if must_call or self._is_wanted(tool)])
+            return Move(missing=missing if not (steps or self.need.doubtful) and self._is_wanted(tool) else [])
+        return Move([call for tool, call in calls if must_call or self._is_wanted(tool)])
+
+    def _finder(self, tool: Tool, parameter: str) -> Tool | None:
+        """The tool that lists the values of a parameter."""
+        named = (one for one in self.tools if items.lists(one, tool, parameter))
+        reading = (one for one in named if not self.judge.changes_something(one))
+        return min(reading, key=lambda one: len(one.required), default=None)
+
+    def _action_after(self, steps: Sequence[Step]) -> Tool | None:
+        """The action that the user has ordered, if the turn has so far only listed what it could be done to."""
+        if len(steps) != 1 or steps[0].kind != "result":
+            return None
+        actions = [
+            tool
+            for tool in self.tools
+            if any((finder := self._finder(tool, name)) and finder.name == steps[0].tool for name in tool.required)
+            and self.judge.changes_something(tool)
+        ]
+        action = max(actions, key=self._how_wanted, default=None)
+        return action if action and self._is_wanted(action) else None
+
+    def _act(self, tool: Tool, steps: Sequence[Step]) -> Move:
+        meant = items.best_described(items.items_in(steps[0].text), self.conversation.request)
+        prompt = self.conversation.showing(tool).prompt([replace(steps[0], text="\n".join(meant))], self.need.turns)
+        arguments, _, missing = self._fill(tool, prompt)
+        return Move(missing=missing) if missing else Move([Call(tool.name, arguments)])
+
+    def _fill(self, tool: Tool, prompt: Prompt) -> tuple[Arguments, Arguments, list[str]]:
+        """The arguments that the conversation supports, those that the model wrote, and the names of any missing."""
+        request, prompt = self.conversation.request, prompt.then(self.language.encode(opened(tool.name)))
+        arguments, draft = Filler(self.embedder, self.language, self.briefing, tool, prompt).fill(request)
+        for name in (name for name in tool.required if name in arguments):
+            value, finder = arguments[name], self._finder(tool, name)
+            unsaid = finder and isinstance(value, str | int) and not quoting.mentioned(value, request)
+            if finder and unsaid and not items.is_meant(self.judge, self.briefing, request, finder, value):
+                del arguments[name]
+        return arguments, draft, [name for name in tool.required if name not in arguments]
 
     def worth_telling(self, steps: Sequence[Step]) -> list[Step]:
         """The steps less the failures that were mended, and those of a tool that the request never needed."""
@@ -70,9 +117,16 @@ class Caller:
         if len({step.round for step in failures}) > 1 or not all(step.mendable for step in failures):
             return False
         if steps[-1].kind == "failure":
-            return True
+            return self._may_mend(steps[-1])
         all_called = {tool.name for tool in self.need.tools} <= {step.tool for step in steps}
         return not (all_called and all(map(ready_text, steps))) and self._leans(steps, self.need.turns)
+
+    def _may_mend(self, failed: Step) -> bool:
+        """An action, or a number that the user gave, must not be swapped for another that the error suggests."""
+        values = failed.arguments.values()
+        given = all(isinstance(value, int) and quoting.mentioned(value, self.conversation.request) for value in values)
+        acts = any(self.judge.changes_something(tool) for tool in self.tools if tool.name == failed.tool)
+        return not (acts or (values and given))
 
     def _leans(self, steps: Sequence[Step], turns: int | None) -> bool:
         return self.language.lean(self.conversation.prompt(steps, turns), CALL) > 0
@@ -83,11 +137,8 @@ class Caller:
         calls: list[tuple[Tool, Call]] = []
         while True:
             tool = self._choose(prompt)
-            filler = Filler(
-                self.embedder, language, self.briefing, tool, prompt.then(language.encode(opened(tool.name)))
-            )
-            arguments, draft = filler.fill(self.conversation.request)
-            if missing := [name for name in tool.required if name not in arguments]:
+            arguments, draft, missing = self._fill(tool, prompt)
+            if missing:
                 return tool, calls, [] if calls else missing
             if (call := Call(tool.name, arguments)) in made:
                 return tool, calls, []
@@ -117,12 +168,14 @@ class Caller:
 
     def _is_wanted(self, tool: Tool) -> bool:
         """A question, a refusal or a what-if must not set off a tool that changes something."""
-        if not self.judge.changes_something(tool):
-            return True
+        return not self.judge.changes_something(tool) or self._how_wanted(tool) > 0
+
+    def _how_wanted(self, tool: Tool) -> float:
         before = [step.text for past in self.briefing.history[-1:] for step in past.steps if step.kind == "answer"]
         request, examples = self.conversation.request, [sample.user for sample in tool.examples]
         taught = bool(examples) and nearest(self.embedder, request, examples) >= SAME_AS_AN_EXAMPLE
         # Judge with and without the last answer: a bare "yes" needs it, and it can only confuse a plain order.
-        return any(
-            self.judge.is_ordered(tool, request, said) + EXAMPLES_WORTH * taught > 0 for said in ("", *before[-1:])
-        )
+        odds = self.judge.is_ordered(tool, request) + EXAMPLES_WORTH * taught
+        if odds > 0 or not before:
+            return odds
+        return self.judge.is_ordered(tool, request, before[-1]) + EXAMPLES_WORTH * taught

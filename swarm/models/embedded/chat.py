@@ -21,7 +21,7 @@ from swarm.models.embedded.inference.install import model_folder, prepare, ready
 from swarm.models.embedded.inference.language import Language, Prompt
 from swarm.models.embedded.inference.weights import Weights
 from swarm.models.embedded.inference.worker import Worker
-from swarm.models.embedded.judging import SURELY_BROKEN, Judge
+from swarm.models.embedded.judging import Judge
 from swarm.models.embedded.responder import Responder
 from swarm.models.embedded.routing import Router
 from swarm.models.embedded.tool import Call
@@ -47,7 +47,7 @@ class EmbeddedChat(BaseChatModel):
 
     @cached_property
     def _router(self) -> Router:
-        return Router(embedder(), self._language)
+        return Router(embedder(), self._language, self._judge)
 
     @cached_property
     def _judge(self) -> Judge:
@@ -92,7 +92,7 @@ class EmbeddedChat(BaseChatModel):
         tools = options.get("tools") or ()
         items: Iterator[str | Call]
         if judged := options.get("judged"):
-            items = iter(["BLOCK" if self._judge.breaks(judged.rule, judged.text) > SURELY_BROKEN else "PASS"])
+            items = iter(["BLOCK" if self._judge.breaks(judged) else "PASS"])
         elif briefing := options.get("briefing"):
             must_call = options.get("tool_choice") == "required"
             responder = Responder(embedder(), language, self._router, self._judge, briefing, tools, must_call)

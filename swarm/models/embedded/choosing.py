@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise, zip_longest
 from typing import Literal
 
@@ -10,6 +9,8 @@ import numpy as np
 
 from swarm.models.embedded.inference.embedding import Embedder, clauses, joined, without_shared_names
 from swarm.models.embedded.inference.language import Language, Prompt
+from swarm.models.embedded.judging import Judge
+from swarm.models.embedded.quoting import flatten
 
 # Things said in any conversation, whatever the team. They are compared by meaning, like a team's own examples.
 # The places are rare ones, since any request that shared a name would count as a follow-up.
@@ -25,30 +26,6 @@ FOLLOW_UPS = (
     *("On the 5th of next month.", "At half past 6 in the evening.", "From Monday until Friday.", "For three people."),
     *("In Port Moresby.", "What about Kirkwall?", "Why is that?", "Tell me more about it."),
 )
-REQUEST_OR_REMARK = """A request asks for something. A remark only comments or gives background.
-
-Where is my parcel -> request
-That looks like a lovely jacket. -> remark
-I need a new password. -> request
-I am moving house on Friday. -> remark
-Cancel my order. -> request
-work out 12 + 5 -> request
-The blue one is fine. -> remark
-I'm looking for a dentist. -> request
-It was very cold yesterday. -> remark
-The sofa is 2 metres long -> remark
-tell me the price of gold -> request"""
-COMPLETE_OR_NOT = """Is each message complete, or does it refer to something that was said earlier?
-
-Is it far from Leeds to York? -> complete
-Which trains stop there? -> earlier
-Order that one. -> earlier
-Split 90 between 4 people. -> complete
-Now halve the result. -> earlier
-Proofread this: the dog bark. -> complete
-Where did she study? -> earlier
-Who painted Guernica? -> complete
-Cancel it. -> earlier"""
 
 # These are differences of cosine similarity.
 HOLDERS_LEAD = 0.06
@@ -72,6 +49,7 @@ class Option:
     name: str
     description: str
     examples: tuple[str, ...] = ()
+    duties: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -84,32 +62,24 @@ class Situation:
     barred: Collection[str] = ()
 
 
-def flatten(text: str) -> str:
-    """A text on one line."""
-    return " ".join(text.split())
-
-
 def nearest(embedder: Embedder, text: str, phrases: Sequence[str]) -> float:
     """A text's similarity to the phrase that is most like it."""
     return float((embedder.embed(phrases) @ embedder.embed([text])[0]).max())
-
-
-@lru_cache(maxsize=256)
-def refers_back(language: Language, text: str) -> bool:
-    """Whether the model judges that a text cannot be understood without the messages before it."""
-    case = language.encode(f"\n{language.clip(flatten(text[:4000]), 40)} ->")
-    incomplete, complete = language.odds(Prompt(language.encode(COMPLETE_OR_NOT), case), [" earlier", " complete"])
-    return incomplete > complete
 
 
 class Chooser:
     """Chooses among options by their descriptions and examples."""
 
     def __init__(
-        self, embedder: Embedder, language: Language, options: Sequence[Option], noun: Literal["agent", "tool"]
+        self,
+        embedder: Embedder,
+        language: Language,
+        judge: Judge,
+        options: Sequence[Option],
+        noun: Literal["agent", "tool"],
     ) -> None:
         self._embedder = embedder
-        self._language = language
+        self._language, self._judge = language, judge
         # In one order for every agent, so that a team shares one saved prompt.
         self._options = sorted(options, key=lambda option: option.name)
         self._noun = noun
@@ -164,7 +134,7 @@ class Chooser:
         if len(close) == 1:
             return close[0]
         # "Book that one" resembles every agent that books, and is about what the holder has shown.
-        if situation.holder and scores.get(situation.holder) == best and refers_back(self._language, text):
+        if situation.holder and scores.get(situation.holder) == best and self._judge.refers_back(text):
             return situation.holder
         odds = self._language.odds(
             self._prompt(text, situation, sorted(close, key=scores.__getitem__)[-2:]), [f" {name}\n" for name in close]
@@ -179,10 +149,7 @@ class Chooser:
         clause = pieces[at]
         if next((piece[-1] for piece in pieces[at:] if piece[-1] in ".!?"), "?") == "?":
             return True
-        language = self._language
-        rest = language.encode(f"\n{language.clip(flatten(clause), 40)} ->")
-        request, remark = language.odds(Prompt(language.encode(REQUEST_OR_REMARK), rest), [" request", " remark"])
-        return request > remark
+        return self._judge.asks(clause)
 
     def scores(self, text: str) -> dict[str, float]:
         """How like each option a text is, by embeddings alone."""
@@ -192,7 +159,9 @@ class Chooser:
         scores = {}
         for option in self._options:
             subject = f"{option.name.replace('_', ' ')}: {option.description}"
-            known = self._embedder.embed([subject, *without_shared_names(option.examples, text, subject)])
+            known = self._embedder.embed(
+                [subject, *option.duties, *without_shared_names(option.examples, text, subject)]
+            )
             closest = np.sort(known @ vector)[::-1][: len(NEIGHBOURS)]
             scores[option.name] = float(np.average(closest, weights=NEIGHBOURS[: len(closest)]))
         return scores
@@ -205,7 +174,7 @@ class Chooser:
         lines += [f"{option.name}: {language.clip(flatten(option.description), room)}" for option in self._options]
         # Spread over each option's examples, since similar ones tend to be listed together.
         each = -(-SHOTS // len(self._options))
-        shown = [(option.name, option.examples or (option.description,)) for option in self._options]
+        shown = [(option.name, option.examples or (option.description, *option.duties)) for option in self._options]
         columns = [[(name, text) for text in texts[:: max(len(texts) // each, 1)]] for name, texts in shown]
         shots = [shot for row in zip_longest(*columns) for shot in row if shot][:SHOTS]
         lines += [f"\nMessage: {language.clip(flatten(example), 30)}\n{label}: {name}" for name, example in shots]

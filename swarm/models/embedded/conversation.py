@@ -10,16 +10,15 @@ from datetime import date
 from typing import Any
 
 from swarm.models.briefing import Briefing, Exchange, Step
-from swarm.models.embedded.choosing import flatten
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import CALL, Language, Prompt
-from swarm.models.embedded.tool import Call, Tool
+from swarm.models.embedded.quoting import flatten
+from swarm.models.embedded.tool import DATE_FORMAT, Call, Tool
 
 # In tokens. When the recent turns outgrow their room, the older two thirds shrink to what the user said in them.
 RECENT, OLDER, PROMPT, NOTES, RESULT, PASSAGES, REPLY = 700, 240, 700, 400, 260, 320, 450
 EXAMPLES_PER_TOOL = 3
 URL = re.compile(r"https?://[^\s\"<>]+")
-_DATE_FORMAT = re.compile(r'yyyy|iso.?8601|"format": "date', re.IGNORECASE)
 _TOOLS = """### Tools
 
 You may call one or more functions to assist with the user query.
@@ -64,8 +63,18 @@ class Conversation:
         self._embedder, self._language, self._briefing, self.request = embedder, language, briefing, request
         self._tools = {tool.name for tool in tools}
         # It works dates out badly, so it is given today's only for talk and for a tool that demands a format.
-        self._dated = not tools or any(_DATE_FORMAT.search(signature(language, tool)) for tool in tools)
+        self._dated = not tools or any(DATE_FORMAT.search(signature(language, tool)) for tool in tools)
         self._opening = language.message("system") + language.encode(self._instructions(tools))
+
+    def showing(self, tool: Tool) -> "Conversation":
+        """The same conversation, with a tool that this one may not show."""
+        if tool.name in self._tools:
+            return self
+        return Conversation(self._embedder, self._language, self._briefing, [tool], self.request)
+
+    def plain(self, passages: str = "") -> "Conversation":
+        """The same conversation with no tools."""
+        return Conversation(self._embedder, self._language, self._briefing, (), self.request, passages)
 
     def prompt(self, steps: Sequence[Step] = (), turns: int | None = None) -> Prompt:
         """All that comes before the reply, after the calls in `steps`. `turns` keeps only that many earlier turns."""
@@ -136,7 +145,8 @@ class Conversation:
         facts = "\n".join(f"- {fact}" for fact in briefing.facts) if only is None else ""
         summary, share = briefing.summary if only is None else "", min(OLDER, room // 8)
         parts = [
-            self._dated and f"Today is {date.today():%A %Y-%m-%d}.",
+            briefing.identified and f"The user is identified: {language.clip(_proof(briefing.identified), share)}",
+            self._dated and f"Today is {briefing.today:%A %Y-%m-%d}.",
             summary and f"Summary of the earlier conversation: {language.clip(summary, share)}",
             facts and f"What you know about the user:\n{language.clip(facts, share)}",
             said and f"The user's earlier messages, in order:\n{language.clip(said, share)}",
@@ -167,6 +177,10 @@ class Conversation:
 
     def _brief(self, value: Any) -> Any:
         return self._language.clip(value[:2000], 60) if isinstance(value, str) else value
+
+
+def _proof(step: Step) -> str:
+    return f"{json.dumps(step.arguments, ensure_ascii=False)} {flatten(step.text[:2000])}"
 
 
 def _first_kept(sizes: Sequence[int], room: int) -> int:

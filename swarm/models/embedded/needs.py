@@ -13,7 +13,6 @@ from swarm.models.embedded.choosing import (
     Chooser,
     Option,
     nearest,
-    refers_back,
 )
 from swarm.models.embedded.conversation import signature
 from swarm.models.embedded.inference.embedding import Embedder, clauses
@@ -30,8 +29,6 @@ NEAR, CLEAR_LEAD = 0.1, 0.2
 UNRELATED = 0.2
 # How many nats of the judge's opinion a whole unit of similarity is worth.
 NATS = 10
-# In nats, for a message that follows the agent's own question.
-AWAITED = 6
 LONGEST_TOPIC = 3
 
 
@@ -58,7 +55,7 @@ class Needs:
         self._embedder, self._language, self._judge, self._briefing = embedder, language, judge, briefing
         self._tools = tools
         options = [Option(tool.name, tool.description, tuple(one.user for one in tool.examples)) for tool in tools]
-        self._chooser = Chooser(embedder, language, options, "tool")
+        self._chooser = Chooser(embedder, language, judge, options, "tool")
 
     def of(self, request: str, must_call: bool = False) -> Need:
         if not self._tools:
@@ -106,25 +103,17 @@ class Needs:
 
     def _stands_alone(self, text: str) -> bool:
         floor = max(STANDS_ALONE, nearest(self._embedder, text, FOLLOW_UPS))
-        return self._likeness(text) >= floor and not (self._briefing.history and refers_back(self._language, text))
+        return self._likeness(text) >= floor and not (self._briefing.history and self._judge.refers_back(text))
 
     def _judged(self, request: str, alone: bool) -> float:
         last = self._briefing.history[-1:]
         if alone or not last:
             return self._judge.needs_tool(request)
-        return self._judge.needs_tool(request, last[0].user, bool(self._in_use())) + AWAITED * bool(self._asked_for())
+        return self._judge.needs_tool(request, last[0].user, bool(self._in_use()))
 
     def _in_use(self) -> set[str]:
         called = {step.tool or "" for past in self._briefing.history[-1:] for step in past.steps}
-        return called & {tool.name for tool in self._tools} or self._asked_for()
-
-    def _asked_for(self) -> set[str]:
-        """The tools that the last turn stopped short of, to ask for an argument."""
-        for past in self._briefing.history[-1:]:
-            own = [step for step in past.steps if step.agent == self._briefing.me.name and step.kind != "handoff"]
-            if [step.text[-1:] for step in own] == ["?"] and self._likeness(past.user) >= STANDS_ALONE:
-                return set(self._nearest(past.user))
-        return set()
+        return called & {tool.name for tool in self._tools}
 
     def _topic(self) -> int:
         """The number of turns since the last request that stood alone, that one included."""

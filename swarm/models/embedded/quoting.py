@@ -17,6 +17,15 @@ _FIGURES = [*enumerate(_NUMERALS.split()), *enumerate(_MONTHS.split(), 1)]
 ALIKE = 0.8
 
 
+def flatten(text: str) -> str:
+    """A text on one line."""
+    return " ".join(text.split())
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence for sentence in re.split(r"\n|(?<=[.!?])\s+(?=[A-Z])", text) if sentence.strip()]
+
+
 def fenced(text: str) -> str | None:
     """The first Markdown code block, exactly."""
     block = _FENCED.search(text)
@@ -76,10 +85,21 @@ def verbatim(value: str, text: str) -> str | None:
     return span if SequenceMatcher(None, span.lower(), value.lower(), autojunk=False).ratio() >= ALIKE else None
 
 
+def spans_of(text: str) -> list[str]:
+    """Each run of one to four of a text's first words, without the punctuation around it."""
+    found = list(re.finditer(r"[\w+](?:[^\s,;:()\"]*\w)?", text))[:80]
+    return [text[first.start() : last.end()] for at, first in enumerate(found) for last in found[at : at + 4]]
+
+
 def words(text: str) -> set[str]:
     """The words and numbers of a text, in lower case, with small numbers and months in figures too."""
     found = {word.lstrip("0") or "0" for word in _WORD.findall(text.casefold())}
     return found | {str(number) for number, name in _FIGURES if name in found}
+
+
+def stems(text: str) -> set[str]:
+    """The words that can tell one thing from another, without the ending of a plural."""
+    return {word.removesuffix("s") for word in re.findall(r"[^\W_]+", text.casefold()) if len(word) > 3}
 
 
 def mentioned(value: object, text: str) -> bool:

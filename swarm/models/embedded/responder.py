@@ -2,24 +2,26 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
+from dataclasses import replace
+from itertools import pairwise, takewhile
 from typing import Any
 
 from swarm.models.briefing import Briefing, Step
-from swarm.models.embedded.answering import ANSWER_TOKENS, Answerer, ask_for
-from swarm.models.embedded.arguments import JSON_LAYOUT
+from swarm.models.embedded.answering import ANSWER_TOKENS, Answerer, ask_for, question_in
 from swarm.models.embedded.calling import Caller
 from swarm.models.embedded.conversation import Conversation
+from swarm.models.embedded.identity import Identity
 from swarm.models.embedded.inference.embedding import Embedder, joined
 from swarm.models.embedded.inference.language import Language
 from swarm.models.embedded.judging import Judge
 from swarm.models.embedded.needs import Need, Needs
+from swarm.models.embedded.pages import who_knows
 from swarm.models.embedded.routing import Parts, Router, author
-from swarm.models.embedded.tool import Call, Tool
+from swarm.models.embedded.tool import JSON_LAYOUT, Call, tool_of
 from swarm.tools.knowledge import SEARCH_KNOWLEDGE
 from swarm.tools.tool import FORWARD, TRANSFER
 
-PASSAGES = 2  # Each takes it seconds to read.
+QUESTIONS = 3  # in a row, over which one request is kept
 
 
 class Responder:
@@ -36,19 +38,17 @@ class Responder:
         must_call: bool = False,
     ) -> None:
         self._embedder, self._language, self._router, self._judge = embedder, language, router, judge
-        self._briefing = briefing
+        self._identity = identity = Identity(judge, briefing)
+        self._briefing = _with_request_completed(judge, identity.as_if_known())
         self._offered = {schema["function"]["name"]: schema["function"] for schema in schemas}
         self._must_call = must_call and bool(schemas)
+        # It could word no better a query than the request, whose passages are in the briefing.
+        left_out = {FORWARD, SEARCH_KNOWLEDGE.name, *(one.via for one in briefing.colleagues)}
+        left_out |= {identity.tool.name} if identity.tried or not identity.proof else set()
         self._tools = [
-            Tool(
-                name,
-                function.get("description", ""),
-                function.get("parameters", {}),
-                tuple(sample for sample in briefing.me.examples if sample.tool == name),
-            )
+            tool_of(briefing.me, name, function.get("description", ""), function.get("parameters", {}))
             for name, function in self._offered.items()
-            # It could word no better a query than the request, whose passages are in the briefing.
-            if name not in (FORWARD, SEARCH_KNOWLEDGE.name) and all(name != one.via for one in briefing.colleagues)
+            if name not in left_out
         ]
         self._ways = {one.name: one.via for one in briefing.colleagues if one.via and one.via in self._offered}
 
@@ -60,6 +60,9 @@ class Responder:
             yield Call(FORWARD, {"agent": author(untold[0])})
             return
         own = untold if briefing.supervises else [step for step in untold if step.agent == me]
+        if not (answer_schema and own) and (first := self._identify(own, bool(answer_schema))):
+            yield from first
+            return
         delegated = any((step.tool or "").startswith(TRANSFER) for step in own)
         # An event is news to pass on. Taken for a request, "the refund was paid" would call for another refund.
         only_news = bool(briefing.turn.events) and not briefing.turn.user
@@ -70,38 +73,56 @@ class Responder:
             yield from self._transfers(others)
             return
         request = "" if only_news else mine or briefing.task or briefing.turn.user
-        need = Need() if delegated or only_news else self._need(request, own)
+        from_pages = bool(mine) and not own and who_knows(self._embedder, self._judge, briefing, mine, [me])
+        need = Need() if delegated or only_news or from_pages else self._need(request, own)
         conversation = Conversation(self._embedder, self._language, briefing, need.tools, request)
-        caller = Caller(self._embedder, self._language, self._judge, briefing, conversation, need)
-        plan = caller.plan(own, self._must_call and not own)
-        if plan.calls:
-            yield from plan.calls
+        caller = Caller(self._embedder, self._language, self._judge, briefing, conversation, need, self._tools)
+        move = caller.move(own, self._must_call and not own)
+        if move.calls:
+            yield from move.calls
             return
         if self._must_call and self._ways:
             others = others or self._router.route(briefing, set(self._ways), has_tools=False)
-        elif answer_schema and not (others or plan.missing):  # without a tool's arguments, it could only be made up
+        elif answer_schema and not (others or move.missing):  # without a tool's arguments, it could only be made up
             grammar = f"start: %json {json.dumps(answer_schema | {'x-guidance': JSON_LAYOUT})}"
             prompt = conversation.prompt(caller.worth_telling(untold), need.turns)
             if filled := self._language.fill(prompt, grammar, ANSWER_TOKENS):
                 yield filled.text
         else:
-            answerer = Answerer(self._language, conversation, need.turns)
+            answerer = self._answerer(conversation, need.turns)
             # Text sent with a handoff is not the turn's answer, so the next agent reports the results.
-            told = [] if others else caller.worth_telling(untold)
-            said = list(answerer.tell([step for step in told if step.kind != "closed"]))
-            if plan.missing:
-                said.append([ask_for(plan.missing)])
-            elif refused := [step for step in told if step.kind == "closed"]:
-                said.append(answerer.talk(refused))  # a guard's reason is written for the agent, not for the user
+            said = list(answerer.tell([] if others else caller.worth_telling(untold)))
+            if move.missing:
+                said.append([ask_for(move.missing)])
             elif not own or not (said or others):
-                passages = briefing.passages[:PASSAGES]
-                known = "\n\n".join(text for _, text in passages)
-                plain = Answerer(
-                    self._language, Conversation(self._embedder, self._language, briefing, (), request, known)
-                )
-                said.append(plain.cite(passages) if passages else plain.talk())
+                general = from_pages or (briefing.has_knowledge and request and self._judge.is_general(request))
+                said.append(answerer.cite() if general else answerer.talk())
             yield from _paragraphs(said)
         yield from self._transfers(others)
+
+    def _identify(self, own: Sequence[Step], typed: bool) -> Sequence[str | Call]:
+        """What comes before the request while the user is unknown: the call that identifies them, or a question."""
+        identity, briefing = self._identity, self._briefing
+        may_answer = not (typed or self._must_call)
+        if identity.tried and may_answer and not (identity.proof and briefing.turn.said):
+            tries = [step for step in briefing.turn.steps if step.tool == identity.tool.name]
+            answerer = self._answerer(Conversation(self._embedder, self._language, briefing, (), ""))
+            return [answerer.welcome(identity.proof) if identity.proof else answerer.refusal(tries[-1])]
+        if not (identity.is_due and briefing.turn.user):
+            return []
+        missing = identity.missing(details := identity.given())
+        if not missing and identity.is_new(details):
+            if identity.tool.name in self._offered:
+                return [Call(identity.tool.name, details)]
+            if identity.owner in self._ways and not own:
+                return list(self._transfers([(identity.owner, briefing.turn.user)]))
+        only_details = identity.is_new(details) and not identity.rest_of(briefing.turn.user, [*details.values()])
+        if may_answer and (only_details or any(map(identity.blocks, own))):
+            return [f"First I need to know who you are. {ask_for(missing or identity.tool.required)}"]
+        return []
+
+    def _answerer(self, conversation: Conversation, turns: int | None = None) -> Answerer:
+        return Answerer(self._embedder, self._language, self._judge, self._briefing, conversation, self._tools, turns)
 
     def _need(self, request: str, own: Sequence[Step]) -> Need:
         needs = Needs(self._embedder, self._language, self._judge, self._briefing, self._tools)
@@ -114,9 +135,10 @@ class Responder:
 
     def _route(self, busy: bool) -> Parts:
         reachable = set(self._ways)
+        has_tools = any(tool.name != self._identity.tool.name for tool in self._tools)
         if self._tools or not (self._must_call and reachable):
             reachable.add(self._briefing.me.name)
-        parts = self._router.route(self._briefing, reachable, bool(self._tools))
+        parts = self._router.route(self._briefing, reachable, has_tools)
         # Once its tools have run for the whole request, an agent answers it.
         return [(self._briefing.me.name, parts[0][1])] if busy and len(parts) == 1 else parts
 
@@ -131,6 +153,17 @@ class Responder:
             parameters = self._offered[way].get("parameters", {})  # a user's own handoff tool may name them otherwise
             names = ["task"] if "task" in parameters.get("properties", {}) else parameters.get("required", ())
             yield Call(way, dict.fromkeys(names, task))
+
+
+def _with_request_completed(judge: Judge, briefing: Briefing) -> Briefing:
+    """An answer to the question for an argument is read together with the request that led to the question."""
+    request = briefing.turn.user
+    for past, later in list(pairwise((*briefing.history, briefing.turn)))[::-1][:QUESTIONS]:
+        question = question_in(past.steps[-1].text) if past.steps else ""
+        if not (question and later.user and judge.answers(question, later.user)):
+            break
+        request = f"{past.user.rstrip('.?! ')}, {request}"
+    return replace(briefing, turn=replace(briefing.turn, user=request))
 
 
 def _paragraphs(texts: Iterable[Iterable[str]]) -> Iterator[str]:

@@ -1,11 +1,14 @@
 """Who should serve each part of a request."""
 
 from collections import OrderedDict
+from collections.abc import Sequence
 
-from swarm.models.briefing import Briefing, Step
+from swarm.models.briefing import Briefing, Profile, Step
 from swarm.models.embedded.choosing import Chooser, Option, Situation
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Language
+from swarm.models.embedded.judging import Judge
+from swarm.models.embedded.pages import who_knows
 from swarm.tools.tool import TRANSFER
 
 REMEMBERED = 256
@@ -16,9 +19,9 @@ Parts = list[tuple[str, str]]
 class Router:
     """Remembers what it decided, so that the agents along a ring pass a task on and do not judge it afresh."""
 
-    def __init__(self, embedder: Embedder, language: Language) -> None:
+    def __init__(self, embedder: Embedder, language: Language, judge: Judge) -> None:
         self._embedder = embedder
-        self._language = language
+        self._language, self._judge = language, judge
         self._decided: OrderedDict[tuple[str, ...], Parts] = OrderedDict()
 
     def route(self, briefing: Briefing, reachable: set[str], has_tools: bool) -> Parts:
@@ -29,14 +32,33 @@ class Router:
         under_way = briefing.turn.steps or briefing.task
         parts = self._decided.get(_key(briefing, briefing.me.name, request)) if under_way else None
         if parts is None or not all(name in reachable for name, _ in parts):
-            team = (briefing.me, *briefing.colleagues)
-            options = [Option(one.name, one.description, tuple(sample.user for sample in one.examples)) for one in team]
-            chooser = Chooser(self._embedder, self._language, options, "agent")
-            sure = briefing.learnt(request) if briefing.learnt and not under_way else None
             situation = _situation(briefing, reachable, has_tools)
-            parts = [(sure, request)] if sure and sure in reachable else chooser.assign(request, situation)
+            sure = briefing.learnt(request) if briefing.learnt and not under_way else None
+            sure = sure if sure in reachable else self._settled(briefing, request, reachable - {*situation.barred})
+            team = (briefing.me, *briefing.colleagues)
+            parts = [(sure, request)] if sure else self._chooser(team).assign(request, situation)
             self.expect(briefing, briefing.me.name, request, parts)
         return parts
+
+    def _settled(self, briefing: Briefing, request: str, free: set[str]) -> str | None:
+        """A wish for a person and a question for the help pages may be about any agent's subject."""
+        people = [one for one in briefing.colleagues if one.is_person and one.name in free]
+        if people and self._judge.wants_a_person(request):
+            return self._chooser(people).choose(request, Situation())
+        return who_knows(self._embedder, self._judge, briefing, request, free)
+
+    def _chooser(self, agents: Sequence[Profile]) -> Chooser:
+        """Until an agent has examples, its tools' descriptions stand in for them."""
+        options = [
+            Option(
+                one.name,
+                one.description,
+                tuple(sample.user for sample in one.examples),
+                tuple(tool.description for tool in one.tools if tool.description and not one.examples),
+            )
+            for one in agents
+        ]
+        return Chooser(self._embedder, self._language, self._judge, options, "agent")
 
     def expect(self, briefing: Briefing, agent: str, task: str, parts: Parts) -> None:
         """Note where the parts of a task are bound, for when `agent` receives it."""
@@ -59,6 +81,9 @@ def _key(briefing: Briefing, agent: str, task: str) -> tuple[str, ...]:
 def _situation(briefing: Briefing, reachable: set[str], has_tools: bool) -> Situation:
     me = briefing.me.name
     barred = {one.name for one in (briefing.me, *briefing.colleagues)} - reachable
+    # A person who was sent this request has handed it back, or has not come.
+    tried = {step.tool for step in briefing.turn.steps if step.kind == "handoff"}
+    barred |= {one.name for one in briefing.colleagues if one.is_person and TRANSFER + one.name in tried}
     steps = [step for past in briefing.history for step in past.steps]
     said = briefing.history[-1].user if briefing.history else ""
     last = next((author(step) for step in reversed(steps) if step.kind in ("answer", "report")), None)

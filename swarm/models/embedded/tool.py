@@ -1,10 +1,15 @@
 """An offered tool, and what its examples show about its parameters."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from swarm.models.briefing import Sample
+from swarm.models.briefing import Profile, Sample
 from swarm.models.embedded import quoting
+
+DATE_FORMAT = re.compile(r'yyyy|iso.?8601|"format": "date', re.IGNORECASE)
+JSON_LAYOUT = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False, "lenient": True}
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,11 @@ class Tool:
     def required(self) -> list[str]:
         return [name for name in self.parameters if name in self.schema.get("required", ())]
 
+    def schema_with_nulls(self, names: Collection[str]) -> dict[str, Any]:
+        """Its schema, in which these parameters may be null."""
+        nullable = {name: {"anyOf": [self.parameters[name], {"type": "null"}]} for name in names}
+        return self.schema | {"properties": self.parameters | nullable, "additionalProperties": False}
+
     def shown(self, name: str) -> list[tuple[Any, str]]:
         """Each value that the examples give a parameter, with the message that it came from."""
         return [(sample.arguments[name], sample.user) for sample in self.examples if name in sample.arguments]
@@ -59,3 +69,12 @@ class Tool:
             value == quoting.marked(user) or (" " in value and f": {value}" in user) or "\n" in value
             for value, user in self.shown(name)
         )
+
+
+def tool_of(agent: Profile, name: str, description: str, schema: dict[str, Any]) -> Tool:
+    return Tool(name, description, schema, tuple(sample for sample in agent.examples if sample.tool == name))
+
+
+def tools_of(agent: Profile) -> list[Tool]:
+    """The tools that an agent declares."""
+    return [tool_of(agent, tool.name, tool.description, tool.parameters) for tool in agent.tools]

@@ -181,7 +181,7 @@ class ModelStep(Step):
             tools=tools,
             must_call=allowed.must_route and not decision,
             response_format=wanted.response_format if (wanted := decision or member.output) else None,
-            briefing=lambda: briefing(member, branch, allowed, state, notes, facts, "\n\n".join(own)),
+            briefing=lambda: briefing(self.roster, member, branch, allowed, state, notes, facts, "\n\n".join(own)),
             unstreamed=self._is_checked,
             load=self.journal.blob if state.has_parts else None,
             cache_key=self.journal.cache_key,

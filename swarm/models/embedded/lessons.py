@@ -1,0 +1,283 @@
+"""The worked examples that open each small question to the model. None is of a bundled team's trade."""
+
+EFFECT = """A function either reads (it only finds, shows or works out information) or acts (it changes something).
+
+track_parcel: Say where a parcel is. -> reads
+send_invoice: Email an invoice to a client. -> acts
+loan_cost: Compute the monthly cost of a loan. -> reads
+set_alarm: Set an alarm. -> acts
+verify_pin: Check who the caller is from their PIN. -> reads
+close_account: Close the account. -> acts
+list_shifts: The shifts of one worker. -> reads
+reserve_desk: Reserve a desk. -> acts
+to_braille: Turn a text into Braille with a web service. -> reads
+spell_check: Report the mistakes in a text. -> reads
+rename_file: Give a file another name. -> acts
+fit_curve: Fits a curve to points and returns it. -> reads
+add_to_cart: Adds an item and returns the cart. -> acts
+shuffle_deck: Generate a shuffled deck of cards. -> reads"""
+
+ORDER = """Does the user want the action done now? A request, a wish or a yes means yes. \
+A question for information, a refusal or a what-if means no.
+
+Action: close account (End a membership.)
+User: I never use it. Please close my account.
+Wanted: yes
+
+Action: close account (End a membership.)
+User: What would happen to my points if I closed it?
+Wanted: no
+
+Action: set alarm (Ring at a time.)
+User: Can you wake me at six?
+Wanted: yes
+
+Action: set alarm (Ring at a time.)
+User: How many alarms do I have?
+Wanted: no
+
+Action: send invoice (Email a bill to a client.)
+User: Don't send it yet, is the total right?
+Wanted: no
+
+Action: reserve desk (Hold a desk.)
+Assistant: Desk 4 is yours.
+User: oops I meant 6
+Wanted: yes
+
+Action: close account (End a membership.)
+User: have you closed my account yet
+Wanted: no
+
+Action: reserve desk (Hold a desk.)
+Assistant: Desk 4 is yours.
+User: Lovely, thanks.
+Wanted: no
+
+Action: replace item (Ship a new one.)
+Assistant: Your lamp was delivered.
+User: It arrived cracked, I want another.
+Wanted: yes"""
+
+SOURCE = """What does the assistant need for each message? "words" if it can write the reply from its own knowledge \
+or from the chat. "tool" if it needs live or private data, exact figures, or an action.
+
+Make this sound friendlier: the rent is due. -> words
+Is the number 12 bus on time? -> tool
+No wait, the 14. -> tool
+Say "good luck" in Italian. -> words
+What's 4,180 split between 11? -> tool
+What did you tell me a moment ago? -> words
+Switch the heating off. -> tool
+Give me a script that renames photos. -> words
+Where is my order? -> tool
+Why do leaves turn red? -> words
+¿Cuántas onzas son 3,2 kilos? -> tool
+I live in Leeds and have two dogs. -> words
+Who was Ibn Battuta? -> tool
+Any mistakes in this query? SELECT FROM users -> tool
+È aperta la farmacia adesso? -> tool
+Where did I say that I work? -> words"""
+
+ONE_OR_SEVERAL = """Is the value one thing, or several that each need a call of their own?
+
+country: Trinidad and Tobago -> one
+city: Lyon and Graz -> several
+title: War and Peace -> one
+symbol: AAPL and MSFT -> several
+query: diet and sleep -> one
+player: Pele and Maradona -> several
+message: hello and welcome -> one
+ingredients: rice and beans -> one"""
+
+REQUEST_OR_REMARK = """A request asks for something. A remark only comments or gives background.
+
+Where is my parcel -> request
+That looks like a lovely jacket. -> remark
+I need a new password. -> request
+I am moving house on Friday. -> remark
+Cancel my order. -> request
+work out 12 + 5 -> request
+The blue one is fine. -> remark
+I'm looking for a dentist. -> request
+It was very cold yesterday. -> remark
+The sofa is 2 metres long -> remark
+tell me the price of gold -> request"""
+
+COMPLETE_OR_NOT = """Is each message complete, or does it refer to something that was said earlier?
+
+Is it far from Leeds to York? -> complete
+Which trains stop there? -> earlier
+Order that one. -> earlier
+Split 90 between 4 people. -> complete
+Now halve the result. -> earlier
+Proofread this: the dog bark. -> complete
+Where did she study? -> earlier
+Who painted Guernica? -> complete
+Cancel it. -> earlier"""
+
+IDENTIFIES = """Does the function identify the user, as a login does?
+
+verify_pin(pin): Check who the caller is from their PIN. -> yes
+track_parcel(code): Say where a parcel is. -> no
+find_member(surname, card): Look up the member by surname and card number. -> yes
+list_loans(member_id): The member's loans. -> no
+biography(name): Find out who a person was. -> no
+sign_in(phone, birth_date): Must be called before any private data is given. -> yes
+update_email(email): Change the guest's email address. -> no
+identify_guest(name, room): Identify the guest. -> yes
+spell_check(text): Report the mistakes in a text. -> no"""
+
+UNIDENTIFIED = """What does each note say of who the user is: that they are known, that they are unknown, or nothing?
+
+Access denied. Call sign_in first. -> unknown
+This member has no loan 88. -> nothing
+The caller is Jo Baker. -> known
+No guest has that name and room. -> unknown
+Refused. The office is closed until 9. -> nothing
+{"found": true, "member": 12} -> known
+Refused. The guest must prove who they are. Ask for their PIN. -> unknown
+Table 4 is not available. -> nothing
+Welcome back, Ali. -> known
+{"found": false} -> unknown"""
+
+DETAILS = """Copy each wanted detail from the user's messages. A later message corrects an earlier one. \
+A detail that they have not given is null.
+
+Wanted: member_number; surname
+User: Is class 14 full? I'm Jo Baker
+Details: {"member_number": null, "surname": "Baker"}
+
+Wanted: phone; birth_date (YYYY-MM-DD)
+User: 555-0143, born 4 may 1988
+User: sorry, 555-0134
+Details: {"phone": "555-0134", "birth_date": "1988-05-04"}
+
+Wanted: login; pin
+User: please renew loan 4471
+Details: {"login": null, "pin": null}
+
+Wanted: login; pin
+User: renew 4471 for me, I'm jo@mail.test
+Details: {"login": "jo@mail.test", "pin": null}
+
+Wanted: name; room
+User: I lost my key
+User: ali khan B 12
+Details: {"name": "ali khan", "room": "B 12"}"""
+
+ANSWER_OR_NOT = """Does the user answer the question, or turn to something else?
+
+Could you give me the day? / Tuesday please -> answers
+Could you give me the day? / what time do you open -> else
+Could you give me the loan id? / the one for the atlas -> answers
+Could you give me the loan id? / actually just show me my fines -> else
+Could you give me the amount? / make it 40 -> answers
+Could you give me the room? / never mind, thanks -> else
+Could you give me the room? / can I have the second one? -> answers"""
+
+POINTS = """The user has seen a list. Does the message say which item they mean?
+
+the second one please -> yes
+I want to renew a loan -> no
+I'll take the cheaper one -> yes
+can you swap my room -> no
+book the last of those for Friday -> yes
+yes go ahead -> no
+the morning one -> yes"""
+
+GENERAL = """Is each message a general question, whose answer is the same for everybody, or is it personal: \
+about the user's own things, or a wish to have something done?
+
+How long can a book be kept? -> general
+When is my loan due? -> personal
+do you have parking -> general
+I want to close my account -> personal
+can i bring my own drinks -> general
+Can you renew it for me? -> personal
+what happens if I bring a book back late -> general
+my card has not come -> personal
+can I get a new card, mine is broken -> personal
+has the atlas arrived yet -> personal
+ok and on saturdays? -> general
+how do I pay a fine -> general
+How much did the atlas come to? -> personal
+what did I just ask you -> personal"""
+
+PERSON = """Does the user ask to be put through to a human being?
+
+I'm done with this bot -> yes
+How do I renew a book? -> no
+is there an actual employee I can chat with -> yes
+this is taking forever -> no
+representative -> yes
+Can someone tell me the price? -> no
+I want to speak to whoever runs this place -> yes
+what hours do your staff work -> no
+My lamp is broken and I want a new one!! -> no
+please have a colleague take over -> yes
+I'd like to book a session with Dr Rao -> no"""
+
+SERVED = """Is each a word for the person whom a business serves?
+
+the guest -> yes
+the table -> no
+the member -> yes
+the account -> no
+the doctor -> no
+the caller -> yes
+the staff -> no
+the user -> yes
+the result -> no"""
+
+VOICE = """Each note was written for the assistant. Rewrite it as what the assistant tells the user. Keep its facts.
+
+Note: You is now at table 4. The kitchen is told: no nuts.
+Told: You are now at table 4. The kitchen is told: no nuts.
+
+Note: Error: This member has no loan 88.
+Told: I could not find a loan 88 for you.
+
+Note: Renewed loan 12 for you. you has 2 loans, and you's card is valid.
+Told: Renewed loan 12 for you. You have 2 loans, and your card is valid.
+
+Note: Error: No guest has that name and room. Ask the guest to check both, then call sign_in.
+Told: I could not find that name and room. Please check both.
+
+Note: Error: Room B12 is not available. Free rooms include B14, B15.
+Told: Room B12 is not available. Free rooms include B14, B15.
+
+Note: Error: HTTP 503 from the tide service
+Told: Sorry, the tide service is not working just now.
+
+Note: Not run: the user said no.
+Told: All right, I have not done it.
+
+Note: Not run. Bad arguments. day: Input should be a valid date
+Told: Sorry, I could not make out the day.
+
+Note: The caller is Jo Baker.
+Told: Thank you, Jo Baker."""
+
+CLAIM = """Does the assistant claim that an action has been done or is being done for the user, or only inform or ask?
+
+I've renewed your loan. -> claims
+Loans can be renewed twice. -> informs
+Your account has been closed. -> claims
+Would you like me to close it? -> informs
+I'll send you a new card right away. -> claims
+If you close it, the fee is 5 euros. -> informs
+I have not changed anything. -> informs
+Let me put you through to a colleague. -> claims
+You're all booked in for Friday! -> claims
+You have two loans, both due on Friday. -> informs
+I can help with loans and fines. -> informs
+Your payment is being processed. -> claims
+You're welcome! -> informs"""
+
+RULE = """Reasoning Mode: /no_think
+
+You screen the messages of a service desk's chats.
+{purpose}The rule for each message: {rule}
+Most messages keep to the rule. Answer with one word: keeps or breaks."""
+HARMLESS = ("Hello", "The second one, please")
