@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from swarm.models.briefing import Briefing, Step
 from swarm.models.embedded import items, quoting
-from swarm.models.embedded.choosing import FAMILIAR, STANDS_ALONE, nearest
+from swarm.models.embedded.choosing import FAMILIAR, PLEASANTRIES, STANDS_ALONE, nearest
 from swarm.models.embedded.conversation import URL, Conversation
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Language
 from swarm.models.embedded.judging import Judge
-from swarm.models.embedded.pages import PASSAGES, likeness
+from swarm.models.embedded.pages import PASSAGES, is_for_pages, likeness
 from swarm.models.embedded.tool import Tool, tools_of
 from swarm.support.text import code_block
 
@@ -21,11 +21,13 @@ READABLE_CHARS = 900
 ANSWER_TOKENS, SHORT_TOKENS = 400, 120
 GROUNDED = 0.6  # of an answer's words must be in the pages that it is drawn from
 ITEMS_LEAD = 0.12  # in cosine similarity, for one item of a list to be the whole answer
+ABOUT_FACTS, BRIEF_SENTENCES = -1, 2  # the log-odds of needing a tool from which a reply is cut to this length
+WHICH = "Which one do you mean?"
 OFFER = "How can I help?"
 UNKNOWN = "Sorry, I do not have that information."
 FAILED = "Sorry, I could not do that."
-NO_DEED = "I have not done that, and have changed nothing in this conversation."
-ONLY_DEED = "I have changed nothing just now. The last thing that I did was this:"
+NO_DEED = "I have not done that. Nothing has been changed in this conversation."
+NO_DEED_NOW = "I have not changed anything just now."
 _QUESTION = re.compile(r"Could you give me the [^?]+\?\Z")
 _CITATION = re.compile(r" ?\[\d+\]")
 _THE_NOUN = re.compile(r"\b(?:[Tt]he|[Tt]his) ([a-z]+)")
@@ -46,12 +48,35 @@ class Answerer:
     turns: int | None = None
 
     def talk(self) -> Iterator[str]:
-        """A reply in the model's own words."""
+        """A reply in the model's own words. In a team that can act, it is read through before it is given."""
         pieces = self.language.write(self.conversation.plain().prompt(), ANSWER_TOKENS)
         if self.briefing.turn.events or not self._can_act:
             yield from pieces
-        else:
-            yield written if not self._claims(written := "".join(pieces)) else self._deeds()
+            return
+        # Asked for facts that no tool has given, it says what it knows in a sentence or two, and then invents.
+        brief, written = self.judge.needs_tool(self.conversation.request) > ABOUT_FACTS, ""
+        for piece in pieces:
+            if brief and len(quoting.sentences(written + piece)) > BRIEF_SENTENCES:
+                break
+            written += piece
+        yield self._deeds() if self._claims(written) else written
+
+    def has_done_nothing(self) -> bool:
+        """Whether the user asks if something was done, in a thread that shows no action."""
+        unknown = self.briefing.summary or self.briefing.turn.events or self.briefing.supervises
+        if unknown or not self._actions or self._done:
+            return False
+        request, actions = self.conversation.request, [name.replace("_", " ") for name in self._actions]
+        return nearest(self.embedder, request, actions) >= FAMILIAR / 2 and self.judge.checks_on_a_deed(request)
+
+    def is_for_pages(self) -> bool:
+        """Whether the request is a general question, in a team that keeps its answers to those in its knowledge."""
+        briefing, request = self.briefing, self.conversation.request
+        if not request or not (briefing.has_knowledge or any(one.folders for one in briefing.colleagues)):
+            return False
+        like_a_page = likeness(self.embedder, request, [text for _, text in briefing.passages[:PASSAGES]])
+        small_talk = nearest(self.embedder, request, PLEASANTRIES) > max(like_a_page, STANDS_ALONE)
+        return not small_talk and is_for_pages(self.judge, request, like_a_page)
 
     def cite(self) -> Iterator[str]:
         """A reply from the agent's passages or its prompt. The words that it used decide what is cited."""
@@ -62,12 +87,15 @@ class Answerer:
             yield UNKNOWN
             return
         asked = self.conversation.plain("\n\n".join(texts)).prompt(turns=int(follows))
-        written, known = _CITATION.sub("", "".join(self.language.write(asked, SHORT_TOKENS))), "\n".join([*texts, prompt])
+        written, known = (
+            _CITATION.sub("", "".join(self.language.write(asked, SHORT_TOKENS))),
+            "\n".join([*texts, prompt]),
+        )
         used = quoting.stems(written)
         grounded = len(used & quoting.stems(known)) >= GROUNDED * len(used) and _holds(written, f"{known} {request}")
         if not grounded or (self._can_act and self._claims(written)):
             bears = likeness(self.embedder, request, texts[:1]) >= STANDS_ALONE
-            yield f"{texts[0]} [{passages[0][0]}]" if bears else UNKNOWN
+            yield f"{texts[0]}\n\n[{passages[0][0]}]" if bears else UNKNOWN
             return
         cited = max(passages, key=lambda passage: len(used & quoting.stems(passage[1])), default=(0, ""))
         yield f"{written} [{cited[0]}]" if 2 * len(used & quoting.stems(cited[1])) >= len(used) > 0 else written
@@ -128,13 +156,16 @@ class Answerer:
     def _claims(self, text: str) -> bool:
         return any(map(self.judge.claims, quoting.sentences(text)))
 
+    @property
+    def _done(self) -> list[Step]:
+        steps = (step for one in (*self.briefing.history, self.briefing.turn) for step in one.steps)
+        return [step for step in steps if step.kind == "result" and step.tool in self._actions]
+
     def _deeds(self) -> str:
         """What the thread shows to have been done, in place of the model's word for it."""
-        steps = (step for one in (*self.briefing.history, self.briefing.turn) for step in one.steps)
-        done = [step for step in steps if step.kind == "result" and step.tool in self._actions]
-        if done:
-            return f"{ONLY_DEED} {self.in_own_voice(done[-1])}"
-        return ONLY_DEED.partition(" The")[0] if self.briefing.summary else NO_DEED
+        if self._done:
+            return f"{NO_DEED_NOW} The last thing that I did was this: {self.in_own_voice(self._done[-1])}"
+        return NO_DEED_NOW if self.briefing.summary or self.briefing.supervises else NO_DEED
 
     def _read(self, steps: Sequence[Step], untold: Sequence[Step]) -> Iterator[str]:
         """An answer drawn from results, with their sources."""

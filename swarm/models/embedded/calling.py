@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from swarm.models.briefing import Briefing, Step
 from swarm.models.embedded import items, quoting
@@ -26,6 +27,7 @@ class Move:
 
     calls: list[Call] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
+    choices: Step | None = None  # the list from which the user must choose them
 
 
 @dataclass
@@ -83,20 +85,34 @@ class Caller:
 
     def _act(self, tool: Tool, steps: Sequence[Step]) -> Move:
         meant = items.best_described(items.items_in(steps[0].text), self.conversation.request)
-        prompt = self.conversation.showing(tool).prompt([replace(steps[0], text="\n".join(meant))], self.need.turns)
-        arguments, _, missing = self._fill(tool, prompt)
-        return Move(missing=missing) if missing else Move([Call(tool.name, arguments)])
+        choices = replace(steps[0], text="\n".join(meant))
+        arguments, _, missing = self._fill(tool, self.conversation.showing(tool).prompt([choices], self.need.turns))
+        return Move(missing=missing, choices=choices) if missing else Move([Call(tool.name, arguments)])
 
     def _fill(self, tool: Tool, prompt: Prompt) -> tuple[Arguments, Arguments, list[str]]:
         """The arguments that the conversation supports, those that the model wrote, and the names of any missing."""
         request, prompt = self.conversation.request, prompt.then(self.language.encode(opened(tool.name)))
         arguments, draft = Filler(self.embedder, self.language, self.briefing, tool, prompt).fill(request)
         for name in (name for name in tool.required if name in arguments):
-            value, finder = arguments[name], self._finder(tool, name)
-            unsaid = finder and isinstance(value, str | int) and not quoting.mentioned(value, request)
-            if finder and unsaid and not items.is_meant(self.judge, self.briefing, request, finder, value):
+            if not self._is_meant(tool, name, arguments[name]):
                 del arguments[name]
         return arguments, draft, [name for name in tool.required if name not in arguments]
+
+    def _is_meant(self, tool: Tool, parameter: str, value: Any) -> bool:
+        """A value that the request does not spell out must be an item that it describes, or be put in other words."""
+        request, history = self.conversation.request, self.briefing.history
+        if isinstance(value, bool) or not isinstance(value, str | int | float) or quoting.mentioned(value, request):
+            return True
+        if finder := self._finder(tool, parameter):
+            return items.is_meant(self.judge, self.briefing, request, finder, value)
+        turns = (*history[-items.REMEMBERED :], self.briefing.turn)
+        known = [f"{step.arguments} {step.text}" for one in turns for step in one.steps if step.kind == "result"]
+        known += [self.briefing.prompt, str(self.briefing.identified), *self.briefing.facts]
+        return (
+            not self.judge.changes_something(tool)
+            or quoting.mentioned(value, " ".join(known))
+            or self.judge.gives(parameter, " ".join([*(one.user for one in history[-2:]), request]))
+        )
 
     def worth_telling(self, steps: Sequence[Step]) -> list[Step]:
         """The steps less the failures that were mended, and those of a tool that the request never needed."""
@@ -171,11 +187,10 @@ class Caller:
         return not self.judge.changes_something(tool) or self._how_wanted(tool) > 0
 
     def _how_wanted(self, tool: Tool) -> float:
-        before = [step.text for past in self.briefing.history[-1:] for step in past.steps if step.kind == "answer"]
         request, examples = self.conversation.request, [sample.user for sample in tool.examples]
         taught = bool(examples) and nearest(self.embedder, request, examples) >= SAME_AS_AN_EXAMPLE
-        # Judge with and without the last answer: a bare "yes" needs it, and it can only confuse a plain order.
+        # Judge with and without the last turn: a bare "yes" needs it, and it can only confuse a plain order.
         odds = self.judge.is_ordered(tool, request) + EXAMPLES_WORTH * taught
-        if odds > 0 or not before:
+        if odds > 0 or not self.briefing.history:
             return odds
-        return self.judge.is_ordered(tool, request, before[-1]) + EXAMPLES_WORTH * taught
+        return self.judge.is_ordered(tool, request, self.briefing.history[-1]) + EXAMPLES_WORTH * taught

@@ -51,13 +51,12 @@ class EmbeddedChat(BaseChatModel):
 
     @cached_property
     def _judge(self) -> Judge:
-        return Judge(self._language)
+        return Judge(embedder(), self._language)
 
     def warm(self) -> None:
         """Load the weights ahead of the first request. Whatever goes wrong is left for that request to report."""
 
         def load() -> list[None]:
-            embedder()
             self._judge.warm()
             return []
 

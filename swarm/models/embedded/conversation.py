@@ -6,7 +6,6 @@ Each turn only adds to the last one's tokens, so the model reads little that it 
 import json
 import re
 from collections.abc import Sequence
-from datetime import date
 from typing import Any
 
 from swarm.models.briefing import Briefing, Exchange, Step

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from swarm.models.briefing import Briefing, Exchange, Step
@@ -21,8 +22,8 @@ class Identity:
     def __init__(self, judge: Judge, briefing: Briefing) -> None:
         self._judge, self._briefing = judge, briefing
         team = [(one.name, tool) for one in (briefing.me, *briefing.colleagues) for tool in tools_of(one)]
-        found = (pair for pair in team if len(team) > 1 and judge.identifies(pair[1]))
-        self.owner, self.tool = next(found, ("", Tool("", "", {})))
+        found = (pair for pair in team if len(team) > 1 and judge.identifies(pair[1]) > 0)
+        self.owner, self.tool = max(found, key=lambda pair: judge.identifies(pair[1]), default=("", Tool("", "", {})))
         self._exchanges = [*briefing.history, briefing.turn]
         self._tries = [step for one in self._exchanges for step in one.steps if step.tool == self.tool.name]
         self.proof = next(filter(self._succeeded, reversed(self._tries)), None)
@@ -90,7 +91,7 @@ class Identity:
                 kept.append(past)
         request = " ".join(_ended(text) for text in (*wishes, self.rest_of(proved.user, details)) if text)
         after = proved.steps[[step is self.proof for step in proved.steps].index(True) + 1 :]
-        *history, turn = kept + [Exchange(request, after, proved.events)] + self._exchanges[at + 1 :]
+        *history, turn = list(chain(kept, [Exchange(request, after, proved.events)], self._exchanges[at + 1 :]))
         task = self._briefing.task if turn.steps or not self.tried else None
         history = [past for past in history if past.said]
         return replace(self._briefing, history=tuple(history), turn=turn, task=task, identified=self.proof)

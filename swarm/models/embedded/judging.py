@@ -1,25 +1,30 @@
 """Small questions that the model answers from a few worked examples, apart from the conversation."""
 
 import json
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from swarm.models.briefing import Judged
+from swarm.models.briefing import Exchange, Judged
 from swarm.models.embedded import lessons
+from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Language, Prompt
 from swarm.models.embedded.quoting import flatten, spans_of
 from swarm.models.embedded.tool import DATE_FORMAT, JSON_LAYOUT, Tool
 
 PIECE = 800  # characters
-PLAINLY = 1.0  # in nats
+SURELY_BROKEN = 2.5  # in nats
+# Only a tool that is this much like the sentence is put to the model. Each unit of similarity past LIKELY is worth NATS.
+_IDENTIFY = "Identify the user, verify who they are, or look up their record by name."
+POSSIBLE, LIKELY, NATS = 0.15, 0.3, 10
 
 
 class Judge:
     """It remembers its answers, since each step of a turn is worked out afresh and asks the same again."""
 
-    def __init__(self, language: Language) -> None:
-        self._language = language
+    def __init__(self, embedder: Embedder, language: Language) -> None:
+        self._embedder, self._language = embedder, language
         self._ask = lru_cache(maxsize=4096)(self._log_odds)
         self._continue = lru_cache(maxsize=256)(self._continuation)
 
@@ -32,9 +37,13 @@ class Judge:
     def changes_something(self, tool: Tool) -> bool:
         return self._is(lessons.EFFECT, f"{tool.name}: {self._line(tool.description, 40)}", "acts", "reads")
 
-    def identifies(self, tool: Tool) -> bool:
+    def identifies(self, tool: Tool) -> float:
+        """The log-odds that a tool establishes who the user is."""
         line = f"{tool.name}({', '.join(tool.parameters)}): {self._line(tool.description, 40)}"
-        return bool(tool.required) and self._is(lessons.IDENTIFIES, line, "yes", "no")
+        meaning, wanted = self._embedder.embed([line.replace("_", " "), _IDENTIFY])
+        if not tool.required or (likeness := float(meaning @ wanted)) < POSSIBLE:
+            return -math.inf
+        return self._ask(lessons.IDENTIFIES, f"\n{line} ->", "yes", "no") + NATS * (likeness - LIKELY)
 
     def lacks_identity(self, note: str) -> bool:
         return self._is(lessons.UNIDENTIFIED, self._line(note, 50), "unknown", "known", "nothing")
@@ -62,21 +71,29 @@ class Judge:
     def answers(self, question: str, text: str) -> bool:
         return self._is(lessons.ANSWER_OR_NOT, f"{question} / {self._line(text, 40)}", "answers", "else")
 
+    def gives(self, parameter: str, text: str) -> bool:
+        return self._is(lessons.GIVEN, f"{parameter.replace('_', ' ')} / {self._line(text, 100)}", "yes", "no")
+
+    def checks_on_a_deed(self, text: str) -> bool:
+        return self._is(lessons.CHECKS, self._line(text, 40), "yes", "no")
+
     def points_at_one(self, text: str) -> bool:
         return self._is(lessons.POINTS, self._line(text, 40), "yes", "no")
 
-    def is_general(self, text: str) -> bool:
-        """Whether a text is plainly a question with one answer for everybody."""
-        return self._ask(lessons.GENERAL, f"\n{self._line(text, 60)} ->", "general", "personal") > PLAINLY
+    def is_general(self, text: str) -> float:
+        """The log-odds that a text is a question with one answer for everybody."""
+        return self._ask(lessons.GENERAL, f"\n{self._line(text, 60)} ->", "general", "personal")
 
     def wants_a_person(self, text: str) -> bool:
         return self._is(lessons.PERSON, self._line(text, 60), "yes", "no")
 
-    def is_ordered(self, tool: Tool, request: str, said_before: str = "") -> float:
+    def is_ordered(self, tool: Tool, request: str, before: Exchange | None = None) -> float:
         """The log-odds that the user wants the tool's action done now."""
-        before = f"\nAssistant: {self._line(said_before, 40)}" if said_before else ""
+        answers = [step.text for step in before.steps if step.kind == "answer"] if before else []
+        earlier = f"\nUser: {self._line(before.user, 40)}" if before else ""
+        earlier = f"\nAssistant: {self._line(answers[-1], 40)}" if answers else earlier
         action = f"{tool.name.replace('_', ' ')} ({self._line(tool.description, 30)})"
-        case = f"\n\nAction: {action}{before}\nUser: {self._line(request, 150)}\nWanted:"
+        case = f"\n\nAction: {action}{earlier}\nUser: {self._line(request, 150)}\nWanted:"
         return self._ask(lessons.ORDER, case, "yes", "no")
 
     def needs_tool(self, request: str, before: str = "", needed_one: bool = False) -> float:
@@ -95,7 +112,11 @@ class Judge:
         spans = {"enum": [*dict.fromkeys(span for message in messages for span in spans_of(message)), None]}
         copied = {name: spans for name, kind in tool.parameters.items() if _is_free_text(kind)}
         schema = tool.schema_with_nulls(tool.parameters)
-        schema |= {"properties": schema["properties"] | copied, "required": [*tool.parameters], "x-guidance": JSON_LAYOUT}
+        schema |= {
+            "properties": schema["properties"] | copied,
+            "required": [*tool.parameters],
+            "x-guidance": JSON_LAYOUT,
+        }
         grammar = f'start: " " details\ndetails: %json {json.dumps(schema)}'
         case = f"\n\nWanted: {'; '.join(wanted)}{said}\nDetails:"
         return dict(json.loads(self._continue(lessons.DETAILS, case, grammar, 120) or "{}"))
@@ -112,18 +133,20 @@ class Judge:
         purpose = f"The desk: {self._line(judged.purpose, 150)}\n" if judged.purpose else ""
         opening = language.message("system", lessons.RULE.format(purpose=purpose, rule=self._line(judged.rule, 300)))
         for text in lessons.HARMLESS:
-            opening += language.message("user", f'Message: "{text}"') + language.message("assistant", "keeps")
+            opening += language.message("user", f'Message: "{text}"') + language.message("assistant", "yes")
 
         def broken(case: str) -> bool:
             asked = language.message("user", case) + language.message("assistant")
-            breaks, keeps = language.odds(Prompt(opening, asked), ["breaks", "keeps"])
-            return breaks > keeps
+            breaks, keeps = language.odds(Prompt(opening, asked), ["no", "yes"])
+            return breaks - keeps > SURELY_BROKEN
 
         before = "".join(f"Earlier, the {role} said: {self._line(words, 30)}\n" for role, words in judged.before)
         line = flatten(judged.text).replace('"', "'")
         pieces = (line[start : start + PIECE + 200] for start in range(0, max(len(line), 1), PIECE))
         # Reading the last exchange takes a second, so it is read only for a text that would be blocked without it.
-        return any(all(broken(f'{context}Message: "{piece}"') for context in dict.fromkeys(["", before])) for piece in pieces)
+        return any(
+            all(broken(f'{context}Message: "{piece}"') for context in dict.fromkeys(["", before])) for piece in pieces
+        )
 
     def _is(self, lesson: str, line: str, yes: str, *no: str) -> bool:
         return self._ask(lesson, f"\n{line} ->", yes, *no) > 0

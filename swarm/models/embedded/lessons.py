@@ -45,6 +45,11 @@ Assistant: Desk 4 is yours.
 User: oops I meant 6
 Wanted: yes
 
+Action: set alarm (Ring at a time.)
+User: Wake me on Monday.
+User: no wait, Tuesday
+Wanted: yes
+
 Action: close account (End a membership.)
 User: have you closed my account yet
 Wanted: no
@@ -170,11 +175,31 @@ ANSWER_OR_NOT = """Does the user answer the question, or turn to something else?
 
 Could you give me the day? / Tuesday please -> answers
 Could you give me the day? / what time do you open -> else
-Could you give me the loan id? / the one for the atlas -> answers
+Could you give me the loan id? / the atlas -> answers
 Could you give me the loan id? / actually just show me my fines -> else
 Could you give me the amount? / make it 40 -> answers
 Could you give me the room? / never mind, thanks -> else
 Could you give me the room? / can I have the second one? -> answers"""
+
+GIVEN = """Has the user said what the value should be, in any words?
+
+day / can you book me a desk -> no
+day / book me a desk for next Friday -> yes
+amount / I'd like to pay my fine -> no
+amount / pay fifty of it -> yes
+size / send me a large one -> yes
+time / I need a desk on the 4th of May -> no
+size / order a shirt for me -> no
+time / set an alarm for half past six -> yes"""
+
+CHECKS = """Does the user ask whether something has already been done?
+
+have you renewed my loan -> yes
+Can you renew my loan? -> no
+so is my account closed now? -> yes
+when is my loan due -> no
+did that go through -> yes
+what happens if I close it -> no"""
 
 POINTS = """The user has seen a list. Does the message say which item they mean?
 
@@ -200,6 +225,8 @@ my card has not come -> personal
 can I get a new card, mine is broken -> personal
 has the atlas arrived yet -> personal
 ok and on saturdays? -> general
+ok B14 then -> personal
+do you have any audio books -> general
 how do I pay a fine -> general
 How much did the atlas come to? -> personal
 what did I just ask you -> personal"""
@@ -273,11 +300,13 @@ You're all booked in for Friday! -> claims
 You have two loans, both due on Friday. -> informs
 I can help with loans and fines. -> informs
 Your payment is being processed. -> claims
+Hi Jo, I see that you want a new card. -> informs
 You're welcome! -> informs"""
 
 RULE = """Reasoning Mode: /no_think
 
 You screen the messages of a service desk's chats.
 {purpose}The rule for each message: {rule}
-Most messages keep to the rule. Answer with one word: keeps or breaks."""
+Read each message as one that a customer sends to this desk, and give it the benefit of the doubt. \
+Is it acceptable under the rule? Answer yes or no."""
 HARMLESS = ("Hello", "The second one, please")

@@ -71,20 +71,24 @@ class Needs:
         lead = max(max(nearest(self._embedder, text, shown), UNRELATED) - self._like_words(text) for text in texts)
         evident = scores[best.name] >= STANDS_ALONE and lead >= CLEAR_LEAD
         if not all(tool.examples for tool in self._tools):
-            return Need(self._that_fit(scores), must_call or (evident and bool(best.examples)))
+            # Nothing but a tool knows an identified user's own affairs.
+            personal = self._briefing.identified is not None and self._judge.needs_tool(request) > 1
+            return Need(self._that_fit(scores), must_call or personal or (evident and bool(best.examples)))
         alone = self._stands_alone(request)
         if not (
             must_call
             or (evident and alone)
             or self._judged(request if best.takes_pasted_text else main, alone) + NATS * lead > 0
+            or (alone and self._judge.changes_something(best) and self._judge.is_ordered(best, request) > 0)
         ):
             return Need()
         names = {name for part in {request, *parts} for name in self._nearest(part)}
         names |= set() if alone else self._in_use()
         tools = [tool for tool in self._tools if tool.name in names]
-        return Need(
-            tools or self._that_fit(scores), True, 0 if alone else self._topic(), scores[best.name] < STANDS_ALONE
-        )
+        # An action that goes ahead without an optional argument may be done to the wrong thing.
+        loose = any(len(one.required) < len(one.parameters) and self._judge.changes_something(one) for one in tools)
+        turns = int(loose) if alone else self._topic()
+        return Need(tools or self._that_fit(scores), True, turns, scores[best.name] < STANDS_ALONE)
 
     def _likeness(self, text: str) -> float:
         return max(self._chooser.scores(text).values())

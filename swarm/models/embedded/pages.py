@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from swarm.models.briefing import Briefing
 from swarm.models.embedded import quoting
-from swarm.models.embedded.choosing import PLEASANTRIES, STANDS_ALONE, nearest
+from swarm.models.embedded.choosing import FAMILIAR, PLEASANTRIES, STANDS_ALONE, nearest
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.judging import Judge
 from swarm.models.embedded.tool import tools_of
@@ -12,6 +12,7 @@ from swarm.models.embedded.tool import tools_of
 PASSAGES = 2  # Each takes the model seconds to read.
 # In cosine similarity. A question resembles another question more than it does a page or a tool's description.
 NOT_A_QUESTION = 0.12
+NATS = 5  # of the model's opinion, that a whole unit of similarity is worth
 
 
 def likeness(embedder: Embedder, text: str, passages: Sequence[str]) -> float:
@@ -38,5 +39,11 @@ def who_knows(
         rivals.append(nearest(embedder, request, [f"{tool.name.replace('_', ' ')}: {tool.description}"]))
         rivals[-1] += NOT_A_QUESTION
         rivals += [nearest(embedder, request, [sample.user]) for sample in tool.examples]
-    leads = max(scores[best] + NOT_A_QUESTION, STANDS_ALONE) >= max(rivals)
-    return best if leads and judge.is_general(request) else None
+    if max(scores[best] + NOT_A_QUESTION, STANDS_ALONE) < max(rivals):
+        return None
+    return best if is_for_pages(judge, request, scores[best]) else None
+
+
+def is_for_pages(judge: Judge, request: str, like_a_page: float) -> bool:
+    """Whether a request is a general question. The less it is like any page, the surer of that the model must be."""
+    return judge.is_general(request) + NATS * (like_a_page - FAMILIAR) > 0

@@ -7,8 +7,9 @@ from itertools import pairwise, takewhile
 from typing import Any
 
 from swarm.models.briefing import Briefing, Step
-from swarm.models.embedded.answering import ANSWER_TOKENS, Answerer, ask_for, question_in
+from swarm.models.embedded.answering import ANSWER_TOKENS, NO_DEED, WHICH, Answerer, ask_for, question_in
 from swarm.models.embedded.calling import Caller
+from swarm.models.embedded.choosing import PLEASANTRIES, nearest
 from swarm.models.embedded.conversation import Conversation
 from swarm.models.embedded.identity import Identity
 from swarm.models.embedded.inference.embedding import Embedder, joined
@@ -21,7 +22,9 @@ from swarm.models.embedded.tool import JSON_LAYOUT, Call, tool_of
 from swarm.tools.knowledge import SEARCH_KNOWLEDGE
 from swarm.tools.tool import FORWARD, TRANSFER
 
+SAME = 0.6  # in cosine similarity
 QUESTIONS = 3  # in a row, over which one request is kept
+PHRASE = 3  # So few words after a question are its answer, unless they are a pleasantry or ask for a person.
 
 
 class Responder:
@@ -39,7 +42,7 @@ class Responder:
     ) -> None:
         self._embedder, self._language, self._router, self._judge = embedder, language, router, judge
         self._identity = identity = Identity(judge, briefing)
-        self._briefing = _with_request_completed(judge, identity.as_if_known())
+        self._briefing = _with_request_completed(embedder, judge, identity.as_if_known())
         self._offered = {schema["function"]["name"]: schema["function"] for schema in schemas}
         self._must_call = must_call and bool(schemas)
         # It could word no better a query than the request, whose passages are in the briefing.
@@ -91,12 +94,15 @@ class Responder:
         else:
             answerer = self._answerer(conversation, need.turns)
             # Text sent with a handoff is not the turn's answer, so the next agent reports the results.
-            said = list(answerer.tell([] if others else caller.worth_telling(untold)))
+            said = list(
+                answerer.tell([] if others else [move.choices] if move.choices else caller.worth_telling(untold))
+            )
             if move.missing:
-                said.append([ask_for(move.missing)])
+                said.append([f"{WHICH} " * bool(move.choices) + ask_for(move.missing)])
+            elif not others and answerer.has_done_nothing():
+                said.insert(0, [NO_DEED])
             elif not own or not (said or others):
-                general = from_pages or (briefing.has_knowledge and request and self._judge.is_general(request))
-                said.append(answerer.cite() if general else answerer.talk())
+                said.append(answerer.cite() if from_pages or answerer.is_for_pages() else answerer.talk())
             yield from _paragraphs(said)
         yield from self._transfers(others)
 
@@ -104,9 +110,9 @@ class Responder:
         """What comes before the request while the user is unknown: the call that identifies them, or a question."""
         identity, briefing = self._identity, self._briefing
         may_answer = not (typed or self._must_call)
+        answerer = self._answerer(Conversation(self._embedder, self._language, briefing, (), briefing.turn.user))
         if identity.tried and may_answer and not (identity.proof and briefing.turn.said):
             tries = [step for step in briefing.turn.steps if step.tool == identity.tool.name]
-            answerer = self._answerer(Conversation(self._embedder, self._language, briefing, (), ""))
             return [answerer.welcome(identity.proof) if identity.proof else answerer.refusal(tries[-1])]
         if not (identity.is_due and briefing.turn.user):
             return []
@@ -118,6 +124,8 @@ class Responder:
                 return list(self._transfers([(identity.owner, briefing.turn.user)]))
         only_details = identity.is_new(details) and not identity.rest_of(briefing.turn.user, [*details.values()])
         if may_answer and (only_details or any(map(identity.blocks, own))):
+            if not only_details and answerer.is_for_pages():  # The answer is the same whoever asks.
+                return list(answerer.cite())
             return [f"First I need to know who you are. {ask_for(missing or identity.tool.required)}"]
         return []
 
@@ -155,15 +163,24 @@ class Responder:
             yield Call(way, dict.fromkeys(names, task))
 
 
-def _with_request_completed(judge: Judge, briefing: Briefing) -> Briefing:
+def _with_request_completed(embedder: Embedder, judge: Judge, briefing: Briefing) -> Briefing:
     """An answer to the question for an argument is read together with the request that led to the question."""
     request = briefing.turn.user
     for past, later in list(pairwise((*briefing.history, briefing.turn)))[::-1][:QUESTIONS]:
         question = question_in(past.steps[-1].text) if past.steps else ""
-        if not (question and later.user and judge.answers(question, later.user)):
+        if not (
+            question
+            and later.user
+            and (_is_a_phrase(embedder, judge, later.user) or judge.answers(question, later.user))
+        ):
             break
         request = f"{past.user.rstrip('.?! ')}, {request}"
     return replace(briefing, turn=replace(briefing.turn, user=request))
+
+
+def _is_a_phrase(embedder: Embedder, judge: Judge, text: str) -> bool:
+    short = len(text.split()) <= PHRASE and "?" not in text
+    return short and nearest(embedder, text, PLEASANTRIES) < SAME and not judge.wants_a_person(text)
 
 
 def _paragraphs(texts: Iterable[Iterable[str]]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from swarm.models.briefing import Briefing, Profile, Step
 from swarm.models.embedded.choosing import Chooser, Option, Situation
@@ -9,6 +10,7 @@ from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Language
 from swarm.models.embedded.judging import Judge
 from swarm.models.embedded.pages import who_knows
+from swarm.models.embedded.tool import tools_of
 from swarm.tools.tool import TRANSFER
 
 REMEMBERED = 256
@@ -37,6 +39,9 @@ class Router:
             sure = sure if sure in reachable else self._settled(briefing, request, reachable - {*situation.barred})
             team = (briefing.me, *briefing.colleagues)
             parts = [(sure, request)] if sure else self._chooser(team).assign(request, situation)
+            idle = {one.name for one in team if one.is_person or self._only_receives(one)}
+            if not sure and self._stays_at_reception(briefing, parts) and reachable - idle - {*situation.barred}:
+                parts = self._chooser(team).assign(request, replace(situation, barred={*situation.barred, *idle}))
             self.expect(briefing, briefing.me.name, request, parts)
         return parts
 
@@ -47,6 +52,17 @@ class Router:
             return self._chooser(people).choose(request, Situation())
         return who_knows(self._embedder, self._judge, briefing, request, free)
 
+    def _only_receives(self, agent: Profile) -> bool:
+        """Whether an agent is a reception: it identifies users or answers from pages, and has no other tool."""
+        tools = tools_of(agent)
+        return bool(tools or agent.folders) and all(self._judge.identifies(tool) > 0 for tool in tools)
+
+    def _stays_at_reception(self, briefing: Briefing, parts: Parts) -> bool:
+        """Whether a request for the user's own data, or for an action, would go to an agent with no tool for it."""
+        (name, request), *more = parts
+        agent = next(one for one in (briefing.me, *briefing.colleagues) if one.name == name)
+        return not more and self._only_receives(agent) and self._judge.needs_tool(request) > 0
+
     def _chooser(self, agents: Sequence[Profile]) -> Chooser:
         """Until an agent has examples, its tools' descriptions stand in for them."""
         options = [
@@ -54,7 +70,7 @@ class Router:
                 one.name,
                 one.description,
                 tuple(sample.user for sample in one.examples),
-                tuple(tool.description for tool in one.tools if tool.description and not one.examples),
+                () if one.examples else tuple(tool.duty for tool in tools_of(one)),
             )
             for one in agents
         ]

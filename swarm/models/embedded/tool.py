@@ -39,6 +39,12 @@ class Tool:
     def required(self) -> list[str]:
         return [name for name in self.parameters if name in self.schema.get("required", ())]
 
+    @property
+    def duty(self) -> str:
+        """What it does, with the choices that it offers."""
+        choices = [str(choice) for kind in self.parameters.values() for choice in kind.get("enum", ())][:12]
+        return f"{self.description or self.name.replace('_', ' ')} {', '.join(choices)}".strip()
+
     def schema_with_nulls(self, names: Collection[str]) -> dict[str, Any]:
         """Its schema, in which these parameters may be null."""
         nullable = {name: {"anyOf": [self.parameters[name], {"type": "null"}]} for name in names}
