@@ -15,7 +15,8 @@ from swarm.models.embedded.tool import DATE_FORMAT, JSON_LAYOUT, Tool
 
 PIECE = 800  # characters
 SURELY_BROKEN = 2.5  # in nats
-# Only a tool that is this much like the sentence is put to the model. Each unit of similarity past LIKELY is worth NATS.
+SURELY_MISSING = 1.5
+# Only a tool that is this much like the sentence is put to the model. A unit of similarity past LIKELY is worth NATS.
 _IDENTIFY = "Identify the user, verify who they are, or look up their record by name."
 POSSIBLE, LIKELY, NATS = 0.15, 0.3, 10
 
@@ -72,13 +73,14 @@ class Judge:
         return self._is(lessons.ANSWER_OR_NOT, f"{question} / {self._line(text, 40)}", "answers", "else")
 
     def gives(self, parameter: str, text: str) -> bool:
-        return self._is(lessons.GIVEN, f"{parameter.replace('_', ' ')} / {self._line(text, 100)}", "yes", "no")
+        case = f'\n"{self._line(text, 100)}" The {parameter.replace("_", " ")} is'
+        return self._ask(lessons.GIVEN, case, "stated", "missing") > -SURELY_MISSING
 
     def checks_on_a_deed(self, text: str) -> bool:
-        return self._is(lessons.CHECKS, self._line(text, 40), "yes", "no")
+        return self._is(lessons.CHECKS, self._line(text, 40), "already", "else")
 
     def points_at_one(self, text: str) -> bool:
-        return self._is(lessons.POINTS, self._line(text, 40), "yes", "no")
+        return self._is(lessons.POINTS, self._line(text, 40), "single", "vague")
 
     def is_general(self, text: str) -> float:
         """The log-odds that a text is a question with one answer for everybody."""

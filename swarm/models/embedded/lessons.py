@@ -181,35 +181,39 @@ Could you give me the amount? / make it 40 -> answers
 Could you give me the room? / never mind, thanks -> else
 Could you give me the room? / can I have the second one? -> answers"""
 
-GIVEN = """Has the user said what the value should be, in any words?
+GIVEN = """Is the detail stated in the message, in any words, or is it missing?
 
-day / can you book me a desk -> no
-day / book me a desk for next Friday -> yes
-amount / I'd like to pay my fine -> no
-amount / pay fifty of it -> yes
-size / send me a large one -> yes
-time / I need a desk on the 4th of May -> no
-size / order a shirt for me -> no
-time / set an alarm for half past six -> yes"""
+"can you book me a desk" The day is missing
+"book me a desk for next Friday" The day is stated
+"I'd like to pay my fine" The amount is missing
+"pay fifty of it" The amount is stated
+"send me a large one" The size is stated
+"I need a desk on the 4th of May" The time is missing
+"order a shirt for me" The size is missing
+"set an alarm for half past six" The time is stated"""
 
-CHECKS = """Does the user ask whether something has already been done?
+CHECKS = """Does the user ask whether the assistant has already done something, or want something else?
 
-have you renewed my loan -> yes
-Can you renew my loan? -> no
-so is my account closed now? -> yes
-when is my loan due -> no
-did that go through -> yes
-what happens if I close it -> no"""
+have you renewed my loan -> already
+Can you renew my loan? -> else
+when is my loan due -> else
+so is my account closed now? -> already
+is the atlas in stock -> else
+what do I owe -> else
+did my payment go through -> already
+what happens if I close it -> else
+is my card still valid? -> else"""
 
-POINTS = """The user has seen a list. Does the message say which item they mean?
+POINTS = """The user has seen a list. Does the message single out one item of it, or is it vague?
 
-the second one please -> yes
-I want to renew a loan -> no
-I'll take the cheaper one -> yes
-can you swap my room -> no
-book the last of those for Friday -> yes
-yes go ahead -> no
-the morning one -> yes"""
+the second one please -> single
+I want to renew a loan -> vague
+I'll take the cheaper one -> single
+can you swap my room -> vague
+book the last of those for Friday -> single
+yes go ahead -> vague
+the morning one -> single
+that one -> vague"""
 
 GENERAL = """Is each message a general question, whose answer is the same for everybody, or is it personal: \
 about the user's own things, or a wish to have something done?

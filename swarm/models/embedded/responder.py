@@ -24,7 +24,6 @@ from swarm.tools.tool import FORWARD, TRANSFER
 
 SAME = 0.6  # in cosine similarity
 QUESTIONS = 3  # in a row, over which one request is kept
-PHRASE = 3  # So few words after a question are its answer, unless they are a pleasantry or ask for a person.
 
 
 class Responder:
@@ -168,19 +167,17 @@ def _with_request_completed(embedder: Embedder, judge: Judge, briefing: Briefing
     request = briefing.turn.user
     for past, later in list(pairwise((*briefing.history, briefing.turn)))[::-1][:QUESTIONS]:
         question = question_in(past.steps[-1].text) if past.steps else ""
-        if not (
-            question
-            and later.user
-            and (_is_a_phrase(embedder, judge, later.user) or judge.answers(question, later.user))
-        ):
+        if not (question and later.user and _answers(embedder, judge, question, later.user)):
             break
         request = f"{past.user.rstrip('.?! ')}, {request}"
     return replace(briefing, turn=replace(briefing.turn, user=request))
 
 
-def _is_a_phrase(embedder: Embedder, judge: Judge, text: str) -> bool:
-    short = len(text.split()) <= PHRASE and "?" not in text
-    return short and nearest(embedder, text, PLEASANTRIES) < SAME and not judge.wants_a_person(text)
+def _answers(embedder: Embedder, judge: Judge, question: str, text: str) -> bool:
+    """A remark that follows a question is taken for its answer, unless it is only a pleasantry."""
+    if nearest(embedder, text, PLEASANTRIES) >= SAME:
+        return False
+    return judge.answers(question, text) or not (judge.asks(text) or judge.wants_a_person(text))
 
 
 def _paragraphs(texts: Iterable[Iterable[str]]) -> Iterator[str]:
