@@ -19,7 +19,7 @@ from swarm.support.text import code_block
 # A result in words that is no longer than this is shown unchanged, since rewording can only add mistakes.
 READABLE_CHARS = 900
 ANSWER_TOKENS, SHORT_TOKENS = 400, 120
-GROUNDED = 0.6  # of an answer's words must be in the pages that it is drawn from
+GROUNDED = 0.55  # of an answer's words must be in the pages that it is drawn from
 ITEMS_LEAD = 0.12  # in cosine similarity, for one item of a list to be the whole answer
 ABOUT_FACTS, BRIEF_SENTENCES = -1, 2  # the log-odds of needing a tool from which a reply is cut to this length
 WHICH = "Which one do you mean?"
@@ -59,7 +59,12 @@ class Answerer:
             if brief and len(quoting.sentences(written + piece)) > BRIEF_SENTENCES:
                 break
             written += piece
-        yield self._deeds() if self._claims(written) else written
+        if self._claims(written):
+            yield self._deeds()
+        elif brief and not self._is_drawn_from(written, self._said) and self.judge.asks(self.conversation.request):
+            yield UNKNOWN
+        else:
+            yield written.strip()
 
     def has_done_nothing(self) -> bool:
         """Whether the user asks if something was done, in a thread that shows no action."""
@@ -92,8 +97,7 @@ class Answerer:
             "\n".join([*texts, prompt]),
         )
         used = quoting.stems(written)
-        grounded = len(used & quoting.stems(known)) >= GROUNDED * len(used) and _holds(written, f"{known} {request}")
-        if not grounded or (self._can_act and self._claims(written)):
+        if not self._is_drawn_from(written, known) or (self._can_act and self._claims(written)):
             bears = likeness(self.embedder, request, texts[:1]) >= STANDS_ALONE
             yield f"{texts[0]}\n\n[{passages[0][0]}]" if bears else UNKNOWN
             return
@@ -128,6 +132,20 @@ class Answerer:
         """The answer to a user who has only said who they are."""
         told = self.judge.in_own_words(proof.text)
         return f"{told if told and _holds(told, proof.text) else 'Thank you.'} {OFFER}"
+
+    @property
+    def _said(self) -> str:
+        """All that the agent has been told, apart from the request."""
+        briefing = self.briefing
+        steps = [step.text[:4000] for one in (*briefing.history, briefing.turn) for step in one.steps]
+        known = (briefing.prompt, briefing.summary, *briefing.facts, *briefing.notes.values(), *steps)
+        return " ".join([*known, *(one.said[:4000] for one in briefing.history), f"{briefing.today:%A %d %B %Y}"])
+
+    def _is_drawn_from(self, text: str, source: str) -> bool:
+        """Whether what a text states is mostly in its source's words, with none but the source's numbers."""
+        used = quoting.stems(" ".join(one for one in quoting.sentences(text) if not one.endswith("?")))
+        known = len(used & quoting.stems(source)) >= GROUNDED * len(used)
+        return known and _holds(text, f"{source} {self.conversation.request}")
 
     def _is_user(self, noun: str) -> bool:
         """Whether a noun is the agent's word for whoever it serves."""

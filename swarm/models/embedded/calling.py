@@ -8,7 +8,7 @@ from swarm.models.briefing import Briefing, Step
 from swarm.models.embedded import items, quoting
 from swarm.models.embedded.answering import ready_text
 from swarm.models.embedded.arguments import Arguments, Filler
-from swarm.models.embedded.choosing import nearest
+from swarm.models.embedded.choosing import FAMILIAR, nearest
 from swarm.models.embedded.conversation import Conversation, opened, written
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import CALL, Language, Prompt
@@ -19,6 +19,7 @@ from swarm.models.embedded.tool import Call, Tool
 MOST_CALLS = 6
 # A request this similar to one of a tool's examples gets a bonus, in nats, when judged as an order.
 SAME_AS_AN_EXAMPLE, EXAMPLES_WORTH = 0.75, 2
+NATS = 4  # for a whole unit of similarity, below that
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,8 @@ class Caller:
         turns = (*history[-items.REMEMBERED :], self.briefing.turn)
         known = [f"{step.arguments} {step.text}" for one in turns for step in one.steps if step.kind == "result"]
         known += [self.briefing.prompt, str(self.briefing.identified), *self.briefing.facts]
+        # A number could be of anything, so it counts only in a text that speaks of the same thing.
+        known = [text for text in known if isinstance(value, str) or quoting.stems(parameter) & quoting.stems(text)]
         return (
             not self.judge.changes_something(tool)
             or quoting.mentioned(value, " ".join(known))
@@ -187,10 +190,18 @@ class Caller:
         return not self.judge.changes_something(tool) or self._how_wanted(tool) > 0
 
     def _how_wanted(self, tool: Tool) -> float:
-        request, examples = self.conversation.request, [sample.user for sample in tool.examples]
-        taught = bool(examples) and nearest(self.embedder, request, examples) >= SAME_AS_AN_EXAMPLE
-        # Judge with and without the last turn: a bare "yes" needs it, and it can only confuse a plain order.
-        odds = self.judge.is_ordered(tool, request) + EXAMPLES_WORTH * taught
-        if odds > 0 or not self.briefing.history:
-            return odds
-        return self.judge.is_ordered(tool, request, self.briefing.history[-1]) + EXAMPLES_WORTH * taught
+        """In nats: the model's opinion, and how much more the request is like the tool's examples than like others."""
+        request, me = self.conversation.request, self.briefing.me
+        if self.judge.checks_on_a_deed(request):
+            return -1
+        taught = 0.0
+        if tool.examples:
+            own = nearest(self.embedder, request, [sample.user for sample in tool.examples])
+            others = nearest(self.embedder, request, ["", *(one.user for one in me.examples if one.tool != tool.name)])
+            taught = EXAMPLES_WORTH if own >= SAME_AS_AN_EXAMPLE else max(NATS * (own - max(others, FAMILIAR)), 0)
+        odds = self.judge.is_ordered(tool, request) + taught
+        # A bare "yes" and a correction need the last turn, which can only confuse a request on another subject.
+        last = self.briefing.history[-1:]
+        if odds <= 0 and any(step.agent == me.name or "?" in step.text for past in last for step in past.steps[-1:]):
+            return self.judge.is_ordered(tool, request, last[0]) + taught
+        return odds

@@ -77,7 +77,7 @@ class Judge:
         return self._ask(lessons.GIVEN, case, "stated", "missing") > -SURELY_MISSING
 
     def checks_on_a_deed(self, text: str) -> bool:
-        return self._is(lessons.CHECKS, self._line(text, 40), "already", "else")
+        return self._is(lessons.CHECKS, self._line(text, 40), "check", "order", "else")
 
     def points_at_one(self, text: str) -> bool:
         return self._is(lessons.POINTS, self._line(text, 40), "single", "vague")

@@ -10,6 +10,7 @@ verify_pin: Check who the caller is from their PIN. -> reads
 close_account: Close the account. -> acts
 list_shifts: The shifts of one worker. -> reads
 reserve_desk: Reserve a desk. -> acts
+get_stay: Get the guest's reservation code, dates and room. -> reads
 to_braille: Turn a text into Braille with a web service. -> reads
 spell_check: Report the mistakes in a text. -> reads
 rename_file: Give a file another name. -> acts
@@ -192,16 +193,19 @@ GIVEN = """Is the detail stated in the message, in any words, or is it missing?
 "order a shirt for me" The size is missing
 "set an alarm for half past six" The time is stated"""
 
-CHECKS = """Does the user ask whether the assistant has already done something, or want something else?
+CHECKS = """Is each message a check on whether the assistant has already done something, an order, or something else?
 
-have you renewed my loan -> already
-Can you renew my loan? -> else
+have you renewed my loan -> check
+Can you renew my loan? -> order
 when is my loan due -> else
-so is my account closed now? -> already
+yes, renew it -> order
+so is my account closed now? -> check
+desk B4 please -> order
 is the atlas in stock -> else
-what do I owe -> else
-did my payment go through -> already
+did my payment go through -> check
+sorry I meant B6 -> order
 what happens if I close it -> else
+thanks -> else
 is my card still valid? -> else"""
 
 POINTS = """The user has seen a list. Does the message single out one item of it, or is it vague?

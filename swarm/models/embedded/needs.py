@@ -29,6 +29,8 @@ NEAR, CLEAR_LEAD = 0.1, 0.2
 UNRELATED = 0.2
 # How many nats of the judge's opinion a whole unit of similarity is worth.
 NATS = 10
+# In nats. Nothing but a tool knows the affairs of a user who has been identified.
+IDENTIFIED = 2
 LONGEST_TOPIC = 3
 
 
@@ -71,7 +73,6 @@ class Needs:
         lead = max(max(nearest(self._embedder, text, shown), UNRELATED) - self._like_words(text) for text in texts)
         evident = scores[best.name] >= STANDS_ALONE and lead >= CLEAR_LEAD
         if not all(tool.examples for tool in self._tools):
-            # Nothing but a tool knows an identified user's own affairs.
             personal = self._briefing.identified is not None and self._judge.needs_tool(request) > 1
             return Need(self._that_fit(scores), must_call or personal or (evident and bool(best.examples)))
         alone = self._stands_alone(request)
@@ -111,9 +112,8 @@ class Needs:
 
     def _judged(self, request: str, alone: bool) -> float:
         last = self._briefing.history[-1:]
-        if alone or not last:
-            return self._judge.needs_tool(request)
-        return self._judge.needs_tool(request, last[0].user, bool(self._in_use()))
+        earlier = () if alone or not last else (last[0].user, bool(self._in_use()))
+        return self._judge.needs_tool(request, *earlier) + IDENTIFIED * (self._briefing.identified is not None)
 
     def _in_use(self) -> set[str]:
         called = {step.tool or "" for past in self._briefing.history[-1:] for step in past.steps}

@@ -41,7 +41,7 @@ def who_knows(
         rivals += [nearest(embedder, request, [sample.user]) for sample in tool.examples]
     if max(scores[best] + NOT_A_QUESTION, STANDS_ALONE) < max(rivals):
         return None
-    return best if is_for_pages(judge, request, scores[best]) else None
+    return best if is_for_pages(judge, request, scores[best] - max(max(rivals) - FAMILIAR, 0)) else None
 
 
 def is_for_pages(judge: Judge, request: str, like_a_page: float) -> bool:

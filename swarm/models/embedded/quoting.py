@@ -9,6 +9,7 @@ _WORD = re.compile(r"[^\W\d_]+|\d+")
 # A closing sentence of plain words, on a line of its own.
 _POSTSCRIPT = re.compile(r"\n\s*(?<=\n)(?:[A-Z][\w ,'’]*[.!?]|[A-Z][a-z]+(?: [a-z']+){2,}|[\w ,'’]+\?)\s*\Z")
 _SIGN = re.compile(r"""[][(){}<>=+*/\\|&%#@$^~_;"]|\w\.\w""")
+_JOINED = re.compile(r"\d+(?:[.:]\d+)+")
 _IDENTIFIER = re.compile(r"\b[a-z]+-?\d[a-z\d]*\b")
 _LINE_OF_CODE = re.compile(r"\n[ \t]*(?![A-Z][^\n]*[.?!:]\s*\n)\S")
 _NUMERALS = "zero one two three four five six seven eight nine ten eleven twelve"
@@ -105,6 +106,8 @@ def stems(text: str) -> set[str]:
 def mentioned(value: object, text: str) -> bool:
     """Whether at least half of a value's words occur in a text, and every identifier such as "H52" in full."""
     spelt = str(int(value) if isinstance(value, float) and value.is_integer() else value).casefold()
+    if isinstance(value, int | float):  # The 30 of "13:30" and of "$4.30" is no number of its own.
+        text = _JOINED.sub(lambda found: found[0] if spelt in (found[0], found[0].rstrip("0")) else " ", text)
     if not all(re.search(rf"\b{code}\b", text.casefold()) for code in _IDENTIFIER.findall(spelt)):
         return False
     own = {word.lstrip("0") or "0" for word in _WORD.findall(spelt)}
