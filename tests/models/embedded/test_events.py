@@ -1,6 +1,7 @@
 """What the embedded model is asked on an event and after a long wait. A recorder stands in for its weights."""
 
 from dataclasses import astuple
+from types import SimpleNamespace
 
 from swarm import Agent, Team, open_chat
 from swarm.graph.members.model.step import ModelStep
@@ -52,9 +53,9 @@ def test_an_event_is_passed_on_as_news_with_no_tool_and_no_handoff(monkeypatch):
         chat.notify("The refund of order 7 was paid.")
 
     briefing, tools = last_request(monkeypatch, converse, "Soon.", "Paid.")
-    language = Recorder()
+    language, judge = Recorder(), SimpleNamespace(changes_something=lambda tool: True)
     assert briefing.turn.user == ""
-    assert list(Responder(None, language, None, None, briefing, tools).respond()) == ["Good news."]
+    assert list(Responder(None, language, None, judge, briefing, tools).respond()) == ["Good news."]
     assert "[Event from the application." in language.asked and "order 7 was paid" in language.asked
 
 
