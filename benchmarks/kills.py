@@ -169,7 +169,7 @@ class Thread:
         self.sent += 1
         assert self.sent < 40 * KILLS_PER_THREAD, f"{self.name} is stuck as {status}: {self.printed('err')[-500:]}"
         if status == "needs_input":
-            return "finish --answer", ["finish", self.name, "--answer", "Yes"]
+            return "finish --answer", ["finish", self.name, "--answer", "Yes", "--call", self.chat.pauses.question.id]
         if status == "needs_human":
             said = f"Reply {self.name}.{self.sent} from staff"
             return "reply", ["reply", self.name, said, "--hand-to", "front", "--task", "Wrap up"]
