@@ -90,7 +90,9 @@ def report_cost(threads: dict[str, cost.Thread]) -> None:
     row("CPU at turn 100, whole history, against `create_swarm`", whole, threads["create_swarm"].around(100), "ms", 0.5)
     row("CPU at turn 100, whole history, against the Agents SDK", whole, sdk.around(100), "ms", 0.3)
     row("CPU around turn 500, defaults, against the Agents SDK", ours.cycle_at(500), sdk.around(500), "ms", 0.33)
-    row("CPU around turn 2,000 against turn 500", ours.cycle_at(2000), threads["younger"].cycle_at(500), "ms", 1.2)
+    # One full garbage collection adds a tenth to the turns between two summaries, so this takes 200 turns.
+    late, early = ours.around(2000, 100), threads["younger"].around(500, 100)
+    row("CPU around turn 2,000 against turn 500", late, early, "ms", 1.2)
     for name in ("create_swarm", "agents_sdk"):
         stored = ours.stored[99] / 1000, threads[name].stored[99] / 1000
         row(f"Database at turn 100, against {cost.LABELS[name]}", *stored, "kB", None)
