@@ -126,3 +126,18 @@ def test_format_2_keeps_a_due_fallback_and_an_unannounced_wait():
     with Runtime(team, db="two.db", model=model) as runtime:
         assert sorted(one.kind for one in runtime.store.mail("waiting")) == ["resume", "webhook"]
         assert [turn.reply for turn in runtime.chat("waiting").serve_mail()] == ["Back with you."]
+
+
+def test_format_3_opens_whole_with_its_mail_feedback_and_claims():
+    shutil.copyfile(FIXTURES / "format-3.db", "three.db")
+    wire = shop(paid := []).agents[1].tools[1]
+    desk, staff = staffed_shop().agents
+    team = Team([replace(desk, tools=[wire], approve=["wire"]), staff])
+    with Runtime(team, db="three.db", model=ScriptedModel(desk=["Wired."])) as runtime:
+        for thread, messages in json.loads((FIXTURES / "format-3.json").read_text("utf-8")).items():
+            for old, new in zip(messages, runtime.chat(thread).history(), strict=True):
+                assert old.items() <= new.items()
+        assert [one["text"] for one in runtime.chat("timed").mailbox()] == ["The parcel has left."]
+        assert {row["thread_id"]: row["claimed_by"] for row in runtime.inbox()}["waiting"] == "kim"
+        assert (runtime.chat("paused").finish(approve=True).reply, paid) == ("Wired.", [900])
+    assert query("three.db", "SELECT comment FROM swarm_feedback") == [("Too curt.",)]
