@@ -31,7 +31,7 @@ def object_with(**fields: Schema) -> Schema:
 
 
 TYPED_EVENT = object_with(type=_TEXT)
-_ERROR = object_with(error=object_with(message=_TEXT, type=_TEXT, code=_TEXT, param={"type": "null"}))
+_ERROR = object_with(error=object_with(message=_TEXT, type=_TEXT, code=_TEXT, param={"type": ["string", "null"]}))
 
 
 def answers(
