@@ -1,5 +1,7 @@
 """The server as an ASGI app, to run under any ASGI server or to mount in another app. It needs the extra `server`."""
 
+from __future__ import annotations
+
 import asyncio
 import math
 import signal
@@ -8,10 +10,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from types import FrameType
-from typing import Any
-
-from starlette.applications import Starlette
-from starlette.types import Receive, Scope, Send
+from typing import TYPE_CHECKING, Any
 
 from swarm.runtime.runtime import Runtime
 from swarm.server.access import Access
@@ -21,6 +20,10 @@ from swarm.server.service import Service
 from swarm.server.upkeep import Upkeep, prepare
 from swarm.support.background import in_thread
 from swarm.support.errors import UsageError
+
+if TYPE_CHECKING:  # Without the extra, the error should come from swarm.server, which says how to install it.
+    from starlette.applications import Starlette
+    from starlette.types import Receive, Scope, Send
 
 __all__ = ["Server"]
 

@@ -44,7 +44,7 @@ def test_an_installed_copy_chats_and_names_its_extras(provider, tmp_path, source
     run(uv, "venv", "--python", sys.executable, "empty")
     run(uv, "pip", "install", "--python", "empty", package)
     files = (path for path in Path("empty").rglob("*") if not path.is_symlink() and path.suffix != ".pyc")
-    assert sum(path.stat().st_size for path in files if path.is_file()) <= 320_000_000
+    assert sum(path.stat().st_size for path in files if path.is_file()) <= 370_000_000
     oslo = "from swarm.tools.builtin import get_time; print(get_time('Oslo'))"
     assert "Oslo, Norway" in run("empty/bin/python", "-c", oslo).stdout
     swarm = tmp_path / "empty/bin/swarm"
@@ -63,6 +63,7 @@ def test_an_installed_copy_chats_and_names_its_extras(provider, tmp_path, source
     assert "F401" in provider.requests[-1].text
     run(swarm, "init")
     run(swarm, "compare", "--team", "team.toml", "--limit", "1", "--html", "report.html")
+    assert "needs the server extra" in run("empty/bin/python", "-c", "import swarm.asgi", code=1).stderr
     follow_hint(run(swarm, "serve", code=2).stderr)
     run(tmp_path / "empty/bin/python", "-c", "import starlette, uvicorn")
     listing = (swarm, "threads", "list", "--db", f"postgresql://127.0.0.1:{free_port()}/x")

@@ -5,14 +5,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Context, Option
 
 from swarm.cli.options import Db, Fast, Model, Routing, Team, open_store
 from swarm.support.errors import UsageError
-from swarm.support.install import extra_command
 from swarm.terminal.output import output
 
 if TYPE_CHECKING:
@@ -41,8 +39,6 @@ def serve(
     """Serve the team as an OpenAI-compatible model, with a console for browsers."""
     if not math.isfinite(grace):
         raise UsageError("--grace is a number of seconds.")
-    if not all(map(find_spec, ("fastapi", "uvicorn", "ag_ui", "prometheus_client", "jwt"))):
-        raise UsageError(f"The server needs the server extra. Install it with: {extra_command('server')}")
     from swarm.server import main
     from swarm.server.access import Access
     from swarm.server.workers import run_workers
