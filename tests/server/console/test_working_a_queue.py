@@ -119,7 +119,7 @@ def test_a_thread_is_not_closed_over_a_message_that_came_out_of_sight(visit, ser
 def test_filters_survive_a_reload_and_the_customer_stands_beside_the_thread(visit, server, violations):
     write(server, "earlier", "An old matter")
     write(server, "t", "A person, please")
-    server.post("threads/t/values", values={"plan": "gold"})
+    server.post("threads/t/values", values={"member": "gold"})
     server.post("threads/t/notify", status=202, text="Call her back", after=3600)
     server.post("threads/t/feedback", good=False, comment="Too slow")
     page = inbox_of(visit, server, KIM)
@@ -130,6 +130,7 @@ def test_filters_survive_a_reload_and_the_customer_stands_beside_the_thread(visi
     assert page.evaluate("location.hash") == "#/inbox/t?show=feedback"
     expect(page.locator(".rows a")).to_contain_text(["Rated bad: Too slow"])
     expect(page.locator(".beside")).to_contain_text(re.compile("ada.*Too slow.*gold.*An old matter.*Call her back"))
+    assert page.locator(".known .pairs dt").bounding_box()["height"] < 30, "a value's name is broken over lines"
     assert violations(page) == []
     page.keyboard.press("d")
     expect(page.locator(".beside")).to_contain_text("Dealt with by kim")
