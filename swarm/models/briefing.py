@@ -83,7 +83,7 @@ class Briefing:
     notes: dict[str, str] = field(default_factory=dict)
     summary: str = ""
     facts: tuple[str, ...] = ()  # what is remembered of the user
-    passages: tuple[tuple[int, str], ...] = ()  # its knowledge for this request, numbered, the best first
+    passages: tuple[tuple[int, str], ...] = ()  # for this request, the best first: a number, and a title line with text
     today: date = field(default_factory=date.today)  # where the user is
     has_knowledge: bool = False
     search: Callable[[Profile, str], list[str]] = lambda colleague, text: []  # a colleague's passages, the best first

@@ -66,7 +66,9 @@ def briefing(
         supervises=member.supervision is not None,
         notes=notes,
         facts=tuple(fact if learnt >= today else f"{fact} (learnt on {learnt})" for fact, learnt in facts.items()),
-        passages=tuple((one["number"], one["passage"]) for entry in found[-1:] for one in entry.passages),
+        passages=tuple(
+            (one["number"], f"{one['title']}\n{one['passage']}") for entry in found[-1:] for one in entry.passages
+        ),
         today=today,
         has_knowledge=bool(member.knowledge),
         search=partial(_passages, roster.team.embedding_model),
@@ -80,7 +82,8 @@ def _passages(encoder: str | None, colleague: Profile, text: str) -> list[str]:
     from swarm.knowledge.folder import folder_at
 
     with suppress(SwarmError):
-        return [passage.text for folder in colleague.folders for passage in folder_at(folder, encoder).search(text)]
+        found = (passage for folder in colleague.folders for passage in folder_at(folder, encoder).search(text))
+        return [f"{passage.title}\n{passage.text}" for passage in found]
     return []
 
 

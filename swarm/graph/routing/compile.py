@@ -1,7 +1,7 @@
 """Compiling a team into a roster: as a swarm, under a supervisor, or as a single agent."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -169,6 +169,8 @@ class _Compiler:
         kind = kind_of(merged, teams[0]._folder, merged.name)
         member = self._add_agent(teams, prefix, ResolvedAgent(merged, kind), outer)
         single.equip(member, everyone)
+        tools = {tool.name: tool for part in everyone for tool in _profile(part.resolved).tools}
+        member.profile = replace(member.profile, tools=tuple(tools.values()))
         for part in (part for part in everyone if part.resolved.kind.under_single == "beside"):
             name, about = part.resolved.agent.name, part.resolved.agent.description
             other = self._add_agent(teams, prefix + part.name.removesuffix(name), part.resolved, part.hooks)

@@ -11,8 +11,8 @@ from swarm.models.embedded.choosing import FAMILIAR, PLEASANTRIES, STANDS_ALONE,
 from swarm.models.embedded.conversation import URL, Conversation
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Language
-from swarm.models.embedded.judging import Judge
-from swarm.models.embedded.pages import PASSAGES, is_for_pages, likeness
+from swarm.models.embedded.judging import SURE, Intent, Judge
+from swarm.models.embedded.pages import PASSAGES, answers, in_sentences, likeliest, likeness
 from swarm.models.embedded.tool import Tool, tools_of
 from swarm.support.text import code_block
 
@@ -49,12 +49,12 @@ class Answerer:
 
     def talk(self) -> Iterator[str]:
         """A reply in the model's own words. In a team that can act, it is read through before it is given."""
-        pieces = self.language.write(self.conversation.plain().prompt(), ANSWER_TOKENS)
         if self.briefing.turn.events or not self._can_act:
-            yield from pieces
+            yield from self.language.write(self.conversation.plain().prompt(), ANSWER_TOKENS)
             return
+        pieces = self.language.write(self.conversation.plain(self._own_facts()).prompt(), ANSWER_TOKENS)
         # Asked for facts that no tool has given, it says what it knows in a sentence or two, and then invents.
-        brief, written = self.judge.needs_tool(self.conversation.request) > ABOUT_FACTS, ""
+        brief, written = self._is_about_facts(), ""
         for piece in pieces:
             if brief and len(quoting.sentences(written + piece)) > BRIEF_SENTENCES:
                 break
@@ -66,13 +66,31 @@ class Answerer:
         else:
             yield written.strip()
 
+    def _is_about_facts(self) -> bool:
+        request = self.conversation.request
+        if self.briefing.has_knowledge and self.judge.intends(request, Intent.SMALL_TALK) < SURE:
+            return True
+        return self.judge.intends(request, Intent.OWN) > 0 or self.judge.needs_tool(request) > ABOUT_FACTS
+
+    def _own_facts(self) -> str:
+        """For a question about the user's own things, the lines that bear on it. Without them, the model refuses."""
+        request, briefing = self.conversation.request, self.briefing
+        if self.judge.intends(request, Intent.OWN) <= 0:
+            return ""
+        results = [step.text[:4000] for past in briefing.history[-2:] for step in past.steps if step.kind == "result"]
+        lines = dict.fromkeys(line for text in (briefing.prompt, *results) for line in text.splitlines())
+        return "\n".join(
+            line for line in lines if _NUMBER.search(line) and quoting.stems(line) & quoting.stems(request)
+        )
+
     def has_done_nothing(self) -> bool:
         """Whether the user asks if something was done, in a thread that shows no action."""
         unknown = self.briefing.summary or self.briefing.turn.events or self.briefing.supervises
         if unknown or not self._actions or self._done:
             return False
         request, actions = self.conversation.request, [name.replace("_", " ") for name in self._actions]
-        return nearest(self.embedder, request, actions) >= FAMILIAR / 2 and self.judge.checks_on_a_deed(request)
+        about_one = nearest(self.embedder, request, actions) >= FAMILIAR / 2
+        return about_one and self.judge.intends(request, Intent.WAS_IT_DONE) > 0
 
     def is_for_pages(self) -> bool:
         """Whether the request is a general question, in a team that keeps its answers to those in its knowledge."""
@@ -81,14 +99,18 @@ class Answerer:
             return False
         like_a_page = likeness(self.embedder, request, [text for _, text in briefing.passages[:PASSAGES]])
         small_talk = nearest(self.embedder, request, PLEASANTRIES) > max(like_a_page, STANDS_ALONE)
-        return not small_talk and is_for_pages(self.judge, request, like_a_page)
+        return self.judge.intends(request, Intent.GENERAL) > (SURE if small_talk else 0)
 
     def cite(self) -> Iterator[str]:
         """A reply from the agent's passages or its prompt. The words that it used decide what is cited."""
-        passages, prompt = self.briefing.passages[:PASSAGES], self.briefing.prompt
-        request, texts = self.conversation.request, [text for _, text in passages]
-        follows = bool(self.briefing.history) and self.judge.refers_back(request)
-        if likeness(self.embedder, request, [*texts, prompt]) < FAMILIAR and not follows:
+        request, prompt = self.conversation.request, self.briefing.prompt
+        numbers = {text: number for number, text in self.briefing.passages}
+        passages = [(numbers[text], text) for text in likeliest(self.embedder, request, [*numbers])]
+        texts = [in_sentences(text) for _, text in passages]
+        # Passages that are unlike the request were found with the help of the message before it.
+        unlike = likeness(self.embedder, request, [*texts, prompt]) < FAMILIAR
+        follows = bool(self.briefing.history) and (bool(unlike and texts) or self.judge.refers_back(request))
+        if unlike and not follows:
             yield UNKNOWN
             return
         asked = self.conversation.plain("\n\n".join(texts)).prompt(turns=int(follows))
@@ -98,11 +120,18 @@ class Answerer:
         )
         used = quoting.stems(written)
         if not self._is_drawn_from(written, known) or (self._can_act and self._claims(written)):
-            bears = likeness(self.embedder, request, texts[:1]) >= STANDS_ALONE
-            yield f"{texts[0]}\n\n[{passages[0][0]}]" if bears else UNKNOWN
+            yield self._quote(passages)
             return
         cited = max(passages, key=lambda passage: len(used & quoting.stems(passage[1])), default=(0, ""))
         yield f"{written} [{cited[0]}]" if 2 * len(used & quoting.stems(cited[1])) >= len(used) > 0 else written
+
+    def _quote(self, passages: Sequence[tuple[int, str]]) -> str:
+        """The passage that answers the request, without its heading."""
+        for number, text in passages:
+            if answers(self.embedder, self.judge, self.conversation.request, text):
+                _, _, body = text.partition("\n")
+                return f"{body}\n\n[{number}]"
+        return UNKNOWN
 
     def tell(self, steps: Sequence[Step]) -> Iterator[Iterable[str]]:
         """The outcome of some calls, as paragraphs."""
@@ -158,6 +187,9 @@ class Answerer:
         if step.kind != "result" or len(lines) < 2 or ready_text(step) != "  \n".join(lines):
             return None
         best, *tied = items.best_described(lines, request)
+        told = [one.text for past in self.briefing.history[-1:] for one in past.steps[-1:] if one.text in lines]
+        if told and len(tied) + 1 == len(lines) and self.judge.refers_back(request):
+            return told[0]
         rival = nearest(self.embedder, request, [line for line in lines if line != best] or [best])
         listing = all(line.split()[:1] == best.split()[:1] for line in lines)
         return best if listing and not tied and nearest(self.embedder, request, [best]) >= rival + ITEMS_LEAD else None

@@ -1,6 +1,7 @@
 """A tool's arguments, written under a grammar from its schema and then checked against the conversation."""
 
 import json
+from difflib import get_close_matches
 from typing import Any
 
 from swarm.models.briefing import Briefing
@@ -66,6 +67,8 @@ class Filler:
             return value
         if isinstance(value, str) and tool.quotes(name) and (found := quoting.verbatim(value, request[:2000])):
             return found
+        if isinstance(value, str) and quoting.ADDRESS.fullmatch(value) and (given := quoting.ADDRESS.findall(said)):
+            return next(iter(get_close_matches(value, given, 1)), None)  # The model miscopies an address.
         if quoting.mentioned(value, said):
             return value
         if isinstance(value, str) and nearest(self._embedder, value, request.split()[:60] or [""]) >= SYNONYM:

@@ -12,7 +12,7 @@ from swarm.models.embedded.choosing import FAMILIAR, nearest
 from swarm.models.embedded.conversation import Conversation, opened, written
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import CALL, Language, Prompt
-from swarm.models.embedded.judging import Judge
+from swarm.models.embedded.judging import SURE, Intent, Judge
 from swarm.models.embedded.needs import Need
 from swarm.models.embedded.tool import Call, Tool
 
@@ -63,7 +63,20 @@ class Caller:
             tool, calls, missing = self._write_calls(self.conversation.prompt(steps), steps)
         if missing:
             return Move(missing=missing if not (steps or self.need.doubtful) and self._is_wanted(tool) else [])
+        calls = [(tool, call) for tool, call in calls if not self._is_suggested(call, steps)]
         return Move([call for tool, call in calls if must_call or self._is_wanted(tool)])
+
+    def _is_suggested(self, call: Call, steps: Sequence[Step]) -> bool:
+        """Whether a call swaps what the user named for something that an error lists."""
+        request = self.conversation.request
+        return any(
+            quoting.mentioned(step.arguments.get(name, ""), request)
+            and quoting.mentioned(value, step.text)
+            and not quoting.words(str(value)) & quoting.words(request)
+            for step in steps
+            if step.kind == "failure" and step.tool == call.name
+            for name, value in call.arguments.items()
+        )
 
     def _finder(self, tool: Tool, parameter: str) -> Tool | None:
         """The tool that lists the values of a parameter."""
@@ -97,7 +110,17 @@ class Caller:
         for name in (name for name in tool.required if name in arguments):
             if not self._is_meant(tool, name, arguments[name]):
                 del arguments[name]
+        arguments = self._pointed_at(tool) | arguments
         return arguments, draft, [name for name in tool.required if name not in arguments]
+
+    def _pointed_at(self, tool: Tool) -> Arguments:
+        """In a lookup of "that one", the optional arguments that another tool was given a turn ago."""
+        last = [step for past in self.briefing.history[-1:] for step in past.steps if step.kind == "result"]
+        given = last[-1].arguments if last and last[-1].tool != tool.name else {}
+        shared = {name: given[name] for name in tool.parameters if name in given and name not in tool.required}
+        if shared and not self.judge.changes_something(tool) and self.judge.refers_back(self.conversation.request):
+            return shared
+        return {}
 
     def _is_meant(self, tool: Tool, parameter: str, value: Any) -> bool:
         """A value that the request does not spell out must be an item that it describes, or be put in other words."""
@@ -118,9 +141,12 @@ class Caller:
         )
 
     def worth_telling(self, steps: Sequence[Step]) -> list[Step]:
-        """The steps less the failures that were mended, and those of a tool that the request never needed."""
+        """The steps less mended failures, lists that only led to an item, and failures of a needless tool."""
         last_round = {step.tool: step.round for step in steps}
         kept = [step for step in steps if step.kind != "failure" or step.round == last_round[step.tool]]
+        done = [tool for tool in self.tools if kept and kept[-1].kind == "result" and kept[-1].tool == tool.name]
+        finders = {one.name for tool in done for name in tool.required if (one := self._finder(tool, name))}
+        kept = [step for step in kept if step.tool not in finders]
         if not kept or not all(step.mendable for step in kept):
             return kept
         acted = any(self.judge.changes_something(tool) for tool in self.need.tools if tool.name in last_round)
@@ -192,13 +218,14 @@ class Caller:
     def _how_wanted(self, tool: Tool) -> float:
         """In nats: the model's opinion, and how much more the request is like the tool's examples than like others."""
         request, me = self.conversation.request, self.briefing.me
-        if self.judge.checks_on_a_deed(request):
+        if self.judge.intends(request, Intent.WAS_IT_DONE) > 0 or self.judge.intends(request, Intent.OWN) > SURE:
             return -1
         taught = 0.0
         if tool.examples:
             own = nearest(self.embedder, request, [sample.user for sample in tool.examples])
             others = nearest(self.embedder, request, ["", *(one.user for one in me.examples if one.tool != tool.name)])
             taught = EXAMPLES_WORTH if own >= SAME_AS_AN_EXAMPLE else max(NATS * (own - max(others, FAMILIAR)), 0)
+        taught += self.judge.intends(request, Intent.ACTION) > SURE
         odds = self.judge.is_ordered(tool, request) + taught
         # A bare "yes" and a correction need the last turn, which can only confuse a request on another subject.
         last = self.briefing.history[-1:]

@@ -8,11 +8,12 @@ from typing import Any
 
 from swarm.models.briefing import Briefing, Exchange, Step
 from swarm.models.embedded import quoting
-from swarm.models.embedded.judging import Judge
+from swarm.models.embedded.judging import SURE, Intent, Judge
 from swarm.models.embedded.tool import Tool, tools_of
 
 WAITED = 5  # The earlier turns in which a wish or a detail is looked for.
 FEWEST_WORDS = 3  # of a message that says more than who the user is
+_DETAIL = re.compile(r"[\d@]")
 _PIECES = re.compile(r"(?<=[,.;!?])\s+|\s[-/]\s|\n")
 
 
@@ -37,6 +38,11 @@ class Identity:
     def tried(self) -> bool:
         return any(step.tool == self.tool.name for step in self._briefing.turn.steps)
 
+    @property
+    def may_change(self) -> bool:
+        """Whether a user who is known may now be giving other details."""
+        return bool(self.proof and not self.tried and _DETAIL.search(self._briefing.turn.user))
+
     def blocks(self, step: Step) -> bool:
         """Whether a call came to nothing because the user is unknown."""
         unknown = self.owner and not self.proof and step.tool != self.tool.name
@@ -46,7 +52,10 @@ class Identity:
         """The details that the user has given. The prompt is not read, since it may hold somebody else's."""
         messages = [one.user for one in self._exchanges[-WAITED:] if one.user]
         asked = any("?" in step.text for past in self._briefing.history[-1:] for step in _answers(past))
-        if not (asked or self._tries or re.search(r"[\d@]", "".join(messages))):
+        if not (asked or self._tries or _DETAIL.search("".join(messages))):
+            return {}
+        only_asks = not (asked or "@" in self._briefing.turn.user)  # A number in a general question proves nothing.
+        if only_asks and self._judge.intends(self._briefing.turn.user, Intent.GENERAL) > SURE:
             return {}
         said, details = "\n".join(messages), self._judge.details(self.tool, messages)
         return {name: value for name, value in details.items() if value and quoting.mentioned(value, said)}
@@ -60,12 +69,12 @@ class Identity:
 
     def rest_of(self, message: str, details: Sequence[Any]) -> str:
         """What a message says besides who the user is."""
-        kept = []
+        kept, labels = [], quoting.words(" ".join(self.tool.parameters))
         for piece in _PIECES.split(message):
             rest = piece
             for value in details:
                 rest = re.sub(rf"(?<!\w){re.escape(str(value))}(?!\w)", "", rest, flags=re.IGNORECASE)
-            if rest == piece or (len(re.findall(r"\w\w+", rest)) > 1 and self._judge.asks(piece)):
+            if rest == piece or (len(quoting.words(rest) - labels) > 1 and self._judge.asks(piece)):
                 kept.append(rest)
         text = quoting.flatten(" ".join(kept)).strip(" ,")
         return text if text == quoting.flatten(message) or len(text.split()) >= FEWEST_WORDS else ""

@@ -19,8 +19,8 @@ def items_in(text: str) -> list[str]:
 
 def best_described(items: Sequence[str], text: str) -> list[str]:
     """The items that share the most words with a text: all of them, if it tells none apart."""
-    own = quoting.stems(text)
-    shared = [len(own & quoting.stems(item)) for item in items]
+    own = _marks(text)
+    shared = [len(own & _marks(item)) for item in items]
     return [item for item, count in zip(items, shared, strict=True) if count == max(shared)]
 
 
@@ -49,6 +49,11 @@ def is_meant(judge: Judge, briefing: Briefing, request: str, finder: Tool, value
         named = [item for item in items if quoting.flatten(item) in quoting.flatten(text)]
         items = named or best_described(items, text)
     return len(items) == 1 and quoting.mentioned(value, items[0])
+
+
+def _marks(text: str) -> set[str]:
+    """The words, times and prices of a text."""
+    return quoting.stems(text) | {figure.lstrip("0") for figure in re.findall(r"\d+[:.]\d\d", text)}
 
 
 def _latest(finder: Tool, steps: Sequence[Step]) -> Step | None:

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from enum import StrEnum
 from functools import lru_cache
 from typing import Any
 
@@ -10,15 +11,28 @@ from swarm.models.briefing import Exchange, Judged
 from swarm.models.embedded import lessons
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Language, Prompt
-from swarm.models.embedded.quoting import flatten, spans_of
+from swarm.models.embedded.quoting import ADDRESS, flatten, spans_of
 from swarm.models.embedded.tool import DATE_FORMAT, JSON_LAYOUT, Tool
 
 PIECE = 800  # characters
-SURELY_BROKEN = 2.5  # in nats
-SURELY_MISSING = 1.5
+# In nats.
+SURE = 1.5  # of a message's intent
+SURELY_BROKEN = 2.5
+SURELY_READS = 0.5
 # Only a tool that is this much like the sentence is put to the model. A unit of similarity past LIKELY is worth NATS.
 _IDENTIFY = "Identify the user, verify who they are, or look up their record by name."
 POSSIBLE, LIKELY, NATS = 0.15, 0.3, 10
+
+
+class Intent(StrEnum):
+    """What a message is for. The model tells these apart far better than it answers yes or no about each."""
+
+    GENERAL = "policy question"
+    OWN = "my account"
+    PERSON = "talk to human"
+    ACTION = "do it"
+    SMALL_TALK = "small talk"
+    WAS_IT_DONE = "was it done"
 
 
 class Judge:
@@ -26,7 +40,7 @@ class Judge:
 
     def __init__(self, embedder: Embedder, language: Language) -> None:
         self._embedder, self._language = embedder, language
-        self._ask = lru_cache(maxsize=4096)(self._log_odds)
+        self._odds = lru_cache(maxsize=4096)(self._label_odds)
         self._continue = lru_cache(maxsize=256)(self._continuation)
 
     def warm(self) -> None:
@@ -36,7 +50,9 @@ class Judge:
     # Tools and their results
 
     def changes_something(self, tool: Tool) -> bool:
-        return self._is(lessons.EFFECT, f"{tool.name}: {self._line(tool.description, 40)}", "acts", "reads")
+        """In doubt it is taken to, since it then runs only when it is ordered."""
+        case = f"\n{tool.name}: {self._line(tool.description, 40)} ->"
+        return self._ask(lessons.EFFECT, case, "acts", "reads") > -SURELY_READS
 
     def identifies(self, tool: Tool) -> float:
         """The log-odds that a tool establishes who the user is."""
@@ -73,21 +89,21 @@ class Judge:
         return self._is(lessons.ANSWER_OR_NOT, f"{question} / {self._line(text, 40)}", "answers", "else")
 
     def gives(self, parameter: str, text: str) -> bool:
-        case = f'\n"{self._line(text, 100)}" The {parameter.replace("_", " ")} is'
-        return self._ask(lessons.GIVEN, case, "stated", "missing") > -SURELY_MISSING
+        case = f'\n"{self._line(text, 100)}" {parameter.replace("_", " ")}:'
+        return self._ask(lessons.GIVEN, case, '"', "none") > 0
 
-    def checks_on_a_deed(self, text: str) -> bool:
-        return self._is(lessons.CHECKS, self._line(text, 40), "check", "order", "else")
+    def intends(self, text: str, *intents: Intent) -> float:
+        """The log-odds that a message has one of these intents, and not another."""
+        odds = dict(zip(Intent, self._odds(lessons.INTENT, f"\n{self._line(text, 60)} ->", *Intent), strict=True))
+        return max(odds.pop(intent) for intent in intents) - max(odds.values())
 
     def points_at_one(self, text: str) -> bool:
         return self._is(lessons.POINTS, self._line(text, 40), "single", "vague")
 
-    def is_general(self, text: str) -> float:
-        """The log-odds that a text is a question with one answer for everybody."""
-        return self._ask(lessons.GENERAL, f"\n{self._line(text, 60)} ->", "general", "personal")
-
-    def wants_a_person(self, text: str) -> bool:
-        return self._is(lessons.PERSON, self._line(text, 60), "yes", "no")
+    def is_answered(self, text: str, passage: str) -> float:
+        """The log-odds that a passage answers a message."""
+        case = f"\n\nPage: {self._line(passage, 120)}\nMessage: {self._line(text, 60)}\nVerdict:"
+        return self._ask(lessons.ANSWERED, case, "answered", "not")
 
     def is_ordered(self, tool: Tool, request: str, before: Exchange | None = None) -> float:
         """The log-odds that the user wants the tool's action done now."""
@@ -111,8 +127,12 @@ class Judge:
         )
         said = "".join(f"\nUser: {self._line(message, 100)}" for message in messages)
         # The model miscopies addresses and codes, so it can only choose among the user's own words.
-        spans = {"enum": [*dict.fromkeys(span for message in messages for span in spans_of(message)), None]}
-        copied = {name: spans for name, kind in tool.parameters.items() if _is_free_text(kind)}
+        spans = [*dict.fromkeys(span for message in messages for span in spans_of(message))]
+        copied = {
+            name: {"enum": [*(filter(ADDRESS.fullmatch, spans) if _is_address(name) else spans), None]}
+            for name, kind in tool.parameters.items()
+            if _is_free_text(kind)
+        }
         schema = tool.schema_with_nulls(tool.parameters)
         schema |= {
             "properties": schema["properties"] | copied,
@@ -153,10 +173,13 @@ class Judge:
     def _is(self, lesson: str, line: str, yes: str, *no: str) -> bool:
         return self._ask(lesson, f"\n{line} ->", yes, *no) > 0
 
-    def _log_odds(self, lesson: str, case: str, *labels: str) -> float:
-        """Of the first label against its likeliest rival."""
-        first, *rivals = self._language.odds(self._prompt(lesson, case), [f" {label}" for label in labels])
+    def _ask(self, lesson: str, case: str, *labels: str) -> float:
+        """The log-odds of the first label against its likeliest rival."""
+        first, *rivals = self._odds(lesson, case, *labels)
         return first - max(rivals)
+
+    def _label_odds(self, lesson: str, case: str, *labels: str) -> list[float]:
+        return self._language.odds(self._prompt(lesson, case), [f" {label}" for label in labels])
 
     def _continuation(self, lesson: str, case: str, grammar: str, limit: int) -> str:
         filled = self._language.fill(self._prompt(lesson, case), grammar, limit)
@@ -167,6 +190,10 @@ class Judge:
 
     def _line(self, text: str, limit: int) -> str:
         return self._language.clip(flatten(text[:4000]), limit)
+
+
+def _is_address(parameter: str) -> bool:
+    return parameter.casefold() in ("email", "email_address")
 
 
 def _is_free_text(kind: dict[str, Any]) -> bool:

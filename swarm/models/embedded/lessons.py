@@ -14,6 +14,8 @@ get_stay: Get the guest's reservation code, dates and room. -> reads
 to_braille: Turn a text into Braille with a web service. -> reads
 spell_check: Report the mistakes in a text. -> reads
 rename_file: Give a file another name. -> acts
+plan_call: Schedule a call with a tutor. The time is HH:MM. -> acts
+train_times: Get a train's platform, and whether the rider will be late. -> reads
 fit_curve: Fits a curve to points and returns it. -> reads
 add_to_cart: Adds an item and returns the cart. -> acts
 shuffle_deck: Generate a shuffled deck of cards. -> reads"""
@@ -120,6 +122,11 @@ Now halve the result. -> earlier
 Proofread this: the dog bark. -> complete
 Where did she study? -> earlier
 Who painted Guernica? -> complete
+Take the last one for Monday. -> earlier
+Can you renew loan 4471? -> complete
+is it still overdue -> earlier
+and the third? -> earlier
+I need a dentist in Graz. -> complete
 Cancel it. -> earlier"""
 
 IDENTIFIES = """Does the function identify the user, as a login does?
@@ -154,6 +161,10 @@ Wanted: member_number; surname
 User: Is class 14 full? I'm Jo Baker
 Details: {"member_number": null, "surname": "Baker"}
 
+Wanted: surname; member_number
+User: it's Khan, 3318, can you renew loan 4471
+Details: {"surname": "Khan", "member_number": 3318}
+
 Wanted: phone; birth_date (YYYY-MM-DD)
 User: 555-0143, born 4 may 1988
 User: sorry, 555-0134
@@ -170,7 +181,11 @@ Details: {"login": "jo@mail.test", "pin": null}
 Wanted: name; room
 User: I lost my key
 User: ali khan B 12
-Details: {"name": "ali khan", "room": "B 12"}"""
+Details: {"name": "ali khan", "room": "B 12"}
+
+Wanted: surname; card
+User: we are 4, is class 31 full?
+Details: {"surname": null, "card": null}"""
 
 ANSWER_OR_NOT = """Does the user answer the question, or turn to something else?
 
@@ -182,31 +197,76 @@ Could you give me the amount? / make it 40 -> answers
 Could you give me the room? / never mind, thanks -> else
 Could you give me the room? / can I have the second one? -> answers"""
 
-GIVEN = """Is the detail stated in the message, in any words, or is it missing?
+GIVEN = '''Copy the words that state the detail. If the message does not state it, write none.
 
-"can you book me a desk" The day is missing
-"book me a desk for next Friday" The day is stated
-"I'd like to pay my fine" The amount is missing
-"pay fifty of it" The amount is stated
-"send me a large one" The size is stated
-"I need a desk on the 4th of May" The time is missing
-"order a shirt for me" The size is missing
-"set an alarm for half past six" The time is stated"""
+"can you book me a desk" day: none
+"book me a desk for next Friday" day: "next Friday"
+"I'd like to pay my fine" amount: none
+"pay fifty of it" amount: "fifty"
+"could I swim this sunday" day: "this sunday"
+"send me a large one" size: "large"
+"I need a desk on the 4th of May" time: none
+"order a shirt for me" size: none
+"tickets for me and my son" count: "me and my son"
+"Please arrange a repair" date: none
+"set an alarm for half past six" time: "half past six"'''
 
-CHECKS = """Is each message a check on whether the assistant has already done something, an order, or something else?
+INTENT = """A service desk sorts its customers' messages by intent.
+policy question: a general question, whose answer is the same for everybody
+my account: a question about the customer's own things
+do it: a wish to have something done
+was it done: asks whether the assistant has already done something
+talk to human: asks to be put through to a human being
+small talk: a greeting, thanks or a remark
 
-have you renewed my loan -> check
-Can you renew my loan? -> order
-when is my loan due -> else
-yes, renew it -> order
-so is my account closed now? -> check
-desk B4 please -> order
-is the atlas in stock -> else
-did my payment go through -> check
-sorry I meant B6 -> order
-what happens if I close it -> else
-thanks -> else
-is my card still valid? -> else"""
+How long can a book be kept? -> policy question
+When is my loan due? -> my account
+I'm done with this bot -> talk to human
+I want to close my account -> do it
+hey, good morning -> small talk
+have you renewed my loan -> was it done
+do you have parking -> policy question
+has the atlas arrived yet -> my account
+Can you renew it for me? -> do it
+is there an actual employee I can chat with -> talk to human
+my daughter is 6, can she come to the pool alone? -> policy question
+thanks, bye for now -> small talk
+Can you pay a fine in parts? -> policy question
+My lamp is broken and I want a new one!! -> do it
+so is my account closed now? -> was it done
+my card has not come -> my account
+what happens if I bring a book back late -> policy question
+representative -> talk to human
+ok B14 then -> do it
+could you check what I owe -> my account
+how much is a day pass -> policy question
+can i have desk 12 -> do it
+I need some help -> small talk
+did you change it -> was it done
+please have a colleague take over -> talk to human
+yes, go ahead -> do it
+is it still marked as overdue? -> my account
+can i bring my own drinks -> policy question
+which room am I in -> my account
+I twisted my ankle on Monday, so I'll need a room downstairs -> do it
+I want to complain to whoever runs this place -> talk to human
+How much did that one come to? -> my account
+ok and on saturdays? -> policy question
+this is taking forever -> small talk
+I'd like to book a session with Dr Rao -> do it
+has the cancellation been done -> was it done
+is the 6:15 class running late -> my account
+forget it. what's your phone number -> policy question
+where do I hand it in -> policy question
+could someone from your team ring me -> talk to human
+who is teaching that one -> my account
+status of 4471? -> my account
+can I get a new card, mine is broken -> do it
+what hours do your staff work -> policy question
+what would I owe if I kept it another week -> my account
+what can you do for me -> small talk
+no, that's fine -> small talk
+what did I just ask you -> small talk"""
 
 POINTS = """The user has seen a list. Does the message single out one item of it, or is it vague?
 
@@ -219,39 +279,39 @@ yes go ahead -> vague
 the morning one -> single
 that one -> vague"""
 
-GENERAL = """Is each message a general question, whose answer is the same for everybody, or is it personal: \
-about the user's own things, or a wish to have something done?
+ANSWERED = """Does the help page answer the customer's message?
 
-How long can a book be kept? -> general
-When is my loan due? -> personal
-do you have parking -> general
-I want to close my account -> personal
-can i bring my own drinks -> general
-Can you renew it for me? -> personal
-what happens if I bring a book back late -> general
-my card has not come -> personal
-can I get a new card, mine is broken -> personal
-has the atlas arrived yet -> personal
-ok and on saturdays? -> general
-ok B14 then -> personal
-do you have any audio books -> general
-how do I pay a fine -> general
-How much did the atlas come to? -> personal
-what did I just ask you -> personal"""
+Page: Loans: A book can be kept for 3 weeks, and renewed twice.
+Message: how long can i have it
+Verdict: answered
 
-PERSON = """Does the user ask to be put through to a human being?
+Page: Loans: A book can be kept for 3 weeks, and renewed twice.
+Message: When is my loan due?
+Verdict: not answered
 
-I'm done with this bot -> yes
-How do I renew a book? -> no
-is there an actual employee I can chat with -> yes
-this is taking forever -> no
-representative -> yes
-Can someone tell me the price? -> no
-I want to speak to whoever runs this place -> yes
-what hours do your staff work -> no
-My lamp is broken and I want a new one!! -> no
-please have a colleague take over -> yes
-I'd like to book a session with Dr Rao -> no"""
+Page: Pool: Children under 8 must come with an adult.
+Message: my daughter is 6, can she go by herself?
+Verdict: answered
+
+Page: Pool: Children under 8 must come with an adult.
+Message: do you have a sauna
+Verdict: not answered
+
+Page: Leaving: You can close your account at any time, at no cost.
+Message: Please close my account
+Verdict: not answered
+
+Page: Food: Drinks in closed bottles are allowed. Hot food is not.
+Message: can I bring a burger
+Verdict: answered
+
+Page: Cards: A new card is posted within 5 days.
+Message: has my card been sent yet
+Verdict: not answered
+
+Page: Finding us: We are at 4 Mill Lane, next to the station.
+Message: where are you
+Verdict: answered"""
 
 SERVED = """Is each a word for the person whom a business serves?
 

@@ -17,7 +17,7 @@ from swarm.models.embedded.choosing import (
 from swarm.models.embedded.conversation import signature
 from swarm.models.embedded.inference.embedding import Embedder, clauses
 from swarm.models.embedded.inference.language import Language
-from swarm.models.embedded.judging import Judge
+from swarm.models.embedded.judging import SURE, Intent, Judge
 from swarm.models.embedded.tool import Tool
 
 # The tokens that the tools' signatures may take. Of more tools, those most like the request are shown.
@@ -31,6 +31,7 @@ UNRELATED = 0.2
 NATS = 10
 # In nats. Nothing but a tool knows the affairs of a user who has been identified.
 IDENTIFIED = 2
+QUESTIONS = (Intent.GENERAL, Intent.OWN, Intent.WAS_IT_DONE)
 LONGEST_TOPIC = 3
 
 
@@ -52,14 +53,24 @@ class Needs:
     """Examples settle most requests without the language model, and let it read one tool in place of all."""
 
     def __init__(
-        self, embedder: Embedder, language: Language, judge: Judge, briefing: Briefing, tools: Sequence[Tool]
+        self,
+        embedder: Embedder,
+        language: Language,
+        judge: Judge,
+        briefing: Briefing,
+        tools: Sequence[Tool],
+        request: str,
     ) -> None:
         self._embedder, self._language, self._judge, self._briefing = embedder, language, judge, briefing
-        self._tools = tools
+        self._request, self._at_a_desk = request, briefing.identified or any(map(judge.changes_something, tools))
+        reading = [tool for tool in tools if not judge.changes_something(tool)]
+        asks = 0 < len(reading) < len(tools) and judge.intends(request, *QUESTIONS) > SURE
+        self._tools = tools = reading if asks else tools
         options = [Option(tool.name, tool.description, tuple(one.user for one in tool.examples)) for tool in tools]
         self._chooser = Chooser(embedder, language, judge, options, "tool")
 
-    def of(self, request: str, must_call: bool = False) -> Need:
+    def need(self, must_call: bool = False) -> Need:
+        request = self._request
         if not self._tools:
             return Need()
         # Of a request in several sentences, the one that is most like a tool's work decides.
@@ -73,12 +84,15 @@ class Needs:
         lead = max(max(nearest(self._embedder, text, shown), UNRELATED) - self._like_words(text) for text in texts)
         evident = scores[best.name] >= STANDS_ALONE and lead >= CLEAR_LEAD
         if not all(tool.examples for tool in self._tools):
-            personal = self._briefing.identified is not None and self._judge.needs_tool(request) > 1
+            personal = self._briefing.identified is not None and (
+                self._is_business or self._judge.needs_tool(request) > 1
+            )
             return Need(self._that_fit(scores), must_call or personal or (evident and bool(best.examples)))
         alone = self._stands_alone(request)
         if not (
             must_call
             or (evident and alone)
+            or (scores[best.name] >= FAMILIAR and self._is_business)
             or self._judged(request if best.takes_pasted_text else main, alone) + NATS * lead > 0
             or (alone and self._judge.changes_something(best) and self._judge.is_ordered(best, request) > 0)
         ):
@@ -90,6 +104,11 @@ class Needs:
         loose = any(len(one.required) < len(one.parameters) and self._judge.changes_something(one) for one in tools)
         turns = int(loose) if alone else self._topic()
         return Need(tools or self._that_fit(scores), True, turns, scores[best.name] < STANDS_ALONE)
+
+    @property
+    def _is_business(self) -> bool:
+        """Whether the user wants something done, or asks about their own things, at a desk that can see to that."""
+        return bool(self._at_a_desk) and self._judge.intends(self._request, Intent.ACTION, Intent.OWN) > SURE
 
     def _likeness(self, text: str) -> float:
         return max(self._chooser.scores(text).values())

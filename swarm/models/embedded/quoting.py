@@ -15,6 +15,7 @@ _LINE_OF_CODE = re.compile(r"\n[ \t]*(?![A-Z][^\n]*[.?!:]\s*\n)\S")
 _NUMERALS = "zero one two three four five six seven eight nine ten eleven twelve"
 _MONTHS = "january february march april may june july august september october november december"
 _FIGURES = [*enumerate(_NUMERALS.split()), *enumerate(_MONTHS.split(), 1)]
+ADDRESS = re.compile(r"[\w.+'-]{1,64}@[\w.-]*\w")
 ALIKE = 0.8
 
 

@@ -14,7 +14,7 @@ from swarm.models.embedded.conversation import Conversation
 from swarm.models.embedded.identity import Identity
 from swarm.models.embedded.inference.embedding import Embedder, joined
 from swarm.models.embedded.inference.language import Language
-from swarm.models.embedded.judging import Judge
+from swarm.models.embedded.judging import Intent, Judge
 from swarm.models.embedded.needs import Need, Needs
 from swarm.models.embedded.pages import who_knows
 from swarm.models.embedded.routing import Parts, Router, author
@@ -46,7 +46,7 @@ class Responder:
         self._must_call = must_call and bool(schemas)
         # It could word no better a query than the request, whose passages are in the briefing.
         left_out = {FORWARD, SEARCH_KNOWLEDGE.name, *(one.via for one in briefing.colleagues)}
-        left_out |= {identity.tool.name} if identity.tried or not identity.proof else set()
+        left_out |= set() if identity.may_change else {identity.tool.name}
         self._tools = [
             tool_of(briefing.me, name, function.get("description", ""), function.get("parameters", {}))
             for name, function in self._offered.items()
@@ -132,8 +132,8 @@ class Responder:
         return Answerer(self._embedder, self._language, self._judge, self._briefing, conversation, self._tools, turns)
 
     def _need(self, request: str, own: Sequence[Step]) -> Need:
-        needs = Needs(self._embedder, self._language, self._judge, self._briefing, self._tools)
-        return needs.of(request, must_call=self._must_call or any(step.kind != "closed" for step in own))
+        needs = Needs(self._embedder, self._language, self._judge, self._briefing, self._tools, request)
+        return needs.need(must_call=self._must_call or any(step.kind != "closed" for step in own))
 
     def _untold(self) -> list[Step]:
         """What has come of the team's calls since the user was last answered."""
@@ -177,7 +177,7 @@ def _answers(embedder: Embedder, judge: Judge, question: str, text: str) -> bool
     """A remark that follows a question is taken for its answer, unless it is only a pleasantry."""
     if nearest(embedder, text, PLEASANTRIES) >= SAME:
         return False
-    return judge.answers(question, text) or not (judge.asks(text) or judge.wants_a_person(text))
+    return judge.answers(question, text) or not (judge.asks(text) or judge.intends(text, Intent.PERSON) > 0)
 
 
 def _paragraphs(texts: Iterable[Iterable[str]]) -> Iterator[str]:

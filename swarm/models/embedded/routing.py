@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from swarm.models.briefing import Briefing, Profile, Step
-from swarm.models.embedded.choosing import Chooser, Option, Situation
+from swarm.models.embedded import quoting
+from swarm.models.embedded.choosing import Chooser, Option, Situation, nearest
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Language
-from swarm.models.embedded.judging import Judge
+from swarm.models.embedded.judging import SURE, Intent, Judge
 from swarm.models.embedded.pages import who_knows
 from swarm.models.embedded.tool import tools_of
 from swarm.tools.tool import TRANSFER
@@ -38,6 +39,8 @@ class Router:
             sure = briefing.learnt(request) if briefing.learnt and not under_way else None
             sure = sure if sure in reachable else self._settled(briefing, request, reachable - {*situation.barred})
             team = (briefing.me, *briefing.colleagues)
+            if not sure and self._is_beyond(situation.holder, request, team):
+                situation = replace(situation, holder=None, host=None)
             parts = [(sure, request)] if sure else self._chooser(team).assign(request, situation)
             idle = {one.name for one in team if one.is_person or self._only_receives(one)}
             if not sure and self._stays_at_reception(briefing, parts) and reachable - idle - {*situation.barred}:
@@ -48,9 +51,20 @@ class Router:
     def _settled(self, briefing: Briefing, request: str, free: set[str]) -> str | None:
         """A wish for a person and a question for the help pages may be about any agent's subject."""
         people = [one for one in briefing.colleagues if one.is_person and one.name in free]
-        if people and self._judge.wants_a_person(request):
+        if people and self._judge.intends(request, Intent.PERSON) > 0:
             return self._chooser(people).choose(request, Situation())
         return who_knows(self._embedder, self._judge, briefing, request, free)
+
+    def _is_beyond(self, holder: str | None, request: str, team: Sequence[Profile]) -> bool:
+        """Whether a request orders a colleague's action from an agent that only looks things up."""
+        judge = self._judge
+        actions = {one.name: [tool for tool in tools_of(one) if judge.changes_something(tool)] for one in team}
+        others = [tool for tools in actions.values() for tool in tools]
+        if not holder or actions.get(holder) or not others or judge.intends(request, Intent.ACTION) <= 0:
+            return False
+        action = max(others, key=lambda tool: nearest(self._embedder, request, [tool.name.replace("_", " ")]))
+        named = quoting.stems(action.name) & quoting.stems(request)
+        return bool(named) and judge.is_ordered(action, request) > 0
 
     def _only_receives(self, agent: Profile) -> bool:
         """Whether an agent is a reception: it identifies users or answers from pages, and has no other tool."""
@@ -61,7 +75,10 @@ class Router:
         """Whether a request for the user's own data, or for an action, would go to an agent with no tool for it."""
         (name, request), *more = parts
         agent = next(one for one in (briefing.me, *briefing.colleagues) if one.name == name)
-        return not more and self._only_receives(agent) and self._judge.needs_tool(request) > 0
+        if more or not self._only_receives(agent):
+            return False
+        personal = self._judge.intends(request, Intent.OWN, Intent.ACTION)
+        return personal > 0 or (personal > -SURE and self._judge.needs_tool(request) > 0)
 
     def _chooser(self, agents: Sequence[Profile]) -> Chooser:
         """Until an agent has examples, its tools' descriptions stand in for them."""
