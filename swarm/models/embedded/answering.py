@@ -12,14 +12,15 @@ from swarm.models.embedded.conversation import URL, Conversation
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Language
 from swarm.models.embedded.judging import SURE, Intent, Judge
-from swarm.models.embedded.pages import PASSAGES, answers, in_sentences, likeliest, likeness
+from swarm.models.embedded.pages import UNSURE, likeliest, likeness, own_passages, quote
 from swarm.models.embedded.tool import Tool, tools_of
 from swarm.support.text import code_block
 
 # A result in words that is no longer than this is shown unchanged, since rewording can only add mistakes.
 READABLE_CHARS = 900
 ANSWER_TOKENS, SHORT_TOKENS = 400, 120
-GROUNDED = 0.55  # of an answer's words must be in the pages that it is drawn from
+GROUNDED = 0.55  # of an answer's words must be in what it is drawn from
+UNRELATED = -2.5  # in nats, for a passage not to be offered at all
 ITEMS_LEAD = 0.12  # in cosine similarity, for one item of a list to be the whole answer
 ABOUT_FACTS, BRIEF_SENTENCES = -1, 2  # the log-odds of needing a tool from which a reply is cut to this length
 WHICH = "Which one do you mean?"
@@ -28,8 +29,8 @@ UNKNOWN = "Sorry, I do not have that information."
 FAILED = "Sorry, I could not do that."
 NO_DEED = "I have not done that. Nothing has been changed in this conversation."
 NO_DEED_NOW = "I have not changed anything just now."
+NO_HELP = (UNKNOWN, UNSURE, NO_DEED, NO_DEED_NOW)
 _QUESTION = re.compile(r"Could you give me the [^?]+\?\Z")
-_CITATION = re.compile(r" ?\[\d+\]")
 _THE_NOUN = re.compile(r"\b(?:[Tt]he|[Tt]his) ([a-z]+)")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _SUM = re.compile(r"[^`\n]*(?:[+*/%^(!]| - )[^`\n]*")
@@ -62,7 +63,7 @@ class Answerer:
         if self._claims(written):
             yield self._deeds()
         elif brief and not self._is_drawn_from(written, self._said) and self.judge.asks(self.conversation.request):
-            yield UNKNOWN
+            yield self._passage()[1]
         else:
             yield written.strip()
 
@@ -92,46 +93,38 @@ class Answerer:
         about_one = nearest(self.embedder, request, actions) >= FAMILIAR / 2
         return about_one and self.judge.intends(request, Intent.WAS_IT_DONE) > 0
 
-    def is_for_pages(self) -> bool:
+    def is_for_pages(self, sure: bool = False) -> bool:
         """Whether the request is a general question, in a team that keeps its answers to those in its knowledge."""
         briefing, request = self.briefing, self.conversation.request
         if not request or not (briefing.has_knowledge or any(one.folders for one in briefing.colleagues)):
             return False
-        like_a_page = likeness(self.embedder, request, [text for _, text in briefing.passages[:PASSAGES]])
-        small_talk = nearest(self.embedder, request, PLEASANTRIES) > max(like_a_page, STANDS_ALONE)
-        return self.judge.intends(request, Intent.GENERAL) > (SURE if small_talk else 0)
+        doubt = sure or nearest(self.embedder, request, PLEASANTRIES) > STANDS_ALONE
+        return self.judge.intends(request, Intent.GENERAL) > (SURE if doubt else 0)
 
     def cite(self) -> Iterator[str]:
-        """A reply from the agent's passages or its prompt. The words that it used decide what is cited."""
+        """The passage that answers the request, or else what the agent's prompt says, or the nearest passage."""
         request, prompt = self.conversation.request, self.briefing.prompt
-        numbers = {text: number for number, text in self.briefing.passages}
-        passages = [(numbers[text], text) for text in likeliest(self.embedder, request, [*numbers])]
-        texts = [in_sentences(text) for _, text in passages]
-        # Passages that are unlike the request were found with the help of the message before it.
-        unlike = likeness(self.embedder, request, [*texts, prompt]) < FAMILIAR
-        follows = bool(self.briefing.history) and (bool(unlike and texts) or self.judge.refers_back(request))
-        if unlike and not follows:
-            yield UNKNOWN
-            return
-        asked = self.conversation.plain("\n\n".join(texts)).prompt(turns=int(follows))
-        written, known = (
-            _CITATION.sub("", "".join(self.language.write(asked, SHORT_TOKENS))),
-            "\n".join([*texts, prompt]),
-        )
-        used = quoting.stems(written)
-        if not self._is_drawn_from(written, known) or (self._can_act and self._claims(written)):
-            yield self._quote(passages)
-            return
-        cited = max(passages, key=lambda passage: len(used & quoting.stems(passage[1])), default=(0, ""))
-        yield f"{written} [{cited[0]}]" if 2 * len(used & quoting.stems(cited[1])) >= len(used) > 0 else written
+        odds, nearest_passage = self._passage()
+        if odds <= 0 and likeness(self.embedder, request, [prompt]) >= STANDS_ALONE:
+            written = "".join(self.language.write(self.conversation.plain(prompt).prompt(turns=0), SHORT_TOKENS))
+            if self._is_drawn_from(written, prompt) and not (self._can_act and self._claims(written)):
+                yield written
+                return
+        yield nearest_passage
 
-    def _quote(self, passages: Sequence[tuple[int, str]]) -> str:
-        """The passage that answers the request, without its heading."""
-        for number, text in passages:
-            if answers(self.embedder, self.judge, self.conversation.request, text):
-                _, _, body = text.partition("\n")
-                return f"{body}\n\n[{number}]"
-        return UNKNOWN
+    def in_general(self) -> str:
+        """For a question that may or may not be about the user's own things, a passage that answers it, if any."""
+        if self.judge.intends(self.conversation.request, Intent.GENERAL) < -2 * SURE:
+            return ""
+        odds, text = self._passage()
+        return text if odds > 0 else ""
+
+    def _passage(self) -> tuple[float, str]:
+        """The log-odds that a passage answers the request, and what to tell the user from the passages."""
+        if not (passages := own_passages(self.briefing, self.conversation.request)):
+            return 0, UNKNOWN
+        odds, text = likeliest(self.embedder, self.judge, self.conversation.request, passages)
+        return odds, quote(text, passages[text], odds) if odds > UNRELATED else UNKNOWN
 
     def tell(self, steps: Sequence[Step]) -> Iterator[Iterable[str]]:
         """The outcome of some calls, as paragraphs."""

@@ -1,5 +1,6 @@
 """One ReAct step: which calls to make now, if any."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,6 +18,9 @@ from swarm.models.embedded.needs import Need
 from swarm.models.embedded.tool import Call, Tool
 
 MOST_CALLS = 6
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+# Words are compared with these by meaning.
+DAYS, A_DAY = ("today", "tomorrow", "now", "Friday", "weekend", "January"), 0.6
 # A request this similar to one of a tool's examples gets a bonus, in nats, when judged as an order.
 SAME_AS_AN_EXAMPLE, EXAMPLES_WORTH = 0.75, 2
 NATS = 4  # for a whole unit of similarity, below that
@@ -134,11 +138,12 @@ class Caller:
         known += [self.briefing.prompt, str(self.briefing.identified), *self.briefing.facts]
         # A number could be of anything, so it counts only in a text that speaks of the same thing.
         known = [text for text in known if isinstance(value, str) or quoting.stems(parameter) & quoting.stems(text)]
-        return (
-            not self.judge.changes_something(tool)
-            or quoting.mentioned(value, " ".join(known))
-            or self.judge.gives(parameter, " ".join([*(one.user for one in history[-2:]), request]))
-        )
+        if not self.judge.changes_something(tool) or quoting.mentioned(value, " ".join(known)):
+            return True
+        said = " ".join([*(one.user for one in history[-2:]), request])
+        if _DATE.search(str(value)):  # For want of a day, the model takes today's, and judges that it was stated.
+            return any(word[0].isdigit() or nearest(self.embedder, word, DAYS) >= A_DAY for word in said.split()[-80:])
+        return self.judge.gives(parameter, said)
 
     def worth_telling(self, steps: Sequence[Step]) -> list[Step]:
         """The steps less mended failures, lists that only led to an item, and failures of a needless tool."""
@@ -229,6 +234,7 @@ class Caller:
         odds = self.judge.is_ordered(tool, request) + taught
         # A bare "yes" and a correction need the last turn, which can only confuse a request on another subject.
         last = self.briefing.history[-1:]
-        if odds <= 0 and any(step.agent == me.name or "?" in step.text for past in last for step in past.steps[-1:]):
+        follows = any(step.tool == tool.name or "?" in step.text for past in last for step in past.steps)
+        if odds <= 0 and last and (follows or self.judge.intends(request, Intent.ACTION) > 0):
             return self.judge.is_ordered(tool, request, last[0]) + taught
         return odds

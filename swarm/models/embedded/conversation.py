@@ -39,7 +39,7 @@ _TALKING = (
     "Help with whatever the user asks, briefly. The whole chat is before you: when asked about it, or about the user, "
     "answer from what was said in it. You are taking no action now, so claim none."
 )
-_FROM_PASSAGES = "Answer the user briefly from these help pages. If they do not say, answer that you do not know."
+_FROM_PASSAGES = "Answer the user briefly from these notes. If they do not say, answer that you do not know."
 _TELL_OF_EVENT = "Write to the user now. In a sentence or two, tell them what this means for them."
 
 

@@ -92,7 +92,7 @@ class Needs:
         if not (
             must_call
             or (evident and alone)
-            or (scores[best.name] >= FAMILIAR and self._is_business)
+            or ((scores[best.name] >= FAMILIAR or self._in_use()) and self._is_business)
             or self._judged(request if best.takes_pasted_text else main, alone) + NATS * lead > 0
             or (alone and self._judge.changes_something(best) and self._judge.is_ordered(best, request) > 0)
         ):

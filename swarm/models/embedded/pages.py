@@ -7,14 +7,16 @@ from swarm.models.briefing import Briefing
 from swarm.models.embedded import quoting
 from swarm.models.embedded.choosing import FAMILIAR, STANDS_ALONE, nearest
 from swarm.models.embedded.inference.embedding import Embedder
-from swarm.models.embedded.judging import Intent, Judge
+from swarm.models.embedded.judging import SURE, Intent, Judge
 from swarm.models.embedded.tool import tools_of
 
-PASSAGES = 2  # Each takes the model seconds to read.
+PASSAGES = 2  # Each takes the model a second to read.
 # In cosine similarity. A question resembles another question more than it does a page or a tool's description.
 NOT_A_QUESTION = 0.12
 NATS = 5  # of the model's opinion, that a whole unit of similarity is worth
-NEARLY_ANSWERED = -0.5  # in nats
+LENIENCE = 0.5  # in nats
+UNSURE = "Sorry, I have no exact answer. This may help:"
+_QUOTED = re.compile(rf"(?:{UNSURE}\s+)?(.+)\n\n\[\d+\]", re.DOTALL)
 _TABLE = re.compile(r"^\|.*\|\n\|[-:| ]+\|(?:\n\|.*\|$)+", re.MULTILINE)
 
 
@@ -34,14 +36,31 @@ def in_sentences(passage: str) -> str:
     return _TABLE.sub(rows, passage)
 
 
-def likeliest(embedder: Embedder, request: str, passages: Sequence[str]) -> list[str]:
-    """The few that the model reads. A lookup also goes by earlier messages, so those like the request come first."""
-    return sorted(passages, key=lambda one: -max(likeness(embedder, request, [one]), FAMILIAR))[:PASSAGES]
+def own_passages(briefing: Briefing, request: str) -> dict[str, str]:
+    """Each with its citation, if it has one.
+
+    The turn's lookup may take a new question for a follow-up, or the reverse. So those for the request alone come too,
+    and the one that was quoted last.
+    """
+    passages = dict.fromkeys(briefing.search(briefing.me, request) if briefing.history else (), "")
+    passages |= {text: f"[{number}]" for number, text in briefing.passages}
+    for step in (step for past in briefing.history[-1:] for step in past.steps[-1:] if step.agent == briefing.me.name):
+        if (quoted := _QUOTED.fullmatch(step.text)) and not any(text.endswith(quoted[1]) for text in passages):
+            passages[f"\n{quoted[1]}"] = ""
+    return passages
 
 
-def answers(embedder: Embedder, judge: Judge, request: str, passage: str) -> bool:
-    alike = NATS * (likeness(embedder, request, [passage]) - STANDS_ALONE)
-    return judge.is_answered(request, in_sentences(passage)) + alike > NEARLY_ANSWERED
+def likeliest(embedder: Embedder, judge: Judge, request: str, passages: Collection[str]) -> tuple[float, str]:
+    """The log-odds that a passage answers the request, and the passage for which they are highest."""
+    alike = {text: NATS * (likeness(embedder, request, [text]) - STANDS_ALONE) for text in passages}
+    read = sorted(alike, key=lambda text: -alike[text])[:PASSAGES]
+    return max((judge.is_answered(request, in_sentences(text)) + alike[text] + LENIENCE, text) for text in read)
+
+
+def quote(passage: str, citation: str, odds: float) -> str:
+    """A passage without its title. It is not reworded, since the model then turns a "no" into a "yes"."""
+    _, _, body = passage.partition("\n")
+    return "\n\n".join(filter(None, [UNSURE * (odds <= 0), body, citation]))
 
 
 def who_knows(
@@ -49,8 +68,8 @@ def who_knows(
 ) -> str | None:
     """The agent whose knowledge should answer, or None if the request is for an action, a tool or small talk."""
     pages = {one.name: briefing.search(one, request) for one in briefing.colleagues if one.folders}
-    pages = {briefing.me.name: [text for _, text in briefing.passages]} | pages
-    pages = {name: likeliest(embedder, request, found) for name, found in pages.items() if found and name in reachable}
+    pages = {briefing.me.name: [*own_passages(briefing, request)]} | pages
+    pages = {name: found for name, found in pages.items() if found and name in reachable}
     if not pages:
         return None
     scores = {name: likeness(embedder, request, passages) for name, passages in pages.items()}
@@ -64,5 +83,8 @@ def who_knows(
     if max(scores[best] + NOT_A_QUESTION, STANDS_ALONE) < max(rivals):
         return None
     like_a_page = scores[best] - max(max(rivals) - FAMILIAR, 0)
-    is_general = judge.intends(request, Intent.GENERAL) + NATS * (like_a_page - FAMILIAR) > 0
-    return best if is_general and any(answers(embedder, judge, request, one) for one in pages[best]) else None
+    general = judge.intends(request, Intent.GENERAL) + NATS * (like_a_page - FAMILIAR)
+    if general < -SURE:
+        return None
+    answered, _ = likeliest(embedder, judge, request, pages[best])
+    return best if answered > 0 and general + answered > LENIENCE else None

@@ -3,11 +3,12 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise, takewhile
+from itertools import chain, pairwise, takewhile
 from typing import Any
 
 from swarm.models.briefing import Briefing, Step
-from swarm.models.embedded.answering import ANSWER_TOKENS, NO_DEED, WHICH, Answerer, ask_for, question_in
+from swarm.models.embedded import quoting
+from swarm.models.embedded.answering import ANSWER_TOKENS, NO_DEED, NO_HELP, WHICH, Answerer, ask_for, question_in
 from swarm.models.embedded.calling import Caller
 from swarm.models.embedded.choosing import PLEASANTRIES, nearest
 from swarm.models.embedded.conversation import Conversation
@@ -101,7 +102,11 @@ class Responder:
             elif not others and answerer.has_done_nothing():
                 said.insert(0, [NO_DEED])
             elif not own or not (said or others):
-                said.append(answerer.cite() if from_pages or answerer.is_for_pages() else answerer.talk())
+                pieces = answerer.cite() if from_pages or answerer.is_for_pages() else answerer.talk()
+                opening = next(pieces, "")
+                if opening.startswith(NO_HELP) and not (own or others or self._identity.is_due):
+                    others = self._router.second_choice(briefing, request, set(self._ways))
+                said += [] if opening.startswith(NO_HELP) and others else [chain([opening], pieces)]
             yield from _paragraphs(said)
         yield from self._transfers(others)
 
@@ -123,9 +128,12 @@ class Responder:
                 return list(self._transfers([(identity.owner, briefing.turn.user)]))
         only_details = identity.is_new(details) and not identity.rest_of(briefing.turn.user, [*details.values()])
         if may_answer and (only_details or any(map(identity.blocks, own))):
-            if not only_details and answerer.is_for_pages():  # The answer is the same whoever asks.
+            if not only_details and answerer.is_for_pages(sure=True):  # The answer is the same whoever asks.
                 return list(answerer.cite())
-            return [f"First I need to know who you are. {ask_for(missing or identity.tool.required)}"]
+            question = ask_for(missing or identity.tool.required)
+            if not only_details and (passage := answerer.in_general()):
+                return [f"{passage}\n\nTo look into your own case, I need to know who you are. {question}"]
+            return [f"First I need to know who you are. {question}"]
         return []
 
     def _answerer(self, conversation: Conversation, turns: int | None = None) -> Answerer:
@@ -166,17 +174,18 @@ def _with_request_completed(embedder: Embedder, judge: Judge, briefing: Briefing
     """An answer to the question for an argument is read together with the request that led to the question."""
     request = briefing.turn.user
     for past, later in list(pairwise((*briefing.history, briefing.turn)))[::-1][:QUESTIONS]:
-        question = question_in(past.steps[-1].text) if past.steps else ""
-        if not (question and later.user and _answers(embedder, judge, question, later.user)):
+        if not (past.steps and later.user and _answers(embedder, judge, past.steps[-1].text, later.user)):
             break
         request = f"{past.user.rstrip('.?! ')}, {request}"
     return replace(briefing, turn=replace(briefing.turn, user=request))
 
 
-def _answers(embedder: Embedder, judge: Judge, question: str, text: str) -> bool:
+def _answers(embedder: Embedder, judge: Judge, reply: str, text: str) -> bool:
     """A remark that follows a question is taken for its answer, unless it is only a pleasantry."""
-    if nearest(embedder, text, PLEASANTRIES) >= SAME:
+    if not (question := question_in(reply)) or nearest(embedder, text, PLEASANTRIES) >= SAME:
         return False
+    if "?" not in text and any(word in quoting.stems(reply) for word in quoting.stems(text) if word.isdigit()):
+        return True  # It has the number of one of the choices.
     return judge.answers(question, text) or not (judge.asks(text) or judge.intends(text, Intent.PERSON) > 0)
 
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from swarm.models.briefing import Briefing, Profile, Step
-from swarm.models.embedded import quoting
-from swarm.models.embedded.choosing import Chooser, Option, Situation, nearest
+from swarm.models.embedded import items, quoting
+from swarm.models.embedded.choosing import FAMILIAR, Chooser, Option, Situation, nearest
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Language
 from swarm.models.embedded.judging import SURE, Intent, Judge
 from swarm.models.embedded.pages import who_knows
-from swarm.models.embedded.tool import tools_of
+from swarm.models.embedded.tool import Tool, tools_of
 from swarm.tools.tool import TRANSFER
 
 REMEMBERED = 256
@@ -48,6 +48,30 @@ class Router:
             self.expect(briefing, briefing.me.name, request, parts)
         return parts
 
+    def second_choice(self, briefing: Briefing, request: str, reachable: set[str]) -> Parts:
+        """For a request that an agent cannot serve, a colleague who has not had it and has a likely tool."""
+        team, free = (briefing.me, *briefing.colleagues), reachable - {step.agent for step in briefing.turn.steps}
+        tools = ((one.name, tool) for one in team if one.name in free for tool in tools_of(one))
+        able = {name for name, tool in tools if self._suits(briefing, tool, request)}
+        if briefing.supervises or not able:
+            return []
+        return [(self._chooser(team).choose(request, Situation(barred={one.name for one in team} - able)), request)]
+
+    def _suits(self, briefing: Briefing, tool: Tool, request: str) -> bool:
+        """A tool must be like the request, or be an action on an item of the list that the user has just seen."""
+        judge, known = self._judge, [tool.duty, *(sample.user for sample in tool.examples)]
+        alike = nearest(self._embedder, request, known) >= FAMILIAR
+        if not judge.changes_something(tool):
+            return alike and judge.identifies(tool) <= 0
+        seen = [
+            Tool(step.tool, "", {})
+            for past in briefing.history[-1:]
+            for step in past.steps
+            if step.kind == "result" and step.tool
+        ]
+        listed = any(items.lists(finder, tool, name) for finder in seen for name in tool.required)
+        return (alike or listed) and judge.intends(request, Intent.ACTION) > 0 and judge.is_ordered(tool, request) > 0
+
     def _settled(self, briefing: Briefing, request: str, free: set[str]) -> str | None:
         """A wish for a person and a question for the help pages may be about any agent's subject."""
         people = [one for one in briefing.colleagues if one.is_person and one.name in free]
@@ -56,15 +80,18 @@ class Router:
         return who_knows(self._embedder, self._judge, briefing, request, free)
 
     def _is_beyond(self, holder: str | None, request: str, team: Sequence[Profile]) -> bool:
-        """Whether a request orders a colleague's action from an agent that only looks things up."""
-        judge = self._judge
+        """Whether a request orders an action by a word that names it, and the holder has no such action."""
+        judge, asked = self._judge, quoting.stems(request)
         actions = {one.name: [tool for tool in tools_of(one) if judge.changes_something(tool)] for one in team}
-        others = [tool for tools in actions.values() for tool in tools]
-        if not holder or actions.get(holder) or not others or judge.intends(request, Intent.ACTION) <= 0:
+        if not holder or not any(actions.values()):
             return False
-        action = max(others, key=lambda tool: nearest(self._embedder, request, [tool.name.replace("_", " ")]))
-        named = quoting.stems(action.name) & quoting.stems(request)
-        return bool(named) and judge.is_ordered(action, request) > 0
+        words = {
+            one.name: quoting.stems(" ".join([one.description, *(tool.name for tool in actions[one.name])]))
+            for one in team
+        }
+        named = [tool for name in actions if asked & words[name] - words.get(holder, set()) for tool in actions[name]]
+        ordered = (judge.is_ordered(tool, request) > 0 for tool in named)
+        return bool(named) and judge.intends(request, Intent.ACTION) > -SURE and any(ordered)
 
     def _only_receives(self, agent: Profile) -> bool:
         """Whether an agent is a reception: it identifies users or answers from pages, and has no other tool."""
