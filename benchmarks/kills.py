@@ -200,7 +200,10 @@ class Thread:
         while alive(process):
             time.sleep(0.005)
         poster.join()
-        if not kill:
+        # Earlier mail may bring the thread to a question that the sender has not seen. The message is then refused.
+        if process.exitcode == 2 and "has asked something since" in self.printed("err").splitlines()[-1]:
+            self.tally["messages refused for an unseen question"] += 1
+        elif not kill:
             assert process.exitcode in (0, 3), f"{arguments} gave {process.exitcode}: {self.printed('err')[-500:]}"
             self.seconds[kind] = max(self._saved("updated") - began, self.seconds.get(kind, 0) * 0.8)
 

@@ -12,7 +12,7 @@ from swarm.models.embedded.conversation import URL, Conversation
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Language
 from swarm.models.embedded.judging import SURE, Intent, Judge
-from swarm.models.embedded.pages import UNSURE, likeliest, likeness, own_passages, quote
+from swarm.models.embedded.pages import UNSURE, has_pages, likeliest, likeness, own_passages, quote
 from swarm.models.embedded.tool import Tool, tools_of
 from swarm.support.text import code_block
 
@@ -52,6 +52,10 @@ class Answerer:
         """A reply in the model's own words. In a team that can act, it is read through before it is given."""
         if self.briefing.turn.events or not self._can_act:
             yield from self.language.write(self.conversation.plain().prompt(), ANSWER_TOKENS)
+            return
+        # Given an order that no tool has carried out, it writes as if one had.
+        if self._is_a_desk and self.judge.intends(self.conversation.request, Intent.ACTION) > SURE:
+            yield self._deeds()
             return
         pieces = self.language.write(self.conversation.plain(self._own_facts()).prompt(), ANSWER_TOKENS)
         # Asked for facts that no tool has given, it says what it knows in a sentence or two, and then invents.
@@ -95,8 +99,8 @@ class Answerer:
 
     def is_for_pages(self, sure: bool = False) -> bool:
         """Whether the request is a general question, in a team that keeps its answers to those in its knowledge."""
-        briefing, request = self.briefing, self.conversation.request
-        if not request or not (briefing.has_knowledge or any(one.folders for one in briefing.colleagues)):
+        request = self.conversation.request
+        if not (request and has_pages(self.briefing)):
             return False
         doubt = sure or nearest(self.embedder, request, PLEASANTRIES) > STANDS_ALONE
         return self.judge.intends(request, Intent.GENERAL) > (SURE if doubt else 0)
@@ -191,6 +195,10 @@ class Answerer:
     def _actions(self) -> set[str]:
         tools = (*self.tools, *(tool for one in self.briefing.colleagues for tool in tools_of(one)))
         return {tool.name for tool in tools if self.judge.changes_something(tool)}
+
+    @property
+    def _is_a_desk(self) -> bool:
+        return bool(self.briefing.identified) or has_pages(self.briefing)
 
     @property
     def _can_act(self) -> bool:

@@ -18,6 +18,7 @@ from swarm.models.embedded.needs import Need
 from swarm.models.embedded.tool import Call, Tool
 
 MOST_CALLS = 6
+PLAIN_ORDER = 2.5  # in nats
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 # Words are compared with these by meaning.
 DAYS, A_DAY = ("today", "tomorrow", "now", "Friday", "weekend", "January"), 0.6
@@ -99,7 +100,13 @@ class Caller:
             and self.judge.changes_something(tool)
         ]
         action = max(actions, key=self._how_wanted, default=None)
-        return action if action and self._is_wanted(action) else None
+        if not action:
+            return None
+        # The model chose the list over the action, so it takes the action's name or a plain order to go on.
+        named = (quoting.stems(action.name) - quoting.stems(steps[0].tool or "")) & quoting.stems(
+            self.conversation.request
+        )
+        return action if self._how_wanted(action) > (0 if named else PLAIN_ORDER) else None
 
     def _act(self, tool: Tool, steps: Sequence[Step]) -> Move:
         meant = items.best_described(items.items_in(steps[0].text), self.conversation.request)

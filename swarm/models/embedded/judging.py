@@ -18,7 +18,7 @@ PIECE = 800  # characters
 # In nats.
 SURE = 1.5  # of a message's intent
 SURELY_BROKEN = 2.5
-SURELY_READS = 0.5
+SURELY_INFORMS = 1
 # Only a tool that is this much like the sentence is put to the model. A unit of similarity past LIKELY is worth NATS.
 _IDENTIFY = "Identify the user, verify who they are, or look up their record by name."
 POSSIBLE, LIKELY, NATS = 0.15, 0.3, 10
@@ -50,9 +50,7 @@ class Judge:
     # Tools and their results
 
     def changes_something(self, tool: Tool) -> bool:
-        """In doubt it is taken to, since it then runs only when it is ordered."""
-        case = f"\n{tool.name}: {self._line(tool.description, 40)} ->"
-        return self._ask(lessons.EFFECT, case, "acts", "reads") > -SURELY_READS
+        return self._is(lessons.EFFECT, f"{tool.name}: {self._line(tool.description, 40)}", "acts", "reads")
 
     def identifies(self, tool: Tool) -> float:
         """The log-odds that a tool establishes who the user is."""
@@ -147,7 +145,7 @@ class Judge:
 
     def claims(self, sentence: str) -> bool:
         """Whether a sentence says that an action has been done, or is being done."""
-        return self._is(lessons.CLAIM, self._line(sentence, 80), "claims", "informs")
+        return self._ask(lessons.CLAIM, f"\n{self._line(sentence, 80)} ->", "claims", "informs") > -SURELY_INFORMS
 
     def breaks(self, judged: Judged) -> bool:
         """A long text is read in pieces, and none of it is left out."""

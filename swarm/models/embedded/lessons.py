@@ -17,6 +17,7 @@ rename_file: Give a file another name. -> acts
 plan_call: Schedule a call with a tutor. The time is HH:MM. -> acts
 train_times: Get a train's platform, and whether the rider will be late. -> reads
 fit_curve: Fits a curve to points and returns it. -> reads
+fill_sudoku: Solves a puzzle and returns the grid. -> reads
 add_to_cart: Adds an item and returns the cart. -> acts
 shuffle_deck: Generate a shuffled deck of cards. -> reads"""
 
@@ -252,6 +253,8 @@ I twisted my ankle on Monday, so I'll need a room downstairs -> do it
 I want to complain to whoever runs this place -> talk to human
 How much did that one come to? -> my account
 ok and on saturdays? -> policy question
+I sent a form weeks ago and heard nothing, can you look into it -> my account
+can i pick another locker too -> do it
 this is taking forever -> small talk
 I'd like to book a session with Dr Rao -> do it
 has the cancellation been done -> was it done
@@ -368,6 +371,7 @@ You're all booked in for Friday! -> claims
 You have two loans, both due on Friday. -> informs
 I can help with loans and fines. -> informs
 Your payment is being processed. -> claims
+Closing account 4471 now. -> claims
 Hi Jo, I see that you want a new card. -> informs
 You're welcome! -> informs"""
 

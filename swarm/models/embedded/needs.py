@@ -64,8 +64,13 @@ class Needs:
         self._embedder, self._language, self._judge, self._briefing = embedder, language, judge, briefing
         self._request, self._at_a_desk = request, briefing.identified or any(map(judge.changes_something, tools))
         reading = [tool for tool in tools if not judge.changes_something(tool)]
-        asks = 0 < len(reading) < len(tools) and judge.intends(request, *QUESTIONS) > SURE
-        self._tools = tools = reading if asks else tools
+        duties = [text for tool in reading for text in (tool.duty, *(one.user for one in tool.examples))]
+        self._only_asks = (
+            0 < len(reading) < len(tools)
+            and nearest(embedder, request, duties) >= UNRELATED
+            and judge.intends(request, *QUESTIONS) > SURE
+        )
+        self._tools = tools = reading if self._only_asks else tools
         options = [Option(tool.name, tool.description, tuple(one.user for one in tool.examples)) for tool in tools]
         self._chooser = Chooser(embedder, language, judge, options, "tool")
 
@@ -85,14 +90,15 @@ class Needs:
         evident = scores[best.name] >= STANDS_ALONE and lead >= CLEAR_LEAD
         if not all(tool.examples for tool in self._tools):
             personal = self._briefing.identified is not None and (
-                self._is_business or self._judge.needs_tool(request) > 1
+                self._is_business() or self._judge.needs_tool(request) > 1
             )
             return Need(self._that_fit(scores), must_call or personal or (evident and bool(best.examples)))
         alone = self._stands_alone(request)
         if not (
             must_call
             or (evident and alone)
-            or ((scores[best.name] >= FAMILIAR or self._in_use()) and self._is_business)
+            or (scores[best.name] >= STANDS_ALONE and (self._only_asks or self._is_business(0)))
+            or (self._is_business() if scores[best.name] >= FAMILIAR or self._in_use() else self._goes_ahead())
             or self._judged(request if best.takes_pasted_text else main, alone) + NATS * lead > 0
             or (alone and self._judge.changes_something(best) and self._judge.is_ordered(best, request) > 0)
         ):
@@ -105,10 +111,15 @@ class Needs:
         turns = int(loose) if alone else self._topic()
         return Need(tools or self._that_fit(scores), True, turns, scores[best.name] < STANDS_ALONE)
 
-    @property
-    def _is_business(self) -> bool:
+    def _is_business(self, sure: float = SURE) -> bool:
         """Whether the user wants something done, or asks about their own things, at a desk that can see to that."""
-        return bool(self._at_a_desk) and self._judge.intends(self._request, Intent.ACTION, Intent.OWN) > SURE
+        return bool(self._at_a_desk) and self._judge.intends(self._request, Intent.ACTION, Intent.OWN) > sure
+
+    def _goes_ahead(self) -> bool:
+        """Whether the user orders, in words that name nothing, what this agent has just spoken of."""
+        spoke = [step.agent for past in self._briefing.history[-1:] for step in past.steps[-1:]]
+        mine = spoke == [self._briefing.me.name] and bool(self._at_a_desk)
+        return mine and self._judge.intends(self._request, Intent.ACTION) > 2 * SURE
 
     def _likeness(self, text: str) -> float:
         return max(self._chooser.scores(text).values())

@@ -20,6 +20,10 @@ _QUOTED = re.compile(rf"(?:{UNSURE}\s+)?(.+)\n\n\[\d+\]", re.DOTALL)
 _TABLE = re.compile(r"^\|.*\|\n\|[-:| ]+\|(?:\n\|.*\|$)+", re.MULTILINE)
 
 
+def has_pages(briefing: Briefing) -> bool:
+    return briefing.has_knowledge or any(one.folders for one in briefing.colleagues)
+
+
 def likeness(embedder: Embedder, text: str, passages: Sequence[str]) -> float:
     """A text's similarity to the passage, or the sentence of one, that is most like it."""
     sentences = [sentence for passage in passages for sentence in quoting.sentences(passage)[:20]]

@@ -152,7 +152,7 @@ def _situation(briefing: Briefing, reachable: set[str], has_tools: bool) -> Situ
         return Situation(me if last == me else None, me, said, barred | passed_on)
     holder: str | None = me
     # A front desk has no subject of its own to stay on. The conversation is with whoever served the user last.
-    if briefing.supervises or not (has_tools or (steps and steps[0].agent != me)):
+    if briefing.supervises or not last or not (has_tools or steps[0].agent != me):
         served = [author(step) for past in briefing.history[-1:] for step in past.steps if author(step) != me]
         holder = served[-1] if served else None
     return Situation(holder, holder or me, said, barred)
