@@ -9,6 +9,7 @@ from swarm.models.briefing import Briefing, Step
 from swarm.models.embedded import items, quoting
 from swarm.models.embedded.choosing import FAMILIAR, PLEASANTRIES, STANDS_ALONE, nearest
 from swarm.models.embedded.conversation import URL, Conversation
+from swarm.models.embedded.figures import NUMBER, faithful, holds, numbers, roundings
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Language
 from swarm.models.embedded.judging import SURE, Intent, Judge
@@ -20,7 +21,7 @@ from swarm.support.text import code_block
 READABLE_CHARS = 900
 ANSWER_TOKENS, SHORT_TOKENS = 400, 120
 GROUNDED = 0.55  # of an answer's words must be in what it is drawn from
-UNRELATED = -2.5  # in nats, for a passage not to be offered at all
+FAR_OFF = -2.5  # in nats, for a passage not to be offered at all
 ITEMS_LEAD = 0.12  # in cosine similarity, for one item of a list to be the whole answer
 ABOUT_FACTS, BRIEF_SENTENCES = -1, 2  # the log-odds of needing a tool from which a reply is cut to this length
 WHICH = "Which one do you mean?"
@@ -32,7 +33,6 @@ NO_DEED_NOW = "I have not changed anything just now."
 NO_HELP = (UNKNOWN, UNSURE, NO_DEED, NO_DEED_NOW)
 _QUESTION = re.compile(r"Could you give me the [^?]+\?\Z")
 _THE_NOUN = re.compile(r"\b(?:[Tt]he|[Tt]his) ([a-z]+)")
-_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _SUM = re.compile(r"[^`\n]*(?:[+*/%^(!]| - )[^`\n]*")
 
 
@@ -84,9 +84,8 @@ class Answerer:
             return ""
         results = [step.text[:4000] for past in briefing.history[-2:] for step in past.steps if step.kind == "result"]
         lines = dict.fromkeys(line for text in (briefing.prompt, *results) for line in text.splitlines())
-        return "\n".join(
-            line for line in lines if _NUMBER.search(line) and quoting.stems(line) & quoting.stems(request)
-        )
+        asked = quoting.stems(request)
+        return "\n".join(line for line in lines if NUMBER.search(line) and quoting.stems(line) & asked)
 
     def has_done_nothing(self) -> bool:
         """Whether the user asks if something was done, in a thread that shows no action."""
@@ -128,7 +127,7 @@ class Answerer:
         if not (passages := own_passages(self.briefing, self.conversation.request)):
             return 0, UNKNOWN
         odds, text = likeliest(self.embedder, self.judge, self.conversation.request, passages)
-        return odds, quote(text, passages[text], odds) if odds > UNRELATED else UNKNOWN
+        return odds, quote(text, passages[text], odds) if odds > FAR_OFF else UNKNOWN
 
     def tell(self, steps: Sequence[Step]) -> Iterator[Iterable[str]]:
         """The outcome of some calls, as paragraphs."""
@@ -148,16 +147,16 @@ class Answerer:
         # Asked to reword a result, the model only copies it. It does mend the grammar after this swap.
         addressed = _THE_NOUN.sub(lambda found: "you" if self._is_user(found[1]) else found[0], text)
         told = self.judge.in_own_words(addressed[0].upper() + addressed[1:]) if addressed != text else ""
-        return told if told and _holds(told, text) and _holds(text, told) else text
+        return told if told and holds(told, text) and holds(text, told) else text
 
     def refusal(self, step: Step) -> str:
         told = self.judge.in_own_words(step.text)
-        return told if told and _holds(told, step.text) and not self._claims(told) else FAILED
+        return told if told and holds(told, step.text) and not self._claims(told) else FAILED
 
     def welcome(self, proof: Step) -> str:
         """The answer to a user who has only said who they are."""
         told = self.judge.in_own_words(proof.text)
-        return f"{told if told and _holds(told, proof.text) else 'Thank you.'} {OFFER}"
+        return f"{told if told and holds(told, proof.text) else 'Thank you.'} {OFFER}"
 
     @property
     def _said(self) -> str:
@@ -171,7 +170,7 @@ class Answerer:
         """Whether what a text states is mostly in its source's words, with none but the source's numbers."""
         used = quoting.stems(" ".join(one for one in quoting.sentences(text) if not one.endswith("?")))
         known = len(used & quoting.stems(source)) >= GROUNDED * len(used)
-        return known and _holds(text, f"{source} {self.conversation.request}")
+        return known and holds(text, f"{source} {self.conversation.request}")
 
     def _is_user(self, noun: str) -> bool:
         """Whether a noun is the agent's word for whoever it serves."""
@@ -231,8 +230,8 @@ class Answerer:
         for piece in pieces:
             written += piece
             yield piece
-        figure = _NUMBER.match(excerpt.lstrip("-")) and len(excerpt.split()) <= 2
-        if figure and not _roundings(excerpt) & _numbers(written):
+        figure = NUMBER.match(excerpt.lstrip("-")) and len(excerpt.split()) <= 2
+        if figure and not roundings(excerpt) & numbers(written):
             yield f"\n\n{plain}"
         if links := list(dict.fromkeys(link for _, found in excerpts for link in found)):
             yield "\n\n" + "  \n".join(f"Source: {link}" for link in links[:3])
@@ -257,54 +256,12 @@ def ready_text(step: Step) -> str | None:
     if not text:
         return f"`{step.tool}` ran and gave no result."
     worked_out = " ".join(map(str, step.arguments.values()))
-    if _NUMBER.fullmatch(text.lstrip("-")) and len(step.arguments) == 1 and _SUM.fullmatch(worked_out):
+    if NUMBER.fullmatch(text.lstrip("-")) and len(step.arguments) == 1 and _SUM.fullmatch(worked_out):
         return f"`{worked_out}` = {text}"  # the user can see whether the right sum was done
     if quoting.indented(text) and not _is_json(text) and len(text) <= 4 * READABLE_CHARS:
         return code_block(text)
     readable = len(text.split()) >= 3 and len(text) <= READABLE_CHARS and not (URL.search(text) or _is_json(text))
     return text.replace("\n", "  \n") if readable else None
-
-
-def faithful(pieces: Iterable[str], source: str, otherwise: str) -> Iterator[str]:
-    """The text, word by word. At a number or link that `source` lacks, it breaks off and gives `otherwise`."""
-    known = _roundings(source)
-    said = False
-    for word in _words(pieces):
-        links = [link.rstrip(".,;:)]") for link in URL.findall(word)]
-        if not (_numbers(word) <= known and all(link in source for link in links)):
-            yield f" …\n\n{otherwise}" if said else otherwise
-            return
-        said = True
-        yield word
-    if not said:
-        yield otherwise
-
-
-def _holds(text: str, source: str) -> bool:
-    """Whether a text has no number that its source lacks."""
-    return all(_numbers(word) <= _roundings(source) for word in text.split())
-
-
-def _words(pieces: Iterable[str]) -> Iterator[str]:
-    held = ""
-    for piece in pieces:
-        if piece[0].isspace() and held.strip():
-            yield held
-            held = ""
-        held += piece
-    if held.strip():
-        yield held
-
-
-def _numbers(text: str) -> set[str]:
-    figures = _NUMBER.findall(re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)) + _NUMBER.findall(text) * (" " in text.strip())
-    return {(figure.rstrip("0").rstrip(".") if "." in figure else figure).lstrip("0") for figure in figures}
-
-
-def _roundings(text: str) -> set[str]:
-    """The numbers in a text, and each with fewer decimals."""
-    fractions = (float(number) for number in _numbers(text) if "." in number and len(number) < 40)
-    return _numbers(text) | _numbers(" ".join(f"{number:.{places}f}" for number in fractions for places in range(5)))
 
 
 def _is_json(text: str) -> bool:

@@ -103,9 +103,8 @@ class Caller:
         if not action:
             return None
         # The model chose the list over the action, so it takes the action's name or a plain order to go on.
-        named = (quoting.stems(action.name) - quoting.stems(steps[0].tool or "")) & quoting.stems(
-            self.conversation.request
-        )
+        verbs = quoting.stems(action.name) - quoting.stems(steps[0].tool or "")
+        named = verbs & quoting.stems(self.conversation.request)
         return action if self._how_wanted(action) > (0 if named else PLAIN_ORDER) else None
 
     def _act(self, tool: Tool, steps: Sequence[Step]) -> Move:

@@ -72,7 +72,7 @@ class Conversation:
         return Conversation(self._embedder, self._language, self._briefing, [tool], self.request)
 
     def plain(self, passages: str = "") -> "Conversation":
-        """The same conversation with no tools."""
+        """The same conversation with no tools, in which `passages` are put right before the request."""
         return Conversation(self._embedder, self._language, self._briefing, (), self.request, passages)
 
     def prompt(self, steps: Sequence[Step] = (), turns: int | None = None) -> Prompt:

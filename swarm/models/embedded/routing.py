@@ -63,12 +63,8 @@ class Router:
         alike = nearest(self._embedder, request, known) >= FAMILIAR
         if not judge.changes_something(tool):
             return alike and judge.identifies(tool) <= 0
-        seen = [
-            Tool(step.tool, "", {})
-            for past in briefing.history[-1:]
-            for step in past.steps
-            if step.kind == "result" and step.tool
-        ]
+        last = (step for past in briefing.history[-1:] for step in past.steps)
+        seen = [Tool(step.tool, "", {}) for step in last if step.tool and step.kind == "result"]
         listed = any(items.lists(finder, tool, name) for finder in seen for name in tool.required)
         return (alike or listed) and judge.intends(request, Intent.ACTION) > 0 and judge.is_ordered(tool, request) > 0
 
@@ -151,7 +147,7 @@ def _situation(briefing: Briefing, reachable: set[str], has_tools: bool) -> Situ
     if passed_on:
         return Situation(me if last == me else None, me, said, barred | passed_on)
     holder: str | None = me
-    # A front desk has no subject of its own to stay on. The conversation is with whoever served the user last.
+    # A front desk has no subject to stay on, nor has a new thread. The conversation is with whoever served it last.
     if briefing.supervises or not last or not (has_tools or steps[0].agent != me):
         served = [author(step) for past in briefing.history[-1:] for step in past.steps if author(step) != me]
         holder = served[-1] if served else None

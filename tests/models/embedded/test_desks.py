@@ -67,3 +67,9 @@ def test_an_action_waits_for_a_date_that_the_user_has_not_given():
         assert chat.send("Please book me a workshop visit").reply == "Could you give me the day?"
         chat.send("15 January 2031")
     assert booked == ["2031-01-15"]
+
+
+def test_a_help_page_is_quoted_so_that_its_no_stays_a_no():
+    with talk("support") as chat:
+        assert "You need no order number" in chat.send("Do I need an order number to make a complaint?").reply
+        assert chat.send("thanks, that's all").status == "done"

@@ -40,3 +40,9 @@ def test_part_of_a_time_or_a_price_is_no_number_of_its_own(value, text, found):
 
 def test_a_detail_is_offered_as_the_user_typed_it():
     assert {"jo@mail.test", "N1 7GU"} <= set(quoting.spans_of("I'm jo@mail.test, (N1 7GU)."))
+
+
+def test_an_item_can_be_named_by_its_time_or_its_price():
+    classes = ["Class 1: 09:30, $8.50.", "Class 2: 18:30, $12.00."]
+    assert items.best_described(classes, "the 18:30") == classes[1:]
+    assert items.best_described(classes, "the 9:30") == items.best_described(classes, "the one for 8.50") == classes[:1]

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from swarm.models.briefing import Sample, Step
 from swarm.models.embedded import quoting
-from swarm.models.embedded.answering import faithful, ready_text
+from swarm.models.embedded.answering import ready_text
+from swarm.models.embedded.figures import faithful
 from swarm.models.embedded.inference.embedding import clauses, joined
 from swarm.models.embedded.inference.language import looping
 from swarm.models.embedded.tool import Tool
