@@ -204,7 +204,9 @@ class Answerer:
         return bool(self._actions) or any(one.is_person for one in self.briefing.colleagues)
 
     def _claims(self, text: str) -> bool:
-        return any(map(self.judge.claims, quoting.sentences(text)))
+        """After an order, a doubtful sentence counts as a claim."""
+        odds = max(map(self.judge.claims, quoting.sentences(text)), default=-SURE)
+        return odds > 0 or (odds > -SURE and self.judge.intends(self.conversation.request, Intent.ACTION) > 0)
 
     @property
     def _done(self) -> list[Step]:

@@ -10,7 +10,7 @@ import numpy as np
 from swarm.models.embedded.inference.embedding import Embedder, clauses, joined, without_shared_names
 from swarm.models.embedded.inference.language import Language, Prompt
 from swarm.models.embedded.judging import Judge
-from swarm.models.embedded.quoting import flatten
+from swarm.models.embedded.quoting import flatten, forms_of_codes
 
 # Things said in any conversation, whatever the team. They are compared by meaning, like a team's own examples.
 # The places are rare ones, since any request that shared a name would count as a follow-up.
@@ -31,6 +31,7 @@ FOLLOW_UPS = (
 HOLDERS_LEAD = 0.06
 DECISIVE = 0.08
 NAT = 0.03
+OWN_CODE = 0.25
 # Below this, a text resembles nothing that an option has shown.
 FAMILIAR = 0.3
 # A clause is served on its own only if it is this clearly a request.
@@ -164,6 +165,11 @@ class Chooser:
             )
             closest = np.sort(known @ vector)[::-1][: len(NEIGHBOURS)]
             scores[option.name] = float(np.average(closest, weights=NEIGHBOURS[: len(closest)]))
+        # The encoder makes nothing of a code, but its form shows what it is a code of.
+        for form in forms_of_codes(text.upper()):
+            having = [option.name for option in self._options if form in forms_of_codes(" ".join(option.examples))]
+            if len(having) == 1:
+                scores[having[0]] += OWN_CODE
         return scores
 
     def _prompt(self, text: str, situation: Situation, likeliest: Sequence[str]) -> Prompt:

@@ -74,7 +74,9 @@ class Identity:
             rest = piece
             for value in details:
                 rest = re.sub(rf"(?<!\w){re.escape(str(value))}(?!\w)", "", rest, flags=re.IGNORECASE)
-            if rest == piece or (len(quoting.words(rest) - labels) > 1 and self._judge.asks(piece)):
+            if rest == piece or (
+                len({*quoting.stems(rest), *re.findall(r"\d+", rest)} - labels) > 1 and self._judge.asks(piece)
+            ):
                 kept.append(rest)
         text = quoting.flatten(" ".join(kept)).strip(" ,")
         return text if text == quoting.flatten(message) or len(text.split()) >= FEWEST_WORDS else ""

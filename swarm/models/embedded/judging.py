@@ -18,7 +18,6 @@ PIECE = 800  # characters
 # In nats.
 SURE = 1.5  # of a message's intent
 SURELY_BROKEN = 2.5
-SURELY_INFORMS = 1
 # Only a tool that is this much like the sentence is put to the model. A unit of similarity past LIKELY is worth NATS.
 _IDENTIFY = "Identify the user, verify who they are, or look up their record by name."
 POSSIBLE, LIKELY, NATS = 0.15, 0.3, 10
@@ -143,9 +142,9 @@ class Judge:
 
     # Any text
 
-    def claims(self, sentence: str) -> bool:
-        """Whether a sentence says that an action has been done, or is being done."""
-        return self._ask(lessons.CLAIM, f"\n{self._line(sentence, 80)} ->", "claims", "informs") > -SURELY_INFORMS
+    def claims(self, sentence: str) -> float:
+        """The log-odds that a sentence says that an action has been done, or is being done."""
+        return self._ask(lessons.CLAIM, f"\n{self._line(sentence, 80)} ->", "claims", "informs")
 
     def breaks(self, judged: Judged) -> bool:
         """A long text is read in pieces, and none of it is left out."""

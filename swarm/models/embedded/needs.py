@@ -98,6 +98,7 @@ class Needs:
             must_call
             or (evident and alone)
             or (scores[best.name] >= STANDS_ALONE and (self._only_asks or self._is_business(0)))
+            or (self._briefing.identified and scores[best.name] >= FAMILIAR and self._is_business(-SURE))
             or (self._is_business() if scores[best.name] >= FAMILIAR or self._in_use() else self._goes_ahead())
             or self._judged(request if best.takes_pasted_text else main, alone) + NATS * lead > 0
             or (alone and self._judge.changes_something(best) and self._judge.is_ordered(best, request) > 0)

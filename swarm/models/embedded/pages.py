@@ -87,8 +87,9 @@ def who_knows(
     if max(scores[best] + NOT_A_QUESTION, STANDS_ALONE) < max(rivals):
         return None
     like_a_page = scores[best] - max(max(rivals) - FAMILIAR, 0)
-    general = judge.intends(request, Intent.GENERAL) + NATS * (like_a_page - FAMILIAR)
-    if general < -SURE:
+    general = judge.intends(request, Intent.GENERAL)
+    if (odds := general + NATS * (like_a_page - FAMILIAR)) < -SURE:
         return None
     answered, _ = likeliest(embedder, judge, request, pages[best])
-    return best if answered > 0 and general + answered > LENIENCE else None
+    # The question must be plainly a general one, or else the passage must plainly answer it.
+    return best if answered > (0 if general > SURE else SURE) and odds + answered > LENIENCE else None

@@ -104,6 +104,12 @@ def stems(text: str) -> set[str]:
     return {word.removesuffix("s") for word in re.findall(r"[^\W_]+", text.casefold()) if len(word) > 3}
 
 
+def forms_of_codes(text: str) -> set[str]:
+    """The form of each code of capitals and figures in a text: that of "B12" and of "C7" is "A9"."""
+    codes = re.findall(r"\b(?:[A-Z]{1,4}\d+|\d+[A-Z])\b", text)
+    return {re.sub(r"\d+", "9", re.sub(r"[A-Z]", "A", code)) for code in codes}
+
+
 def mentioned(value: object, text: str) -> bool:
     """Whether at least half of a value's words occur in a text, and every identifier such as "H52" in full."""
     spelt = str(int(value) if isinstance(value, float) and value.is_integer() else value).casefold()

@@ -46,3 +46,7 @@ def test_an_item_can_be_named_by_its_time_or_its_price():
     classes = ["Class 1: 09:30, $8.50.", "Class 2: 18:30, $12.00."]
     assert items.best_described(classes, "the 18:30") == classes[1:]
     assert items.best_described(classes, "the 9:30") == items.best_described(classes, "the one for 8.50") == classes[:1]
+
+
+def test_codes_of_one_kind_have_one_form():
+    assert quoting.forms_of_codes("Desk B12 or C7, not 4F. Loan 4471 is due at 5pm.") == {"A9", "9A"}
