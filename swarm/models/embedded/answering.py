@@ -54,7 +54,7 @@ class Answerer:
             yield from self.language.write(self.conversation.plain().prompt(), ANSWER_TOKENS)
             return
         # Given an order that no tool has carried out, it writes as if one had.
-        if self._is_a_desk and self.judge.intends(self.conversation.request, Intent.ACTION) > SURE:
+        if self.is_a_desk and self.judge.intends(self.conversation.request, Intent.ACTION) > SURE:
             yield self._deeds()
             return
         pieces = self.language.write(self.conversation.plain(self._own_facts()).prompt(), ANSWER_TOKENS)
@@ -196,7 +196,8 @@ class Answerer:
         return {tool.name for tool in tools if self.judge.changes_something(tool)}
 
     @property
-    def _is_a_desk(self) -> bool:
+    def is_a_desk(self) -> bool:
+        """Whether the team has help pages, or has identified its user."""
         return bool(self.briefing.identified) or has_pages(self.briefing)
 
     @property

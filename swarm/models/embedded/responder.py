@@ -104,7 +104,8 @@ class Responder:
             elif not own or not (said or others):
                 pieces = answerer.cite() if from_pages or answerer.is_for_pages() else answerer.talk()
                 opening = next(pieces, "")
-                if opening.startswith(NO_HELP) and not (own or others or self._identity.is_due):
+                # Away from a desk, such a request tends to be a detail for this agent, which a colleague would misread.
+                if opening.startswith(NO_HELP) and answerer.is_a_desk and not (own or others or self._identity.is_due):
                     others = self._router.second_choice(briefing, request, set(self._ways))
                 said += [] if opening.startswith(NO_HELP) and others else [chain([opening], pieces)]
             yield from _paragraphs(said)
