@@ -21,7 +21,7 @@ MOST_CALLS = 6
 PLAIN_ORDER = 2.5  # in nats
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 # Words are compared with these by meaning.
-DAYS, A_DAY = ("today", "tomorrow", "now", "Friday", "weekend", "January"), 0.6
+TODAY, DAYS, A_DAY = ("today", "tonight", "now"), ("tomorrow", "Friday", "weekend", "week", "January"), 0.6
 # A request this similar to one of a tool's examples gets a bonus, in nats, when judged as an order.
 SAME_AS_AN_EXAMPLE, EXAMPLES_WORTH = 0.75, 2
 NATS = 4  # for a whole unit of similarity, below that
@@ -56,7 +56,8 @@ class Caller:
             return self._act(action, steps)
         if not self._wants_a_tool(steps):
             return Move()
-        turns = self.need.turns
+        # A call may have failed for want of something that was said earlier.
+        turns = None if steps and steps[-1].kind == "failure" else self.need.turns
         tool, calls, missing = self._write_calls(self.conversation.prompt(steps, turns), steps)
         earlier = len(self.briefing.history) > (turns or 0) or self.briefing.summary
         finder = next(filter(None, (self._finder(tool, name) for name in missing)), None)
@@ -148,7 +149,10 @@ class Caller:
             return True
         said = " ".join([*(one.user for one in history[-2:]), request])
         if _DATE.search(str(value)):  # For want of a day, the model takes today's, and judges that it was stated.
-            return any(word[0].isdigit() or nearest(self.embedder, word, DAYS) >= A_DAY for word in said.split()[-80:])
+            is_today = str(self.briefing.today) in str(value)
+            days, words = TODAY if is_today else DAYS, said.split()[-80:]
+            in_figures = not is_today and any(word[0].isdigit() for word in words)
+            return in_figures or any(nearest(self.embedder, word, days) >= A_DAY for word in words)
         return self.judge.gives(parameter, said)
 
     def worth_telling(self, steps: Sequence[Step]) -> list[Step]:

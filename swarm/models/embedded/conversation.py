@@ -18,6 +18,7 @@ from swarm.models.embedded.tool import DATE_FORMAT, Call, Tool
 RECENT, OLDER, PROMPT, NOTES, RESULT, PASSAGES, REPLY = 700, 240, 700, 400, 260, 320, 450
 EXAMPLES_PER_TOOL = 3
 URL = re.compile(r"https?://[^\s\"<>]+")
+_YEAR = re.compile(r"\b20\d\d\b")
 _TOOLS = """### Tools
 
 You may call one or more functions to assist with the user query.
@@ -62,7 +63,9 @@ class Conversation:
         self._embedder, self._language, self._briefing, self.request = embedder, language, briefing, request
         self._tools = {tool.name for tool in tools}
         # It works dates out badly, so it is given today's only for talk and for a tool that demands a format.
-        self._dated = not tools or any(DATE_FORMAT.search(signature(language, tool)) for tool in tools)
+        # It then tends to copy it, so it is not given one where the user has spelt out a year.
+        formatted = any(DATE_FORMAT.search(signature(language, tool)) for tool in tools)
+        self._dated = not tools or (formatted and not _YEAR.search(request))
         self._opening = language.message("system") + language.encode(self._instructions(tools))
 
     def showing(self, tool: Tool) -> "Conversation":

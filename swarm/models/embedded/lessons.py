@@ -128,6 +128,7 @@ Can you renew loan 4471? -> complete
 is it still overdue -> earlier
 and the third? -> earlier
 I need a dentist in Graz. -> complete
+I need a dentist there. -> earlier
 Cancel it. -> earlier"""
 
 IDENTIFIES = """Does the function identify the user, as a login does?
