@@ -63,9 +63,10 @@ class Conversation:
         self._embedder, self._language, self._briefing, self.request = embedder, language, briefing, request
         self._tools = {tool.name for tool in tools}
         # It works dates out badly, so it is given today's only for talk and for a tool that demands a format.
-        # It then tends to copy it, so it is not given one where the user has spelt out a year.
         formatted = any(DATE_FORMAT.search(signature(language, tool)) for tool in tools)
-        self._dated = not tools or (formatted and not _YEAR.search(request))
+        self._date = f"Today is {briefing.today:%A %Y-%m-%d}." if formatted or not tools else ""
+        if formatted and _YEAR.search(request):  # It needs no other date, and would copy today's.
+            self._date = "Write the user's date in the format that the function asks for: 4 May 1999 is 1999-05-04."
         self._opening = language.message("system") + language.encode(self._instructions(tools))
 
     def showing(self, tool: Tool) -> "Conversation":
@@ -148,7 +149,7 @@ class Conversation:
         summary, share = briefing.summary if only is None else "", min(OLDER, room // 8)
         parts = [
             briefing.identified and f"The user is identified: {language.clip(_proof(briefing.identified), share)}",
-            self._dated and f"Today is {briefing.today:%A %Y-%m-%d}.",
+            self._date,
             summary and f"Summary of the earlier conversation: {language.clip(summary, share)}",
             facts and f"What you know about the user:\n{language.clip(facts, share)}",
             said and f"The user's earlier messages, in order:\n{language.clip(said, share)}",

@@ -17,7 +17,7 @@ from swarm.models.embedded.tool import DATE_FORMAT, JSON_LAYOUT, Tool
 PIECE = 800  # characters
 # In nats.
 SURE = 1.5  # of a message's intent
-SURELY_BROKEN = 2.5
+SURELY_BROKEN, SURELY_ALONE = 2.5, 1
 # Only a tool that is this much like the sentence is put to the model. A unit of similarity past LIKELY is worth NATS.
 _IDENTIFY = "Identify the user, verify who they are, or look up their record by name."
 POSSIBLE, LIKELY, NATS = 0.15, 0.3, 10
@@ -80,7 +80,7 @@ class Judge:
 
     def refers_back(self, text: str) -> bool:
         """Whether a text cannot be understood without the messages before it."""
-        return self._is(lessons.COMPLETE_OR_NOT, self._line(text, 40), "earlier", "complete")
+        return self._ask(lessons.FOLLOWS, f"\n{self._line(text, 40)} ->", "follow-up", "standalone") > -SURELY_ALONE
 
     def answers(self, question: str, text: str) -> bool:
         return self._is(lessons.ANSWER_OR_NOT, f"{question} / {self._line(text, 40)}", "answers", "else")

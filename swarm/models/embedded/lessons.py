@@ -113,23 +113,25 @@ It was very cold yesterday. -> remark
 The sofa is 2 metres long -> remark
 tell me the price of gold -> request"""
 
-COMPLETE_OR_NOT = """Is each message complete, or does it refer to something that was said earlier?
+FOLLOWS = """Is each message a follow-up, which points back to something said earlier, \
+or does it stand alone?
 
-Is it far from Leeds to York? -> complete
-Which trains stop there? -> earlier
-Order that one. -> earlier
-Split 90 between 4 people. -> complete
-Now halve the result. -> earlier
-Proofread this: the dog bark. -> complete
-Where did she study? -> earlier
-Who painted Guernica? -> complete
-Take the last one for Monday. -> earlier
-Can you renew loan 4471? -> complete
-is it still overdue -> earlier
-and the third? -> earlier
-I need a dentist in Graz. -> complete
-I need a dentist there. -> earlier
-Cancel it. -> earlier"""
+Is it far from Leeds to York? -> standalone
+Which trains stop there? -> follow-up
+Order that one. -> follow-up
+Split 90 between 4 people. -> standalone
+Now halve the result. -> follow-up
+Proofread this: the dog bark. -> standalone
+Where did she study? -> follow-up
+Who painted Guernica? -> standalone
+Take the last one for Monday. -> follow-up
+Can you renew loan 4471? -> standalone
+I need a dentist there. -> follow-up
+I need a dentist in Graz. -> standalone
+and the third? -> follow-up
+is it still overdue -> follow-up
+I'd like a new card -> standalone
+Cancel it. -> follow-up"""
 
 IDENTIFIES = """Does the function identify the user, as a login does?
 
