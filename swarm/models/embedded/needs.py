@@ -62,12 +62,12 @@ class Needs:
         request: str,
     ) -> None:
         self._embedder, self._language, self._judge, self._briefing = embedder, language, judge, briefing
-        self._request, self._at_a_desk = request, briefing.identified or any(map(judge.changes_something, tools))
+        self._request = request
         reading = [tool for tool in tools if not judge.changes_something(tool)]
-        duties = [text for tool in reading for text in (tool.duty, *(one.user for one in tool.examples))]
+        self._can_serve = bool(briefing.identified) or len(reading) < len(tools)
         self._only_asks = (
             0 < len(reading) < len(tools)
-            and nearest(embedder, request, duties) >= UNRELATED
+            and nearest(embedder, request, [text for tool in reading for text in tool.uses]) >= UNRELATED
             and judge.intends(request, *QUESTIONS) > SURE
         )
         self._tools = tools = reading if self._only_asks else tools
@@ -113,13 +113,13 @@ class Needs:
         return Need(tools or self._that_fit(scores), True, turns, scores[best.name] < STANDS_ALONE)
 
     def _is_business(self, sure: float = SURE) -> bool:
-        """Whether the user wants something done, or asks about their own things, at a desk that can see to that."""
-        return bool(self._at_a_desk) and self._judge.intends(self._request, Intent.ACTION, Intent.OWN) > sure
+        """Whether the user wants something done, or asks about their own things, and this agent can see to that."""
+        return self._can_serve and self._judge.intends(self._request, Intent.ACTION, Intent.OWN) > sure
 
     def _goes_ahead(self) -> bool:
         """Whether the user orders, in words that name nothing, what this agent has just spoken of."""
         spoke = [step.agent for past in self._briefing.history[-1:] for step in past.steps[-1:]]
-        mine = spoke == [self._briefing.me.name] and bool(self._at_a_desk)
+        mine = spoke == [self._briefing.me.name] and self._can_serve
         return mine and self._judge.intends(self._request, Intent.ACTION) > 2 * SURE
 
     def _likeness(self, text: str) -> float:

@@ -50,17 +50,18 @@ class Router:
 
     def second_choice(self, briefing: Briefing, request: str, reachable: set[str]) -> Parts:
         """For a request that an agent cannot serve, a colleague who has not had it and has a likely tool."""
+        if briefing.supervises:
+            return []
         team, free = (briefing.me, *briefing.colleagues), reachable - {step.agent for step in briefing.turn.steps}
         tools = ((one.name, tool) for one in team if one.name in free for tool in tools_of(one))
         able = {name for name, tool in tools if self._suits(briefing, tool, request)}
-        if briefing.supervises or not able:
+        if not able:
             return []
         return [(self._chooser(team).choose(request, Situation(barred={one.name for one in team} - able)), request)]
 
     def _suits(self, briefing: Briefing, tool: Tool, request: str) -> bool:
         """A tool must be like the request, or be an action on an item of the list that the user has just seen."""
-        judge, known = self._judge, [tool.duty, *(sample.user for sample in tool.examples)]
-        alike = nearest(self._embedder, request, known) >= FAMILIAR
+        judge, alike = self._judge, nearest(self._embedder, request, tool.uses) >= FAMILIAR
         if not judge.changes_something(tool):
             return alike and judge.identifies(tool) <= 0
         last = (step for past in briefing.history[-1:] for step in past.steps)
@@ -77,10 +78,10 @@ class Router:
 
     def _is_beyond(self, holder: str | None, request: str, team: Sequence[Profile]) -> bool:
         """Whether a request orders an action by a word that names it, and the holder has no such action."""
+        if not holder:
+            return False
         judge, asked = self._judge, quoting.stems(request)
         actions = {one.name: [tool for tool in tools_of(one) if judge.changes_something(tool)] for one in team}
-        if not holder or not any(actions.values()):
-            return False
         words = {
             one.name: quoting.stems(" ".join([one.description, *(tool.name for tool in actions[one.name])]))
             for one in team

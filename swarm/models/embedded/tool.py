@@ -45,6 +45,11 @@ class Tool:
         choices = [str(choice) for kind in self.parameters.values() for choice in kind.get("enum", ())][:12]
         return f"{self.description or self.name.replace('_', ' ')} {', '.join(choices)}".strip()
 
+    @property
+    def uses(self) -> list[str]:
+        """Its duty and its examples' messages, to compare a request with."""
+        return [self.duty, *(sample.user for sample in self.examples)]
+
     def schema_with_nulls(self, names: Collection[str]) -> dict[str, Any]:
         """Its schema, in which these parameters may be null."""
         nullable = {name: {"anyOf": [self.parameters[name], {"type": "null"}]} for name in names}
