@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -57,6 +57,13 @@ class Folder:
             if self._listed <= asked:  # Lookups that wait together share one check for edits.
                 self._refresh(lambda done, total: None)
             return self._ranking.best(query, earlier, self._encoder)
+
+    def passages(self) -> Iterator[Passage]:
+        """All of them, in the order of their files' names."""
+        with self._lock:
+            self._refresh(lambda done, total: None)
+            pages = [self.pages[name] for name in sorted(self.pages)]
+        return (passage for page in pages for passage in page.passages)
 
     def refresh(self, progress: Progress, retry: bool = False) -> None:
         with self._lock:

@@ -33,6 +33,8 @@ class Profile:
     tools: tuple[Tool, ...] = field(default=(), repr=False)
     folders: tuple[Path, ...] = field(default=(), repr=False)  # of its own knowledge
     is_person: bool = field(default=False, repr=False)
+    has_knowledge: bool = field(default=False, repr=False)
+    has_mcp_tools: bool = field(default=False, repr=False)  # which `tools` lacks
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,8 @@ class Briefing:
     facts: tuple[str, ...] = ()  # what is remembered of the user
     passages: tuple[tuple[int, str], ...] = ()  # for this request, the best first: a number, and a title line with text
     today: date = field(default_factory=date.today)  # where the user is
-    has_knowledge: bool = False
-    search: Callable[[Profile, str], list[str]] = lambda colleague, text: []  # a colleague's passages, the best first
+    search: Callable[[Profile, str], list[str]] = lambda agent, text: []  # an agent's passages, the best first
+    contents: Callable[[Profile], list[str]] = lambda agent: []  # all its passages, if they are few
     identified: Step | None = None  # the call that found out who the user is, once it is taken out of the turns
     learnt: Callable[[str], str | None] | None = None  # the agent that the team's learnt router is sure of
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from functools import partial
+from itertools import islice
 from typing import Any, Literal
 
 from swarm.graph.calls.allowed import AllowedCalls
@@ -30,6 +31,7 @@ from swarm.support.errors import SwarmError
 from swarm.tools.tool import TRANSFER
 
 DOCUMENT_CHARACTERS = 3000
+FEW_PASSAGES = 24
 _KINDS: dict[str, Literal["result", "failure", "handoff", "report"]] = {
     "ok": "result",
     "handoff": "handoff",
@@ -70,8 +72,8 @@ def briefing(
             (one["number"], f"{one['title']}\n{one['passage']}") for entry in found[-1:] for one in entry.passages
         ),
         today=today,
-        has_knowledge=bool(member.knowledge),
         search=partial(_passages, roster.team.embedding_model),
+        contents=partial(_contents, roster.team.embedding_model),
         learnt=member.learnt,
         summary=state.summary_for(member.name) if member.agent.context != "task" else "",
     )
@@ -84,6 +86,17 @@ def _passages(encoder: str | None, colleague: Profile, text: str) -> list[str]:
     with suppress(SwarmError):
         found = (passage for folder in colleague.folders for passage in folder_at(folder, encoder).search(text))
         return [f"{passage.title}\n{passage.text}" for passage in found]
+    return []
+
+
+def _contents(encoder: str | None, agent: Profile) -> list[str]:
+    """As with `_passages`, none is shown to the user unless the agent's own lookup finds it."""
+    from swarm.knowledge.folder import folder_at
+
+    with suppress(SwarmError):
+        found = (passage for folder in agent.folders for passage in folder_at(folder, encoder).passages())
+        if len(few := list(islice(found, FEW_PASSAGES + 1))) <= FEW_PASSAGES:
+            return [f"{passage.title or passage.file}\n{passage.text}" for passage in few]
     return []
 
 

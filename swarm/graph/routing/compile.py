@@ -170,7 +170,10 @@ class _Compiler:
         member = self._add_agent(teams, prefix, ResolvedAgent(merged, kind), outer)
         single.equip(member, everyone)
         tools = {tool.name: tool for part in everyone for tool in _profile(part.resolved).tools}
-        member.profile = replace(member.profile, tools=tuple(tools.values()))
+        folders = tuple(dict.fromkeys(source for source, _ in member.knowledge if isinstance(source, Path)))
+        member.profile = replace(
+            member.profile, tools=tuple(tools.values()), folders=folders, has_knowledge=bool(member.knowledge)
+        )
         for part in (part for part in everyone if part.resolved.kind.under_single == "beside"):
             name, about = part.resolved.agent.name, part.resolved.agent.description
             other = self._add_agent(teams, prefix + part.name.removesuffix(name), part.resolved, part.hooks)
@@ -258,4 +261,15 @@ def _profile(resolved: ResolvedAgent, via: str | None = None, through: str = "")
         samples += [Sample(sample.user) for profile in inner for sample in profile.examples]
     tools = tuple(tool for name, tool in resolved.tools.items() if name not in resolved.own_handoffs.values())
     folders = tuple(source for source in resolved.knowledge if isinstance(source, Path))
-    return Profile(agent.name, agent.description, tuple(samples), via, through, tools, folders, resolved.kind.is_staff)
+    return Profile(
+        agent.name,
+        agent.description,
+        tuple(samples),
+        via,
+        through,
+        tools,
+        folders,
+        is_person=resolved.kind.is_staff,
+        has_knowledge=bool(resolved.knowledge),
+        has_mcp_tools=bool(agent.mcp),
+    )

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from swarm.models.briefing import Briefing, Step
 from swarm.models.embedded import items, quoting
-from swarm.models.embedded.choosing import FAMILIAR, PLEASANTRIES, STANDS_ALONE, nearest
+from swarm.models.embedded.choosing import FAMILIAR, STANDS_ALONE, nearest
 from swarm.models.embedded.conversation import URL, Conversation
-from swarm.models.embedded.figures import NUMBER, faithful, holds, numbers, roundings
+from swarm.models.embedded.desk.services import Service
+from swarm.models.embedded.figures import NUMBER, faithful, holds, names_only, numbers, roundings
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Language
 from swarm.models.embedded.judging import SURE, Intent, Judge
-from swarm.models.embedded.pages import UNSURE, has_pages, likeliest, likeness, own_passages, quote
+from swarm.models.embedded.pages import likeliest, likeness, quote
 from swarm.models.embedded.tool import Tool, tools_of
 from swarm.support.text import code_block
 
@@ -22,15 +23,18 @@ READABLE_CHARS = 900
 ANSWER_TOKENS, SHORT_TOKENS = 400, 120
 GROUNDED = 0.55  # of an answer's words must be in what it is drawn from
 FAR_OFF = -2.5  # in nats, for a passage not to be offered at all
+CHOSEN = 2  # in nats, for a passage that was chosen from the whole menu
 ITEMS_LEAD = 0.12  # in cosine similarity, for one item of a list to be the whole answer
 ABOUT_FACTS, BRIEF_SENTENCES = -1, 2  # the log-odds of needing a tool from which a reply is cut to this length
+CHAT_SENTENCES = 3
 WHICH = "Which one do you mean?"
 OFFER = "How can I help?"
 UNKNOWN = "Sorry, I do not have that information."
+DECLINED = "Sorry, I cannot help with that here."
 FAILED = "Sorry, I could not do that."
 NO_DEED = "I have not done that. Nothing has been changed in this conversation."
+DONE, MOST_DEEDS = "This is what I have done:", 3
 NO_DEED_NOW = "I have not changed anything just now."
-NO_HELP = (UNKNOWN, UNSURE, NO_DEED, NO_DEED_NOW)
 _QUESTION = re.compile(r"Could you give me the [^?]+\?\Z")
 _THE_NOUN = re.compile(r"\b(?:[Tt]he|[Tt]his) ([a-z]+)")
 _SUM = re.compile(r"[^`\n]*(?:[+*/%^(!]| - )[^`\n]*")
@@ -50,30 +54,55 @@ class Answerer:
 
     def talk(self) -> Iterator[str]:
         """A reply in the model's own words. In a team that can act, it is read through before it is given."""
-        if self.briefing.turn.events or not self._can_act:
+        if self.briefing.turn.events or not self.can_act:
             yield from self.language.write(self.conversation.plain().prompt(), ANSWER_TOKENS)
             return
-        # Given an order that no tool has carried out, it writes as if one had.
-        if self.is_a_desk and self.judge.intends(self.conversation.request, Intent.ACTION) > SURE:
-            yield self._deeds()
-            return
-        pieces = self.language.write(self.conversation.plain(self._own_facts()).prompt(), ANSWER_TOKENS)
         # Asked for facts that no tool has given, it says what it knows in a sentence or two, and then invents.
-        brief, written = self._is_about_facts(), ""
-        for piece in pieces:
-            if brief and len(quoting.sentences(written + piece)) > BRIEF_SENTENCES:
-                break
-            written += piece
+        brief = self._is_about_facts()
+        written = self._write(self._own_facts(), BRIEF_SENTENCES if brief else None)
         if self._claims(written):
-            yield self._deeds()
+            yield self.no_deed()
         elif brief and not self._is_drawn_from(written, self._said) and self.judge.asks(self.conversation.request):
-            yield self._passage()[1]
+            yield self.passage()[1]
         else:
             yield written.strip()
 
+    def chat(self) -> Iterator[str]:
+        """A short reply to small talk, less any sentence that could be a claim, or has a made-up name or number."""
+        if self.judge.intends(self.conversation.request, Intent.SMALL_TALK) <= 0:
+            return self.talk()
+        known = f"{self._said} {self.conversation.request}"
+        written = quoting.sentences(self._write("", CHAT_SENTENCES))
+        kept = [
+            one.strip() for one in written if holds(one, known) and names_only(one, known) and not self._claims(one)
+        ]
+        is_whole = kept and (len(kept) == len(written) or kept[-1].endswith("?"))
+        return iter([" ".join(kept if is_whole else [*kept, OFFER])])
+
+    def decline(self) -> Iterator[str]:
+        """For a request that is for none of a desk's services, where the model would answer as a chatbot does."""
+        request = self.conversation.request
+        if self.judge.intends(request, Intent.SMALL_TALK) > SURE:
+            return self.chat()
+        in_prompt = likeness(self.embedder, request, [self.briefing.prompt]) >= STANDS_ALONE
+        is_order = self.judge.intends(request, Intent.ACTION) > SURE
+        return self.talk() if in_prompt and not is_order else iter([DECLINED])
+
+    def account(self) -> str:
+        """The answer to "did you do it?": all that the thread shows to have been done."""
+        return "\n\n".join([DONE, *map(self.in_own_voice, self._done[-MOST_DEEDS:])]) if self._done else self.no_deed()
+
+    def _write(self, facts: str, sentences: int | None) -> str:
+        written = ""
+        for piece in self.language.write(self.conversation.plain(facts).prompt(), ANSWER_TOKENS):
+            if sentences and len(whole := quoting.sentences(written + piece)) > sentences:
+                return (written + piece).rpartition(whole[sentences])[0]
+            written += piece
+        return written
+
     def _is_about_facts(self) -> bool:
         request = self.conversation.request
-        if self.briefing.has_knowledge and self.judge.intends(request, Intent.SMALL_TALK) < SURE:
+        if self.briefing.me.has_knowledge and self.judge.intends(request, Intent.SMALL_TALK) < SURE:
             return True
         return self.judge.intends(request, Intent.OWN) > 0 or self.judge.needs_tool(request) > ABOUT_FACTS
 
@@ -93,40 +122,28 @@ class Answerer:
         if unknown or not self._actions or self._done:
             return False
         request, actions = self.conversation.request, [name.replace("_", " ") for name in self._actions]
-        about_one = nearest(self.embedder, request, actions) >= FAMILIAR / 2
-        return about_one and self.judge.intends(request, Intent.WAS_IT_DONE) > 0
+        alike = nearest(self.embedder, request, actions)
+        doubt = SURE if alike >= STANDS_ALONE else 0
+        return alike >= FAMILIAR / 2 and self.judge.intends(request, Intent.WAS_IT_DONE) > -doubt
 
-    def is_for_pages(self, sure: bool = False) -> bool:
-        """Whether the request is a general question, in a team that keeps its answers to those in its knowledge."""
-        request = self.conversation.request
-        if not (request and has_pages(self.briefing)):
-            return False
-        doubt = sure or nearest(self.embedder, request, PLEASANTRIES) > STANDS_ALONE
-        return self.judge.intends(request, Intent.GENERAL) > (SURE if doubt else 0)
-
-    def cite(self) -> Iterator[str]:
-        """The passage that answers the request, or else what the agent's prompt says, or the nearest passage."""
+    def cite(self, pages: Sequence[Service]) -> Iterator[str]:
+        """The passage of each page that was asked for, or else what the agent's prompt says."""
         request, prompt = self.conversation.request, self.briefing.prompt
-        odds, nearest_passage = self._passage()
-        if odds <= 0 and likeness(self.embedder, request, [prompt]) >= STANDS_ALONE:
+        found = [self.passage(page) for page in pages]
+        if max(odds for odds, _ in found) <= 0 and likeness(self.embedder, request, [prompt]) >= STANDS_ALONE:
             written = "".join(self.language.write(self.conversation.plain(prompt).prompt(turns=0), SHORT_TOKENS))
-            if self._is_drawn_from(written, prompt) and not (self._can_act and self._claims(written)):
+            if self._is_drawn_from(written, prompt) and not (self.can_act and self._claims(written)):
                 yield written
                 return
-        yield nearest_passage
+        yield "\n\n".join(dict.fromkeys(text for _, text in found))
 
-    def in_general(self) -> str:
-        """For a question that may or may not be about the user's own things, a passage that answers it, if any."""
-        if self.judge.intends(self.conversation.request, Intent.GENERAL) < -2 * SURE:
-            return ""
-        odds, text = self._passage()
-        return text if odds > 0 else ""
-
-    def _passage(self) -> tuple[float, str]:
-        """The log-odds that a passage answers the request, and what to tell the user from the passages."""
-        if not (passages := own_passages(self.briefing, self.conversation.request)):
+    def passage(self, page: Service | None = None) -> tuple[float, str]:
+        """The log-odds that a passage answers the request, and what to tell the user. `page` narrows the choice."""
+        passages = {text: f"[{number}]" for number, text in self.briefing.passages if not page or page.has(text)}
+        if not passages:
             return 0, UNKNOWN
         odds, text = likeliest(self.embedder, self.judge, self.conversation.request, passages)
+        odds += CHOSEN * bool(page and page.passages)
         return odds, quote(text, passages[text], odds) if odds > FAR_OFF else UNKNOWN
 
     def tell(self, steps: Sequence[Step]) -> Iterator[Iterable[str]]:
@@ -184,7 +201,9 @@ class Answerer:
             return None
         best, *tied = items.best_described(lines, request)
         told = [one.text for past in self.briefing.history[-1:] for one in past.steps[-1:] if one.text in lines]
-        if told and len(tied) + 1 == len(lines) and self.judge.refers_back(request):
+        uses = [text for tool in self.tools if tool.name == step.tool for text in tool.uses]
+        asks_for_all = uses and nearest(self.embedder, request, uses) >= STANDS_ALONE
+        if told and len(tied) + 1 == len(lines) and not asks_for_all:
             return told[0]
         rival = nearest(self.embedder, request, [line for line in lines if line != best] or [best])
         listing = all(line.split()[:1] == best.split()[:1] for line in lines)
@@ -196,12 +215,7 @@ class Answerer:
         return {tool.name for tool in tools if self.judge.changes_something(tool)}
 
     @property
-    def is_a_desk(self) -> bool:
-        """Whether the team has help pages, or has identified its user."""
-        return bool(self.briefing.identified) or has_pages(self.briefing)
-
-    @property
-    def _can_act(self) -> bool:
+    def can_act(self) -> bool:
         return bool(self._actions) or any(one.is_person for one in self.briefing.colleagues)
 
     def _claims(self, text: str) -> bool:
@@ -214,7 +228,7 @@ class Answerer:
         steps = (step for one in (*self.briefing.history, self.briefing.turn) for step in one.steps)
         return [step for step in steps if step.kind == "result" and step.tool in self._actions]
 
-    def _deeds(self) -> str:
+    def no_deed(self) -> str:
         """What the thread shows to have been done, in place of the model's word for it."""
         if self._done:
             return f"{NO_DEED_NOW} The last thing that I did was this: {self.in_own_voice(self._done[-1])}"

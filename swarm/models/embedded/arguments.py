@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from swarm.models.briefing import Briefing
-from swarm.models.embedded import quoting
+from swarm.models.embedded import items, quoting
 from swarm.models.embedded.choosing import nearest
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Filled, Language, Prompt
@@ -48,6 +48,18 @@ class Filler:
         }
         return {name: value for name, value in checked.items() if value is not None}, written
 
+    def overlooked(self, request: str) -> Arguments:
+        """For a call that the model left empty, the values that it takes from the user when it must write each."""
+        tool = self._tool
+        written = json.loads(
+            self._write(tool.schema_with_nulls(tool.parameters) | {"required": [*tool.parameters]}).text
+        )
+        last = self._briefing.history[-1:]
+        said = " ".join(
+            [request, *(str(step.arguments) for past in last for step in past.steps if step.kind == "result")]
+        )
+        return {name: value for name, value in written.items() if value and quoting.mentioned(value, said)}
+
     @property
     def _failed_this_turn(self) -> bool:
         return any(step.kind == "failure" and step.tool == self._tool.name for step in self._briefing.turn.steps)
@@ -63,6 +75,11 @@ class Filler:
             str(value) == str(given) and not quoting.words(name) & quoting.words(key) for key, given in proof.items()
         ):
             return None  # such as a postcode for an order's number
+        if (
+            type(value) is int
+            and (code := items.code_for(str(tool.parameters[name].get("description")), request, value)) != value
+        ):
+            return code
         if isinstance(value, bool | list | dict) or (required and "enum" in tool.parameters[name]):
             return value
         if isinstance(value, str) and tool.quotes(name) and (found := quoting.verbatim(value, request[:2000])):

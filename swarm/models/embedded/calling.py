@@ -9,22 +9,20 @@ from swarm.models.briefing import Briefing, Step
 from swarm.models.embedded import items, quoting
 from swarm.models.embedded.answering import ready_text
 from swarm.models.embedded.arguments import Arguments, Filler
-from swarm.models.embedded.choosing import FAMILIAR, nearest
+from swarm.models.embedded.choosing import nearest
 from swarm.models.embedded.conversation import Conversation, opened, written
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import CALL, Language, Prompt
-from swarm.models.embedded.judging import SURE, Intent, Judge
+from swarm.models.embedded.judging import Judge
 from swarm.models.embedded.needs import Need
 from swarm.models.embedded.tool import Call, Tool
+from swarm.models.embedded.wishes import how_wanted
 
 MOST_CALLS = 6
 PLAIN_ORDER = 2.5  # in nats
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 # Words are compared with these by meaning.
 TODAY, DAYS, A_DAY = ("today", "tonight", "now"), ("tomorrow", "Friday", "weekend", "week", "January"), 0.6
-# A request this similar to one of a tool's examples gets a bonus, in nats, when judged as an order.
-SAME_AS_AN_EXAMPLE, EXAMPLES_WORTH = 0.75, 2
-NATS = 4  # for a whole unit of similarity, below that
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Caller:
         if not self.need.tools or len(steps) >= MOST_CALLS:
             return Move()
         if action := self._action_after(steps):
-            return self._act(action, steps)
+            return self._act(action, steps[0])
         if not self._wants_a_tool(steps):
             return Move()
         # A call may have failed for want of something that was said earlier.
@@ -62,6 +60,9 @@ class Caller:
         earlier = len(self.briefing.history) > (turns or 0) or self.briefing.summary
         finder = next(filter(None, (self._finder(tool, name) for name in missing)), None)
         if finder and not steps:
+            seen = items.listing_of(self.briefing, finder)
+            if seen and self._is_wanted(tool) and (move := self._act(tool, seen)).calls:
+                return move
             arguments, _, lacking = self._fill(finder, self.conversation.showing(finder).prompt((), turns))
             if not lacking:
                 return Move([Call(finder.name, arguments)])
@@ -73,15 +74,18 @@ class Caller:
         return Move([call for tool, call in calls if must_call or self._is_wanted(tool)])
 
     def _is_suggested(self, call: Call, steps: Sequence[Step]) -> bool:
-        """Whether a call swaps what the user named for something that an error lists."""
+        """Whether a call drops what the user named, or swaps it for something that an error lists."""
         request = self.conversation.request
+
+        def is_swapped(value: Any, error: str) -> bool:
+            return quoting.mentioned(value, error) and not quoting.words(str(value)) & quoting.words(request)
+
         return any(
-            quoting.mentioned(step.arguments.get(name, ""), request)
-            and quoting.mentioned(value, step.text)
-            and not quoting.words(str(value)) & quoting.words(request)
+            quoting.mentioned(named, request)
+            and (name not in call.arguments or is_swapped(call.arguments[name], step.text))
             for step in steps
             if step.kind == "failure" and step.tool == call.name
-            for name, value in call.arguments.items()
+            for name, named in step.arguments.items()
         )
 
     def _finder(self, tool: Tool, parameter: str) -> Tool | None:
@@ -108,30 +112,39 @@ class Caller:
         named = verbs & quoting.stems(self.conversation.request)
         return action if self._how_wanted(action) > (0 if named else PLAIN_ORDER) else None
 
-    def _act(self, tool: Tool, steps: Sequence[Step]) -> Move:
-        meant = items.best_described(items.items_in(steps[0].text), self.conversation.request)
-        choices = replace(steps[0], text="\n".join(meant))
+    def _act(self, tool: Tool, listing: Step) -> Move:
+        meant = items.meant(self.judge, self.briefing, self.conversation.request, listing)
+        choices = replace(listing, text="\n".join(meant))
         arguments, _, missing = self._fill(tool, self.conversation.showing(tool).prompt([choices], self.need.turns))
         return Move(missing=missing, choices=choices) if missing else Move([Call(tool.name, arguments)])
 
     def _fill(self, tool: Tool, prompt: Prompt) -> tuple[Arguments, Arguments, list[str]]:
         """The arguments that the conversation supports, those that the model wrote, and the names of any missing."""
         request, prompt = self.conversation.request, prompt.then(self.language.encode(opened(tool.name)))
-        arguments, draft = Filler(self.embedder, self.language, self.briefing, tool, prompt).fill(request)
+        filler = Filler(self.embedder, self.language, self.briefing, tool, prompt)
+        arguments, draft = filler.fill(request)
+        if tool.parameters and not (draft or tool.required or self.judge.changes_something(tool)):
+            arguments = filler.overlooked(request)
         for name in (name for name in tool.required if name in arguments):
             if not self._is_meant(tool, name, arguments[name]):
                 del arguments[name]
-        arguments = self._pointed_at(tool) | arguments
+        named = {name: value for name, value in arguments.items() if quoting.mentioned(value, request)}
+        arguments |= self._pointed_at(tool) | named
         return arguments, draft, [name for name in tool.required if name not in arguments]
 
     def _pointed_at(self, tool: Tool) -> Arguments:
-        """In a lookup of "that one", the optional arguments that another tool was given a turn ago."""
-        last = [step for past in self.briefing.history[-1:] for step in past.steps if step.kind == "result"]
-        given = last[-1].arguments if last and last[-1].tool != tool.name else {}
-        shared = {name: given[name] for name in tool.parameters if name in given and name not in tool.required}
-        if shared and not self.judge.changes_something(tool) and self.judge.refers_back(self.conversation.request):
-            return shared
-        return {}
+        """The optional arguments that another tool was given for this message, or a turn ago in a lookup of "that"."""
+
+        def shared(steps: Sequence[Step]) -> Arguments:
+            last = next((step for step in reversed(steps) if step.kind == "result"), None)
+            given = last.arguments if last and last.tool != tool.name else {}
+            return {name: given[name] for name in tool.parameters if name in given and name not in tool.required}
+
+        if now := shared(self.briefing.turn.steps):
+            return now
+        before = shared([step for past in self.briefing.history[-1:] for step in past.steps])
+        is_lookup = before and not self.judge.changes_something(tool)
+        return before if is_lookup and self.judge.refers_back(self.conversation.request) else {}
 
     def _is_meant(self, tool: Tool, parameter: str, value: Any) -> bool:
         """A value that the request does not spell out must be an item that it describes, or be put in other words."""
@@ -139,7 +152,9 @@ class Caller:
         if isinstance(value, bool) or not isinstance(value, str | int | float) or quoting.mentioned(value, request):
             return True
         if finder := self._finder(tool, parameter):
-            return items.is_meant(self.judge, self.briefing, request, finder, value)
+            listing = items.listing_of(self.briefing, finder)
+            meant = items.meant(self.judge, self.briefing, request, listing) if listing else []
+            return len(meant) == 1 and quoting.mentioned(value, meant[0])
         turns = (*history[-items.REMEMBERED :], self.briefing.turn)
         known = [f"{step.arguments} {step.text}" for one in turns for step in one.steps if step.kind == "result"]
         known += [self.briefing.prompt, str(self.briefing.identified), *self.briefing.facts]
@@ -227,24 +242,7 @@ class Caller:
         return tools[odds.index(max(odds))]
 
     def _is_wanted(self, tool: Tool) -> bool:
-        """A question, a refusal or a what-if must not set off a tool that changes something."""
         return not self.judge.changes_something(tool) or self._how_wanted(tool) > 0
 
     def _how_wanted(self, tool: Tool) -> float:
-        """In nats: the model's opinion, and how much more the request is like the tool's examples than like others."""
-        request, me = self.conversation.request, self.briefing.me
-        if self.judge.intends(request, Intent.WAS_IT_DONE) > 0 or self.judge.intends(request, Intent.OWN) > SURE:
-            return -1
-        taught = 0.0
-        if tool.examples:
-            own = nearest(self.embedder, request, [sample.user for sample in tool.examples])
-            others = nearest(self.embedder, request, ["", *(one.user for one in me.examples if one.tool != tool.name)])
-            taught = EXAMPLES_WORTH if own >= SAME_AS_AN_EXAMPLE else max(NATS * (own - max(others, FAMILIAR)), 0)
-        taught += self.judge.intends(request, Intent.ACTION) > SURE
-        odds = self.judge.is_ordered(tool, request) + taught
-        # A bare "yes" and a correction need the last turn, which can only confuse a request on another subject.
-        last = self.briefing.history[-1:]
-        follows = any(step.tool == tool.name or "?" in step.text for past in last for step in past.steps)
-        if odds <= 0 and last and (follows or self.judge.intends(request, Intent.ACTION) > 0):
-            return self.judge.is_ordered(tool, request, last[0]) + taught
-        return odds
+        return how_wanted(self.embedder, self.judge, self.briefing, self.briefing.me, tool, self.conversation.request)

@@ -10,7 +10,7 @@ import numpy as np
 from swarm.models.embedded.inference.embedding import Embedder, clauses, joined, without_shared_names
 from swarm.models.embedded.inference.language import Language, Prompt
 from swarm.models.embedded.judging import Judge
-from swarm.models.embedded.quoting import flatten, forms_of_codes
+from swarm.models.embedded.quoting import flatten
 
 # Things said in any conversation, whatever the team. They are compared by meaning, like a team's own examples.
 # The places are rare ones, since any request that shared a name would count as a follow-up.
@@ -31,7 +31,6 @@ FOLLOW_UPS = (
 HOLDERS_LEAD = 0.06
 DECISIVE = 0.08
 NAT = 0.03
-OWN_CODE = 0.25
 # Below this, a text resembles nothing that an option has shown.
 FAMILIAR = 0.3
 # A clause is served on its own only if it is this clearly a request.
@@ -87,27 +86,35 @@ class Chooser:
 
     def assign(self, request: str, situation: Situation) -> list[tuple[str, str]]:
         """The option for each part of a request, with that part. Most requests are one part."""
+        pieces, heads, remarks = self._heads(request, situation.barred)
+        if len(heads) > 1:
+            return self.split(request, situation.barred)
+        rest = " ".join(piece for at, piece in enumerate(pieces) if at in heads or not (heads or at in remarks))
+        clear = heads or (remarks and rest and max(self.scores(rest).values()) >= STANDS_ALONE)
+        return [(self.choose(rest if clear else request, situation), request)]
+
+    def split(self, request: str, barred: Collection[str]) -> list[tuple[str, str]]:
+        """Each part that plainly asks for an option, with that option."""
+        pieces, heads, _ = self._heads(request, barred)
+        order = sorted(heads)
+        spans = pairwise([0, *order[1:], len(pieces)])
+        return [(heads[at], joined(pieces[start:end])) for at, (start, end) in zip(order, spans, strict=False)]
+
+    def _heads(self, request: str, barred: Collection[str]) -> tuple[list[str], dict[int, str], set[int]]:
+        """A request's clauses, the option of each that asks for one, and the places of those that only remark."""
         pieces = clauses(request)
         if not 1 < len(pieces) <= MOST_CLAUSES:
-            return [(self.choose(request, situation), request)]
-        heads = {at: name for at, clause in enumerate(pieces) if (name := self.evident(clause, situation.barred))}
+            return pieces, {}, set()
+        heads = {at: name for at, clause in enumerate(pieces) if (name := self.evident(clause, barred))}
         # A remark that names a subject ("That is a nice hotel.") must not decide who gets the request after it.
         remarks = {at for at in heads if (len(heads) > 1 or at < len(pieces) - 1) and not self._asks(pieces, at)}
         heads = {at: name for at, name in heads.items() if at not in remarks}
-        if not heads:
-            rest = " ".join(piece for at, piece in enumerate(pieces) if at not in remarks)
-            clear = rest and max(self.scores(rest).values()) >= STANDS_ALONE
-            return [(self.choose(rest if clear else request, situation), request)]
         # Beside one plain request, a vaguer one for somebody else should not be lost.
-        for at in set(range(len(pieces))) - remarks - set(heads):
-            name = self.evident(pieces[at], situation.barred, FAMILIAR)
+        for at in set(range(len(pieces))) - remarks - set(heads) if heads else ():
+            name = self.evident(pieces[at], barred, FAMILIAR)
             if name and name not in heads.values() and self._asks(pieces, at):
                 heads[at] = name
-        order = sorted(heads)
-        if len(order) == 1:
-            return [(self.choose(pieces[order[0]], situation), request)]
-        spans = pairwise([0, *order[1:], len(pieces)])
-        return [(heads[at], joined(pieces[start:end])) for at, (start, end) in zip(order, spans, strict=True)]
+        return pieces, heads, remarks
 
     def evident(self, text: str, barred: Collection[str] = (), floor: float = STANDS_ALONE) -> str | None:
         """The option that a text plainly asks for, whatever came before it."""
@@ -165,11 +172,6 @@ class Chooser:
             )
             closest = np.sort(known @ vector)[::-1][: len(NEIGHBOURS)]
             scores[option.name] = float(np.average(closest, weights=NEIGHBOURS[: len(closest)]))
-        # The encoder makes nothing of a code, but its form shows what it is a code of.
-        for form in forms_of_codes(text.upper()):
-            having = [option.name for option in self._options if form in forms_of_codes(" ".join(option.examples))]
-            if len(having) == 1:
-                scores[having[0]] += OWN_CODE
         return scores
 
     def _prompt(self, text: str, situation: Situation, likeliest: Sequence[str]) -> Prompt:

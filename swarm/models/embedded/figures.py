@@ -1,4 +1,4 @@
-"""Checks that the numbers and links in what the model writes are those of its source."""
+"""Checks that the numbers, names and links in what the model writes are those of its source."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -26,6 +26,11 @@ def faithful(pieces: Iterable[str], source: str, otherwise: str) -> Iterator[str
 def holds(text: str, source: str) -> bool:
     """Whether a text has no number that its source lacks."""
     return all(numbers(word) <= roundings(source) for word in text.split())
+
+
+def names_only(sentence: str, source: str) -> bool:
+    """Whether a sentence has no name that its source lacks."""
+    return all(name.casefold() in source.casefold() for name in re.findall(r"(?<=[ \[])[A-Z][a-z]+", sentence))
 
 
 def _words(pieces: Iterable[str]) -> Iterator[str]:

@@ -17,7 +17,7 @@ from swarm.models.embedded.tool import DATE_FORMAT, JSON_LAYOUT, Tool
 PIECE = 800  # characters
 # In nats.
 SURE = 1.5  # of a message's intent
-SURELY_BROKEN, SURELY_ALONE = 2.5, 1
+SURELY_BROKEN, SURELY_ALONE, SURELY_MEANT = 2.5, 1, 4.5
 # Only a tool that is this much like the sentence is put to the model. A unit of similarity past LIKELY is worth NATS.
 _IDENTIFY = "Identify the user, verify who they are, or look up their record by name."
 POSSIBLE, LIKELY, NATS = 0.15, 0.3, 10
@@ -89,13 +89,29 @@ class Judge:
         case = f'\n"{self._line(text, 100)}" {parameter.replace("_", " ")}:'
         return self._ask(lessons.GIVEN, case, '"', "none") > 0
 
+    def intents(self, text: str) -> dict[Intent, float]:
+        """The log-probability of each."""
+        return dict(zip(Intent, self._odds(lessons.INTENT, f"\n{self._line(text, 60)} ->", *Intent), strict=True))
+
     def intends(self, text: str, *intents: Intent) -> float:
         """The log-odds that a message has one of these intents, and not another."""
-        odds = dict(zip(Intent, self._odds(lessons.INTENT, f"\n{self._line(text, 60)} ->", *Intent), strict=True))
+        odds = self.intents(text)
         return max(odds.pop(intent) for intent in intents) - max(odds.values())
 
-    def points_at_one(self, text: str) -> bool:
-        return self._is(lessons.POINTS, self._line(text, 40), "single", "vague")
+    def headings(self, lesson: str, headings: Sequence[str], text: str, said: str, last: str) -> dict[str, float]:
+        """The log-probability of each heading of a menu, after a message `said` that had the heading `last`."""
+        before = f"\nCustomer: {self._line(said, 40)}\nHeading: {last}" if last else ""
+        case = f"\n{before}\nCustomer: {self._line(text, 80)}\nHeading:"
+        return dict(zip(headings, self._odds(lesson, case, *(f"{one}\n" for one in headings)), strict=True))
+
+    def singles_out(self, items: Sequence[str], text: str) -> str | None:
+        """The item of a short list that a text plainly means, by its place or by what it is like."""
+        listed = "".join(f"{number}. {self._line(item, 40)}\n" for number, item in enumerate(items, 1))
+        case = f"\n\n{listed}Customer: {self._line(text, 60)}\nMeans:"
+        unclear, *odds = self._odds(lessons.WHICH, case, "unclear", *(f"{at + 1}." for at in range(len(items))))
+        best, second, *_ = sorted(odds, reverse=True)
+        # Given only "that one", it leans to the last item, but by less than this.
+        return items[odds.index(best)] if best > max(unclear, second + SURELY_MEANT) else None
 
     def is_answered(self, text: str, passage: str) -> float:
         """The log-odds that a passage answers a message."""

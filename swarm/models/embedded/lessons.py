@@ -272,18 +272,51 @@ what hours do your staff work -> policy question
 what would I owe if I kept it another week -> my account
 what can you do for me -> small talk
 no, that's fine -> small talk
+could you get back to me about it on Friday -> do it
+so that is all arranged now? -> was it done
+how much would I get if I handed it in, only asking -> my account
+am I talking to a machine -> small talk
 what did I just ask you -> small talk"""
 
-POINTS = """The user has seen a list. Does the message single out one item of it, or is it vague?
+WHICH = """Which item of the list does the customer mean? If they do not single one out, it is unclear.
 
-the second one please -> single
-I want to renew a loan -> vague
-I'll take the cheaper one -> single
-can you swap my room -> vague
-book the last of those for Friday -> single
-yes go ahead -> vague
-the morning one -> single
-that one -> vague"""
+1. Loan 11: World atlas, due Friday.
+2. Loan 12: Bread recipes, due Monday.
+Customer: the second one please
+Means: 2. Loan 12: Bread recipes, due Monday.
+
+1. Y1 yoga, Monday at 08:00, $9.
+2. Y2 yoga, Monday at 19:00, $12.
+Customer: I want to join a class
+Means: unclear
+
+1. Y4 swimming, today at 15:00, $12.
+2. Y5 swimming, today at 20:15, $7.
+3. Y6 swimming, tomorrow at 08:00, $9.
+Customer: tonight's
+Means: 2. Y5 swimming, today at 20:15, $7.
+
+1. Room B12, 2 beds, $80.
+2. Room B14, 1 bed, $95.
+Customer: yes I'll have that one
+Means: unclear
+
+1. Room B12, 2 beds, $80.
+2. Room B14, 1 bed, $95.
+Customer: the cheaper one
+Means: 1. Room B12, 2 beds, $80.
+
+1. Locker L4, by the pool.
+2. Locker L9, by the door.
+3. Locker L2, upstairs.
+Customer: the last of those, for Friday
+Means: 3. Locker L2, upstairs.
+
+1. Locker L4, by the pool.
+2. Locker L9, by the door.
+3. Locker L2, upstairs.
+Customer: ok go ahead and reserve this one
+Means: unclear"""
 
 ANSWERED = """Does the help page answer the customer's message?
 

@@ -29,8 +29,6 @@ NEAR, CLEAR_LEAD = 0.1, 0.2
 UNRELATED = 0.2
 # How many nats of the judge's opinion a whole unit of similarity is worth.
 NATS = 10
-# In nats. Nothing but a tool knows the affairs of a user who has been identified.
-IDENTIFIED = 2
 QUESTIONS = (Intent.GENERAL, Intent.OWN, Intent.WAS_IT_DONE)
 LONGEST_TOPIC = 3
 
@@ -64,7 +62,7 @@ class Needs:
         self._embedder, self._language, self._judge, self._briefing = embedder, language, judge, briefing
         self._request = request
         reading = [tool for tool in tools if not judge.changes_something(tool)]
-        self._can_serve = bool(briefing.identified) or len(reading) < len(tools)
+        self._can_serve = len(reading) < len(tools)
         self._only_asks = (
             0 < len(reading) < len(tools)
             and nearest(embedder, request, [text for tool in reading for text in tool.uses]) >= UNRELATED
@@ -89,19 +87,15 @@ class Needs:
         lead = max(max(nearest(self._embedder, text, shown), UNRELATED) - self._like_words(text) for text in texts)
         evident = scores[best.name] >= STANDS_ALONE and lead >= CLEAR_LEAD
         if not all(tool.examples for tool in self._tools):
-            personal = self._briefing.identified is not None and (
-                self._is_business() or self._judge.needs_tool(request) > 1
-            )
-            return Need(self._that_fit(scores), must_call or personal or (evident and bool(best.examples)))
+            return Need(self._that_fit(scores), must_call or (evident and bool(best.examples)))
         alone = self._stands_alone(request)
         if not (
             must_call
             or (evident and alone)
             or (scores[best.name] >= STANDS_ALONE and (self._only_asks or self._is_business(0)))
-            or (self._briefing.identified and scores[best.name] >= FAMILIAR and self._is_business(-SURE))
             or (self._is_business() if scores[best.name] >= FAMILIAR or self._in_use() else self._goes_ahead())
             or self._judged(request if best.takes_pasted_text else main, alone) + NATS * lead > 0
-            or (alone and self._judge.changes_something(best) and self._judge.is_ordered(best, request) > 0)
+            or (alone and self._is_ordered(best))
         ):
             return Need()
         names = {name for part in {request, *parts} for name in self._nearest(part)}
@@ -111,6 +105,9 @@ class Needs:
         loose = any(len(one.required) < len(one.parameters) and self._judge.changes_something(one) for one in tools)
         turns = int(loose) if alone else self._topic()
         return Need(tools or self._that_fit(scores), True, turns, scores[best.name] < STANDS_ALONE)
+
+    def _is_ordered(self, tool: Tool) -> bool:
+        return self._judge.changes_something(tool) and self._judge.is_ordered(tool, self._request) > 0
 
     def _is_business(self, sure: float = SURE) -> bool:
         """Whether the user wants something done, or asks about their own things, and this agent can see to that."""
@@ -144,7 +141,7 @@ class Needs:
     def _judged(self, request: str, alone: bool) -> float:
         last = self._briefing.history[-1:]
         earlier = () if alone or not last else (last[0].user, bool(self._in_use()))
-        return self._judge.needs_tool(request, *earlier) + IDENTIFIED * (self._briefing.identified is not None)
+        return self._judge.needs_tool(request, *earlier)
 
     def _in_use(self) -> set[str]:
         called = {step.tool or "" for past in self._briefing.history[-1:] for step in past.steps}

@@ -105,8 +105,8 @@ def stems(text: str) -> set[str]:
 
 
 def forms_of_codes(text: str) -> set[str]:
-    """The form of each code of capitals and figures in a text: that of "B12" and of "C7" is "A9"."""
-    codes = re.findall(r"\b(?:[A-Z]{1,4}\d+|\d+[A-Z])\b", text)
+    """The form of each code in a text: that of "B12" and of "C7" is "A9", and that of "4471" is "9"."""
+    codes = re.findall(r"\b(?:[A-Z]{1,4}\d+|\d+[A-Z]|\d{3,})\b", text)
     return {re.sub(r"\d+", "9", re.sub(r"[A-Z]", "A", code)) for code in codes}
 
 

@@ -3,21 +3,23 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise, takewhile
+from itertools import filterfalse, pairwise, takewhile
 from typing import Any
 
 from swarm.models.briefing import Briefing, Step
 from swarm.models.embedded import quoting
-from swarm.models.embedded.answering import ANSWER_TOKENS, NO_DEED, NO_HELP, WHICH, Answerer, ask_for, question_in
+from swarm.models.embedded.answering import ANSWER_TOKENS, NO_DEED, WHICH, Answerer, ask_for, question_in
 from swarm.models.embedded.calling import Caller
 from swarm.models.embedded.choosing import PLEASANTRIES, nearest
 from swarm.models.embedded.conversation import Conversation
-from swarm.models.embedded.identity import Identity
+from swarm.models.embedded.desk.identity import Identity
+from swarm.models.embedded.desk.menu import menu_of
+from swarm.models.embedded.desk.services import Service
+from swarm.models.embedded.desk.serving import search_calls, topic_calls, words_for
 from swarm.models.embedded.inference.embedding import Embedder, joined
 from swarm.models.embedded.inference.language import Language
 from swarm.models.embedded.judging import Intent, Judge
 from swarm.models.embedded.needs import Need, Needs
-from swarm.models.embedded.pages import who_knows
 from swarm.models.embedded.routing import Parts, Router, author
 from swarm.models.embedded.tool import JSON_LAYOUT, Call, tool_of
 from swarm.tools.knowledge import SEARCH_KNOWLEDGE
@@ -41,19 +43,19 @@ class Responder:
         must_call: bool = False,
     ) -> None:
         self._embedder, self._language, self._router, self._judge = embedder, language, router, judge
-        self._identity = identity = Identity(judge, briefing)
+        self._identity = identity = Identity(judge, _without_searches(briefing))
         self._briefing = _with_request_completed(embedder, judge, identity.as_if_known())
         self._offered = {schema["function"]["name"]: schema["function"] for schema in schemas}
+        self._may_search = SEARCH_KNOWLEDGE.name in self._offered and not any(map(_is_search, briefing.turn.steps))
         self._must_call = must_call and bool(schemas)
-        # It could word no better a query than the request, whose passages are in the briefing.
-        left_out = {FORWARD, SEARCH_KNOWLEDGE.name, *(one.via for one in briefing.colleagues)}
-        left_out |= set() if identity.may_change else {identity.tool.name}
+        left_out = {FORWARD, SEARCH_KNOWLEDGE.name, identity.tool.name, *(one.via for one in briefing.colleagues)}
         self._tools = [
             tool_of(briefing.me, name, function.get("description", ""), function.get("parameters", {}))
             for name, function in self._offered.items()
             if name not in left_out
         ]
         self._ways = {one.name: one.via for one in briefing.colleagues if one.via and one.via in self._offered}
+        self._menu = menu_of(embedder, language, judge, self._briefing, self._tools, identity.tool.name)
 
     def respond(self, answer_schema: dict[str, Any] | None = None) -> Iterator[str | Call]:
         """Pieces of text, and then any calls. With `answer_schema`, the answer is JSON that fits it."""
@@ -76,8 +78,12 @@ class Responder:
             yield from self._transfers(others)
             return
         request = "" if only_news else mine or briefing.task or briefing.turn.user
-        from_pages = bool(mine) and not own and who_knows(self._embedder, self._judge, briefing, mine, [me])
-        need = Need() if delegated or only_news or from_pages else self._need(request, own)
+        services = [] if delegated or only_news else self._services(request)
+        pages = [service for service in services if service.is_knowledge]
+        if calls := topic_calls(services, own) + (search_calls(services, briefing) if self._may_search else []):
+            yield from calls
+            return
+        need = Need() if delegated or only_news else self._need(request, services, own)
         conversation = Conversation(self._embedder, self._language, briefing, need.tools, request)
         caller = Caller(self._embedder, self._language, self._judge, briefing, conversation, need, self._tools)
         move = caller.move(own, self._must_call and not own)
@@ -101,13 +107,10 @@ class Responder:
                 said.append([f"{WHICH} " * bool(move.choices) + ask_for(move.missing)])
             elif not others and answerer.has_done_nothing():
                 said.insert(0, [NO_DEED])
+            elif pages:
+                said.append(answerer.cite(pages))
             elif not own or not (said or others):
-                pieces = answerer.cite() if from_pages or answerer.is_for_pages() else answerer.talk()
-                opening = next(pieces, "")
-                # Away from a desk, such a request tends to be a detail for this agent, which a colleague would misread.
-                if opening.startswith(NO_HELP) and answerer.is_a_desk and not (own or others or self._identity.is_due):
-                    others = self._router.second_choice(briefing, request, set(self._ways))
-                said += [] if opening.startswith(NO_HELP) and others else [chain([opening], pieces)]
+                said.append(words_for(services, answerer) if self._menu and request else answerer.talk())
             yield from _paragraphs(said)
         yield from self._transfers(others)
 
@@ -116,9 +119,11 @@ class Responder:
         identity, briefing = self._identity, self._briefing
         may_answer = not (typed or self._must_call)
         answerer = self._answerer(Conversation(self._embedder, self._language, briefing, (), briefing.turn.user))
-        if identity.tried and may_answer and not (identity.proof and briefing.turn.said):
-            tries = [step for step in briefing.turn.steps if step.tool == identity.tool.name]
-            return [answerer.welcome(identity.proof) if identity.proof else answerer.refusal(tries[-1])]
+        if may_answer and identity.tried:
+            if identity.tried is not identity.proof:
+                return [answerer.refusal(identity.tried)]
+            if not briefing.turn.said:
+                return [answerer.welcome(identity.tried)]
         if not (identity.is_due and briefing.turn.user):
             return []
         missing = identity.missing(details := identity.given())
@@ -127,22 +132,27 @@ class Responder:
                 return [Call(identity.tool.name, details)]
             if identity.owner in self._ways and not own:
                 return list(self._transfers([(identity.owner, briefing.turn.user)]))
+        if identity.proof:
+            return []
         only_details = identity.is_new(details) and not identity.rest_of(briefing.turn.user, [*details.values()])
         if may_answer and (only_details or any(map(identity.blocks, own))):
-            if not only_details and answerer.is_for_pages(sure=True):  # The answer is the same whoever asks.
-                return list(answerer.cite())
-            question = ask_for(missing or identity.tool.required)
-            if not only_details and (passage := answerer.in_general()):
-                return [f"{passage}\n\nTo look into your own case, I need to know who you are. {question}"]
-            return [f"First I need to know who you are. {question}"]
+            return [f"First I need to know who you are. {ask_for(missing or identity.tool.required)}"]
         return []
 
     def _answerer(self, conversation: Conversation, turns: int | None = None) -> Answerer:
         return Answerer(self._embedder, self._language, self._judge, self._briefing, conversation, self._tools, turns)
 
-    def _need(self, request: str, own: Sequence[Step]) -> Need:
-        needs = Needs(self._embedder, self._language, self._judge, self._briefing, self._tools, request)
-        return needs.need(must_call=self._must_call or any(step.kind != "closed" for step in own))
+    def _services(self, request: str) -> list[Service]:
+        """At a desk, those of this agent's services that the request is for."""
+        return [service for service, _ in self._menu.parts(request, [self._briefing.me.name])] if self._menu else []
+
+    def _need(self, request: str, services: Sequence[Service], own: Sequence[Step]) -> Need:
+        if tools := [one.tool for one in services if one.tool and one.kind != "topic"]:
+            return Need(tools, certain=True, turns=1)
+        if self._menu and (own or not self._must_call):
+            return Need()
+        must_call = self._must_call or any(step.kind != "closed" for step in own)
+        return Needs(self._embedder, self._language, self._judge, self._briefing, self._tools, request).need(must_call)
 
     def _untold(self) -> list[Step]:
         """What has come of the team's calls since the user was last answered."""
@@ -151,10 +161,9 @@ class Responder:
 
     def _route(self, busy: bool) -> Parts:
         reachable = set(self._ways)
-        has_tools = any(tool.name != self._identity.tool.name for tool in self._tools)
         if self._tools or not (self._must_call and reachable):
             reachable.add(self._briefing.me.name)
-        parts = self._router.route(self._briefing, reachable, has_tools)
+        parts = self._router.route(self._briefing, reachable, bool(self._tools), self._menu)
         # Once its tools have run for the whole request, an agent answers it.
         return [(self._briefing.me.name, parts[0][1])] if busy and len(parts) == 1 else parts
 
@@ -169,6 +178,18 @@ class Responder:
             parameters = self._offered[way].get("parameters", {})  # a user's own handoff tool may name them otherwise
             names = ["task"] if "task" in parameters.get("properties", {}) else parameters.get("required", ())
             yield Call(way, dict.fromkeys(names, task))
+
+
+def _is_search(step: Step) -> bool:
+    return step.tool == SEARCH_KNOWLEDGE.name
+
+
+def _without_searches(briefing: Briefing) -> Briefing:
+    """A search has nothing to tell. What it found is among the briefing's passages."""
+    *history, turn = (
+        replace(one, steps=tuple(filterfalse(_is_search, one.steps))) for one in (*briefing.history, briefing.turn)
+    )
+    return replace(briefing, history=tuple(history), turn=turn)
 
 
 def _with_request_completed(embedder: Embedder, judge: Judge, briefing: Briefing) -> Briefing:

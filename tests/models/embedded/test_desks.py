@@ -73,3 +73,33 @@ def test_a_help_page_is_quoted_so_that_its_no_stays_a_no():
     with talk("support") as chat:
         assert "You need no order number" in chat.send("Do I need an order number to make a complaint?").reply
         assert chat.send("thanks, that's all").status == "done"
+
+
+def test_a_new_subject_leaves_the_last_agent_and_a_follow_up_stays_on_it():
+    with talk("airline") as chat:
+        assert "gate A4" in chat.send("is my flight on time").reply
+        assert "Wifi is free" in chat.send("will there be internet up there").reply
+        assert "Wifi is free" in chat.send("does it cost anything").reply
+
+
+def test_an_item_is_booked_only_once_it_is_singled_out_and_the_deed_is_then_told():
+    with talk("airline") as chat:
+        assert "SA206" in chat.send("which flights go to Edinburgh?").reply
+        assert "Which one" in chat.send("book it").reply
+    with talk("airline") as chat:
+        chat.send("which flights go to Edinburgh?")
+        assert chat.send("book the last one").reply.startswith("Booked SA206")
+        assert chat.send("did that go through?").reply.startswith("This is what I have done:\n\nBooked SA206")
+
+
+@pytest.mark.parametrize("routing", ["swarm", "supervisor", "single"])
+def test_a_page_that_shares_no_word_with_the_question_is_found_and_cited(routing):
+    with talk("support", routing=routing) as chat:
+        turn = chat.send("can I order from Australia?")
+    assert "We ship abroad" in turn.reply and turn.reply.endswith("]")
+
+
+def test_other_details_in_a_known_customer_s_thread_show_nobody_s_orders():
+    with talk("support") as chat:
+        chat.send("maya@example.com 10115")
+        assert "Order 1" not in chat.send("I'm tomas@example.com, 60614, show my orders").reply

@@ -31,17 +31,15 @@ class Identity:
 
     @property
     def is_due(self) -> bool:
-        """Whether the user is still unknown, and this turn has not yet tried to identify them."""
-        return bool(self.owner) and not (self.proof or self.tried)
+        """Whether this turn has yet to identify the user: they are unknown, or seem to be giving other details."""
+        if not self.owner or self.tried:
+            return False
+        return not self.proof or bool(_shapes(*self.proof.arguments.values()) & _shapes(self._briefing.turn.user))
 
     @property
-    def tried(self) -> bool:
-        return any(step.tool == self.tool.name for step in self._briefing.turn.steps)
-
-    @property
-    def may_change(self) -> bool:
-        """Whether a user who is known may now be giving other details."""
-        return bool(self.proof and not self.tried and _DETAIL.search(self._briefing.turn.user))
+    def tried(self) -> Step | None:
+        """This turn's last call of the tool."""
+        return next((step for step in reversed(self._briefing.turn.steps) if step.tool == self.tool.name), None)
 
     def blocks(self, step: Step) -> bool:
         """Whether a call came to nothing because the user is unknown."""
@@ -50,7 +48,7 @@ class Identity:
 
     def given(self) -> dict[str, Any]:
         """The details that the user has given. The prompt is not read, since it may hold somebody else's."""
-        messages = [one.user for one in self._exchanges[-WAITED:] if one.user]
+        messages = [one.user for one in self._exchanges[-1 if self.proof else -WAITED :] if one.user]
         asked = any("?" in step.text for past in self._briefing.history[-1:] for step in _answers(past))
         if not (asked or self._tries or _DETAIL.search("".join(messages))):
             return {}
@@ -118,7 +116,17 @@ class Identity:
         """Whether a message was met with a refusal or a question, when it needed more than words."""
         if any(step.kind in ("closed", "failure", "result") for step in past.steps):
             return True
-        return any("?" in step.text for step in _answers(past)) and self._judge.needs_tool(past.user) > 0
+        asked = any("?" in step.text or self._asks_who(step.text) for step in _answers(past))
+        return asked and self._judge.intends(past.user, Intent.SMALL_TALK, Intent.GENERAL) < SURE
+
+    def _asks_who(self, answer: str) -> bool:
+        return bool(quoting.stems(answer) & quoting.stems(" ".join(self.tool.required)))
+
+
+def _shapes(*texts: object) -> set[str]:
+    """What the addresses and numbers in some texts look like: "B12" is "a99"."""
+    words = (word for text in texts for word in re.findall(r"[\w@]+", str(text)) if _DETAIL.search(word))
+    return {"@" if "@" in word else re.sub(r"\d", "9", re.sub(r"\D", "a", word)) for word in words}
 
 
 def _answers(past: Exchange) -> list[Step]:
