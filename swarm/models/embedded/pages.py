@@ -50,3 +50,7 @@ def likeliest(embedder: Embedder, judge: Judge, request: str, passages: Collecti
 def quote(passage: str, citation: str, odds: float) -> str:
     """A passage without its title. It is not reworded, since the model then turns a "no" into a "yes"."""
     return "\n\n".join(filter(None, [UNSURE * (odds <= 0), body_of(passage), citation]))
+
+
+def is_quoted(answer: str) -> bool:
+    return re.search(r"\n\n\[\d+\]\Z", answer) is not None

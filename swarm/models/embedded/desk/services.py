@@ -8,7 +8,7 @@ from typing import Any, Literal
 from swarm.models.briefing import Briefing, Profile, Step
 from swarm.models.embedded import items, quoting
 from swarm.models.embedded.judging import Judge
-from swarm.models.embedded.pages import body_of, heading_of, in_sentences
+from swarm.models.embedded.pages import body_of, heading_of, in_sentences, is_quoted
 from swarm.models.embedded.tool import Tool, tools_of
 
 MOST_TOPICS = 12  # of one tool
@@ -64,6 +64,8 @@ class Service:
             return step.tool == self.tool.name and self.arguments.items() <= step.arguments.items()
         if self.kind == "agent":
             return step.agent == self.agent and step.kind != "handoff"
+        if self.kind == "pages":
+            return step.kind == "answer" and is_quoted(step.text)
         return step.kind == "answer" and any(body_of(passage) in step.text for passage in self.passages)
 
 
