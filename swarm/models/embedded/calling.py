@@ -116,7 +116,9 @@ class Caller:
         meant = items.meant(self.judge, self.briefing, self.conversation.request, listing)
         choices = replace(listing, text="\n".join(meant))
         arguments, _, missing = self._fill(tool, self.conversation.showing(tool).prompt([choices], self.need.turns))
-        return Move(missing=missing, choices=choices) if missing else Move([Call(tool.name, arguments)])
+        if not missing:
+            return Move([Call(tool.name, arguments)])
+        return Move(missing=missing, choices=choices if len(meant) > 1 else None)
 
     def _fill(self, tool: Tool, prompt: Prompt) -> tuple[Arguments, Arguments, list[str]]:
         """The arguments that the conversation supports, those that the model wrote, and the names of any missing."""

@@ -10,7 +10,7 @@ _WORD = re.compile(r"[^\W\d_]+|\d+")
 _POSTSCRIPT = re.compile(r"\n\s*(?<=\n)(?:[A-Z][\w ,'’]*[.!?]|[A-Z][a-z]+(?: [a-z']+){2,}|[\w ,'’]+\?)\s*\Z")
 _SIGN = re.compile(r"""[][(){}<>=+*/\\|&%#@$^~_;"]|\w\.\w""")
 _JOINED = re.compile(r"\d+(?:[.:]\d+)+")
-_IDENTIFIER = re.compile(r"\b[a-z]+-?\d[a-z\d]*\b")
+_IDENTIFIER = re.compile(r"\b(?:[a-z]+-?\d[a-z\d]*|\d+[a-z])\b")
 _LINE_OF_CODE = re.compile(r"\n[ \t]*(?![A-Z][^\n]*[.?!:]\s*\n)\S")
 _NUMERALS = "zero one two three four five six seven eight nine ten eleven twelve"
 _MONTHS = "january february march april may june july august september october november december"
@@ -115,7 +115,8 @@ def mentioned(value: object, text: str) -> bool:
     spelt = str(int(value) if isinstance(value, float) and value.is_integer() else value).casefold()
     if isinstance(value, int | float):  # The 30 of "13:30" and of "$4.30" is no number of its own.
         text = _JOINED.sub(lambda found: found[0] if spelt in (found[0], found[0].rstrip("0")) else " ", text)
-    if not all(re.search(rf"\b{code}\b", text.casefold()) for code in _IDENTIFIER.findall(spelt)):
+    codes = (re.sub(r"(?<=\d)(?=[a-z]$)", " ?", code) for code in _IDENTIFIER.findall(spelt))
+    if not all(re.search(rf"\b{code}\b", text.casefold()) for code in codes):
         return False
     own = {word.lstrip("0") or "0" for word in _WORD.findall(spelt)}
     return bool(own) and 2 * len(own & words(text)) >= len(own)

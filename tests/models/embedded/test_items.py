@@ -63,6 +63,11 @@ def test_part_of_a_time_or_a_price_is_no_number_of_its_own(value, text, found):
     assert quoting.mentioned(value, text) is found
 
 
+@pytest.mark.parametrize(("text", "found"), [("from the age of 12", False), ("seat 12f", True), ("12 F please", True)])
+def test_a_code_that_ends_in_a_letter_must_be_given_whole(text, found):
+    assert quoting.mentioned("12F", text) is found
+
+
 def test_a_detail_is_offered_as_the_user_typed_it():
     assert {"jo@mail.test", "N1 7GU"} <= set(quoting.spans_of("I'm jo@mail.test, (N1 7GU)."))
 

@@ -40,7 +40,7 @@ INTENTS: dict[Kind, dict[Intent, float]] = {
     "agent": dict.fromkeys(Intent, -1),
     "deeds": {Intent.WAS_IT_DONE: 0, Intent.OWN: -3},
     "small talk": {Intent.SMALL_TALK: -2},
-    "off topic": {Intent.SMALL_TALK: -0.5, Intent.GENERAL: -0.5},
+    "off topic": {Intent.SMALL_TALK: -0.5, Intent.GENERAL: -0.5, Intent.ACTION: -2},
 }
 # In cosine similarity.
 SAME_AS_AN_EXAMPLE, OWN_LEAD = 0.85, 0.1
