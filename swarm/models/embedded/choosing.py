@@ -10,7 +10,7 @@ import numpy as np
 from swarm.models.embedded.inference.embedding import Embedder, clauses, joined, without_shared_names
 from swarm.models.embedded.inference.language import Language, Prompt
 from swarm.models.embedded.judging import Judge
-from swarm.models.embedded.quoting import flatten
+from swarm.models.embedded.quoting import flatten, stems
 
 # Things said in any conversation, whatever the team. They are compared by meaning, like a team's own examples.
 # The places are rare ones, since any request that shared a name would count as a follow-up.
@@ -142,8 +142,10 @@ class Chooser:
         if len(close) == 1:
             return close[0]
         # "Book that one" resembles every agent that books, and is about what the holder has shown.
-        if situation.holder and scores.get(situation.holder) == best and self._judge.refers_back(text):
-            return situation.holder
+        holder = situation.holder
+        names_another = any(stems(name) & stems(text) for name in close if name != holder)
+        if holder and scores.get(holder) == best and not names_another and self._judge.refers_back(text):
+            return holder
         odds = self._language.odds(
             self._prompt(text, situation, sorted(close, key=scores.__getitem__)[-2:]), [f" {name}\n" for name in close]
         )
