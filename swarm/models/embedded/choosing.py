@@ -67,6 +67,13 @@ def nearest(embedder: Embedder, text: str, phrases: Sequence[str]) -> float:
     return float((embedder.embed(phrases) @ embedder.embed([text])[0]).max())
 
 
+def _parts(pieces: Sequence[str], heads: dict[int, str]) -> list[tuple[str, str]]:
+    """Each head's option, with its clause and those up to the next head."""
+    order = sorted(heads)
+    spans = pairwise([0, *order[1:], len(pieces)])
+    return [(heads[at], joined(pieces[start:end])) for at, (start, end) in zip(order, spans, strict=False)]
+
+
 class Chooser:
     """Chooses among options by their descriptions and examples."""
 
@@ -88,7 +95,7 @@ class Chooser:
         """The option for each part of a request, with that part. Most requests are one part."""
         pieces, heads, remarks = self._heads(request, situation.barred)
         if len(heads) > 1:
-            return self.split(request, situation.barred)
+            return _parts(pieces, heads)
         rest = " ".join(piece for at, piece in enumerate(pieces) if at in heads or not (heads or at in remarks))
         clear = heads or (remarks and rest and max(self.scores(rest).values()) >= STANDS_ALONE)
         return [(self.choose(rest if clear else request, situation), request)]
@@ -96,9 +103,7 @@ class Chooser:
     def split(self, request: str, barred: Collection[str]) -> list[tuple[str, str]]:
         """Each part that plainly asks for an option, with that option."""
         pieces, heads, _ = self._heads(request, barred)
-        order = sorted(heads)
-        spans = pairwise([0, *order[1:], len(pieces)])
-        return [(heads[at], joined(pieces[start:end])) for at, (start, end) in zip(order, spans, strict=False)]
+        return _parts(pieces, heads)
 
     def _heads(self, request: str, barred: Collection[str]) -> tuple[list[str], dict[int, str], set[int]]:
         """A request's clauses, the option of each that asks for one, and the places of those that only remark."""

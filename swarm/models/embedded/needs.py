@@ -95,7 +95,7 @@ class Needs:
             or (scores[best.name] >= STANDS_ALONE and (self._only_asks or self._is_business(0)))
             or (self._is_business() if scores[best.name] >= FAMILIAR or self._in_use() else self._goes_ahead())
             or self._judged(request if best.takes_pasted_text else main, alone) + NATS * lead > 0
-            or (alone and self._is_ordered(best))
+            or (alone and self._judge.changes_something(best) and self._judge.is_ordered(best, request) > 0)
         ):
             return Need()
         names = {name for part in {request, *parts} for name in self._nearest(part)}
@@ -105,9 +105,6 @@ class Needs:
         loose = any(len(one.required) < len(one.parameters) and self._judge.changes_something(one) for one in tools)
         turns = int(loose) if alone else self._topic()
         return Need(tools or self._that_fit(scores), True, turns, scores[best.name] < STANDS_ALONE)
-
-    def _is_ordered(self, tool: Tool) -> bool:
-        return self._judge.changes_something(tool) and self._judge.is_ordered(tool, self._request) > 0
 
     def _is_business(self, sure: float = SURE) -> bool:
         """Whether the user wants something done, or asks about their own things, and this agent can see to that."""

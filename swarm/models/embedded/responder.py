@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import filterfalse, pairwise, takewhile
 from typing import Any
 
@@ -13,7 +14,7 @@ from swarm.models.embedded.calling import Caller
 from swarm.models.embedded.choosing import PLEASANTRIES, nearest
 from swarm.models.embedded.conversation import Conversation
 from swarm.models.embedded.desk.identity import Identity
-from swarm.models.embedded.desk.menu import menu_of
+from swarm.models.embedded.desk.menu import Menu, menu_of
 from swarm.models.embedded.desk.services import Service
 from swarm.models.embedded.desk.serving import search_calls, topic_calls, words_for
 from swarm.models.embedded.inference.embedding import Embedder, joined
@@ -55,7 +56,11 @@ class Responder:
             if name not in left_out
         ]
         self._ways = {one.name: one.via for one in briefing.colleagues if one.via and one.via in self._offered}
-        self._menu = menu_of(embedder, language, judge, self._briefing, self._tools, identity.tool.name)
+
+    @cached_property
+    def _menu(self) -> Menu | None:
+        identifier = self._identity.tool.name
+        return menu_of(self._embedder, self._language, self._judge, self._briefing, self._tools, identifier)
 
     def respond(self, answer_schema: dict[str, Any] | None = None) -> Iterator[str | Call]:
         """Pieces of text, and then any calls. With `answer_schema`, the answer is JSON that fits it."""
