@@ -9,12 +9,11 @@ from swarm.models.briefing import Briefing, Step
 from swarm.models.embedded import items, quoting
 from swarm.models.embedded.choosing import FAMILIAR, STANDS_ALONE, nearest
 from swarm.models.embedded.conversation import URL, Conversation
-from swarm.models.embedded.desk.services import Service
 from swarm.models.embedded.figures import NUMBER, faithful, holds, names_only, numbers, roundings
 from swarm.models.embedded.inference.embedding import Embedder
 from swarm.models.embedded.inference.language import Language
 from swarm.models.embedded.judging import SURE, Intent, Judge
-from swarm.models.embedded.pages import likeliest, likeness, quote
+from swarm.models.embedded.pages import is_on, likeliest, likeness, quote
 from swarm.models.embedded.tool import Tool, tools_of
 from swarm.support.text import code_block
 
@@ -126,7 +125,7 @@ class Answerer:
         doubt = SURE if alike >= STANDS_ALONE else 0
         return alike >= FAMILIAR / 2 and self.judge.intends(request, Intent.WAS_IT_DONE) > -doubt
 
-    def cite(self, pages: Sequence[Service]) -> Iterator[str]:
+    def cite(self, pages: Sequence[Sequence[str]]) -> Iterator[str]:
         """The passage of each page that was asked for, or else what the agent's prompt says."""
         request, prompt = self.conversation.request, self.briefing.prompt
         found = [self.passage(page) for page in pages]
@@ -137,13 +136,13 @@ class Answerer:
                 return
         yield "\n\n".join(dict.fromkeys(text for _, text in found))
 
-    def passage(self, page: Service | None = None) -> tuple[float, str]:
-        """The log-odds that a passage answers the request, and what to tell the user. `page` narrows the choice."""
-        passages = {text: f"[{number}]" for number, text in self.briefing.passages if not page or page.has(text)}
+    def passage(self, page: Sequence[str] = ()) -> tuple[float, str]:
+        """The log-odds that a passage answers the request, and what to tell the user. It must be one of any `page`."""
+        passages = {text: f"[{number}]" for number, text in self.briefing.passages if not page or is_on(page, text)}
         if not passages:
             return 0, UNKNOWN
         odds, text = likeliest(self.embedder, self.judge, self.conversation.request, passages)
-        odds += CHOSEN * bool(page and page.passages)
+        odds += CHOSEN * bool(page)
         return odds, quote(text, passages[text], odds) if odds > FAR_OFF else UNKNOWN
 
     def tell(self, steps: Sequence[Step]) -> Iterator[Iterable[str]]:

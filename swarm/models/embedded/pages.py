@@ -24,6 +24,11 @@ def body_of(passage: str) -> str:
     return passage.partition("\n")[2]
 
 
+def is_on(page: Sequence[str], passage: str) -> bool:
+    """Whether a passage is one of a page's, whatever title it was given."""
+    return body_of(passage) in map(body_of, page)
+
+
 def likeness(embedder: Embedder, text: str, passages: Sequence[str]) -> float:
     """A text's similarity to the passage, or the sentence of one, that is most like it."""
     sentences = [sentence for passage in passages for sentence in quoting.sentences(passage)[:20]]

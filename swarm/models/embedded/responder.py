@@ -84,7 +84,7 @@ class Responder:
             return
         request = "" if only_news else mine or briefing.task or briefing.turn.user
         services = [] if delegated or only_news else self._services(request)
-        pages = [service for service in services if service.is_knowledge]
+        pages = [service.passages for service in services if service.is_knowledge]
         if calls := topic_calls(services, own) + (search_calls(services, briefing) if self._may_search else []):
             yield from calls
             return

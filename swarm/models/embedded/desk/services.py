@@ -55,9 +55,6 @@ class Service:
             return False
         return any(items.lists(self.tool, other.tool, name) for name in other.tool.required)
 
-    def has(self, passage: str) -> bool:
-        return not self.passages or body_of(passage) in map(body_of, self.passages)
-
     def did(self, step: Step) -> bool:
         """Whether a step is this service's work."""
         if self.tool:

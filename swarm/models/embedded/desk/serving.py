@@ -6,6 +6,7 @@ from swarm.models.briefing import Briefing, Step
 from swarm.models.embedded.answering import Answerer
 from swarm.models.embedded.desk.services import DEEDS, OFF_TOPIC, SMALL_TALK, Service
 from swarm.models.embedded.judging import SURE, Intent
+from swarm.models.embedded.pages import is_on
 from swarm.models.embedded.tool import Call
 from swarm.tools.knowledge import SEARCH_KNOWLEDGE
 
@@ -21,7 +22,8 @@ def topic_calls(services: Sequence[Service], steps: Sequence[Step]) -> list[Call
 def search_calls(services: Sequence[Service], briefing: Briefing) -> list[Call]:
     """A page that the turn's lookup missed is searched for, so that it passes the agent's conditions and is cited."""
     found = [passage for _, passage in briefing.passages]
-    lacking = [one.description[:QUERY_CHARS] for one in services if one.passages and not any(map(one.has, found))]
+    missed = (one for one in services if one.passages and not any(is_on(one.passages, text) for text in found))
+    lacking = [one.description[:QUERY_CHARS] for one in missed]
     return [Call(SEARCH_KNOWLEDGE.name, {"query": " ".join(lacking)})] if lacking else []
 
 
