@@ -7,8 +7,8 @@ import pytest
 
 from swarm.models.briefing import Briefing, Exchange, Profile, Sample, Step
 from swarm.models.embedded.desk.menu import menu_of
-from swarm.models.embedded.desk.services import services_of
-from swarm.models.embedded.desk.serving import search_calls, topic_calls
+from swarm.models.embedded.desk.services import OFF_TOPIC, services_of
+from swarm.models.embedded.desk.serving import search_calls, topic_calls, words_for
 from swarm.models.embedded.figures import names_only
 from swarm.models.embedded.judging import Intent
 from swarm.models.embedded.tool import Call, tools_of
@@ -147,3 +147,16 @@ def test_a_page_is_searched_for_only_if_the_turn_s_lookup_missed_it():
 )
 def test_small_talk_may_name_only_what_the_agent_was_told(sentence, known):
     assert names_only(sentence, "You work at elm street.") is known
+
+
+@pytest.mark.parametrize(("identified", "answer"), [(None, "words"), (Step("front", "result", "Known."), "no deed")])
+def test_a_person_in_the_team_does_not_stop_an_agent_from_writing_what_it_is_told_to(identified, answer):
+    answerer = SimpleNamespace(
+        briefing=briefing(LOANS, (LOANS, STAFF), identified=identified),
+        conversation=SimpleNamespace(request="write a note"),
+        judge=SimpleNamespace(intends=lambda text, intent: 5 if intent is Intent.ACTION else -5),
+        can_act=True,
+        talk=lambda: ["words"],
+        no_deed=lambda: "no deed",
+    )
+    assert words_for([OFF_TOPIC], answerer) == [answer]

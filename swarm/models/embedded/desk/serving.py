@@ -41,9 +41,12 @@ def words_for(services: Sequence[Service], answerer: Answerer) -> Iterable[str]:
         return answerer.chat()
     if services == [DEEDS]:
         return [answerer.account()]
-    if services == [OFF_TOPIC] and any(one.has_knowledge for one in (briefing.me, *briefing.colleagues)):
+    has_knowledge = any(one.has_knowledge for one in (briefing.me, *briefing.colleagues))
+    if services == [OFF_TOPIC] and has_knowledge:
         return answerer.decline()
-    # Given an order that no tool has carried out, the model writes as if one had.
-    if answerer.can_act and not is_own_work and answerer.judge.intends(request, Intent.ACTION) > SURE:
+    # Given an order that no tool has carried out, the model writes as if one had. In a team that only has a person,
+    # the order may be for words.
+    needs_a_tool = (has_knowledge or briefing.identified) and answerer.can_act and not is_own_work
+    if needs_a_tool and answerer.judge.intends(request, Intent.ACTION) > SURE:
         return [answerer.no_deed()]
     return answerer.talk()
